@@ -1,0 +1,52 @@
+cmake_minimum_required(VERSION 3.25)
+project(plait VERSION 0.1.0 LANGUAGES C CXX)
+
+option(PLAIT_BUILD_PYTHON "Build the Python extension" OFF)
+option(PLAIT_BUILD_TESTS "Build the C++ tests" OFF)
+option(PLAIT_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+# The loops that need -O3 ask for it below; elsewhere it only costs build time.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(PLAIT_WARNINGS -Wall -Wextra $<$<BOOL:${PLAIT_WERROR}>:-Werror>)
+
+find_package(dnnl CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(ZLIB REQUIRED)
+
+file(GLOB_RECURSE PLAIT_SOURCES CONFIGURE_DEPENDS src/*.cpp)
+add_library(plait SHARED ${PLAIT_SOURCES})
+add_library(plait::plait ALIAS plait)
+target_compile_features(plait PUBLIC cxx_std_20)
+target_include_directories(plait
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
+  PRIVATE src)
+target_link_libraries(plait PRIVATE
+  DNNL::dnnl hwy::hwy fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ZLIB::ZLIB)
+target_compile_definitions(plait PRIVATE
+  PLAIT_VERSION="${PROJECT_VERSION}"
+  # Leaves the baseline, AVX2, AVX-512 and NEON. Each further target is compiled once more.
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+target_compile_options(plait PRIVATE
+  ${PLAIT_WARNINGS} -fno-math-errno -fno-trapping-math -fno-semantic-interposition
+  -fvisibility-inlines-hidden)
+target_link_options(plait PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+file(GLOB_RECURSE PLAIT_KERNEL_SOURCES CONFIGURE_DEPENDS src/backends/cpu/*.cpp)
+set_source_files_properties(${PLAIT_KERNEL_SOURCES} PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+
+if(PLAIT_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+if(PLAIT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

@@ -1,0 +1,132 @@
+#pragma once
+
+// Conversions between Python objects and plait's argument types.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "plait/tensor.h"
+
+namespace plait::python {
+
+namespace nb = nanobind;
+
+/// The body of a Python tensor. A C++ tensor has at most one at a time, so `is` works.
+struct TensorObject {
+  Tensor tensor;
+
+  /// `self` is the Python object that this is constructed in.
+  TensorObject(Tensor wrapped, nb::handle self);
+  TensorObject(const TensorObject&) = delete;
+  TensorObject& operator=(const TensorObject&) = delete;
+  ~TensorObject();
+};
+
+/// The tensor inside `object`, or null if it is none. It is valid while the object lives.
+const Tensor* as_tensor(nb::handle object) noexcept;
+/// A new reference to the tensor's Python object; None for an undefined tensor.
+nb::handle wrap(const Tensor& tensor) noexcept;
+
+/// Python and NumPy bools, integers and floats.
+bool load_number(nb::handle object, Scalar& number) noexcept;
+/// Anything with `__index__`, but for bools.
+bool load_integer(nb::handle object, int64_t& integer) noexcept;
+/// An integer, or a tuple or list of them.
+bool load_dims(nb::handle object, Dims& dims) noexcept;
+nb::handle wrap(Scalar number) noexcept;
+/// A new `plait.Size`.
+nb::handle wrap(const Dims& dims) noexcept;
+
+/// The argument of `device=`: a string or a device. It is parsed after overload resolution, so that
+/// an unknown name gets its own message.
+struct DeviceArgument {
+  nb::object object;
+
+  Device get() const;
+};
+
+}  // namespace plait::python
+
+namespace nanobind::detail {
+
+/// An argument annotated with `.none()` takes None as an undefined tensor.
+template <>
+struct type_caster<plait::Tensor> {
+  using Value = plait::Tensor;
+  static constexpr auto Name = const_name<plait::python::TensorObject>();
+  template <typename T>
+  using Cast = const plait::Tensor&;
+  template <typename T>
+  static constexpr bool can_cast() {
+    return true;
+  }
+
+  bool from_python(handle source, uint32_t flags, cleanup_list* /*cleanup*/) noexcept {
+    static const plait::Tensor kUndefined;
+    const bool absent = source.is_none() && (flags & cast_flags::accepts_none) != 0;
+    tensor = absent ? &kUndefined : plait::python::as_tensor(source);
+    return tensor != nullptr;
+  }
+  static handle from_cpp(const plait::Tensor& value, rv_policy /*policy*/,
+                         cleanup_list* /*cleanup*/) noexcept {
+    return plait::python::wrap(value);
+  }
+  explicit operator const plait::Tensor&() const { return *tensor; }
+
+  const plait::Tensor* tensor = nullptr;
+};
+
+/// A number. A 0-d tensor that needs no gradient counts as one, as in PyTorch.
+template <>
+struct type_caster<plait::Scalar> {
+  NB_TYPE_CASTER(plait::Scalar, const_name("float"))
+
+  bool from_python(handle source, uint32_t flags, cleanup_list* cleanup) noexcept;
+  static handle from_cpp(plait::Scalar number, rv_policy /*policy*/,
+                         cleanup_list* /*cleanup*/) noexcept {
+    return plait::python::wrap(number);
+  }
+};
+
+template <>
+struct type_caster<plait::Operand> {
+  NB_TYPE_CASTER(plait::Operand, const_name<plait::python::TensorObject>() + const_name(" | float"))
+
+  bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    if (const plait::Tensor* tensor = plait::python::as_tensor(source)) {
+      value = *tensor;
+      return true;
+    }
+    plait::Scalar number;
+    if (!plait::python::load_number(source, number)) return false;
+    value = number;
+    return true;
+  }
+};
+
+template <>
+struct type_caster<plait::Dims> {
+  NB_TYPE_CASTER(plait::Dims, io_name("int | collections.abc.Sequence[int]", "plait._size.Size"))
+
+  bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    return plait::python::load_dims(source, value);
+  }
+  static handle from_cpp(const plait::Dims& dims, rv_policy /*policy*/,
+                         cleanup_list* /*cleanup*/) noexcept {
+    return plait::python::wrap(dims);
+  }
+};
+
+template <>
+struct type_caster<plait::python::DeviceArgument> {
+  NB_TYPE_CASTER(plait::python::DeviceArgument, const_name<plait::Device>() + const_name(" | str"))
+
+  bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    value.object = borrow(source);
+    return isinstance<str>(source) || isinstance<plait::Device>(source);
+  }
+};
+
+}  // namespace nanobind::detail

@@ -1,0 +1,129 @@
+// Vector functions that are right over their whole domain. Highway's own have limited ranges and
+// leave infinities and NaN unspecified.
+
+// Highway includes this once for each target, so the guard toggles.
+#if defined(PLAIT_CPU_MATH_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef PLAIT_CPU_MATH_INL_H_
+#undef PLAIT_CPU_MATH_INL_H_
+#else
+#define PLAIT_CPU_MATH_INL_H_
+#endif
+
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+#include <array>
+#include <cmath>
+#include <limits>
+#include <type_traits>
+
+HWY_BEFORE_NAMESPACE();
+namespace plait::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// Applies a scalar function to each lane.
+template <class D, class V = hn::Vec<D>, typename T = hn::TFromD<D>>
+HWY_NOINLINE V map_lanes(D d, V x, T (*function)(T)) {
+  HWY_ALIGN T lanes[hn::MaxLanes(D())];
+  hn::Store(x, d, lanes);
+  for (size_t i = 0; i < hn::Lanes(d); ++i) lanes[i] = function(lanes[i]);
+  return hn::Load(d, lanes);
+}
+
+/// Whether the fast float approximations apply: every lane is in [low, high], and none is NaN.
+/// Doubles always go to the C library, as they are chosen for accuracy.
+template <class D, class V = hn::Vec<D>>
+HWY_INLINE bool floats_within(D d, V x, float low, float high) {
+  if constexpr (!std::is_same_v<hn::TFromD<D>, float>) return false;
+  return hn::AllTrue(d, hn::And(hn::Ge(x, hn::Set(d, low)), hn::Le(x, hn::Set(d, high))));
+}
+
+template <class D, class V = hn::Vec<D>>
+HWY_INLINE V vector_exp(D d, V x) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  if (!floats_within(d, x, -kInfinity, 88.0F)) return map_lanes(d, x, std::exp);
+  // Masked scores are -inf, and must stay on the fast path. Below -104 the result is 0.
+  return hn::Exp(d, hn::Max(x, hn::Set(d, -110.0F)));
+}
+
+template <class D, class V = hn::Vec<D>>
+HWY_INLINE V vector_expm1(D d, V x) {
+  return floats_within(d, x, -80.0F, 80.0F) ? hn::Expm1(d, x) : map_lanes(d, x, std::expm1);
+}
+
+template <class D, class V = hn::Vec<D>>
+HWY_INLINE V vector_log(D d, V x) {
+  using Limits = std::numeric_limits<float>;
+  return floats_within(d, x, Limits::min(), Limits::max()) ? hn::Log(d, x)
+                                                           : map_lanes(d, x, std::log);
+}
+
+template <class D, class V = hn::Vec<D>>
+HWY_INLINE V vector_log1p(D d, V x) {
+  return floats_within(d, x, -0.999F, 1e30F) ? hn::Log1p(d, x) : map_lanes(d, x, std::log1p);
+}
+
+template <class D, class V = hn::Vec<D>>
+HWY_INLINE V vector_sin(D d, V x) {
+  return floats_within(d, x, -39000.0F, 39000.0F) ? hn::Sin(d, x) : map_lanes(d, x, std::sin);
+}
+
+template <class D, class V = hn::Vec<D>>
+HWY_INLINE V vector_cos(D d, V x) {
+  return floats_within(d, x, -39000.0F, 39000.0F) ? hn::Cos(d, x) : map_lanes(d, x, std::cos);
+}
+
+template <class D, class V = hn::Vec<D>>
+HWY_INLINE V vector_tanh(D d, V x) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  return floats_within(d, x, -kInfinity, kInfinity) ? hn::Tanh(d, x) : map_lanes(d, x, std::tanh);
+}
+
+/// Coefficients run from the highest power down.
+template <class D, size_t N, class V = hn::Vec<D>>
+HWY_INLINE V polynomial(D d, V x, const std::array<float, N>& coefficients) {
+  V sum = hn::Set(d, coefficients[0]);
+#pragma GCC unroll 16
+  for (size_t i = 1; i < N; ++i) sum = hn::MulAdd(sum, x, hn::Set(d, coefficients[i]));
+  return sum;
+}
+
+/// Within 2e-7 of the true value, relatively. The coefficients are least-squares fits on Chebyshev
+/// nodes: of erf(x) / x in x^2 on [0, 1], and of log(erfc(x)) in x - 1 on [1, 4].
+template <class D, class V = hn::Vec<D>>
+HWY_INLINE V vector_erf(D d, V x) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  if (!floats_within(d, x, -kInfinity, kInfinity)) return map_lanes(d, x, std::erf);
+  constexpr std::array kNear = {7.88249745e-05F, -8.01885501e-04F, 5.18931216e-03F, -2.68543288e-02F, 1.12835974e-01F, -3.76126260e-01F, 1.12837911e+00F};
+  constexpr std::array kFar = {1.53278277e-04F, -1.70857261e-03F, 9.74113308e-03F, -4.14192230e-02F, -8.43136728e-01F, -2.63896537e+00F, -1.84960556e+00F};
+  const V one = hn::Set(d, 1.0F);
+  const V size = hn::Min(hn::Abs(x), hn::Set(d, 4.0F));
+  const V near = hn::Mul(size, polynomial(d, hn::Mul(size, size), kNear));
+  const V far = hn::Sub(one, hn::Exp(d, polynomial(d, hn::Sub(size, one), kFar)));
+  return hn::CopySign(hn::IfThenElse(hn::Lt(size, one), near, far), x);
+}
+
+/// The larger of each pair of lanes, or NaN if either is.
+template <class V>
+HWY_INLINE V max_or_nan(V a, V b) {
+  if constexpr (std::is_integral_v<hn::TFromV<V>>) {
+    return hn::Max(a, b);
+  } else {
+    return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b);
+  }
+}
+
+template <class V>
+HWY_INLINE V min_or_nan(V a, V b) {
+  if constexpr (std::is_integral_v<hn::TFromV<V>>) {
+    return hn::Min(a, b);
+  } else {
+    return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b);
+  }
+}
+
+}  // namespace plait::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "core/function_ref.h"
+
+namespace plait {
+
+/// What an interpreter that embeds plait can supply. The defaults suit a plain C++ program.
+struct HostHooks {
+  /// Runs work that touches no tensor metadata. Python lets other threads run meanwhile, so that
+  /// its lock guards all metadata and only kernels run outside it.
+  void (*run_unlocked)(FunctionRef<void()> work) = [](FunctionRef<void()> work) { work(); };
+  /// Called between the steps of long loops. It throws to stop them, as on Ctrl-C.
+  void (*check_interrupt)() = [] {};
+  void (*warn)(const std::string& message) = print_warning;
+
+  static void print_warning(const std::string& message);
+};
+
+HostHooks& host();
+
+}  // namespace plait

@@ -1,0 +1,189 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include "core/backend.h"
+#include "core/check.h"
+#include "core/layout.h"
+#include "core/tensor_view.h"
+#include "plait/small_vector.h"
+#include "plait/tensor.h"
+
+namespace plait {
+
+using TensorSpan = std::span<const Tensor>;
+using TensorList = SmallVector<Tensor, 4>;
+
+/// Whether a contiguous image-like result is stored channels-last behind its strides; see Storage.
+enum class Packing : uint8_t {
+  Never,
+  /// Where an input of the same rank is.
+  LikeInputs,
+  /// Where the back end prefers it.
+  Preferred,
+};
+
+/// One result of an op, as its shape rule gives it. The layout is the one PyTorch would give.
+struct ResultSpec {
+  Layout layout;
+  DType dtype = DType::Float32;
+  Packing packing = Packing::Never;
+  /// Needed only if there are no inputs, or the result lies elsewhere.
+  std::optional<Device> device{};
+
+  static ResultSpec contiguous(const Dims& shape, DType dtype, Packing packing = Packing::Never) {
+    return {Layout::contiguous(shape), dtype, packing};
+  }
+  /// For (N, C, ...) results: channels-last strides if `model` has them, otherwise contiguous.
+  static ResultSpec image_like(const Tensor& model, const Dims& shape, DType dtype,
+                               Packing packing);
+};
+
+using ResultSpecs = SmallVector<ResultSpec, 3>;
+
+/// Lets an op say what its gradient will read. Nothing else is kept alive.
+class SaveRequest {
+ public:
+  /// Whether this input wants a gradient.
+  virtual bool needs(size_t input) const = 0;
+  /// An undefined input is allowed, and comes back undefined.
+  virtual void save_input(size_t input) = 0;
+  virtual void save_output(size_t output) = 0;
+
+ protected:
+  ~SaveRequest() = default;
+};
+
+/// What an op's gradient can read.
+class BackwardContext {
+ public:
+  /// The gradient of an output; zeros if none arrived.
+  virtual Tensor grad(size_t output = 0) const = 0;
+  /// Whether a gradient arrived for this output.
+  virtual bool has_grad(size_t output) const = 0;
+  /// Whether this pass wants this input's gradient. It implies `SaveRequest::needs`.
+  virtual bool needs(size_t input) const = 0;
+  /// A saved tensor. Throws if it has been changed or freed since.
+  virtual Tensor input(size_t input) const = 0;
+  virtual Tensor output(size_t output = 0) const = 0;
+  /// Known for every input, saved or not.
+  virtual const Dims& input_shape(size_t input) const = 0;
+
+ protected:
+  ~BackwardContext() = default;
+};
+
+/// How an op is differentiated.
+enum class Gradient : uint8_t {
+  /// Its results never require a gradient.
+  None,
+  /// By `save` and `backward`.
+  Defined,
+  /// Its decomposition runs in its place whenever a gradient is wanted. This suits the fused
+  /// kernels of backward passes, which are differentiated only under `create_graph`.
+  Decomposed,
+};
+
+/// A primitive together with its attributes. Ops live on the stack and are given to `apply`, which
+/// clones them if they have to outlive the call.
+class Op {
+ public:
+  virtual ~Op() = default;
+
+  virtual std::string_view name() const = 0;
+  virtual std::unique_ptr<Op> clone() const = 0;
+
+  /// Checks the inputs and describes the results. It never reads values. `apply` has already
+  /// checked that the inputs share a device.
+  virtual ResultSpecs infer(TensorSpan inputs) const = 0;
+
+  /// Whether the results are layouts over the first input's storage. Then nothing runs.
+  virtual bool is_view() const { return false; }
+
+  /// Whether `run` works on this back end. If not, the decomposition runs instead.
+  virtual bool runs_on(const Backend& /*backend*/) const { return true; }
+  /// Computes the results. It is not called when all of them are empty.
+  virtual void run(Backend& /*backend*/, ViewSpan /*inputs*/, ViewSpan /*outputs*/) const {}
+  /// Whether `run` is right when an output is the very elements of this input. `apply` copies an
+  /// input that overlaps an output in any other way.
+  virtual bool can_overwrite(size_t /*input*/) const { return false; }
+
+  /// The same results from other ops, or an empty list if there is no such way.
+  virtual TensorList decompose(TensorSpan /*inputs*/) const { return {}; }
+
+  virtual Gradient gradient() const { return Gradient::None; }
+  virtual void save(SaveRequest& /*request*/) const {}
+  /// The gradients of the inputs, written in ops. Those that are not needed may be undefined, or
+  /// left off the end. The engine undoes broadcasting and casts each to its input's dtype.
+  virtual TensorList backward(const BackwardContext& /*context*/) const { return {}; }
+};
+
+/// Gives `Derived` its `clone`.
+template <typename Derived, typename Base = Op>
+class Cloneable : public Base {
+ public:
+  using Base::Base;
+  std::unique_ptr<Op> clone() const final {
+    return std::make_unique<Derived>(static_cast<const Derived&>(*this));
+  }
+};
+
+/// An op that each back end implements with a kernel. `Attributes` is a plain struct from
+/// ops/attributes/ with a `kName`, under which back ends register that kernel.
+template <typename Derived, typename Attributes>
+class StructuredOp : public Cloneable<Derived> {
+ public:
+  explicit StructuredOp(Attributes values = {}) : attributes(std::move(values)) {}
+
+  std::string_view name() const override { return Attributes::kName; }
+  bool runs_on(const Backend& backend) const final { return kernel(backend) != nullptr; }
+  void run(Backend& backend, ViewSpan inputs, ViewSpan outputs) const final {
+    kernel(backend)(&attributes, inputs, outputs);
+  }
+
+ protected:
+  Attributes attributes;
+
+ private:
+  static Kernel kernel(const Backend& backend) {
+    static const KernelId id = kernel_id(Attributes::kName);
+    return backend.find_kernel(id);
+  }
+};
+
+/// The one door to every primitive: checks and infers, runs the device's kernel, and records the
+/// gradient if one is wanted. Optional inputs are passed as undefined tensors.
+///
+/// With `destinations`, which must have the results' shapes and dtypes, it writes into those as an
+/// in-place op does, and returns them.
+TensorList apply(const Op& op, TensorSpan inputs, TensorSpan destinations = {});
+
+inline TensorList apply(const Op& op, std::initializer_list<Tensor> inputs,
+                        std::initializer_list<Tensor> destinations = {}) {
+  return plait::apply(op, TensorSpan(inputs), TensorSpan(destinations));
+}
+
+/// For ops with one result.
+inline Tensor apply_one(const Op& op, std::initializer_list<Tensor> inputs) {
+  return std::move(plait::apply(op, inputs).front());
+}
+
+/// Until the end of the scope, this thread runs decompositions in place of kernels wherever an op
+/// has one. Tests use it to hold each kernel against its twin.
+class PreferDecompositions {
+ public:
+  PreferDecompositions();
+  PreferDecompositions(const PreferDecompositions&) = delete;
+  PreferDecompositions& operator=(const PreferDecompositions&) = delete;
+  ~PreferDecompositions();
+
+ private:
+  bool previous_;
+};
+
+}  // namespace plait

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/layout.h"
+#include "core/tensor_view.h"
+#include "plait/scalar.h"
+
+namespace plait {
+
+/// Comparisons give 0 or 1. Integer arithmetic wraps around.
+enum class Opcode : uint8_t {
+  // No arguments.
+  Input,
+  Constant,
+  // One argument. On integers the roundings change nothing, and those from Sqrt on are invalid.
+  Neg,
+  Abs,
+  Floor,
+  Ceil,
+  Trunc,
+  Round,  ///< ties to even
+  Sqrt,
+  Exp,
+  Expm1,
+  Log,
+  Log1p,
+  Sin,
+  Cos,
+  Tanh,
+  Erf,
+  // Two arguments.
+  Add,
+  Sub,
+  Mul,
+  Div,   ///< integers truncate, and a zero divisor is an error
+  Fmod,  ///< the remainder of that division
+  Pow,
+  Min,  ///< NaN wins, as in Max
+  Max,
+  Less,
+  LessEqual,
+  Equal,
+  NotEqual,
+  And,  ///< on bits, as are Or and Xor; in floating point only for the results of comparisons
+  Or,
+  Xor,
+  // Three arguments.
+  Fma,     ///< a * b + c, with one rounding where the processor can
+  Select,  ///< b if a is non-zero, otherwise c
+};
+
+inline constexpr int kOpcodeCount = static_cast<int>(Opcode::Select) + 1;
+
+constexpr int arity(Opcode opcode) {
+  if (opcode < Opcode::Neg) return 0;
+  if (opcode < Opcode::Add) return 1;
+  return opcode < Opcode::Fma ? 2 : 3;
+}
+
+struct Instruction {
+  Opcode opcode = Opcode::Constant;
+  /// Earlier instructions. For Input, the first is the input's number.
+  std::array<int16_t, 3> arguments{};
+  double constant = 0;
+};
+
+/// A scalar function in SSA form, which back ends run in place of pointwise ops. It has no types:
+/// a call names the one dtype that every instruction computes in.
+struct Program {
+  std::vector<Instruction> instructions;
+  /// The instruction that gives each output.
+  std::vector<int16_t> outputs;
+
+  bool reads(int input) const;
+  bool uses(Opcode opcode) const;
+};
+
+/// How a reduction combines a Program's values.
+enum class Reducer : uint8_t { None, Sum, Product, Min, Max };
+
+/// What one input of a Program is bound to: a tensor, or else a number.
+struct ProgramInput {
+  const TensorView* tensor = nullptr;
+  Scalar number;
+};
+
+/// Runs a Program at every index of `shape`, to which the inputs broadcast. Inputs are cast to
+/// `compute` and results to their outputs' dtypes. An output may be the very elements of an input.
+///
+/// With a reducer there is one output, of `shape`'s rank, and values are combined along the
+/// dimensions where its size differs from `shape`'s.
+struct ProgramCall {
+  const Program& program;
+  /// int32, int64, float32 or float64.
+  DType compute;
+  const Dims& shape;
+  std::span<const ProgramInput> inputs;
+  ViewSpan outputs;
+  Reducer reducer = Reducer::None;
+};
+
+}  // namespace plait

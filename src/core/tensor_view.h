@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <utility>
+
+#include "core/layout.h"
+#include "plait/dtype.h"
+
+namespace plait {
+
+/// What a kernel sees of a tensor: its memory and physical layout, with no ownership. The strides
+/// can differ from the tensor's own; see Storage. A kernel must accept any strides.
+struct TensorView : Layout {
+  /// What the back end allocated. It is an address on devices that the host can read.
+  void* buffer = nullptr;
+  DType dtype = DType::Float32;
+  /// False for an optional input that was left out.
+  bool defined = false;
+
+  TensorView() = default;
+  TensorView(void* memory, DType type, Layout layout)
+      : Layout(std::move(layout)), buffer(memory), dtype(type), defined(true) {}
+
+  /// The same memory under another layout.
+  TensorView with(Layout layout) const { return {buffer, dtype, std::move(layout)}; }
+
+  /// The address of the first element.
+  std::byte* bytes() const { return static_cast<std::byte*>(buffer) + offset * itemsize(dtype); }
+  template <typename T>
+  T* data() const {
+    return reinterpret_cast<T*>(bytes());
+  }
+};
+
+using ViewSpan = std::span<const TensorView>;
+
+}  // namespace plait

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/expression.h"
+#include "core/op.h"
+#include "plait/tensor.h"
+
+namespace plait {
+
+/// Which dtypes a pointwise op takes and gives. All but the last start from PyTorch's promotion.
+enum class Rule : uint8_t {
+  Promote,
+  Numeric,   ///< refuses bool
+  Power,     ///< Numeric, and refuses a negative number as the exponent of integers
+  Floating,  ///< refuses bool and integers
+  ToFloat,   ///< bool and integers give the default dtype
+  Bitwise,   ///< refuses floating point
+  Compare,   ///< gives bool, and compares integers exactly
+  Logical,   ///< gives bool, and rounds no operand
+  Choose,    ///< the first operand is a bool condition that takes no part in promotion
+  First,     ///< gives the first operand's dtype; for copies and gradients
+};
+
+/// The variables of a formula.
+struct Variables {
+  /// The operands.
+  std::vector<Expr> in;
+  /// For derivatives: the result and its gradient.
+  Expr out;
+  Expr g;
+  /// All bits of the result's dtype: 1 for bool, otherwise -1.
+  Expr all_bits;
+};
+
+/// A formula, and the gradient of each operand. Operands without one may be left off the end.
+struct Formula {
+  Expr value;
+  std::vector<std::optional<Expr>> gradients{};
+};
+
+using OperandSpan = std::span<const Operand>;
+
+/// A pointwise function. Table rows are these, and any op can define its own fused pass:
+///
+///     static const Pointwise kScaled("dropout", Rule::First, 3, [](const Variables& v) {
+///       return Formula{v.in[0] * v.in[1] * v.in[2], {v.g * v.in[1] * v.in[2]}};
+///     });
+///     return kScaled({input, mask, scale});
+///
+/// Higher derivatives are derived from the formulas. It must outlive every graph that uses it.
+class Pointwise {
+ public:
+  using Definition = std::function<Formula(const Variables&)>;
+
+  /// With `parameter`, the last operand is a number that takes no part in promotion, and that is
+  /// folded into the formula when it has this value.
+  Pointwise(std::string name, Rule rule, int operands, Definition definition,
+            std::optional<double> parameter = std::nullopt);
+  ~Pointwise();
+
+  Tensor operator()(OperandSpan operands) const;
+  Tensor operator()(std::initializer_list<Operand> operands) const {
+    return (*this)(OperandSpan(operands));
+  }
+  /// Writes the result into the first operand, which is a tensor.
+  void in_place(OperandSpan operands) const;
+  void in_place(std::initializer_list<Operand> operands) const { in_place(OperandSpan(operands)); }
+  /// Writes the result into `out`, resizing it if needed.
+  void into(const Tensor& out, OperandSpan operands) const;
+
+  /// The result in a given dtype and layout, computed in one pass.
+  Tensor with_result(ResultSpec result, std::initializer_list<Operand> operands) const;
+
+  /// The result, summed over `dims` without being stored. The dimensions are kept, with size 1.
+  Tensor sum(std::initializer_list<Operand> operands, DimSet dims) const;
+
+  const std::string& name() const { return name_; }
+  Rule rule() const { return rule_; }
+
+ private:
+  friend class PointwiseOp;
+  struct Compiled;
+  const Compiled& compiled(bool folds_parameter, bool gives_bool) const;
+
+  std::string name_;
+  Rule rule_;
+  int operands_;
+  Definition definition_;
+  std::optional<double> parameter_;
+  mutable std::array<std::once_flag, 4> once_;
+  mutable std::array<std::unique_ptr<Compiled>, 4> variants_;
+};
+
+/// One pass that rewrites several tensors of one shape, as an optimizer step does. It computes in
+/// the first tensor's dtype, records no gradient, and must be called with gradients off.
+class FusedUpdate {
+ public:
+  /// `outputs[i]` is the new value of the i-th destination, a formula over `Expr::input(...)`.
+  FusedUpdate(std::string name, std::span<const Expr> outputs);
+
+  void operator()(OperandSpan operands, TensorSpan destinations) const;
+
+ private:
+  std::string name_;
+  std::shared_ptr<const Program> program_;
+};
+
+}  // namespace plait
