@@ -9,4 +9,5 @@
 #include "plait/ops/reduction.h"
 #include "plait/ops/views.h"
 #include "plait/runtime.h"
+#include "plait/serialize.h"
 #include "plait/tensor.h"
