@@ -1,0 +1,3 @@
+"""Modules, layers and losses."""
+
+from plait.nn import functional as functional
