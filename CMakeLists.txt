@@ -14,6 +14,9 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(PLAIT_WARNINGS -Wall -Wextra $<$<BOOL:${PLAIT_WERROR}>:-Werror>)
+# Parsing these is a third of the time that most files take to compile.
+set(PLAIT_COMMON_HEADERS <algorithm> <array> <atomic> <cmath> <functional> <iterator> <memory>
+  <mutex> <numeric> <optional> <span> <string> <system_error> <vector> <fmt/core.h>)
 
 find_package(dnnl CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
@@ -21,6 +24,8 @@ find_package(fmt CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(ZLIB REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(xxhash REQUIRED libxxhash) # only its header is used
 
 file(GLOB_RECURSE PLAIT_SOURCES CONFIGURE_DEPENDS src/*.cpp)
 add_library(plait SHARED ${PLAIT_SOURCES})
@@ -29,6 +34,7 @@ target_compile_features(plait PUBLIC cxx_std_20)
 target_include_directories(plait
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
   PRIVATE src)
+target_include_directories(plait SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
 target_link_libraries(plait PRIVATE
   DNNL::dnnl hwy::hwy fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ZLIB::ZLIB)
 target_compile_definitions(plait PRIVATE
@@ -38,10 +44,18 @@ target_compile_definitions(plait PRIVATE
 target_compile_options(plait PRIVATE
   ${PLAIT_WARNINGS} -fno-math-errno -fno-trapping-math -fno-semantic-interposition
   -fvisibility-inlines-hidden)
+target_precompile_headers(plait PRIVATE ${PLAIT_COMMON_HEADERS})
 target_link_options(plait PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 file(GLOB_RECURSE PLAIT_KERNEL_SOURCES CONFIGURE_DEPENDS src/backends/cpu/*.cpp)
 set_source_files_properties(${PLAIT_KERNEL_SOURCES} PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+
+# An installed library goes on finding dependencies that lie outside the system's folders.
+set_target_properties(plait PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+# A wheel has its own rules, in python/, and cannot hold the links of a versioned library.
+if(NOT SKBUILD)
+  include(cmake/install.cmake)
+endif()
 
 if(PLAIT_BUILD_PYTHON)
   add_subdirectory(python)

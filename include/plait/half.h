@@ -31,7 +31,8 @@ struct Float16 {
     const uint32_t magnitude = bits & 0x7fffU;
     uint32_t word = (magnitude << 13) + kExponentShift;
     if (magnitude >= 0x7c00U) word |= 0x7f800000U;
-    if (magnitude < 0x400U) word = std::bit_cast<uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
+    if (magnitude < 0x400U)
+      word = std::bit_cast<uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
     return std::bit_cast<float>(word | (uint32_t{bits & 0x8000U} << 16));
   }
 

@@ -9,8 +9,8 @@
 //
 // `second` and `third` name the arguments after `input`. The `_WITH` forms take the name and the
 // default of one more number, `k`, after those. A derivative can read the operands, the result
-// `out` and the result's gradient `g`; only what it reads is saved. `none` marks an operand that has
-// no gradient. Rules are in src/ops/pointwise.h, and the functions of formulas in
+// `out` and the result's gradient `g`; only what it reads is saved. `none` marks an operand that
+// has no gradient. Rules are in src/ops/pointwise.h, and the functions of formulas in
 // src/core/expression.h and src/ops/formulas.h.
 
 // clang-format off
@@ -34,7 +34,7 @@
   UNARY(neg, Numeric, -x, -g, "-input.") \
   UNARY(abs, Numeric, abs(x), g * sign(x), "The absolute value.") \
   UNARY(sign, Promote, sign(x), 0, "-1, 0 or 1; 0 for NaN.") \
-  UNARY(square, Promote, x * x, 2 * g * x, "input * input.") \
+  UNARY(square, Numeric, x * x, 2 * g * x, "input * input.") \
   UNARY(reciprocal, ToFloat, 1 / x, -g * out * out, "1 / input.") \
   UNARY(sqrt, ToFloat, sqrt(x), g / (2 * out), "The square root.") \
   UNARY(rsqrt, ToFloat, 1 / sqrt(x), -0.5 * g * out * out * out, "1 / sqrt(input).") \

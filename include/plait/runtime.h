@@ -10,8 +10,8 @@ namespace plait {
 /// The release, such as "0.1.0".
 std::string_view version();
 
-/// The threads that one CPU op may use. The default is OMP_NUM_THREADS if that is set, and otherwise
-/// the cores that the affinity mask and the container's quota leave to this process.
+/// The threads that one CPU op may use. The default is OMP_NUM_THREADS if that is set, and
+/// otherwise the cores that the affinity mask and the container's quota leave to this process.
 int get_num_threads();
 void set_num_threads(int64_t count);
 

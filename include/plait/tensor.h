@@ -46,6 +46,12 @@ class Tensor {
   /// An undefined tensor, which is None in Python. Only `defined` may be called on it.
   Tensor() noexcept = default;
   explicit Tensor(std::shared_ptr<TensorImpl> impl) noexcept : impl_(std::move(impl)) {}
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+  /// Assigning rebinds a named handle. `x[0] = y` would be lost, so it does not compile; write
+  /// `x[0].copy_(y)`.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & noexcept = default;
 
   bool defined() const noexcept { return impl_ != nullptr; }
   /// Whether both handles name one tensor; `is` in Python.

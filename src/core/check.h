@@ -31,9 +31,10 @@ struct ToStringFormatter {
 }  // namespace plait
 
 /// A macro, so that the message's arguments are evaluated only on failure.
-#define PLAIT_CHECK_AS(Exception, condition, ...)                         \
-  do {                                                                    \
-    if (!(condition)) [[unlikely]] ::plait::fail<Exception>(__VA_ARGS__); \
+#define PLAIT_CHECK_AS(Exception, condition, ...) \
+  do {                                            \
+    if (!(condition)) [[unlikely]]                \
+      ::plait::fail<Exception>(__VA_ARGS__);      \
   } while (false)
 
 #define PLAIT_CHECK(condition, ...) PLAIT_CHECK_AS(::plait::Error, condition, __VA_ARGS__)

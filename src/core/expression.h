@@ -1,9 +1,9 @@
 #pragma once
 
-#include <array>
 #include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 
 #include "core/program.h"
 
@@ -32,6 +32,9 @@ class Expr {
 
 /// Equal parts are computed once, and inputs that no output depends on are not read.
 Program compile(std::span<const Expr> outputs);
+
+/// `formula` with `inputs[i]` in place of input i.
+Expr substitute(const Expr& formula, std::span<const Expr> inputs);
 
 /// `gradient` times the derivative of `formula` by an input; nothing where that is always zero.
 std::optional<Expr> differentiate(const Expr& formula, int input, const Expr& gradient);

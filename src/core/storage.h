@@ -40,7 +40,10 @@ class Storage {
   Device device() const { return device_; }
   size_t bytes() const { return bytes_; }
   bool is_packed() const { return is_packed_.load(std::memory_order_acquire); }
-  bool is_borrowed() const { return release_ != nullptr; }
+  /// Whether the memory is someone else's, who may also write to it.
+  bool is_borrowed() const { return is_borrowed_; }
+  /// Whether this storage is packed, and dimension 1 of `layout` runs over its channels.
+  bool packs_channels_of(const Layout& layout) const;
 
   /// The memory in the order that tensors' strides describe. It unpacks the storage.
   void* plain_buffer();
@@ -59,6 +62,7 @@ class Storage {
   Allocation allocation_;
   size_t bytes_;
   Device device_;
+  bool is_borrowed_ = false;
   std::atomic<bool> is_packed_ = false;
   std::atomic<uint64_t> version_ = 0;
   std::unique_ptr<Packed> packed_;

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <span>
-#include <utility>
 
 #include "core/layout.h"
 #include "plait/dtype.h"
@@ -19,11 +18,11 @@ struct TensorView : Layout {
   bool defined = false;
 
   TensorView() = default;
-  TensorView(void* memory, DType type, Layout layout)
-      : Layout(std::move(layout)), buffer(memory), dtype(type), defined(true) {}
+  TensorView(void* memory, DType type, const Layout& layout)
+      : Layout(layout), buffer(memory), dtype(type), defined(true) {}
 
   /// The same memory under another layout.
-  TensorView with(Layout layout) const { return {buffer, dtype, std::move(layout)}; }
+  TensorView with(const Layout& layout) const { return {buffer, dtype, layout}; }
 
   /// The address of the first element.
   std::byte* bytes() const { return static_cast<std::byte*>(buffer) + offset * itemsize(dtype); }

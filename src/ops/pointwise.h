@@ -1,9 +1,10 @@
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <functional>
 #include <initializer_list>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -56,7 +57,7 @@ using OperandSpan = std::span<const Operand>;
 ///     });
 ///     return kScaled({input, mask, scale});
 ///
-/// Higher derivatives are derived from the formulas. It must outlive every graph that uses it.
+/// Higher derivatives are derived from the formulas. Instances have static lifetime.
 class Pointwise {
  public:
   using Definition = std::function<Formula(const Variables&)>;
@@ -65,7 +66,6 @@ class Pointwise {
   /// folded into the formula when it has this value.
   Pointwise(std::string name, Rule rule, int operands, Definition definition,
             std::optional<double> parameter = std::nullopt);
-  ~Pointwise();
 
   Tensor operator()(OperandSpan operands) const;
   Tensor operator()(std::initializer_list<Operand> operands) const {
@@ -76,18 +76,22 @@ class Pointwise {
   void in_place(std::initializer_list<Operand> operands) const { in_place(OperandSpan(operands)); }
   /// Writes the result into `out`, resizing it if needed.
   void into(const Tensor& out, OperandSpan operands) const;
+  /// Writes the result, which has the shape of `destination`, into that, whatever its dtype.
+  void store(const Tensor& destination, std::initializer_list<Operand> operands) const;
 
   /// The result in a given dtype and layout, computed in one pass.
   Tensor with_result(ResultSpec result, std::initializer_list<Operand> operands) const;
 
   /// The result, summed over `dims` without being stored. The dimensions are kept, with size 1.
+  /// Its derivatives must not read `out`.
   Tensor sum(std::initializer_list<Operand> operands, DimSet dims) const;
 
   const std::string& name() const { return name_; }
   Rule rule() const { return rule_; }
 
  private:
-  friend class PointwiseOp;
+  class Call;
+  class Primitive;
   struct Compiled;
   const Compiled& compiled(bool folds_parameter, bool gives_bool) const;
 
@@ -96,8 +100,8 @@ class Pointwise {
   int operands_;
   Definition definition_;
   std::optional<double> parameter_;
-  mutable std::array<std::once_flag, 4> once_;
-  mutable std::array<std::unique_ptr<Compiled>, 4> variants_;
+  /// Never freed, since other threads may still run them while the process exits.
+  mutable std::array<std::atomic<const Compiled*>, 4> variants_{};
 };
 
 /// One pass that rewrites several tensors of one shape, as an optimizer step does. It computes in

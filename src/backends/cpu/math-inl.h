@@ -39,6 +39,12 @@ HWY_INLINE bool floats_within(D d, V x, float low, float high) {
   return hn::AllTrue(d, hn::And(hn::Ge(x, hn::Set(d, low)), hn::Le(x, hn::Set(d, high))));
 }
 
+/// For functions that map zero to itself, whose approximations lose its sign.
+template <class D, class V = hn::Vec<D>>
+HWY_INLINE V keeping_zeros(D d, V x, V result) {
+  return hn::IfThenElse(hn::Eq(x, hn::Zero(d)), x, result);
+}
+
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_exp(D d, V x) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -49,7 +55,8 @@ HWY_INLINE V vector_exp(D d, V x) {
 
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_expm1(D d, V x) {
-  return floats_within(d, x, -80.0F, 80.0F) ? hn::Expm1(d, x) : map_lanes(d, x, std::expm1);
+  return floats_within(d, x, -80.0F, 80.0F) ? keeping_zeros(d, x, hn::Expm1(d, x))
+                                            : map_lanes(d, x, std::expm1);
 }
 
 template <class D, class V = hn::Vec<D>>
@@ -66,7 +73,8 @@ HWY_INLINE V vector_log1p(D d, V x) {
 
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_sin(D d, V x) {
-  return floats_within(d, x, -39000.0F, 39000.0F) ? hn::Sin(d, x) : map_lanes(d, x, std::sin);
+  return floats_within(d, x, -39000.0F, 39000.0F) ? keeping_zeros(d, x, hn::Sin(d, x))
+                                                  : map_lanes(d, x, std::sin);
 }
 
 template <class D, class V = hn::Vec<D>>
@@ -95,8 +103,12 @@ template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_erf(D d, V x) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   if (!floats_within(d, x, -kInfinity, kInfinity)) return map_lanes(d, x, std::erf);
-  constexpr std::array kNear = {7.88249745e-05F, -8.01885501e-04F, 5.18931216e-03F, -2.68543288e-02F, 1.12835974e-01F, -3.76126260e-01F, 1.12837911e+00F};
-  constexpr std::array kFar = {1.53278277e-04F, -1.70857261e-03F, 9.74113308e-03F, -4.14192230e-02F, -8.43136728e-01F, -2.63896537e+00F, -1.84960556e+00F};
+  constexpr std::array kNear = {7.88249745e-05F,  -8.01885501e-04F, 5.18931216e-03F,
+                                -2.68543288e-02F, 1.12835974e-01F,  -3.76126260e-01F,
+                                1.12837911e+00F};
+  constexpr std::array kFar = {1.53278277e-04F,  -1.70857261e-03F, 9.74113308e-03F,
+                               -4.14192230e-02F, -8.43136728e-01F, -2.63896537e+00F,
+                               -1.84960556e+00F};
   const V one = hn::Set(d, 1.0F);
   const V size = hn::Min(hn::Abs(x), hn::Set(d, 4.0F));
   const V near = hn::Mul(size, polynomial(d, hn::Mul(size, size), kNear));

@@ -1,0 +1,205 @@
+// The backward pass. Nodes are numbered as they are made, so running them from the newest to the
+// oldest is a topological order, and needs no recursion.
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "autograd/accumulate.h"
+#include "autograd/history.h"
+#include "core/host.h"
+#include "plait/autograd.h"
+#include "plait/ops/creation.h"
+#include "plait/ops/reduction.h"
+
+namespace plait::autograd {
+namespace {
+
+/// Undoes the broadcasting and promotion that the forward op applied to this tensor.
+Tensor conform(Tensor grad, const Node::Output& wanted) {
+  if (grad.shape() != wanted.shape) grad = sum_to_size(grad, wanted.shape);
+  if (grad.dtype() != wanted.dtype) grad = grad.to(wanted.dtype);
+  return grad.device() == wanted.device ? grad : grad.to(wanted.device);
+}
+
+class BackwardPass {
+ public:
+  BackwardPass(std::string_view caller, const std::vector<Tensor>& outputs,
+               const std::vector<Tensor>& gradients, const BackwardOptions& options)
+      : caller_(caller),
+        retains_graph_(options.retain_graph.value_or(options.create_graph)),
+        mode_(options.create_graph) {
+    PLAIT_CHECK(gradients.empty() || gradients.size() == outputs.size(),
+                "{}: expected one gradient for each of {} tensors, but got {}", caller,
+                outputs.size(), gradients.size());
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      roots_.push_back(gradient_edge(outputs[i]));
+      PLAIT_CHECK(roots_.back(),
+                  "{}: element {} of tensors does not require grad and does not have a grad_fn",
+                  caller, i);
+    }
+    discover();
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      send(roots_[i], first_gradient(outputs[i], gradients.empty() ? Tensor() : gradients[i]));
+    }
+  }
+
+  /// Fills the `grad()` of every leaf, and of every tensor that retains it.
+  void run_all() { run(true); }
+
+  /// Runs only what leads to `inputs`, and returns their gradients; undefined where none arrives.
+  /// With `fills_retained`, the other tensors on the way get theirs if they retain it.
+  std::vector<Tensor> run_to(const std::vector<Tensor>& inputs, bool fills_retained) {
+    captured_.resize(inputs.size());
+    restricted_ = true;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Edge edge = gradient_edge(inputs[i]);
+      PLAIT_CHECK(edge, "{}: One of the differentiated Tensors does not require grad: input {}",
+                  caller_, i);
+      const auto found = tasks_.find(edge.node.get());
+      if (found != tasks_.end()) found->second.captures.push_back({edge.output, i});
+    }
+    for (auto node = order_.rbegin(); node != order_.rend(); ++node) {
+      const Edges& edges = (*node)->edges();
+      tasks_[*node].runs =
+          std::any_of(edges.begin(), edges.end(), [&](const Edge& edge) { return wants(edge); });
+    }
+    run(fills_retained);
+    return std::move(captured_);
+  }
+
+ private:
+  struct Capture {
+    uint32_t output;
+    size_t position;
+  };
+  struct Task {
+    SmallVector<Tensor, 1> grads;
+    std::vector<Capture> captures;
+    bool runs = true;
+  };
+
+  Tensor first_gradient(const Tensor& output, const Tensor& given) const {
+    if (given.defined()) {
+      PLAIT_CHECK(given.shape() == output.shape(),
+                  "{}: Mismatch in shape: expected a gradient of shape {}, but got {}", caller_,
+                  output.shape(), given.shape());
+      return given;
+    }
+    PLAIT_CHECK(output.numel() == 1,
+                "{}: grad can be implicitly created only for scalar outputs, but got shape {}",
+                caller_, output.shape());
+    return ones_like(output);
+  }
+
+  void discover() {
+    const auto visit = [&](const Edge& edge) {
+      if (edge && tasks_.try_emplace(edge.node.get()).second) order_.push_back(edge.node.get());
+    };
+    for (const Edge& root : roots_) visit(root);
+    for (size_t next = 0; next < order_.size();) {
+      for (const Edge& edge : order_[next++]->edges()) visit(edge);
+    }
+    std::sort(order_.begin(), order_.end(),
+              [](const Node* a, const Node* b) { return a->sequence() > b->sequence(); });
+  }
+
+  bool wants(const Edge& edge) {
+    if (!edge || !restricted_) return static_cast<bool>(edge);
+    const Task& task = tasks_[edge.node.get()];
+    return task.runs || !task.captures.empty();
+  }
+
+  void send(const Edge& edge, Tensor grad) {
+    SmallVector<Tensor, 1>& grads = tasks_[edge.node.get()].grads;
+    grads.resize(edge.node->outputs().size());
+    grad = conform(std::move(grad), edge.node->outputs()[edge.output]);
+    Tensor& total = grads[edge.output];
+    total = total.defined() ? add_gradients(std::move(total), std::move(grad)) : std::move(grad);
+  }
+
+  void run(bool fills_retained) {
+    for (Node* node : order_) {
+      Task& task = tasks_[node];
+      if (task.grads.empty()) continue;
+      host().check_interrupt();
+      for (const Capture& capture : task.captures) {
+        captured_[capture.position] = task.grads[capture.output];
+      }
+      if (fills_retained && task.runs) fill_retained(*node, task);
+      if (task.runs) step(*node, task.grads);
+      task.grads.clear();
+    }
+  }
+
+  static void fill_retained(const Node& node, const Task& task) {
+    for (size_t i = 0; i < task.grads.size(); ++i) {
+      const Tensor retainer(node.outputs()[i].retainer.lock());
+      const auto is_this = [&](const Capture& capture) { return capture.output == i; };
+      if (retainer.defined() && task.grads[i].defined() &&
+          std::none_of(task.captures.begin(), task.captures.end(), is_this)) {
+        accumulate_into_grad(retainer, task.grads[i]);
+      }
+    }
+  }
+
+  void step(Node& node, SmallVector<Tensor, 1>& grads) {
+    const Edges& edges = node.edges();
+    SmallVector<bool, 8> needs;
+    for (const Edge& edge : edges) needs.push_back(wants(edge));
+    TensorList results = node.backward(grads, needs);
+    // Dropped first, so that a gradient passed straight through can be added to in place.
+    grads.clear();
+    if (!retains_graph_) node.release_saved();
+    for (size_t i = 0; i < std::min(results.size(), edges.size()); ++i) {
+      if (needs[i] && results[i].defined()) send(edges[i], std::move(results[i]));
+    }
+  }
+
+  std::string_view caller_;
+  bool retains_graph_;
+  GradMode mode_;
+  /// These keep the whole graph alive during the pass.
+  std::vector<Edge> roots_;
+  std::vector<Node*> order_;
+  std::unordered_map<Node*, Task> tasks_;
+  bool restricted_ = false;
+  std::vector<Tensor> captured_;
+};
+
+}  // namespace
+
+void backward(const std::vector<Tensor>& outputs, const std::vector<Tensor>& gradients,
+              const BackwardOptions& options, const std::vector<Tensor>& inputs) {
+  BackwardPass pass("backward", outputs, gradients, options);
+  if (inputs.empty()) return pass.run_all();
+  std::vector<Tensor> distinct;
+  for (const Tensor& input : inputs) {
+    const auto is_input = [&](const Tensor& other) { return input.is_same(other); };
+    if (std::none_of(distinct.begin(), distinct.end(), is_input)) distinct.push_back(input);
+  }
+  std::vector<Tensor> grads = pass.run_to(distinct, true);
+  for (size_t i = 0; i < distinct.size(); ++i) {
+    if (grads[i].defined()) accumulate_into_grad(distinct[i], std::move(grads[i]));
+  }
+}
+
+std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,
+                         const std::vector<Tensor>& gradients, const GradOptions& options) {
+  PLAIT_CHECK(!inputs.empty(), "grad: expected at least one input, but got none");
+  BackwardPass pass("grad", outputs, gradients, {options.retain_graph, options.create_graph});
+  std::vector<Tensor> grads = pass.run_to(inputs, false);
+  for (size_t i = 0; i < grads.size(); ++i) {
+    PLAIT_CHECK(grads[i].defined() || options.allow_unused,
+                "grad: input {} appears to not have been used in the graph; pass allow_unused=True "
+                "if that is intended",
+                i);
+  }
+  return grads;
+}
+
+}  // namespace plait::autograd
+
+void plait::Tensor::backward(const Tensor& gradient, const BackwardOptions& options) const {
+  autograd::backward({*this}, {gradient}, options);
+}

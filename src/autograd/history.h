@@ -1,0 +1,17 @@
+#pragma once
+
+#include "core/node.h"
+#include "core/tensor_impl.h"
+
+namespace plait {
+
+/// Where the gradient of `tensor` goes; empty if it wants none.
+Edge gradient_edge(const Tensor& tensor);
+
+/// Makes `edge` the origin of the tensor's values, and moves a `retain_grad` request along.
+void set_origin(const Tensor& tensor, Edge edge);
+
+/// The tensor that `tensor` is a view of; null if it is none, or they no longer share a storage.
+const Tensor* base_of(const Tensor& tensor);
+
+}  // namespace plait

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <set>
+
+#include "core/backend.h"
+
+namespace plait::cpu {
+
+/// Keeps freed memory, since fresh pages cost a fault each and that can exceed an op's own time.
+///
+/// Large blocks are cut from huge-page segments by best fit and merge again when freed, so memory
+/// that one size gave back serves any other. Small blocks come from malloc, which caches its own.
+/// All are aligned to 64 bytes.
+class Allocator {
+ public:
+  Allocation allocate(size_t bytes);
+  void deallocate(const Allocation& allocation) noexcept;
+
+  MemoryStats stats();
+  void reset_peak();
+  void empty_cache();
+  void set_cache_limit(int64_t bytes);
+
+ private:
+  friend Allocator& allocator();
+
+  /// A part of a segment, linked to the parts beside it.
+  struct Block {
+    std::byte* address;
+    size_t bytes;
+    bool is_free = true;
+    Block* before = nullptr;
+    Block* after = nullptr;
+
+    bool is_whole_segment() const { return before == nullptr && after == nullptr; }
+  };
+  struct BySize {
+    bool operator()(const Block* a, const Block* b) const {
+      return a->bytes != b->bytes ? a->bytes < b->bytes : a->address < b->address;
+    }
+  };
+
+  Allocator();
+
+  Block* take_block(size_t bytes);
+  Block* map_segment(size_t bytes);
+  void return_block(Block* block);
+  static void absorb_next(Block* block);
+  void unmap_idle_segments(size_t bytes_to_keep);
+  void shrink_to(size_t idle_bytes);
+  void count(int64_t bytes);
+
+  std::atomic<int64_t> allocated_ = 0;
+  std::atomic<int64_t> peak_ = 0;
+
+  /// Guards everything below.
+  std::mutex mutex_;
+  std::set<Block*, BySize> free_;
+  size_t mapped_ = 0;
+  size_t in_blocks_ = 0;
+  size_t cache_limit_;
+  int64_t system_allocations_ = 0;
+};
+
+Allocator& allocator();
+
+}  // namespace plait::cpu

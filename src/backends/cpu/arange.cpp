@@ -1,0 +1,29 @@
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/staging.h"
+#include "backends/cpu/threads.h"
+#include "core/dispatch.h"
+#include "ops/attributes/creation.h"
+
+namespace plait::cpu {
+namespace {
+
+void arange(const ArangeAttributes& attributes, ViewSpan /*inputs*/, ViewSpan outputs) {
+  const DType dtype = compute_dtype(outputs[0].dtype);
+  const StagedOutput output(outputs[0], dtype);
+  dispatch_compute(dtype, [&]<typename T>() {
+    using Wide = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
+    const auto start = attributes.start.as<Wide>();
+    const auto step = attributes.step.as<Wide>();
+    T* values = output.data<T>();
+    parallel_for(outputs[0].numel(), kGrainElements, [=](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i)
+        values[i] = static_cast<T>(start + static_cast<Wide>(i) * step);
+    });
+  });
+  output.commit();
+}
+
+const KernelRegistration<ArangeAttributes, arange> kArange;
+
+}  // namespace
+}  // namespace plait::cpu

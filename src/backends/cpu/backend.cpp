@@ -1,0 +1,64 @@
+#include "core/backend.h"
+
+#include <cstring>
+#include <vector>
+
+#include "backends/cpu/allocator.h"
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/programs.h"
+
+namespace plait::cpu {
+namespace {
+
+std::vector<Kernel>& kernels() {
+  // Never destroyed, since other threads may still run ops while the process exits.
+  static auto& table = *new std::vector<Kernel>;
+  return table;
+}
+
+class CpuBackend final : public Backend {
+ public:
+  std::string_view name() const override { return "cpu"; }
+
+  Allocation allocate(size_t bytes, Device /*device*/) override {
+    return allocator().allocate(bytes);
+  }
+  void deallocate(const Allocation& allocation) noexcept override {
+    allocator().deallocate(allocation);
+  }
+  void upload(const void* source, const TensorView& destination) override {
+    std::memcpy(destination.bytes(), source, destination.numel() * itemsize(destination.dtype));
+  }
+  void download(const TensorView& source, void* destination) override {
+    std::memcpy(destination, source.bytes(), source.numel() * itemsize(source.dtype));
+  }
+
+  void run(const ProgramCall& call) override {
+    if (call.reducer == Reducer::None) return run_pointwise(call);
+    run_reduction(call);
+  }
+  Kernel find_kernel(KernelId id) const override {
+    const auto index = static_cast<size_t>(id);
+    return index < kernels().size() ? kernels()[index] : nullptr;
+  }
+
+  bool prefers_channels_last() const override { return true; }
+
+  MemoryStats memory_stats() const override { return allocator().stats(); }
+  void reset_peak_memory_stats() override { allocator().reset_peak(); }
+  void empty_cache() override { allocator().empty_cache(); }
+  void set_cache_limit(int64_t bytes) override { allocator().set_cache_limit(bytes); }
+};
+
+[[maybe_unused]] const bool kRegistered =
+    (register_backend(DeviceType::Cpu, std::make_unique<CpuBackend>()), true);
+
+}  // namespace
+
+void register_kernel(KernelId id, Kernel kernel) {
+  const auto index = static_cast<size_t>(id);
+  if (index >= kernels().size()) kernels().resize(index + 1);
+  kernels()[index] = kernel;
+}
+
+}  // namespace plait::cpu

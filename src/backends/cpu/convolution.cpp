@@ -1,0 +1,109 @@
+#include "backends/cpu/convolution.h"
+
+#include "backends/cpu/gemm.h"
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/onednn/onednn.h"
+#include "backends/cpu/staging.h"
+#include "core/function_ref.h"
+
+namespace plait::cpu {
+namespace {
+
+/// A way to convolve, with the dtype and the order of the weight that it needs.
+struct Method {
+  DType dtype;
+  Order weight_order;
+  /// Returns false, having written nothing, if the problem does not suit it.
+  bool (*solve)(const ConvolutionProblem&);
+};
+
+bool solve_in_float32(const ConvolutionProblem& problem) {
+  if (problem.pass == ConvolutionPass::WeightGradient && weight_gradient_in_bands(problem)) {
+    return true;
+  }
+  return onednn::convolve(problem);
+}
+
+/// Calls `attempt` with one method after another, fastest first, until it returns true.
+void try_methods(const TensorView& weight, FunctionRef<bool(const Method&)> attempt) {
+  const Order as_stored = weight.is_channels_last() ? Order::ChannelsLast : Order::RowMajor;
+  DType dtype = gemm_dtype(weight.dtype);
+  if (dtype == DType::BFloat16) {
+    if (attempt({dtype, as_stored, onednn::convolve})) return;
+    dtype = DType::Float32;
+  }
+  if (dtype == DType::Float32 && attempt({dtype, as_stored, solve_in_float32})) return;
+  attempt({dtype, Order::ChannelsLast, [](const ConvolutionProblem& problem) {
+             convolve_unfolded(problem);
+             return true;
+           }});
+}
+
+/// Copies one value for each channel to every position of an (N, C, ...) tensor.
+void fill_channels(const TensorView& image, const TensorView& values) {
+  Dims strides = Dims::filled(image.shape.size(), 0);
+  strides[1] = values.strides[0];
+  copy(image, values.with({image.shape, strides, values.offset}));
+}
+
+void forward(const ConvolutionAttributes& attributes, ViewSpan inputs, ViewSpan outputs) {
+  if (inputs[0].numel() == 0) {
+    inputs[2].defined ? fill_channels(outputs[0], inputs[2]) : fill(outputs[0], 0);
+    return;
+  }
+  try_methods(inputs[1], [&](const Method& method) {
+    const StagedInput input(inputs[0], method.dtype, Order::ChannelsLast);
+    const StagedInput weight(inputs[1], method.dtype, method.weight_order);
+    const StagedInput bias(inputs[2], method.dtype);
+    const StagedOutput output(outputs[0], method.dtype, Order::ChannelsLast);
+    const bool solved = method.solve({ConvolutionPass::Forward, attributes.geometry, input.view(),
+                                      weight.view(), bias.view(), output.view()});
+    if (solved) output.commit();
+    return solved;
+  });
+}
+
+void data_gradient(const ConvolutionDataGradientAttributes& attributes, ViewSpan inputs,
+                   ViewSpan outputs) {
+  if (inputs[0].numel() == 0) {
+    fill(outputs[0], 0);
+    return;
+  }
+  try_methods(inputs[1], [&](const Method& method) {
+    const StagedInput output(inputs[0], method.dtype, Order::ChannelsLast);
+    const StagedInput weight(inputs[1], method.dtype, method.weight_order);
+    const StagedOutput input(outputs[0], method.dtype, Order::ChannelsLast);
+    const bool solved = method.solve({ConvolutionPass::DataGradient, attributes.geometry,
+                                      input.view(), weight.view(), TensorView(), output.view()});
+    if (solved) input.commit();
+    return solved;
+  });
+}
+
+void weight_gradient(const ConvolutionWeightGradientAttributes& attributes, ViewSpan inputs,
+                     ViewSpan outputs) {
+  if (inputs[0].numel() == 0 || inputs[1].numel() == 0) {
+    for (const TensorView& output : outputs) fill(output, 0);
+    return;
+  }
+  try_methods(outputs[0], [&](const Method& method) {
+    const StagedInput input(inputs[0], method.dtype, Order::ChannelsLast);
+    const StagedInput output(inputs[1], method.dtype, Order::ChannelsLast);
+    const StagedOutput weight(outputs[0], method.dtype, method.weight_order);
+    const StagedOutput bias(attributes.with_bias ? outputs[1] : TensorView(), method.dtype);
+    const bool solved = method.solve({ConvolutionPass::WeightGradient, attributes.geometry,
+                                      input.view(), weight.view(), bias.view(), output.view()});
+    if (solved) {
+      weight.commit();
+      bias.commit();
+    }
+    return solved;
+  });
+}
+
+const KernelRegistration<ConvolutionAttributes, forward> kForward;
+const KernelRegistration<ConvolutionDataGradientAttributes, data_gradient> kDataGradient;
+const KernelRegistration<ConvolutionWeightGradientAttributes, weight_gradient> kWeightGradient;
+
+}  // namespace
+}  // namespace plait::cpu

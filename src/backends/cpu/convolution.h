@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/tensor_view.h"
+#include "ops/attributes/convolution.h"
+
+namespace plait::cpu {
+
+/// Which tensors of a ConvolutionProblem are computed from the others.
+enum class ConvolutionPass : uint8_t {
+  /// `output`.
+  Forward,
+  /// `input`. There is no bias.
+  DataGradient,
+  /// `weight`, and `bias` if that is defined.
+  WeightGradient,
+};
+
+/// A convolution over tensors of one dtype, none of them empty and all without gaps. The images are
+/// channels-last. A gradient takes the place of the tensor that it belongs to.
+struct ConvolutionProblem {
+  ConvolutionPass pass;
+  const ConvolutionGeometry& geometry;
+  const TensorView& input;
+  const TensorView& weight;
+  const TensorView& bias;
+  const TensorView& output;
+};
+
+/// Solves any problem in float32, float64 or int64 by matrix products over unfolded patches of the
+/// input (im2col). The weight must be channels-last too.
+void convolve_unfolded(const ConvolutionProblem& problem);
+
+/// Computes a float32 weight gradient. Returns false, having written nothing, unless the problem is
+/// one of the 2-D ones with few channels and many positions at which it beats oneDNN.
+bool weight_gradient_in_bands(const ConvolutionProblem& problem);
+
+}  // namespace plait::cpu

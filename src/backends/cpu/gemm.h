@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+
+#include "plait/dtype.h"
+
+namespace plait::cpu {
+
+/// A matrix with contiguous rows, or contiguous columns if `transposed`, `stride` elements apart.
+struct GemmFactor {
+  const void* data = nullptr;
+  int64_t stride = 0;
+  bool transposed = false;
+
+  int64_t row_stride() const { return transposed ? 1 : stride; }
+  int64_t column_stride() const { return transposed ? stride : 1; }
+};
+
+/// c (m, n) = a (m, k) b (k, n) + bias (n), where no size is zero.
+struct Gemm {
+  /// One that `gemm_dtype` returns. bfloat16 needs matrices without gaps, and cannot accumulate.
+  DType dtype = DType::Float32;
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  GemmFactor a;
+  GemmFactor b;
+  void* c = nullptr;
+  /// The distance between the rows of `c`.
+  int64_t c_stride = 0;
+  /// Contiguous, or null.
+  const void* bias = nullptr;
+  /// Whether to add to what `c` holds, in place of a bias.
+  bool accumulate = false;
+
+  double multiplications() const {
+    return static_cast<double>(m) * static_cast<double>(n) * static_cast<double>(k);
+  }
+};
+
+/// About as many vectorized multiplications as repay waking another thread.
+inline constexpr double kGrainMultiplications = 1 << 19;
+
+/// The `grain` for items that each take this many multiplications.
+inline int64_t grain_for_multiplications(double count) {
+  return static_cast<int64_t>(kGrainMultiplications / count) + 1;
+}
+
+/// The dtype in which products of `dtype` are computed.
+DType gemm_dtype(DType dtype);
+
+/// Uses the available threads if the product is large enough.
+void gemm(const Gemm& problem);
+
+/// Adds a b to c in float64. Each sum has one order, whatever the thread count.
+void add_product_float64(const Gemm& problem);
+
+}  // namespace plait::cpu

@@ -1,0 +1,190 @@
+#include "backends/cpu/interpreter.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/check.h"
+#include "core/dispatch.h"
+
+namespace plait::cpu {
+namespace {
+
+bool is_one_element(const TensorView& view) {
+  for (size_t d = 0; d < view.shape.size(); ++d) {
+    if (view.shape[d] != 1 && view.strides[d] != 0) return false;
+  }
+  return true;
+}
+
+/// Fills `count` elements with the one at `from`, which may be the first of them.
+void repeat(std::byte* to, const std::byte* from, DType dtype, int64_t count) {
+  dispatch_compute(dtype, [&]<typename T>() {
+    const T value = *reinterpret_cast<const T*>(from);
+    std::fill_n(reinterpret_cast<T*>(to), count, value);
+  });
+}
+
+}  // namespace
+
+int64_t Interpreter::capacity(const ProgramCall& call) {
+  const int64_t bytes = call.program.instructions.size() > 8 ? kTileBytes / 2 : kTileBytes;
+  return bytes / itemsize(call.compute);
+}
+
+// NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): the room is working memory
+Interpreter::Interpreter(const ProgramCall& call, int64_t tile_elements)
+    : call_(call), loops_(tile_instructions(call.compute)), unused_room_(room_.data()) {
+  const std::vector<Instruction>& instructions = call.program.instructions;
+  const int64_t tile_bytes =
+      ceil_div(tile_elements * itemsize(call.compute), kVectorBytes) * kVectorBytes;
+  // The most that can be needed. Only what is used gets touched.
+  const int64_t most = (std::ssize(instructions) + 1) * tile_bytes;
+  if (most > std::ssize(room_)) {
+    large_room_ = Scratch(most);
+    unused_room_ = large_room_.data<std::byte>();
+  }
+
+  for (size_t i = 0; i < instructions.size(); ++i) {
+    const Instruction& step = instructions[i];
+    values_.emplace_back();
+    bool uniform = true;
+    for (int a = 0; a < arity(step.opcode); ++a) {
+      Value& argument = values_[step.arguments[a]];
+      argument.last_use = static_cast<int>(i);
+      uniform = uniform && argument.where.uniform;
+    }
+    if (step.opcode == Opcode::Input) {
+      const TensorView* tensor = call.inputs[step.arguments[0]].tensor;
+      uniform = tensor == nullptr || is_one_element(*tensor);
+    }
+    PLAIT_CHECK(arity(step.opcode) == 0 || loops_[static_cast<size_t>(step.opcode)] != nullptr,
+                "instruction {} cannot compute in {}", static_cast<int>(step.opcode), call.compute);
+    if (uniform) make_uniform(i);
+  }
+  for (const int16_t output : call.program.outputs)
+    values_[output].last_use = static_cast<int>(values_.size());
+  for (size_t k = 0; k < call.outputs.size(); ++k) {
+    const int source = call.program.outputs[k];
+    if (call.outputs[k].dtype == call.compute && !overwrites_live_input(k, source)) {
+      values_[source].writes_output = static_cast<int>(k);
+    }
+  }
+  assign_rooms(tile_bytes);
+}
+
+void Interpreter::make_uniform(size_t index) {
+  const Instruction& step = call_.program.instructions[index];
+  std::byte* room = std::exchange(unused_room_, unused_room_ + kVectorBytes);
+  const ProgramInput input = step.opcode == Opcode::Input ? call_.inputs[step.arguments[0]]
+                                                          : ProgramInput{nullptr, step.constant};
+  if (arity(step.opcode) > 0) {
+    execute(step, room, 1);
+  } else if (input.tensor != nullptr) {
+    load_block(room, call_.compute, Block::dense(input.tensor->bytes(), {}, input.tensor->dtype),
+               {});
+  } else {
+    dispatch_compute(call_.compute,
+                     [&]<typename T>() { *reinterpret_cast<T*>(room) = input.number.as<T>(); });
+  }
+  repeat(room, room, call_.compute, kVectorBytes / itemsize(call_.compute));
+  values_[index].where = {room, true};
+}
+
+bool Interpreter::overwrites_live_input(size_t output, int instruction) const {
+  for (size_t i = 0; i < values_.size(); ++i) {
+    const Instruction& step = call_.program.instructions[i];
+    if (step.opcode != Opcode::Input || values_[i].last_use <= instruction) continue;
+    const TensorView* input = call_.inputs[step.arguments[0]].tensor;
+    if (input != nullptr && input->bytes() == call_.outputs[output].bytes()) return true;
+  }
+  return false;
+}
+
+void Interpreter::assign_rooms(int64_t tile_bytes) {
+  const std::vector<Instruction>& instructions = call_.program.instructions;
+  SmallVector<std::byte*, 8> vacant;
+  for (size_t i = 0; i < instructions.size(); ++i) {
+    if (values_[i].where.uniform) continue;
+    const Instruction& step = instructions[i];
+    for (int a = 0; a < arity(step.opcode); ++a) {
+      Value& argument = values_[step.arguments[a]];
+      // An input keeps its room, whose content may serve the next tile too.
+      if (argument.last_use == static_cast<int>(i) && !argument.where.uniform &&
+          instructions[step.arguments[a]].opcode != Opcode::Input) {
+        vacant.push_back(argument.room);
+        argument.last_use = -1;
+      }
+    }
+    if (vacant.empty() || step.opcode == Opcode::Input) {
+      values_[i].room = std::exchange(unused_room_, unused_room_ + tile_bytes);
+    } else {
+      values_[i].room = vacant.back();
+      vacant.pop_back();
+    }
+  }
+  spare_tile_ = unused_room_;
+}
+
+void Interpreter::execute(const Instruction& instruction, std::byte* result, int64_t count) const {
+  std::array<TileArgument, 3> arguments;
+  for (int a = 0; a < arity(instruction.opcode); ++a)
+    arguments[a] = values_[instruction.arguments[a]].where;
+  loops_[static_cast<size_t>(instruction.opcode)](result, arguments.data(), count);
+}
+
+void Interpreter::load(Value& value, const Block& block, Extent extent, bool in_place) const {
+  if (in_place && block.dtype == call_.compute && block.is_dense(extent)) {
+    value.where.data = block.data;
+    return;
+  }
+  value.where.data = value.room;
+  if (value.loaded_from == block.data && value.loaded_extent == extent) return;
+  load_block(value.room, call_.compute, block, extent);
+  value.loaded_from = block.data;
+  value.loaded_extent = extent;
+}
+
+void Interpreter::compute(std::span<const Block> blocks, Extent extent, bool writes) {
+  const int64_t count = extent.count();
+  const bool whole_vectors = count * itemsize(call_.compute) % kVectorBytes == 0;
+  const std::vector<Instruction>& instructions = call_.program.instructions;
+  for (size_t i = 0; i < instructions.size(); ++i) {
+    Value& value = values_[i];
+    if (value.where.uniform) continue;
+    const Instruction& step = instructions[i];
+    if (step.opcode == Opcode::Input) {
+      // An input that is also a result is copied, as another result may overwrite it first.
+      const bool at_risk = call_.outputs.size() > 1 && value.last_use == std::ssize(values_);
+      load(value, blocks[call_.outputs.size() + step.arguments[0]], extent,
+           whole_vectors && !at_risk);
+      continue;
+    }
+    const bool direct = writes && whole_vectors && value.writes_output >= 0 &&
+                        blocks[value.writes_output].is_dense(extent);
+    std::byte* result = direct ? blocks[value.writes_output].data : value.room;
+    execute(step, result, count);
+    value.where.data = result;
+  }
+}
+
+const std::byte* Interpreter::dense(size_t index, int64_t count) {
+  const TileArgument& where = values_[index].where;
+  if (!where.uniform) return where.data;
+  repeat(spare_tile_, where.data, call_.compute, count);
+  return spare_tile_;
+}
+
+void Interpreter::run(std::span<const Block> blocks, Extent extent) {
+  compute(blocks, extent, true);
+  for (size_t k = 0; k < call_.outputs.size(); ++k) {
+    const std::byte* values = dense(call_.program.outputs[k], extent.count());
+    if (values != blocks[k].data) store_block(blocks[k], values, call_.compute, extent);
+  }
+}
+
+const std::byte* Interpreter::evaluate(std::span<const Block> blocks, Extent extent) {
+  compute(blocks, extent, false);
+  return dense(call_.program.outputs[0], extent.count());
+}
+
+}  // namespace plait::cpu

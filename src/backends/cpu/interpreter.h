@@ -1,0 +1,62 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "backends/cpu/block.h"
+#include "backends/cpu/staging.h"
+#include "backends/cpu/tile_kernels.h"
+#include "core/program.h"
+
+namespace plait::cpu {
+
+/// Runs a Program on one tile at a time, with one SIMD loop for each instruction. Each thread has
+/// its own. Values that are the same at every index are computed once, and tensors that already
+/// have the compute dtype are read and written where they lie.
+class Interpreter {
+ public:
+  /// How many elements a tile of this call may have.
+  static int64_t capacity(const ProgramCall& call);
+
+  /// No tile may have more than `tile_elements`.
+  Interpreter(const ProgramCall& call, int64_t tile_elements);
+
+  /// Computes a tile and writes the outputs. `blocks` has the outputs and then the inputs.
+  void run(std::span<const Block> blocks, Extent extent);
+  /// Computes a tile, and returns the dense values of the one output without writing them.
+  const std::byte* evaluate(std::span<const Block> blocks, Extent extent);
+
+ private:
+  /// What an instruction has computed.
+  struct Value {
+    TileArgument where;
+    /// Its own tile, which it may share with values that are not live at the same time.
+    std::byte* room = nullptr;
+    int last_use = 0;
+    /// The output that it may write directly, or -1.
+    int writes_output = -1;
+    /// For an input: what `room` holds, so that a broadcast block is loaded only once.
+    const std::byte* loaded_from = nullptr;
+    Extent loaded_extent;
+  };
+
+  void make_uniform(size_t index);
+  void assign_rooms(int64_t tile_bytes);
+  bool overwrites_live_input(size_t output, int instruction) const;
+  void compute(std::span<const Block> blocks, Extent extent, bool writes);
+  void load(Value& value, const Block& block, Extent extent, bool in_place) const;
+  void execute(const Instruction& instruction, std::byte* result, int64_t count) const;
+  const std::byte* dense(size_t index, int64_t count);
+
+  const ProgramCall& call_;
+  const std::array<TileInstruction, kOpcodeCount>& loops_;
+  SmallVector<Value, 24> values_;
+  std::byte* unused_room_;
+  std::byte* spare_tile_ = nullptr;
+  Scratch large_room_;
+  alignas(kVectorBytes) std::array<std::byte, 16 * kTileBytes> room_;
+};
+
+}  // namespace plait::cpu

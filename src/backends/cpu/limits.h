@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+
+namespace plait::cpu {
+
+/// What the process's control groups allow, in version 1 or 2. The tightest ancestor counts.
+struct ContainerLimits {
+  std::optional<double> cores;
+  std::optional<int64_t> memory_bytes;
+};
+
+/// Reads /proc and /sys beneath `root`.
+ContainerLimits container_limits(const std::filesystem::path& root = "/");
+
+/// The physical cores in the affinity mask, at most as many as the container's quota pays for.
+int usable_cores();
+
+/// The machine's memory, or the container's limit if that is lower.
+int64_t usable_memory_bytes();
+
+}  // namespace plait::cpu

@@ -1,0 +1,98 @@
+#include <algorithm>
+#include <numeric>
+
+#include "backends/cpu/interpreter.h"
+#include "backends/cpu/loop_nest.h"
+#include "backends/cpu/programs.h"
+#include "backends/cpu/threads.h"
+
+namespace plait::cpu {
+namespace {
+
+/// A square tile uses whole cache lines of a tensor that is read across its rows.
+constexpr int64_t kTransposedColumns = 32;
+/// A copy needs no room in the cache, and long runs suit memcpy.
+constexpr int64_t kCopiedElements = 16384;
+
+/// If some input runs fastest along another loop than the output does, makes that the rows.
+bool pair_transposed_loops(Loops& loops) {
+  for (size_t operand = 0; operand < loops[0].strides.size(); ++operand) {
+    size_t fastest = 0;
+    for (size_t i = 1; i < loops.size(); ++i) {
+      const int64_t stride = loops[i].strides[operand];
+      if (stride != 0 && stride < loops[fastest].strides[operand]) fastest = i;
+    }
+    if (fastest != 0) {
+      make_rows(loops, fastest);
+      return true;
+    }
+  }
+  return false;
+}
+
+/// The input that the call only copies, in which case no arithmetic needs to see it.
+const ProgramInput* copied_input(const ProgramCall& call) {
+  const Instruction& first = call.program.instructions[0];
+  if (call.program.instructions.size() > 1 || call.outputs.size() > 1 ||
+      first.opcode != Opcode::Input) {
+    return nullptr;
+  }
+  const ProgramInput& input = call.inputs[first.arguments[0]];
+  return input.tensor != nullptr && input.tensor->dtype == call.outputs[0].dtype ? &input : nullptr;
+}
+
+/// Roughly how many simple operations one element takes.
+int64_t cost(const Program& program) {
+  int64_t total = 0;
+  for (const Instruction& step : program.instructions) {
+    const bool slow = (step.opcode >= Opcode::Sqrt && step.opcode <= Opcode::Erf) ||
+                      (step.opcode >= Opcode::Div && step.opcode <= Opcode::Pow);
+    total += slow ? 8 : 1;
+  }
+  return ceil_div(total, 3);
+}
+
+}  // namespace
+
+void run_pointwise(const ProgramCall& call) {
+  const int64_t elements = call.shape.product();
+  if (elements == 0) return;
+  const ProgramInput* copied = copied_input(call);
+  if (copied != nullptr && copied->tensor->buffer == call.outputs[0].buffer &&
+      copied->tensor->addresses_same_elements(call.outputs[0])) {
+    return;
+  }
+  if (copied == nullptr && run_short_pointwise(call, elements)) return;
+
+  Loops loops = plan_loops(call);
+  const int64_t capacity = Interpreter::capacity(call);
+  if (pair_transposed_loops(loops)) {
+    choose_tiles(loops, capacity, std::max(kTransposedColumns, capacity / loops[1].size / 16 * 16));
+  } else {
+    const int64_t size = copied != nullptr ? kCopiedElements : capacity;
+    choose_tiles(loops, size, size);
+  }
+  const int64_t tile_elements = loops[0].tile * loops[1].tile;
+  Dims all = Dims::filled(loops.size(), 0);
+  std::iota(all.begin(), all.end(), 0);
+
+  const auto run_tiles = [&](int64_t begin, int64_t end) {
+    TileCursor cursor(call, loops);
+    cursor.seek(all, begin);
+    if (copied != nullptr) {
+      const size_t source = 1 + (copied - call.inputs.data());
+      for (int64_t tile = begin; tile < end; ++tile, cursor.advance(all)) {
+        move_block(cursor.blocks()[0], cursor.blocks()[source], cursor.extent());
+      }
+      return;
+    }
+    Interpreter interpreter(call, tile_elements);
+    for (int64_t tile = begin; tile < end; ++tile, cursor.advance(all)) {
+      interpreter.run(cursor.blocks(), cursor.extent());
+    }
+  };
+  if (elements == tile_elements) return run_tiles(0, 1);
+  parallel_for(count_tiles(loops, all), grain_for(tile_elements * cost(call.program)), run_tiles);
+}
+
+}  // namespace plait::cpu

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "core/program.h"
+
+namespace plait::cpu {
+
+void run_pointwise(const ProgramCall& call);
+/// Runs the call if it has few elements, all in plain rows. Otherwise it writes nothing.
+bool run_short_pointwise(const ProgramCall& call, int64_t elements);
+void run_reduction(const ProgramCall& call);
+
+}  // namespace plait::cpu

@@ -1,0 +1,135 @@
+#include <algorithm>
+#include <array>
+
+#include "backends/cpu/interpreter.h"
+#include "backends/cpu/loop_nest.h"
+#include "backends/cpu/programs.h"
+#include "backends/cpu/staging.h"
+#include "backends/cpu/threads.h"
+
+namespace plait::cpu {
+namespace {
+
+/// With fewer tiles of results than this, each is also split along the reduced loops. The split
+/// follows from the shape alone, so that the thread count cannot change the rounding.
+constexpr int64_t kWantedTasks = 256;
+constexpr int64_t kTotalBytes = 8;
+
+bool is_reduced(const Loop& loop) { return loop.strides[0] == 0; }
+
+DType total_dtype(const ProgramCall& call) {
+  return is_floating_point(call.compute) ? DType::Float64 : DType::Int64;
+}
+
+/// A task reduces one part of the values behind one tile of results.
+class Reduction {
+ public:
+  explicit Reduction(const ProgramCall& call)
+      : call_(call), reducer_(tile_reducer(call.reducer, call.compute)), loops_(plan_loops(call)) {
+    // Where the columns are kept, the rows are reduced, so a tile has one line of results.
+    if (!is_reduced(loops_[0])) {
+      const size_t reduced =
+          std::find_if(loops_.begin(), loops_.end(), is_reduced) - loops_.begin();
+      if (reduced == loops_.size()) loops_.push_back({1, PerOperand(loops_[0].strides.size(), 0)});
+      make_rows(loops_, reduced);
+    }
+    const int64_t capacity = Interpreter::capacity(call);
+    choose_tiles(loops_, capacity, capacity);
+    for (size_t i = 0; i < loops_.size(); ++i) {
+      (is_reduced(loops_[i]) ? reduced_ : kept_).push_back(static_cast<int64_t>(i));
+    }
+    results_per_tile_ =
+        (is_reduced(loops_[0]) ? 1 : loops_[0].tile) * (is_reduced(loops_[1]) ? 1 : loops_[1].tile);
+    tile_elements_ = loops_[0].tile * loops_[1].tile;
+    result_tiles_ = count_tiles(loops_, kept_);
+    steps_ = count_tiles(loops_, reduced_);
+    const int64_t worthwhile = steps_ * tile_elements_ / kGrainElements;
+    parts_ = std::max<int64_t>(1, std::min(worthwhile, kWantedTasks / result_tiles_));
+  }
+
+  void run() {
+    if (parts_ > 1) partial_ = Scratch(result_tiles_ * parts_ * results_per_tile_ * kTotalBytes);
+    parallel_for(result_tiles_ * parts_, grain_for(steps_ * tile_elements_ / parts_),
+                 [&](int64_t begin, int64_t end) { run_tasks(begin, end); });
+    if (parts_ > 1) combine_parts();
+  }
+
+ private:
+  using Totals = std::array<std::byte, kMaxTileElements * kTotalBytes>;
+
+  std::byte* partial(int64_t task) const {
+    return partial_.data<std::byte>() + task * results_per_tile_ * kTotalBytes;
+  }
+
+  void run_tasks(int64_t begin, int64_t end) const {
+    Interpreter interpreter(call_, tile_elements_);
+    TileCursor cursor(call_, loops_);
+    alignas(kVectorBytes) Totals own;
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t part = task % parts_;
+      const int64_t first = steps_ * part / parts_;
+      const int64_t last = steps_ * (part + 1) / parts_;
+      cursor.seek(kept_, task / parts_);
+      cursor.seek(reduced_, first);
+      reducer_.clear(own.data(), results_per_tile_);
+      for (int64_t step = first; step < last; ++step, cursor.advance(reduced_)) {
+        take_in(own.data(), interpreter.evaluate(cursor.blocks(), cursor.extent()),
+                cursor.extent());
+      }
+      if (parts_ == 1) {
+        store(cursor, own.data());
+      } else {
+        std::copy_n(own.data(), results_per_tile_ * kTotalBytes, partial(task));
+      }
+    }
+  }
+
+  void take_in(std::byte* totals, const std::byte* tile, Extent extent) const {
+    if (!is_reduced(loops_[0]))
+      return reducer_.each_column(totals, tile, extent.rows, extent.columns);
+    if (is_reduced(loops_[1])) extent = {1, extent.count()};
+    reducer_.each_row(totals, tile, extent.rows, extent.columns);
+  }
+
+  void store(const TileCursor& cursor, const std::byte* totals) const {
+    Block output = cursor.blocks()[0];
+    Extent line = {1, cursor.extent().columns};
+    if (is_reduced(loops_[0])) {
+      output.column_stride = output.row_stride;
+      line.columns = is_reduced(loops_[1]) ? 1 : cursor.extent().rows;
+    }
+    store_block(output, totals, total_dtype(call_), line);
+  }
+
+  void combine_parts() const {
+    const TileReducer reducer = tile_reducer(call_.reducer, total_dtype(call_));
+    TileCursor cursor(call_, loops_);
+    for (int64_t tile = 0; tile < result_tiles_; ++tile, cursor.advance(kept_)) {
+      std::byte* totals = partial(tile * parts_);
+      reducer.each_column(totals, partial(tile * parts_ + 1), parts_ - 1, results_per_tile_);
+      store(cursor, totals);
+    }
+  }
+
+  const ProgramCall& call_;
+  TileReducer reducer_;
+  Loops loops_;
+  Dims kept_;
+  Dims reduced_;
+  int64_t results_per_tile_;
+  int64_t tile_elements_;
+  int64_t result_tiles_;
+  /// The tiles of values behind one tile of results.
+  int64_t steps_;
+  int64_t parts_;
+  Scratch partial_;
+};
+
+}  // namespace
+
+void run_reduction(const ProgramCall& call) {
+  if (call.shape.product() > 0) return Reduction(call).run();
+  fill(call.outputs[0], call.reducer == Reducer::Product ? 1 : 0);
+}
+
+}  // namespace plait::cpu

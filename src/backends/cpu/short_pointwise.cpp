@@ -1,0 +1,82 @@
+// Pointwise calls on a few elements, for which planning loops and tiles would take far longer than
+// the arithmetic.
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "backends/cpu/block.h"
+#include "backends/cpu/programs.h"
+#include "backends/cpu/tile_kernels.h"
+#include "core/dispatch.h"
+
+namespace plait::cpu {
+namespace {
+
+constexpr int64_t kMostElements = 64;
+constexpr size_t kMostInstructions = 32;
+
+struct alignas(kVectorBytes) Register {
+  std::array<std::byte, kMostElements * sizeof(double)> bytes;
+};
+
+/// The tensor as one row of `count` elements, if it is contiguous or has just one.
+std::optional<Block> as_row(const TensorView& view, int64_t count) {
+  const int64_t own = view.numel();
+  if (own != 1 && (own != count || !view.is_contiguous())) return std::nullopt;
+  return Block{view.bytes(), 0, own == count ? itemsize(view.dtype) : 0, view.dtype};
+}
+
+void fill(Register& target, Scalar number, DType compute, int64_t count) {
+  dispatch_compute(compute, [&]<typename T>() {
+    std::fill_n(reinterpret_cast<T*>(target.bytes.data()), count, number.as<T>());
+  });
+}
+
+}  // namespace
+
+bool run_short_pointwise(const ProgramCall& call, int64_t elements) {
+  const std::vector<Instruction>& instructions = call.program.instructions;
+  if (elements > kMostElements || instructions.size() > kMostInstructions) return false;
+  for (const TensorView& output : call.outputs) {
+    if (!output.is_contiguous()) return false;
+  }
+
+  const Extent row{1, elements};
+  const auto& loops = tile_instructions(call.compute);
+  std::array<Register, kMostInstructions> registers;
+  SmallVector<TileArgument, kMostInstructions> values;
+  for (size_t i = 0; i < instructions.size(); ++i) {
+    const Instruction& step = instructions[i];
+    std::byte* result = registers[i].bytes.data();
+    const ProgramInput* input =
+        step.opcode == Opcode::Input ? &call.inputs[step.arguments[0]] : nullptr;
+    values.emplace_back().data = result;
+    if (input != nullptr && input->tensor != nullptr) {
+      const std::optional<Block> source = as_row(*input->tensor, elements);
+      if (!source) return false;
+      load_block(result, call.compute, *source, row);
+    } else if (arity(step.opcode) == 0) {
+      const int64_t count = std::max(elements, kVectorBytes / itemsize(call.compute));
+      fill(registers[i], input != nullptr ? input->number : step.constant, call.compute, count);
+      values[i].uniform = true;
+    } else {
+      const TileInstruction loop = loops[static_cast<size_t>(step.opcode)];
+      if (loop == nullptr) return false;
+      std::array<TileArgument, 3> arguments;
+      for (int a = 0; a < arity(step.opcode); ++a) {
+        arguments[a].data = values[step.arguments[a]].data;
+        arguments[a].uniform = values[step.arguments[a]].uniform;
+      }
+      loop(result, arguments.data(), elements);
+    }
+  }
+  for (size_t k = 0; k < call.outputs.size(); ++k) {
+    const TensorView& output = call.outputs[k];
+    store_block(Block::dense(output.bytes(), row, output.dtype),
+                values[call.program.outputs[k]].data, call.compute, row);
+  }
+  return true;
+}
+
+}  // namespace plait::cpu

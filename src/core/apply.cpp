@@ -1,0 +1,172 @@
+#include <algorithm>
+#include <utility>
+
+#include "core/launch.h"
+#include "core/op.h"
+#include "core/recording.h"
+#include "core/tensor_impl.h"
+#include "plait/grad_mode.h"
+
+namespace plait {
+namespace {
+
+thread_local bool prefers_decompositions = false;
+
+/// The CPU if there are no tensors.
+Device common_device(const Op& op, TensorSpan inputs, TensorSpan destinations) {
+  const Storage* first = nullptr;
+  for (const TensorSpan tensors : {inputs, destinations}) {
+    for (const Tensor& tensor : tensors) {
+      if (!tensor.defined()) continue;
+      const Storage* own = tensor.impl().storage.get();
+      if (first == nullptr) first = own;
+      PLAIT_CHECK(first->device() == own->device(),
+                  "{}: expected all tensors to be on the same device, but got {} and {}", op.name(),
+                  first->device(), own->device());
+    }
+  }
+  return first != nullptr ? first->device() : Device();
+}
+
+bool any_requires_grad(TensorSpan tensors) {
+  return std::any_of(tensors.begin(), tensors.end(), [](const Tensor& tensor) {
+    return tensor.defined() && tensor.requires_grad();
+  });
+}
+
+bool gains_gradient(const Op& op, TensorSpan inputs, const ResultSpecs& specs) {
+  return any_requires_grad(inputs) && op.gradient() != Gradient::None && is_grad_enabled() &&
+         std::any_of(specs.begin(), specs.end(),
+                     [](const ResultSpec& spec) { return is_floating_point(spec.dtype); });
+}
+
+bool is_stored_packed(const ResultSpec& spec, TensorSpan inputs, const Backend& backend) {
+  const Dims& shape = spec.layout.shape;
+  // With one channel or one position, both orders are the same.
+  if (spec.packing == Packing::Never || shape.rank() < 3 || shape[1] == 1 ||
+      shape.product() <= shape[0] * shape[1] || !spec.layout.is_contiguous()) {
+    return false;
+  }
+  if (spec.packing == Packing::Preferred) return backend.prefers_channels_last();
+  return std::any_of(inputs.begin(), inputs.end(), [&](const Tensor& input) {
+    return input.defined() && input.dim() == shape.rank() &&
+           input.impl().storage->packs_channels_of(input.impl().layout);
+  });
+}
+
+Tensor allocate(ResultSpec&& spec, Device device, bool packed) {
+  const Dims& shape = spec.layout.shape;
+  const int64_t count = shape.product();
+  auto storage = packed ? std::make_shared<Storage>(
+                              Storage::PackedShape{shape[0], shape[1], count / shape[0] / shape[1]},
+                              spec.dtype, device)
+                        : std::make_shared<Storage>(count * itemsize(spec.dtype), device);
+  return Tensor(
+      std::make_shared<TensorImpl>(std::move(storage), std::move(spec.layout), spec.dtype));
+}
+
+void check_destinations(const Op& op, const ResultSpecs& specs, TensorSpan destinations) {
+  PLAIT_CHECK(destinations.size() == specs.size(), "{}: expected {} destinations, but got {}",
+              op.name(), specs.size(), destinations.size());
+  for (size_t i = 0; i < specs.size(); ++i) {
+    const TensorImpl& destination = destinations[i].impl();
+    PLAIT_CHECK(destination.layout.shape == specs[i].layout.shape,
+                "{}: expected a result of the destination's shape {}, but got {}", op.name(),
+                destination.layout.shape, specs[i].layout.shape);
+    PLAIT_CHECK(destination.dtype == specs[i].dtype,
+                "{}: expected a destination of dtype {}, but got {}", op.name(), specs[i].dtype,
+                destination.dtype);
+    PLAIT_CHECK(!destination.layout.repeats_elements(),
+                "{}: more than one element of the written-to tensor refers to a single memory "
+                "location (shape {}, strides {}); clone() it first",
+                op.name(), destination.layout.shape, destination.layout.strides);
+  }
+}
+
+TensorList make_views(const Op& op, TensorSpan inputs, ResultSpecs& specs, bool records) {
+  TensorList views;
+  for (ResultSpec& spec : specs) views.push_back(alias(inputs[0], std::move(spec.layout)));
+  link_views(inputs[0], views);
+  if (records) finish_recording(begin_recording(op, inputs, views), views, false);
+  return views;
+}
+
+/// PyTorch's rule. It goes by the order of strides, not by density, so that a crop counts too, and
+/// takes a layout that suits both formats for row-major.
+bool suggests_channels_last(const Layout& layout) {
+  if (layout.rank() < 4 || layout.rank() > 5 || layout.numel() == 0 || layout.strides[1] == 0) {
+    return false;
+  }
+  int64_t extent = layout.strides[1] * layout.shape[1];
+  for (int64_t d = layout.rank() - 1; d > 1; --d) {
+    if (layout.strides[d] < extent) return false;
+    extent = layout.strides[d] * layout.shape[d];
+  }
+  return layout.strides[0] >= extent && extent != layout.strides[1];
+}
+
+TensorList deliver(TensorList results, TensorSpan destinations) {
+  for (size_t i = 0; i < destinations.size(); ++i) results[i] = destinations[i].copy_(results[i]);
+  return results;
+}
+
+}  // namespace
+
+TensorList apply(const Op& op, TensorSpan inputs, TensorSpan destinations) {
+  Device device = common_device(op, inputs, destinations);
+  ResultSpecs specs = op.infer(inputs);
+  if (specs.empty()) return {};
+  for (const ResultSpec& spec : specs) check_shape(op.name(), spec.layout.shape);
+  bool records = gains_gradient(op, inputs, specs);
+  if (op.is_view()) return make_views(op, inputs, specs, records);
+
+  const bool in_place = !destinations.empty();
+  if (in_place) check_destinations(op, specs, destinations);
+  if (const std::optional<Device>& asked = specs[0].device; asked && !in_place) {
+    device = backend_of(*asked).canonical(*asked);
+  }
+  Backend& backend = backend_of(device);
+
+  const bool must_decompose =
+      !op.runs_on(backend) || (records && op.gradient() == Gradient::Decomposed);
+  if (must_decompose || prefers_decompositions) {
+    TensorList results = op.decompose(inputs);
+    if (!results.empty()) return deliver(std::move(results), destinations);
+    PLAIT_CHECK_AS(NotImplementedError, !must_decompose, "{}: not implemented for device {}",
+                   op.name(), device);
+  }
+
+  TensorList outputs(destinations.begin(), destinations.end());
+  if (!in_place) {
+    for (ResultSpec& spec : specs) {
+      const bool packed = is_stored_packed(spec, inputs, backend);
+      outputs.push_back(allocate(std::move(spec), device, packed));
+    }
+  } else if (is_grad_enabled()) {
+    for (const Tensor& destination : destinations) check_overwrite(op, destination, records);
+    // Even values that need no gradient must replace the history of those they overwrite.
+    records = records || any_requires_grad(destinations);
+  }
+
+  const std::shared_ptr<Node> node = records ? begin_recording(op, inputs, outputs) : nullptr;
+  launch(op, backend, inputs, outputs, in_place);
+  for (const Tensor& destination : destinations) {
+    if (!destination.impl().hides_writes) destination.impl().storage->bump_version();
+  }
+  if (node) finish_recording(node, outputs, in_place);
+  return outputs;
+}
+
+ResultSpec ResultSpec::image_like(const Tensor& model, const Dims& shape, DType dtype,
+                                  Packing packing) {
+  const Layout& layout = model.impl().layout;
+  const bool channels_last = shape.rank() == layout.rank() && suggests_channels_last(layout);
+  return {channels_last ? Layout::channels_last(shape) : Layout::contiguous(shape), dtype, packing};
+}
+
+PreferDecompositions::PreferDecompositions()
+    : previous_(std::exchange(prefers_decompositions, true)) {}
+
+PreferDecompositions::~PreferDecompositions() { prefers_decompositions = previous_; }
+
+}  // namespace plait

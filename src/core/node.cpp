@@ -1,0 +1,46 @@
+#include "core/node.h"
+
+#include <atomic>
+#include <utility>
+
+namespace plait {
+namespace {
+
+std::atomic<uint64_t> nodes_made = 0;
+
+}  // namespace
+
+Node::Node(Edges edges, TensorSpan outputs)
+    : edges_(std::move(edges)), sequence_(nodes_made.fetch_add(1, std::memory_order_relaxed)) {
+  for (const Tensor& output : outputs) {
+    outputs_.push_back({output.shape(), output.dtype(), output.device()});
+  }
+}
+
+Node::~Node() {
+  SmallVector<std::shared_ptr<Node>, 8> orphans;
+  const auto cut = [&](Edges& edges) {
+    for (Edge& edge : edges) {
+      std::shared_ptr<Node> next = std::move(edge.node);
+      if (next.use_count() == 1) orphans.push_back(std::move(next));
+    }
+  };
+  cut(edges_);
+  while (!orphans.empty()) {
+    const std::shared_ptr<Node> orphan = std::move(orphans.back());
+    orphans.pop_back();
+    cut(orphan->edges_);
+  }
+}
+
+Tensor credited_to(std::string_view op, Tensor result) {
+  if (const std::shared_ptr<Node> node = grad_fn(result)) node->op_name = op;
+  return result;
+}
+
+std::string gradient_name(const Tensor& tensor) {
+  const std::shared_ptr<Node> node = grad_fn(tensor);
+  return node ? node->name() : std::string();
+}
+
+}  // namespace plait

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "core/op.h"
+#include "plait/tensor.h"
+
+namespace plait {
+
+class Node;
+
+/// One output of a node: the place where a tensor's gradient is sent.
+struct Edge {
+  std::shared_ptr<Node> node;
+  uint32_t output = 0;
+
+  explicit operator bool() const { return node != nullptr; }
+};
+
+using Edges = SmallVector<Edge, 3>;
+
+/// A step of the backward graph. It turns the gradients of its outputs into those of its inputs.
+class Node {
+ public:
+  struct Output {
+    Dims shape;
+    DType dtype;
+    Device device;
+    /// The tensor that keeps this gradient, if `retain_grad` was called on it.
+    std::weak_ptr<TensorImpl> retainer{};
+  };
+
+  /// `edges` has one entry for each input, empty where no gradient is wanted.
+  Node(Edges edges, TensorSpan outputs);
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  /// Frees the nodes behind this one in a loop, so the depth of a graph does not matter.
+  virtual ~Node();
+
+  virtual std::string name() const = 0;
+  /// The op that users know this step as, if it is one of `apply`'s. See `credited_to`.
+  std::string_view op_name;
+  /// `grads` is undefined for outputs that got no gradient, and the node may move from it.
+  virtual TensorList backward(std::span<Tensor> grads, std::span<const bool> needs) = 0;
+  virtual void release_saved() {}
+
+  const Edges& edges() const { return edges_; }
+  std::span<Output> outputs() { return outputs_; }
+  std::span<const Output> outputs() const { return outputs_; }
+  /// Larger than that of every node that this one has an edge to.
+  uint64_t sequence() const { return sequence_; }
+
+ private:
+  Edges edges_;
+  SmallVector<Output, 1> outputs_;
+  uint64_t sequence_;
+};
+
+/// The node that made this tensor; null for a leaf.
+std::shared_ptr<Node> grad_fn(const Tensor& tensor);
+
+/// Names the last step of a composite op after that op, so that a mean does not print as a
+/// division. `op` must outlive the graph, and `result` must be new.
+Tensor credited_to(std::string_view op, Tensor result);
+
+/// The name of that node, such as "AddBackward0"; empty for a leaf.
+std::string gradient_name(const Tensor& tensor);
+
+}  // namespace plait

@@ -1,0 +1,39 @@
+#include "plait/scalar.h"
+
+#include <cmath>
+#include <limits>
+
+#include "core/check.h"
+#include "core/dispatch.h"
+
+namespace plait {
+
+bool Scalar::fits(DType dtype) const {
+  if (dtype == DType::Bool || dtype == DType::Float64) return true;
+  const auto real = as<double>();
+  if (plait::is_floating_point(dtype)) {
+    if (!std::isfinite(real)) return true;
+    return std::abs(real) <=
+           (dtype == DType::Float16 ? 65504.0 : std::numeric_limits<float>::max());
+  }
+  return dispatch(dtype, [&]<typename T>() {
+    if constexpr (std::is_integral_v<T>) {
+      using Limits = std::numeric_limits<T>;
+      if (is_floating_point()) {
+        return real >= Limits::min() && real < std::ldexp(1.0, Limits::digits);
+      }
+      // As in PyTorch, a negative integer may wrap around into an unsigned type.
+      const int64_t lowest = Limits::is_signed ? int64_t{Limits::min()} : -int64_t{Limits::max()};
+      return integer_ >= lowest && integer_ <= Limits::max();
+    }
+    return true;
+  });
+}
+
+std::string to_string(Scalar scalar) {
+  if (scalar.dtype() == DType::Bool) return scalar.as<bool>() ? "True" : "False";
+  if (scalar.is_floating_point()) return fmt::format("{}", scalar.as<double>());
+  return std::to_string(scalar.as<int64_t>());
+}
+
+}  // namespace plait

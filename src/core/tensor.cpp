@@ -1,0 +1,97 @@
+#include "plait/tensor.h"
+
+#include <array>
+#include <cstring>
+
+#include "core/check.h"
+#include "core/dispatch.h"
+#include "core/tensor_impl.h"
+
+namespace plait {
+namespace {
+
+size_t existing_dim(std::string_view op, int64_t dim, int64_t rank) {
+  PLAIT_CHECK_AS(IndexError, rank > 0, "{}: dimension {} was given, but the tensor has none", op,
+                 dim);
+  return wrap_dim(op, dim, rank);
+}
+
+}  // namespace
+
+void Tensor::throw_undefined() { fail("expected a tensor, but got an undefined one"); }
+
+const Dims& Tensor::shape() const { return impl().layout.shape; }
+
+const Dims& Tensor::strides() const { return impl().layout.strides; }
+
+int64_t Tensor::size(int64_t dim) const { return shape()[existing_dim("size", dim, this->dim())]; }
+
+int64_t Tensor::stride(int64_t dim) const {
+  return strides()[existing_dim("stride", dim, this->dim())];
+}
+
+int64_t Tensor::storage_offset() const { return impl().layout.offset; }
+
+DType Tensor::dtype() const { return impl().dtype; }
+
+Device Tensor::device() const { return impl().storage->device(); }
+
+bool Tensor::is_contiguous(MemoryFormat format) const {
+  const Layout& layout = impl().layout;
+  if (format == MemoryFormat::ChannelsLast) return dim() == 4 && layout.is_channels_last();
+  if (format == MemoryFormat::ChannelsLast3d) return dim() == 5 && layout.is_channels_last();
+  return layout.is_contiguous();
+}
+
+void* Tensor::data_ptr() const {
+  PLAIT_CHECK(device().is_cpu(), "data_ptr: expected a tensor on the CPU, but got one on {}",
+              device());
+  return TensorView(impl().storage->plain_buffer(), dtype(), impl().layout).bytes();
+}
+
+void* Tensor::checked_data_ptr(DType expected) const {
+  PLAIT_CHECK(dtype() == expected, "data_ptr: expected a tensor of dtype {}, but got {}", expected,
+              dtype());
+  return data_ptr();
+}
+
+Scalar Tensor::item() const {
+  PLAIT_CHECK(numel() == 1, "item: expected a tensor with one element, but got shape {}", shape());
+  PLAIT_CHECK(!device().is_meta(), "item: a tensor on the meta device has no values");
+  std::shared_ptr<Storage> owner;
+  std::array<std::byte, sizeof(double)> bytes{};
+  backend_of(device()).download(impl().storage->resolve(impl().layout, dtype(), owner),
+                                bytes.data());
+  if (dtype() == DType::Bool) return bytes[0] != std::byte{0};
+  return dispatch(dtype(), [&]<typename T>() -> Scalar {
+    T value;
+    std::memcpy(&value, bytes.data(), sizeof(T));
+    return +value;
+  });
+}
+
+Tensor Tensor::detach() const { return alias(*this, impl().layout); }
+
+Tensor Tensor::data() const {
+  Tensor result = detach();
+  result.impl().hides_writes = true;
+  return result;
+}
+
+Tensor alias(const Tensor& tensor, Layout layout) {
+  const TensorImpl& source = tensor.impl();
+  auto result = std::make_shared<TensorImpl>(source.storage, std::move(layout), source.dtype);
+  result->hides_writes = source.hides_writes;
+  return Tensor(std::move(result));
+}
+
+bool is_sole_owner(const Tensor& tensor) {
+  const TensorImpl& impl = tensor.impl();
+  const Tensor& base = impl.history.base;
+  // A view's base also holds the storage, and does no harm if only the view holds the base.
+  const bool owns_base = base.shared_impl().use_count() == 1 && base.impl().storage == impl.storage;
+  return tensor.shared_impl().use_count() == 1 && !impl.storage->is_borrowed() &&
+         impl.storage.use_count() == (owns_base ? 2 : 1);
+}
+
+}  // namespace plait

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+#include "core/layout.h"
+#include "core/node.h"
+#include "core/storage.h"
+#include "plait/tensor.h"
+
+namespace plait {
+
+/// A tensor's place in the backward graph. Only floating-point tensors have any.
+struct History {
+  /// Where its gradient goes, unless it is a leaf.
+  Edge edge;
+  /// Counts changes to this history, by which the tensor's views see that theirs is out of date.
+  uint32_t revision = 0;
+
+  bool is_leaf_requiring_grad = false;
+  bool retains_grad = false;
+  Tensor grad;
+  std::weak_ptr<Node> accumulator;
+
+  /// For a view: the tensor that is no view itself, and its revision that `edge` reflects.
+  Tensor base;
+  uint32_t base_revision = 0;
+  /// A view made with gradients off is no part of its base's graph.
+  bool follows_base = false;
+
+  void leave_base() {
+    base = Tensor();
+    follows_base = false;
+  }
+};
+
+/// What the handles to one tensor share.
+class TensorImpl {
+ public:
+  TensorImpl(std::shared_ptr<Storage> memory, Layout where, DType type)
+      : storage(std::move(memory)), layout(std::move(where)), dtype(type) {}
+
+  std::shared_ptr<Storage> storage;
+  Layout layout;
+  DType dtype;
+  /// Set for `data()` and its views, whose writes leave the storage's version alone.
+  bool hides_writes = false;
+  History history;
+  /// The interpreter's object for this tensor, if it has one. It is not owned.
+  void* host_object = nullptr;
+};
+
+/// A new tensor over the storage of `tensor`, outside any graph.
+Tensor alias(const Tensor& tensor, Layout layout);
+
+/// Whether no other handle or tensor can see this one's memory, so that it may be reused.
+bool is_sole_owner(const Tensor& tensor);
+
+}  // namespace plait

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "core/check.h"
+#include "plait/dims.h"
+
+namespace plait {
+
+/// How one of the public ops treats its indices.
+struct IndexRules {
+  /// Its name for messages; a literal.
+  std::string_view op;
+  /// Whether a negative index counts from the end, or is out of bounds.
+  bool wraps = false;
+  /// PyTorch raises IndexError from some ops and RuntimeError from others.
+  bool throws_index_error = true;
+
+  friend bool operator==(const IndexRules&, const IndexRules&) = default;
+};
+
+/// Gives each element of a *selection* an element of a *table*. Along each dimension of the table,
+/// the coordinate either comes from an index tensor or follows one of the selection's own.
+///
+/// For `table[:, rows]` of a 3-D table, `follows` is {0, kNone, 2}, `indexed` is {1} and
+/// `trailing_dims` is 1. For `gather(table, 1, index)` they are the same, but `trailing_dims` is 0.
+struct IndexMap {
+  static constexpr int64_t kNone = -1;
+
+  IndexRules rules;
+  /// The selection's shape.
+  Dims shape{};
+  /// For each dimension of the selection, the table's dimension that follows it, or kNone.
+  Dims follows{};
+  /// For each index tensor, the table's dimension that it indexes.
+  Dims indexed{};
+  /// The index tensors broadcast to the selection's shape without this many last dimensions.
+  int64_t trailing_dims = 0;
+  /// A promise that no element of the table is selected twice.
+  bool distinct = false;
+
+  /// The selection's dimension on which the first one of an index tensor lies.
+  int64_t first_dim_of(const Dims& index_shape) const {
+    return shape.rank() - trailing_dims - index_shape.rank();
+  }
+
+  /// Throws what the rules ask for. `problem` is the message after the op's name.
+  [[noreturn]] void fail_bounds(std::string_view problem) const {
+    if (rules.throws_index_error) fail<IndexError>("{}: {}", rules.op, problem);
+    fail("{}: {}", rules.op, problem);
+  }
+
+  friend bool operator==(const IndexMap&, const IndexMap&) = default;
+};
+
+/// From the table and the index tensors, gives the selection.
+struct GatherAttributes {
+  static constexpr std::string_view kName = "gather";
+  IndexMap map;
+
+  friend bool operator==(const GatherAttributes&, const GatherAttributes&) = default;
+};
+
+enum class Combine : uint8_t { Overwrite, Add };
+
+/// From the table, values that broadcast to the selection, and the index tensors, gives the table
+/// with the values combined into it in row-major order. Half types are rounded once, at the end.
+struct ScatterAttributes {
+  static constexpr std::string_view kName = "scatter";
+  IndexMap map;
+  Combine combine = Combine::Overwrite;
+
+  friend bool operator==(const ScatterAttributes&, const ScatterAttributes&) = default;
+};
+
+/// From a bool mask that holds in `count` places, gives their coordinates as (count, rank).
+struct NonzeroAttributes {
+  static constexpr std::string_view kName = "nonzero";
+  int64_t count = 0;
+
+  friend bool operator==(const NonzeroAttributes&, const NonzeroAttributes&) = default;
+};
+
+}  // namespace plait

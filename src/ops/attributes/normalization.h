@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+// Batch norm is four passes over (N, C, ...) tensors. Only vectors of shape (C) go from one to the
+// next, so that they can be combined across processes in between. Weight and bias are optional.
+
+namespace plait {
+
+/// Input: x. Outputs: each channel's mean and biased variance.
+struct BatchNormStatisticsAttributes {
+  static constexpr std::string_view kName = "batch_norm_statistics";
+
+  friend bool operator==(const BatchNormStatisticsAttributes&,
+                         const BatchNormStatisticsAttributes&) = default;
+};
+
+/// Inputs: x, mean, variance, weight, bias. Output: x, normalized.
+struct BatchNormAttributes {
+  static constexpr std::string_view kName = "batch_norm";
+  double eps = 0;
+
+  friend bool operator==(const BatchNormAttributes&, const BatchNormAttributes&) = default;
+};
+
+/// Inputs: the output's gradient, x, mean, variance. Outputs: the gradients of weight and bias.
+struct BatchNormGradientSumsAttributes {
+  static constexpr std::string_view kName = "batch_norm_gradient_sums";
+  double eps = 0;
+
+  friend bool operator==(const BatchNormGradientSumsAttributes&,
+                         const BatchNormGradientSumsAttributes&) = default;
+};
+
+/// Inputs: the output's gradient, x, mean, variance, weight, and the gradients of weight and bias.
+/// Output: the gradient of x, including the part that flows through the statistics.
+struct BatchNormInputGradientAttributes {
+  static constexpr std::string_view kName = "batch_norm_input_gradient";
+  double eps = 0;
+  /// The values per channel that the statistics and the sums cover.
+  int64_t count = 0;
+
+  friend bool operator==(const BatchNormInputGradientAttributes&,
+                         const BatchNormInputGradientAttributes&) = default;
+};
+
+}  // namespace plait

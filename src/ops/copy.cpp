@@ -1,0 +1,128 @@
+// Copies, casts, fills and moves between devices.
+
+#include "ops/copy.h"
+
+#include <utility>
+
+#include "core/tensor_impl.h"
+#include "ops/pointwise.h"
+#include "ops/program_op.h"
+#include "plait/ops/views.h"
+
+namespace plait {
+namespace {
+
+Formula pass_through(const Variables& v) { return {v.in[0], {v.g}}; }
+
+/// The second operand is the destination. It is not read, but its old values get a zero gradient.
+Formula overwrite(const Variables& v) { return {v.in[0], {v.g, 0}}; }
+
+/// Copies a contiguous tensor to or from the host.
+class Transfer final : public Cloneable<Transfer> {
+ public:
+  Transfer(Device source, Device target) : source_(source), target_(target) {}
+
+  std::string_view name() const override { return "to"; }
+
+  ResultSpecs infer(TensorSpan inputs) const override {
+    PLAIT_CHECK_AS(NotImplementedError, !source_.is_meta(),
+                   "to: Cannot copy out of meta tensor; no data!");
+    return {{Layout::contiguous(inputs[0].shape()), inputs[0].dtype(), Packing::Never, target_}};
+  }
+
+  void run(Backend& target, ViewSpan inputs, ViewSpan outputs) const override {
+    if (source_.is_cpu()) return target.upload(inputs[0].bytes(), outputs[0]);
+    backend_of(source_).download(inputs[0], outputs[0].bytes());
+  }
+
+  /// The engine moves the gradient back.
+  Gradient gradient() const override { return Gradient::Defined; }
+  TensorList backward(const BackwardContext& context) const override { return {context.grad()}; }
+
+ private:
+  Device source_;
+  Device target_;
+};
+
+}  // namespace
+
+Tensor copy_as(const Tensor& input, ResultSpec result) {
+  static const Pointwise copy("copy", Rule::First, 1, pass_through);
+  return copy.with_result(std::move(result), {input});
+}
+
+Layout layout_like(std::string_view op, const Tensor& model, MemoryFormat format) {
+  const Layout& layout = model.impl().layout;
+  if (format != MemoryFormat::Preserve) return Layout::in_format(op, layout.shape, format);
+  if (layout.is_dense()) return {layout.shape, layout.strides};
+  return broadcast_layout(op, {&model, 1});
+}
+
+void check_fits(std::string_view op, Scalar value, DType dtype) {
+  PLAIT_CHECK(value.fits(dtype), "{}: value {} cannot be converted to type {} without overflow", op,
+              value, dtype);
+}
+
+void check_fill_value(std::string_view op, const Operand& value, DType dtype) {
+  if (!value.is_tensor()) return check_fits(op, value.scalar(), dtype);
+  PLAIT_CHECK(value.tensor().dim() == 0, "{}: expected a 0-d value, but got shape {}", op,
+              value.tensor().shape());
+}
+
+Tensor Tensor::clone(MemoryFormat format) const {
+  const ResultSpec spec{layout_like("clone", *this, format), dtype(), Packing::LikeInputs};
+  return credited_to("clone", copy_as(*this, spec));
+}
+
+Tensor Tensor::contiguous(MemoryFormat format) const {
+  if (is_contiguous(format)) return *this;
+  return copy_as(*this,
+                 {Layout::in_format("contiguous", shape(), format), dtype(), Packing::LikeInputs});
+}
+
+Tensor Tensor::to(DType dtype) const {
+  if (dtype == this->dtype()) return *this;
+  return copy_as(*this,
+                 {layout_like("to", *this, MemoryFormat::Preserve), dtype, Packing::LikeInputs});
+}
+
+Tensor Tensor::to(Device device) const {
+  device = backend_of(device).canonical(device);
+  const Device source = this->device();
+  if (device == source) return *this;
+  if (!device.is_cpu() && !source.is_cpu()) return to(Device()).to(device);
+  // The dimensions travel in the order of their strides, so that the result keeps that order.
+  const Layout layout = layout_like("to", *this, MemoryFormat::Preserve);
+  const Dims order = stride_order(layout.strides);
+  Dims undo = order;
+  for (int64_t d = 0; d < order.rank(); ++d) undo[order[d]] = d;
+  Tensor dense = layout.is_contiguous() ? contiguous() : permute(order).contiguous();
+  if (!device.is_meta()) dense.impl().storage->plain_buffer();
+  Tensor moved = apply_one(Transfer(source, device), {std::move(dense)});
+  return layout.is_contiguous() ? moved : moved.permute(undo);
+}
+
+const Tensor& Tensor::copy_(const Tensor& source) const {
+  static const Pointwise copy("copy_", Rule::First, 2, overwrite);
+  PLAIT_CHECK(broadcasts_to(source.shape(), shape()),
+              "copy_: expected a source that broadcasts to shape {}, but got {}", shape(),
+              source.shape());
+  copy.store(*this, {source.to(device()), *this});
+  return *this;
+}
+
+const Tensor& Tensor::fill_(const Operand& value) const {
+  static const Pointwise fill("fill_", Rule::First, 2, overwrite);
+  check_fill_value("fill_", value, dtype());
+  // Every index gets the same value, so repeated elements need filling only once.
+  Tensor distinct = *this;
+  for (int64_t d = 0; d < dim(); ++d) {
+    if (strides()[d] == 0 && shape()[d] > 1) distinct = distinct.narrow(d, 0, 1);
+  }
+  fill.store(distinct, {value, distinct});
+  return *this;
+}
+
+const Tensor& Tensor::zero_() const { return fill_(0); }
+
+}  // namespace plait

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string_view>
+
+#include "core/op.h"
+#include "plait/tensor.h"
+
+namespace plait {
+
+/// A differentiable copy of `input` in another layout or dtype, on the same device.
+Tensor copy_as(const Tensor& input, ResultSpec result);
+
+/// The layout of a new tensor that is like `model`, in `format`.
+Layout layout_like(std::string_view op, const Tensor& model, MemoryFormat format);
+
+/// Throws if `value` would overflow in `dtype`.
+void check_fits(std::string_view op, Scalar value, DType dtype);
+
+/// The same for a number, and for a tensor throws unless it is 0-d.
+void check_fill_value(std::string_view op, const Operand& value, DType dtype);
+
+}  // namespace plait

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string_view>
+
+#include "ops/pointwise.h"
+
+namespace plait {
+
+/// PyTorch's promotion: 0-d tensors count only if they are of a higher kind (bool, integer,
+/// floating point) than all other tensors, and numbers only if of a higher kind than those.
+DType promote(OperandSpan operands);
+
+struct PointwiseTypes {
+  /// What the operands promote to.
+  DType common;
+  DType result;
+  DType compute;
+};
+
+/// Applies a rule, or throws if it refuses these operands.
+PointwiseTypes resolve_types(std::string_view op, Rule rule, OperandSpan operands);
+
+}  // namespace plait

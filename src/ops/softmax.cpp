@@ -1,0 +1,73 @@
+#include "plait/ops/softmax.h"
+
+#include "core/dispatch.h"
+#include "core/op.h"
+#include "ops/attributes/softmax.h"
+#include "plait/ops/pointwise.h"
+
+namespace plait {
+namespace {
+
+class SoftmaxBackward : public StructuredOp<SoftmaxBackward, SoftmaxBackwardAttributes> {
+ public:
+  using StructuredOp::StructuredOp;
+
+  ResultSpecs infer(TensorSpan inputs) const override {
+    return {ResultSpec::contiguous(inputs[1].shape(), inputs[1].dtype(), Packing::LikeInputs)};
+  }
+  TensorList decompose(TensorSpan inputs) const override {
+    const auto [dim, logarithm] = attributes.forward;
+    const DType dtype = inputs[1].dtype();
+    const Tensor grad = inputs[0].to(compute_dtype(dtype));
+    const Tensor output = inputs[1].to(compute_dtype(dtype));
+    if (logarithm) return {(grad - exp(output) * grad.sum(dim, true)).to(dtype)};
+    return {(output * (grad - (grad * output).sum(dim, true))).to(dtype)};
+  }
+  Gradient gradient() const override { return Gradient::Decomposed; }
+};
+
+class Softmax : public StructuredOp<Softmax, SoftmaxAttributes> {
+ public:
+  using StructuredOp::StructuredOp;
+
+  std::string_view name() const override {
+    return attributes.logarithm ? "log_softmax" : "softmax";
+  }
+  ResultSpecs infer(TensorSpan inputs) const override {
+    const Tensor& input = inputs[0];
+    PLAIT_CHECK_AS(NotImplementedError, input.is_floating_point(),
+                   "{}: expected a floating-point input, but got {}", name(), input.dtype());
+    return {ResultSpec::contiguous(input.shape(), input.dtype(), Packing::LikeInputs)};
+  }
+  TensorList decompose(TensorSpan inputs) const override {
+    if (inputs[0].numel() == 0) return {inputs[0].clone()};
+    const Tensor input = inputs[0].to(compute_dtype(inputs[0].dtype()));
+    const Tensor shifted = input - input.amax(attributes.dim, true);
+    const Tensor powers = exp(shifted);
+    const Tensor total = powers.sum(attributes.dim, true);
+    return {(attributes.logarithm ? shifted - log(total) : powers / total).to(inputs[0].dtype())};
+  }
+  Gradient gradient() const override { return Gradient::Defined; }
+  void save(SaveRequest& request) const override { request.save_output(0); }
+  TensorList backward(const BackwardContext& context) const override {
+    return {apply_one(SoftmaxBackward({attributes}), {context.grad(), context.output()})};
+  }
+};
+
+Tensor apply_softmax(const Softmax& op, const Tensor& input, std::optional<DType> dtype) {
+  const Tensor cast = input.to(dtype.value_or(input.dtype()));
+  return cast.dim() == 0 ? apply_one(op, {cast.unsqueeze(0)}).squeeze(0) : apply_one(op, {cast});
+}
+
+}  // namespace
+
+Tensor softmax(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
+  return apply_softmax(Softmax({.dim = wrap_dim("softmax", dim, input.dim())}), input, dtype);
+}
+
+Tensor log_softmax(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
+  const Softmax op({.dim = wrap_dim("log_softmax", dim, input.dim()), .logarithm = true});
+  return apply_softmax(op, input, dtype);
+}
+
+}  // namespace plait

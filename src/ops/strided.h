@@ -1,0 +1,29 @@
+#pragma once
+
+#include "core/layout.h"
+#include "plait/tensor.h"
+
+namespace plait {
+
+/// False only where it is certain that every index has an element of its own.
+bool may_overlap_itself(const Layout& layout);
+
+/// Zeroed memory that stands in for a storage, so that gradients can be written under one layout
+/// and read under another. Its views are differentiable.
+class StridedBuffer {
+ public:
+  /// Covers every element of both layouts.
+  StridedBuffer(const Layout& a, const Layout& b, const TensorOptions& options);
+
+  /// `layout` is one of the two.
+  Tensor view(Layout layout) const;
+
+ private:
+  int64_t start_;
+  Tensor flat_;
+};
+
+/// The gradient of a tensor laid out as `base`, from that of a view laid out as `view`.
+Tensor strided_view_gradient(const Tensor& grad, const Layout& view, const Layout& base);
+
+}  // namespace plait
