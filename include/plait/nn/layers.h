@@ -1,0 +1,115 @@
+#pragma once
+
+// The layers that have parameters. They are made on the CPU in the default dtype; see `Module::to`.
+
+#include <cstdint>
+#include <optional>
+
+#include "plait/nn/module.h"
+#include "plait/ops/convolution.h"
+
+namespace plait::nn {
+
+struct LinearOptions {
+  bool bias = true;
+};
+
+/// matmul(input, weight.t()) + bias, over the last dimension.
+class Linear : public Layer {
+ public:
+  Linear(int64_t in_features, int64_t out_features, const LinearOptions& options = {});
+  Tensor forward(const Tensor& input) override;
+
+  Tensor& weight;
+  /// Undefined if the layer has none, as are all tensors that an option leaves out.
+  Tensor& bias;
+};
+
+/// Each list has one entry for each spatial dimension, or one for all of them.
+struct ConvOptions {
+  Dims stride = 1;
+  Dims padding = 0;
+  Dims dilation = 1;
+  int64_t groups = 1;
+  bool bias = true;
+};
+
+/// A convolution over (N, C, ...) or (C, ...).
+template <int kSpatialDims>
+class Conv : public Layer {
+ public:
+  Conv(int64_t in_channels, int64_t out_channels, const Dims& kernel_size,
+       const ConvOptions& options = {});
+  Tensor forward(const Tensor& input) override;
+
+  Tensor& weight;
+  Tensor& bias;
+
+ private:
+  plait::ConvOptions options_;
+};
+
+using Conv1d = Conv<1>;
+using Conv2d = Conv<2>;
+using Conv3d = Conv<3>;
+
+struct ConvTransposeOptions {
+  Dims stride = 1;
+  Dims padding = 0;
+  Dims output_padding = 0;
+  int64_t groups = 1;
+  bool bias = true;
+  Dims dilation = 1;
+};
+
+/// A transposed convolution over (N, C, ...) or (C, ...).
+template <int kSpatialDims>
+class ConvTranspose : public Layer {
+ public:
+  ConvTranspose(int64_t in_channels, int64_t out_channels, const Dims& kernel_size,
+                const ConvTransposeOptions& options = {});
+  Tensor forward(const Tensor& input) override;
+
+  Tensor& weight;
+  Tensor& bias;
+
+ private:
+  plait::ConvTransposeOptions options_;
+};
+
+using ConvTranspose1d = ConvTranspose<1>;
+using ConvTranspose2d = ConvTranspose<2>;
+using ConvTranspose3d = ConvTranspose<3>;
+
+struct BatchNormOptions {
+  double eps = 1e-5;
+  /// A batch's share in the running statistics. Without one, they average all batches.
+  std::optional<double> momentum = 0.1;
+  /// Whether there are a weight and a bias.
+  bool affine = true;
+  /// Without running statistics, evaluation too normalizes by the batch's.
+  bool track_running_stats = true;
+};
+
+/// Normalizes each channel of (N, C, ...). BatchNorm1d also takes (N, C).
+template <int kSpatialDims>
+class BatchNorm : public Layer {
+ public:
+  explicit BatchNorm(int64_t num_features, const BatchNormOptions& options = {});
+  Tensor forward(const Tensor& input) override;
+
+  Tensor& weight;
+  Tensor& bias;
+  Tensor& running_mean;
+  Tensor& running_var;
+  Tensor& num_batches_tracked;
+
+ private:
+  BatchNormOptions options_;
+};
+
+using BatchNorm1d = BatchNorm<1>;
+using BatchNorm2d = BatchNorm<2>;
+using BatchNorm3d = BatchNorm<3>;
+
+}  // namespace plait::nn

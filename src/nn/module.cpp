@@ -1,0 +1,183 @@
+#include "plait/nn/module.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <string_view>
+
+#include "core/check.h"
+#include "nn/zero_grad.h"
+#include "plait/grad_mode.h"
+
+namespace plait::nn {
+namespace {
+
+std::vector<Tensor> without_names(const StateDict& named) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(named.size());
+  for (const auto& entry : named) tensors.push_back(entry.second);
+  return tensors;
+}
+
+/// A line of an error message, or nothing if there are no keys.
+std::string listing(std::string_view kind, const std::vector<std::string>& keys) {
+  std::string quoted;
+  for (const std::string& key : keys) quoted += (quoted.empty() ? "\"" : ", \"") + key + '"';
+  return keys.empty() ? "" : fmt::format("\n\t{} key(s) in state_dict: {}.", kind, quoted);
+}
+
+/// A line that says why `source` cannot be copied into `target`, or nothing if it can.
+std::string mismatch(const std::string& key, const Tensor& source, const Tensor& target) {
+  if (!source.defined()) return fmt::format("\n\t{}: expected a tensor, but got none.", key);
+  if (source.shape() != target.shape()) {
+    return fmt::format("\n\tsize mismatch for {}: expected shape {}, but got {}.", key,
+                       target.shape(), source.shape());
+  }
+  if (source.device().is_meta() != target.device().is_meta()) {
+    return fmt::format("\n\t{}: cannot copy from {} to {}.", key, source.device(), target.device());
+  }
+  return "";
+}
+
+}  // namespace
+
+void Module::check_new_name(const std::string& name) const {
+  PLAIT_CHECK_AS(ValueError, !name.empty() && name.find('.') == std::string::npos,
+                 "Module: expected a name that is not empty and has no '.', but got '{}'", name);
+  const auto has_name = [&](const Slot& slot) { return slot.name == name; };
+  const bool is_taken =
+      std::ranges::any_of(parameters_, has_name) || std::ranges::any_of(buffers_, has_name) ||
+      std::ranges::any_of(children_, [&](const auto& child) { return child.first == name; });
+  PLAIT_CHECK_AS(ValueError, !is_taken, "Module: the name '{}' is already registered", name);
+}
+
+Tensor& Module::register_parameter(std::string name, const Tensor& values, bool requires_grad) {
+  check_new_name(name);
+  Tensor leaf = values.defined() ? values.detach().requires_grad_(requires_grad) : Tensor();
+  parameters_.push_back({std::move(name), std::move(leaf), Role::Parameter});
+  return parameters_.back().tensor;
+}
+
+Tensor& Module::register_buffer(std::string name, Tensor tensor, bool persistent) {
+  check_new_name(name);
+  buffers_.push_back(
+      {std::move(name), std::move(tensor), persistent ? Role::Buffer : Role::TransientBuffer});
+  return buffers_.back().tensor;
+}
+
+Module& Module::adopt(std::string name, std::unique_ptr<Module> child) {
+  check_new_name(name);
+  return *children_.emplace_back(std::move(name), std::move(child)).second;
+}
+
+void Module::visit(const std::string& prefix, const Visitor& visitor) const {
+  for (const std::list<Slot>* slots : {&parameters_, &buffers_}) {
+    for (const Slot& slot : *slots) {
+      if (slot.tensor.defined()) visitor(prefix + slot.name, slot);
+    }
+  }
+  for (const auto& [name, child] : children_) child->visit(prefix + name + '.', visitor);
+}
+
+StateDict Module::distinct_tensors(bool are_parameters) const {
+  StateDict tensors;
+  std::set<const TensorImpl*> seen;
+  visit("", [&](std::string path, const Slot& slot) {
+    if ((slot.role == Role::Parameter) == are_parameters &&
+        seen.insert(&slot.tensor.impl()).second) {
+      tensors.emplace_back(std::move(path), slot.tensor);
+    }
+  });
+  return tensors;
+}
+
+std::vector<Tensor> Module::parameters() const { return without_names(named_parameters()); }
+StateDict Module::named_parameters() const { return distinct_tensors(true); }
+std::vector<Tensor> Module::buffers() const { return without_names(named_buffers()); }
+StateDict Module::named_buffers() const { return distinct_tensors(false); }
+
+void Module::apply(const std::function<void(Module&)>& function) {
+  for (const auto& child : children_) child.second->apply(function);
+  function(*this);
+}
+
+void Module::train(bool mode) {
+  training_ = mode;
+  for (const auto& child : children_) child.second->train(mode);
+}
+
+void Module::requires_grad_(bool requires_grad) {
+  for (const Tensor& parameter : parameters()) parameter.requires_grad_(requires_grad);
+}
+
+void Module::zero_grad(bool set_to_none) { zero_gradients(parameters(), set_to_none); }
+
+void Module::convert(const std::function<Tensor(const Tensor&)>& conversion) {
+  const NoGrad no_grad;
+  visit("", [&](const std::string& /*path*/, const Slot& slot) {
+    const Tensor values = conversion(slot.tensor.detach());
+    Tensor grad = slot.tensor.grad();
+    if (grad.defined()) grad = conversion(grad);
+    slot.tensor.set_grad({});
+    slot.tensor.set_data(values);
+    slot.tensor.set_grad(grad);
+  });
+}
+
+void Module::to(DType dtype) {
+  PLAIT_CHECK_AS(TypeError, is_floating_point(dtype),
+                 "Module.to: expected a floating-point dtype, but got {}", dtype);
+  convert([&](const Tensor& x) { return x.is_floating_point() ? x.to(dtype) : x; });
+}
+
+void Module::to(Device device) {
+  convert([&](const Tensor& x) { return x.to(device); });
+}
+
+void Module::to(MemoryFormat format) {
+  if (format == MemoryFormat::Preserve) return;
+  convert([&](const Tensor& x) {
+    const bool has_rank = (x.dim() == 4 && format != MemoryFormat::ChannelsLast3d) ||
+                          (x.dim() == 5 && format != MemoryFormat::ChannelsLast);
+    return has_rank ? x.contiguous(format) : x;
+  });
+}
+
+StateDict Module::state_dict() const {
+  StateDict state;
+  visit("", [&](std::string path, const Slot& slot) {
+    if (slot.role != Role::TransientBuffer) {
+      state.emplace_back(std::move(path), slot.tensor.detach());
+    }
+  });
+  return state;
+}
+
+IncompatibleKeys Module::load_state_dict(const StateDict& state, bool strict) {
+  std::map<std::string, Tensor> unused(state.begin(), state.end());
+  std::vector<std::pair<Tensor, Tensor>> copies;
+  IncompatibleKeys keys;
+  std::string errors;
+  for (const auto& [key, target] : state_dict()) {
+    if (const auto entry = unused.extract(key)) {
+      errors += mismatch(key, entry.mapped(), target);
+      copies.emplace_back(target, entry.mapped());
+    } else {
+      keys.missing_keys.push_back(key);
+    }
+  }
+  for (const auto& entry : state) {
+    if (unused.contains(entry.first)) keys.unexpected_keys.push_back(entry.first);
+  }
+  if (strict) {
+    errors = listing("Missing", keys.missing_keys) + listing("Unexpected", keys.unexpected_keys) +
+             errors;
+  }
+  PLAIT_CHECK(errors.empty(), "Error(s) in loading state_dict:{}", errors);
+
+  const NoGrad no_grad;
+  for (const auto& [target, source] : copies) target.copy_(source);
+  return keys;
+}
+
+}  // namespace plait::nn

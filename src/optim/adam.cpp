@@ -1,0 +1,85 @@
+#include <cmath>
+
+#include "optim/rules.h"
+#include "optim/variants.h"
+#include "plait/ops/creation.h"
+
+namespace plait::optim {
+namespace {
+
+enum Switch : uint8_t { kMaximize, kDecaysGradient, kDecaysParameter, kAmsgrad, kCount };
+using Passes = Variants<kCount>;
+
+/// The new parameter, the two moments and, with amsgrad, the largest second moment.
+std::vector<Expr> formulas(Passes::Switches on) {
+  Expr param = Expr::input(0);
+  Expr grad = Expr::input(1);
+  Expr mean = Expr::input(2);
+  Expr square = Expr::input(3);
+  Expr peak = Expr::input(4);
+  const Expr minus_step_size = Expr::input(5);
+  const Expr decay = Expr::input(6);
+  const Expr one_minus_beta1 = Expr::input(7);
+  const Expr beta2 = Expr::input(8);
+  const Expr one_minus_beta2 = Expr::input(9);
+  const Expr eps = Expr::input(10);
+
+  if (on[kMaximize]) grad = -grad;
+  if (on[kDecaysGradient]) grad = fma(decay, param, grad);
+  if (on[kDecaysParameter]) param = decay * param;
+  mean = fma(one_minus_beta1, grad - mean, mean);
+  square = fma(one_minus_beta2 * grad, grad, beta2 * square);
+  peak = on[kAmsgrad] ? max(peak, square) : square;
+  param = fma(minus_step_size, mean / (sqrt(peak) + eps), param);
+  if (on[kAmsgrad]) return {param, mean, square, peak};
+  return {param, mean, square};
+}
+
+}  // namespace
+
+void UpdateRule<AdamOptions>::check(const AdamOptions& options) {
+  check_non_negative(kName, "lr", options.lr);
+  check_non_negative(kName, "eps", options.eps);
+  check_non_negative(kName, "weight_decay", options.weight_decay);
+  for (const double beta : options.betas) {
+    PLAIT_CHECK_AS(ValueError, beta >= 0 && beta < 1, "Adam: expected betas in [0, 1), but got {}",
+                   beta);
+  }
+}
+
+void UpdateRule<AdamOptions>::update(const Tensor& param, const Tensor& grad,
+                                     std::span<Tensor> state, const AdamOptions& options) {
+  static Passes passes("adam", formulas);
+  Passes::Switches on;
+  on[kMaximize] = options.maximize;
+  on[kDecaysGradient] = options.weight_decay != 0 && !options.decoupled_weight_decay;
+  on[kDecaysParameter] = options.weight_decay != 0 && options.decoupled_weight_decay;
+  on[kAmsgrad] = options.amsgrad;
+
+  Tensor& count = state[0];
+  const std::span<Tensor> moments = state.subspan(1, options.amsgrad ? 3 : 2);
+  check_state(kName, param, moments);
+  if (!count.defined()) {
+    count = zeros({}, {.dtype = promote_types(DType::Float32, get_default_dtype())});
+  }
+  for (Tensor& moment : moments) {
+    if (!moment.defined()) moment = zeros_like(param);
+  }
+
+  const double step = count.item<double>() + 1;
+  const auto [beta1, beta2] = options.betas;
+  // Scaling the step size and eps by the second moment's correction saves a division per element.
+  const double root_correction = std::sqrt(1 - std::pow(beta2, step));
+  const double step_size = options.lr * root_correction / (1 - std::pow(beta1, step));
+  const double decay =
+      on[kDecaysParameter] ? 1 - options.lr * options.weight_decay : options.weight_decay;
+
+  const std::array<Operand, 11> operands = {
+      param, grad,      state[1], state[2],  read_if(options.amsgrad, state[3]), -step_size,
+      decay, 1 - beta1, beta2,    1 - beta2, options.eps * root_correction};
+  const std::array destinations = {param, state[1], state[2], state[3]};
+  passes[on](operands, TensorSpan(destinations).first(1 + moments.size()));
+  count.fill_(step);
+}
+
+}  // namespace plait::optim

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <array>
+#include <bitset>
+#include <cstddef>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/check.h"
+#include "ops/pointwise.h"
+
+namespace plait::optim {
+
+/// The passes of one rule, one for each setting of its switches, so that an option that is off
+/// costs no instruction. Each is compiled on first use.
+template <size_t kSwitches>
+class Variants {
+ public:
+  using Switches = std::bitset<kSwitches>;
+  using Formulas = std::vector<Expr> (*)(Switches);
+
+  Variants(std::string_view name, Formulas formulas) : name_(name), formulas_(formulas) {}
+
+  const FusedUpdate& operator[](Switches switches) {
+    Variant& variant = variants_[switches.to_ulong()];
+    std::call_once(variant.once, [&] { variant.pass.emplace(name_, formulas_(switches)); });
+    return *variant.pass;
+  }
+
+ private:
+  struct Variant {
+    std::once_flag once;
+    std::optional<FusedUpdate> pass;
+  };
+
+  std::string name_;
+  Formulas formulas_;
+  std::array<Variant, size_t{1} << kSwitches> variants_;
+};
+
+/// The state tensor, or a number in place of one that the pass does not read.
+inline Operand read_if(bool is_read, const Tensor& state) {
+  return is_read ? Operand(state) : Operand(0);
+}
+
+inline void check_non_negative(std::string_view rule, std::string_view name, double value) {
+  PLAIT_CHECK_AS(ValueError, value >= 0, "{}: expected a non-negative {}, but got {}", rule, name,
+                 value);
+}
+
+/// State can come from a file or from the user's code.
+inline void check_state(std::string_view rule, const Tensor& param, TensorSpan state) {
+  for (const Tensor& tensor : state) {
+    PLAIT_CHECK(!tensor.defined() || tensor.shape() == param.shape(),
+                "{}: expected state of its parameter's shape {}, but got {}", rule, param.shape(),
+                tensor.shape());
+  }
+}
+
+}  // namespace plait::optim
