@@ -1,4 +1,4 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
@@ -8,8 +8,26 @@ nanobind_add_module(_C NB_SUPPRESS_WARNINGS ${PLAIT_BINDING_SOURCES})
 target_include_directories(_C PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(_C PRIVATE plait fmt::fmt)
 target_compile_options(_C PRIVATE ${PLAIT_WARNINGS})
+target_precompile_headers(_C PRIVATE <nanobind/nanobind.h> ${PLAIT_COMMON_HEADERS})
 
-# A development build puts the extension beside the package's sources, so they import in place.
-if(NOT SKBUILD)
-  set_target_properties(_C PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/plait)
+# Generating the stub imports the extension, which must therefore lie in the package. A development
+# build puts it beside the sources, so they import in place; a wheel's build works on a copy.
+if(SKBUILD)
+  set(PLAIT_IMPORT_DIR ${CMAKE_CURRENT_BINARY_DIR})
+  file(COPY plait DESTINATION ${PLAIT_IMPORT_DIR} FILES_MATCHING PATTERN *.py)
+else()
+  set(PLAIT_IMPORT_DIR ${CMAKE_CURRENT_SOURCE_DIR})
+endif()
+set_target_properties(_C PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PLAIT_IMPORT_DIR}/plait)
+
+set(PLAIT_STUB ${PLAIT_IMPORT_DIR}/plait/_C.pyi)
+add_custom_command(OUTPUT ${PLAIT_STUB} DEPENDS _C ${PROJECT_SOURCE_DIR}/tools/stubs.py
+  COMMAND Python::Interpreter ${PROJECT_SOURCE_DIR}/tools/stubs.py ${PLAIT_IMPORT_DIR} VERBATIM)
+add_custom_target(plait_stubs ALL DEPENDS ${PLAIT_STUB})
+
+if(SKBUILD)
+  set_target_properties(_C PROPERTIES INSTALL_RPATH $ORIGIN/lib INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS _C LIBRARY DESTINATION plait COMPONENT python)
+  install(TARGETS plait LIBRARY DESTINATION plait/lib COMPONENT python)
+  install(FILES ${PLAIT_STUB} DESTINATION plait COMPONENT python)
 endif()

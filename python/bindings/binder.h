@@ -24,10 +24,20 @@ struct Binder {
     module.def(name, function, "input"_a, extra...);
     tensor.def(name, function, extra...);
   }
+
+  /// Makes `alias` a further name of whatever function and methods `name` has.
+  void alias(const char* alias, const char* name);
 };
 
 using OptionalDType = std::optional<DType>;
 using OptionalDevice = std::optional<DeviceArgument>;
+using OptionalFormat = std::optional<MemoryFormat>;
+
+#define PLAIT_OUT_KEYWORD "out"_a.none() = nb::none()
+
+/// `result`, or `out` once that holds the result, if it was given.
+Tensor deliver(std::string_view op, const Tensor& out, Tensor result,
+               const std::vector<Tensor>& inputs);
 
 /// The keywords that every factory takes, in the order of `make_options`.
 #define PLAIT_FACTORY_KEYWORDS \
@@ -37,5 +47,10 @@ TensorOptions make_options(OptionalDType dtype, const OptionalDevice& device, bo
 
 /// Reads sizes given as `f(2, 3)` or as `f((2, 3))`. Throws TypeError for anything else.
 Dims variadic_dims(std::string_view op, const nb::args& arguments);
+
+nb::typed<nb::tuple, Tensor, nb::ellipsis> to_tuple(const std::vector<Tensor>& tensors);
+
+/// The name of the object's type, for messages.
+inline std::string_view type_of(nb::handle object) { return Py_TYPE(object.ptr())->tp_name; }
 
 }  // namespace plait::python

@@ -7,6 +7,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <array>
+
+#include "plait/ops/reduction.h"
 #include "plait/tensor.h"
 
 namespace plait::python {
@@ -24,6 +27,9 @@ struct TensorObject {
   ~TensorObject();
 };
 
+/// Makes the Tensor class, which has no methods yet.
+nb::class_<TensorObject> define_tensor_class(nb::module_& module);
+
 /// The tensor inside `object`, or null if it is none. It is valid while the object lives.
 const Tensor* as_tensor(nb::handle object) noexcept;
 /// A new reference to the tensor's Python object; None for an undefined tensor.
@@ -38,6 +44,21 @@ bool load_dims(nb::handle object, Dims& dims) noexcept;
 nb::handle wrap(Scalar number) noexcept;
 /// A new `plait.Size`.
 nb::handle wrap(const Dims& dims) noexcept;
+
+/// A new named tuple.
+nb::handle wrap(const ValuesAndIndices& pair) noexcept;
+
+/// The body of a dtype or a memory format. Each value has one object, so `is` works.
+template <typename Enum>
+struct Constant {
+  Enum value;
+
+  /// By value; the module owns them.
+  static inline std::array<PyObject*, 16> objects{};
+};
+
+/// Python's `float`, `int` and `bool` stand for dtypes, as in PyTorch.
+bool load_builtin_type(nb::handle object, DType& dtype) noexcept;
 
 /// The argument of `device=`: a string or a device. It is parsed after overload resolution, so that
 /// an unknown name gets its own message.
@@ -76,6 +97,43 @@ struct type_caster<plait::Tensor> {
   explicit operator const plait::Tensor&() const { return *tensor; }
 
   const plait::Tensor* tensor = nullptr;
+};
+
+template <typename Enum>
+struct constant_caster {
+  using Constant = plait::python::Constant<Enum>;
+  NB_TYPE_CASTER(Enum, const_name<Constant>())
+
+  bool from_python(handle source, uint32_t flags, cleanup_list* /*cleanup*/) noexcept {
+    for (size_t i = 0; i < Constant::objects.size(); ++i) {
+      if (Constant::objects[i] != source.ptr()) continue;
+      value = static_cast<Enum>(i);
+      return true;
+    }
+    if constexpr (std::is_same_v<Enum, plait::DType>) {
+      if ((flags & cast_flags::convert) != 0)
+        return plait::python::load_builtin_type(source, value);
+    }
+    return false;
+  }
+  static handle from_cpp(Enum constant, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept {
+    return handle(Constant::objects[static_cast<size_t>(constant)]).inc_ref();
+  }
+};
+
+template <>
+struct type_caster<plait::DType> : constant_caster<plait::DType> {};
+template <>
+struct type_caster<plait::MemoryFormat> : constant_caster<plait::MemoryFormat> {};
+
+template <>
+struct type_caster<plait::ValuesAndIndices> {
+  NB_TYPE_CASTER(plait::ValuesAndIndices, const_name("plait.return_types.ValuesAndIndices"))
+
+  static handle from_cpp(const plait::ValuesAndIndices& pair, rv_policy /*policy*/,
+                         cleanup_list* /*cleanup*/) noexcept {
+    return plait::python::wrap(pair);
+  }
 };
 
 /// A number. A 0-d tensor that needs no gradient counts as one, as in PyTorch.

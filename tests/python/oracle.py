@@ -35,6 +35,9 @@ def dtype_name(tensor):
 
 def to_numpy(tensor):
     tensor = tensor.detach()
+    if isinstance(tensor, torch.Tensor):
+        # Some of PyTorch's gradients are zeros without memory, which NumPy cannot view.
+        tensor = tensor.clone()
     return (tensor.float() if dtype_name(tensor) == "bfloat16" else tensor).numpy()
 
 
@@ -68,11 +71,13 @@ def _run(fw, function, arrays, dtype, order):
     results = [function(fw, *inputs)]
     outputs = results[0] if isinstance(results[0], (tuple, list)) else results
     for level in range(order):
+        # Seeds go by position, since the frameworks differ in which constants require a gradient.
+        seeds = [100 + i for i, y in enumerate(outputs) if y.requires_grad]
         outputs = [y for y in outputs if y.requires_grad]
         assert outputs or level, "nothing to differentiate"
         weights = [
-            fw.from_numpy(random_array(tuple(y.shape), "float64", seed=100 + i)).to(y.dtype)
-            for i, y in enumerate(outputs)
+            fw.from_numpy(random_array(tuple(y.shape), "float64", seed)).to(y.dtype)
+            for seed, y in zip(seeds, outputs, strict=True)
         ]
         grads = [None] * len(leaves)
         if outputs:

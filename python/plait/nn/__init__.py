@@ -1,3 +1,6 @@
 """Modules, layers and losses."""
 
 from plait.nn import functional as functional
+from plait.nn import init as init
+from plait.nn.modules import *
+from plait.nn.parameter import Parameter as Parameter

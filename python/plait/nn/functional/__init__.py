@@ -1,3 +1,8 @@
 """The layers as functions, which take their weights as arguments."""
 
-# Each file of this folder has one star import here.
+from plait.nn.functional._activation import *
+from plait.nn.functional._dropout import *
+from plait.nn.functional._linear import *
+from plait.nn.functional._loss import *
+from plait.nn.functional._normalization import *
+from plait.nn.functional._pooling import *

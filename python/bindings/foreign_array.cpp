@@ -1,0 +1,57 @@
+#include "foreign_array.h"
+
+#include <cstdint>
+#include <cstring>
+
+#include "plait/ops/creation.h"
+
+namespace plait::python {
+namespace {
+
+/// Copies the elements under `from` in row-major order, and returns the end of what it wrote.
+std::byte* gather(const ForeignArray& array, size_t dim, const std::byte* from, std::byte* to) {
+  const int64_t size = itemsize(array.dtype);
+  if (dim == array.shape.size()) {
+    std::memcpy(to, from, size);
+    return to + size;
+  }
+  for (int64_t i = 0; i < array.shape[dim]; ++i) {
+    to = gather(array, dim + 1, from + i * array.byte_strides[dim], to);
+  }
+  return to;
+}
+
+}  // namespace
+
+std::string_view ForeignArray::layout_obstacle() const {
+  if (shape.product() == 0) return {};
+  const int64_t size = itemsize(dtype);
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    if (shape[dim] == 1) continue;
+    if (byte_strides[dim] < 0) return "a negative stride";
+    if (byte_strides[dim] % size != 0) return "a stride that is no multiple of the element size";
+  }
+  return reinterpret_cast<uintptr_t>(data) % size == 0 ? "" : "misaligned elements";
+}
+
+Tensor ForeignArray::share() const {
+  if (shape.product() == 0) return empty(shape, {.dtype = dtype});
+  Dims strides;
+  for (const int64_t stride : byte_strides) strides.push_back(std::abs(stride) / itemsize(dtype));
+  return from_blob(data, shape, dtype, strides, [held = owner]() mutable { held.reset(); });
+}
+
+Tensor ForeignArray::copy() const {
+  if (dtype == DType::Bool) {
+    // Others may spell true as any byte but zero; Pillow's bilevel images have 255.
+    ForeignArray bytes = *this;
+    bytes.dtype = DType::UInt8;
+    return (layout_obstacle().empty() ? bytes.share() : bytes.copy()).to(DType::Bool);
+  }
+  if (layout_obstacle().empty()) return share().clone();
+  Tensor result = empty(shape, {.dtype = dtype});
+  gather(*this, 0, data, static_cast<std::byte*>(result.data_ptr()));
+  return result;
+}
+
+}  // namespace plait::python

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "binder.h"
+
+namespace plait::python {
+
+/// Host memory that another library owns, in a layout that a tensor may not be able to have.
+struct ForeignArray {
+  std::byte* data = nullptr;
+  DType dtype = DType::Float32;
+  Dims shape;
+  Dims byte_strides;
+  bool writable = true;
+  /// Keeps the memory alive. Any thread may drop it.
+  std::shared_ptr<void> owner;
+
+  /// What a tensor cannot express, such as "a negative stride", or nothing.
+  std::string_view layout_obstacle() const;
+  /// Tensors are always writable, and a write to read-only memory could end the process.
+  bool can_share() const { return writable && layout_obstacle().empty(); }
+
+  /// A tensor over this memory. The layout must have no obstacle.
+  Tensor share() const;
+  Tensor copy() const;
+};
+
+bool is_ndarray(nb::handle object);
+bool is_numpy_scalar(nb::handle object);
+
+/// The dtype that matches that of a NumPy array or scalar, in either byte order. Throws TypeError
+/// if there is none.
+DType numpy_dtype(std::string_view op, nb::handle array);
+
+enum class Sharing : uint8_t { Never, IfPossible };
+
+/// Any NumPy array of numbers as a tensor. If `dtype` is given, the array may also be of a wide
+/// unsigned type, which plait lacks.
+Tensor convert_ndarray(std::string_view op, nb::handle array, OptionalDType dtype, Sharing sharing);
+
+/// A Python object over the memory of a CPU tensor, which has the buffer protocol and `__dlpack__`.
+nb::object export_array(const Tensor& tensor);
+
+}  // namespace plait::python

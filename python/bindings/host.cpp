@@ -1,0 +1,88 @@
+// Fits the library into the interpreter: its lock, signals, warnings and exceptions.
+
+#include "core/host.h"
+
+#include <unistd.h>
+
+#include <cstring>
+
+#include "binder.h"
+
+namespace plait::python {
+namespace {
+
+/// Releases the interpreter's lock until the end of the scope.
+class Unlocked {
+ public:
+  Unlocked() : state_(PyEval_SaveThread()) {}
+  Unlocked(const Unlocked&) = delete;
+  Unlocked& operator=(const Unlocked&) = delete;
+  ~Unlocked() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      // An exiting interpreter ends daemon threads by unwinding them, which would free Python
+      // objects without the lock. Such a thread waits for the process to end instead.
+      while (true) pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_;
+};
+
+void run_unlocked(FunctionRef<void()> work) {
+  if (PyGILState_Check() == 0) return work();
+  const Unlocked unlocked;
+  work();
+}
+
+void check_interrupt() {
+  if (PyGILState_Check() != 0 && PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+void warn(const std::string& message) {
+  const nb::gil_scoped_acquire locked;
+  if (PyErr_WarnEx(PyExc_UserWarning, message.c_str(), 1) != 0) throw nb::python_error();
+}
+
+/// Messages can hold file names, which need not be UTF-8.
+void raise(PyObject* type, const std::exception& error) {
+  const nb::object message = nb::steal(PyUnicode_DecodeUTF8(
+      error.what(), static_cast<Py_ssize_t>(std::strlen(error.what())), "backslashreplace"));
+  if (message.is_valid()) PyErr_SetObject(type, message.ptr());
+}
+
+void translate(const std::exception_ptr& thrown, void* out_of_memory_type) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const IndexError& error) {
+    raise(PyExc_IndexError, error);
+  } catch (const ValueError& error) {
+    raise(PyExc_ValueError, error);
+  } catch (const TypeError& error) {
+    raise(PyExc_TypeError, error);
+  } catch (const NotImplementedError& error) {
+    raise(PyExc_NotImplementedError, error);
+  } catch (const OutOfMemoryError& error) {
+    raise(static_cast<PyObject*>(out_of_memory_type), error);
+  } catch (const FileError& error) {
+    errno = error.code().value();
+    PyErr_SetFromErrnoWithFilename(PyExc_OSError, error.path().c_str());
+  } catch (const Error& error) {
+    raise(PyExc_RuntimeError, error);
+  }
+}
+
+}  // namespace
+
+void bind_host(Binder& binder) {
+  host() = {.run_unlocked = run_unlocked, .check_interrupt = check_interrupt, .warn = warn};
+  const nb::object out_of_memory = nb::steal(PyErr_NewExceptionWithDoc(
+      "plait._C.OutOfMemoryError", "An allocation was refused. The program can go on.",
+      PyExc_RuntimeError, nullptr));
+  binder.module.attr("OutOfMemoryError") = out_of_memory;
+  nb::register_exception_translator(translate, out_of_memory.inc_ref().ptr());
+}
+
+}  // namespace plait::python

@@ -1,0 +1,26 @@
+#include "binder.h"
+
+// Each family is the `bind_*` function of the file with its name. Types come first, since later
+// families use their values as defaults.
+// clang-format off
+#define PLAIT_FAMILIES(FAMILY) \
+  FAMILY(host) FAMILY(types) FAMILY(tensor) FAMILY(conversion) FAMILY(autograd) FAMILY(runtime) \
+  FAMILY(values) FAMILY(numpy) FAMILY(dlpack) FAMILY(print) FAMILY(pickle) FAMILY(serialize) \
+  FAMILY(creation) FAMILY(random) FAMILY(views) FAMILY(pointwise) FAMILY(operators) \
+  FAMILY(reduction) FAMILY(indexing) FAMILY(linalg) FAMILY(convolution) FAMILY(pooling) \
+  FAMILY(normalization) FAMILY(softmax) FAMILY(loss) \
+  FAMILY(init) FAMILY(optim) FAMILY(data)
+// clang-format on
+
+namespace plait::python {
+#define PLAIT_DECLARE(family) void bind_##family(Binder& binder);
+PLAIT_FAMILIES(PLAIT_DECLARE)
+}  // namespace plait::python
+
+NB_MODULE(_C, module) {
+  // Programs may exit with tensors still alive, in daemon threads or in other libraries.
+  nanobind::set_leak_warnings(false);
+  plait::python::Binder binder{module, plait::python::define_tensor_class(module)};
+#define PLAIT_BIND(family) plait::python::bind_##family(binder);
+  PLAIT_FAMILIES(PLAIT_BIND)
+}

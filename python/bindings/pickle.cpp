@@ -1,0 +1,173 @@
+// `pickle`, `copy.copy` and `copy.deepcopy` of tensors.
+
+#include <algorithm>
+#include <bit>
+#include <memory>
+#include <string>
+
+#include "binder.h"
+#include "core/tensor_impl.h"
+#include "plait/ops/creation.h"
+
+namespace plait::python {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "pickled values are little-endian");
+
+using Self = nb::pointer_and_handle<TensorObject>;
+
+Tensor tensor_over(std::shared_ptr<Storage> storage, Layout layout, DType dtype) {
+  return Tensor(std::make_shared<TensorImpl>(std::move(storage), std::move(layout), dtype));
+}
+
+/// A leaf of `type` over the memory of `values`. A subclass's constructor is not run.
+nb::object instantiate(nb::handle type, const Tensor& values, bool requires_grad) {
+  const nb::handle base = nb::type<TensorObject>();
+  nb::object object = base.attr("__new__")(type);
+  base.attr("__init__")(object, values);
+  as_tensor(object)->requires_grad_(requires_grad);
+  return object;
+}
+
+/// Applies the result of `__getstate__` as `pickle` does: attributes, or a pair of those and slots.
+void set_state(nb::handle object, nb::handle state) {
+  if (state.is_none()) return;
+  if (nb::hasattr(object, "__setstate__")) {
+    object.attr("__setstate__")(state);
+    return;
+  }
+  const bool has_slots = nb::isinstance<nb::tuple>(state) && nb::len(state) == 2;
+  const nb::object attributes = has_slots ? nb::object(state[0]) : nb::borrow(state);
+  if (!attributes.is_none()) object.attr("__dict__").attr("update")(attributes);
+  if (!has_slots || state[1].is_none()) return;
+  for (const auto [name, value] : nb::cast<nb::dict>(state[1])) nb::setattr(object, name, value);
+}
+
+nb::object shallow_copy(Self self) {
+  const Tensor& tensor = self.p->tensor;
+  nb::object result = instantiate(self.h.type(), tensor, tensor.requires_grad());
+  set_state(result, self.h.attr("__getstate__")());
+  return result;
+}
+
+/// A tensor whose storage is a copy of the whole of this one's.
+Tensor copy_storage(const Tensor& tensor) {
+  const TensorImpl& impl = tensor.impl();
+  const auto bytes = static_cast<int64_t>(impl.storage->bytes());
+  // Unlike reading the bytes, this leaves a packed storage packed.
+  if (impl.layout.is_dense() && tensor.numel() * itemsize(impl.dtype) == bytes) {
+    return tensor.clone();
+  }
+  return tensor_over(impl.storage, Layout::contiguous(bytes), DType::UInt8).clone();
+}
+
+/// The same layout over the one copy of the storage that `memo` has.
+Tensor copy_values(const Tensor& tensor, const nb::dict& memo) {
+  const Tensor source = tensor.detach();
+  const TensorImpl& impl = source.impl();
+  const nb::tuple key =
+      nb::make_tuple("plait.storage", reinterpret_cast<uintptr_t>(&*impl.storage));
+  // Holding the source keeps its address from being given to another storage.
+  if (!memo.contains(key)) memo[key] = nb::make_tuple(source, copy_storage(source));
+  const nb::object copy = memo[key][1];
+  return tensor_over(nb::cast<Tensor>(copy).impl().storage, impl.layout, impl.dtype);
+}
+
+nb::object deep_copy(Self self, const nb::dict& memo) {
+  const Tensor& tensor = self.p->tensor;
+  PLAIT_CHECK(tensor.is_leaf(),
+              "deepcopy: only graph leaves support the deepcopy protocol, but this tensor is the "
+              "result of an op; copy tensor.detach() instead");
+  nb::object result = instantiate(self.h.type(), copy_values(tensor, memo), tensor.requires_grad());
+  // Before the attributes, which may lead back to this tensor.
+  memo[nb::int_(reinterpret_cast<uintptr_t>(self.h.ptr()))] = result;
+  const nb::object deepcopy = nb::module_::import_("copy").attr("deepcopy");
+  if (const Tensor grad = tensor.grad(); grad.defined()) {
+    result.attr("grad") = deepcopy(grad, memo);
+  }
+  set_state(result, deepcopy(self.h.attr("__getstate__")(), memo));
+  return result;
+}
+
+/// The memory from the first element to the last, or None on the meta device.
+nb::object spanned_bytes(const Tensor& tensor) {
+  if (tensor.device().is_meta()) return nb::none();
+  const Layout& layout = tensor.impl().layout;
+  if (layout.numel() == 0) return nb::bytes("");
+  const Tensor span = alias(tensor, {layout.extent(), 1, layout.offset}).to(Device());
+  return nb::bytes(span.data_ptr(), span.numel() * itemsize(span.dtype()));
+}
+
+nb::tuple plain_tuple(const Dims& dims) {
+  return nb::tuple(nb::cast(std::vector<int64_t>(dims.begin(), dims.end())));
+}
+
+/// plait/_pickling.py describes the arguments.
+nb::tuple reduce(Self self) {
+  const Tensor tensor = self.p->tensor.detach();
+  // Naming the plain class would tie stored pickles to the extension's name.
+  const bool is_plain = self.h.type().is(nb::type<TensorObject>());
+  const nb::object subclass = is_plain ? nb::none() : nb::borrow(self.h.type());
+  const nb::tuple arguments =
+      nb::make_tuple(subclass, spanned_bytes(tensor), std::string(to_string(tensor.dtype())),
+                     plain_tuple(tensor.shape()), plain_tuple(tensor.strides()),
+                     to_string(tensor.device()), self.p->tensor.requires_grad());
+  return nb::make_tuple(nb::module_::import_("plait._pickling").attr("rebuild_tensor_v1"),
+                        arguments, self.h.attr("__getstate__")());
+}
+
+DType dtype_named(const std::string& name) {
+  for (const DType dtype : kAllDTypes) {
+    if (to_string(dtype) == name) return dtype;
+  }
+  fail<ValueError>("unpickle: plait has no dtype '{}'", name);
+}
+
+/// The extent of a layout that may be damaged.
+int64_t checked_extent(const Layout& layout) {
+  check_shape("unpickle", layout.shape);
+  bool sound = layout.strides.size() == layout.shape.size();
+  int64_t bound = 1;
+  for (size_t d = 0; sound && d < layout.shape.size(); ++d) {
+    int64_t reach = 0;
+    sound = layout.strides[d] >= 0 &&
+            !__builtin_mul_overflow(layout.shape[d], layout.strides[d], &reach) &&
+            !__builtin_add_overflow(bound, reach, &bound);
+  }
+  PLAIT_CHECK_AS(ValueError, sound, "unpickle: the strides {} do not suit the shape {}",
+                 layout.strides, layout.shape);
+  return layout.extent();
+}
+
+Tensor read_span(const std::optional<nb::bytes>& data, int64_t length, DType dtype) {
+  if (!data) return empty(length, {.dtype = dtype, .device = Device(DeviceType::Meta)});
+  const auto size = static_cast<int64_t>(data->size());
+  PLAIT_CHECK_AS(ValueError, size % itemsize(dtype) == 0 && size / itemsize(dtype) == length,
+                 "unpickle: expected {} elements of {}, but got {} bytes", length, dtype, size);
+  // Bools from borrowed memory may spell true as any byte but zero.
+  const Tensor span =
+      empty(length, {.dtype = dtype == DType::Bool ? DType::UInt8 : dtype, .device = Device()});
+  std::copy_n(data->c_str(), size, static_cast<char*>(span.data_ptr()));
+  return span.to(dtype);
+}
+
+nb::object rebuild(const nb::type_object& type, const std::optional<nb::bytes>& data,
+                   const std::string& dtype, const Dims& shape, const Dims& strides,
+                   const std::string& device, bool requires_grad) {
+  const Layout layout{shape, strides};
+  const Tensor span = read_span(data, checked_extent(layout), dtype_named(dtype));
+  return instantiate(type, alias(span.to(Device(device)), layout), requires_grad);
+}
+
+}  // namespace
+
+void bind_pickle(Binder& binder) {
+  binder.tensor.def("__copy__", shallow_copy, nb::sig("def __copy__(self) -> typing.Self"))
+      .def("__deepcopy__", deep_copy, "memo"_a,
+           nb::sig("def __deepcopy__(self, memo: dict[int, typing.Any]) -> Tensor"))
+      .def("__reduce__", reduce, nb::sig("def __reduce__(self) -> tuple[typing.Any, ...]"));
+  binder.module.def("_rebuild_tensor", rebuild, "cls"_a, "data"_a.none(), "dtype"_a, "shape"_a,
+                    "strides"_a, "device"_a, "requires_grad"_a);
+}
+
+}  // namespace plait::python

@@ -1,0 +1,35 @@
+#include "plait/runtime.h"
+
+#include <nanobind/stl/string_view.h>
+
+#include "binder.h"
+
+namespace plait::python {
+namespace {
+
+nb::typed<nb::dict, std::string, int64_t> stats_of(Device device) {
+  const MemoryStats stats = memory_stats(device);
+  nb::dict named;
+  named["allocated_bytes"] = stats.allocated_bytes;
+  named["peak_allocated_bytes"] = stats.peak_allocated_bytes;
+  named["reserved_bytes"] = stats.reserved_bytes;
+  named["cache_limit_bytes"] = stats.cache_limit_bytes;
+  named["system_allocations"] = stats.system_allocations;
+  return named;
+}
+
+}  // namespace
+
+void bind_runtime(Binder& binder) {
+  nb::module_& module = binder.module;
+  module.def("get_num_threads", get_num_threads, "The threads that one CPU op may use.");
+  module.def("set_num_threads", set_num_threads, "num"_a);
+  module.def("_version", version);
+  module.def("_cpu_capability", cpu_capability);
+  module.def("_memory_stats", stats_of, "device"_a);
+  module.def("_reset_peak_memory_stats", reset_peak_memory_stats, "device"_a);
+  module.def("_empty_cache", empty_cache, "device"_a);
+  module.def("_set_cache_limit", set_cache_limit, "bytes"_a, "device"_a);
+}
+
+}  // namespace plait::python

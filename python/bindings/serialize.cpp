@@ -1,0 +1,216 @@
+#include "plait/serialize.h"
+
+#include <cstring>
+#include <unordered_map>
+
+#include "foreign_array.h"
+#include "io/format.h"
+
+namespace plait::python {
+namespace {
+
+nb::object ordered_dict_type() { return nb::module_::import_("collections").attr("OrderedDict"); }
+
+/// Turns Python objects into a checkpoint, and says where any of them does not fit.
+class FromPython {
+ public:
+  Checkpoint convert(nb::handle object) {
+    PyObject* pointer = object.ptr();
+    spend(kBytesPerValue);
+    if (object.is_none()) return {};
+    if (const Tensor* tensor = as_tensor(object)) return *tensor;
+    if (PyBool_Check(pointer)) return pointer == Py_True;
+    if (nb::isinstance<DType>(object)) return nb::cast<DType>(object);
+    if (nb::isinstance<Device>(object)) return nb::cast<Device>(object);
+    if (PyLong_Check(pointer)) return integer(object);
+    if (PyFloat_Check(pointer)) return PyFloat_AS_DOUBLE(pointer);
+    if (PyUnicode_Check(pointer)) return text(object);
+    if (PyBytes_Check(pointer)) {
+      const auto bytes = nb::borrow<nb::bytes>(object);
+      spend(bytes.size());
+      return Checkpoint::Bytes{std::string(bytes.c_str(), bytes.size())};
+    }
+    if (object.type().is(size_type_)) return nb::cast<Dims>(object);
+    if (PyList_Check(pointer)) return items(object);
+    if (PyTuple_Check(pointer)) return Checkpoint::Tuple{items(object)};
+    if (nb::isinstance(object, ordered_dict_type_)) return Checkpoint::OrderedDict{entries(object)};
+    if (PyDict_Check(pointer)) return entries(object);
+    if (Scalar number; is_numpy_scalar(object) && load_number(object, number)) {
+      return convert(nb::cast(number));
+    }
+    fail<TypeError>("save: expected a tensor, a plain value or a container, but {} is {}; {}",
+                    where(), type_of(object), advice(object));
+  }
+
+ private:
+  /// Containers that share their items can stand for exponentially many values. Charging each one
+  /// against the header's limit stops that while memory is still modest.
+  static constexpr size_t kBytesPerValue = 20;
+
+  static const char* advice(nb::handle object) {
+    if (nb::hasattr(object, "state_dict")) return "save its state_dict() instead";
+    if (is_ndarray(object)) return "save plait.from_numpy(array) instead";
+    return "checkpoints hold data only, never pickled objects";
+  }
+
+  std::string where() const {
+    std::string place = "obj";
+    for (const Checkpoint::Key& key : path_) {
+      const auto* name = std::get_if<std::string>(&key);
+      place += "[" + (name != nullptr ? io::quote(*name) : std::to_string(std::get<1>(key))) + "]";
+    }
+    return place;
+  }
+
+  void spend(size_t bytes) {
+    spent_ += bytes;
+    PLAIT_CHECK_AS(ValueError, spent_ <= io::kMaxHeaderBytes,
+                   "save: the plain values outgrow the header's {} bytes at {}; keep bulk data in "
+                   "tensors",
+                   io::kMaxHeaderBytes, where());
+  }
+
+  int64_t integer(nb::handle object) const {
+    int overflow = 0;
+    const int64_t value = PyLong_AsLongLongAndOverflow(object.ptr(), &overflow);
+    PLAIT_CHECK_AS(ValueError, overflow == 0, "save: an integer overflows int64 at {}", where());
+    return value;
+  }
+
+  std::string text(nb::handle object) {
+    std::string value;
+    PLAIT_CHECK_AS(ValueError, nb::try_cast(object, value),
+                   "save: a string with a lone surrogate has no UTF-8 form, at {}", where());
+    spend(value.size());
+    return value;
+  }
+
+  Checkpoint::Key key(nb::handle object) {
+    if (PyUnicode_Check(object.ptr())) return text(object);
+    PLAIT_CHECK_AS(TypeError, PyLong_Check(object.ptr()) && !PyBool_Check(object.ptr()),
+                   "save: expected strings or integers as keys, but {} has a key that is {}",
+                   where(), type_of(object));
+    return integer(object);
+  }
+
+  Checkpoint convert_under(const Checkpoint::Key& key, nb::handle object) {
+    PLAIT_CHECK_AS(ValueError, path_.size() < io::kMaxNesting,
+                   "save: containers are nested more than {} deep, or one contains itself",
+                   io::kMaxNesting);
+    path_.push_back(key);
+    Checkpoint converted = convert(object);
+    path_.pop_back();
+    return converted;
+  }
+
+  Checkpoint::List items(nb::handle sequence) {
+    Checkpoint::List list;
+    for (const nb::handle item : sequence) {
+      list.push_back(convert_under(static_cast<int64_t>(list.size()), item));
+    }
+    return list;
+  }
+
+  Checkpoint::Dict entries(nb::handle mapping) {
+    Checkpoint::Dict dict;
+    for (const nb::handle name : mapping) {
+      const Checkpoint::Key converted = key(name);
+      dict.emplace_back(converted, convert_under(converted, nb::object(mapping[name])));
+    }
+    return dict;
+  }
+
+  nb::object size_type_ = nb::borrow(nb::cast(Dims()).type());
+  nb::object ordered_dict_type_ = ordered_dict_type();
+  std::vector<Checkpoint::Key> path_;
+  size_t spent_ = 0;
+};
+
+/// The inverse. `place` is called once for each distinct tensor, and gives what stands for it.
+class ToPython {
+ public:
+  explicit ToPython(nb::callable place) : place_(std::move(place)) {}
+
+  nb::object convert(const Checkpoint& checkpoint) {
+    return std::visit([this](const auto& value) { return object(value); }, checkpoint.value());
+  }
+
+ private:
+  template <typename Plain>
+  static nb::object object(const Plain& value) {
+    return nb::cast(value, nb::rv_policy::copy);
+  }
+  static nb::object object(Checkpoint::None /*none*/) { return nb::none(); }
+  static nb::object object(const Checkpoint::Bytes& bytes) {
+    return nb::bytes(bytes.data.data(), bytes.data.size());
+  }
+  nb::object object(const Tensor& tensor) {
+    nb::object& placed = placed_[&tensor.impl()];
+    if (!placed.is_valid()) placed = place_(tensor);
+    return placed;
+  }
+  nb::object object(const Checkpoint::List& items) {
+    nb::list list;
+    for (const Checkpoint& item : items) list.append(convert(item));
+    return list;
+  }
+  nb::object object(const Checkpoint::Tuple& tuple) { return nb::tuple(object(tuple.items)); }
+  nb::object object(const Checkpoint::Dict& entries) {
+    nb::dict dict;
+    for (const auto& [key, value] : entries) {
+      dict[std::visit([](const auto& either) { return nb::cast(either); }, key)] = convert(value);
+    }
+    return dict;
+  }
+  nb::object object(const Checkpoint::OrderedDict& dict) {
+    return ordered_dict_type()(object(dict.items));
+  }
+
+  nb::callable place_;
+  std::unordered_map<const TensorImpl*, nb::object> placed_;
+};
+
+std::string path_of(const nb::bytes& encoded) { return {encoded.c_str(), encoded.size()}; }
+
+// File objects get copies, not views: one that kept a view would outlive the memory.
+
+void save_to_stream(nb::handle object, const nb::callable& write) {
+  io::write_checkpoint(FromPython().convert(object), [&](std::span<const std::byte> bytes) {
+    write(nb::bytes(bytes.data(), bytes.size()));
+  });
+}
+
+nb::object load_from_stream(const nb::callable& read, uint64_t size, const std::string& name,
+                            const nb::callable& place) {
+  const auto fill = [&](std::span<std::byte> bytes) {
+    while (!bytes.empty()) {
+      const nb::bytes piece(read(bytes.size()));
+      if (piece.size() == 0 || piece.size() > bytes.size()) return false;
+      std::memcpy(bytes.data(), piece.data(), piece.size());
+      bytes = bytes.subspan(piece.size());
+    }
+    return true;
+  };
+  return ToPython(place).convert(io::read_checkpoint(fill, size, name));
+}
+
+}  // namespace
+
+void bind_serialize(Binder& binder) {
+  binder.module.def(
+      "_save_to_path",
+      [](nb::handle object, const nb::bytes& path) {
+        save(FromPython().convert(object), path_of(path));
+      },
+      "obj"_a.none(), "path"_a);
+  binder.module.def(
+      "_load_from_path",
+      [](const nb::bytes& path, const nb::callable& place) {
+        return ToPython(place).convert(load(path_of(path)));
+      },
+      "path"_a, "place"_a);
+  binder.module.def("_save_to_stream", save_to_stream, "obj"_a.none(), "write"_a);
+  binder.module.def("_load_from_stream", load_from_stream, "read"_a, "size"_a, "name"_a, "place"_a);
+}
+
+}  // namespace plait::python

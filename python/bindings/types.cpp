@@ -1,0 +1,97 @@
+// dtype, memory_format and device.
+
+#include <nanobind/stl/string_view.h>
+
+#include <utility>
+
+#include "binder.h"
+#include "core/backend.h"
+
+namespace plait::python {
+namespace {
+
+std::string_view to_string(MemoryFormat format) {
+  static constexpr std::array kNames = {"preserve_format", "contiguous_format", "channels_last",
+                                        "channels_last_3d"};
+  return kNames[static_cast<size_t>(format)];
+}
+
+/// Makes the class, and one object in the module for each value.
+template <typename Enum, typename Values>
+nb::class_<Constant<Enum>> define_constants(nb::module_& module, const char* name, const char* doc,
+                                            const Values& values) {
+  nb::class_<Constant<Enum>> type(module, name, nb::is_final(), doc);
+  type.def("__repr__", [](Enum self) { return fmt::format("plait.{}", to_string(self)); });
+  // A string tells pickle and copy that this is a global of that name.
+  type.def("__reduce__", [](Enum self) { return to_string(self); });
+  for (const Enum value : values) {
+    nb::object object = nb::cast(Constant<Enum>{value});
+    module.attr(std::string(to_string(value)).c_str()) = object;
+    Constant<Enum>::objects[static_cast<size_t>(value)] = object.release().ptr();
+  }
+  return type;
+}
+
+void bind_dtype(nb::module_& module) {
+  define_constants<DType>(module, "dtype", "The type of a tensor's elements.", kAllDTypes)
+      .def_prop_ro("itemsize", [](DType self) { return itemsize(self); })
+      .def_prop_ro("is_floating_point", [](DType self) { return is_floating_point(self); })
+      .def_prop_ro("is_complex", [](DType /*self*/) { return false; })
+      .def_prop_ro("is_signed", [](DType self) { return self > DType::UInt8; });
+  for (const auto& [name, dtype] :
+       {std::pair{"short", DType::Int16}, std::pair{"int", DType::Int32},
+        std::pair{"long", DType::Int64}, std::pair{"half", DType::Float16},
+        std::pair{"float", DType::Float32}, std::pair{"double", DType::Float64}}) {
+    module.attr(name) = dtype;
+  }
+  module.def("promote_types", promote_types, "type1"_a, "type2"_a,
+             "The smallest dtype that holds both.");
+  module.def("can_cast", can_cast, "from_"_a, "to"_a, "Whether a cast keeps the kind of value.");
+  module.def("get_default_dtype", get_default_dtype, "The floating-point dtype of new tensors.");
+  module.def("set_default_dtype", set_default_dtype, "d"_a);
+}
+
+void construct_device(Device* self, const std::string& type, std::optional<int64_t> index) {
+  const Device named(type);
+  PLAIT_CHECK(!index || !named.index(), "device: got an index both in '{}' and as an argument",
+              type);
+  new (self) Device(index ? Device(named.type(), index) : named);
+}
+
+std::string device_repr(Device self) {
+  const std::string index = self.index() ? fmt::format(", index={}", *self.index()) : "";
+  return fmt::format("device(type='{}'{})", self.type_name(), index);
+}
+
+void bind_device(nb::module_& module) {
+  nb::class_<Device>(module, "device", nb::is_final(), "Where a tensor lives.")
+      .def("__init__", construct_device, "type"_a, "index"_a = nb::none())
+      .def(nb::init<Device>(), "device"_a)
+      .def_prop_ro("type", &Device::type_name)
+      .def_prop_ro("index", &Device::index)
+      .def("__repr__", device_repr)
+      .def("__str__", [](Device self) { return plait::to_string(self); })
+      .def("__hash__", [](Device self) { return nb::hash(nb::cast(plait::to_string(self))); })
+      .def(
+          "__eq__",
+          [](Device self, nb::handle other) {
+            return nb::isinstance<Device>(other) && self == nb::cast<Device>(other);
+          },
+          nb::arg().none())
+      .def("__reduce__", [](Device self) {
+        return nb::make_tuple(nb::type<Device>(), nb::make_tuple(plait::to_string(self)));
+      });
+}
+
+}  // namespace
+
+void bind_types(Binder& binder) {
+  bind_dtype(binder.module);
+  bind_device(binder.module);
+  define_constants<MemoryFormat>(
+      binder.module, "memory_format", "An order of strides.",
+      std::array{MemoryFormat::Preserve, MemoryFormat::Contiguous, MemoryFormat::ChannelsLast,
+                 MemoryFormat::ChannelsLast3d});
+}
+
+}  // namespace plait::python

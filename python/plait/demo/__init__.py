@@ -1,0 +1,1 @@
+"""Trains a small CNN on Fashion-MNIST. Run it as `python -m plait.demo`."""

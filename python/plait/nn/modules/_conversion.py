@@ -1,0 +1,67 @@
+"""Moves a module's tensors to another dtype, device or memory format."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import plait
+from plait import Tensor
+
+if TYPE_CHECKING:
+    from plait.nn.modules.module import Module
+
+Conversion = Callable[[Tensor], Tensor]
+
+
+def parse_to(
+    *args: Any,
+    device: plait.device | str | None = None,
+    dtype: plait.dtype | None = None,
+    non_blocking: bool = False,
+    memory_format: plait.memory_format | None = None,
+) -> Conversion:
+    """What `Module.to` does to each tensor."""
+    for argument in args:
+        if isinstance(argument, Tensor) and device is None and dtype is None:
+            device, dtype = argument.device, argument.dtype
+        elif isinstance(argument, plait.dtype) and dtype is None:
+            dtype = argument
+        elif isinstance(argument, (str, plait.device)) and device is None:
+            device = argument
+        elif not (argument is None or isinstance(argument, bool)):
+            raise TypeError(
+                f"Module.to: expected one device, one dtype or one tensor, but got {argument!r}"
+            )
+    if dtype is not None and not dtype.is_floating_point:
+        raise TypeError(f"Module.to: expected a floating-point dtype, but got {dtype}")
+    if isinstance(device, str):
+        device = plait.device(device)
+    ranks = {plait.channels_last: (4,), plait.channels_last_3d: (5,)}
+
+    def conversion(tensor: Tensor) -> Tensor:
+        if device is not None:
+            tensor = tensor.to(device)
+        if dtype is not None and tensor.is_floating_point():
+            tensor = tensor.to(dtype)
+        if memory_format is not None and tensor.dim() in ranks.get(memory_format, (4, 5)):
+            tensor = tensor.to(memory_format=memory_format)
+        return tensor
+
+    return conversion
+
+
+def convert_own_tensors(module: Module, conversion: Conversion) -> None:
+    """Parameters stay the same objects, so that ties and optimizers survive."""
+    with plait.no_grad():
+        for parameter in module._parameters.values():
+            if parameter is None:
+                continue
+            values, grad = conversion(parameter.detach()), parameter.grad
+            grad = None if grad is None else conversion(grad)
+            parameter.grad = None
+            parameter.data = values
+            parameter.grad = grad
+    for name, buffer in module._buffers.items():
+        if buffer is not None:
+            module._buffers[name] = conversion(buffer)

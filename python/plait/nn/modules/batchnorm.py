@@ -1,0 +1,117 @@
+"""Batch normalization layers."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+import plait
+from plait import Tensor
+from plait.nn import functional as F
+from plait.nn import init
+from plait.nn.modules._arguments import Device, DType, settings
+from plait.nn.modules.module import Module
+from plait.nn.parameter import Parameter
+
+__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]
+
+
+class _BatchNorm(Module):
+    _ranks: ClassVar[tuple[int, ...]]
+    # Older checkpoints lack it.
+    _optional_state = ("num_batches_tracked",)
+    weight: Parameter | None
+    bias: Parameter | None
+    running_mean: Tensor | None
+    running_var: Tensor | None
+    num_batches_tracked: Tensor | None
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Device = None,
+        dtype: DType = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        self.num_features = num_features
+        self.eps = eps
+        self.momentum = momentum
+        self.affine = affine
+        self.track_running_stats = track_running_stats
+
+        def per_channel() -> Tensor:
+            return plait.empty(num_features, device=device, dtype=dtype)
+
+        self.register_parameter("weight", Parameter(per_channel()) if affine else None)
+        self.register_parameter("bias", Parameter(per_channel()) if affine and bias else None)
+        for name in ("running_mean", "running_var"):
+            self.register_buffer(name, per_channel() if track_running_stats else None)
+        count = plait.zeros((), device=device, dtype=plait.int64)
+        self.register_buffer("num_batches_tracked", count if track_running_stats else None)
+        self.reset_parameters()
+
+    def reset_running_stats(self) -> None:
+        """Forgets the batches seen so far."""
+        _fill((self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0))
+
+    def reset_parameters(self) -> None:
+        """Returns to the state of a new layer."""
+        self.reset_running_stats()
+        _fill((self.weight, 1), (self.bias, 0))
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.dim() not in self._ranks:
+            expected = " or ".join(f"{rank}D" for rank in self._ranks)
+            raise ValueError(
+                f"{self._get_name()}: expected {expected} input, but got {input.dim()}D input"
+            )
+        mean, var, count = self.running_mean, self.running_var, self.num_batches_tracked
+        if self.training and not self.track_running_stats:
+            mean = var = None
+        if not self.training or mean is None:
+            count = None
+        momentum = self.momentum
+        if momentum is None:
+            momentum = 0.0 if count is None else 1 / (int(count) + 1)
+        from_batch = self.training or mean is None
+        output = F.batch_norm(
+            input, mean, var, self.weight, self.bias, from_batch, momentum, self.eps
+        )
+        if count is not None:
+            count.add_(1)
+        return output
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_features}, {settings(self, 'eps', 'momentum', 'affine')}, "
+            f"bias={self.bias is not None}, {settings(self, 'track_running_stats')}"
+        )
+
+
+def _fill(*targets: tuple[Tensor | None, int]) -> None:
+    for tensor, value in targets:
+        if tensor is not None:
+            init.constant_(tensor, value)
+
+
+class BatchNorm1d(_BatchNorm):
+    """Normalizes each channel of (N, C) or (N, C, L). `momentum=None` averages all batches."""
+
+    _ranks = (2, 3)
+
+
+class BatchNorm2d(_BatchNorm):
+    """Normalizes each channel of (N, C, H, W). `momentum=None` averages all batches."""
+
+    _ranks = (4,)
+
+
+class BatchNorm3d(_BatchNorm):
+    """Normalizes each channel of (N, C, D, H, W). `momentum=None` averages all batches."""
+
+    _ranks = (5,)

@@ -1,0 +1,258 @@
+"""Modules that hold other modules, or parameters."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections import OrderedDict
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from typing import Any, TypeVar, cast, overload
+
+from plait import Tensor
+from plait.nn.modules.module import Module
+from plait.nn.parameter import Parameter
+
+__all__ = ["ModuleDict", "ModuleList", "ParameterList", "Sequential"]
+
+S = TypeVar("S", bound="_ModuleSequence")
+
+
+def _position(container: Module, index: int, length: int) -> int:
+    index = operator.index(index)
+    if not -length <= index < length:
+        raise IndexError(
+            f"{type(container).__name__}: index {index} is out of range for length {length}"
+        )
+    return index % length
+
+
+class _ModuleSequence(Module):
+    """The list methods, over the children in their order."""
+
+    def __len__(self) -> int:
+        return len(self._modules)
+
+    def __iter__(self) -> Iterator[Module]:
+        return iter(cast("dict[str, Module]", self._modules.entries).values())
+
+    def _name_at(self, index: int) -> str:
+        return next(itertools.islice(self._modules, _position(self, index, len(self)), None))
+
+    def _slice(self: S, index: slice) -> S:
+        raise NotImplementedError
+
+    def _renumber(self, modules: list[Module]) -> None:
+        self._modules.clear()
+        self.extend(modules)
+
+    @overload
+    def __getitem__(self, index: int) -> Module: ...
+    @overload
+    def __getitem__(self: S, index: slice) -> S: ...
+    def __getitem__(self, index: int | slice) -> Module | None:
+        if isinstance(index, slice):
+            return self._slice(index)
+        return self._modules[self._name_at(index)]
+
+    def __setitem__(self, index: int, module: Module) -> None:
+        self.add_module(self._name_at(index), module)
+
+    def __delitem__(self, index: int | slice) -> None:
+        modules = list(self)
+        del modules[index]
+        self._renumber(modules)
+
+    def __iadd__(self: S, modules: Iterable[Module]) -> S:
+        return self.extend(modules)
+
+    def append(self: S, module: Module) -> S:
+        """Adds a module at the end."""
+        # A slice keeps its parent's names, so the next number may be taken.
+        names = map(str, itertools.count(len(self)))
+        self.add_module(next(name for name in names if name not in self._modules), module)
+        return self
+
+    def extend(self: S, modules: Iterable[Module]) -> S:
+        """Adds modules at the end."""
+        for module in list(modules):
+            self.append(module)
+        return self
+
+    def insert(self: S, index: int, module: Module) -> S:
+        """Adds a module before `index`, and renumbers the children."""
+        if not isinstance(module, Module):
+            raise TypeError(f"insert: expected a Module, but got {type(module).__name__}")
+        modules = list(self)
+        modules.insert(index if index == len(self) else _position(self, index, len(self)), module)
+        self._renumber(modules)
+        return self
+
+    def pop(self, key: int | slice) -> Module:
+        """Removes and returns a module, and renumbers the children."""
+        module = self[key]
+        del self[key]
+        return module
+
+
+class Sequential(_ModuleSequence):
+    """Feeds each module's result to the next. It takes the modules, or an OrderedDict of them."""
+
+    def __init__(self, *args: Module | OrderedDict[str, Module]) -> None:
+        super().__init__()
+        if len(args) == 1 and isinstance(args[0], OrderedDict):
+            for name, module in args[0].items():
+                self.add_module(name, module)
+        else:
+            self.extend(cast("tuple[Module, ...]", args))
+
+    def _slice(self, index: slice) -> Sequential:
+        return type(self)(OrderedDict(list(zip(self._modules, self, strict=True))[index]))
+
+    def __add__(self, other: Sequential) -> Sequential:
+        if not isinstance(other, Sequential):
+            raise ValueError(f"Sequential: expected a Sequential to add, but got {type(other)}")
+        return Sequential(*self, *other)
+
+    def forward(self, input: Any) -> Any:
+        for module in self:
+            input = module(input)
+        return input
+
+
+class ModuleList(_ModuleSequence):
+    """A list whose modules are registered as children."""
+
+    def __init__(self, modules: Iterable[Module] | None = None) -> None:
+        super().__init__()
+        if modules is not None:
+            self.extend(modules)
+
+    def _slice(self, index: slice) -> ModuleList:
+        return type(self)(list(self)[index])
+
+    def __add__(self, other: Iterable[Module]) -> ModuleList:
+        return ModuleList([*self, *other])
+
+    def _child_reprs(self) -> list[tuple[str, str]]:
+        lines = []
+        for text, run in itertools.groupby(super()._child_reprs(), operator.itemgetter(1)):
+            names = [name for name, _ in run]
+            if len(names) == 1:
+                lines.append((names[0], text))
+            else:
+                lines.append((f"{names[0]}-{names[-1]}", f"{len(names)} x {text}"))
+        return lines
+
+
+class ModuleDict(Module):
+    """A dict whose modules are registered as children."""
+
+    def __init__(
+        self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None
+    ) -> None:
+        super().__init__()
+        if modules is not None:
+            self.update(modules)
+
+    def _entries(self) -> dict[str, Module]:
+        return cast("dict[str, Module]", self._modules.entries)
+
+    def __getitem__(self, key: str) -> Module:
+        return self._entries()[key]
+
+    def __setitem__(self, key: str, module: Module) -> None:
+        self.add_module(key, module)
+
+    def __delitem__(self, key: str) -> None:
+        del self._modules[key]
+
+    def __len__(self) -> int:
+        return len(self._modules)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._modules)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._modules
+
+    def clear(self) -> None:
+        """Removes every module."""
+        self._modules.clear()
+
+    def pop(self, key: str) -> Module:
+        """Removes and returns a module."""
+        module = self[key]
+        del self[key]
+        return module
+
+    def keys(self) -> KeysView[str]:
+        """The names."""
+        return self._entries().keys()
+
+    def values(self) -> ValuesView[Module]:
+        """The modules."""
+        return self._entries().values()
+
+    def items(self) -> ItemsView[str, Module]:
+        """The names with their modules."""
+        return self._entries().items()
+
+    def update(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]]) -> None:
+        """Adds or replaces modules, from a mapping or from pairs."""
+        for key, module in dict(modules).items():
+            self[key] = module
+
+
+class ParameterList(Module):
+    """A list whose tensors are registered as parameters."""
+
+    def __init__(self, values: Iterable[Any] | None = None) -> None:
+        super().__init__()
+        self._size = 0
+        if values is not None:
+            self.extend(values)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            return type(self)(list(self)[index])
+        return getattr(self, str(_position(self, index, len(self))))
+
+    def __setitem__(self, index: int, value: Any) -> None:
+        self._put(_position(self, index, len(self)), value)
+
+    def __iadd__(self, values: Iterable[Any]) -> ParameterList:
+        return self.extend(values)
+
+    def _put(self, index: int, value: Any) -> None:
+        if isinstance(value, Tensor) and not isinstance(value, Parameter):
+            value = Parameter(value)
+        setattr(self, str(index), value)
+
+    def append(self, value: Any) -> ParameterList:
+        """Adds a value at the end."""
+        self._put(self._size, value)
+        self._size += 1
+        return self
+
+    def extend(self, values: Iterable[Any]) -> ParameterList:
+        """Adds values at the end."""
+        if isinstance(values, Tensor):
+            raise TypeError("ParameterList: expected an iterable of tensors, but got one tensor")
+        for value in list(values):
+            self.append(value)
+        return self
+
+    def extra_repr(self) -> str:
+        return "\n".join(f"  ({index}): {_summary(value)}" for index, value in enumerate(self))
+
+
+def _summary(value: object) -> str:
+    if not isinstance(value, Tensor):
+        return f"Object of type: {type(value).__name__}"
+    return f"Parameter containing: [{value.dtype} of size {'x'.join(map(str, value.shape))}]"

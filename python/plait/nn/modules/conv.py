@@ -1,0 +1,200 @@
+"""Convolution layers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+import plait
+from plait import _C, Tensor
+from plait.nn import functional as F
+from plait.nn.modules._arguments import Device, DType, Sizes, per_dimension, settings
+from plait.nn.modules.module import Module
+from plait.nn.parameter import Parameter
+
+__all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
+
+
+class _ConvNd(Module):
+    _dimensions: ClassVar[int]
+    _function: Callable[..., Tensor]
+    transposed: ClassVar[bool] = False
+    bias: Parameter | None
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Device = None,
+        dtype: DType = None,
+    ) -> None:
+        super().__init__()
+        self.in_channels = in_channels
+        self.out_channels = out_channels
+        self.kernel_size = per_dimension(kernel_size, self._dimensions)
+        self.stride = per_dimension(stride, self._dimensions)
+        self.padding = (
+            padding if isinstance(padding, str) else per_dimension(padding, self._dimensions)
+        )
+        self.dilation = per_dimension(dilation, self._dimensions)
+        self.output_padding = per_dimension(0, self._dimensions)
+        self.groups = groups
+        self.padding_mode = padding_mode
+        self._check_settings()
+
+        outer, inner = out_channels, in_channels
+        if self.transposed:
+            outer, inner = inner, outer
+        shape = (outer, inner // groups, *self.kernel_size)
+        self.weight = Parameter(plait.empty(shape, device=device, dtype=dtype))
+        self.register_parameter("bias", None)
+        if bias:
+            self.bias = Parameter(plait.empty(out_channels, device=device, dtype=dtype))
+        self.reset_parameters()
+
+    def _check_settings(self) -> None:
+        name = self._get_name()
+        if self.groups <= 0 or self.in_channels % self.groups or self.out_channels % self.groups:
+            raise ValueError(
+                f"{name}: expected channels that are divisible by positive groups, but got "
+                + settings(self, "in_channels", "out_channels", "groups")
+            )
+        if isinstance(self.padding, str):
+            if self.transposed:
+                raise ValueError(f"{name}: expected numbers as padding, but got '{self.padding}'")
+            if self.padding not in ("same", "valid"):
+                raise ValueError(
+                    f"{name}: expected padding 'same', 'valid' or numbers, but got '{self.padding}'"
+                )
+            if self.padding == "same" and any(stride != 1 for stride in self.stride):
+                raise ValueError(
+                    f"{name}: expected stride 1 with padding='same', but got {self.stride}"
+                )
+        if self.padding_mode != "zeros":
+            known = self.padding_mode in ("reflect", "replicate", "circular")
+            error = NotImplementedError if known and not self.transposed else ValueError
+            raise error(f"{name}: expected padding_mode 'zeros', but got '{self.padding_mode}'")
+
+    def reset_parameters(self) -> None:
+        """Draws weight and bias uniformly within 1 / sqrt(fan_in)."""
+        _C._reset_weight_and_bias(self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        parts = [f"{self.in_channels}, {self.out_channels}"]
+        parts.append(settings(self, "kernel_size", "stride"))
+        for name, default in (("padding", 0), ("dilation", 1), ("output_padding", 0)):
+            if any(value != default for value in getattr(self, name)):
+                parts.append(settings(self, name))
+        if self.groups != 1:
+            parts.append(settings(self, "groups"))
+        if self.bias is None:
+            parts.append("bias=False")
+        return ", ".join(parts)
+
+
+class _Conv(_ConvNd):
+    def forward(self, input: Tensor) -> Tensor:
+        return self._function(
+            input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups
+        )
+
+
+class Conv1d(_Conv):
+    """A convolution over (N, C, L) or (C, L)."""
+
+    _dimensions = 1
+    _function = staticmethod(F.conv1d)
+
+
+class Conv2d(_Conv):
+    """A convolution over (N, C, H, W) or (C, H, W)."""
+
+    _dimensions = 2
+    _function = staticmethod(F.conv2d)
+
+
+class Conv3d(_Conv):
+    """A convolution over (N, C, D, H, W) or (C, D, H, W)."""
+
+    _dimensions = 3
+    _function = staticmethod(F.conv3d)
+
+
+class _ConvTransposeNd(_ConvNd):
+    transposed = True
+    padding: tuple[int, ...]
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+        padding_mode: str = "zeros",
+        device: Device = None,
+        dtype: DType = None,
+    ) -> None:
+        geometry = (kernel_size, stride, padding, dilation)
+        super().__init__(
+            in_channels, out_channels, *geometry, groups, bias, padding_mode, device, dtype
+        )
+        self.output_padding = per_dimension(output_padding, self._dimensions)
+
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        """`output_size` picks one of the sizes that the stride leaves open."""
+        extra = self.output_padding if output_size is None else self._reach(input, output_size)
+        geometry = (self.stride, self.padding, extra, self.groups, self.dilation)
+        return self._function(input, self.weight, self.bias, *geometry)
+
+    def _reach(self, input: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
+        """The output padding that gives `output_size`."""
+        count = self._dimensions
+        if len(output_size) not in (count, input.dim()):
+            raise ValueError(
+                f"{self._get_name()}: expected an output_size of {count} or {input.dim()} "
+                f"elements, but got {list(output_size)}"
+            )
+        geometry = zip(self.stride, self.padding, self.dilation, self.kernel_size, strict=True)
+        extra = []
+        for axis, (stride, padding, dilation, kernel) in enumerate(geometry, -count):
+            least = (input.shape[axis] - 1) * stride - 2 * padding + dilation * (kernel - 1) + 1
+            if not least <= output_size[axis] < least + stride:
+                raise ValueError(
+                    f"{self._get_name()}: expected an output size from {least} to "
+                    f"{least + stride - 1} in dimension {axis}, but got {output_size[axis]}"
+                )
+            extra.append(output_size[axis] - least)
+        return tuple(extra)
+
+
+class ConvTranspose1d(_ConvTransposeNd):
+    """A transposed convolution over (N, C, L) or (C, L)."""
+
+    _dimensions = 1
+    _function = staticmethod(F.conv_transpose1d)
+
+
+class ConvTranspose2d(_ConvTransposeNd):
+    """A transposed convolution over (N, C, H, W) or (C, H, W)."""
+
+    _dimensions = 2
+    _function = staticmethod(F.conv_transpose2d)
+
+
+class ConvTranspose3d(_ConvTransposeNd):
+    """A transposed convolution over (N, C, D, H, W) or (C, D, H, W)."""
+
+    _dimensions = 3
+    _function = staticmethod(F.conv_transpose3d)

@@ -1,0 +1,53 @@
+"""Dropout layers. They act only in training mode."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from plait import Tensor
+from plait.nn import functional as F
+from plait.nn.modules._arguments import settings
+from plait.nn.modules.module import Module
+
+__all__ = ["Dropout", "Dropout1d", "Dropout2d", "Dropout3d"]
+
+
+class _DropoutNd(Module):
+    _function: Callable[..., Tensor]
+
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        super().__init__()
+        if not 0 <= p <= 1:
+            raise ValueError(f"{self._get_name()}: expected p between 0 and 1, but got {p}")
+        self.p = p
+        self.inplace = inplace
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._function(input, self.p, self.training, self.inplace)
+
+    def extra_repr(self) -> str:
+        return settings(self, "p", "inplace")
+
+
+class Dropout(_DropoutNd):
+    """Zeroes each element with probability `p`, and scales the rest to keep the mean."""
+
+    _function = staticmethod(F.dropout)
+
+
+class Dropout1d(_DropoutNd):
+    """Dropout of whole channels of (N, C, L) or (C, L)."""
+
+    _function = staticmethod(F.dropout1d)
+
+
+class Dropout2d(_DropoutNd):
+    """Dropout of whole channels of (N, C, H, W)."""
+
+    _function = staticmethod(F.dropout2d)
+
+
+class Dropout3d(_DropoutNd):
+    """Dropout of whole channels of (N, C, D, H, W) or (C, D, H, W)."""
+
+    _function = staticmethod(F.dropout3d)

@@ -1,0 +1,411 @@
+"""The base class of layers and models."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+import plait
+from plait import Tensor
+from plait.nn.modules import _conversion, _hooks, _state
+from plait.nn.modules._registry import Registry
+from plait.nn.parameter import Parameter
+from plait.utils.hooks import RemovableHandle
+
+__all__ = ["Module"]
+
+M = TypeVar("M", bound="Module")
+T = TypeVar("T", bound=Tensor)
+Entry = TypeVar("Entry")
+
+_REGISTRIES = ("_parameters", "_buffers", "_modules")
+
+
+def _not_implemented(self: Module, *args: Any, **kwargs: Any) -> Any:
+    """Computes the module's result. Subclasses define it; callers call the module itself."""
+    raise NotImplementedError(
+        f'Module [{type(self).__name__}] is missing the required "forward" function'
+    )
+
+
+class Module:
+    """A tree of layers. Parameters and modules register themselves when assigned as attributes."""
+
+    training: bool
+    _parameters: Registry[Parameter | None]
+    _buffers: Registry[Tensor | None]
+    _modules: Registry[Module | None]
+    _non_persistent_buffers_set: set[str]
+    _forward_pre_hooks: OrderedDict[int, _hooks.Hook]
+    _forward_hooks: OrderedDict[int, _hooks.Hook]
+    # Tensors that a state dict may leave out.
+    _optional_state: ClassVar[tuple[str, ...]] = ()
+
+    forward: Callable[..., Any] = _not_implemented
+
+    def __init__(self) -> None:
+        vars(self).update(
+            {name: Registry(self) for name in _REGISTRIES},
+            training=True,
+            _non_persistent_buffers_set=set(),
+            _forward_pre_hooks=OrderedDict(),
+            _forward_hooks=OrderedDict(),
+        )
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._forward_hooks or self._forward_pre_hooks:
+            return _hooks.call_with_hooks(self, args, kwargs)
+        return self.forward(*args, **kwargs)
+
+    # Registration.
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """Adds a parameter. None reserves the name, and is left out of iterators and state."""
+        self._check_entry("_parameters", "parameter", name, param, Parameter)
+        self._parameters[name] = param
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Adds a tensor that is not learned. It is part of the state dict if `persistent`."""
+        self._check_entry("_buffers", "buffer", name, tensor, Tensor)
+        self._buffers[name] = tensor
+        if persistent:
+            self._non_persistent_buffers_set.discard(name)
+        else:
+            self._non_persistent_buffers_set.add(name)
+
+    def add_module(self, name: str, module: Module | None) -> None:
+        """Adds a child."""
+        self._check_entry("_modules", "child module", name, module, Module)
+        self._modules[name] = module
+
+    register_module = add_module
+
+    def _check_entry(
+        self, registry: str, kind: str, name: str, value: object, expected: type
+    ) -> None:
+        if registry not in vars(self):
+            raise AttributeError(f"cannot assign a {kind} before Module.__init__() call")
+        if not isinstance(name, str):
+            raise TypeError(f"expected a string as a {kind}'s name, but got {type(name).__name__}")
+        if not name or "." in name:
+            raise KeyError(f'a {kind}\'s name cannot be empty or contain ".", but got "{name}"')
+        if name not in vars(self)[registry] and hasattr(self, name):
+            raise KeyError(f"attribute '{name}' already exists")
+        if not (value is None or isinstance(value, expected)):
+            raise TypeError(
+                f"cannot assign '{type(value).__name__}' as {kind} '{name}' "
+                f"({expected.__name__} or None expected)"
+            )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        attributes = vars(self)
+        if isinstance(value, Parameter) or name in attributes.get("_parameters", ()):
+            if name not in attributes.get("_parameters", ()) and name in attributes:
+                delattr(self, name)
+            self.register_parameter(name, value)
+        elif isinstance(value, Module) or name in attributes.get("_modules", ()):
+            if name not in attributes.get("_modules", ()):
+                if "_modules" not in attributes:
+                    raise AttributeError("cannot assign a module before Module.__init__() call")
+                if name in attributes:
+                    delattr(self, name)
+                # Unlike `add_module`, this may shadow an attribute of the class.
+                self._modules[name] = value
+            else:
+                self.add_module(name, value)
+        elif name in attributes.get("_buffers", ()):
+            self.register_buffer(name, value, name not in self._non_persistent_buffers_set)
+        elif name in _REGISTRIES and name in attributes:
+            entries = dict(value)
+            attributes[name].clear()
+            attributes[name].update(entries)
+        else:
+            super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        for registry in _REGISTRIES:
+            if name in vars(self).get(registry, ()):
+                del vars(self)[registry][name]
+                self._non_persistent_buffers_set.discard(name)
+                return
+        super().__delattr__(name)
+
+    if TYPE_CHECKING:
+        # Registered entries are plain attributes. Defining this would slow down every read.
+        def __getattr__(self, name: str) -> Any: ...
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        vars(self).update({name: Registry(self, state[name]) for name in _REGISTRIES})
+
+    # The tree.
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        """The direct children, each once, with their names."""
+        seen = set()
+        for name, child in self._modules.entries.items():
+            if child is not None and id(child) not in seen:
+                seen.add(id(child))
+                yield name, child
+
+    def children(self) -> Iterator[Module]:
+        """The direct children, each once."""
+        return (child for _, child in self.named_children())
+
+    def named_modules(
+        self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Module]]:
+        """This module and all below it, parents first, with their dotted paths."""
+        memo = set() if memo is None else memo
+        if self in memo:
+            return
+        if remove_duplicate:
+            memo.add(self)
+        yield prefix, self
+        for name, child in self._modules.entries.items():
+            if child is not None:
+                yield from child.named_modules(memo, _join(prefix, name), remove_duplicate)
+
+    def modules(self) -> Iterator[Module]:
+        """This module and all below it, each once."""
+        return (module for _, module in self.named_modules())
+
+    def _named_tensors(
+        self,
+        registry_of: Callable[[Module], Registry[T | None]],
+        prefix: str,
+        recurse: bool,
+        remove_duplicate: bool,
+    ) -> Iterator[tuple[str, T]]:
+        modules: Iterable[tuple[str, Module]] = [(prefix, self)]
+        if recurse:
+            modules = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate)
+        seen = set()
+        for path, module in modules:
+            for name, tensor in registry_of(module).entries.items():
+                if tensor is not None and tensor not in seen:
+                    if remove_duplicate:
+                        seen.add(tensor)
+                    yield _join(path, name), tensor
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        """The parameters with their dotted paths. A tied one comes once, under its first path."""
+        return self._named_tensors(lambda m: m._parameters, prefix, recurse, remove_duplicate)
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """The parameters, each once."""
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
+        """The buffers with their dotted paths."""
+        return self._named_tensors(lambda m: m._buffers, prefix, recurse, remove_duplicate)
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """The buffers, each once."""
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    def get_submodule(self, target: str) -> Module:
+        """The module at a dotted path."""
+        module = self
+        for name in target.split(".") if target else ():
+            module = module._lookup(module._modules, "child module", name)
+        return module
+
+    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
+        """Puts `module` at a dotted path. With `strict`, there must be one there already."""
+        if not target or not isinstance(module, Module):
+            raise ValueError(
+                f"set_submodule: expected a path and a Module, but got '{target}' "
+                f"and {type(module).__name__}"
+            )
+        path, _, name = target.rpartition(".")
+        parent = self.get_submodule(path)
+        if strict or hasattr(parent, name):
+            parent.get_submodule(name)
+        setattr(parent, name, module)
+
+    def get_parameter(self, target: str) -> Parameter:
+        """The parameter at a dotted path."""
+        path, _, name = target.rpartition(".")
+        module = self.get_submodule(path)
+        return module._lookup(module._parameters, "parameter", name)
+
+    def get_buffer(self, target: str) -> Tensor:
+        """The buffer at a dotted path."""
+        path, _, name = target.rpartition(".")
+        module = self.get_submodule(path)
+        return module._lookup(module._buffers, "buffer", name)
+
+    def _lookup(self, registry: Registry[Entry | None], kind: str, name: str) -> Entry:
+        entry = registry.get(name)
+        if entry is None:
+            raise AttributeError(f"{self._get_name()} has no {kind} '{name}'")
+        return entry
+
+    def apply(self: M, fn: Callable[[Module], object]) -> M:
+        """Calls `fn` on every module of the tree, children first."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    # Training.
+
+    def train(self: M, mode: bool = True) -> M:
+        """Sets `training` throughout the tree, which dropout and batch norm obey."""
+        if not isinstance(mode, bool):
+            raise ValueError(f"train: expected a bool as the mode, but got {mode!r}")
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self: M) -> M:
+        """The same as `train(False)`."""
+        return self.train(False)
+
+    def requires_grad_(self: M, requires_grad: bool = True) -> M:
+        """Freezes or thaws every parameter."""
+        for parameter in self.parameters():
+            parameter.requires_grad_(requires_grad)
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drops the parameters' gradients, or fills them with zeros."""
+        plait._C._zero_grad(list(self.parameters()), set_to_none)
+
+    # Conversion, in place.
+
+    def _apply(self: M, fn: _conversion.Conversion, recurse: bool = True) -> M:
+        for child in self.children() if recurse else ():
+            child._apply(fn)
+        _conversion.convert_own_tensors(self, fn)
+        return self
+
+    def to(self: M, *args: Any, **kwargs: Any) -> M:
+        """Converts parameters and buffers to a device, a dtype, or those of a tensor.
+
+        `dtype` applies to floating-point tensors, and `memory_format` to those of its rank.
+        """
+        return self._apply(_conversion.parse_to(*args, **kwargs))
+
+    def to_empty(self: M, *, device: plait.device | str | None, recurse: bool = True) -> M:
+        """Moves to `device` without copying values, as is needed to leave the meta device."""
+        return self._apply(lambda tensor: plait.empty_like(tensor, device=device), recurse)
+
+    def cpu(self: M) -> M:
+        """Moves parameters and buffers to the CPU."""
+        return self.to("cpu")
+
+    def half(self: M) -> M:
+        """Casts floating-point parameters and buffers to float16."""
+        return self.to(plait.float16)
+
+    def bfloat16(self: M) -> M:
+        """Casts floating-point parameters and buffers to bfloat16."""
+        return self.to(plait.bfloat16)
+
+    def float(self: M) -> M:
+        """Casts floating-point parameters and buffers to float32."""
+        return self.to(plait.float32)
+
+    def double(self: M) -> M:
+        """Casts floating-point parameters and buffers to float64."""
+        return self.to(plait.float64)
+
+    # State.
+
+    def state_dict(
+        self,
+        *,
+        destination: dict[str, Any] | None = None,
+        prefix: str = "",
+        keep_vars: bool = False,
+    ) -> dict[str, Any]:
+        """Parameters and persistent buffers by dotted path. They share the module's values."""
+        destination = OrderedDict() if destination is None else destination
+        for name, tensor in _state.own_state(self):
+            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+        if self._overrides("get_extra_state"):
+            destination[prefix + _state.EXTRA_STATE] = self.get_extra_state()
+        for name, child in self._modules.items():
+            if child is not None:
+                path = f"{prefix}{name}."
+                child.state_dict(destination=destination, prefix=path, keep_vars=keep_vars)
+        return destination
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> _state.IncompatibleKeys:
+        """Copies values in, or with `assign` adopts the tensors. A refused load changes nothing.
+
+        Without `strict`, missing and unexpected keys are returned instead of raised.
+        """
+        return _state.load(self, state_dict, strict, assign)
+
+    def get_extra_state(self) -> Any:
+        """Override this, and `set_extra_state`, to put further data in the state dict."""
+        raise NotImplementedError(f"{self._get_name()} has no extra state")
+
+    def set_extra_state(self, state: Any) -> None:
+        """Receives what `get_extra_state` returned."""
+        raise NotImplementedError(f"{self._get_name()} has no extra state")
+
+    def _overrides(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(Module, method)
+
+    # Hooks.
+
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Calls `hook(module, args)` before `forward`. It may return new arguments.
+
+        With `with_kwargs` it gets `(module, args, kwargs)` and may return `(args, kwargs)`.
+        """
+        return _hooks.register(self._forward_pre_hooks, _hooks.Hook(hook, with_kwargs), prepend)
+
+    def register_forward_hook(
+        self,
+        hook: Callable[..., Any],
+        *,
+        prepend: bool = False,
+        with_kwargs: bool = False,
+        always_call: bool = False,
+    ) -> RemovableHandle:
+        """Calls `hook(module, args, output)` after `forward`. It may return a new output.
+
+        With `with_kwargs` it gets `kwargs` after `args`. With `always_call` it also runs when the
+        call fails.
+        """
+        entry = _hooks.Hook(hook, with_kwargs, always_call)
+        return _hooks.register(self._forward_hooks, entry, prepend)
+
+    # Printing.
+
+    def extra_repr(self) -> str:
+        """The settings that `repr` shows."""
+        return ""
+
+    def _get_name(self) -> str:
+        return type(self).__name__
+
+    def _child_reprs(self) -> list[tuple[str, str]]:
+        return [(name, repr(child)) for name, child in self._modules.items()]
+
+    def __repr__(self) -> str:
+        settings = self.extra_repr()
+        children = [f"({name}): {text}" for name, text in self._child_reprs()]
+        if not children and "\n" not in settings:
+            return f"{self._get_name()}({settings})"
+        body = "\n".join([settings, *children] if settings else children).replace("\n", "\n  ")
+        return f"{self._get_name()}(\n  {body}\n)"
+
+
+def _join(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name

@@ -1,0 +1,189 @@
+"""The base class of optimizers."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import plait
+from plait import _C, Tensor
+
+__all__ = ["Optimizer", "ParamsT"]
+
+ParamsT = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tensor]]
+
+
+class Optimizer:
+    """Holds groups of parameters with their options, and a dict of state for each parameter.
+
+    `params` are tensors, pairs of a name and a tensor, or dicts that hold either under "params"
+    beside options that override `defaults`. Subclasses define `step`.
+    """
+
+    def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
+        if isinstance(params, Tensor):
+            raise TypeError(
+                f"{type(self).__name__}: expected an iterable of Tensors or dicts, but got a Tensor"
+            )
+        self.defaults = defaults
+        self.state: defaultdict[Tensor, Any] = defaultdict(dict)
+        self.param_groups: list[dict[str, Any]] = []
+        groups: list[Any] = list(params)
+        if not groups:
+            raise ValueError("optimizer got an empty parameter list")
+        for group in groups if isinstance(groups[0], dict) else [{"params": groups}]:
+            self.add_param_group(group)
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """Adds the parameters under "params". Options that are left out take the defaults."""
+        if not isinstance(param_group, dict):
+            raise TypeError(f"param_group must be a dict, but got {type(param_group).__name__}")
+        params, names = _split_names(param_group["params"])
+        if self.param_groups and bool(names) != ("param_names" in self.param_groups[0]) and params:
+            raise ValueError("all optimizer param groups should be with names, or all without")
+        if len(set(params)) != len(params):
+            warnings.warn(
+                "optimizer contains a parameter group with duplicate parameters", stacklevel=3
+            )
+        if any(not set(params).isdisjoint(group["params"]) for group in self.param_groups):
+            raise ValueError("some parameters appear in more than one parameter group")
+        param_group["params"] = params
+        if names:
+            param_group["param_names"] = names
+        for name, default in self.defaults.items():
+            param_group.setdefault(name, default)
+        self.param_groups.append(param_group)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drops the parameters' gradients, or fills them with zeros."""
+        for group in self.param_groups:
+            _C._zero_grad(group["params"], set_to_none)
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Updates the parameters that have gradients.
+
+        `closure` computes those gradients and returns the loss, which is passed on.
+        """
+        raise NotImplementedError(f"{type(self).__name__} does not define step")
+
+    def state_dict(self) -> dict[str, Any]:
+        """The "state" and the "param_groups", in which numbers stand for the parameters."""
+        numbers: dict[Any, int] = {}
+        groups = []
+        for group in self.param_groups:
+            options = {name: value for name, value in group.items() if name != "params"}
+            params = [numbers.setdefault(param, len(numbers)) for param in group["params"]]
+            groups.append({**options, "params": params})
+        state = {numbers.get(key, key): value for key, value in self.state.items()}
+        return {"state": state, "param_groups": groups}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Takes on a copy of the state and the options. A refused load changes nothing."""
+        saved_groups = copy.deepcopy(state_dict["param_groups"])
+        sizes = [len(group["params"]) for group in self.param_groups]
+        saved_sizes = [len(group["params"]) for group in saved_groups]
+        if sizes != saved_sizes:
+            raise ValueError(
+                f"load_state_dict: expected parameter groups of sizes {sizes}, "
+                f"but got {saved_sizes}"
+            )
+        params: dict[int, Tensor] = {}
+        for group, saved in zip(self.param_groups, saved_groups, strict=True):
+            params.update(zip(saved["params"], group["params"], strict=True))
+            saved["params"] = group["params"]
+            for name, value in group.items():
+                saved.setdefault(name, value)
+        state: defaultdict[Tensor, Any] = defaultdict(dict)
+        for key, value in state_dict["state"].items():
+            if key in params:
+                state[params[key]] = self._restore(params[key], value)
+            else:
+                state[key] = copy.deepcopy(value)
+        self.state, self.param_groups = state, saved_groups
+
+    def _restore(self, param: Tensor, state: Any) -> Any:
+        """A copy of one parameter's saved state."""
+        return _copy_for(param, state)
+
+    def __repr__(self) -> str:
+        lines = [f"{type(self).__name__} ("]
+        for number, group in enumerate(self.param_groups):
+            lines += [""] if number else []
+            lines.append(f"Parameter Group {number}")
+            lines += [f"    {name}: {group[name]}" for name in sorted(group) if name != "params"]
+        return "\n".join([*lines, ")"])
+
+
+def _split_names(entries: Any) -> tuple[list[Tensor], list[str]]:
+    if isinstance(entries, (set, frozenset)):
+        raise TypeError("optimizer: expected parameters in a fixed order, but got a set")
+    entries = [entries] if isinstance(entries, Tensor) else list(entries)
+    names = [entry[0] for entry in entries if isinstance(entry, tuple)]
+    if names and len(names) != len(entries):
+        raise ValueError("all optimizer params should be with names, or all without")
+    params = [entry[1] for entry in entries] if names else entries
+    for param in params:
+        if not isinstance(param, Tensor):
+            raise TypeError(f"optimizer can only optimize Tensors, but got {type(param).__name__}")
+        if not param.is_leaf:
+            raise ValueError("can't optimize a non-leaf Tensor")
+    return params, names
+
+
+def _copy_for(param: Tensor, value: Any, name: object = None) -> Any:
+    """A deep copy whose tensors are on the parameter's device, and of its floating-point dtype."""
+    if isinstance(value, Tensor):
+        if name == "step":
+            return value.detach().clone()
+        follows = value.is_floating_point() and param.is_floating_point()
+        return value.detach().to(param.device).to(param.dtype if follows else value.dtype).clone()
+    if isinstance(value, dict):
+        return {key: _copy_for(param, item, key) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_copy_for(param, item) for item in value)
+    return copy.deepcopy(value)
+
+
+class _NativeOptimizer(Optimizer):
+    """An optimizer whose rule is in C++, and whose state tensors are shaped like the parameter."""
+
+    def _step_group(self, group: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def _check_group(self, group: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        if isinstance(param_group, dict):
+            options = {**self.defaults, **param_group}
+            if options["differentiable"]:
+                raise NotImplementedError(
+                    f"{type(self).__name__}: differentiable=True is not supported"
+                )
+            self._check_group(options)
+        super().add_param_group(param_group)
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        loss = None
+        if closure is not None:
+            with plait.enable_grad():
+                loss = closure()
+        for group in self.param_groups:
+            self._step_group(group)
+        return loss
+
+    def _restore(self, param: Tensor, state: Any) -> Any:
+        for name, value in state.items():
+            if name != "step" and isinstance(value, Tensor) and value.shape != param.shape:
+                raise ValueError(
+                    f"load_state_dict: expected {name} of shape {list(param.shape)}, "
+                    f"but got {list(value.shape)}"
+                )
+        state = super()._restore(param, state)
+        # Older checkpoints hold a plain number.
+        if isinstance(state.get("step"), (int, float)):
+            state["step"] = plait.full((), state["step"], dtype=plait.float32)
+        return state

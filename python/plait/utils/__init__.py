@@ -1,0 +1,5 @@
+"""Tools around training."""
+
+from plait.utils import data, hooks
+
+__all__ = ["data", "hooks"]

@@ -1,0 +1,29 @@
+"""The handle by which a hook is removed."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+__all__ = ["RemovableHandle"]
+
+_ids = itertools.count()
+
+
+class RemovableHandle:
+    """Names the entry `id` of a dict of hooks. As a context manager it removes it on exit."""
+
+    def __init__(self, hooks_dict: dict[int, Any]) -> None:
+        self._hooks = hooks_dict
+        # Unpickled hooks keep the ids that another process gave them.
+        self.id = next(number for number in _ids if number not in hooks_dict)
+
+    def remove(self) -> None:
+        """Removes the hook, if it is still there."""
+        self._hooks.pop(self.id, None)
+
+    def __enter__(self) -> RemovableHandle:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
