@@ -91,7 +91,7 @@ void run(const std::vector<std::string>& arguments) {
     return index < arguments.size() ? arguments[index] : fallback;
   };
   const std::string folder = argument(0, "/usr/share/datasets/fashion-mnist");
-  const int epochs = std::atoi(argument(1, "5").c_str());
+  const int epochs = std::atoi(argument(1, "3").c_str());
   const std::string checkpoint = argument(2, "checkpoint.safetensors");
   if (epochs < 1 || arguments.size() > 3) {
     throw std::invalid_argument("expected [FOLDER [EPOCHS [CHECKPOINT]]], with at least 1 epoch");

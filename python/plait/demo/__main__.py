@@ -25,7 +25,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--epochs",
         type=int,
-        default=5,
+        default=3,
         metavar="N",
         help="passes over the training set (default: %(default)s)",
     )
