@@ -45,9 +45,12 @@ class Checkpoint {
   Checkpoint();
   template <std::same_as<bool> Bool>
   Checkpoint(Bool value) : Checkpoint(std::in_place, value) {}
-  template <std::integral Int>
+  template <std::signed_integral Int>
+  Checkpoint(Int value) : Checkpoint(std::in_place, static_cast<int64_t>(value)) {}
+  /// Throws ValueError from 2^63 on.
+  template <std::unsigned_integral Int>
   requires(!std::same_as<Int, bool>) Checkpoint(Int value)
-      : Checkpoint(std::in_place, static_cast<int64_t>(value)) {}
+      : Checkpoint(std::in_place, static_cast<uint64_t>(value)) {}
   Checkpoint(double value);
   Checkpoint(std::string value);
   Checkpoint(const char* value);
@@ -97,6 +100,7 @@ class Checkpoint {
  private:
   Checkpoint(std::in_place_t, bool value);
   Checkpoint(std::in_place_t, int64_t value);
+  Checkpoint(std::in_place_t, uint64_t value);
   [[noreturn]] void throw_other_type(const Variant& expected) const;
 
   Variant value_;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <string_view>
+#include <utility>
 
 #include "core/check.h"
 #include "io/format.h"
@@ -32,6 +33,11 @@ const Checkpoint* find(const Checkpoint::Dict& entries, const Checkpoint::Key& k
 Checkpoint::Checkpoint() = default;
 Checkpoint::Checkpoint(std::in_place_t /*tag*/, bool value) : value_(value) {}
 Checkpoint::Checkpoint(std::in_place_t /*tag*/, int64_t value) : value_(value) {}
+Checkpoint::Checkpoint(std::in_place_t /*tag*/, uint64_t value)
+    : value_(static_cast<int64_t>(value)) {
+  PLAIT_CHECK_AS(ValueError, std::in_range<int64_t>(value),
+                 "Checkpoint: expected an integer that fits int64, but got {}", value);
+}
 Checkpoint::Checkpoint(double value) : value_(value) {}
 Checkpoint::Checkpoint(std::string value) : value_(std::move(value)) {}
 Checkpoint::Checkpoint(const char* value) : Checkpoint(std::string(value)) {}

@@ -18,6 +18,12 @@ class CheckpointFile : public testing::Test {
   const std::string path = testing::TempDir() + "plait-checkpoint-" + std::to_string(getpid());
 };
 
+TEST(Checkpoint, RefusesUnsignedIntegersThatWouldWrap) {
+  constexpr uint64_t kLimit = uint64_t{1} << 63U;
+  EXPECT_EQ(Checkpoint(kLimit - 1).as<int64_t>(), INT64_MAX);
+  EXPECT_THROW(Checkpoint{kLimit}, ValueError);
+}
+
 TEST_F(CheckpointFile, KeepsNestedValues) {
   const StateDict weights = {{"z", tensor({1.5F, 2.5F})}, {"a", arange(3)}};
   save(Checkpoint::Dict{{"epoch", 3}, {"model", weights}, {0, Checkpoint::List{0.5, true, "x"}}},

@@ -385,3 +385,10 @@ def test_a_pytorch_file_is_recognised(path):
     torch.save(torch.ones(1), path)
     with pytest.raises(RuntimeError, match="PyTorch's pickled"):
         plait.load(path)
+
+
+def test_drawn_seeds_can_be_saved(tmp_path):
+    generator = plait.Generator()
+    seeds = [generator.seed() for _ in range(64)]
+    plait.save(seeds, tmp_path / "seeds")
+    assert plait.load(tmp_path / "seeds") == seeds

@@ -199,3 +199,15 @@ def test_unreadable_idx_paths_are_os_errors(tmp_path):
         plait._C._read_idx(str(tmp_path / "absent"))
     with pytest.raises(IsADirectoryError):
         plait._C._read_idx(str(tmp_path))
+
+
+def test_a_loader_without_workers_has_pytorchs_surface():
+    def run(fw):
+        calls = []
+        loader = fw.utils.data.DataLoader(table(fw), 3, timeout=0, worker_init_fn=calls.append)
+        batches = iter(loader)
+        next(batches)
+        options = (loader.timeout, loader.prefetch_factor, loader.persistent_workers)
+        return len(batches), len(list(batches)), iter(batches) is batches, options, calls
+
+    assert run(plait) == run(torch)

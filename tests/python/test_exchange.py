@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import plait
 from oracle import ALL_DTYPES, assert_same, compare, compare_error, packed, random_array
 from plait.utils import dlpack
+from snippets import run_script
 
 NUMPY_DTYPES = [dtype for dtype in ALL_DTYPES if dtype != "bfloat16"]
 
@@ -100,6 +101,30 @@ def test_any_strides_are_copied(steps, order):
     assert plait.tensor(array).tolist() == plait.from_dlpack(array).tolist() == array.tolist()
 
 
+def test_copying_a_read_only_array_warns_once():
+    source = """
+        import warnings, numpy as np, plait
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            for array in (np.ones(2), np.frombuffer(bytes(8)), np.frombuffer(bytes(8))):
+                plait.from_numpy(array)
+                print(len(caught), end=" ")
+        print(caught[0].category.__name__, caught[0].message)
+    """
+    assert run_script(source).startswith(
+        "0 1 1 UserWarning from_numpy: the array is not writable, so it was copied"
+    )
+
+
+def test_a_foreign_tensor_is_named_in_full():
+    for convert in (plait.tensor, plait.as_tensor):
+        with pytest.raises(RuntimeError, match=r"for torch\.Tensor; plait\.from_dlpack"):
+            convert(torch.ones(2))
+    with pytest.raises(TypeError, match=r"got torch\.Tensor"):
+        plait.from_numpy(torch.ones(2))
+
+
+@pytest.mark.filterwarnings("ignore:from_numpy. the array is not writable")
 @pytest.mark.parametrize("wrap", [plait.from_numpy, plait.from_dlpack, plait.as_tensor])
 def test_read_only_memory_is_never_written(tmp_path, wrap):
     np.save(tmp_path / "a.npy", np.ones(3))

@@ -104,11 +104,12 @@ def test_meta():
     assert F.binary_cross_entropy(x, x).shape == ()
 
 
+@pytest.mark.parametrize("loss", ["cross_entropy", "nll_loss"])
 @pytest.mark.parametrize("target", [3, -1, 2**40])
-def test_a_target_out_of_range(target):
+def test_a_target_out_of_range(loss, target):
     compare_error(
-        lambda fw: fw.nn.functional.cross_entropy(fw.zeros(2, 3), fw.tensor([0, target])),
-        f"got {target}, which is out of bounds",
+        lambda fw: getattr(fw.nn.functional, loss)(fw.zeros(2, 3), fw.tensor([0, target])),
+        f"^{loss}: .* got {target}, which is out of bounds",
     )
 
 

@@ -1,6 +1,8 @@
 import copy
 import gc
+import operator
 import pickle
+import re
 import weakref
 from collections import OrderedDict
 
@@ -276,3 +278,84 @@ def test_list_methods_match_pytorch(kind):
 def test_appending_to_a_slice_loses_no_layer():
     tail = nn.Sequential(nn.ReLU(), nn.Tanh(), nn.Sigmoid())[1:].append(nn.GELU())
     assert [type(layer) for layer in tail] == [nn.Tanh, nn.Sigmoid, nn.GELU]
+
+
+def migrating(fw, calls):
+    class Migrating(fw.nn.Module):
+        _version = 3
+
+        def __init__(self):
+            super().__init__()
+            self.scale = fw.nn.Parameter(fw.zeros(2))
+            self.inner = fw.nn.BatchNorm1d(2)
+
+        def _save_to_state_dict(self, destination, prefix, keep_vars):
+            super()._save_to_state_dict(destination, prefix, keep_vars)
+            destination[prefix + "old"] = fw.full((2,), 5.0)
+
+        def _load_from_state_dict(self, state, prefix, metadata, *rest):
+            state[prefix + "scale"] = state[prefix + "inner.bias"] = state.pop(prefix + "old")
+            super()._load_from_state_dict(state, prefix, metadata, *rest)
+            calls.append((prefix, dict(metadata), self.scale.tolist()))
+
+    return fw.nn.Sequential(Migrating())
+
+
+@pytest.mark.parametrize("assign", [False, True])
+def test_overrides_of_saving_and_loading_are_called(assign):
+    def run(fw):
+        calls = []
+        model = migrating(fw, calls)
+        state = model.state_dict()
+        del state["0.inner.weight"]
+        state["0.inner.stray"] = state["0.stray"] = fw.ones(1)
+        result = model.load_state_dict(state, strict=False, assign=assign)
+        return list(state), repr(result), calls, model[0].inner.bias.tolist()
+
+    assert run(plait) == run(torch)
+
+
+def test_a_load_reaches_a_parameter_behind_a_property():
+    class Doubled(nn.Linear):
+        @property
+        def weight(self):
+            if "weight" not in self._parameters:
+                raise AttributeError("weight")
+            return self._parameters["weight"] * 2
+
+        def reset_parameters(self):
+            pass
+
+    for assign in (False, True):
+        layer = Doubled(1, 1, bias=False)
+        layer.load_state_dict({"weight": plait.tensor([[3.0]])}, assign=assign)
+        assert layer.weight.item() == 6
+        assert [parameter.requires_grad for parameter in layer.parameters()] == [True]
+
+
+@pytest.mark.parametrize("package", ["nn", "optim", "utils.data"])
+def test_private_names_cannot_collide_with_those_of_subclasses(package):
+    ours, theirs = map(operator.attrgetter(package), (plait, torch))
+    for name, kind in vars(ours).items():
+        if isinstance(kind, type) and not issubclass(kind, plait.Tensor):
+            extra = set(dir(kind)) - set(dir(getattr(theirs, name)))
+            assert not [key for key in extra if re.match("_(?!_|plait_)", key)], name
+
+
+def test_nn_shows_no_submodules_that_pytorch_lacks():
+    assert {name for name in dir(nn) if not name.startswith("_")} <= set(dir(torch.nn))
+    assert nn.modules.conv.Conv2d is nn.Conv2d
+
+
+class Tagged(nn.Parameter):
+    def __new__(cls, data, tag):
+        parameter = super().__new__(cls, data, False)
+        parameter.tag = tag
+        return parameter
+
+
+def test_a_parameter_subclass_defines_new():
+    made = Tagged(plait.ones(2), "a")
+    for tagged in (made, copy.copy(made), copy.deepcopy(made), pickle.loads(pickle.dumps(made))):
+        assert (type(tagged), tagged.tag, tagged.requires_grad) == (Tagged, "a", False)
+        assert tagged.tolist() == [1, 1]

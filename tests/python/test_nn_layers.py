@@ -178,3 +178,20 @@ def test_trunc_normal_reaches_far_tails_and_refuses_empty_ranges():
     for bad in ({"a": 1, "b": 0}, {"std": 0}, {"mean": math.nan}, {"a": math.inf, "b": math.inf}):
         with pytest.raises(RuntimeError, match="trunc_normal_"):
             nn.init.trunc_normal_(tail, **bad)
+
+
+@pytest.mark.parametrize(
+    ("layer", "arguments", "name"),
+    [
+        ("Linear", (3.0, 4), "in_features"),
+        ("Linear", (3, -4), "out_features"),
+        ("Conv2d", (3, 4, 3.0), "kernel_size"),
+        ("Conv2d", (3, 4, (3, -1)), "kernel_size"),
+        ("Conv1d", (3.0, 4, 3), "in_channels"),
+        ("Conv1d", (4, 4, 3, 1, 0, 1, 2.0), "groups"),
+        ("ConvTranspose2d", (3, 4.0, 3), "out_channels"),
+        ("BatchNorm2d", (3.0,), "num_features"),
+    ],
+)
+def test_a_bad_size_names_the_layer_and_the_argument(layer, arguments, name):
+    compare_error(lambda fw: getattr(fw.nn, layer)(*arguments), f"^{layer}: .*{name}")

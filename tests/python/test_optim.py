@@ -211,3 +211,44 @@ def test_mistakes_raise_pytorchs_exception(mistake, message):
 def test_unsupported_options_are_refused(option):
     with pytest.raises(NotImplementedError, match=option):
         plait.optim.Adam([plait.nn.Parameter(plait.ones(2))], **{option: True})
+
+
+@pytest.mark.parametrize(("name", "other"), [("Adam", "SGD"), ("SGD", "AdamW")])
+def test_the_state_of_another_rule_is_refused(name, other):
+    with pytest.raises(ValueError, match=f"groups of {name}, but got one without"):
+        make(plait, name, {})[1].load_state_dict(make(plait, other, {})[1].state_dict())
+
+
+@pytest.mark.parametrize("option", ["capturable", "differentiable"])
+def test_unsupported_options_are_refused_when_set_later_or_loaded(option):
+    _, optimizer = make(plait, "Adam", {})
+    optimizer.param_groups[-1][option] = True
+    with pytest.raises(NotImplementedError, match=option):
+        optimizer.step()
+    with pytest.raises(NotImplementedError, match=option):
+        make(plait, "Adam", {})[1].load_state_dict(optimizer.state_dict())
+
+
+@pytest.mark.parametrize(
+    ("name", "option", "value"),
+    [("Adam", "eps", "1e-8"), ("Adam", "betas", 0.9), ("SGD", "lr", None)],
+)
+def test_an_option_of_the_wrong_type_is_named(name, option, value):
+    compare_error(
+        lambda fw: getattr(fw.optim, name)([fw.nn.Parameter(fw.ones(2))], **{option: value}),
+        f"^{name}: .*{option}",
+    )
+
+
+def test_a_subclass_reloads_its_own_state():
+    class Tracking(plait.optim.Adam):
+        def __setstate__(self, state):
+            super().__setstate__(state)
+            self.loads = getattr(self, "loads", 0) + 1
+
+    weight = plait.nn.Parameter(plait.ones(2))
+    optimizer = Tracking([weight])
+    optimizer.state[weight]["norm"] = plait.tensor(3.0)
+    optimizer.load_state_dict(optimizer.state_dict())
+    assert optimizer.state[weight]["norm"].item() == 3
+    assert (optimizer.loads, copy.deepcopy(optimizer).loads) == (1, 2)

@@ -1,5 +1,7 @@
 """`x[key]` and `x[key] = value`."""
 
+import operator
+
 import numpy as np
 import pytest
 import torch
@@ -214,6 +216,10 @@ def assign(x, key, value):
         (lambda fw: fw.zeros(())[0], "0-d"),
         (lambda fw: fw.zeros(2)[0, :], "too many indices"),
         (lambda fw: fw.zeros(2)[1.0], "but got float"),
+        (lambda fw: fw.zeros(2)["a"], "but got str"),
+        (lambda fw: fw.zeros(2, 2)[0, "a"], "but got str"),
+        (lambda fw: assign(fw.zeros(2), "a", 1), "but got str"),
+        (lambda fw: operator.delitem(fw.zeros(2), 0), "deleting items"),
         (lambda fw: fw.zeros(2)[1.0:], "slice indices"),
         (lambda fw: fw.zeros(2)[::-1], "greater than zero"),
         (lambda fw: fw.zeros(2)[::0], "zero"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, SupportsIndex
+from typing import Any, Self, SupportsIndex
 
 import plait
 from plait import Tensor
@@ -17,21 +17,30 @@ class Parameter(Tensor):
     It shares the values of `data`, and is a leaf of the graph.
     """
 
-    def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
+    def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
         if data is None:
             data = plait.empty(0)
         if not isinstance(data, Tensor):
             raise TypeError(f"Parameter: expected a Tensor, but got {type(data).__name__}")
-        super().__init__(data)
-        self.requires_grad_(requires_grad)
+        parameter = super().__new__(cls)
+        Tensor.__init__(parameter, data)
+        parameter.requires_grad_(requires_grad)
+        return parameter
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """Does nothing: as in PyTorch, `__new__` takes the arguments, which subclasses change."""
+
+    # Copies bypass a subclass's constructor, whose arguments are unknown.
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
-        result = memo[id(self)] = type(self)(self.detach().clone(), self.requires_grad)
+        result = Parameter.__new__(type(self), self.detach().clone(), self.requires_grad)
+        memo[id(self)] = result
         vars(result).update(copy.deepcopy(vars(self), memo))
         return result
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        return type(self), (self.detach(), self.requires_grad), vars(self) or None
+        arguments = (type(self), self.detach(), self.requires_grad)
+        return Parameter.__new__, arguments, vars(self) or None
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from plait import _C, Tensor
-from plait.optim.optimizer import ParamsT, _NativeOptimizer
+from plait.optim.optimizer import ParamsT, _NativeOptimizer, _Rule
 
 __all__ = ["Adam", "AdamW"]
 
@@ -15,6 +15,13 @@ class Adam(_NativeOptimizer):
 
     `foreach` and `fused` are speed hints, and change nothing.
     """
+
+    _plait_rule = _Rule(
+        _C._adam_check,
+        _C._adam_step,
+        required=("lr", "betas", "eps", "weight_decay"),
+        buffers=("exp_avg", "exp_avg_sq", "max_exp_avg_sq"),
+    )
 
     def __init__(
         self,
@@ -46,14 +53,6 @@ class Adam(_NativeOptimizer):
             "decoupled_weight_decay": decoupled_weight_decay,
         }
         super().__init__(params, defaults)
-
-    def _check_group(self, group: dict[str, Any]) -> None:
-        if group["capturable"]:
-            raise NotImplementedError(f"{type(self).__name__}: capturable=True is not supported")
-        _C._adam_check(group)
-
-    def _step_group(self, group: dict[str, Any]) -> None:
-        _C._adam_step(group, self.state)
 
 
 class AdamW(Adam):
@@ -89,7 +88,7 @@ class AdamW(Adam):
             decoupled_weight_decay=True,
         )
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        super().load_state_dict(state_dict)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
         for group in self.param_groups:
             group["decoupled_weight_decay"] = True

@@ -6,7 +6,7 @@ import copy
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import plait
 from plait import _C, Tensor
@@ -82,31 +82,11 @@ class Optimizer:
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Takes on a copy of the state and the options. A refused load changes nothing."""
-        saved_groups = copy.deepcopy(state_dict["param_groups"])
-        sizes = [len(group["params"]) for group in self.param_groups]
-        saved_sizes = [len(group["params"]) for group in saved_groups]
-        if sizes != saved_sizes:
-            raise ValueError(
-                f"load_state_dict: expected parameter groups of sizes {sizes}, "
-                f"but got {saved_sizes}"
-            )
-        params: dict[int, Tensor] = {}
-        for group, saved in zip(self.param_groups, saved_groups, strict=True):
-            params.update(zip(saved["params"], group["params"], strict=True))
-            saved["params"] = group["params"]
-            for name, value in group.items():
-                saved.setdefault(name, value)
-        state: defaultdict[Tensor, Any] = defaultdict(dict)
-        for key, value in state_dict["state"].items():
-            if key in params:
-                state[params[key]] = self._restore(params[key], value)
-            else:
-                state[key] = copy.deepcopy(value)
-        self.state, self.param_groups = state, saved_groups
+        self.__setstate__(_restored(self, state_dict))
 
-    def _restore(self, param: Tensor, state: Any) -> Any:
-        """A copy of one parameter's saved state."""
-        return _copy_for(param, state)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Ends unpickling and `load_state_dict`. Subclasses extend it to update older state."""
+        vars(self).update(state)
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} ("]
@@ -115,6 +95,30 @@ class Optimizer:
             lines.append(f"Parameter Group {number}")
             lines += [f"    {name}: {group[name]}" for name in sorted(group) if name != "params"]
         return "\n".join([*lines, ")"])
+
+
+def _restored(optimizer: Optimizer, state_dict: dict[str, Any]) -> dict[str, Any]:
+    """A copy of `state_dict` in which the optimizer's parameters replace the numbers."""
+    saved_groups = copy.deepcopy(state_dict["param_groups"])
+    sizes = [len(group["params"]) for group in optimizer.param_groups]
+    saved_sizes = [len(group["params"]) for group in saved_groups]
+    if sizes != saved_sizes:
+        raise ValueError(
+            f"load_state_dict: expected parameter groups of sizes {sizes}, but got {saved_sizes}"
+        )
+    params: dict[int, Tensor] = {}
+    for group, saved in zip(optimizer.param_groups, saved_groups, strict=True):
+        params.update(zip(saved["params"], group["params"], strict=True))
+        saved["params"] = group["params"]
+        for name, value in group.items():
+            saved.setdefault(name, value)
+    state: defaultdict[Tensor, Any] = defaultdict(dict)
+    for key, value in state_dict["state"].items():
+        if key in params:
+            state[params[key]] = _copy_for(params[key], value)
+        else:
+            state[key] = copy.deepcopy(value)
+    return {"state": state, "param_groups": saved_groups}
 
 
 def _split_names(entries: Any) -> tuple[list[Tensor], list[str]]:
@@ -147,23 +151,28 @@ def _copy_for(param: Tensor, value: Any, name: object = None) -> Any:
     return copy.deepcopy(value)
 
 
+class _Rule(NamedTuple):
+    """An update rule in C++."""
+
+    check: Callable[[dict[str, Any]], None]
+    step: Callable[[dict[str, Any], Any], None]
+    # The options that every checkpoint of this rule has, however old.
+    required: tuple[str, ...]
+    # The state tensors that are shaped like their parameter.
+    buffers: tuple[str, ...]
+
+
 class _NativeOptimizer(Optimizer):
-    """An optimizer whose rule is in C++, and whose state tensors are shaped like the parameter."""
+    """An optimizer whose rule is in C++."""
 
-    def _step_group(self, group: dict[str, Any]) -> None:
-        raise NotImplementedError
-
-    def _check_group(self, group: dict[str, Any]) -> None:
-        raise NotImplementedError
+    # The prefix keeps it apart from the attributes of subclasses.
+    _plait_rule: ClassVar[_Rule]
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         if isinstance(param_group, dict):
             options = {**self.defaults, **param_group}
-            if options["differentiable"]:
-                raise NotImplementedError(
-                    f"{type(self).__name__}: differentiable=True is not supported"
-                )
-            self._check_group(options)
+            _refuse_unsupported(self, options)
+            self._plait_rule.check(options)
         super().add_param_group(param_group)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -172,18 +181,40 @@ class _NativeOptimizer(Optimizer):
             with plait.enable_grad():
                 loss = closure()
         for group in self.param_groups:
-            self._step_group(group)
+            _refuse_unsupported(self, group)
+        for group in self.param_groups:
+            self._plait_rule.step(group, self.state)
         return loss
 
-    def _restore(self, param: Tensor, state: Any) -> Any:
-        for name, value in state.items():
-            if name != "step" and isinstance(value, Tensor) and value.shape != param.shape:
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        for group in state_dict["param_groups"]:
+            if missing := [name for name in self._plait_rule.required if name not in group]:
                 raise ValueError(
-                    f"load_state_dict: expected {name} of shape {list(param.shape)}, "
-                    f"but got {list(value.shape)}"
+                    f"load_state_dict: expected parameter groups of {type(self).__name__}, "
+                    f"but got one without {', '.join(missing)}"
                 )
-        state = super()._restore(param, state)
-        # Older checkpoints hold a plain number.
-        if isinstance(state.get("step"), (int, float)):
-            state["step"] = plait.full((), state["step"], dtype=plait.float32)
-        return state
+            _refuse_unsupported(self, group)
+        restored = _restored(self, state_dict)
+        for param, state in restored["state"].items():
+            if isinstance(param, Tensor):
+                _check_buffers(self._plait_rule, param, state)
+                # Older checkpoints hold a plain number.
+                if isinstance(state.get("step"), (int, float)):
+                    state["step"] = plait.full((), state["step"], dtype=plait.float32)
+        self.__setstate__(restored)
+
+
+def _refuse_unsupported(optimizer: Optimizer, group: dict[str, Any]) -> None:
+    for name in ("differentiable", "capturable"):
+        if group.get(name):
+            raise NotImplementedError(f"{type(optimizer).__name__}: {name}=True is not supported")
+
+
+def _check_buffers(rule: _Rule, param: Tensor, state: dict[str, Any]) -> None:
+    for name in rule.buffers:
+        value = state.get(name)
+        if isinstance(value, Tensor) and value.shape != param.shape:
+            raise ValueError(
+                f"load_state_dict: expected {name} of shape {list(param.shape)}, "
+                f"but got {list(value.shape)}"
+            )

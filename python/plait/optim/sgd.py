@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from plait import _C, Tensor
-from plait.optim.optimizer import ParamsT, _NativeOptimizer
+from plait.optim.optimizer import ParamsT, _NativeOptimizer, _Rule
 
 __all__ = ["SGD"]
 
@@ -15,6 +13,13 @@ class SGD(_NativeOptimizer):
 
     `foreach` and `fused` are speed hints, and change nothing.
     """
+
+    _plait_rule = _Rule(
+        _C._sgd_check,
+        _C._sgd_step,
+        required=("lr", "momentum", "dampening", "weight_decay"),
+        buffers=("momentum_buffer",),
+    )
 
     def __init__(
         self,
@@ -42,9 +47,3 @@ class SGD(_NativeOptimizer):
             "fused": fused,
         }
         super().__init__(params, defaults)
-
-    def _check_group(self, group: dict[str, Any]) -> None:
-        _C._sgd_check(group)
-
-    def _step_group(self, group: dict[str, Any]) -> None:
-        _C._sgd_step(group, self.state)

@@ -1,4 +1,9 @@
-"""The layers, by family. `plait.nn` shows them all."""
+"""The layers, by family. `plait.nn` shows them all.
+
+Users subclass these, so a private attribute either has PyTorch's name or starts with `_plait_`.
+"""
+
+from typing import TYPE_CHECKING
 
 from plait.nn.modules.activation import *
 from plait.nn.modules.batchnorm import *
@@ -10,3 +15,7 @@ from plait.nn.modules.linear import *
 from plait.nn.modules.loss import *
 from plait.nn.modules.module import *
 from plait.nn.modules.pooling import *
+
+# Keeps the submodules out of `plait.nn`. Type checkers follow the star imports instead.
+if not TYPE_CHECKING:
+    __all__ = [name for name, value in globals().items() if isinstance(value, type)]

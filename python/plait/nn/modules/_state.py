@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial, singledispatch
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import plait
@@ -13,6 +16,8 @@ if TYPE_CHECKING:
     from plait.nn.modules.module import Module
 
 EXTRA_STATE = "_extra_state"
+# How `_load_from_state_dict` learns of `assign`, in its metadata.
+ASSIGN = "assign_to_params_buffers"
 
 
 class IncompatibleKeys(NamedTuple):
@@ -37,51 +42,96 @@ def own_state(module: Module) -> Iterator[tuple[str, Tensor]]:
             yield name, tensor
 
 
-def load(
-    root: Module, state_dict: Mapping[str, Any], strict: bool, assign: bool
-) -> IncompatibleKeys:
-    """Checks everything before it writes anything."""
-    if not isinstance(state_dict, Mapping):
-        raise TypeError(f"Expected state_dict to be dict-like, got {type(state_dict)}.")
-    tensors: list[tuple[Module, str, Tensor]] = []
-    extras: list[tuple[Module, Any]] = []
-    missing: list[str] = []
-    errors: list[str] = []
-    known: set[str] = set()
-    for path, module in root.named_modules(remove_duplicate=False):
-        prefix = f"{path}." if path else ""
+@singledispatch
+def optional_state(module: object) -> tuple[str, ...]:
+    """The names of the tensors that a state dict may leave out."""
+    return ()
+
+
+def overrides(module: Module, method: str) -> bool:
+    """Whether the module, or its class, replaces this method of `Module`."""
+    base = getattr(plait.nn.Module, method)
+    return getattr(getattr(module, method), "__func__", None) is not base
+
+
+@dataclass
+class Load:
+    """What a load has found wrong, and the writes that it has yet to make."""
+
+    missing: list[str] = field(default_factory=list)
+    unexpected: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    extras: list[Callable[[], None]] = field(default_factory=list)
+    writes: list[Callable[[], None]] = field(default_factory=list)
+
+    def plan(
+        self, module: Module, state: Mapping[str, Any], prefix: str, strict: bool, assign: bool
+    ) -> None:
+        """Checks the module's own part of `state`. With `strict`, it notes unmatched keys."""
+        known = set()
         for name, tensor in own_state(module):
             key = prefix + name
             known.add(key)
-            if key not in state_dict:
-                if name not in module._optional_state:
-                    missing.append(key)
-            elif error := _mismatch(key, state_dict[key], tensor, assign):
-                errors.append(error)
+            if key not in state:
+                if strict and name not in optional_state(module):
+                    self.missing.append(key)
+            elif error := _mismatch(key, state[key], tensor, assign):
+                self.errors.append(error)
             else:
-                tensors.append((module, name, state_dict[key]))
-        if module._overrides("set_extra_state"):
+                self.writes.append(partial(_store, module, name, tensor, state[key], assign))
+        if overrides(module, "set_extra_state"):
             key = prefix + EXTRA_STATE
             known.add(key)
-            if key in state_dict:
-                extras.append((module, state_dict[key]))
-            else:
-                missing.append(key)
-    unexpected = [key for key in state_dict if key not in known]
+            if key in state:
+                self.extras.append(partial(module.set_extra_state, state[key]))
+            elif strict:
+                self.missing.append(key)
+        for key in state if strict else ():
+            if key not in known and str(key).startswith(prefix):
+                child, dot, _ = str(key).removeprefix(prefix).partition(".")
+                if not dot or module._modules.get(child) is None:
+                    self.unexpected.append(key)
 
+    def write(self) -> None:
+        # Extra state runs the user's code, which may still fail, so it goes before the tensors.
+        for write in (*self.extras, *self.writes):
+            write()
+
+
+def load(
+    root: Module, state_dict: Mapping[str, Any], strict: bool, assign: bool
+) -> IncompatibleKeys:
+    """Checks everything before it writes anything, unless a module loads itself."""
+    if not isinstance(state_dict, Mapping):
+        raise TypeError(f"Expected state_dict to be dict-like, got {type(state_dict)}.")
+    metadata = getattr(state_dict, "_metadata", None) or {}
+    # An override may rely on the values that were loaded before it, or by its call to `super`.
+    writes_at_once = any(overrides(module, "_load_from_state_dict") for module in root.modules())
+    found = Load()
+
+    def visit(module: Module, state: dict[str, Any], prefix: str) -> None:
+        if writes_at_once:
+            local = {**metadata.get(prefix[:-1], {}), **({ASSIGN: True} if assign else {})}
+            module._load_from_state_dict(
+                state, prefix, local, True, found.missing, found.unexpected, found.errors
+            )
+        else:
+            found.plan(module, state, prefix, True, assign)
+        for name, child in module._modules.items():
+            if child is not None:
+                path = f"{prefix}{name}."
+                visit(child, {key: state[key] for key in state if str(key).startswith(path)}, path)
+
+    # A copy, since overrides edit it.
+    visit(root, OrderedDict(state_dict), "")
+    errors = found.errors
     if strict:
-        errors[:0] = [*_listing("Missing", missing), *_listing("Unexpected", unexpected)]
+        errors[:0] = _listing("Missing", found.missing) + _listing("Unexpected", found.unexpected)
     if errors:
         title = f"Error(s) in loading state_dict for {type(root).__name__}:"
         raise RuntimeError("\n\t".join([title, *errors]))
-
-    # These run the user's code, which may still fail, so they go before the tensors.
-    for module, state in extras:
-        module.set_extra_state(state)
-    with plait.no_grad():
-        for module, name, source in tensors:
-            _store(module, name, source, assign)
-    return IncompatibleKeys(missing, unexpected)
+    found.write()
+    return IncompatibleKeys(found.missing, found.unexpected)
 
 
 def _listing(kind: str, keys: list[str]) -> list[str]:
@@ -110,10 +160,10 @@ def _mismatch(key: str, source: object, target: Tensor, assign: bool) -> str | N
     return None
 
 
-def _store(module: Module, name: str, source: Tensor, assign: bool) -> None:
-    target = getattr(module, name)
+def _store(module: Module, name: str, target: Tensor, source: Tensor, assign: bool) -> None:
     if not assign:
-        target.copy_(source)
+        with plait.no_grad():
+            target.copy_(source)
     elif not isinstance(target, Parameter):
         setattr(module, name, source)
     elif isinstance(source, Parameter):

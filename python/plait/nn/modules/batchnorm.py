@@ -8,7 +8,8 @@ import plait
 from plait import Tensor
 from plait.nn import functional as F
 from plait.nn import init
-from plait.nn.modules._arguments import Device, DType, settings
+from plait.nn.modules._arguments import Device, DType, check_sizes, settings
+from plait.nn.modules._state import optional_state
 from plait.nn.modules.module import Module
 from plait.nn.parameter import Parameter
 
@@ -16,9 +17,8 @@ __all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]
 
 
 class _BatchNorm(Module):
-    _ranks: ClassVar[tuple[int, ...]]
-    # Older checkpoints lack it.
-    _optional_state = ("num_batches_tracked",)
+    _plait_ranks: ClassVar[tuple[int, ...]]
+    _version = 2
     weight: Parameter | None
     bias: Parameter | None
     running_mean: Tensor | None
@@ -38,6 +38,7 @@ class _BatchNorm(Module):
         bias: bool = True,
     ) -> None:
         super().__init__()
+        check_sizes(self, "num_features", num_features)
         self.num_features = num_features
         self.eps = eps
         self.momentum = momentum
@@ -65,8 +66,8 @@ class _BatchNorm(Module):
         _fill((self.weight, 1), (self.bias, 0))
 
     def forward(self, input: Tensor) -> Tensor:
-        if input.dim() not in self._ranks:
-            expected = " or ".join(f"{rank}D" for rank in self._ranks)
+        if input.dim() not in self._plait_ranks:
+            expected = " or ".join(f"{rank}D" for rank in self._plait_ranks)
             raise ValueError(
                 f"{self._get_name()}: expected {expected} input, but got {input.dim()}D input"
             )
@@ -93,6 +94,11 @@ class _BatchNorm(Module):
         )
 
 
+@optional_state.register
+def _absent_from_older_checkpoints(module: _BatchNorm) -> tuple[str, ...]:
+    return ("num_batches_tracked",)
+
+
 def _fill(*targets: tuple[Tensor | None, int]) -> None:
     for tensor, value in targets:
         if tensor is not None:
@@ -102,16 +108,16 @@ def _fill(*targets: tuple[Tensor | None, int]) -> None:
 class BatchNorm1d(_BatchNorm):
     """Normalizes each channel of (N, C) or (N, C, L). `momentum=None` averages all batches."""
 
-    _ranks = (2, 3)
+    _plait_ranks = (2, 3)
 
 
 class BatchNorm2d(_BatchNorm):
     """Normalizes each channel of (N, C, H, W). `momentum=None` averages all batches."""
 
-    _ranks = (4,)
+    _plait_ranks = (4,)
 
 
 class BatchNorm3d(_BatchNorm):
     """Normalizes each channel of (N, C, D, H, W). `momentum=None` averages all batches."""
 
-    _ranks = (5,)
+    _plait_ranks = (5,)

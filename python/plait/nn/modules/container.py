@@ -5,11 +5,11 @@ from __future__ import annotations
 import itertools
 import operator
 from collections import OrderedDict
-from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, TypeVar, cast, overload
 
 from plait import Tensor
-from plait.nn.modules.module import Module
+from plait.nn.modules.module import Module, _child_reprs
 from plait.nn.parameter import Parameter
 
 __all__ = ["ModuleDict", "ModuleList", "ParameterList", "Sequential"]
@@ -26,6 +26,27 @@ def _position(container: Module, index: int, length: int) -> int:
     return index % length
 
 
+def _entries(container: Module) -> dict[str, Module]:
+    return cast("dict[str, Module]", container._modules.entries)
+
+
+def _name_at(container: _ModuleSequence, index: int) -> str:
+    position = _position(container, index, len(container))
+    return next(itertools.islice(container._modules, position, None))
+
+
+def _renumber(container: _ModuleSequence, modules: list[Module]) -> None:
+    container._modules.clear()
+    container.extend(modules)
+
+
+def _slice(container: _ModuleSequence, index: slice) -> Module:
+    kind: Callable[..., Module] = type(container)
+    if isinstance(container, Sequential):
+        return kind(OrderedDict(list(zip(container._modules, container, strict=True))[index]))
+    return kind(list(container)[index])
+
+
 class _ModuleSequence(Module):
     """The list methods, over the children in their order."""
 
@@ -35,32 +56,22 @@ class _ModuleSequence(Module):
     def __iter__(self) -> Iterator[Module]:
         return iter(cast("dict[str, Module]", self._modules.entries).values())
 
-    def _name_at(self, index: int) -> str:
-        return next(itertools.islice(self._modules, _position(self, index, len(self)), None))
-
-    def _slice(self: S, index: slice) -> S:
-        raise NotImplementedError
-
-    def _renumber(self, modules: list[Module]) -> None:
-        self._modules.clear()
-        self.extend(modules)
-
     @overload
     def __getitem__(self, index: int) -> Module: ...
     @overload
     def __getitem__(self: S, index: slice) -> S: ...
     def __getitem__(self, index: int | slice) -> Module | None:
         if isinstance(index, slice):
-            return self._slice(index)
-        return self._modules[self._name_at(index)]
+            return _slice(self, index)
+        return self._modules[_name_at(self, index)]
 
     def __setitem__(self, index: int, module: Module) -> None:
-        self.add_module(self._name_at(index), module)
+        self.add_module(_name_at(self, index), module)
 
     def __delitem__(self, index: int | slice) -> None:
         modules = list(self)
         del modules[index]
-        self._renumber(modules)
+        _renumber(self, modules)
 
     def __iadd__(self: S, modules: Iterable[Module]) -> S:
         return self.extend(modules)
@@ -84,7 +95,7 @@ class _ModuleSequence(Module):
             raise TypeError(f"insert: expected a Module, but got {type(module).__name__}")
         modules = list(self)
         modules.insert(index if index == len(self) else _position(self, index, len(self)), module)
-        self._renumber(modules)
+        _renumber(self, modules)
         return self
 
     def pop(self, key: int | slice) -> Module:
@@ -105,9 +116,6 @@ class Sequential(_ModuleSequence):
         else:
             self.extend(cast("tuple[Module, ...]", args))
 
-    def _slice(self, index: slice) -> Sequential:
-        return type(self)(OrderedDict(list(zip(self._modules, self, strict=True))[index]))
-
     def __add__(self, other: Sequential) -> Sequential:
         if not isinstance(other, Sequential):
             raise ValueError(f"Sequential: expected a Sequential to add, but got {type(other)}")
@@ -127,21 +135,22 @@ class ModuleList(_ModuleSequence):
         if modules is not None:
             self.extend(modules)
 
-    def _slice(self, index: slice) -> ModuleList:
-        return type(self)(list(self)[index])
-
     def __add__(self, other: Iterable[Module]) -> ModuleList:
         return ModuleList([*self, *other])
 
-    def _child_reprs(self) -> list[tuple[str, str]]:
-        lines = []
-        for text, run in itertools.groupby(super()._child_reprs(), operator.itemgetter(1)):
-            names = [name for name, _ in run]
-            if len(names) == 1:
-                lines.append((names[0], text))
-            else:
-                lines.append((f"{names[0]}-{names[-1]}", f"{len(names)} x {text}"))
-        return lines
+
+@_child_reprs.register
+def _runs_of_children(modules: ModuleList) -> list[tuple[str, str]]:
+    lines = []
+    for text, run in itertools.groupby(
+        _child_reprs.dispatch(Module)(modules), operator.itemgetter(1)
+    ):
+        names = [name for name, _ in run]
+        if len(names) == 1:
+            lines.append((names[0], text))
+        else:
+            lines.append((f"{names[0]}-{names[-1]}", f"{len(names)} x {text}"))
+    return lines
 
 
 class ModuleDict(Module):
@@ -154,11 +163,8 @@ class ModuleDict(Module):
         if modules is not None:
             self.update(modules)
 
-    def _entries(self) -> dict[str, Module]:
-        return cast("dict[str, Module]", self._modules.entries)
-
     def __getitem__(self, key: str) -> Module:
-        return self._entries()[key]
+        return _entries(self)[key]
 
     def __setitem__(self, key: str, module: Module) -> None:
         self.add_module(key, module)
@@ -187,15 +193,15 @@ class ModuleDict(Module):
 
     def keys(self) -> KeysView[str]:
         """The names."""
-        return self._entries().keys()
+        return _entries(self).keys()
 
     def values(self) -> ValuesView[Module]:
         """The modules."""
-        return self._entries().values()
+        return _entries(self).values()
 
     def items(self) -> ItemsView[str, Module]:
         """The names with their modules."""
-        return self._entries().items()
+        return _entries(self).items()
 
     def update(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]]) -> None:
         """Adds or replaces modules, from a mapping or from pairs."""
@@ -224,19 +230,14 @@ class ParameterList(Module):
         return getattr(self, str(_position(self, index, len(self))))
 
     def __setitem__(self, index: int, value: Any) -> None:
-        self._put(_position(self, index, len(self)), value)
+        _put(self, _position(self, index, len(self)), value)
 
     def __iadd__(self, values: Iterable[Any]) -> ParameterList:
         return self.extend(values)
 
-    def _put(self, index: int, value: Any) -> None:
-        if isinstance(value, Tensor) and not isinstance(value, Parameter):
-            value = Parameter(value)
-        setattr(self, str(index), value)
-
     def append(self, value: Any) -> ParameterList:
         """Adds a value at the end."""
-        self._put(self._size, value)
+        _put(self, self._size, value)
         self._size += 1
         return self
 
@@ -250,6 +251,12 @@ class ParameterList(Module):
 
     def extra_repr(self) -> str:
         return "\n".join(f"  ({index}): {_summary(value)}" for index, value in enumerate(self))
+
+
+def _put(container: ParameterList, index: int, value: Any) -> None:
+    if isinstance(value, Tensor) and not isinstance(value, Parameter):
+        value = Parameter(value)
+    setattr(container, str(index), value)
 
 
 def _summary(value: object) -> str:

@@ -8,7 +8,15 @@ from typing import ClassVar
 import plait
 from plait import _C, Tensor
 from plait.nn import functional as F
-from plait.nn.modules._arguments import Device, DType, Sizes, per_dimension, settings
+from plait.nn.modules._arguments import (
+    Device,
+    DType,
+    Sizes,
+    check_integer,
+    check_sizes,
+    per_dimension,
+    settings,
+)
 from plait.nn.modules.module import Module
 from plait.nn.parameter import Parameter
 
@@ -16,8 +24,8 @@ __all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "
 
 
 class _ConvNd(Module):
-    _dimensions: ClassVar[int]
-    _function: Callable[..., Tensor]
+    _plait_dimensions: ClassVar[int]
+    _plait_function: Callable[..., Tensor]
     transposed: ClassVar[bool] = False
     bias: Parameter | None
 
@@ -38,16 +46,16 @@ class _ConvNd(Module):
         super().__init__()
         self.in_channels = in_channels
         self.out_channels = out_channels
-        self.kernel_size = per_dimension(kernel_size, self._dimensions)
-        self.stride = per_dimension(stride, self._dimensions)
+        self.kernel_size = per_dimension(kernel_size, self._plait_dimensions)
+        self.stride = per_dimension(stride, self._plait_dimensions)
         self.padding = (
-            padding if isinstance(padding, str) else per_dimension(padding, self._dimensions)
+            padding if isinstance(padding, str) else per_dimension(padding, self._plait_dimensions)
         )
-        self.dilation = per_dimension(dilation, self._dimensions)
-        self.output_padding = per_dimension(0, self._dimensions)
+        self.dilation = per_dimension(dilation, self._plait_dimensions)
+        self.output_padding = per_dimension(0, self._plait_dimensions)
         self.groups = groups
         self.padding_mode = padding_mode
-        self._check_settings()
+        _check_settings(self)
 
         outer, inner = out_channels, in_channels
         if self.transposed:
@@ -58,29 +66,6 @@ class _ConvNd(Module):
         if bias:
             self.bias = Parameter(plait.empty(out_channels, device=device, dtype=dtype))
         self.reset_parameters()
-
-    def _check_settings(self) -> None:
-        name = self._get_name()
-        if self.groups <= 0 or self.in_channels % self.groups or self.out_channels % self.groups:
-            raise ValueError(
-                f"{name}: expected channels that are divisible by positive groups, but got "
-                + settings(self, "in_channels", "out_channels", "groups")
-            )
-        if isinstance(self.padding, str):
-            if self.transposed:
-                raise ValueError(f"{name}: expected numbers as padding, but got '{self.padding}'")
-            if self.padding not in ("same", "valid"):
-                raise ValueError(
-                    f"{name}: expected padding 'same', 'valid' or numbers, but got '{self.padding}'"
-                )
-            if self.padding == "same" and any(stride != 1 for stride in self.stride):
-                raise ValueError(
-                    f"{name}: expected stride 1 with padding='same', but got {self.stride}"
-                )
-        if self.padding_mode != "zeros":
-            known = self.padding_mode in ("reflect", "replicate", "circular")
-            error = NotImplementedError if known and not self.transposed else ValueError
-            raise error(f"{name}: expected padding_mode 'zeros', but got '{self.padding_mode}'")
 
     def reset_parameters(self) -> None:
         """Draws weight and bias uniformly within 1 / sqrt(fan_in)."""
@@ -101,7 +86,7 @@ class _ConvNd(Module):
 
 class _Conv(_ConvNd):
     def forward(self, input: Tensor) -> Tensor:
-        return self._function(
+        return self._plait_function(
             input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups
         )
 
@@ -109,22 +94,22 @@ class _Conv(_ConvNd):
 class Conv1d(_Conv):
     """A convolution over (N, C, L) or (C, L)."""
 
-    _dimensions = 1
-    _function = staticmethod(F.conv1d)
+    _plait_dimensions = 1
+    _plait_function = staticmethod(F.conv1d)
 
 
 class Conv2d(_Conv):
     """A convolution over (N, C, H, W) or (C, H, W)."""
 
-    _dimensions = 2
-    _function = staticmethod(F.conv2d)
+    _plait_dimensions = 2
+    _plait_function = staticmethod(F.conv2d)
 
 
 class Conv3d(_Conv):
     """A convolution over (N, C, D, H, W) or (C, D, H, W)."""
 
-    _dimensions = 3
-    _function = staticmethod(F.conv3d)
+    _plait_dimensions = 3
+    _plait_function = staticmethod(F.conv3d)
 
 
 class _ConvTransposeNd(_ConvNd):
@@ -150,51 +135,80 @@ class _ConvTransposeNd(_ConvNd):
         super().__init__(
             in_channels, out_channels, *geometry, groups, bias, padding_mode, device, dtype
         )
-        self.output_padding = per_dimension(output_padding, self._dimensions)
+        self.output_padding = per_dimension(output_padding, self._plait_dimensions)
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """`output_size` picks one of the sizes that the stride leaves open."""
-        extra = self.output_padding if output_size is None else self._reach(input, output_size)
+        extra = self.output_padding if output_size is None else _reach(self, input, output_size)
         geometry = (self.stride, self.padding, extra, self.groups, self.dilation)
-        return self._function(input, self.weight, self.bias, *geometry)
-
-    def _reach(self, input: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
-        """The output padding that gives `output_size`."""
-        count = self._dimensions
-        if len(output_size) not in (count, input.dim()):
-            raise ValueError(
-                f"{self._get_name()}: expected an output_size of {count} or {input.dim()} "
-                f"elements, but got {list(output_size)}"
-            )
-        geometry = zip(self.stride, self.padding, self.dilation, self.kernel_size, strict=True)
-        extra = []
-        for axis, (stride, padding, dilation, kernel) in enumerate(geometry, -count):
-            least = (input.shape[axis] - 1) * stride - 2 * padding + dilation * (kernel - 1) + 1
-            if not least <= output_size[axis] < least + stride:
-                raise ValueError(
-                    f"{self._get_name()}: expected an output size from {least} to "
-                    f"{least + stride - 1} in dimension {axis}, but got {output_size[axis]}"
-                )
-            extra.append(output_size[axis] - least)
-        return tuple(extra)
+        return self._plait_function(input, self.weight, self.bias, *geometry)
 
 
 class ConvTranspose1d(_ConvTransposeNd):
     """A transposed convolution over (N, C, L) or (C, L)."""
 
-    _dimensions = 1
-    _function = staticmethod(F.conv_transpose1d)
+    _plait_dimensions = 1
+    _plait_function = staticmethod(F.conv_transpose1d)
 
 
 class ConvTranspose2d(_ConvTransposeNd):
     """A transposed convolution over (N, C, H, W) or (C, H, W)."""
 
-    _dimensions = 2
-    _function = staticmethod(F.conv_transpose2d)
+    _plait_dimensions = 2
+    _plait_function = staticmethod(F.conv_transpose2d)
 
 
 class ConvTranspose3d(_ConvTransposeNd):
     """A transposed convolution over (N, C, D, H, W) or (C, D, H, W)."""
 
-    _dimensions = 3
-    _function = staticmethod(F.conv_transpose3d)
+    _plait_dimensions = 3
+    _plait_function = staticmethod(F.conv_transpose3d)
+
+
+def _check_settings(layer: _ConvNd) -> None:
+    name = layer._get_name()
+    check_sizes(layer, "in_channels", layer.in_channels)
+    check_sizes(layer, "out_channels", layer.out_channels)
+    check_sizes(layer, "kernel_size", *layer.kernel_size)
+    check_integer(layer, "groups", layer.groups)
+    if layer.groups <= 0 or layer.in_channels % layer.groups or layer.out_channels % layer.groups:
+        raise ValueError(
+            f"{name}: expected channels that are divisible by positive groups, but got "
+            + settings(layer, "in_channels", "out_channels", "groups")
+        )
+    if isinstance(layer.padding, str):
+        if layer.transposed:
+            raise ValueError(f"{name}: expected numbers as padding, but got '{layer.padding}'")
+        if layer.padding not in ("same", "valid"):
+            raise ValueError(
+                f"{name}: expected padding 'same', 'valid' or numbers, but got '{layer.padding}'"
+            )
+        if layer.padding == "same" and any(stride != 1 for stride in layer.stride):
+            raise ValueError(
+                f"{name}: expected stride 1 with padding='same', but got {layer.stride}"
+            )
+    if layer.padding_mode != "zeros":
+        known = layer.padding_mode in ("reflect", "replicate", "circular")
+        error = NotImplementedError if known and not layer.transposed else ValueError
+        raise error(f"{name}: expected padding_mode 'zeros', but got '{layer.padding_mode}'")
+
+
+def _reach(layer: _ConvTransposeNd, input: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
+    """The output padding that gives `output_size`."""
+    count = layer._plait_dimensions
+    if len(output_size) not in (count, input.dim()):
+        raise ValueError(
+            f"{layer._get_name()}: expected an output_size of {count} or {input.dim()} "
+            f"elements, but got {list(output_size)}"
+        )
+    geometry = zip(layer.stride, layer.padding, layer.dilation, layer.kernel_size, strict=True)
+    extra = []
+    for axis, (stride, padding, dilation, kernel) in enumerate(geometry, -count):
+        least = (input.shape[axis] - 1) * stride - 2 * padding + dilation * (kernel - 1) + 1
+        if not least <= output_size[axis] < least + stride:
+            raise ValueError(
+                f"{layer._get_name()}: expected an output size from {least} to "
+                f"{least + stride - 1} in dimension {axis}, but got {output_size[axis]}"
+            )
+        extra.append(output_size[axis] - least)
+    return tuple(extra)

@@ -13,7 +13,7 @@ __all__ = ["Dropout", "Dropout1d", "Dropout2d", "Dropout3d"]
 
 
 class _DropoutNd(Module):
-    _function: Callable[..., Tensor]
+    _plait_function: Callable[..., Tensor]
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__()
@@ -23,7 +23,7 @@ class _DropoutNd(Module):
         self.inplace = inplace
 
     def forward(self, input: Tensor) -> Tensor:
-        return self._function(input, self.p, self.training, self.inplace)
+        return self._plait_function(input, self.p, self.training, self.inplace)
 
     def extra_repr(self) -> str:
         return settings(self, "p", "inplace")
@@ -32,22 +32,22 @@ class _DropoutNd(Module):
 class Dropout(_DropoutNd):
     """Zeroes each element with probability `p`, and scales the rest to keep the mean."""
 
-    _function = staticmethod(F.dropout)
+    _plait_function = staticmethod(F.dropout)
 
 
 class Dropout1d(_DropoutNd):
     """Dropout of whole channels of (N, C, L) or (C, L)."""
 
-    _function = staticmethod(F.dropout1d)
+    _plait_function = staticmethod(F.dropout1d)
 
 
 class Dropout2d(_DropoutNd):
     """Dropout of whole channels of (N, C, H, W)."""
 
-    _function = staticmethod(F.dropout2d)
+    _plait_function = staticmethod(F.dropout2d)
 
 
 class Dropout3d(_DropoutNd):
     """Dropout of whole channels of (N, C, D, H, W) or (C, D, H, W)."""
 
-    _function = staticmethod(F.dropout3d)
+    _plait_function = staticmethod(F.dropout3d)

@@ -7,7 +7,7 @@ from typing import Any
 import plait
 from plait import _C, Tensor
 from plait.nn import functional as F
-from plait.nn.modules._arguments import Device, DType, settings
+from plait.nn.modules._arguments import Device, DType, check_sizes, settings
 from plait.nn.modules.module import Module
 from plait.nn.parameter import Parameter
 
@@ -38,6 +38,8 @@ class Linear(Module):
         dtype: DType = None,
     ) -> None:
         super().__init__()
+        check_sizes(self, "in_features", in_features)
+        check_sizes(self, "out_features", out_features)
         self.in_features = in_features
         self.out_features = out_features
         self.weight = Parameter(plait.empty(out_features, in_features, device=device, dtype=dtype))

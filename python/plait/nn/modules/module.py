@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import singledispatch
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import plait
@@ -39,8 +40,8 @@ class Module:
     _non_persistent_buffers_set: set[str]
     _forward_pre_hooks: OrderedDict[int, _hooks.Hook]
     _forward_hooks: OrderedDict[int, _hooks.Hook]
-    # Tensors that a state dict may leave out.
-    _optional_state: ClassVar[tuple[str, ...]] = ()
+    # What `_load_from_state_dict` later finds under "version" in its metadata.
+    _version: ClassVar[int] = 1
 
     forward: Callable[..., Any] = _not_implemented
 
@@ -62,12 +63,12 @@ class Module:
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Adds a parameter. None reserves the name, and is left out of iterators and state."""
-        self._check_entry("_parameters", "parameter", name, param, Parameter)
+        _check_entry(self, "_parameters", "parameter", name, param, Parameter)
         self._parameters[name] = param
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Adds a tensor that is not learned. It is part of the state dict if `persistent`."""
-        self._check_entry("_buffers", "buffer", name, tensor, Tensor)
+        _check_entry(self, "_buffers", "buffer", name, tensor, Tensor)
         self._buffers[name] = tensor
         if persistent:
             self._non_persistent_buffers_set.discard(name)
@@ -76,27 +77,10 @@ class Module:
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Adds a child."""
-        self._check_entry("_modules", "child module", name, module, Module)
+        _check_entry(self, "_modules", "child module", name, module, Module)
         self._modules[name] = module
 
     register_module = add_module
-
-    def _check_entry(
-        self, registry: str, kind: str, name: str, value: object, expected: type
-    ) -> None:
-        if registry not in vars(self):
-            raise AttributeError(f"cannot assign a {kind} before Module.__init__() call")
-        if not isinstance(name, str):
-            raise TypeError(f"expected a string as a {kind}'s name, but got {type(name).__name__}")
-        if not name or "." in name:
-            raise KeyError(f'a {kind}\'s name cannot be empty or contain ".", but got "{name}"')
-        if name not in vars(self)[registry] and hasattr(self, name):
-            raise KeyError(f"attribute '{name}' already exists")
-        if not (value is None or isinstance(value, expected)):
-            raise TypeError(
-                f"cannot assign '{type(value).__name__}' as {kind} '{name}' "
-                f"({expected.__name__} or None expected)"
-            )
 
     def __setattr__(self, name: str, value: Any) -> None:
         attributes = vars(self)
@@ -171,29 +155,11 @@ class Module:
         """This module and all below it, each once."""
         return (module for _, module in self.named_modules())
 
-    def _named_tensors(
-        self,
-        registry_of: Callable[[Module], Registry[T | None]],
-        prefix: str,
-        recurse: bool,
-        remove_duplicate: bool,
-    ) -> Iterator[tuple[str, T]]:
-        modules: Iterable[tuple[str, Module]] = [(prefix, self)]
-        if recurse:
-            modules = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate)
-        seen = set()
-        for path, module in modules:
-            for name, tensor in registry_of(module).entries.items():
-                if tensor is not None and tensor not in seen:
-                    if remove_duplicate:
-                        seen.add(tensor)
-                    yield _join(path, name), tensor
-
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """The parameters with their dotted paths. A tied one comes once, under its first path."""
-        return self._named_tensors(lambda m: m._parameters, prefix, recurse, remove_duplicate)
+        return _named_tensors(self, lambda m: m._parameters, prefix, recurse, remove_duplicate)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """The parameters, each once."""
@@ -203,7 +169,7 @@ class Module:
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         """The buffers with their dotted paths."""
-        return self._named_tensors(lambda m: m._buffers, prefix, recurse, remove_duplicate)
+        return _named_tensors(self, lambda m: m._buffers, prefix, recurse, remove_duplicate)
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         """The buffers, each once."""
@@ -213,7 +179,7 @@ class Module:
         """The module at a dotted path."""
         module = self
         for name in target.split(".") if target else ():
-            module = module._lookup(module._modules, "child module", name)
+            module = _lookup(module, module._modules, "child module", name)
         return module
 
     def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
@@ -233,19 +199,13 @@ class Module:
         """The parameter at a dotted path."""
         path, _, name = target.rpartition(".")
         module = self.get_submodule(path)
-        return module._lookup(module._parameters, "parameter", name)
+        return _lookup(module, module._parameters, "parameter", name)
 
     def get_buffer(self, target: str) -> Tensor:
         """The buffer at a dotted path."""
         path, _, name = target.rpartition(".")
         module = self.get_submodule(path)
-        return module._lookup(module._buffers, "buffer", name)
-
-    def _lookup(self, registry: Registry[Entry | None], kind: str, name: str) -> Entry:
-        entry = registry.get(name)
-        if entry is None:
-            raise AttributeError(f"{self._get_name()} has no {kind} '{name}'")
-        return entry
+        return _lookup(module, module._buffers, "buffer", name)
 
     def apply(self: M, fn: Callable[[Module], object]) -> M:
         """Calls `fn` on every module of the tree, children first."""
@@ -328,25 +288,54 @@ class Module:
         keep_vars: bool = False,
     ) -> dict[str, Any]:
         """Parameters and persistent buffers by dotted path. They share the module's values."""
-        destination = OrderedDict() if destination is None else destination
-        for name, tensor in _state.own_state(self):
-            destination[prefix + name] = tensor if keep_vars else tensor.detach()
-        if self._overrides("get_extra_state"):
-            destination[prefix + _state.EXTRA_STATE] = self.get_extra_state()
+        if destination is None:
+            destination = OrderedDict()
+            vars(destination)["_metadata"] = OrderedDict()
+        if hasattr(destination, "_metadata"):
+            destination._metadata[prefix[:-1]] = {"version": self._version}
+        self._save_to_state_dict(destination, prefix, keep_vars)
         for name, child in self._modules.items():
             if child is not None:
                 path = f"{prefix}{name}."
                 child.state_dict(destination=destination, prefix=path, keep_vars=keep_vars)
         return destination
 
+    def _save_to_state_dict(
+        self, destination: dict[str, Any], prefix: str, keep_vars: bool
+    ) -> None:
+        """Adds this module's own state, without its children's. Subclasses may override it."""
+        for name, tensor in _state.own_state(self):
+            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+        if _state.overrides(self, "get_extra_state"):
+            destination[prefix + _state.EXTRA_STATE] = self.get_extra_state()
+
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> _state.IncompatibleKeys:
         """Copies values in, or with `assign` adopts the tensors. A refused load changes nothing.
 
-        Without `strict`, missing and unexpected keys are returned instead of raised.
+        Without `strict`, missing and unexpected keys are returned instead of raised. If a module
+        overrides `_load_from_state_dict`, a refused load may have changed some values.
         """
         return _state.load(self, state_dict, strict, assign)
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        """Loads this module's own state, and adds what is wrong to the lists.
+
+        Subclasses may override it. Their edits to `state_dict` reach the children.
+        """
+        load = _state.Load(missing_keys, unexpected_keys, error_msgs)
+        load.plan(self, state_dict, prefix, strict, local_metadata.get(_state.ASSIGN, False))
+        load.write()
 
     def get_extra_state(self) -> Any:
         """Override this, and `set_extra_state`, to put further data in the state dict."""
@@ -355,9 +344,6 @@ class Module:
     def set_extra_state(self, state: Any) -> None:
         """Receives what `get_extra_state` returned."""
         raise NotImplementedError(f"{self._get_name()} has no extra state")
-
-    def _overrides(self, method: str) -> bool:
-        return getattr(type(self), method) is not getattr(Module, method)
 
     # Hooks.
 
@@ -395,12 +381,9 @@ class Module:
     def _get_name(self) -> str:
         return type(self).__name__
 
-    def _child_reprs(self) -> list[tuple[str, str]]:
-        return [(name, repr(child)) for name, child in self._modules.items()]
-
     def __repr__(self) -> str:
         settings = self.extra_repr()
-        children = [f"({name}): {text}" for name, text in self._child_reprs()]
+        children = [f"({name}): {text}" for name, text in _child_reprs(self)]
         if not children and "\n" not in settings:
             return f"{self._get_name()}({settings})"
         body = "\n".join([settings, *children] if settings else children).replace("\n", "\n  ")
@@ -409,3 +392,53 @@ class Module:
 
 def _join(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
+
+
+def _check_entry(
+    module: Module, registry: str, kind: str, name: str, value: object, expected: type
+) -> None:
+    if registry not in vars(module):
+        raise AttributeError(f"cannot assign a {kind} before Module.__init__() call")
+    if not isinstance(name, str):
+        raise TypeError(f"expected a string as a {kind}'s name, but got {type(name).__name__}")
+    if not name or "." in name:
+        raise KeyError(f'a {kind}\'s name cannot be empty or contain ".", but got "{name}"')
+    if name not in vars(module)[registry] and hasattr(module, name):
+        raise KeyError(f"attribute '{name}' already exists")
+    if not (value is None or isinstance(value, expected)):
+        raise TypeError(
+            f"cannot assign '{type(value).__name__}' as {kind} '{name}' "
+            f"({expected.__name__} or None expected)"
+        )
+
+
+def _named_tensors(
+    root: Module,
+    registry_of: Callable[[Module], Registry[T | None]],
+    prefix: str,
+    recurse: bool,
+    remove_duplicate: bool,
+) -> Iterator[tuple[str, T]]:
+    modules: Iterable[tuple[str, Module]] = [(prefix, root)]
+    if recurse:
+        modules = root.named_modules(prefix=prefix, remove_duplicate=remove_duplicate)
+    seen = set()
+    for path, module in modules:
+        for name, tensor in registry_of(module).entries.items():
+            if tensor is not None and tensor not in seen:
+                if remove_duplicate:
+                    seen.add(tensor)
+                yield _join(path, name), tensor
+
+
+def _lookup(module: Module, registry: Registry[Entry | None], kind: str, name: str) -> Entry:
+    entry = registry.get(name)
+    if entry is None:
+        raise AttributeError(f"{module._get_name()} has no {kind} '{name}'")
+    return entry
+
+
+@singledispatch
+def _child_reprs(module: Module) -> list[tuple[str, str]]:
+    """The labels and texts under which `repr` shows the children."""
+    return [(name, repr(child)) for name, child in module._modules.items()]

@@ -27,7 +27,7 @@ __all__ = [
 
 
 class _MaxPoolNd(Module):
-    _function: Callable[..., Any]
+    _plait_function: Callable[..., Any]
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class _MaxPoolNd(Module):
         self.ceil_mode = ceil_mode
 
     def forward(self, input: Tensor) -> Any:
-        return self._function(
+        return self._plait_function(
             input,
             self.kernel_size,
             self.stride,
@@ -64,19 +64,19 @@ class _MaxPoolNd(Module):
 class MaxPool1d(_MaxPoolNd):
     """The largest value of each window over the last dimension."""
 
-    _function = staticmethod(F.max_pool1d)
+    _plait_function = staticmethod(F.max_pool1d)
 
 
 class MaxPool2d(_MaxPoolNd):
     """The largest value of each window over the last two dimensions."""
 
-    _function = staticmethod(F.max_pool2d)
+    _plait_function = staticmethod(F.max_pool2d)
 
 
 class MaxPool3d(_MaxPoolNd):
     """The largest value of each window over the last three dimensions."""
 
-    _function = staticmethod(F.max_pool3d)
+    _plait_function = staticmethod(F.max_pool3d)
 
 
 class AvgPool1d(Module):
@@ -112,7 +112,7 @@ class AvgPool1d(Module):
 
 
 class _AvgPoolNd(Module):
-    _function: Callable[..., Tensor]
+    _plait_function: Callable[..., Tensor]
 
     def __init__(
         self,
@@ -133,7 +133,7 @@ class _AvgPoolNd(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         window = (self.kernel_size, self.stride, self.padding, self.ceil_mode)
-        return self._function(input, *window, self.count_include_pad, self.divisor_override)
+        return self._plait_function(input, *window, self.count_include_pad, self.divisor_override)
 
     def extra_repr(self) -> str:
         return settings(self, "kernel_size", "stride", "padding")
@@ -142,24 +142,24 @@ class _AvgPoolNd(Module):
 class AvgPool2d(_AvgPoolNd):
     """The mean of each window over the last two dimensions."""
 
-    _function = staticmethod(F.avg_pool2d)
+    _plait_function = staticmethod(F.avg_pool2d)
 
 
 class AvgPool3d(_AvgPoolNd):
     """The mean of each window over the last three dimensions."""
 
-    _function = staticmethod(F.avg_pool3d)
+    _plait_function = staticmethod(F.avg_pool3d)
 
 
 class _AdaptiveAvgPoolNd(Module):
-    _function: Callable[..., Tensor]
+    _plait_function: Callable[..., Tensor]
 
     def __init__(self, output_size: int | Sequence[int | None]) -> None:
         super().__init__()
         self.output_size = output_size
 
     def forward(self, input: Tensor) -> Tensor:
-        return self._function(input, self.output_size)
+        return self._plait_function(input, self.output_size)
 
     def extra_repr(self) -> str:
         return settings(self, "output_size")
@@ -168,23 +168,23 @@ class _AdaptiveAvgPoolNd(Module):
 class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd):
     """Averages the last dimension down to `output_size`."""
 
-    _function = staticmethod(F.adaptive_avg_pool1d)
+    _plait_function = staticmethod(F.adaptive_avg_pool1d)
 
 
 class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd):
     """Averages the last two dimensions down to `output_size`."""
 
-    _function = staticmethod(F.adaptive_avg_pool2d)
+    _plait_function = staticmethod(F.adaptive_avg_pool2d)
 
 
 class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd):
     """Averages the last three dimensions down to `output_size`."""
 
-    _function = staticmethod(F.adaptive_avg_pool3d)
+    _plait_function = staticmethod(F.adaptive_avg_pool3d)
 
 
 class _AdaptiveMaxPoolNd(Module):
-    _function: Callable[..., Any]
+    _plait_function: Callable[..., Any]
 
     def __init__(
         self, output_size: int | Sequence[int | None], return_indices: bool = False
@@ -194,7 +194,7 @@ class _AdaptiveMaxPoolNd(Module):
         self.return_indices = return_indices
 
     def forward(self, input: Tensor) -> Any:
-        return self._function(input, self.output_size, self.return_indices)
+        return self._plait_function(input, self.output_size, self.return_indices)
 
     def extra_repr(self) -> str:
         return settings(self, "output_size")
@@ -203,16 +203,16 @@ class _AdaptiveMaxPoolNd(Module):
 class AdaptiveMaxPool1d(_AdaptiveMaxPoolNd):
     """Reduces the last dimension to `output_size`, keeping the largest values."""
 
-    _function = staticmethod(F.adaptive_max_pool1d)
+    _plait_function = staticmethod(F.adaptive_max_pool1d)
 
 
 class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd):
     """Reduces the last two dimensions to `output_size`, keeping the largest values."""
 
-    _function = staticmethod(F.adaptive_max_pool2d)
+    _plait_function = staticmethod(F.adaptive_max_pool2d)
 
 
 class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd):
     """Reduces the last three dimensions to `output_size`, keeping the largest values."""
 
-    _function = staticmethod(F.adaptive_max_pool3d)
+    _plait_function = staticmethod(F.adaptive_max_pool3d)

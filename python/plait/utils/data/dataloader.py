@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import plait
@@ -30,7 +31,8 @@ class DataLoader(Generic[T_co]):
     """Iterates over a dataset in batches, or sample by sample with `batch_size=None`.
 
     Samples are loaded in the calling process, so `num_workers` and the options of workers are
-    refused. `pin_memory`, `pin_memory_device` and `in_order` are speed hints, and change nothing.
+    refused. As in PyTorch, `worker_init_fn` is accepted, and has no worker to run in.
+    `pin_memory`, `pin_memory_device` and `in_order` are speed hints, and change nothing.
     """
 
     def __init__(
@@ -57,7 +59,6 @@ class DataLoader(Generic[T_co]):
         _refuse_workers(
             num_workers,
             timeout=timeout != 0,
-            worker_init_fn=worker_init_fn is not None,
             multiprocessing_context=multiprocessing_context is not None,
             prefetch_factor=prefetch_factor is not None,
             persistent_workers=persistent_workers,
@@ -108,21 +109,21 @@ class DataLoader(Generic[T_co]):
         self.collate_fn: Callable[[Any], Any] = collate_fn
         self.pin_memory = pin_memory
         self.generator = generator
+        self.timeout = timeout
+        self.worker_init_fn = worker_init_fn
+        self.multiprocessing_context = multiprocessing_context
+        self.prefetch_factor = prefetch_factor
+        self.persistent_workers = persistent_workers
+        self.pin_memory_device = pin_memory_device
+        self.in_order = in_order
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _FIXED and "collate_fn" in vars(self):
             raise ValueError(f"{name} attribute should not be set after DataLoader is initialized")
         super().__setattr__(name, value)
 
-    def __iter__(self) -> Iterator[Any]:
-        dataset = self.dataset
-        if isinstance(dataset, IterableDataset):
-            if self.batch_size is None:
-                return map(self.collate_fn, dataset)
-            return map(self.collate_fn, _batches(dataset, self.batch_size, self.drop_last))
-        if self.batch_sampler is None:
-            return (self.collate_fn(dataset[index]) for index in self.sampler)
-        return map(self._load_batch, self.batch_sampler)
+    def __iter__(self) -> _Epoch:
+        return _Epoch(self)
 
     def __len__(self) -> int:
         if not isinstance(self.dataset, IterableDataset):
@@ -130,10 +131,39 @@ class DataLoader(Generic[T_co]):
         length = len(self.dataset)  # type: ignore[arg-type]
         return _batch_count(length, self.batch_size or 1, self.drop_last)
 
-    def _load_batch(self, indices: Sequence[Any]) -> Any:
-        if self.collate_fn is default_collate and (rows := _gather_rows(self.dataset, indices)):
-            return rows
-        return self.collate_fn(_samples(self.dataset, indices))
+
+class _Epoch:
+    """One pass over a loader. It has the loader's length."""
+
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        self._loader = loader
+        self._batches = _load_all(loader)
+
+    def __iter__(self) -> _Epoch:
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._batches)
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+
+def _load_all(loader: DataLoader[Any]) -> Iterator[Any]:
+    dataset = loader.dataset
+    if isinstance(dataset, IterableDataset):
+        if loader.batch_size is None:
+            return map(loader.collate_fn, dataset)
+        return map(loader.collate_fn, _batches(dataset, loader.batch_size, loader.drop_last))
+    if loader.batch_sampler is None:
+        return (loader.collate_fn(dataset[index]) for index in loader.sampler)
+    return map(partial(_load_batch, loader), loader.batch_sampler)
+
+
+def _load_batch(loader: DataLoader[Any], indices: Sequence[Any]) -> Any:
+    if loader.collate_fn is default_collate and (rows := _gather_rows(loader.dataset, indices)):
+        return rows
+    return loader.collate_fn(_samples(loader.dataset, indices))
 
 
 def _gather_rows(dataset: Dataset[Any], indices: Sequence[Any]) -> list[Tensor] | None:
