@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "binder.h"
 #include "core/host.h"
+#include "plait/ops/creation.h"
+#include "plait/ops/scatter.h"
 
 namespace plait::python {
 namespace {
@@ -92,13 +95,56 @@ void set_item(const Tensor& self, nb::handle key, nb::handle value) {
 
 nb::tuple as_tuple(const std::vector<Tensor>& tensors) { return nb::tuple(nb::cast(tensors)); }
 
-/// Whether `scatter` adds.
-bool load_reduce(const std::optional<std::string>& reduce) {
-  if (!reduce) return false;
-  PLAIT_CHECK_AS(NotImplementedError, *reduce != "multiply",
-                 "scatter: reduce='multiply' is not implemented");
-  PLAIT_CHECK(*reduce == "add", "scatter: expected reduce to be 'add', but got '{}'", *reduce);
-  return true;
+template <typename Argument>
+void note_input(std::vector<Tensor>& inputs, const Argument& argument) {
+  if constexpr (std::is_same_v<Argument, Tensor>) {
+    inputs.push_back(argument);
+  } else if constexpr (std::is_same_v<Argument, Operand>) {
+    if (argument.is_tensor()) inputs.push_back(argument.tensor());
+  }
+}
+
+/// `op` with `out` as one more argument.
+template <typename... Arguments>
+auto with_out(const char* name, Tensor (*op)(Arguments...)) {
+  return [=](Arguments... arguments, const Tensor& out) {
+    if (!out.defined()) return op(arguments...);
+    std::vector<Tensor> inputs;
+    (note_input(inputs, arguments), ...);
+    return deliver(name, out, op(arguments...), inputs);
+  };
+}
+
+/// Binds a method, and a function that also takes `out`. `names` has no keyword-only ones.
+template <typename Function, typename... Names>
+void bind_with_out(Binder& binder, const char* name, Function op, const char* doc,
+                   const Names&... names) {
+  binder.module.def(name, with_out(name, op), "input"_a, names..., nb::kw_only(), PLAIT_OUT_KEYWORD,
+                    doc);
+  binder.tensor.def(name, op, names..., doc);
+}
+
+using Reduce = std::optional<std::string>;
+
+/// The older form of `scatter_reduce`, which also takes a number.
+Tensor scatter_with(const Tensor& input, int64_t dim, const Tensor& index, const Operand& src,
+                    const Reduce& reduce) {
+  if (!reduce) return scatter(input, dim, index, src);
+  if (reduce == "add") return scatter_add(input, dim, index, src);
+  PLAIT_CHECK(reduce == "multiply",
+              "scatter: expected reduce to be 'add' or 'multiply', but got '{}'", *reduce);
+  const Tensor factors = src.is_tensor()
+                             ? src.tensor()
+                             : full({}, src.scalar(), input.options()).expand(index.shape());
+  return scatter_reduce(input, dim, index, factors, ScatterReduction::Prod);
+}
+
+Tensor scatter_in_place_with(const Tensor& self, int64_t dim, const Tensor& index,
+                             const Operand& src, const Reduce& reduce) {
+  if (!reduce) return scatter_(self, dim, index, src);
+  if (reduce == "add") return scatter_add_(self, dim, index, src);
+  // The gradient reads the old values.
+  return self.copy_(scatter_with(self.clone(), dim, index, src, reduce));
 }
 
 void bind_subscripts(Binder& binder) {
@@ -128,15 +174,18 @@ void bind_subscripts(Binder& binder) {
 }
 
 void bind_slice_ops(Binder& binder) {
-  binder.function_and_method("index_select", index_select, "dim"_a, "index"_a,
-                             "The slices along dim that the vector index names.");
-  binder.function_and_method("index_add", index_add, "dim"_a, "index"_a, "source"_a, nb::kw_only(),
-                             "alpha"_a = 1,
-                             "Adds alpha times slice i of source to slice index[i], along dim.");
+  bind_with_out(binder, "index_select", index_select,
+                "The slices along dim that the vector index names.", "dim"_a, "index"_a);
+  binder.module.def("index_add", with_out("index_add", index_add), "input"_a, "dim"_a, "index"_a,
+                    "source"_a, nb::kw_only(), "alpha"_a = 1, PLAIT_OUT_KEYWORD,
+                    "Adds alpha times slice i of source to slice index[i], along dim.");
+  binder.tensor.def("index_add", index_add, "dim"_a, "index"_a, "source"_a, nb::kw_only(),
+                    "alpha"_a = 1);
   binder.tensor.def("index_add_", index_add_, "dim"_a, "index"_a, "source"_a, nb::kw_only(),
                     "alpha"_a = 1, "`index_add` in place.");
-  binder.function_and_method("index_copy", index_copy, "dim"_a, "index"_a, "source"_a,
-                             "Copies slice i of source to slice index[i], along dim.");
+  bind_with_out(binder, "index_copy", index_copy,
+                "Copies slice i of source to slice index[i], along dim.", "dim"_a, "index"_a,
+                "source"_a);
   binder.tensor.def("index_copy_", index_copy_, "dim"_a, "index"_a, "source"_a,
                     "`index_copy` in place.");
   binder.function_and_method("index_fill", index_fill, "dim"_a, "index"_a, "value"_a,
@@ -157,39 +206,32 @@ void bind_slice_ops(Binder& binder) {
 }
 
 void bind_element_ops(Binder& binder) {
-  binder.function_and_method("gather", gather, "dim"_a, "index"_a,
-                             "For dim 1, result[i][j] = input[i][index[i][j]].");
-  binder.function_and_method("take_along_dim", take_along_dim, "indices"_a, "dim"_a = nb::none(),
-                             "`gather` with broadcasting; without dim, on flattened tensors.");
+  bind_with_out(binder, "gather", gather, "For dim 1, result[i][j] = input[i][index[i][j]].",
+                "dim"_a, "index"_a);
+  bind_with_out(binder, "take_along_dim", take_along_dim,
+                "`gather` with broadcasting; without dim, on flattened tensors.", "indices"_a,
+                "dim"_a = nb::none());
   // PyTorch calls the last argument `src` if it is a tensor, and `value` if it is a number.
   for (const char* source : {"src", "value"}) {
-    binder.function_and_method(
-        "scatter",
-        [](const Tensor& input, int64_t dim, const Tensor& index, const Operand& src,
-           const std::optional<std::string>& reduce) {
-          return (load_reduce(reduce) ? scatter_add : scatter)(input, dim, index, src);
-        },
-        "dim"_a, "index"_a, nb::arg(source), nb::kw_only(), "reduce"_a = nb::none(),
+    binder.module.def(
+        "scatter", with_out("scatter", scatter_with), "input"_a, "dim"_a, "index"_a,
+        nb::arg(source), nb::kw_only(), "reduce"_a = nb::none(), PLAIT_OUT_KEYWORD,
         "For dim 1, result[i][index[i][j]] = src[i][j]. Among duplicates the last wins.");
-    binder.tensor.def(
-        "scatter_",
-        [](const Tensor& self, int64_t dim, const Tensor& index, const Operand& src,
-           const std::optional<std::string>& reduce) {
-          return (load_reduce(reduce) ? scatter_add_ : scatter_)(self, dim, index, src);
-        },
-        "dim"_a, "index"_a, nb::arg(source), nb::kw_only(), "reduce"_a = nb::none(),
-        "`scatter` in place.");
+    binder.tensor.def("scatter", scatter_with, "dim"_a, "index"_a, nb::arg(source), nb::kw_only(),
+                      "reduce"_a = nb::none());
+    binder.tensor.def("scatter_", scatter_in_place_with, "dim"_a, "index"_a, nb::arg(source),
+                      nb::kw_only(), "reduce"_a = nb::none(), "`scatter` in place.");
   }
-  binder.function_and_method("scatter_add", scatter_add, "dim"_a, "index"_a, "src"_a,
-                             "For dim 1, result[i][index[i][j]] += src[i][j].");
+  bind_with_out(binder, "scatter_add", scatter_add,
+                "For dim 1, result[i][index[i][j]] += src[i][j].", "dim"_a, "index"_a, "src"_a);
   binder.tensor.def("scatter_add_", scatter_add_, "dim"_a, "index"_a, "src"_a,
                     "`scatter_add` in place.");
   binder.module.def("_one_hot", one_hot, "tensor"_a, "num_classes"_a = -1);
 }
 
 void bind_mask_ops(Binder& binder) {
-  binder.function_and_method("masked_select", masked_select, "mask"_a,
-                             "A vector of the elements where mask holds. The two broadcast.");
+  bind_with_out(binder, "masked_select", masked_select,
+                "A vector of the elements where mask holds. The two broadcast.", "mask"_a);
   binder.function_and_method(
       "nonzero",
       [](const Tensor& input, bool columns) -> nb::typed<nb::object, nb::any> {
@@ -198,6 +240,8 @@ void bind_mask_ops(Binder& binder) {
       },
       nb::kw_only(), "as_tuple"_a = false,
       "The coordinates of the non-zero elements: one row for each, or a tuple of the columns.");
+  binder.module.def("nonzero", with_out("nonzero", nonzero), "input"_a, nb::kw_only(),
+                    "out"_a.none());
   binder.module.def(
       "where",
       [](const Tensor& condition) -> nb::typed<nb::tuple, Tensor, nb::ellipsis> {

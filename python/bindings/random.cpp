@@ -5,6 +5,7 @@
 
 #include "binder.h"
 #include "plait/ops/creation.h"
+#include "plait/ops/distributions.h"
 
 namespace plait::python {
 namespace {
@@ -102,7 +103,7 @@ void bind_float_like(nb::module_& module, const char* name, decltype(&rand_like)
       name,
       [=](const Tensor& input, const Generator* generator, OptionalDType dtype,
           const OptionalDevice& device, bool requires_grad, OptionalFormat format) {
-        return factory(input, make_options(dtype, device, requires_grad),
+        return factory(input, make_like_options(dtype, device, requires_grad),
                        format.value_or(MemoryFormat::Preserve), or_default(generator));
       },
       "input"_a, nb::kw_only(), PLAIT_LIKE_KEYWORDS, doc);
@@ -126,7 +127,7 @@ void bind_integer_factories(nb::module_& module) {
            OptionalDType dtype, const OptionalDevice& device, bool requires_grad,
            OptionalFormat format) {
           return randint_like(input, (low + ... + 0), high,
-                              make_options(dtype, device, requires_grad),
+                              make_like_options(dtype, device, requires_grad),
                               format.value_or(MemoryFormat::Preserve), or_default(generator));
         },
         "input"_a, low_name..., "high"_a, nb::kw_only(), PLAIT_LIKE_KEYWORDS,
@@ -215,6 +216,47 @@ void bind_in_place(nb::class_<TensorObject>& tensor) {
       "from_"_a, "to"_a.none(), nb::kw_only(), PLAIT_GENERATOR_KEYWORD);
 }
 
+void bind_draws(Binder& binder) {
+  binder.module.def(
+      "multinomial",
+      [](const Tensor& input, int64_t count, bool replacement, const Generator* generator,
+         const Tensor& out) {
+        return deliver("multinomial", out,
+                       multinomial(input, count, replacement, or_default(generator)), {input});
+      },
+      "input"_a, "num_samples"_a, "replacement"_a = false, nb::kw_only(), PLAIT_GENERATOR_KEYWORD,
+      PLAIT_OUT_KEYWORD, "Draws positions from a vector of weights, or from each row of a matrix.");
+  binder.tensor.def(
+      "multinomial",
+      [](const Tensor& self, int64_t count, bool replacement, const Generator* generator) {
+        return multinomial(self, count, replacement, or_default(generator));
+      },
+      "num_samples"_a, "replacement"_a = false, nb::kw_only(), PLAIT_GENERATOR_KEYWORD);
+  binder.module.def(
+      "poisson",
+      [](const Tensor& input, const Generator* generator) {
+        return poisson(input, or_default(generator));
+      },
+      "input"_a, PLAIT_GENERATOR_KEYWORD, "One Poisson count for each rate.");
+  const auto filler = []<typename... Numbers>(auto fill) {
+    return [=](const Tensor& self, Numbers... numbers, const Generator* generator) {
+      return fill(self, numbers..., or_default(generator));
+    };
+  };
+  binder.tensor.def("exponential_", filler.operator()<double>(exponential_), "lambd"_a = 1.0,
+                    nb::kw_only(), PLAIT_GENERATOR_KEYWORD,
+                    "Fills this tensor with exponential samples of rate lambd.");
+  binder.tensor.def("geometric_", filler.operator()<double>(geometric_), "p"_a, nb::kw_only(),
+                    PLAIT_GENERATOR_KEYWORD,
+                    "Fills this tensor with the number of trials up to a first success.");
+  binder.tensor.def("cauchy_", filler.operator()<double, double>(cauchy_), "median"_a = 0.0,
+                    "sigma"_a = 1.0, nb::kw_only(), PLAIT_GENERATOR_KEYWORD,
+                    "Fills this tensor with Cauchy samples.");
+  binder.tensor.def("log_normal_", filler.operator()<double, double>(log_normal_), "mean"_a = 1.0,
+                    "std"_a = 2.0, nb::kw_only(), PLAIT_GENERATOR_KEYWORD,
+                    "Fills this tensor with samples whose logarithms are normal.");
+}
+
 template <typename Result>
 void bind_dropout(nb::module_& module, const char* name,
                   Result (*function)(const Tensor&, double, bool, const Generator&),
@@ -241,6 +283,11 @@ void bind_random(Binder& binder) {
   bind_integer_factories(module);
   bind_distributions(binder);
   bind_in_place(binder.tensor);
+  bind_draws(binder);
+  bind_dropout(module, "alpha_dropout", alpha_dropout,
+               "The dropout for SELU networks, which keeps the mean and the variance.");
+  bind_dropout(module, "feature_alpha_dropout", feature_alpha_dropout,
+               "`alpha_dropout` of whole channels of an (N, C, ...) input.");
   bind_dropout(module, "dropout", dropout,
                "If train, zeroes each element with probability p and scales up the others.");
   bind_dropout(module, "dropout_", dropout_, "`dropout` in place.");

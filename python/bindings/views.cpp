@@ -5,6 +5,7 @@
 #include "binder.h"
 #include "core/layout.h"
 #include "plait/ops/join.h"
+#include "plait/ops/layout_views.h"
 
 namespace plait::python {
 namespace {
@@ -39,7 +40,14 @@ Tensor matrix_transpose(const Tensor& self) {
   return self.dim() == 0 ? self : transpose(self, -2, -1);
 }
 
+Tensor adjoint_of_matrix(const Tensor& self) {
+  PLAIT_CHECK(self.dim() == 2 || self.dim() == 0, "H: expected a matrix, but got shape {}",
+              self.shape());
+  return matrix_transpose(self);
+}
+
 void bind_shapes(Binder& binder) {
+  binder.tensor.def("view", view_as_dtype, "dtype"_a, "The same bytes as another dtype.");
   bind_variadic(binder, "view", view, "size", "The same elements in another shape.");
   bind_variadic(binder, "reshape", reshape, "shape", "Like `view`, but copies where it has to.");
   bind_variadic(binder, "expand", expand, "size", "Repeats dimensions of size 1 without copying.");
@@ -71,6 +79,10 @@ void bind_orders(Binder& binder) {
   binder.alias("swapdims", "transpose");
   binder.alias("moveaxis", "movedim");
   binder.tensor.def_prop_ro("T", reversed_dims).def_prop_ro("mT", matrix_transpose);
+  binder.function_and_method("swapaxes", transpose, "axis0"_a, "axis1"_a, "`transpose`.");
+  // Without complex numbers, a conjugate transpose is a plain one.
+  binder.tensor.def_prop_ro("H", adjoint_of_matrix).def_prop_ro("mH", matrix_transpose);
+  binder.function_and_method("adjoint", matrix_transpose, "Swaps the last two dimensions.");
 }
 
 void bind_pieces(Binder& binder) {
@@ -124,6 +136,7 @@ void bind_views(Binder& binder) {
   bind_join(binder, "cat", cat, "Joins tensors along an existing dimension.");
   bind_join(binder, "stack", stack, "Joins tensors of one shape along a new dimension.");
   binder.alias("concat", "cat");
+  binder.alias("concatenate", "cat");
 }
 
 }  // namespace plait::python

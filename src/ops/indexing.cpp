@@ -4,19 +4,18 @@
 #include <limits>
 #include <utility>
 
+#include "ops/autocast.h"
 #include "ops/copy.h"
 #include "ops/selection.h"
 #include "plait/ops/creation.h"
+#include "plait/ops/layout_views.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/views.h"
 
 namespace plait {
 namespace {
 
-/// The ops here treat a 0-d tensor as a vector with one element.
-Tensor at_least_1d(const Tensor& tensor) {
-  return tensor.dim() == 0 ? unsqueeze(tensor, 0) : tensor;
-}
+// The ops here treat a 0-d tensor as a vector with one element.
 
 Tensor in_shape(Tensor tensor, const Dims& shape) {
   return tensor.shape() == shape ? std::move(tensor) : tensor.view(shape);
@@ -29,10 +28,14 @@ struct Write {
   Combine combine;
 
   Tensor to_copy_of(const Tensor& input, MemoryFormat format = MemoryFormat::Contiguous) const {
-    return in_shape(selection.scatter(at_least_1d(input), values, combine, format), input.shape());
+    return in_shape(selection.scatter(atleast_1d(input), values, combine, format), input.shape());
+  }
+  Tensor reduced_with(const Tensor& input, ScatterReduction reduction, bool include_self) const {
+    return in_shape(selection.reduce(atleast_1d(input), values, reduction, include_self),
+                    input.shape());
   }
   const Tensor& to(const Tensor& input) const {
-    selection.scatter_in_place(at_least_1d(input), values, combine);
+    selection.scatter_in_place(atleast_1d(input), values, combine);
     return input;
   }
 };
@@ -42,12 +45,12 @@ Selection slices_along(IndexRules rules, const Tensor& input, int64_t dim, const
   PLAIT_CHECK_AS(IndexError, index.dim() <= 1, "{}: expected a vector as index, but got shape {}",
                  rules.op, index.shape());
   const Dims table_shape = input.dim() == 0 ? Dims{1} : input.shape();
-  return Selection::of_slices(rules, table_shape, {dim}, {at_least_1d(index)});
+  return Selection::of_slices(rules, table_shape, {dim}, {atleast_1d(index)});
 }
 
 Write write_slices(std::string_view op, const Tensor& input, int64_t dim, const Tensor& index,
                    const Tensor& source, Combine combine) {
-  Write write{slices_along({op}, input, dim, index), at_least_1d(source), combine};
+  Write write{slices_along({op}, input, dim, index), atleast_1d(source), combine};
   const Dims& expected = write.selection.map.shape;
   if (write.values.shape() == expected) return write;
   const std::string message =
@@ -82,7 +85,7 @@ Selection elements_along(std::string_view op, const Tensor& input, int64_t dim,
                          const Tensor& index) {
   dim = wrap_dim(op, dim, input.dim());
   const Dims table_shape = input.dim() == 0 ? Dims{1} : input.shape();
-  Tensor positions = at_least_1d(index);
+  Tensor positions = atleast_1d(index);
   if (positions.numel() == 0) {
     // PyTorch takes an empty index of any shape and dtype.
     positions = empty(Dims::filled(table_shape.size(), 0), {DType::Int64, index.device()});
@@ -106,7 +109,7 @@ Write write_elements(std::string_view op, const Tensor& input, int64_t dim, cons
     return {std::move(selection), full({}, src.scalar(), input.options()), combine};
   }
   const Dims& shape = selection.map.shape;
-  Tensor values = at_least_1d(src.tensor());
+  Tensor values = atleast_1d(src.tensor());
   if (index.numel() == 0) values = slice(values, 0, 0, 0).view(shape);
   PLAIT_CHECK(std::ranges::equal(shape, values.shape(), std::ranges::less_equal()),
               "{}: expected src at least as large as the index {} in each dimension, but got {}",
@@ -138,6 +141,9 @@ const Tensor& index_add_(const Tensor& input, int64_t dim, const Tensor& index,
 }
 
 Tensor index_copy(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source) {
+  if (const AutocastOp cast{"index_copy"}; cast && input.dtype() != source.dtype()) {
+    return index_copy(cast(input), dim, index, cast(source));
+  }
   return write_slices("index_copy", input, dim, index, source, Combine::Overwrite)
       .to_copy_of(input);
 }
@@ -158,7 +164,7 @@ const Tensor& index_fill_(const Tensor& input, int64_t dim, const Tensor& index,
 }
 
 Tensor gather(const Tensor& input, int64_t dim, const Tensor& index) {
-  return in_shape(elements_along("gather", input, dim, index).gather(at_least_1d(input)),
+  return in_shape(elements_along("gather", input, dim, index).gather(atleast_1d(input)),
                   index.shape());
 }
 
@@ -194,6 +200,18 @@ Tensor scatter_add(const Tensor& input, int64_t dim, const Tensor& index, const 
 const Tensor& scatter_add_(const Tensor& input, int64_t dim, const Tensor& index,
                            const Operand& src) {
   return write_elements("scatter_add_", input, dim, index, src, Combine::Add).to(input);
+}
+
+Tensor scatter_reduce(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src,
+                      ScatterReduction reduce, bool include_self) {
+  return write_elements("scatter_reduce", input, dim, index, src, Combine::Add)
+      .reduced_with(input, reduce, include_self);
+}
+
+Tensor index_reduce(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source,
+                    ScatterReduction reduce, bool include_self) {
+  return write_slices("index_reduce", input, dim, index, source, Combine::Add)
+      .reduced_with(input, reduce, include_self);
 }
 
 Tensor masked_select(const Tensor& input, const Tensor& mask) {

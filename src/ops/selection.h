@@ -4,6 +4,7 @@
 
 #include "core/op.h"
 #include "ops/attributes/indexing.h"
+#include "plait/ops/scatter.h"
 
 namespace plait {
 
@@ -22,12 +23,15 @@ struct Selection {
 
   /// The result is contiguous, or has its dimensions in the order of the strides in `model`.
   Tensor gather(const Tensor& table, const Dims& model = {}) const;
-  /// `values` has the table's dtype, and broadcasts to the selection.
+  /// `values` has the table's dtype, and broadcasts to the selection. `combine` overwrites or adds.
   Tensor scatter(const Tensor& table, const Tensor& values, Combine combine,
                  MemoryFormat format = MemoryFormat::Contiguous) const;
   void scatter_in_place(const Tensor& table, const Tensor& values, Combine combine) const;
   /// Like `scatter` into a table of zeros, which is never stored on its own.
   Tensor scatter_into_zeros(const Dims& table_shape, const Tensor& values, Combine combine) const;
+  /// Like `scatter`, for the reductions of `scatter_reduce`. `values` has the selection's shape.
+  Tensor reduce(const Tensor& table, const Tensor& values, ScatterReduction reduction,
+                bool include_self) const;
 };
 
 constexpr bool is_index_dtype(DType dtype) {

@@ -5,6 +5,8 @@
 
 #include "ops/view_op.h"
 #include "plait/ops/creation.h"
+#include "plait/ops/indexing.h"
+#include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
 
 namespace plait {
@@ -49,18 +51,37 @@ Tensor StridedBuffer::view(Layout layout) const {
   return Strided(std::move(layout)).of(flat_);
 }
 
-Tensor strided_view_gradient(const Tensor& grad, const Layout& view, const Layout& base) {
-  Layout distinct = view;
-  for (size_t d = 0; d < view.shape.size(); ++d) {
-    if (view.strides[d] == 0 && view.shape[d] > 1) distinct.shape[d] = 1;
+void StridedBuffer::sum_into(const Layout& layout, const Tensor& values) const {
+  Layout distinct = layout;
+  for (size_t d = 0; d < layout.shape.size(); ++d) {
+    if (layout.strides[d] == 0 && layout.shape[d] > 1) distinct.shape[d] = 1;
   }
-  PLAIT_CHECK(!may_overlap_itself(distinct) && !may_overlap_itself(base),
+  const Tensor sums = sum_to_size(values, distinct.shape);
+  if (!may_overlap_itself(distinct)) {
+    view(distinct).copy_(sums);
+    return;
+  }
+  distinct.offset -= start_;
+  const Tensor positions = arange(flat_.numel(), {DType::Int64, flat_.device()});
+  index_put_(flat_, {alias(positions, distinct)}, sums, true);
+}
+
+Tensor as_strided_gradient(const Tensor& grad, const Layout& view, const Layout& base) {
+  if (view.numel() == 0 || base.numel() == 0) return zeros(base.shape, grad.options());
+  const StridedBuffer buffer(view, base, grad.options());
+  buffer.sum_into(view, grad);
+  if (!may_overlap_itself(base)) return buffer.view(base);
+  const StridedBuffer sharers(base, base, {DType::Int64, grad.device()});
+  sharers.sum_into(base, ones({}, {DType::Int64, grad.device()}).expand(base.shape));
+  return buffer.view(base) / sharers.view(base);
+}
+
+Tensor strided_view_gradient(const Tensor& grad, const Layout& view, const Layout& base) {
+  PLAIT_CHECK(!may_overlap_itself(base),
               "backward: cannot follow a write to a tensor that overlaps itself (shape {}, strides "
               "{}); clone() it first",
               base.shape, base.strides);
-  const StridedBuffer buffer(distinct, base, grad.options());
-  buffer.view(distinct).copy_(sum_to_size(grad, distinct.shape));
-  return buffer.view(base);
+  return as_strided_gradient(grad, view, base);
 }
 
 }  // namespace plait

@@ -17,13 +17,19 @@ class StridedBuffer {
 
   /// `layout` is one of the two.
   Tensor view(Layout layout) const;
+  /// Writes `values` to elements that are still zero, summing those that `layout` puts together.
+  void sum_into(const Layout& layout, const Tensor& values) const;
 
  private:
   int64_t start_;
   Tensor flat_;
 };
 
-/// The gradient of a tensor laid out as `base`, from that of a view laid out as `view`.
+/// The gradient of a tensor laid out as `base`, from that of a view laid out as `view`. Indices of
+/// `base` that share an element share its gradient.
+Tensor as_strided_gradient(const Tensor& grad, const Layout& view, const Layout& base);
+
+/// The same after a write, which cannot be followed if `base` overlaps itself.
 Tensor strided_view_gradient(const Tensor& grad, const Layout& view, const Layout& base);
 
 }  // namespace plait

@@ -81,6 +81,22 @@ struct Add {
   }
 };
 
+struct Multiply {
+  template <typename T>
+  static void move(T& element, const T& value) {
+    element *= value;
+  }
+};
+
+template <bool kLargest>
+struct Extreme {
+  template <typename T>
+  static void move(T& element, const T& value) {
+    const bool is_nan = value != value;  // NOLINT(misc-redundant-expression)
+    element = (kLargest ? value > element : value < element) || is_nan ? value : element;
+  }
+};
+
 template <typename Move, typename Element, typename Value>
 void move_row(Element* __restrict row, Value* __restrict values, Loop columns) {
   const Steps steps = columns.steps;
@@ -232,6 +248,17 @@ Dims scatter_order(const IndexMap& map, const Layout& table) {
 decltype(Job::run) scatter_function(Combine combine, DType dtype) {
   if (combine == Combine::Overwrite) {
     return dispatch_itemsize(dtype, []<typename T>() { return move_block<Overwrite, T>; });
+  }
+  if (combine != Combine::Add) {
+    return dispatch_compute(dtype, [&]<typename T>() -> decltype(Job::run) {
+      if (combine == Combine::Max) return move_block<Extreme<true>, T>;
+      if (combine == Combine::Min) return move_block<Extreme<false>, T>;
+      if constexpr (std::is_integral_v<T>) {
+        return move_block<Multiply, std::make_unsigned_t<T>>;  // wraps around
+      } else {
+        return move_block<Multiply, T>;
+      }
+    });
   }
   return dispatch(dtype, []<typename T>() {
     if constexpr (std::is_class_v<T>) {

@@ -85,4 +85,12 @@ IndexOffsets::IndexOffsets(const IndexMap& map, const Layout& table, ViewSpan in
   }
 }
 
+IndexOffsets checked_rows(IndexRules rules, const TensorView& index, int64_t rows) {
+  // An expanded index would give one offset for all of its elements.
+  const StagedInput dense(index, DType::Int64);
+  return {{.rules = rules, .shape = index.shape, .follows = {IndexMap::kNone}, .indexed = {0}},
+          Layout::contiguous({rows}),
+          {&dense.view(), 1}};
+}
+
 }  // namespace plait::cpu

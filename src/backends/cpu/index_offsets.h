@@ -25,4 +25,7 @@ class IndexOffsets {
   Scratch offsets_;
 };
 
+/// One row number in [0, rows) for each element of the vector `index`, which must not be empty.
+IndexOffsets checked_rows(IndexRules rules, const TensorView& index, int64_t rows);
+
 }  // namespace plait::cpu

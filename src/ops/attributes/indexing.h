@@ -62,7 +62,8 @@ struct GatherAttributes {
   friend bool operator==(const GatherAttributes&, const GatherAttributes&) = default;
 };
 
-enum class Combine : uint8_t { Overwrite, Add };
+/// The last three take only the dtypes that arithmetic is done in. In Max and Min, NaN wins.
+enum class Combine : uint8_t { Overwrite, Add, Multiply, Max, Min };
 
 /// From the table, values that broadcast to the selection, and the index tensors, gives the table
 /// with the values combined into it in row-major order. Half types are rounded once, at the end.

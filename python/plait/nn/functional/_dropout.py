@@ -5,7 +5,14 @@ import warnings
 from plait import _C
 from plait._C import Tensor
 
-__all__ = ["dropout", "dropout1d", "dropout2d", "dropout3d"]
+__all__ = [
+    "alpha_dropout",
+    "dropout",
+    "dropout1d",
+    "dropout2d",
+    "dropout3d",
+    "feature_alpha_dropout",
+]
 
 
 def _check_probability(name: str, p: float) -> None:
@@ -69,3 +76,21 @@ def dropout3d(
             stacklevel=2,
         )
     return _drop_channels(input, p, training, inplace, batched=input.dim() == 5)
+
+
+def alpha_dropout(
+    input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
+) -> Tensor:
+    """The dropout for SELU networks, which keeps a mean of 0 and a variance of 1."""
+    _check_probability("alpha_dropout", p)
+    result = _C.alpha_dropout(input, p, training)
+    return input.copy_(result) if inplace and result is not input else result
+
+
+def feature_alpha_dropout(
+    input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
+) -> Tensor:
+    """`alpha_dropout` of whole channels of an (N, C, ...) input."""
+    _check_probability("feature_alpha_dropout", p)
+    result = _C.feature_alpha_dropout(input, p, training)
+    return input.copy_(result) if inplace and result is not input else result

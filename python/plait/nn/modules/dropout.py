@@ -9,7 +9,7 @@ from plait.nn import functional as F
 from plait.nn.modules._arguments import settings
 from plait.nn.modules.module import Module
 
-__all__ = ["Dropout", "Dropout1d", "Dropout2d", "Dropout3d"]
+__all__ = ["AlphaDropout", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "FeatureAlphaDropout"]
 
 
 class _DropoutNd(Module):
@@ -51,3 +51,15 @@ class Dropout3d(_DropoutNd):
     """Dropout of whole channels of (N, C, D, H, W) or (C, D, H, W)."""
 
     _plait_function = staticmethod(F.dropout3d)
+
+
+class AlphaDropout(_DropoutNd):
+    """The dropout for SELU networks, which keeps a mean of 0 and a variance of 1."""
+
+    _plait_function = staticmethod(F.alpha_dropout)
+
+
+class FeatureAlphaDropout(_DropoutNd):
+    """AlphaDropout of whole channels of (N, C, ...)."""
+
+    _plait_function = staticmethod(F.feature_alpha_dropout)

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "plait/tensor.h"
+
+namespace plait {
+
+/// `repeats[d]` copies of the input along each dimension `d`. Extra counts add leading dimensions.
+Tensor repeat(const Tensor& input, const Dims& repeats);
+/// Like `repeat`, but missing leading counts are 1.
+Tensor tile(const Tensor& input, const Dims& repeats);
+
+/// Repeats each slice along `dim` in place, or each element of the flattened input.
+Tensor repeat_interleave(const Tensor& input, int64_t repeats, std::optional<int64_t> dim = {},
+                         std::optional<int64_t> output_size = {});
+/// The same with a count for each slice. `output_size` is their sum, which `meta` cannot find.
+Tensor repeat_interleave(const Tensor& input, const Tensor& repeats,
+                         std::optional<int64_t> dim = {}, std::optional<int64_t> output_size = {});
+
+/// Shifts along each of `dims`, or through the flattened input. What leaves one end enters the
+/// other.
+Tensor roll(const Tensor& input, const Dims& shifts, const Dims& dims = {});
+/// Turns by `k` right angles, from the first of two `dims` towards the second.
+Tensor rot90(const Tensor& input, int64_t k = 1, const Dims& dims = {0, 1});
+/// `flip` of dimension 1.
+Tensor fliplr(const Tensor& input);
+/// `flip` of dimension 0.
+Tensor flipud(const Tensor& input);
+
+/// `cat` along dimension 1, or along 0 for vectors.
+Tensor hstack(const std::vector<Tensor>& tensors);
+/// `cat` along dimension 0, with vectors as rows.
+Tensor vstack(const std::vector<Tensor>& tensors);
+/// `cat` along dimension 2, after `atleast_3d`.
+Tensor dstack(const std::vector<Tensor>& tensors);
+/// `cat` along dimension 1, with vectors as columns.
+Tensor column_stack(const std::vector<Tensor>& tensors);
+
+enum class GridIndexing : uint8_t { Matrix, Cartesian };
+/// Views of vectors, each expanded over a grid of them all. Cartesian swaps its first two axes.
+std::vector<Tensor> meshgrid(const std::vector<Tensor>& tensors,
+                             GridIndexing indexing = GridIndexing::Matrix);
+/// One row for each way to pick an element of every vector.
+Tensor cartesian_prod(const std::vector<Tensor>& tensors);
+/// The matrices along the diagonal of one of zeros.
+Tensor block_diag(const std::vector<Tensor>& tensors);
+/// The Kronecker product: a copy of `other` for each element of `input`, times that element.
+Tensor kron(const Tensor& input, const Tensor& other);
+
+/// The differences of neighbours along `dim`, taken `n` times, after joining the optional ends on.
+Tensor diff(const Tensor& input, int64_t n = 1, int64_t dim = -1, const Tensor& prepend = {},
+            const Tensor& append = {});
+
+}  // namespace plait

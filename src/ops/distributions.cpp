@@ -1,0 +1,158 @@
+#include "plait/ops/distributions.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "core/dispatch.h"
+#include "ops/attributes/poisson.h"
+#include "ops/pointwise.h"
+#include "ops/sampler.h"
+#include "plait/ops/pointwise.h"
+#include "plait/ops/random.h"
+#include "plait/ops/scan.h"
+#include "plait/ops/search.h"
+#include "plait/ops/sort.h"
+#include "plait/ops/views.h"
+
+namespace plait {
+namespace {
+
+void check_floating(std::string_view op, const Tensor& tensor) {
+  PLAIT_CHECK_AS(NotImplementedError, tensor.is_floating_point(),
+                 "{}: expected a floating-point dtype, but got {}", op, tensor.dtype());
+}
+
+/// Reads values back, so it passes on the meta device.
+void check_finite_and_not_negative(std::string_view op, std::string_view what, const Tensor& x) {
+  if (x.device().is_meta() || x.numel() == 0) return;
+  const auto least = x.amin().item<double>();
+  const auto largest = x.amax().item<double>();
+  PLAIT_CHECK(least >= 0 && std::isfinite(largest),
+              "{}: expected finite {} of at least 0, but got some from {} to {}", op, what, least,
+              largest);
+}
+
+/// In float64, since the tails of a distribution come from the last bits.
+Tensor uniforms(const Dims& shape, Device device, const Generator& generator) {
+  return rand(shape, {DType::Float64, device}, generator);
+}
+
+Tensor exponentials(const Dims& shape, Device device, double rate, const Generator& generator) {
+  static const Pointwise& inverse =
+      *new Pointwise("exponential", Rule::First, 2,
+                     [](const Variables& v) { return Formula{(0 - log(1 - v.in[0])) / v.in[1]}; });
+  return inverse({uniforms(shape, device, generator), rate});
+}
+
+Tensor alpha_dropped(std::string_view op, const Tensor& input, const Dims& mask_shape, double p,
+                     bool training, const Generator& generator) {
+  static const Pointwise& affine =
+      *new Pointwise("alpha_dropout", Rule::First, 4, [](const Variables& v) {
+        // What SELU gives for a very negative input.
+        constexpr double kSaturation = -1.7580993408473766;
+        const Expr &keeps = v.in[1], &scale = v.in[2], &dropped = v.in[3];
+        return Formula{scale * (v.in[0] * keeps + kSaturation * (1 - keeps - dropped)),
+                       {v.g * keeps * scale}};
+      });
+  check_probability(op, p);
+  if (!training || p == 0 || input.numel() == 0) return input;
+  check_floating(op, input);
+  constexpr double kSaturationSquared = 1.7580993408473766 * 1.7580993408473766;
+  const double scale = p == 1 ? 0 : 1 / std::sqrt((kSaturationSquared * p + 1) * (1 - p));
+  const Tensor keeps =
+      bernoulli_(empty(mask_shape, {DType::Bool, input.device()}), 1 - p, generator);
+  return affine({input, keeps, scale, p});
+}
+
+}  // namespace
+
+Tensor multinomial(const Tensor& weights, int64_t num_samples, bool replacement,
+                   const Generator& generator) {
+  PLAIT_CHECK(weights.is_floating_point(),
+              "multinomial: expected floating-point weights, but got {}", weights.dtype());
+  PLAIT_CHECK(
+      (weights.dim() == 1 || weights.dim() == 2) && weights.size(-1) > 0,
+      "multinomial: expected a vector or a matrix with at least one category, but got shape {}",
+      weights.shape());
+  PLAIT_CHECK(num_samples > 0, "multinomial: expected at least one sample, but got {}",
+              num_samples);
+  PLAIT_CHECK(replacement || num_samples <= weights.size(-1),
+              "multinomial: expected at most {} samples without replacement, but got {}",
+              weights.size(-1), num_samples);
+  const Device device = weights.device();
+  const Tensor values = weights.detach();
+  check_finite_and_not_negative("multinomial", "weights", values);
+  const Tensor largest = values.amax(-1, true).to(DType::Float64);
+  PLAIT_CHECK(device.is_meta() || all(largest > 0).item<bool>(),
+              "multinomial: expected a positive weight in each row, but got a row of zeros");
+  const Tensor scaled = values / largest;
+  if (!replacement && num_samples > 1) {
+    // The order in which independent exponential clocks with these rates ring.
+    const Tensor times = exponentials(scaled.shape(), device, 1, generator);
+    return topk(where(scaled > 0, scaled / times, -1), num_samples).indices;
+  }
+  const Tensor totals = cumsum(scaled, -1);
+  Dims shape = weights.shape();
+  shape.back() = num_samples;
+  // The total is at least 1, so each point stays below it after rounding.
+  const Tensor points = uniforms(shape, device, generator) * slice(totals, -1, -1);
+  return searchsorted(totals, points, {.right = true});
+}
+
+Tensor poisson(const Tensor& rates, const Generator& generator) {
+  check_floating("poisson", rates);
+  check_finite_and_not_negative("poisson", "rates", rates.detach());
+  const Sampler op(PoissonAttributes{stream_for(rates, generator)},
+                   ResultSpec::contiguous(rates.shape(), rates.dtype()));
+  return apply_one(op, {rates});
+}
+
+const Tensor& exponential_(const Tensor& tensor, double rate, const Generator& generator) {
+  check_floating("exponential_", tensor);
+  PLAIT_CHECK(rate > 0, "exponential_: expected a positive rate, but got {}", rate);
+  return tensor.copy_(exponentials(tensor.shape(), tensor.device(), rate, generator));
+}
+
+const Tensor& geometric_(const Tensor& tensor, double p, const Generator& generator) {
+  PLAIT_CHECK(p > 0 && p < 1, "geometric_: expected p strictly between 0 and 1, but got {}", p);
+  return tensor.copy_(
+      exponentials(tensor.shape(), tensor.device(), -std::log1p(-p), generator).floor_().add_(1));
+}
+
+const Tensor& cauchy_(const Tensor& tensor, double median, double sigma,
+                      const Generator& generator) {
+  static const Pointwise& inverse =
+      *new Pointwise("cauchy", Rule::First, 3, [](const Variables& v) {
+        const Expr angle = std::numbers::pi * (v.in[0] - 0.5);
+        return Formula{v.in[1] + v.in[2] * sin(angle) / cos(angle)};
+      });
+  check_floating("cauchy_", tensor);
+  PLAIT_CHECK(sigma > 0, "cauchy_: expected a positive sigma, but got {}", sigma);
+  return tensor.copy_(
+      inverse({uniforms(tensor.shape(), tensor.device(), generator), median, sigma}));
+}
+
+const Tensor& log_normal_(const Tensor& tensor, double mean, double std,
+                          const Generator& generator) {
+  check_floating("log_normal_", tensor);
+  PLAIT_CHECK(std > 0, "log_normal_: expected a positive std, but got {}", std);
+  const TensorOptions options{compute_dtype(tensor.dtype()), tensor.device()};
+  return tensor.copy_(normal(mean, std, tensor.shape(), options, generator).exp_());
+}
+
+Tensor alpha_dropout(const Tensor& input, double p, bool training, const Generator& generator) {
+  return alpha_dropped("alpha_dropout", input, input.shape(), p, training, generator);
+}
+
+Tensor feature_alpha_dropout(const Tensor& input, double p, bool training,
+                             const Generator& generator) {
+  PLAIT_CHECK(input.dim() >= 2,
+              "feature_alpha_dropout: expected an (N, C, ...) input, but got shape {}",
+              input.shape());
+  Dims shape = input.shape();
+  std::fill(shape.begin() + 2, shape.end(), 1);
+  return alpha_dropped("feature_alpha_dropout", input, shape, p, training, generator);
+}
+
+}  // namespace plait
