@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/autocast_state.h"
 #include "core/launch.h"
 #include "core/op.h"
 #include "core/recording.h"
@@ -56,11 +57,14 @@ bool is_stored_packed(const ResultSpec& spec, TensorSpan inputs, const Backend& 
 
 Tensor allocate(ResultSpec&& spec, Device device, bool packed) {
   const Dims& shape = spec.layout.shape;
-  const int64_t count = shape.product();
-  auto storage = packed ? std::make_shared<Storage>(
-                              Storage::PackedShape{shape[0], shape[1], count / shape[0] / shape[1]},
-                              spec.dtype, device)
-                        : std::make_shared<Storage>(count * itemsize(spec.dtype), device);
+  std::shared_ptr<Storage> storage;
+  if (spec.format) {
+    storage = std::make_shared<Storage>(*spec.format, shape, spec.dtype, device);
+  } else if (packed) {
+    storage = std::make_shared<Storage>(ImageShape::of(shape), spec.dtype, device);
+  } else {
+    storage = std::make_shared<Storage>(shape.product() * itemsize(spec.dtype), device);
+  }
   return Tensor(
       std::make_shared<TensorImpl>(std::move(storage), std::move(spec.layout), spec.dtype));
 }
@@ -130,28 +134,31 @@ TensorList apply(const Op& op, TensorSpan inputs, TensorSpan destinations) {
   const bool must_decompose =
       !op.runs_on(backend) || (records && op.gradient() == Gradient::Decomposed);
   if (must_decompose || prefers_decompositions) {
+    const AutocastPause same_dtypes_as_the_kernel;
     TensorList results = op.decompose(inputs);
     if (!results.empty()) return deliver(std::move(results), destinations);
     PLAIT_CHECK_AS(NotImplementedError, !must_decompose, "{}: not implemented for device {}",
                    op.name(), device);
   }
 
+  const BlockedUse blocked = blocked_use(op, backend, inputs, specs, destinations);
   TensorList outputs(destinations.begin(), destinations.end());
   if (!in_place) {
     for (ResultSpec& spec : specs) {
+      if (blocked != BlockedUse::None) spec.format = Format::NC1HWC0;
       const bool packed = is_stored_packed(spec, inputs, backend);
       outputs.push_back(allocate(std::move(spec), device, packed));
     }
   } else if (is_grad_enabled()) {
-    for (const Tensor& destination : destinations) check_overwrite(op, destination, records);
+    for (const Tensor& destination : destinations) check_overwrite(op.name(), destination, records);
     // Even values that need no gradient must replace the history of those they overwrite.
     records = records || any_requires_grad(destinations);
   }
 
   const std::shared_ptr<Node> node = records ? begin_recording(op, inputs, outputs) : nullptr;
-  launch(op, backend, inputs, outputs, in_place);
+  launch(op, backend, inputs, outputs, in_place, blocked);
   for (const Tensor& destination : destinations) {
-    if (!destination.impl().hides_writes) destination.impl().storage->bump_version();
+    destination.impl().storage->count_write(destination.impl().hides_writes);
   }
   if (node) finish_recording(node, outputs, in_place);
   return outputs;

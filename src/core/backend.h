@@ -49,6 +49,8 @@ class Backend {
 
   /// Whether image-like results should be stored channels-last; see Storage.
   virtual bool prefers_channels_last() const { return false; }
+  /// Whether its convolution kernels take images in NC1HWC0.
+  virtual bool takes_blocked_images() const { return false; }
 
   virtual MemoryStats memory_stats() const { return {}; }
   virtual void reset_peak_memory_stats() {}

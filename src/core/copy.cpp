@@ -1,5 +1,6 @@
 #include "core/copy.h"
 
+#include "core/blocked.h"
 #include "core/dispatch.h"
 
 namespace plait {
@@ -11,6 +12,7 @@ const Program& identity_program() {
 }
 
 void copy_elements(Backend& backend, const TensorView& destination, const TensorView& source) {
+  if (destination.blocked || source.blocked) return copy_blocked(backend, destination, source);
   const ProgramInput input{&source, {}};
   backend.run({identity_program(),
                compute_dtype(source.dtype),

@@ -13,20 +13,29 @@ namespace {
 /// From this many elements on, a kernel lets the interpreter's other threads run.
 constexpr int64_t kHeavyElements = 16384;
 
+bool is_blocked(const Tensor& tensor, Access access) {
+  const TensorImpl& impl = tensor.impl();
+  return impl.storage->is_blocked(impl.layout, impl.dtype, access);
+}
+
 /// The views of a list of tensors, and whatever must stay alive while a kernel uses them.
 class Views {
  public:
-  explicit Views(TensorSpan tensors) {
+  /// Of the first `may_be_blocked` tensors, those in NC1HWC0 are viewed as they lie.
+  Views(TensorSpan tensors, Access access, size_t may_be_blocked) {
     for (const Tensor& tensor : tensors) {
       if (!tensor.defined()) {
         views_.emplace_back();
         continue;
       }
       const TensorImpl& impl = tensor.impl();
-      if (impl.storage->is_packed()) {
-        views_.push_back(impl.storage->resolve(impl.layout, impl.dtype, owners_.emplace_back()));
+      Storage& storage = *impl.storage;
+      if (!storage.is_packed()) {
+        views_.emplace_back(storage.plain_buffer(), impl.dtype, impl.layout);
+      } else if (views_.size() < may_be_blocked && is_blocked(tensor, access)) {
+        views_.push_back(storage.resolve_blocked(impl.layout, access, owners_.emplace_back()));
       } else {
-        views_.emplace_back(impl.storage->plain_buffer(), impl.dtype, impl.layout);
+        views_.push_back(storage.resolve(impl.layout, impl.dtype, owners_.emplace_back(), access));
       }
     }
   }
@@ -89,7 +98,7 @@ TensorList aliases_if_packed(TensorSpan tensors) {
 
 /// Another thread may have unpacked a storage while the kernel wrote to its packed memory.
 void repeat_lost_writes(Backend& backend, TensorSpan destinations, ViewSpan written) {
-  const Views current(destinations);
+  const Views current(destinations, Access::Write, written[0].blocked ? destinations.size() : 0);
   for (size_t i = 0; i < destinations.size(); ++i) {
     if (current.all()[i].buffer != written[i].buffer) {
       copy_elements(backend, current.all()[i], written[i]);
@@ -97,18 +106,67 @@ void repeat_lost_writes(Backend& backend, TensorSpan destinations, ViewSpan writ
   }
 }
 
+/// The results are blocked, and each input either like them or a single element.
+void run_over_blocked_memory(const Op& op, Backend& backend, ViewSpan inputs, ViewSpan outputs) {
+  SmallVector<TensorView, 5> reads;
+  SmallVector<TensorView, 5> writes;
+  for (const TensorView& input : inputs) {
+    const bool is_like_result = input.blocked && input.shape == outputs[0].shape;
+    reads.push_back(is_like_result ? flat_memory(input) : input.with({{}, {}, input.offset}));
+  }
+  for (const TensorView& output : outputs) writes.push_back(flat_memory(output));
+  op.run(backend, reads, writes);
+  for (const TensorView& output : outputs) clear_padding(backend, output);
+}
+
 }  // namespace
 
-void launch(const Op& op, Backend& backend, TensorSpan inputs, TensorSpan outputs, bool in_place) {
+BlockedUse blocked_use(const Op& op, const Backend& backend, TensorSpan inputs,
+                       const ResultSpecs& results, TensorSpan destinations) {
+  const auto first = std::find_if(inputs.begin(), inputs.end(), [](const Tensor& input) {
+    return input.defined() && input.impl().storage->format() == Format::NC1HWC0;
+  });
+  if (first == inputs.end()) return BlockedUse::None;
+
+  const auto suits = [](const ResultSpec& spec) {
+    return spec.layout.is_contiguous() &&
+           spec.format.value_or(Format::NC1HWC0) == Format::NC1HWC0 &&
+           spec.packing != Packing::Never;
+  };
+  const auto is_writable = [](const Tensor& tensor) { return is_blocked(tensor, Access::Write); };
+  const bool results_suit =
+      destinations.empty() ? std::all_of(results.begin(), results.end(), suits)
+                           : std::all_of(destinations.begin(), destinations.end(), is_writable);
+  const auto is_like_result = [&](const Tensor& input) {
+    return input.shape() == results[0].layout.shape && is_blocked(input, Access::Read);
+  };
+  const BlockedUse use = op.blocked_use();
+  bool inputs_suit = false;
+  if (use == BlockedUse::Image) {
+    inputs_suit = backend.takes_blocked_images() && inputs[0].dim() == 4 && inputs[0].numel() > 0 &&
+                  is_blocked(inputs[0], Access::Read);
+  } else if (use == BlockedUse::Elementwise) {
+    inputs_suit = std::any_of(inputs.begin(), inputs.end(), is_like_result) &&
+                  std::all_of(inputs.begin(), inputs.end(), [&](const Tensor& input) {
+                    return input.numel() == 1 || is_like_result(input);
+                  });
+  }
+  return inputs_suit && results_suit ? use : BlockedUse::None;
+}
+
+void launch(const Op& op, Backend& backend, TensorSpan inputs, TensorSpan outputs, bool in_place,
+            BlockedUse blocked) {
   if (std::all_of(outputs.begin(), outputs.end(), [](const Tensor& t) { return t.numel() == 0; })) {
     return;
   }
   // Resolving a view can unpack its storage. A read may still use the packed memory, but a write
   // there would be lost, so destinations are resolved last, when all unpacking is done.
-  Views reads(inputs);
-  if (in_place && outputs.size() > 1) Views{outputs};
+  const size_t blocked_outputs = blocked == BlockedUse::None ? 0 : outputs.size();
+  Views reads(inputs, Access::Read,
+              blocked == BlockedUse::Elementwise ? inputs.size() : blocked_outputs);
+  if (in_place && outputs.size() > 1) Views{outputs, Access::Write, blocked_outputs};
   const TensorList packed = in_place ? aliases_if_packed(outputs) : TensorList();
-  Views writes(outputs);
+  Views writes(outputs, Access::Write, blocked_outputs);
 
   for (size_t i = 0; in_place && i < inputs.size(); ++i) {
     const Device device = outputs[0].device();
@@ -122,7 +180,10 @@ void launch(const Op& op, Backend& backend, TensorSpan inputs, TensorSpan output
     }
   }
 
-  const auto run = [&] { op.run(backend, reads.all(), writes.all()); };
+  const auto run = [&] {
+    if (blocked != BlockedUse::Elementwise) return op.run(backend, reads.all(), writes.all());
+    run_over_blocked_memory(op, backend, reads.all(), writes.all());
+  };
   if (reads.elements() + writes.elements() < kHeavyElements) {
     run();
   } else {

@@ -6,6 +6,11 @@ namespace plait {
 
 /// Runs an op's kernel on the physical memory of its inputs and outputs. `in_place` says that the
 /// outputs existed before, and so may overlap the inputs.
-void launch(const Op& op, Backend& backend, TensorSpan inputs, TensorSpan outputs, bool in_place);
+void launch(const Op& op, Backend& backend, TensorSpan inputs, TensorSpan outputs, bool in_place,
+            BlockedUse blocked);
+
+/// How this call can work on memory in NC1HWC0 as it lies. Unless None, its results are in NC1HWC0.
+BlockedUse blocked_use(const Op& op, const Backend& backend, TensorSpan inputs,
+                       const ResultSpecs& results, TensorSpan destinations);
 
 }  // namespace plait

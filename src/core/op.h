@@ -11,6 +11,7 @@
 #include "core/check.h"
 #include "core/layout.h"
 #include "core/tensor_view.h"
+#include "plait/format.h"
 #include "plait/small_vector.h"
 #include "plait/tensor.h"
 
@@ -35,6 +36,8 @@ struct ResultSpec {
   Packing packing = Packing::Never;
   /// Needed only if there are no inputs, or the result lies elsewhere.
   std::optional<Device> device{};
+  /// For a contiguous result that is to keep a format; `packing` then has no say.
+  std::optional<Format> format{};
 
   static ResultSpec contiguous(const Dims& shape, DType dtype, Packing packing = Packing::Never) {
     return {Layout::contiguous(shape), dtype, packing};
@@ -89,6 +92,16 @@ enum class Gradient : uint8_t {
   Decomposed,
 };
 
+/// What an op can do with tensors in NC1HWC0. Wherever this does not apply, it gets a row-major
+/// copy.
+enum class BlockedUse : uint8_t {
+  None,
+  /// It treats all elements alike, so it can run over the memory of equally blocked tensors.
+  Elementwise,
+  /// Its kernel takes a blocked 2-D image as its first input, and then gives one.
+  Image,
+};
+
 /// A primitive together with its attributes. Ops live on the stack and are given to `apply`, which
 /// clones them if they have to outlive the call.
 class Op {
@@ -112,6 +125,8 @@ class Op {
   /// Whether `run` is right when an output is the very elements of this input. `apply` copies an
   /// input that overlaps an output in any other way.
   virtual bool can_overwrite(size_t /*input*/) const { return false; }
+
+  virtual BlockedUse blocked_use() const { return BlockedUse::None; }
 
   /// The same results from other ops, or an empty list if there is no such way.
   virtual TensorList decompose(TensorSpan /*inputs*/) const { return {}; }

@@ -7,12 +7,59 @@
 
 namespace plait {
 
+/// The two copies of a packed array. At first there is neither. Hold `mutex` to use them.
 struct Storage::Packed {
-  PackedShape shape;
-  DType dtype = DType::Float32;
-  /// Guards `memory`, which is null once the storage is unpacked.
+  Packed(ImageShape sizes, DType type, Device where, bool in_blocks)
+      : shape(sizes), dtype(type), device(where), blocked(in_blocks) {}
+
+  TensorView packed_view(const Storage& memory) const {
+    TensorView view(memory.allocation_.buffer, dtype, Layout::channels_last(image_dims()));
+    view.blocked = blocked;
+    return view;
+  }
+  TensorView row_major_view(const Storage& memory) const {
+    return {memory.allocation_.buffer, dtype, Layout::contiguous(image_dims())};
+  }
+
+  std::shared_ptr<Storage> use_packed(Access access) {
+    std::shared_ptr<Storage> memory = packed;
+    if (!memory) {
+      memory = allocate(blocked ? shape.blocked_elements() : shape.dims().product());
+      if (row_major) copy(packed_view(*memory), row_major_view(*row_major));
+      if (!is_pinned) packed = memory;
+    }
+    if (access == Access::Write) row_major.reset();
+    return memory;
+  }
+
+  std::shared_ptr<Storage> use_row_major(Access access) {
+    if (!row_major) {
+      std::shared_ptr<Storage> memory = allocate(shape.dims().product());
+      if (packed) copy(row_major_view(*memory), packed_view(*packed));
+      row_major = std::move(memory);
+    }
+    if (access == Access::Write) packed.reset();
+    return row_major;
+  }
+
+  const ImageShape shape;
+  const DType dtype;
+  const Device device;
+  const bool blocked;
   std::mutex mutex;
-  std::shared_ptr<Storage> memory;
+  std::shared_ptr<Storage> packed;
+  std::shared_ptr<Storage> row_major;
+  /// The row-major copy's address has been handed out, so no packed one can be kept up to date.
+  std::atomic<bool> is_pinned = false;
+
+ private:
+  Dims image_dims() const { return {shape.batch, shape.channels, shape.positions, 1}; }
+  std::shared_ptr<Storage> allocate(int64_t elements) const {
+    return std::make_shared<Storage>(elements * itemsize(dtype), device);
+  }
+  void copy(const TensorView& destination, const TensorView& source) const {
+    copy_elements(backend_of(device), destination, source);
+  }
 };
 
 namespace {
@@ -24,17 +71,17 @@ struct Step {
   int64_t position;
 };
 
-Step split(int64_t distance, const Storage::PackedShape& shape) {
+Step split(int64_t distance, const ImageShape& shape) {
   const int64_t planes = distance / shape.positions;
   return {planes / shape.channels, planes % shape.channels, distance % shape.positions};
 }
 
-int64_t physical_distance(const Step& step, const Storage::PackedShape& shape) {
+int64_t physical_distance(const Step& step, const ImageShape& shape) {
   return (step.sample * shape.positions + step.position) * shape.channels + step.channel;
 }
 
 /// The physical place is linear in the indices as long as no axis carries into the next.
-std::optional<Layout> physical_layout(const Layout& layout, const Storage::PackedShape& shape) {
+std::optional<Layout> physical_layout(const Layout& layout, const ImageShape& shape) {
   Layout physical = layout;
   Step last = split(layout.offset, shape);
   physical.offset = physical_distance(last, shape);
@@ -53,14 +100,24 @@ std::optional<Layout> physical_layout(const Layout& layout, const Storage::Packe
 Storage::Storage(size_t bytes, Device device)
     : allocation_(backend_of(device).allocate(bytes, device)), bytes_(bytes), device_(device) {}
 
-Storage::Storage(PackedShape shape, DType dtype, Device device)
-    : bytes_(shape.batch * shape.channels * shape.positions * itemsize(dtype)),
+Storage::Storage(ImageShape shape, DType dtype, Device device)
+    : bytes_(shape.dims().product() * itemsize(dtype)),
       device_(device),
       is_packed_(true),
-      packed_(std::make_unique<Packed>()) {
-  packed_->shape = shape;
-  packed_->dtype = dtype;
-  packed_->memory = std::make_shared<Storage>(bytes_, device);
+      packed_(std::make_unique<Packed>(shape, dtype, device, false)) {
+  packed_->use_packed(Access::Write);
+}
+
+Storage::Storage(Format format, const Dims& shape, DType dtype, Device device)
+    : bytes_(shape.product() * itemsize(dtype)), device_(device), format_(format) {
+  const bool blocked = format == Format::NC1HWC0;
+  if (blocked || (format == Format::NHWC && shape.rank() > 2)) {
+    packed_ = std::make_unique<Packed>(blocked ? ImageShape::lifted(shape) : ImageShape::of(shape),
+                                       dtype, device, blocked);
+    is_packed_ = true;
+  } else {
+    allocation_ = backend_of(device).allocate(bytes_, device);
+  }
 }
 
 Storage::Storage(void* data, size_t bytes, std::function<void()> release)
@@ -72,37 +129,74 @@ Storage::~Storage() {
 }
 
 bool Storage::packs_channels_of(const Layout& layout) const {
-  return is_packed() && layout.rank() > 2 && layout.shape[1] > 1 &&
+  return is_packed() && !packed_->blocked && layout.rank() > 2 && layout.shape[1] > 1 &&
          layout.strides[1] == packed_->shape.positions;
+}
+
+bool Storage::is_whole(const Layout& layout, DType dtype) const {
+  if (!layout.is_contiguous() || static_cast<size_t>(layout.numel() * itemsize(dtype)) != bytes_) {
+    return false;
+  }
+  if (!is_packed()) return true;
+  if (dtype != packed_->dtype) return false;
+  if (packed_->blocked) {
+    return layout.rank() <= 4 && ImageShape::lifted(layout.shape) == packed_->shape;
+  }
+  return layout.rank() > 2 && ImageShape::of(layout.shape) == packed_->shape;
+}
+
+bool Storage::is_blocked(const Layout& layout, DType dtype, Access access) const {
+  return format_ == Format::NC1HWC0 && is_whole(layout, dtype) &&
+         (access == Access::Read || !packed_->is_pinned);
 }
 
 void* Storage::plain_buffer() {
   if (!is_packed()) return allocation_.buffer;
   const std::lock_guard lock(packed_->mutex);
-  if (packed_->memory) {
-    const Dims shape = {packed_->shape.batch, packed_->shape.channels, packed_->shape.positions};
-    Storage plain(bytes_, device_);
-    copy_elements(
-        backend_of(device_), {plain.allocation_.buffer, packed_->dtype, Layout::contiguous(shape)},
-        {packed_->memory->allocation_.buffer, packed_->dtype, Layout::channels_last(shape)});
-    std::swap(allocation_, plain.allocation_);
-    packed_->memory.reset();
-    is_packed_.store(false, std::memory_order_release);
-  }
+  if (!is_packed()) return allocation_.buffer;
+  const std::shared_ptr<Storage> memory = packed_->use_row_major(Access::Write);
+  packed_->is_pinned = true;
+  if (format_) return memory->allocation_.buffer;
+  std::swap(allocation_, memory->allocation_);
+  is_packed_.store(false, std::memory_order_release);
   return allocation_.buffer;
 }
 
-TensorView Storage::resolve(const Layout& layout, DType dtype, std::shared_ptr<Storage>& owner) {
-  if (is_packed() && dtype == packed_->dtype) {
-    std::optional<Layout> physical =
-        layout.numel() == 0 ? layout : physical_layout(layout, packed_->shape);
+TensorView Storage::resolve(const Layout& layout, DType dtype, std::shared_ptr<Storage>& owner,
+                            Access access) {
+  if (!is_packed()) return {allocation_.buffer, dtype, layout};
+  std::optional<Layout> physical;
+  if (dtype == packed_->dtype && !packed_->blocked) {
+    physical = layout.numel() == 0 ? layout : physical_layout(layout, packed_->shape);
+  }
+  {
     const std::lock_guard lock(packed_->mutex);
-    if (physical && packed_->memory) {
-      owner = packed_->memory;
-      return {owner->allocation_.buffer, dtype, std::move(*physical)};
+    // Packing again for a part would make a loop over the parts quadratic.
+    if (physical && !packed_->is_pinned && (packed_->packed || is_whole(layout, dtype))) {
+      owner = packed_->use_packed(access);
+      return {owner->allocation_.buffer, dtype, *physical};
+    }
+    if (format_) {
+      owner = packed_->use_row_major(access);
+      return {owner->allocation_.buffer, dtype, layout};
     }
   }
   return {plain_buffer(), dtype, layout};
+}
+
+TensorView Storage::resolve_blocked(const Layout& layout, Access access,
+                                    std::shared_ptr<Storage>& owner) {
+  const std::lock_guard lock(packed_->mutex);
+  owner = packed_->use_packed(access);
+  TensorView view(owner->allocation_.buffer, packed_->dtype, {layout.shape, layout.strides});
+  view.blocked = true;
+  return view;
+}
+
+void Storage::drop_row_major_copy() {
+  if (!format_ || !is_packed() || packed_->is_pinned) return;
+  const std::lock_guard lock(packed_->mutex);
+  packed_->use_packed(Access::Write);
 }
 
 }  // namespace plait

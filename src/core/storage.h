@@ -8,10 +8,14 @@
 #include <optional>
 
 #include "core/backend.h"
+#include "core/blocked.h"
 #include "core/layout.h"
 #include "core/tensor_view.h"
+#include "plait/format.h"
 
 namespace plait {
+
+enum class Access : uint8_t { Read, Write };
 
 /// The memory that a tensor and its views share.
 ///
@@ -20,17 +24,16 @@ namespace plait {
 /// exists here, and aliases exactly what it would there. `apply` translates a tensor's layout into
 /// the physical one. Where strides cannot express that, as for a flattened image, or where the
 /// memory is handed out, the storage is unpacked for good, beneath all of its tensors at once.
+///
+/// A storage that was *given a format* keeps it. There, what strides cannot express uses a
+/// row-major copy beside the packed one. A write drops the other copy, which is made again when it
+/// is needed.
 class Storage {
  public:
-  /// The sizes of a packed array. `positions` is the product of the sizes after the channels.
-  struct PackedShape {
-    int64_t batch = 0;
-    int64_t channels = 0;
-    int64_t positions = 0;
-  };
-
   Storage(size_t bytes, Device device);
-  Storage(PackedShape shape, DType dtype, Device device);
+  /// Channels-last for as long as that suits.
+  Storage(ImageShape shape, DType dtype, Device device);
+  Storage(Format format, const Dims& shape, DType dtype, Device device);
   /// Borrows host memory until `release` is called.
   Storage(void* data, size_t bytes, std::function<void()> release);
   Storage(const Storage&) = delete;
@@ -45,16 +48,38 @@ class Storage {
   /// Whether this storage is packed, and dimension 1 of `layout` runs over its channels.
   bool packs_channels_of(const Layout& layout) const;
 
-  /// The memory in the order that tensors' strides describe. It unpacks the storage.
+  /// The format that it was given, if any.
+  std::optional<Format> format() const { return format_; }
+  /// Whether `layout` is the whole array that this storage was made for.
+  bool is_whole(const Layout& layout, DType dtype) const;
+  /// Whether `resolve_blocked` can serve this access.
+  bool is_blocked(const Layout& layout, DType dtype, Access access) const;
+
+  /// The memory in the order that tensors' strides describe. From then on it is the only memory.
   void* plain_buffer();
 
   /// Where the elements of `layout` physically lie. `owner` is set if this storage alone does not
   /// keep that memory alive, as another thread may unpack it meanwhile.
-  TensorView resolve(const Layout& layout, DType dtype, std::shared_ptr<Storage>& owner);
+  TensorView resolve(const Layout& layout, DType dtype, std::shared_ptr<Storage>& owner,
+                     Access access = Access::Read);
+  TensorView resolve_blocked(const Layout& layout, Access access, std::shared_ptr<Storage>& owner);
+  /// Leaves only the packed copy of a storage that was given a format.
+  void drop_row_major_copy();
 
   /// Counts in-place writes, by which autograd sees that a saved tensor has changed.
   uint64_t version() const { return version_.load(std::memory_order_relaxed); }
   void bump_version() { version_.fetch_add(1, std::memory_order_relaxed); }
+  /// A hidden write, as one through `data()` is, leaves the version alone.
+  void count_write(bool hidden) {
+    (hidden ? hidden_writes_ : version_).fetch_add(1, std::memory_order_relaxed);
+  }
+  /// Notes that the memory's address has been handed out.
+  void expose() { is_exposed_.store(true, std::memory_order_relaxed); }
+  /// Counts all writes, unless others can write without plait's knowing.
+  std::optional<uint64_t> writes() const {
+    if (is_borrowed_ || is_exposed_.load(std::memory_order_relaxed)) return std::nullopt;
+    return version() + hidden_writes_.load(std::memory_order_relaxed);
+  }
 
  private:
   struct Packed;
@@ -63,8 +88,11 @@ class Storage {
   size_t bytes_;
   Device device_;
   bool is_borrowed_ = false;
+  std::optional<Format> format_;
   std::atomic<bool> is_packed_ = false;
+  std::atomic<bool> is_exposed_ = false;
   std::atomic<uint64_t> version_ = 0;
+  std::atomic<uint64_t> hidden_writes_ = 0;
   std::unique_ptr<Packed> packed_;
   std::function<void()> release_;
 };

@@ -16,6 +16,9 @@ struct TensorView : Layout {
   DType dtype = DType::Float32;
   /// False for an optional input that was left out.
   bool defined = false;
+  /// The memory is a whole array in NC1HWC0, and the strides mean nothing. Only the kernels of ops
+  /// that ask for it see this; see `Op::blocked_use`.
+  bool blocked = false;
 
   TensorView() = default;
   TensorView(void* memory, DType type, const Layout& layout)

@@ -90,6 +90,13 @@ void ProgramOp::run(Backend& backend, ViewSpan inputs, ViewSpan outputs) const {
   backend.run({*program_, compute_, shape, bound, outputs, reducer_});
 }
 
+BlockedUse ProgramOp::blocked_use() const {
+  // The padding would count as a division by zero.
+  const bool can_fail = !is_floating_point(compute_) &&
+                        (program_->uses(Opcode::Div) || program_->uses(Opcode::Fmod));
+  return reducer_ == Reducer::None && !can_fail ? BlockedUse::Elementwise : BlockedUse::None;
+}
+
 TensorList tensors_of(OperandSpan operands) {
   TensorList tensors;
   Device device;

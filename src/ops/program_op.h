@@ -20,6 +20,7 @@ class ProgramOp : public Op {
  public:
   void run(Backend& backend, ViewSpan inputs, ViewSpan outputs) const final;
   bool can_overwrite(size_t /*input*/) const final { return reducer_ == Reducer::None; }
+  BlockedUse blocked_use() const final;
 
  protected:
   ProgramOp(const Program& program, DType compute, OperandSpan operands);

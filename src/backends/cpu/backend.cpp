@@ -43,6 +43,7 @@ class CpuBackend final : public Backend {
   }
 
   bool prefers_channels_last() const override { return true; }
+  bool takes_blocked_images() const override { return true; }
 
   MemoryStats memory_stats() const override { return allocator().stats(); }
   void reset_peak_memory_stats() override { allocator().reset_peak(); }

@@ -39,7 +39,7 @@ Staged::Staged(const TensorView& tensor, DType dtype, Order order) {
                                            : Layout::channels_last(tensor.shape);
   const bool in_order =
       order == Order::RowMajor ? tensor.is_contiguous() : tensor.is_channels_last();
-  if (in_order && tensor.dtype == dtype) {
+  if (in_order && tensor.dtype == dtype && !tensor.blocked) {
     layout.offset = tensor.offset;
     view_ = tensor.with(std::move(layout));
   } else {

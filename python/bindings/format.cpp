@@ -1,0 +1,38 @@
+#include "plait/format.h"
+
+#include <nanobind/stl/string_view.h>
+
+#include "binder.h"
+
+namespace plait::python {
+namespace {
+
+constexpr std::array kFormats = {Format::ND, Format::NCHW, Format::NHWC, Format::NC1HWC0};
+
+Tensor cast_by_name(const Tensor& input, std::string_view name) {
+  for (const Format format : kFormats) {
+    if (to_string(format) == name) return format_cast(input, format);
+  }
+  fail<ValueError>("format_cast: expected 'ND', 'NCHW', 'NHWC' or 'NC1HWC0', but got '{}'", name);
+}
+
+Tensor cast_by_code(const Tensor& input, int64_t code) {
+  PLAIT_CHECK_AS(ValueError, code >= -1 && code < std::ssize(kFormats),
+                 "format_cast: expected a code from -1 to 3, but got {}", code);
+  return code == -1 ? input : format_cast(input, static_cast<Format>(code));
+}
+
+}  // namespace
+
+void bind_format(Binder& binder) {
+  binder.function_and_method("format_cast", cast_by_name, "name"_a,
+                             "The same shape and values in another physical format.");
+  binder.function_and_method("format_cast", cast_by_code, "name"_a);
+  binder.module.def("packed_storage", packed_storage, "input"_a,
+                    "A copy of the tensor's memory in its physical shape.");
+  binder.tensor.def_prop_ro(
+      "format", [](const Tensor& self) { return to_string(format_of(self)); },
+      "The name of the physical format.");
+}
+
+}  // namespace plait::python
