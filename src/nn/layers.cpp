@@ -47,7 +47,9 @@ Conv<kSpatialDims>::Conv(int64_t in_channels, int64_t out_channels, const Dims& 
       options_{.stride = options.stride,
                .padding = options.padding,
                .dilation = options.dilation,
-               .groups = options.groups} {
+               .groups = options.groups,
+               .pad_same = options.pad_same,
+               .padding_mode = options.padding_mode} {
   init::reset_weight_and_bias(weight, bias);
 }
 

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <string_view>
+#include <utility>
 
 #include "core/check.h"
+#include "ops/autocast.h"
 #include "ops/convolution_ops.h"
 
 namespace plait {
@@ -95,12 +97,16 @@ struct Call {
 
 Tensor convolve(const Call& call, const Tensor& input, const Tensor& weight, const Tensor& bias,
                 const ConvOptions& options) {
+  if (const AutocastOp cast{"conv"}) {
+    return convolve(call, cast(input), cast(weight), cast(bias), options);
+  }
   call.check_operands(input, weight, options.groups);
   call.check_channels(input, weight, options.groups, weight.size(1) * options.groups);
   call.check_bias(bias, weight.size(0), input.dtype());
 
   ConvolutionGeometry geometry = call.window(weight, options);
   geometry.input_size = call.spatial_size(input);
+  Dims widths = Dims::filled(2 * geometry.rank(), 0);
   for (size_t d = 0; d < geometry.rank(); ++d) {
     call.check_product("the input's size", geometry.input_size[d], 1);
     const int64_t span = geometry.span(d);
@@ -120,13 +126,24 @@ Tensor convolve(const Call& call, const Tensor& input, const Tensor& weight, con
                 call.op, geometry.kernel_size, geometry.dilation, geometry.input_size,
                 options.padding);
     geometry.output_size.push_back((padded - span) / geometry.stride[d] + 1);
+    if (options.padding_mode != PadMode::Constant) {
+      const size_t pair = widths.size() - 2 * (d + 1);
+      widths[pair] = std::exchange(geometry.padding[d], 0);
+      widths[pair + 1] = padded - geometry.input_size[d] - widths[pair];
+      geometry.input_size[d] = padded;
+    }
   }
-  if (call.is_batched(input)) return convolution(geometry, input, weight, bias);
-  return convolution(geometry, input.unsqueeze(0), weight, bias).squeeze(0);
+  const Tensor image =
+      *std::ranges::max_element(widths) > 0 ? pad(input, widths, options.padding_mode) : input;
+  if (call.is_batched(input)) return convolution(geometry, image, weight, bias);
+  return convolution(geometry, image.unsqueeze(0), weight, bias).squeeze(0);
 }
 
 Tensor convolve_transposed(const Call& call, const Tensor& input, const Tensor& weight,
                            const Tensor& bias, const ConvTransposeOptions& options) {
+  if (const AutocastOp cast{"conv_transpose"}) {
+    return convolve_transposed(call, cast(input), cast(weight), cast(bias), options);
+  }
   call.check_operands(input, weight, options.groups);
   call.check_channels(input, weight, options.groups, weight.size(0));
   const int64_t channels = weight.size(1) * options.groups;

@@ -109,6 +109,33 @@ PoolAxes sliding_axes(std::string_view op, const Dims& shape, int64_t spatial_di
   return axes;
 }
 
+Dims unpooled_size(std::string_view op, const Dims& shape, int64_t spatial_dims,
+                   const Dims& kernel_size, const MaxUnpoolOptions& options) {
+  check_input<Error>(op, shape, spatial_dims);
+  const Dims kernel = per_axis(op, "kernel_size", kernel_size, spatial_dims, 1);
+  const Dims stride =
+      options.stride.empty() ? kernel : per_axis(op, "stride", options.stride, spatial_dims, 1);
+  const Dims padding = per_axis(op, "padding", options.padding, spatial_dims, 0);
+  const Dims pooled =
+      per_axis(op, "input sizes", Dims(shape.end() - spatial_dims, shape.end()), spatial_dims, 1);
+  const Dims& asked = options.output_size;
+  PLAIT_CHECK_AS(ValueError,
+                 asked.empty() || asked.rank() == spatial_dims || asked.rank() == spatial_dims + 2,
+                 "{}: expected an output_size of {} or {} elements, but got {}", op, spatial_dims,
+                 spatial_dims + 2, asked);
+  Dims sizes;
+  for (int64_t i = 0; i < spatial_dims; ++i) {
+    const int64_t usual = (pooled[i] - 1) * stride[i] + kernel[i] - 2 * padding[i];
+    const int64_t size = asked.empty() ? usual : asked[asked.rank() - spatial_dims + i];
+    const int64_t least = std::max<int64_t>(usual - stride[i] + 1, 0);
+    PLAIT_CHECK_AS(ValueError, size >= least && size < usual + stride[i],
+                   "{}: expected an output size from {} to {} in spatial dimension {}, but got {}",
+                   op, least, usual + stride[i] - 1, i, size);
+    sizes.push_back(size);
+  }
+  return sizes;
+}
+
 template <typename Exception>
 PoolAxes adaptive_axes(std::string_view op, const Dims& shape, int64_t spatial_dims,
                        const Dims& output_size) {

@@ -12,6 +12,9 @@ namespace plait {
 /// Checks the arguments of a pooling over the last `spatial_dims` dimensions of `shape`.
 PoolAxes sliding_axes(std::string_view op, const Dims& shape, int64_t spatial_dims,
                       const Dims& kernel_size, const MaxPoolOptions& options);
+/// The spatial sizes that a max pooling to `shape` started from.
+Dims unpooled_size(std::string_view op, const Dims& shape, int64_t spatial_dims,
+                   const Dims& kernel_size, const MaxUnpoolOptions& options);
 /// For bad arguments PyTorch throws ValueError from average pooling and Error from max pooling.
 template <typename Exception>
 PoolAxes adaptive_axes(std::string_view op, const Dims& shape, int64_t spatial_dims,

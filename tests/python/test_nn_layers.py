@@ -121,9 +121,9 @@ def test_bad_settings_raise_pytorchs_exception(mistake, message):
     compare_error(mistake, message)
 
 
-def test_other_padding_modes_are_refused():
-    with pytest.raises(NotImplementedError, match="reflect"):
-        nn.Conv2d(1, 1, 3, padding=1, padding_mode="reflect")
+def test_transposed_convolutions_pad_only_with_zeros():
+    with pytest.raises(ValueError, match="reflect"):
+        nn.ConvTranspose2d(1, 1, 3, padding=1, padding_mode="reflect")
 
 
 def test_a_model_built_on_the_meta_device_infers_shapes():

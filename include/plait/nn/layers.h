@@ -32,6 +32,10 @@ struct ConvOptions {
   Dims dilation = 1;
   int64_t groups = 1;
   bool bias = true;
+  /// What the padding holds; Constant means zeros.
+  PadMode padding_mode = PadMode::Constant;
+  /// Pads so that the result is as large as the input, in place of `padding`. It needs stride 1.
+  bool pad_same = false;
 };
 
 /// A convolution over (N, C, ...) or (C, ...).

@@ -10,6 +10,7 @@
 #include "plait/ops/pooling.h"
 #include "plait/ops/random.h"
 #include "plait/ops/softmax.h"
+#include "plait/ops/views.h"
 
 namespace plait::nn {
 
@@ -28,6 +29,17 @@ class Flatten : public Layer {
  private:
   int64_t start_dim_;
   int64_t end_dim_;
+};
+
+/// Splits one dimension into `sizes`.
+class Unflatten : public Layer {
+ public:
+  Unflatten(int64_t dim, Dims sizes) : dim_(dim), sizes_(std::move(sizes)) {}
+  Tensor forward(const Tensor& input) override { return unflatten(input, dim_, sizes_); }
+
+ private:
+  int64_t dim_;
+  Dims sizes_;
 };
 
 /// Makes a layer of any function of one tensor.

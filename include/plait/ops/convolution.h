@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "plait/ops/pad.h"
 #include "plait/tensor.h"
 
 // Inputs are (batch, channels, ...), or (channels, ...) for one sample. Each option that is a list
@@ -11,12 +12,14 @@ namespace plait {
 
 struct ConvOptions {
   Dims stride = 1;
-  /// Zeros on both sides.
+  /// On both sides.
   Dims padding = 0;
   Dims dilation = 1;
   int64_t groups = 1;
   /// Pads so that the result is as large as the input, in place of `padding`. It needs stride 1.
   bool pad_same = false;
+  /// What the padding holds; Constant means zeros.
+  PadMode padding_mode = PadMode::Constant;
 };
 
 /// Cross-correlation with a `weight` of shape (out_channels, in_channels / groups, ...).

@@ -62,4 +62,35 @@ ValuesAndIndices adaptive_max_pool1d_with_indices(const Tensor& input, const Dim
 ValuesAndIndices adaptive_max_pool2d_with_indices(const Tensor& input, const Dims& output_size);
 ValuesAndIndices adaptive_max_pool3d_with_indices(const Tensor& input, const Dims& output_size);
 
+struct LpPoolOptions {
+  /// Left empty, it is the kernel size.
+  Dims stride{};
+  /// Keeps a last window that reaches past the input.
+  bool ceil_mode = false;
+};
+
+/// The sum of each window's powers of `norm_type`, to the power of 1 / `norm_type`.
+Tensor lp_pool1d(const Tensor& input, double norm_type, const Dims& kernel_size,
+                 const LpPoolOptions& options = {});
+Tensor lp_pool2d(const Tensor& input, double norm_type, const Dims& kernel_size,
+                 const LpPoolOptions& options = {});
+Tensor lp_pool3d(const Tensor& input, double norm_type, const Dims& kernel_size,
+                 const LpPoolOptions& options = {});
+
+struct MaxUnpoolOptions {
+  /// Left empty, it is the kernel size.
+  Dims stride{};
+  Dims padding = 0;
+  /// Picks one of the sizes that the stride leaves open. Batch and channels may come first.
+  Dims output_size{};
+};
+
+/// Puts the results of max pooling back at their `indices`, among zeros.
+Tensor max_unpool1d(const Tensor& input, const Tensor& indices, const Dims& kernel_size,
+                    const MaxUnpoolOptions& options = {});
+Tensor max_unpool2d(const Tensor& input, const Tensor& indices, const Dims& kernel_size,
+                    const MaxUnpoolOptions& options = {});
+Tensor max_unpool3d(const Tensor& input, const Tensor& indices, const Dims& kernel_size,
+                    const MaxUnpoolOptions& options = {});
+
 }  // namespace plait

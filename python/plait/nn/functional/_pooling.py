@@ -7,7 +7,8 @@ pooling also gives each value's position in its flattened channel.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from plait import _C
@@ -18,14 +19,26 @@ __all__ = [
     "adaptive_avg_pool2d",
     "adaptive_avg_pool3d",
     "adaptive_max_pool1d",
+    "adaptive_max_pool1d_with_indices",
     "adaptive_max_pool2d",
+    "adaptive_max_pool2d_with_indices",
     "adaptive_max_pool3d",
+    "adaptive_max_pool3d_with_indices",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
+    "lp_pool1d",
+    "lp_pool2d",
+    "lp_pool3d",
     "max_pool1d",
+    "max_pool1d_with_indices",
     "max_pool2d",
+    "max_pool2d_with_indices",
     "max_pool3d",
+    "max_pool3d_with_indices",
+    "max_unpool1d",
+    "max_unpool2d",
+    "max_unpool3d",
 ]
 
 _Sizes = int | Sequence[int]
@@ -161,3 +174,23 @@ def adaptive_avg_pool2d(input: Tensor, output_size: _OutputSizes) -> Tensor:
 def adaptive_avg_pool3d(input: Tensor, output_size: _OutputSizes) -> Tensor:
     """Average pooling of the last three dimensions to `output_size`, where None keeps a size."""
     return _C._adaptive_avg_pool3d(input, _output_sizes(input, output_size, 3))
+
+
+lp_pool1d = _C._lp_pool1d
+lp_pool2d = _C._lp_pool2d
+lp_pool3d = _C._lp_pool3d
+max_unpool1d = _C._max_unpool1d
+max_unpool2d = _C._max_unpool2d
+max_unpool3d = _C._max_unpool3d
+
+
+def _with_indices(pool: Callable[..., Any]) -> Callable[..., tuple[Tensor, Tensor]]:
+    return functools.partial(pool, return_indices=True)
+
+
+max_pool1d_with_indices = _with_indices(max_pool1d)
+max_pool2d_with_indices = _with_indices(max_pool2d)
+max_pool3d_with_indices = _with_indices(max_pool3d)
+adaptive_max_pool1d_with_indices = _with_indices(adaptive_max_pool1d)
+adaptive_max_pool2d_with_indices = _with_indices(adaptive_max_pool2d)
+adaptive_max_pool3d_with_indices = _with_indices(adaptive_max_pool3d)

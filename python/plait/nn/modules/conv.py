@@ -81,35 +81,40 @@ class _ConvNd(Module):
             parts.append(settings(self, "groups"))
         if self.bias is None:
             parts.append("bias=False")
+        if self.padding_mode != "zeros":
+            parts.append(settings(self, "padding_mode"))
         return ", ".join(parts)
 
 
 class _Conv(_ConvNd):
     def forward(self, input: Tensor) -> Tensor:
-        return self._plait_function(
-            input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups
-        )
+        return self._conv_forward(input, self.weight, self.bias)
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        """Subclasses written for PyTorch call this to convolve with a changed weight."""
+        geometry = (self.stride, self.padding, self.dilation, self.groups, self.padding_mode)
+        return self._plait_function(input, weight, bias, *geometry)
 
 
 class Conv1d(_Conv):
     """A convolution over (N, C, L) or (C, L)."""
 
     _plait_dimensions = 1
-    _plait_function = staticmethod(F.conv1d)
+    _plait_function = staticmethod(_C._padded_conv1d)
 
 
 class Conv2d(_Conv):
     """A convolution over (N, C, H, W) or (C, H, W)."""
 
     _plait_dimensions = 2
-    _plait_function = staticmethod(F.conv2d)
+    _plait_function = staticmethod(_C._padded_conv2d)
 
 
 class Conv3d(_Conv):
     """A convolution over (N, C, D, H, W) or (C, D, H, W)."""
 
     _plait_dimensions = 3
-    _plait_function = staticmethod(F.conv3d)
+    _plait_function = staticmethod(_C._padded_conv3d)
 
 
 class _ConvTransposeNd(_ConvNd):
@@ -187,10 +192,11 @@ def _check_settings(layer: _ConvNd) -> None:
             raise ValueError(
                 f"{name}: expected stride 1 with padding='same', but got {layer.stride}"
             )
-    if layer.padding_mode != "zeros":
-        known = layer.padding_mode in ("reflect", "replicate", "circular")
-        error = NotImplementedError if known and not layer.transposed else ValueError
-        raise error(f"{name}: expected padding_mode 'zeros', but got '{layer.padding_mode}'")
+    modes = ["zeros"] if layer.transposed else ["zeros", "reflect", "replicate", "circular"]
+    if layer.padding_mode not in modes:
+        raise ValueError(
+            f"{name}: expected a padding_mode among {modes}, but got '{layer.padding_mode}'"
+        )
 
 
 def _reach(layer: _ConvTransposeNd, input: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from plait import Tensor
 from plait.nn import functional as F
@@ -20,9 +20,15 @@ __all__ = [
     "AvgPool1d",
     "AvgPool2d",
     "AvgPool3d",
+    "LPPool1d",
+    "LPPool2d",
+    "LPPool3d",
     "MaxPool1d",
     "MaxPool2d",
     "MaxPool3d",
+    "MaxUnpool1d",
+    "MaxUnpool2d",
+    "MaxUnpool3d",
 ]
 
 
@@ -216,3 +222,87 @@ class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd):
     """Reduces the last three dimensions to `output_size`, keeping the largest values."""
 
     _plait_function = staticmethod(F.adaptive_max_pool3d)
+
+
+class _LPPoolNd(Module):
+    _plait_function: Callable[..., Tensor]
+
+    def __init__(
+        self,
+        norm_type: float,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        ceil_mode: bool = False,
+    ) -> None:
+        super().__init__()
+        self.norm_type = norm_type
+        self.kernel_size = kernel_size
+        self.stride = stride
+        self.ceil_mode = ceil_mode
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._plait_function(input, self.norm_type, self.kernel_size, self.stride, self.ceil_mode)
+
+    def extra_repr(self) -> str:
+        return settings(self, "norm_type", "kernel_size", "stride", "ceil_mode")
+
+
+class LPPool1d(_LPPoolNd):
+    """The root of the summed powers of each window over the last dimension."""
+
+    _plait_function = staticmethod(F.lp_pool1d)
+
+
+class LPPool2d(_LPPoolNd):
+    """The root of the summed powers of each window over the last two dimensions."""
+
+    _plait_function = staticmethod(F.lp_pool2d)
+
+
+class LPPool3d(_LPPoolNd):
+    """The root of the summed powers of each window over the last three dimensions."""
+
+    _plait_function = staticmethod(F.lp_pool3d)
+
+
+class _MaxUnpoolNd(Module):
+    _plait_dimensions: ClassVar[int]
+    _plait_function: Callable[..., Tensor]
+
+    def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> None:
+        super().__init__()
+        self.kernel_size = per_dimension(kernel_size, self._plait_dimensions)
+        self.stride = per_dimension(kernel_size if stride is None else stride, self._plait_dimensions)
+        self.padding = per_dimension(padding, self._plait_dimensions)
+
+    def forward(
+        self, input: Tensor, indices: Tensor, output_size: Sequence[int] | None = None
+    ) -> Tensor:
+        """`output_size` picks one of the sizes that the stride leaves open."""
+        return self._plait_function(
+            input, indices, self.kernel_size, self.stride, self.padding, output_size
+        )
+
+    def extra_repr(self) -> str:
+        return settings(self, "kernel_size", "stride", "padding")
+
+
+class MaxUnpool1d(_MaxUnpoolNd):
+    """Puts the results of `MaxPool1d` back at their indices, among zeros."""
+
+    _plait_dimensions = 1
+    _plait_function = staticmethod(F.max_unpool1d)
+
+
+class MaxUnpool2d(_MaxUnpoolNd):
+    """Puts the results of `MaxPool2d` back at their indices, among zeros."""
+
+    _plait_dimensions = 2
+    _plait_function = staticmethod(F.max_unpool2d)
+
+
+class MaxUnpool3d(_MaxUnpoolNd):
+    """Puts the results of `MaxPool3d` back at their indices, among zeros."""
+
+    _plait_dimensions = 3
+    _plait_function = staticmethod(F.max_unpool3d)
