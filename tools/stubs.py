@@ -2,13 +2,16 @@
 
 nanobind's generator spells types by their bare names, but PyTorch's API reuses those: `plait.int`
 is a dtype, and `Tensor.device` a property. This respells the types that such names hide.
+It also writes out the keywords that python/bindings/keywords.cpp adds to functions.
 """
 
 import ast
 import builtins
+import copy
 import importlib
 import sys
 from pathlib import Path
+from types import ModuleType
 
 from nanobind.stubgen import StubGen
 
@@ -62,6 +65,72 @@ def reveal_types(stub: ast.Module) -> None:
         stub.body += ast.parse(f"_{name} = {name}").body
 
 
+# The keywords that stand for others, and the types of the rest.
+ALIASES = {"axis": "dim", "keepdims": "keepdim"}
+KEYWORD_TYPES = {"layout": "layout | None", "pin_memory": "bool | None", "out": "Tensor | None"}
+
+
+def add_optional_keyword(arguments: ast.arguments, name: str, annotation: ast.expr | None) -> None:
+    """Appends `name: annotation = ...` to the keyword-only arguments."""
+    arguments.kwonlyargs.append(ast.arg(name, copy.deepcopy(annotation)))
+    arguments.kw_defaults.append(ast.Constant(...))
+
+
+def with_axis(function: ast.FunctionDef) -> ast.FunctionDef | None:
+    """The overload that takes `axis=`, if the function requires a `dim`."""
+    variant = copy.deepcopy(function)
+    arguments = variant.args
+    defaults: list[ast.expr | None] = [None] * (len(arguments.args) - len(arguments.defaults))
+    defaults += arguments.defaults
+    names = [argument.arg for argument in arguments.args]
+    if "dim" in names:
+        # What follows a keyword is a keyword too.
+        first = names.index("dim")
+        arguments.kwonlyargs[:0] = arguments.args[first:]
+        arguments.kw_defaults[:0] = defaults[first:]
+        arguments.defaults = [default for default in defaults[:first] if default is not None]
+        del arguments.args[first:]
+    for argument, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True):
+        if argument.arg == "dim" and default is None:
+            argument.arg = "axis"
+            return variant
+    return None
+
+
+def with_keywords(function: ast.FunctionDef, keywords: list[str]) -> list[ast.FunctionDef]:
+    """The overloads that describe one overload with its added keywords."""
+    arguments = function.args
+    types = {each.arg: each.annotation for each in arguments.args + arguments.kwonlyargs}
+    for name in keywords:
+        if name in KEYWORD_TYPES:
+            add_optional_keyword(arguments, name, ast.parse(KEYWORD_TYPES[name], mode="eval").body)
+        elif name != "axis" and ALIASES[name] in types:
+            add_optional_keyword(arguments, name, types[ALIASES[name]])
+    if "axis" not in keywords or "dim" not in types:
+        return [function]
+    variant = with_axis(function)
+    if variant is None:
+        add_optional_keyword(arguments, "axis", types["dim"])
+        return [function]
+    for overload in (function, variant):
+        overload.decorator_list = overload.decorator_list or [ast.Name("overload")]
+    return [function, variant]
+
+
+def add_keywords(scope: ast.Module | ast.ClassDef, owner: object, module: ModuleType) -> None:
+    """Adds the keywords to the functions of a scope, which describes `owner`, and its classes."""
+    body: list[ast.stmt] = []
+    for statement in scope.body:
+        if isinstance(statement, ast.FunctionDef):
+            keywords = module._added_keywords(getattr(owner, statement.name, None))
+            body += with_keywords(statement, keywords)
+            continue
+        if isinstance(statement, ast.ClassDef):
+            add_keywords(statement, getattr(owner, statement.name), module)
+        body.append(statement)
+    scope.body = body
+
+
 def main(folder: str) -> None:
     """Imports the extension from `folder` and writes the stub beside it."""
     sys.path.insert(0, folder)
@@ -73,6 +142,7 @@ def main(folder: str) -> None:
     generator = StubGen(module, include_private=True)
     generator.put(module)
     stub = ast.parse(generator.get())
+    add_keywords(stub, module, module)
     reveal_types(stub)
     Path(folder, "plait", "_C.pyi").write_text(f"{HEADER}{ast.unparse(stub)}\n", encoding="utf-8")
 

@@ -143,6 +143,12 @@ class Tensor {
   Tensor argmax(std::optional<int64_t> dim = {}, bool keepdim = false) const;
   Tensor argmin(std::optional<int64_t> dim = {}, bool keepdim = false) const;
 
+  // `clamp` with one bound; see plait/ops/pointwise.h.
+  Tensor clamp_min(const Operand& min) const;
+  Tensor clamp_max(const Operand& max) const;
+  const Tensor& clamp_min_(const Operand& min) const;
+  const Tensor& clamp_max_(const Operand& max) const;
+
   // Each row of the pointwise table, as `x.relu()` and `x.relu_()`.
 #define PLAIT_METHODS(name, ...)  \
   Tensor name(__VA_ARGS__) const; \

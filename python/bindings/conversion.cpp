@@ -45,6 +45,19 @@ void bind_to(nb::class_<TensorObject>& tensor) {
       },
       "other"_a, PLAIT_TO_KEYWORDS);
   tensor.def(
+      "type",
+      [](const Tensor& self) {
+        return nb::cast<std::string>(nb::module_::import_("plait._legacy").attr("name_of")(self));
+      },
+      "The name of the legacy type, such as 'plait.FloatTensor'.");
+  tensor.def(
+      "type",
+      [](const Tensor& self, nb::handle dtype, bool /*non_blocking*/) {
+        return nb::cast<Tensor>(nb::module_::import_("plait._legacy").attr("convert")(self, dtype));
+      },
+      "dtype"_a, "non_blocking"_a = false,
+      "The tensor in a dtype, or in a legacy type given as a class or by name.");
+  tensor.def(
       "type_as",
       [](const Tensor& self, const Tensor& other) {
         return convert(self, other.device(), other.dtype(), false, std::nullopt);
@@ -56,6 +69,14 @@ void bind_to(nb::class_<TensorObject>& tensor) {
         return convert(self, Device(), self.dtype(), false, format);
       },
       nb::kw_only(), "memory_format"_a = nb::none());
+
+  tensor.def(
+      "cuda",
+      [](const Tensor& self, nb::handle /*device*/, bool /*non_blocking*/) {
+        return self.to(Device(DeviceType::Cuda));
+      },
+      "device"_a = nb::none(), "non_blocking"_a = false,
+      "Raises RuntimeError, since this build has no CUDA back end.");
 
   constexpr std::array kCasts = {"bool", "byte", "char",     "short", "int",
                                  "long", "half", "bfloat16", "float", "double"};

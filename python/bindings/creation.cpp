@@ -43,7 +43,7 @@ void bind_filled(Binder& binder, const char* name, Sized sized, Like like, const
   binder.module.def(
       fmt::format("{}_like", name).c_str(),
       [like](const Tensor& input, PLAIT_FACTORY_PARAMETERS, OptionalFormat format) {
-        return like(input, make_options(dtype, device, requires_grad),
+        return like(input, make_like_options(dtype, device, requires_grad),
                     format.value_or(MemoryFormat::Preserve));
       },
       "input"_a, nb::kw_only(), PLAIT_FACTORY_KEYWORDS, PLAIT_FORMAT_KEYWORD);
@@ -78,7 +78,7 @@ void bind_full(Binder& binder) {
   binder.module.def(
       "full_like",
       [](const Tensor& input, Scalar value, PLAIT_FACTORY_PARAMETERS, OptionalFormat format) {
-        return full_like(input, value, make_options(dtype, device, requires_grad),
+        return full_like(input, value, make_like_options(dtype, device, requires_grad),
                          format.value_or(MemoryFormat::Preserve));
       },
       "input"_a, "fill_value"_a, nb::kw_only(), PLAIT_FACTORY_KEYWORDS, PLAIT_FORMAT_KEYWORD);
@@ -88,6 +88,20 @@ void bind_full(Binder& binder) {
         return full(size, value, options_like(self, dtype, device, requires_grad));
       },
       "size"_a, "fill_value"_a, nb::kw_only(), PLAIT_FACTORY_KEYWORDS);
+}
+
+void bind_new_tensor(Binder& binder) {
+  binder.tensor.def(
+      "new_tensor",
+      [](const Tensor& self, nb::handle data, PLAIT_FACTORY_PARAMETERS) {
+        const TensorOptions options = options_like(self, dtype, device, requires_grad);
+        return nb::cast<Tensor>(nb::module_::import_("plait._C")
+                                    .attr("tensor")(data, "dtype"_a = options.dtype,
+                                                    "device"_a = options.device,
+                                                    "requires_grad"_a = requires_grad));
+      },
+      "data"_a, nb::kw_only(), PLAIT_FACTORY_KEYWORDS,
+      "A copy of the data, by default with this tensor's dtype and device.");
 }
 
 void bind_sequences(nb::module_& module) {
@@ -113,6 +127,14 @@ void bind_sequences(nb::module_& module) {
       "start"_a, "end"_a, "steps"_a, nb::kw_only(), PLAIT_FACTORY_KEYWORDS,
       "Evenly spaced values, with both ends.");
   module.def(
+      "logspace",
+      [](Scalar start, Scalar end, int64_t steps, double base, PLAIT_FACTORY_PARAMETERS) {
+        return logspace(start.as<double>(), end.as<double>(), steps, base,
+                        make_options(dtype, device, requires_grad));
+      },
+      "start"_a, "end"_a, "steps"_a, "base"_a = 10.0, nb::kw_only(), PLAIT_FACTORY_KEYWORDS,
+      "base to the power of each value of linspace.");
+  module.def(
       "eye",
       [](int64_t rows, std::optional<int64_t> columns, PLAIT_FACTORY_PARAMETERS) {
         return eye(rows, columns, make_options(dtype, device, requires_grad));
@@ -128,6 +150,7 @@ void bind_creation(Binder& binder) {
   bind_filled(binder, "zeros", filled<0>, zeros_like, "A tensor of zeros.");
   bind_filled(binder, "ones", filled<1>, ones_like, "A tensor of ones.");
   bind_full(binder);
+  bind_new_tensor(binder);
   bind_sequences(binder.module);
 }
 

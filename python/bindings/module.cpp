@@ -4,17 +4,23 @@
 // families use their values as defaults.
 // clang-format off
 #define PLAIT_FAMILIES(FAMILY) \
-  FAMILY(host) FAMILY(types) FAMILY(tensor) FAMILY(conversion) FAMILY(autograd) FAMILY(runtime) \
+  FAMILY(host) FAMILY(types) FAMILY(tensor) FAMILY(conversion) FAMILY(format) FAMILY(autograd) \
+  FAMILY(callbacks) FAMILY(modes) FAMILY(runtime) \
   FAMILY(values) FAMILY(numpy) FAMILY(dlpack) FAMILY(print) FAMILY(pickle) FAMILY(serialize) \
-  FAMILY(creation) FAMILY(random) FAMILY(views) FAMILY(pointwise) FAMILY(operators) \
+  FAMILY(creation) FAMILY(random) FAMILY(views) FAMILY(pointwise) FAMILY(operators) FAMILY(activation) FAMILY(special) \
   FAMILY(reduction) FAMILY(indexing) FAMILY(linalg) FAMILY(convolution) FAMILY(pooling) \
+  FAMILY(resampling) FAMILY(patches) \
   FAMILY(normalization) FAMILY(softmax) FAMILY(loss) \
+  FAMILY(rearrange) FAMILY(lookup) \
+  FAMILY(sort) FAMILY(distance) FAMILY(contraction) \
+  FAMILY(sequence) \
   FAMILY(init) FAMILY(optim) FAMILY(data)
 // clang-format on
 
 namespace plait::python {
 #define PLAIT_DECLARE(family) void bind_##family(Binder& binder);
 PLAIT_FAMILIES(PLAIT_DECLARE)
+void add_common_keywords(Binder& binder);
 }  // namespace plait::python
 
 NB_MODULE(_C, module) {
@@ -23,4 +29,5 @@ NB_MODULE(_C, module) {
   plait::python::Binder binder{module, plait::python::define_tensor_class(module)};
 #define PLAIT_BIND(family) plait::python::bind_##family(binder);
   PLAIT_FAMILIES(PLAIT_BIND)
+  plait::python::add_common_keywords(binder);
 }

@@ -5,6 +5,7 @@
 
 #include "binder.h"
 #include "ops/pointwise_rows.h"
+#include "plait/ops/pointwise.h"
 
 namespace plait::python {
 namespace {
@@ -57,6 +58,8 @@ void bind_operators(Binder& binder) {
                                      {"floordiv", "floor_divide"},
                                      {"mod", "remainder"},
                                      {"pow", "pow"},
+                                     {"lshift", "bitwise_left_shift"},
+                                     {"rshift", "bitwise_right_shift"},
                                      {"and", "bitwise_and"},
                                      {"or", "bitwise_or"},
                                      {"xor", "bitwise_xor"}}) {
@@ -69,10 +72,7 @@ void bind_operators(Binder& binder) {
   binder.tensor.def("__neg__", [](const Tensor& self) { return self.neg(); })
       .def("__abs__", [](const Tensor& self) { return self.abs(); })
       .def("__invert__", [](const Tensor& self) { return self.bitwise_not(); })
-      .def("__pos__", [](const Tensor& self) {
-        PLAIT_CHECK(self.dtype() != DType::Bool, "positive: expected numbers, but got bool");
-        return self;
-      });
+      .def("__pos__", positive);
 }
 
 }  // namespace plait::python

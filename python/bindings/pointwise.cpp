@@ -1,13 +1,11 @@
 #include "plait/ops/pointwise.h"
 
-#include <algorithm>
 #include <string>
 #include <utility>
 
 #include "binder.h"
 #include "ops/pointwise_rows.h"
 #include "ops/results.h"
-#include "plait/grad_mode.h"
 
 namespace plait::python {
 namespace {
@@ -39,8 +37,11 @@ void bind_forms(Binder& binder, const PointwiseRow& row, const Names&... names) 
   };
   const std::string in_place_name = function->name() + "_";
   binder.tensor.def(in_place_name.c_str(), in_place, names...);
-  // As in PyTorch, only ops of one operand are also in-place functions.
-  if constexpr (sizeof...(Rest) == 0) binder.module.def(in_place_name.c_str(), in_place, "input"_a);
+  // As in PyTorch, few ops of several operands are also in-place functions.
+  constexpr std::array<std::string_view, 4> kAlsoFunctions = {"gcd_", "lcm_", "ldexp_", "xlogy_"};
+  if (sizeof...(Rest) == 0 || std::ranges::count(kAlsoFunctions, in_place_name) > 0) {
+    binder.module.def(in_place_name.c_str(), in_place, "input"_a, names...);
+  }
 }
 
 void bind_row(Binder& binder, const PointwiseRow& row) {
@@ -99,11 +100,20 @@ void bind_div(Binder& binder) {
       "other"_a, nb::kw_only(), mode);
 }
 
-/// The gradient reads the input, so an in-place form that records one keeps the old values.
-Tensor clamp_in_place(const Tensor& self, const OptionalOperand& min, const OptionalOperand& max) {
-  const std::vector<Tensor> tensors = tensors_among({self, min, max});
-  const bool records = is_grad_enabled() && std::ranges::any_of(tensors, &Tensor::requires_grad);
-  return assign_in_place("clamp_", self, clamp(records ? self.clone() : self, min, max));
+/// Binds `clamp_min` or `clamp_max`.
+void bind_one_bound(Binder& binder, const char* name, const char* bound, auto function,
+                    auto in_place, const char* doc) {
+  binder.module.def(
+      name,
+      [=](const Tensor& input, const Operand& limit, const Tensor& out) {
+        return deliver(name, out, function(input, limit), tensors_among({input, limit}));
+      },
+      "input"_a, nb::arg(bound), nb::kw_only(), PLAIT_OUT_KEYWORD, doc);
+  binder.tensor.def(name, function, nb::arg(bound), doc);
+  binder.function_and_method(
+      fmt::format("{}_", name).c_str(),
+      [=](const Tensor& self, const Operand& limit) -> Tensor { return (self.*in_place)(limit); },
+      nb::arg(bound));
 }
 
 void bind_clamp_and_round(Binder& binder) {
@@ -117,7 +127,11 @@ void bind_clamp_and_round(Binder& binder) {
       },
       "input"_a, low, high, nb::kw_only(), PLAIT_OUT_KEYWORD, "Limits input to [min, max].");
   binder.tensor.def("clamp", clamp, low, high);
-  binder.function_and_method("clamp_", clamp_in_place, low, high);
+  binder.function_and_method("clamp_", clamp_, low, high);
+  bind_one_bound(binder, "clamp_min", "min", clamp_min, &Tensor::clamp_min_,
+                 "input, raised to at least min.");
+  bind_one_bound(binder, "clamp_max", "max", clamp_max, &Tensor::clamp_max_,
+                 "input, lowered to at most max.");
 
   const auto rounded = [](const Tensor& input, int64_t decimals) { return round(input, decimals); };
   binder.module.def(
@@ -127,7 +141,7 @@ void bind_clamp_and_round(Binder& binder) {
       },
       "input"_a, nb::kw_only(), "decimals"_a = 0, PLAIT_OUT_KEYWORD, "Rounds; ties go to even.");
   binder.tensor.def("round", rounded, "decimals"_a = 0);
-  binder.tensor.def(
+  binder.function_and_method(
       "round_",
       [=](const Tensor& self, int64_t decimals) -> Tensor {
         return assign_in_place("round_", self, rounded(self, decimals));
@@ -155,6 +169,32 @@ void bind_choices(Binder& binder) {
   binder.tensor.def("masked_fill_", masked_fill_, "mask"_a, "value"_a);
 }
 
+void bind_variants(Binder& binder) {
+  binder.module.def(
+      "float_power",
+      [](const Operand& input, const Operand& exponent, const Tensor& out) {
+        PLAIT_CHECK(!out.defined() || out.dtype() == DType::Float64,
+                    "float_power: expected a float64 `out`, but got {}", out.dtype());
+        return deliver("float_power", out, float_power(input, exponent),
+                       tensors_among({input, exponent}));
+      },
+      "input"_a, "exponent"_a, nb::kw_only(), PLAIT_OUT_KEYWORD, "pow in float64.");
+  binder.tensor.def(
+      "float_power",
+      [](const Tensor& self, const Operand& exponent) { return float_power(self, exponent); },
+      "exponent"_a);
+  binder.tensor.def(
+      "float_power_",
+      [](const Tensor& self, const Operand& exponent) -> Tensor {
+        PLAIT_CHECK(self.dtype() == DType::Float64,
+                    "float_power_: expected a float64 tensor, but got {}", self.dtype());
+        return self.pow_(exponent);
+      },
+      "exponent"_a);
+  binder.module.def("rsub", rsub, "input"_a, "other"_a, "alpha"_a = 1, "other - alpha * input.");
+  binder.function_and_method("positive", positive, "input itself, unless it is bool.");
+}
+
 Tensor gelu_by_name(const Tensor& input, const std::string& approximate) {
   PLAIT_CHECK(approximate == "none" || approximate == "tanh",
               "gelu: expected approximate to be 'none' or 'tanh', but got '{}'", approximate);
@@ -174,6 +214,7 @@ void bind_pointwise(Binder& binder) {
   bind_div(binder);
   bind_clamp_and_round(binder);
   bind_choices(binder);
+  bind_variants(binder);
   binder.module.def("_gelu", gelu_by_name, "input"_a, "approximate"_a = "none");
   binder.function_and_method("isclose", isclose, "other"_a, "rtol"_a = 1e-5, "atol"_a = 1e-8,
                              "equal_nan"_a = false, "|input - other| <= atol + rtol * |other|.");
@@ -190,6 +231,14 @@ void bind_pointwise(Binder& binder) {
                                     {"absolute", "abs"},
                                     {"clip", "clamp"},
                                     {"fix", "trunc"},
+                                    {"sgn", "sign"},
+                                    {"arcsin", "asin"},
+                                    {"arccos", "acos"},
+                                    {"arctan", "atan"},
+                                    {"arctan2", "atan2"},
+                                    {"arcsinh", "asinh"},
+                                    {"arccosh", "acosh"},
+                                    {"arctanh", "atanh"},
                                     {"less", "lt"},
                                     {"less_equal", "le"},
                                     {"greater", "gt"},

@@ -94,6 +94,9 @@ void bind_description(Binder& binder) {
   binder.function_and_method("numel", [](const Tensor& self) { return self.numel(); });
   binder.function_and_method("is_floating_point",
                              [](const Tensor& self) { return self.is_floating_point(); });
+  binder.function_and_method("is_complex", [](const Tensor& /*self*/) { return false; });
+  binder.function_and_method("is_signed",
+                             [](const Tensor& self) { return self.dtype() > DType::UInt8; });
   binder.tensor.attr("ndimension") = binder.tensor.attr("dim");
   binder.tensor.attr("nelement") = binder.tensor.attr("numel");
   binder.module.def(

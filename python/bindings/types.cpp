@@ -1,4 +1,4 @@
-// dtype, memory_format and device.
+// dtype, layout, memory_format and device.
 
 #include <nanobind/stl/string_view.h>
 
@@ -83,11 +83,27 @@ void bind_device(nb::module_& module) {
       });
 }
 
+/// The one value of `plait.layout`.
+struct Strided {};
+
+void bind_layout(Binder& binder) {
+  nb::class_<Strided>(binder.module, "layout", nb::is_final(), "How a tensor keeps its elements.")
+      .def("__repr__", [](const Strided& /*self*/) { return "plait.strided"; })
+      .def("__reduce__", [](const Strided& /*self*/) { return "strided"; });
+  const nb::object strided = nb::cast(Strided());
+  binder.module.attr("strided") = strided;
+  binder.tensor.def_prop_ro(
+      "layout",
+      [known = nb::handle(strided).inc_ref()](const Tensor& /*self*/) { return nb::borrow(known); },
+      nb::sig("def layout(self) -> plait._C.layout"));
+}
+
 }  // namespace
 
 void bind_types(Binder& binder) {
   bind_dtype(binder.module);
   bind_device(binder.module);
+  bind_layout(binder);
   define_constants<MemoryFormat>(
       binder.module, "memory_format", "An order of strides.",
       std::array{MemoryFormat::Preserve, MemoryFormat::Contiguous, MemoryFormat::ChannelsLast,

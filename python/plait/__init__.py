@@ -1,5 +1,7 @@
 """A deep-learning framework with a C++20 core and PyTorch's Python API."""
 
+import importlib as _importlib
+import typing as _typing
 from math import e as e
 from math import inf as inf
 from math import nan as nan
@@ -7,8 +9,19 @@ from math import pi as pi
 
 from plait import _C
 from plait._C import *
+from plait._dtype_info import finfo as finfo
+from plait._dtype_info import iinfo as iinfo
+from plait._einsum import einsum as einsum
+from plait._legacy import *
+from plait._settings import *
 from plait._size import Size as Size
+from plait.amp.autocast_mode import autocast as autocast
+from plait.amp.autocast_mode import get_autocast_dtype as get_autocast_dtype
+from plait.amp.autocast_mode import is_autocast_cache_enabled as is_autocast_cache_enabled
+from plait.amp.autocast_mode import is_autocast_enabled as is_autocast_enabled
+from plait.amp.grad_scaler import GradScaler as GradScaler
 from plait.autograd.grad_mode import enable_grad as enable_grad
+from plait.autograd.grad_mode import inference_mode as inference_mode
 from plait.autograd.grad_mode import no_grad as no_grad
 from plait.autograd.grad_mode import set_grad_enabled as set_grad_enabled
 from plait.serialization import load as load
@@ -16,11 +29,15 @@ from plait.serialization import save as save
 
 # These use the names above while they load.
 # isort: split
+from plait import amp as amp
 from plait import autograd as autograd
 from plait import cpu as cpu
+from plait import linalg as linalg
 from plait import nn as nn
 from plait import optim as optim
+from plait import random as random
 from plait import return_types as return_types
+from plait import special as special
 from plait import utils as utils
 
 __version__ = _C._version()
@@ -28,3 +45,19 @@ __version__ = _C._version()
 # Pickles and messages name these classes by their public home.
 for _type in (_C.Tensor, _C.dtype, _C.device, _C.memory_format, _C.Generator, _C.OutOfMemoryError):
     _type.__module__ = __name__
+_C.layout.__module__ = __name__
+
+if _typing.TYPE_CHECKING:
+    from plait import accelerator as accelerator
+    from plait import backends as backends
+    from plait import cuda as cuda
+    from plait import mps as mps
+    from plait import testing as testing
+    from plait import version as version
+else:
+
+    def __getattr__(name):
+        # Few programs need these, so they are imported on first use.
+        if name in ("accelerator", "backends", "cuda", "mps", "testing", "version"):
+            return _importlib.import_module(f"plait.{name}")
+        raise AttributeError(f"module 'plait' has no attribute {name!r}")

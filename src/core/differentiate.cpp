@@ -33,6 +33,27 @@ std::optional<Expr> chain_rule(const Expr& f, int argument, const Expr& g) {
       return g * (1 - f * f);
     case Opcode::Erf:
       return g * (2 * std::numbers::inv_sqrtpi) * exp(-a * a);
+    case Opcode::Exp2:
+      return g * f * std::numbers::ln2;
+    case Opcode::Log2:
+      return g / (a * std::numbers::ln2);
+    case Opcode::Log10:
+      return g / (a * std::numbers::ln10);
+    case Opcode::Erfc:
+      return g * (-2 * std::numbers::inv_sqrtpi) * exp(-a * a);
+    case Opcode::Lgamma:
+      return g * polygamma(0, a);
+    case Opcode::Atan2:
+      return g * (first ? b : -a) / (a * a + b * b);
+    case Opcode::Erfinv:
+      if (!first) return std::nullopt;
+      return g * (0.5 / std::numbers::inv_sqrtpi) * exp(f * f);
+    case Opcode::Polygamma:
+      if (!first) return std::nullopt;
+      return g * polygamma(b + 1, a);
+    case Opcode::CopySign:
+      if (!first) return std::nullopt;
+      return g * ((a > 0) - (a < 0)) * copysign(1, b);
     case Opcode::Add:
       return g;
     case Opcode::Sub:

@@ -92,6 +92,8 @@ Expr operator!=(const Expr& a, const Expr& b) { return term(Opcode::NotEqual, {a
 Expr operator&(const Expr& a, const Expr& b) { return term(Opcode::And, {a, b}); }
 Expr operator|(const Expr& a, const Expr& b) { return term(Opcode::Or, {a, b}); }
 Expr operator^(const Expr& a, const Expr& b) { return term(Opcode::Xor, {a, b}); }
+Expr operator<<(const Expr& a, const Expr& b) { return term(Opcode::ShiftLeft, {a, b}); }
+Expr operator>>(const Expr& a, const Expr& b) { return term(Opcode::ShiftRight, {a, b}); }
 Expr operator&&(const Expr& a, const Expr& b) { return a & b; }
 Expr operator||(const Expr& a, const Expr& b) { return a | b; }
 Expr operator!(const Expr& a) { return a == 0; }
@@ -110,6 +112,16 @@ Expr sin(const Expr& a) { return term(Opcode::Sin, {a}); }
 Expr cos(const Expr& a) { return term(Opcode::Cos, {a}); }
 Expr tanh(const Expr& a) { return term(Opcode::Tanh, {a}); }
 Expr erf(const Expr& a) { return term(Opcode::Erf, {a}); }
+Expr exp2(const Expr& a) { return term(Opcode::Exp2, {a}); }
+Expr log2(const Expr& a) { return term(Opcode::Log2, {a}); }
+Expr log10(const Expr& a) { return term(Opcode::Log10, {a}); }
+Expr erfc(const Expr& a) { return term(Opcode::Erfc, {a}); }
+Expr lgamma(const Expr& a) { return term(Opcode::Lgamma, {a}); }
+Expr erfinv(const Expr& a, const Expr& complement) { return term(Opcode::Erfinv, {a, complement}); }
+Expr polygamma(const Expr& order, const Expr& a) { return term(Opcode::Polygamma, {a, order}); }
+Expr atan2(const Expr& a, const Expr& b) { return term(Opcode::Atan2, {a, b}); }
+Expr copysign(const Expr& a, const Expr& b) { return term(Opcode::CopySign, {a, b}); }
+Expr gcd(const Expr& a, const Expr& b) { return term(Opcode::Gcd, {a, b}); }
 Expr fmod(const Expr& a, const Expr& b) { return term(Opcode::Fmod, {a, b}); }
 Expr pow(const Expr& a, const Expr& b) { return term(Opcode::Pow, {a, b}); }
 Expr min(const Expr& a, const Expr& b) { return term(Opcode::Min, {a, b}); }

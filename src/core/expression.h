@@ -53,6 +53,8 @@ Expr operator!=(const Expr& a, const Expr& b);
 Expr operator&(const Expr& a, const Expr& b);
 Expr operator|(const Expr& a, const Expr& b);
 Expr operator^(const Expr& a, const Expr& b);
+Expr operator<<(const Expr& a, const Expr& b);
+Expr operator>>(const Expr& a, const Expr& b);
 // These three are for values that are 0 or 1.
 Expr operator&&(const Expr& a, const Expr& b);
 Expr operator||(const Expr& a, const Expr& b);
@@ -72,6 +74,17 @@ Expr sin(const Expr& a);
 Expr cos(const Expr& a);
 Expr tanh(const Expr& a);
 Expr erf(const Expr& a);
+Expr exp2(const Expr& a);
+Expr log2(const Expr& a);
+Expr log10(const Expr& a);
+Expr erfc(const Expr& a);
+Expr lgamma(const Expr& a);
+/// `complement` is 1 - |a|.
+Expr erfinv(const Expr& a, const Expr& complement);
+Expr polygamma(const Expr& order, const Expr& a);
+Expr atan2(const Expr& a, const Expr& b);
+Expr copysign(const Expr& a, const Expr& b);
+Expr gcd(const Expr& a, const Expr& b);
 Expr fmod(const Expr& a, const Expr& b);
 Expr pow(const Expr& a, const Expr& b);
 Expr min(const Expr& a, const Expr& b);

@@ -16,7 +16,7 @@ enum class Opcode : uint8_t {
   // No arguments.
   Input,
   Constant,
-  // One argument. On integers the roundings change nothing, and those from Sqrt on are invalid.
+  // One argument. On integers the roundings change nothing.
   Neg,
   Abs,
   Floor,
@@ -25,14 +25,22 @@ enum class Opcode : uint8_t {
   Round,  ///< ties to even
   Sqrt,
   Exp,
+  Exp2,
   Expm1,
   Log,
   Log1p,
+  Log2,
+  Log10,
   Sin,
   Cos,
   Tanh,
   Erf,
+  Erfc,
+  Lgamma,
   // Two arguments.
+  Atan2,
+  Erfinv,     ///< of a; b is 1 - |a|, which keeps the digits that a lacks in the tails
+  Polygamma,  ///< the b-th derivative of the digamma function at a
   Add,
   Sub,
   Mul,
@@ -48,6 +56,10 @@ enum class Opcode : uint8_t {
   And,  ///< on bits, as are Or and Xor; in floating point only for the results of comparisons
   Or,
   Xor,
+  CopySign,
+  ShiftLeft,  ///< a count that is negative or too large shifts every bit out, as in ShiftRight
+  ShiftRight,
+  Gcd,
   // Three arguments.
   Fma,     ///< a * b + c, with one rounding where the processor can
   Select,  ///< b if a is non-zero, otherwise c
@@ -57,8 +69,20 @@ inline constexpr int kOpcodeCount = static_cast<int>(Opcode::Select) + 1;
 
 constexpr int arity(Opcode opcode) {
   if (opcode < Opcode::Neg) return 0;
-  if (opcode < Opcode::Add) return 1;
+  if (opcode < Opcode::Atan2) return 1;
   return opcode < Opcode::Fma ? 2 : 3;
+}
+
+constexpr bool needs_floats(Opcode opcode) {
+  return opcode >= Opcode::Sqrt && opcode <= Opcode::Polygamma;
+}
+
+constexpr bool needs_integers(Opcode opcode) {
+  return opcode >= Opcode::ShiftLeft && opcode <= Opcode::Gcd;
+}
+
+constexpr bool is_comparison(Opcode opcode) {
+  return opcode >= Opcode::Less && opcode <= Opcode::NotEqual;
 }
 
 struct Instruction {

@@ -148,6 +148,23 @@ Tensor linspace(double start, double end, int64_t steps, const TensorOptions& op
                 options);
 }
 
+Tensor logspace(double start, double end, int64_t steps, double base,
+                const TensorOptions& options) {
+  static const Pointwise powers("logspace", Rule::First, 2,
+                                [](const Variables& v) { return Formula{pow(v.in[1], v.in[0])}; });
+  PLAIT_CHECK(steps >= 0, "logspace: expected at least 0 steps, but got {}", steps);
+  const ResultSpec spec = spec_for(Layout::contiguous(steps), options, get_default_dtype());
+  PLAIT_CHECK_AS(NotImplementedError, spec.dtype != DType::Bool,
+                 "logspace: expected a numeric dtype, but got bool");
+  if (is_integer(spec.dtype)) {
+    start = std::trunc(start);
+    end = std::trunc(end);
+  }
+  const Tensor exponents =
+      linspace(start, end, steps, {.dtype = DType::Float64, .device = options.device});
+  return finish(powers.with_result(spec, {exponents, base}), options);
+}
+
 Tensor eye(int64_t rows, std::optional<int64_t> columns, const TensorOptions& options) {
   const Dims shape = {rows, columns.value_or(rows)};
   check_shape("eye", shape);

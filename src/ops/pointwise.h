@@ -22,6 +22,8 @@ enum class Rule : uint8_t {
   Promote,
   Numeric,   ///< refuses bool
   Power,     ///< Numeric, and refuses a negative number as the exponent of integers
+  Widen,     ///< bool gives int64
+  Integral,  ///< refuses bool and floating point
   Floating,  ///< refuses bool and integers
   ToFloat,   ///< bool and integers give the default dtype
   Bitwise,   ///< refuses floating point

@@ -1,12 +1,15 @@
 // Pointwise ops whose options choose between formulas, so that they do not fit one table row.
 
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 #include "ops/copy.h"
 #include "ops/formulas.h"
 #include "ops/pointwise.h"
 #include "ops/promotion.h"
+#include "ops/results.h"
+#include "plait/grad_mode.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
 
@@ -61,6 +64,13 @@ void check_reachable(const Tensor& input, const std::optional<Operand>& min,
   }
 }
 
+double largest_finite(DType dtype) {
+  if (dtype == DType::Float16) return 0x1.ffcp15;
+  if (dtype == DType::BFloat16) return 0x1.fep127;
+  return dtype == DType::Float32 ? std::numeric_limits<float>::max()
+                                 : std::numeric_limits<double>::max();
+}
+
 Formula exact_gelu(const Variables& v) {
   const Expr& x = v.in[0];
   const Expr below = fma(erf(x * (1 / std::numbers::sqrt2)), 0.5, 0.5);
@@ -108,6 +118,61 @@ Tensor clamp(const Tensor& input, const std::optional<Operand>& min,
   if (!min) return max->is_tensor() ? minimum(input, *max) : below({input, *max});
   const bool has_tensor = min->is_tensor() || max->is_tensor();
   return (has_tensor ? between_tensors : between_numbers)({input, *min, *max});
+}
+
+const Tensor& clamp_(const Tensor& input, const std::optional<Operand>& min,
+                     const std::optional<Operand>& max) {
+  const auto wants_gradient = [](const std::optional<Operand>& bound) {
+    return bound && bound->is_tensor() && bound->tensor().requires_grad();
+  };
+  // The gradient reads the input, so a call that records one keeps the old values.
+  const bool records =
+      is_grad_enabled() && (input.requires_grad() || wants_gradient(min) || wants_gradient(max));
+  return assign_in_place("clamp_", input, clamp(records ? input.clone() : input, min, max));
+}
+
+Tensor clamp_min(const Tensor& input, const Operand& min) { return clamp(input, min); }
+Tensor clamp_max(const Tensor& input, const Operand& max) {
+  return clamp(input, std::nullopt, max);
+}
+Tensor Tensor::clamp_min(const Operand& min) const { return plait::clamp_min(*this, min); }
+Tensor Tensor::clamp_max(const Operand& max) const { return plait::clamp_max(*this, max); }
+const Tensor& Tensor::clamp_min_(const Operand& min) const { return plait::clamp_(*this, min); }
+const Tensor& Tensor::clamp_max_(const Operand& max) const {
+  return plait::clamp_(*this, std::nullopt, max);
+}
+
+Tensor nan_to_num(const Tensor& input, std::optional<double> nan, std::optional<double> posinf,
+                  std::optional<double> neginf) {
+  static const Pointwise function("nan_to_num", Rule::First, 4, [](const Variables& v) {
+    constexpr double kInfinity = std::numeric_limits<double>::infinity();
+    const Expr& x = v.in[0];
+    const Expr finite = abs(x) < kInfinity;
+    return Formula{where(finite, x, where(x > 0, v.in[2], where(x < 0, v.in[3], v.in[1]))),
+                   {where(finite, v.g, 0)}};
+  });
+  if (!input.is_floating_point()) return input.clone();
+  const double largest = largest_finite(input.dtype());
+  return function({input, nan.value_or(0), posinf.value_or(largest), neginf.value_or(-largest)});
+}
+
+Tensor float_power(const Operand& input, const Operand& exponent) {
+  PLAIT_CHECK_AS(TypeError, input.is_tensor() || exponent.is_tensor(),
+                 "float_power: expected at least one tensor, but got two numbers");
+  if (!input.is_tensor()) return pow(input, exponent.tensor().to(DType::Float64));
+  const Tensor base = input.tensor().to(DType::Float64);
+  return exponent.is_tensor() ? pow(base, exponent.tensor().to(DType::Float64))
+                              : pow(base, exponent);
+}
+
+Tensor rsub(const Tensor& input, const Operand& other, Scalar alpha) {
+  return sub(other, input, alpha);
+}
+
+Tensor positive(const Tensor& input) {
+  PLAIT_CHECK_AS(NotImplementedError, input.dtype() != DType::Bool,
+                 "positive: expected a numeric dtype, but got bool");
+  return input;
 }
 
 Tensor round(const Tensor& input, int64_t decimals) {

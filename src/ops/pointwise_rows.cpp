@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "ops/formulas.h"
+#include "ops/row_formulas.h"
 #include "plait/ops/pointwise.h"
 
 namespace plait {

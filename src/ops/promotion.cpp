@@ -39,6 +39,7 @@ DType common_type(Rule rule, OperandSpan operands) {
     return widest;
   }
   const DType promoted = promote(operands);
+  if (rule == Rule::Widen && promoted == DType::Bool) return DType::Int64;
   return rule == Rule::ToFloat && !is_floating_point(promoted) ? get_default_dtype() : promoted;
 }
 
@@ -77,6 +78,10 @@ PointwiseTypes resolve_types(std::string_view op, Rule rule, OperandSpan operand
     case Rule::Floating:
       PLAIT_CHECK_AS(NotImplementedError, is_floating_point(common),
                      "{}: expected a floating-point dtype, but got {}", op, common);
+      break;
+    case Rule::Integral:
+      PLAIT_CHECK_AS(NotImplementedError, is_integer(common),
+                     "{}: expected an integer dtype, but got {}", op, common);
       break;
     case Rule::Bitwise:
       PLAIT_CHECK_AS(NotImplementedError, !is_floating_point(common),

@@ -23,8 +23,6 @@ from snippets import check, check_error, compare_outcome, error_lines, evaluate,
 
 ROWS = plait._C._pointwise_names()
 DIVISIONS = {"floor_divide", "remainder", "fmod"}
-# plait refuses these, and PyTorch does not.
-DIFFERENT = {("square", "bool"), ("clamp_min", "bool"), ("clamp_max", "bool")}
 
 
 def row(fw, name):
@@ -45,7 +43,7 @@ def arity(name):
 
 
 def natural_dtype(name):
-    return "int64" if name.startswith("bitwise") else "float64"
+    return "int64" if name.startswith(("bitwise", "gcd", "lcm")) else "float64"
 
 
 def operands(fw, name, dtype, shapes=((3, 67),) * 3):
@@ -72,15 +70,20 @@ def grid(values, count, dtype):
 @pytest.mark.parametrize("name", ROWS)
 def test_every_dtype(name):
     for dtype in ALL_DTYPES:
-        if (name, dtype) not in DIFFERENT:
-            print(dtype)
-            compare_outcome(lambda fw, d=dtype: row(fw, name)(*operands(fw, name, d)))
+        print(dtype)
+        compare_outcome(lambda fw, d=dtype: row(fw, name)(*operands(fw, name, d)))
 
 
 @pytest.mark.parametrize("name", [name for name in ROWS if natural_dtype(name) == "float64"])
 @pytest.mark.parametrize("dtype", FLOAT_DTYPES)
 def test_special_floats(name, dtype):
     columns = grid(special_values(dtype), arity(name), "float64")
+    if name == "copysign":
+        # PyTorch's cast to bfloat16 gives NaN a sign.
+        columns[1] = np.nan_to_num(columns[1], posinf=np.inf, neginf=-np.inf)
+    if name == "ldexp" and dtype == "float16":
+        # PyTorch's power of two overflows on the way.
+        columns[1] = np.where(abs(columns[1]) == 100, 10, columns[1])
     compare(lambda fw, *xs: row(fw, name)(*xs), *columns, dtype=dtype)
 
 
@@ -91,6 +94,13 @@ def test_extreme_integers(name):
         if name in DIVISIONS:
             # PyTorch's process traps on some of the lowest integers over -1.
             usable = (columns[1] != 0) & ((columns[0] != np.iinfo(dtype).min) | (columns[1] != -1))
+            columns = [column[usable] for column in columns]
+        if name == "ldexp":
+            columns[1] = columns[1].clip(None, 100)  # PyTorch's power of two overflows on the way
+        if name in ("gcd", "lcm"):
+            # It does here too, and a size that the dtype lacks has no right answer.
+            usable = np.abs(np.array(columns, float).prod(0)) <= np.iinfo(dtype).max
+            usable &= np.minimum(*columns) > np.iinfo(dtype).min
             columns = [column[usable] for column in columns]
         print(dtype)
         compare_outcome(lambda fw, xs=columns: row(fw, name)(*map(fw.from_numpy, xs)))
@@ -125,6 +135,16 @@ def test_the_lowest_integer_over_minus_one_wraps(dtype):
         "erf",
         "reciprocal",
         "leaky_relu",
+        "tan",
+        "asin",
+        "atan",
+        "atan2",
+        "sinh",
+        "asinh",
+        "atanh",
+        "erfinv",
+        "copysign",
+        "ldexp",
     ],
 )
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -150,6 +170,21 @@ def test_signs_of_zero(name, dtype):
         "silu",
         "sqrt",
         "rsqrt",
+        "exp2",
+        "log10",
+        "tan",
+        "asin",
+        "acos",
+        "atan",
+        "sinh",
+        "cosh",
+        "asinh",
+        "acosh",
+        "atanh",
+        "erfc",
+        "erfinv",
+        "lgamma",
+        "digamma",
     ],
 )
 def test_float32_is_accurate_over_its_whole_range(name):
@@ -162,12 +197,49 @@ def test_float32_is_accurate_over_its_whole_range(name):
     np.testing.assert_allclose(ours, exact, rtol=1e-6, atol=atol)
 
 
+@pytest.mark.parametrize(
+    "name", [name for name in ROWS if arity(name) == 1 and name not in ("sinc", "bitwise_not")]
+)
+def test_float64_is_accurate_over_its_whole_range(name):
+    sizes = np.concatenate([np.geomspace(1e-300, 1e308, 2000), np.geomspace(1e-3, 720, 4000)])
+    x = np.concatenate([sizes, -sizes])
+    x = x[abs(abs(x) - 710) > 0.5]  # PyTorch's sinh and cosh overflow a little early
+    ours, theirs = (to_numpy(row(fw, name)(fw.from_numpy(x))) for fw in (plait, torch))
+    np.testing.assert_allclose(
+        ours, theirs, rtol=1e-11 if name == "digamma" else 1e-14, atol=1e-300
+    )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_powers_and_their_logarithms_are_exact(dtype):
+    whole = np.arange(-120, 121, dtype=dtype)
+    assert plait.from_numpy(whole).exp2().tolist() == (2.0 ** whole.astype("float64")).tolist()
+    assert plait.from_numpy(whole).exp2().log2().tolist() == whole.tolist()
+    tens = plait.tensor([10.0**k for k in range(-20, 21)], dtype=getattr(plait, dtype))
+    assert tens.log10().tolist() == list(range(-20, 21))
+    bases = np.arange(-25, 26, dtype=dtype)
+    assert (plait.from_numpy(bases) ** 5).tolist() == [k**5 for k in range(-25, 26)]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64"])
+def test_remainders_are_exact(dtype):
+    rng = np.random.default_rng(0)
+    sizes = np.sort(2 ** rng.uniform(0, 62 if dtype == "int64" else 31, 5000))
+    y = (rng.uniform(1, 50, 5000) * rng.choice([-1, 1], 5000)).astype(dtype)
+    for x in (sizes * rng.choice([-1, 1], 5000)).astype(dtype), y * np.arange(5000, dtype=dtype):
+        a, b = plait.from_numpy(x), plait.from_numpy(y)
+        np.testing.assert_array_equal(a.fmod(b).numpy(), np.fmod(x, y))
+        np.testing.assert_array_equal((a % b).numpy(), x % y)
+
+
 def is_differentiable(name):
-    if natural_dtype(name) != "float64" or name == "floor_divide":
+    if natural_dtype(name) != "float64" or name in ("floor_divide", "heaviside"):
         return False
     return row(torch, name)(*operands(torch, name, "float64")).is_floating_point()
 
 
+# PyTorch's trigamma has nine digits. test_special.py holds plait's to a better oracle.
+ORACLE_ERROR = {"lgamma": 1e-8, "digamma": 1e-8}
 DIFFERENTIABLE = [name for name in ROWS if is_differentiable(name)]
 
 
@@ -177,22 +249,27 @@ def test_derivatives(name):
     values = [random_array(shape, "float64", seed) for seed, shape in enumerate(shapes)]
     if name in ("pow", "log", "log2", "log1p", "sqrt", "rsqrt"):
         values[0] = np.abs(values[0])
-    compare(lambda fw, *xs: row(fw, name)(*xs) * xs[0], *values, order=2)
+    compare(
+        lambda fw, *xs: row(fw, name)(*xs) * xs[0],
+        *values,
+        order=2,
+        tolerance=ORACLE_ERROR.get(name),
+    )
     compare(lambda fw, *xs: row(fw, name)(*xs), *values, dtype="float32", order=1)
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_derivatives_at_kinks_and_ties(name):
-    columns = grid([-1, 0, 1, 2], arity(name), "float64")
-    if name in ("clamp_min", "clamp_max"):
-        # A tie goes to the input alone, where PyTorch shares it.
-        columns = [column[columns[0] != columns[1]] for column in columns]
-    compare(lambda fw, *xs: row(fw, name)(*xs), *columns, order=1)
+    # These two have no value at -1.
+    points = [0, 1, 2] if name in ("acosh", "digamma") else [-1, 0, 1, 2]
+    columns = grid(points, arity(name), "float64")
+    compare(lambda fw, *xs: row(fw, name)(*xs), *columns, order=1, tolerance=ORACLE_ERROR.get(name))
 
 
 @lines("""
     x.clamp(y, z)
     x.clamp(min=y) + x.clamp(max=z)
+    x.clamp_min(y) + x.clamp_max(z) + y.clamp_min(1) + z.clone().clamp_max_(1)
     x.clamp(0, 2) + y.clamp(min=0) + z.clamp(max=1)
     x.clone().clamp_(y, z) + y.clone().clamp_(0, 2)
 """)
@@ -209,7 +286,7 @@ def test_derivatives_in_place(name):
         return getattr(x.clone(), name + "_")(*others) * x
 
     values = [np.abs(random_array((7,), "float64", seed)) for seed in range(arity(name))]
-    compare(function, *values, order=2)
+    compare(function, *values, order=2, tolerance=ORACLE_ERROR.get(name))
 
 
 @pytest.mark.parametrize("name", ROWS)
@@ -250,6 +327,8 @@ OPERATORS = [
     "floordiv",
     "mod",
     "pow",
+    "lshift",
+    "rshift",
     "and",
     "xor",
     "or",
@@ -444,3 +523,15 @@ def test_resizing_a_used_out_warns():
 """)
 def test_errors(source, match):
     check_error(source, match)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int16"])
+@lines("""
+    x + y, x * y, x.sub(y, alpha=77), x.addcmul(y, y), x + 100, -x, x.abs(), x.sign(), x.square()
+    x.maximum(y), x.clamp(3, 100), x & y, ~x, x < y, fw.where(x > 5, x, y), x.logical_xor(y)
+    x * y.to(fw.int8), x * (y > 0), (x > 0) + (y > 0), x.bool(), x.short(), x.byte(), x.signbit()
+""")
+def test_small_integers_over_many_tiles(source, dtype):
+    limits, rng = np.iinfo(dtype), np.random.default_rng(0)
+    x, y = rng.integers(limits.min, limits.max, (2, 9001), dtype, endpoint=True)
+    compare(lambda fw, x, y: evaluate(fw, source, x=x, y=y), x, y)

@@ -32,6 +32,9 @@ Tensor arange(Scalar start, Scalar end, Scalar step = 1, const TensorOptions& op
 Tensor arange(Scalar end, const TensorOptions& options = {});
 /// `steps` evenly spaced values, with both ends.
 Tensor linspace(double start, double end, int64_t steps, const TensorOptions& options = {});
+/// `base` to the power of each value of `linspace`.
+Tensor logspace(double start, double end, int64_t steps, double base = 10,
+                const TensorOptions& options = {});
 /// Ones on the diagonal of a matrix of zeros. It is square if `columns` is left out.
 Tensor eye(int64_t rows, std::optional<int64_t> columns = {}, const TensorOptions& options = {});
 

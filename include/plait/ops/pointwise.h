@@ -39,6 +39,23 @@ Tensor div(const Operand& input, const Operand& other, Rounding rounding = Round
 /// Limits `input` to [min, max]. At least one bound is needed.
 Tensor clamp(const Tensor& input, const std::optional<Operand>& min,
              const std::optional<Operand>& max = std::nullopt);
+const Tensor& clamp_(const Tensor& input, const std::optional<Operand>& min,
+                     const std::optional<Operand>& max = std::nullopt);
+Tensor clamp_min(const Tensor& input, const Operand& min);
+Tensor clamp_max(const Tensor& input, const Operand& max);
+
+/// Replaces NaN and the infinities; by default with 0 and the ends of the dtype's range.
+Tensor nan_to_num(const Tensor& input, std::optional<double> nan = {},
+                  std::optional<double> posinf = {}, std::optional<double> neginf = {});
+
+/// `pow` in float64.
+Tensor float_power(const Operand& input, const Operand& exponent);
+
+/// other - alpha * input.
+Tensor rsub(const Tensor& input, const Operand& other, Scalar alpha = 1);
+
+/// `input` itself, unless it is bool.
+Tensor positive(const Tensor& input);
 
 /// Rounds to `decimals` places, ties to even.
 Tensor round(const Tensor& input, int64_t decimals = 0);

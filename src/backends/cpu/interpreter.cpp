@@ -1,6 +1,7 @@
 #include "backends/cpu/interpreter.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "core/check.h"
@@ -18,8 +19,9 @@ bool is_one_element(const TensorView& view) {
 
 /// Fills `count` elements with the one at `from`, which may be the first of them.
 void repeat(std::byte* to, const std::byte* from, DType dtype, int64_t count) {
-  dispatch_compute(dtype, [&]<typename T>() {
-    const T value = *reinterpret_cast<const T*>(from);
+  dispatch_itemsize(dtype, [&]<typename T>() {
+    T value;
+    std::memcpy(&value, from, sizeof(T));
     std::fill_n(reinterpret_cast<T*>(to), count, value);
   });
 }
@@ -70,6 +72,10 @@ Interpreter::Interpreter(const ProgramCall& call, int64_t tile_elements)
     }
   }
   assign_rooms(tile_bytes);
+  if (call.outputs.size() == 1 && call.outputs[0].dtype == DType::Bool &&
+      is_comparison(instructions.back().opcode) && !values_.back().where.uniform) {
+    predicate_ = tile_predicate(instructions.back().opcode, call.compute);
+  }
 }
 
 void Interpreter::make_uniform(size_t index) {
@@ -82,6 +88,9 @@ void Interpreter::make_uniform(size_t index) {
   } else if (input.tensor != nullptr) {
     load_block(room, call_.compute, Block::dense(input.tensor->bytes(), {}, input.tensor->dtype),
                {});
+  } else if (call_.compute < DType::Int32) {
+    const auto number = input.number.as<int32_t>();
+    tile_cast(call_.compute, DType::Int32)(room, reinterpret_cast<const std::byte*>(&number), 1);
   } else {
     dispatch_compute(call_.compute,
                      [&]<typename T>() { *reinterpret_cast<T*>(room) = input.number.as<T>(); });
@@ -144,11 +153,11 @@ void Interpreter::load(Value& value, const Block& block, Extent extent, bool in_
   value.loaded_extent = extent;
 }
 
-void Interpreter::compute(std::span<const Block> blocks, Extent extent, bool writes) {
+void Interpreter::compute(std::span<const Block> blocks, Extent extent, size_t steps, bool writes) {
   const int64_t count = extent.count();
   const bool whole_vectors = count * itemsize(call_.compute) % kVectorBytes == 0;
   const std::vector<Instruction>& instructions = call_.program.instructions;
-  for (size_t i = 0; i < instructions.size(); ++i) {
+  for (size_t i = 0; i < steps; ++i) {
     Value& value = values_[i];
     if (value.where.uniform) continue;
     const Instruction& step = instructions[i];
@@ -175,7 +184,13 @@ const std::byte* Interpreter::dense(size_t index, int64_t count) {
 }
 
 void Interpreter::run(std::span<const Block> blocks, Extent extent) {
-  compute(blocks, extent, true);
+  if (predicate_ != nullptr && blocks[0].is_dense(extent)) {
+    compute(blocks, extent, values_.size() - 1, false);
+    const auto& compared = call_.program.instructions.back().arguments;
+    const std::array arguments = {values_[compared[0]].where, values_[compared[1]].where};
+    return predicate_(blocks[0].data, arguments.data(), extent.count());
+  }
+  compute(blocks, extent, values_.size(), true);
   for (size_t k = 0; k < call_.outputs.size(); ++k) {
     const std::byte* values = dense(call_.program.outputs[k], extent.count());
     if (values != blocks[k].data) store_block(blocks[k], values, call_.compute, extent);
@@ -183,7 +198,7 @@ void Interpreter::run(std::span<const Block> blocks, Extent extent) {
 }
 
 const std::byte* Interpreter::evaluate(std::span<const Block> blocks, Extent extent) {
-  compute(blocks, extent, false);
+  compute(blocks, extent, values_.size(), false);
   return dense(call_.program.outputs[0], extent.count());
 }
 

@@ -45,13 +45,16 @@ class Interpreter {
   void make_uniform(size_t index);
   void assign_rooms(int64_t tile_bytes);
   bool overwrites_live_input(size_t output, int instruction) const;
-  void compute(std::span<const Block> blocks, Extent extent, bool writes);
+  /// Runs the first `steps` instructions.
+  void compute(std::span<const Block> blocks, Extent extent, size_t steps, bool writes);
   void load(Value& value, const Block& block, Extent extent, bool in_place) const;
   void execute(const Instruction& instruction, std::byte* result, int64_t count) const;
   const std::byte* dense(size_t index, int64_t count);
 
   const ProgramCall& call_;
   const std::array<TileInstruction, kOpcodeCount>& loops_;
+  /// Stands in for the last instruction, if that is a comparison and gives the one, bool output.
+  TileInstruction predicate_ = nullptr;
   SmallVector<Value, 24> values_;
   std::byte* unused_room_;
   std::byte* spare_tile_ = nullptr;

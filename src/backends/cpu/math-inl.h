@@ -31,12 +31,16 @@ HWY_NOINLINE V map_lanes(D d, V x, T (*function)(T)) {
   return hn::Load(d, lanes);
 }
 
-/// Whether the fast float approximations apply: every lane is in [low, high], and none is NaN.
-/// Doubles always go to the C library, as they are chosen for accuracy.
+/// Whether every lane is in [low, high], and none is NaN.
+template <class D, class V = hn::Vec<D>>
+HWY_INLINE bool within(D d, V x, hn::TFromD<D> low, hn::TFromD<D> high) {
+  return hn::AllTrue(d, hn::And(hn::Ge(x, hn::Set(d, low)), hn::Le(x, hn::Set(d, high))));
+}
+
+/// The same, for approximations that have only a float's accuracy.
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE bool floats_within(D d, V x, float low, float high) {
-  if constexpr (!std::is_same_v<hn::TFromD<D>, float>) return false;
-  return hn::AllTrue(d, hn::And(hn::Ge(x, hn::Set(d, low)), hn::Le(x, hn::Set(d, high))));
+  return std::is_same_v<hn::TFromD<D>, float> && within(d, x, low, high);
 }
 
 /// For functions that map zero to itself, whose approximations lose its sign.
@@ -48,44 +52,44 @@ HWY_INLINE V keeping_zeros(D d, V x, V result) {
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_exp(D d, V x) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  if (!floats_within(d, x, -kInfinity, 88.0F)) return map_lanes(d, x, std::exp);
-  // Masked scores are -inf, and must stay on the fast path. Below -104 the result is 0.
-  return hn::Exp(d, hn::Max(x, hn::Set(d, -110.0F)));
+  constexpr bool kFloat = std::is_same_v<hn::TFromD<D>, float>;
+  if (!within(d, x, -kInfinity, kFloat ? 88.0F : 700.0F)) return map_lanes(d, x, std::exp);
+  // Masked scores are -inf, and must stay on the fast path. At the bound the result is 0.
+  return hn::Exp(d, hn::Max(x, hn::Set(d, kFloat ? -110.0F : -1100.0F)));
 }
 
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_expm1(D d, V x) {
-  return floats_within(d, x, -80.0F, 80.0F) ? keeping_zeros(d, x, hn::Expm1(d, x))
-                                            : map_lanes(d, x, std::expm1);
+  return within(d, x, -80.0F, 80.0F) ? keeping_zeros(d, x, hn::Expm1(d, x))
+                                     : map_lanes(d, x, std::expm1);
 }
 
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_log(D d, V x) {
   using Limits = std::numeric_limits<float>;
-  return floats_within(d, x, Limits::min(), Limits::max()) ? hn::Log(d, x)
-                                                           : map_lanes(d, x, std::log);
+  return within(d, x, Limits::min(), Limits::max()) ? hn::Log(d, x) : map_lanes(d, x, std::log);
 }
 
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_log1p(D d, V x) {
-  return floats_within(d, x, -0.999F, 1e30F) ? hn::Log1p(d, x) : map_lanes(d, x, std::log1p);
+  return within(d, x, -0.999F, 1e30F) ? hn::Log1p(d, x) : map_lanes(d, x, std::log1p);
 }
 
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_sin(D d, V x) {
-  return floats_within(d, x, -39000.0F, 39000.0F) ? keeping_zeros(d, x, hn::Sin(d, x))
-                                                  : map_lanes(d, x, std::sin);
+  return within(d, x, -39000.0F, 39000.0F) ? keeping_zeros(d, x, hn::Sin(d, x))
+                                           : map_lanes(d, x, std::sin);
 }
 
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_cos(D d, V x) {
-  return floats_within(d, x, -39000.0F, 39000.0F) ? hn::Cos(d, x) : map_lanes(d, x, std::cos);
+  return within(d, x, -39000.0F, 39000.0F) ? hn::Cos(d, x) : map_lanes(d, x, std::cos);
 }
 
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_tanh(D d, V x) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  return floats_within(d, x, -kInfinity, kInfinity) ? hn::Tanh(d, x) : map_lanes(d, x, std::tanh);
+  return within(d, x, -kInfinity, kInfinity) ? hn::Tanh(d, x) : map_lanes(d, x, std::tanh);
 }
 
 /// Coefficients run from the highest power down.

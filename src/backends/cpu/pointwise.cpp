@@ -45,25 +45,14 @@ const ProgramInput* copied_input(const ProgramCall& call) {
 int64_t cost(const Program& program) {
   int64_t total = 0;
   for (const Instruction& step : program.instructions) {
-    const bool slow = (step.opcode >= Opcode::Sqrt && step.opcode <= Opcode::Erf) ||
+    const bool slow = needs_floats(step.opcode) || step.opcode == Opcode::Gcd ||
                       (step.opcode >= Opcode::Div && step.opcode <= Opcode::Pow);
     total += slow ? 8 : 1;
   }
   return ceil_div(total, 3);
 }
 
-}  // namespace
-
-void run_pointwise(const ProgramCall& call) {
-  const int64_t elements = call.shape.product();
-  if (elements == 0) return;
-  const ProgramInput* copied = copied_input(call);
-  if (copied != nullptr && copied->tensor->buffer == call.outputs[0].buffer &&
-      copied->tensor->addresses_same_elements(call.outputs[0])) {
-    return;
-  }
-  if (copied == nullptr && run_short_pointwise(call, elements)) return;
-
+void run_in_tiles(const ProgramCall& call, int64_t elements, const ProgramInput* copied) {
   Loops loops = plan_loops(call);
   const int64_t capacity = Interpreter::capacity(call);
   if (pair_transposed_loops(loops)) {
@@ -93,6 +82,23 @@ void run_pointwise(const ProgramCall& call) {
   };
   if (elements == tile_elements) return run_tiles(0, 1);
   parallel_for(count_tiles(loops, all), grain_for(tile_elements * cost(call.program)), run_tiles);
+}
+
+}  // namespace
+
+void run_pointwise(const ProgramCall& call) {
+  const int64_t elements = call.shape.product();
+  if (elements == 0) return;
+  const ProgramInput* copied = copied_input(call);
+  if (copied != nullptr && copied->tensor->buffer == call.outputs[0].buffer &&
+      copied->tensor->addresses_same_elements(call.outputs[0])) {
+    return;
+  }
+  if (copied != nullptr) return run_in_tiles(call, elements, copied);
+  if (run_short_pointwise(call, elements)) return;
+  ProgramCall narrowed = call;
+  narrowed.compute = narrowest_compute(call);
+  run_in_tiles(narrowed, elements, nullptr);
 }
 
 }  // namespace plait::cpu

@@ -9,4 +9,7 @@ void run_pointwise(const ProgramCall& call);
 bool run_short_pointwise(const ProgramCall& call, int64_t elements);
 void run_reduction(const ProgramCall& call);
 
+/// The call's compute dtype, or else uint8, int8 or int16 if that gives the same results.
+DType narrowest_compute(const ProgramCall& call);
+
 }  // namespace plait::cpu

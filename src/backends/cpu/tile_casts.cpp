@@ -77,7 +77,8 @@ template <size_t to, size_t from>
 constexpr TileCast choose_cast() {
   constexpr DType kTo = kAllDTypes[to];
   constexpr DType kFrom = kAllDTypes[from];
-  if constexpr (compute_dtype(kTo) == kTo || compute_dtype(kFrom) == kFrom) {
+  if constexpr (compute_dtype(kTo) == kTo || compute_dtype(kFrom) == kFrom ||
+                (kTo < DType::Int32 && kFrom < DType::Int32)) {
     return cast_loop<std::tuple_element_t<to, Elements>, std::tuple_element_t<from, Elements>>;
   }
   return nullptr;

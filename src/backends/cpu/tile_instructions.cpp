@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <type_traits>
 
 #include "backends/cpu/tile_kernels.h"
@@ -11,7 +12,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "backends/cpu/math-inl.h"
+#include "backends/cpu/special_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
@@ -35,6 +36,17 @@ HWY_INLINE V floating_instruction(D d, V a, V b, V c) {
   if constexpr (opcode == Opcode::Cos) return vector_cos(d, a);
   if constexpr (opcode == Opcode::Tanh) return vector_tanh(d, a);
   if constexpr (opcode == Opcode::Erf) return vector_erf(d, a);
+  if constexpr (opcode == Opcode::Exp2) return vector_exp2(d, a);
+  if constexpr (opcode == Opcode::Log2) return vector_log_to_base<2>(d, a);
+  if constexpr (opcode == Opcode::Log10) return vector_log_to_base<10>(d, a);
+  if constexpr (opcode == Opcode::Erfc) return vector_erfc(d, a);
+  if constexpr (opcode == Opcode::Lgamma) return vector_lgamma(d, a);
+  if constexpr (opcode == Opcode::Atan2) return vector_atan2(d, a, b);
+  if constexpr (opcode == Opcode::Erfinv) return vector_erfinv(d, a, b);
+  if constexpr (opcode == Opcode::Polygamma) return map_pairs(d, a, b, polygamma);
+  if constexpr (opcode == Opcode::Fmod) return vector_fmod(d, a, b);
+  if constexpr (opcode == Opcode::Pow) return map_pairs(d, a, b, std::pow);
+  if constexpr (opcode == Opcode::CopySign) return hn::CopySign(a, b);
   if constexpr (opcode == Opcode::Mul) return hn::Mul(a, b);
   if constexpr (opcode == Opcode::Div) return hn::Div(a, b);
   if constexpr (opcode == Opcode::Fma) return hn::MulAdd(a, b, c);
@@ -106,39 +118,84 @@ T integer_power(T base, T exponent) {
 }
 
 template <Opcode opcode, typename T>
-HWY_INLINE T scalar_instruction(T a, T b, T c) {
-  if constexpr (std::is_floating_point_v<T>) {
-    return opcode == Opcode::Pow ? std::pow(a, b) : std::fmod(a, b);
-  } else {
-    using Unsigned = std::make_unsigned_t<T>;
-    const auto product = static_cast<Unsigned>(a) * static_cast<Unsigned>(b);
-    if constexpr (opcode == Opcode::Mul) return static_cast<T>(product);
-    if constexpr (opcode == Opcode::Fma) return static_cast<T>(product + static_cast<Unsigned>(c));
-    if constexpr (opcode == Opcode::Pow) return integer_power(a, b);
-    PLAIT_CHECK(b != 0, "ZeroDivisionError: integer division or remainder by zero");
-    // The processor traps on the lowest integer over -1.
-    if (b == -1) return opcode == Opcode::Div ? static_cast<T>(product) : 0;
-    return opcode == Opcode::Div ? a / b : a % b;
+HWY_INLINE T integer_instruction(T a, T b, T c) {
+  using Unsigned = std::make_unsigned_t<decltype(+a)>;
+  constexpr Unsigned kBits = 8 * sizeof(T);
+  const auto size = [](T value) {
+    return value < 0 ? -static_cast<Unsigned>(value) : static_cast<Unsigned>(value);
+  };
+  const auto product = static_cast<Unsigned>(a) * static_cast<Unsigned>(b);
+  const auto count = static_cast<Unsigned>(b);
+  if constexpr (opcode == Opcode::Mul) return static_cast<T>(product);
+  if constexpr (opcode == Opcode::Fma) return static_cast<T>(product + static_cast<Unsigned>(c));
+  if constexpr (opcode == Opcode::Pow) return integer_power(a, b);
+  if constexpr (opcode == Opcode::CopySign) return static_cast<T>(b < 0 ? -size(a) : size(a));
+  if constexpr (opcode == Opcode::Gcd) return static_cast<T>(std::gcd(size(a), size(b)));
+  if constexpr (opcode == Opcode::ShiftRight) return a >> (count < kBits ? count : kBits - 1);
+  if constexpr (opcode == Opcode::ShiftLeft) {
+    return static_cast<T>(static_cast<Unsigned>(count < kBits ? a : 0) << (count % kBits));
   }
+  PLAIT_CHECK(b != 0, "ZeroDivisionError: integer division or remainder by zero");
+  // The processor traps on the lowest integer over -1.
+  if (b == -1) return opcode == Opcode::Div ? static_cast<T>(product) : 0;
+  return opcode == Opcode::Div ? a / b : a % b;
+}
+
+/// Vectors can divide doubles, which is exact for 32-bit integers. False if some operand is larger,
+/// or a divisor is zero.
+template <Opcode opcode, size_t kLanes, typename T>
+HWY_INLINE bool divide_as_doubles(T* values, const T* a, const T* b) {
+  using Unsigned = std::make_unsigned_t<T>;
+  constexpr Unsigned kMost = Unsigned{1} << 30;
+  Unsigned unfit = 0;
+#pragma GCC unroll 1
+  for (size_t j = 0; j < kLanes; ++j) {
+    unfit |= ((a[j] + kMost) | (b[j] + kMost)) >> 31 | (b[j] == 0 ? 1 : 0);
+  }
+  if (unfit != 0) return false;
+#pragma GCC ivdep
+#pragma GCC unroll 1
+  for (size_t j = 0; j < kLanes; ++j) {
+    const auto dividend = static_cast<int32_t>(a[j]);
+    const auto divisor = static_cast<int32_t>(b[j]);
+    const auto quotient = static_cast<int32_t>(static_cast<double>(dividend) / divisor);
+    values[j] = opcode == Opcode::Div ? quotient : dividend - quotient * divisor;
+  }
+  return true;
 }
 
 /// For what Highway lacks on some target. The compiler vectorizes the inner loop where it can.
 template <typename T, Opcode opcode>
-void scalar_loop(std::byte* result, const TileArgument* arguments, int64_t count) {
+void integer_loop(std::byte* result, const TileArgument* arguments, int64_t count) {
   constexpr int64_t kLanes = kVectorBytes / sizeof(T);
-  constexpr bool kMultiplies = opcode == Opcode::Mul || opcode == Opcode::Fma;
+  constexpr bool kDivides = opcode == Opcode::Div || opcode == Opcode::Fmod;
+  constexpr bool kSkipsPadding = kDivides || opcode == Opcode::Pow || opcode == Opcode::Gcd;
+  const std::array given = {arguments[0], arguments[1], arguments[arity(opcode) - 1]};
   for (int64_t i = 0; i < count; i += kLanes) {
-    const auto at = [&](int argument) {
-      return elements<T>(arguments[argument]) + (arguments[argument].uniform ? 0 : i);
-    };
-    const T* a = at(0);
-    const T* b = at(1);
-    const T* c = at(arity(opcode) - 1);
+    const T* a = elements<T>(given[0]) + (given[0].uniform ? 0 : i);
+    const T* b = elements<T>(given[1]) + (given[1].uniform ? 0 : i);
+    const T* c = elements<T>(given[2]) + (given[2].uniform ? 0 : i);
     // Padding holds anything, which must not be taken for a zero divisor.
-    const int64_t lanes = kMultiplies ? kLanes : std::min(kLanes, count - i);
-    std::array<T, kLanes> values{};
-    for (int64_t j = 0; j < lanes; ++j) values[j] = scalar_instruction<opcode>(a[j], b[j], c[j]);
-    std::copy(values.begin(), values.end(), reinterpret_cast<T*>(result) + i);
+    const int64_t lanes = kSkipsPadding ? std::min(kLanes, count - i) : kLanes;
+    T* out = reinterpret_cast<T*>(result) + i;
+    if constexpr (kDivides) {
+      if (divide_as_doubles<opcode, kLanes>(out, a, b)) continue;
+    }
+#pragma GCC ivdep
+#pragma GCC unroll 1
+    for (int64_t j = 0; j < lanes; ++j) out[j] = integer_instruction<opcode>(a[j], b[j], c[j]);
+  }
+}
+
+[[maybe_unused]] void float_power(std::byte* result, const TileArgument* arguments, int64_t count) {
+  const Tag<double> wide;
+  const hn::Rebind<float, Tag<double>> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  for (int64_t i = 0; i < count; i += lanes) {
+    const auto x = hn::LoadU(d, elements<float>(arguments[0]) + (arguments[0].uniform ? 0 : i));
+    const auto y = hn::LoadU(d, elements<float>(arguments[1]) + (arguments[1].uniform ? 0 : i));
+    const auto power = widened_pow(wide, hn::PromoteTo(wide, x), hn::PromoteTo(wide, y));
+    hn::StoreU(hn::DemoteTo(d, power), d, reinterpret_cast<float*>(result) + i);
   }
 }
 
@@ -148,7 +205,12 @@ void power(std::byte* result, const TileArgument* arguments, int64_t count) {
   const T exponent = arguments[1].uniform ? *elements<T>(arguments[1]) : T{1000};
   const T size = std::abs(exponent);
   if (size != 0.5 && size != 1 && size != 2 && size != 3) {
-    return scalar_loop<T, Opcode::Pow>(result, arguments, count);
+    // The portable target narrows doubles to the largest float, and not to infinity.
+    if constexpr (std::is_same_v<T, float> && HWY_TARGET != HWY_SCALAR &&
+                  HWY_TARGET != HWY_EMU128) {
+      return float_power(result, arguments, count);
+    }
+    return vector_loop<T, Opcode::Pow>(result, arguments, count);
   }
   const Tag<T> d;
   const T* base = elements<T>(arguments[0]);
@@ -162,18 +224,51 @@ void power(std::byte* result, const TileArgument* arguments, int64_t count) {
   }
 }
 
+template <Opcode opcode, typename T>
+HWY_INLINE bool holds(T a, T b) {
+  if constexpr (opcode == Opcode::Less) return a < b;
+  if constexpr (opcode == Opcode::LessEqual) return a <= b;
+  return opcode == Opcode::Equal ? a == b : a != b;
+}
+
+template <typename T, Opcode opcode>
+void predicate_loop(std::byte* result, const TileArgument* arguments, int64_t count) {
+  auto* HWY_RESTRICT out = reinterpret_cast<uint8_t*>(result);
+  const T* a = elements<T>(arguments[0]);
+  const T* b = elements<T>(arguments[1]);
+  if (arguments[0].uniform) {
+    for (int64_t i = 0; i < count; ++i) out[i] = holds<opcode>(*a, b[i]);
+  } else if (arguments[1].uniform) {
+    for (int64_t i = 0; i < count; ++i) out[i] = holds<opcode>(a[i], *b);
+  } else {
+    for (int64_t i = 0; i < count; ++i) out[i] = holds<opcode>(a[i], b[i]);
+  }
+}
+
+template <typename T>
+constexpr std::array<TileInstruction, 4> kPredicates = {
+    predicate_loop<T, Opcode::Less>, predicate_loop<T, Opcode::LessEqual>,
+    predicate_loop<T, Opcode::Equal>, predicate_loop<T, Opcode::NotEqual>};
+
 template <typename T, Opcode opcode>
 constexpr TileInstruction choose_loop() {
   constexpr bool kFloating = std::is_floating_point_v<T>;
-  constexpr bool kNeedsFloats = opcode >= Opcode::Sqrt && opcode <= Opcode::Erf;
-  constexpr bool kMultiplicative =
-      (opcode >= Opcode::Mul && opcode <= Opcode::Pow) || opcode == Opcode::Fma;
-  if constexpr (arity(opcode) == 0 || (kNeedsFloats && !kFloating)) {
+  constexpr bool kBeyondHighway = (opcode >= Opcode::Mul && opcode <= Opcode::Pow) ||
+                                  (opcode >= Opcode::CopySign && opcode <= Opcode::Fma);
+  if constexpr (arity(opcode) == 0 || (kFloating ? needs_integers(opcode) : needs_floats(opcode))) {
+    return nullptr;
+  } else if constexpr (sizeof(T) < sizeof(int32_t)) {
+    constexpr bool kSimple = opcode == Opcode::Add || opcode == Opcode::Sub ||
+                             opcode == Opcode::Select ||
+                             (opcode >= Opcode::Min && opcode <= Opcode::Xor) ||
+                             (opcode <= Opcode::Abs && std::is_signed_v<T>);
+    if constexpr (kSimple) return vector_loop<T, opcode>;
+    if constexpr (opcode == Opcode::Mul || opcode == Opcode::Fma) return integer_loop<T, opcode>;
     return nullptr;
   } else if constexpr (kFloating && opcode == Opcode::Pow) {
     return power<T>;
-  } else if constexpr (opcode == Opcode::Fmod || (kMultiplicative && !kFloating)) {
-    return scalar_loop<T, opcode>;
+  } else if constexpr (kBeyondHighway && !kFloating) {
+    return integer_loop<T, opcode>;
   } else {
     return vector_loop<T, opcode>;
   }
@@ -188,12 +283,28 @@ constexpr std::array<TileInstruction, kOpcodeCount> all_loops(
 template <typename T>
 constexpr auto kLoops = all_loops<T>(std::make_index_sequence<kOpcodeCount>());
 
+struct Loops {
+  const std::array<TileInstruction, kOpcodeCount>* instructions;
+  const std::array<TileInstruction, 4>* predicates;
+};
+
+template <typename T>
+constexpr Loops kLoopsOf = {&kLoops<T>, &kPredicates<T>};
+
+/// In the order of DType.
+constexpr std::array<Loops, kAllDTypes.size()> kAllLoops = {
+    Loops{},           kLoopsOf<uint8_t>, kLoopsOf<int8_t>, kLoopsOf<int16_t>, kLoopsOf<int32_t>,
+    kLoopsOf<int64_t>, Loops{},           Loops{},          kLoopsOf<float>,   kLoopsOf<double>};
+
 }  // namespace
 
 const std::array<TileInstruction, kOpcodeCount>* instructions_for(DType compute) {
-  if (is_floating_point(compute))
-    return compute == DType::Float32 ? &kLoops<float> : &kLoops<double>;
-  return compute == DType::Int32 ? &kLoops<int32_t> : &kLoops<int64_t>;
+  return kAllLoops[static_cast<size_t>(compute)].instructions;
+}
+
+TileInstruction predicate_for(Opcode comparison, DType compute) {
+  const size_t index = static_cast<size_t>(comparison) - static_cast<size_t>(Opcode::Less);
+  return (*kAllLoops[static_cast<size_t>(compute)].predicates)[index];
 }
 
 const char* target_name() { return hwy::TargetName(HWY_TARGET); }
@@ -205,7 +316,12 @@ HWY_AFTER_NAMESPACE();
 namespace plait::cpu {
 
 HWY_EXPORT(instructions_for);
+HWY_EXPORT(predicate_for);
 HWY_EXPORT(target_name);
+
+TileInstruction tile_predicate(Opcode comparison, DType compute) {
+  return HWY_DYNAMIC_DISPATCH(predicate_for)(comparison, compute);
+}
 
 const std::array<TileInstruction, kOpcodeCount>& tile_instructions(DType compute) {
   return *HWY_DYNAMIC_DISPATCH(instructions_for)(compute);

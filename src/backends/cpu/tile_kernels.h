@@ -23,13 +23,18 @@ struct TileArgument {
 /// `result` may be the very elements of an argument.
 using TileInstruction = void (*)(std::byte* result, const TileArgument* arguments, int64_t count);
 
-/// Indexed by Opcode; null for those that are invalid in this compute dtype.
+/// Indexed by Opcode; null for those that are invalid in this compute dtype. uint8, int8 and int16
+/// have the simple instructions.
 const std::array<TileInstruction, kOpcodeCount>& tile_instructions(DType compute);
+
+/// A comparison that writes exactly `count` bools, which saves a pass to narrow its result. One
+/// argument at most is uniform.
+TileInstruction tile_predicate(Opcode comparison, DType compute);
 
 /// Casts exactly `count` adjacent elements.
 using TileCast = void (*)(std::byte* to, const std::byte* from, int64_t count);
 
-/// One of the two must be a compute dtype.
+/// One of the two must be a compute dtype, unless both are narrower than int32.
 TileCast tile_cast(DType to, DType from);
 
 /// Combines a dense tile of `rows` by `columns` values into totals, which are int64 for integers

@@ -7,7 +7,44 @@ import warnings
 from plait import _C
 from plait._C import Tensor
 
-__all__ = ["gelu", "leaky_relu", "log_softmax", "relu", "sigmoid", "silu", "softmax", "tanh"]
+__all__ = [
+    "celu",
+    "celu_",
+    "elu",
+    "elu_",
+    "gelu",
+    "glu",
+    "gumbel_softmax",
+    "hardshrink",
+    "hardsigmoid",
+    "hardswish",
+    "hardtanh",
+    "hardtanh_",
+    "leaky_relu",
+    "leaky_relu_",
+    "log_softmax",
+    "logsigmoid",
+    "mish",
+    "prelu",
+    "relu",
+    "relu6",
+    "relu_",
+    "rrelu",
+    "rrelu_",
+    "selu",
+    "selu_",
+    "sigmoid",
+    "silu",
+    "softmax",
+    "softmin",
+    "softplus",
+    "softshrink",
+    "softsign",
+    "tanh",
+    "tanhshrink",
+    "threshold",
+    "threshold_",
+]
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
@@ -40,6 +77,118 @@ def tanh(input: Tensor) -> Tensor:
     return input.tanh()
 
 
+def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    """`input`, limited to [0, 6]."""
+    return _C._relu6_(input) if inplace else _C._relu6(input)
+
+
+def hardtanh(
+    input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
+) -> Tensor:
+    """`input`, limited to [min_val, max_val]."""
+    return (
+        _C._hardtanh_(input, min_val, max_val) if inplace else _C._hardtanh(input, min_val, max_val)
+    )
+
+
+def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
+    """`input` where it exceeds `threshold`, otherwise `value`."""
+    return (
+        _C.threshold_(input, threshold, value) if inplace else _C.threshold(input, threshold, value)
+    )
+
+
+def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """`input` where it is positive, otherwise `alpha * expm1(input)`."""
+    return _C._elu_(input, alpha) if inplace else _C._elu(input, alpha)
+
+
+def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """`input` where it is positive, otherwise `alpha * expm1(input / alpha)`."""
+    return _C.celu_(input, alpha) if inplace else _C.celu(input, alpha)
+
+
+def selu(input: Tensor, inplace: bool = False) -> Tensor:
+    """ELU, scaled so that it keeps a mean of 0 and a variance of 1."""
+    return _C.selu_(input) if inplace else _C.selu(input)
+
+
+def mish(input: Tensor, inplace: bool = False) -> Tensor:
+    """`input * tanh(softplus(input))`."""
+    return _C._mish_(input) if inplace else _C._mish(input)
+
+
+def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
+    """`relu6(input + 3) / 6`."""
+    return _C._hardsigmoid_(input) if inplace else _C._hardsigmoid(input)
+
+
+def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    """`input * hardsigmoid(input)`."""
+    return _C._hardswish_(input) if inplace else _C._hardswish(input)
+
+
+def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    """`log1p(exp(beta * input)) / beta`, and `input` where `beta * input` exceeds `threshold`."""
+    return _C._softplus(input, beta, threshold)
+
+
+def softsign(input: Tensor) -> Tensor:
+    """`input / (1 + abs(input))`."""
+    return _C._softsign(input)
+
+
+def logsigmoid(input: Tensor) -> Tensor:
+    """`log(sigmoid(input))`, accurate for large inputs of either sign."""
+    return _C._logsigmoid(input)
+
+
+def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """0 where `abs(input)` is at most `lambd`, otherwise `input`."""
+    return _C.hardshrink(input, lambd)
+
+
+def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """`input`, moved towards zero by at most `lambd`."""
+    return _C._softshrink(input, lambd)
+
+
+def tanhshrink(input: Tensor) -> Tensor:
+    """`input - tanh(input)`."""
+    return _C._tanhshrink(input)
+
+
+def rrelu(
+    input: Tensor,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    inplace: bool = False,
+) -> Tensor:
+    """`leaky_relu` with slopes drawn from [lower, upper) in training, otherwise with their mean."""
+    return (_C.rrelu_ if inplace else _C.rrelu)(input, lower, upper, training)
+
+
+def leaky_relu_(input: Tensor, negative_slope: float = 0.01) -> Tensor:
+    """`leaky_relu` in place."""
+    return input.leaky_relu_(negative_slope)
+
+
+celu_ = _C.celu_
+elu_ = _C._elu_
+hardtanh_ = _C._hardtanh_
+prelu = _C.prelu
+relu_ = _C.relu_
+rrelu_ = _C.rrelu_
+selu_ = _C.selu_
+threshold_ = _C.threshold_
+
+
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    """The first half of `dim` times the sigmoid of the second."""
+    return _C._glu(input, dim)
+
+
 def _implicit_dim(op: str, input: Tensor, stacklevel: int) -> int:
     dim = 0 if input.ndim in (0, 1, 3) else 1
     warnings.warn(f"{op}: leaving out dim is deprecated; pass dim={dim}", stacklevel=stacklevel)
@@ -62,3 +211,24 @@ def log_softmax(
     if dim is None:
         dim = _implicit_dim("log_softmax", input, _stacklevel)
     return input.log_softmax(dim, dtype)
+
+
+def softmin(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: _C.dtype | None = None
+) -> Tensor:
+    """The softmax of `-input`."""
+    if dim is None:
+        dim = _implicit_dim("softmin", input, _stacklevel)
+    return (-input).softmax(dim, dtype)
+
+
+def gumbel_softmax(
+    logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1
+) -> Tensor:
+    """The softmax of `logits` plus Gumbel noise, at temperature `tau`.
+
+    With `hard` the result is one-hot, and has the soft sample's gradient.
+    """
+    if eps != 1e-10:
+        warnings.warn("gumbel_softmax: `eps` is deprecated and has no effect", stacklevel=2)
+    return _C._gumbel_softmax(logits, tau, hard, dim)

@@ -1,0 +1,121 @@
+"""`FloatTensor` and its kin, which stand for CPU tensors of one dtype."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from plait import _C
+from plait._C import Tensor
+from plait._size import Size
+
+__all__ = [
+    "BFloat16Tensor",
+    "BoolTensor",
+    "ByteTensor",
+    "CharTensor",
+    "DoubleTensor",
+    "FloatTensor",
+    "HalfTensor",
+    "IntTensor",
+    "LongTensor",
+    "ShortTensor",
+]
+
+
+class _LegacyType(type):
+    dtype: _C.dtype
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, Tensor) and instance.dtype is cls.dtype and instance.is_cpu
+
+
+class _LegacyTensor(metaclass=_LegacyType):
+    dtype: ClassVar[_C.dtype]
+
+    def __new__(cls, *arguments: Any) -> Tensor:  # type: ignore[misc]
+        """Shares the values of a tensor, copies data, or takes sizes."""
+        if len(arguments) != 1 or isinstance(arguments[0], Size):
+            return _C.empty(*(arguments or (0,)), dtype=cls.dtype)
+        (source,) = arguments
+        if isinstance(source, Tensor):
+            if source.dtype is not cls.dtype or not source.is_cpu:
+                raise TypeError(
+                    f"{cls.__name__}: expected a tensor of this type, but got {name_of(source)}"
+                )
+            return source.view_as(source)
+        if hasattr(source, "__len__"):
+            return _C.tensor(source, dtype=cls.dtype)
+        return _C.empty(source, dtype=cls.dtype)
+
+
+class BoolTensor(_LegacyTensor):
+    dtype = _C.bool
+
+
+class ByteTensor(_LegacyTensor):
+    dtype = _C.uint8
+
+
+class CharTensor(_LegacyTensor):
+    dtype = _C.int8
+
+
+class ShortTensor(_LegacyTensor):
+    dtype = _C.int16
+
+
+class IntTensor(_LegacyTensor):
+    dtype = _C.int32
+
+
+class LongTensor(_LegacyTensor):
+    dtype = _C.int64
+
+
+class HalfTensor(_LegacyTensor):
+    dtype = _C.float16
+
+
+class BFloat16Tensor(_LegacyTensor):
+    dtype = _C.bfloat16
+
+
+class FloatTensor(_LegacyTensor):
+    dtype = _C.float32
+
+
+class DoubleTensor(_LegacyTensor):
+    dtype = _C.float64
+
+
+_NAMES = {kind.dtype: kind.__name__ for kind in _LegacyTensor.__subclasses__()}
+_DTYPES = {name: dtype for dtype, name in _NAMES.items()}
+for _kind in _LegacyTensor.__subclasses__():
+    _kind.__module__ = "plait"
+
+
+def name_of(tensor: Tensor) -> str:
+    """What `tensor.type()` gives."""
+    home = "plait" if tensor.is_cpu else f"plait.{tensor.device.type}"
+    return f"{home}.{_NAMES[tensor.dtype]}"
+
+
+def convert(tensor: Tensor, target: object) -> Tensor:
+    """What `tensor.type(target)` gives."""
+    if isinstance(target, _C.dtype):
+        return tensor.to(target)
+    if isinstance(target, _LegacyType):
+        return tensor.to("cpu", target.dtype)
+    if target is Tensor:
+        return tensor.to("cpu", _C.get_default_dtype())
+    if not isinstance(target, str):
+        raise TypeError(f"type: expected a dtype, a tensor type or its name, but got {target!r}")
+    # Programs spell these names out, and changing their imports leaves the strings as they were.
+    match target.split("."):
+        case ["plait" | "torch", "Tensor"]:
+            return convert(tensor, Tensor)
+        case ["plait" | "torch", name] if name in _DTYPES:
+            return tensor.to("cpu", _DTYPES[name])
+        case ["plait" | "torch", device, name] if name in _DTYPES:
+            return tensor.to(device, _DTYPES[name])
+    raise ValueError(f"type: expected a name such as 'plait.FloatTensor', but got {target!r}")
