@@ -3,6 +3,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include "binder.h"
+#include "core/op.h"
 
 namespace plait::python {
 namespace {
@@ -25,6 +26,13 @@ void bind_runtime(Binder& binder) {
   module.def("get_num_threads", get_num_threads, "The threads that one CPU op may use.");
   module.def("set_num_threads", set_num_threads, "num"_a);
   module.def("_version", version);
+  module.def(
+      "_call_decomposed",
+      [](const nb::callable& function) {
+        const PreferDecompositions scope;
+        return function();
+      },
+      "function"_a, "Calls `function` with decompositions in place of kernels.");
   module.def("_cpu_capability", cpu_capability);
   module.def("_memory_stats", stats_of, "device"_a);
   module.def("_reset_peak_memory_stats", reset_peak_memory_stats, "device"_a);

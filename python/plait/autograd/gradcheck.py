@@ -1,0 +1,136 @@
+"""Checks gradients against finite differences."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from plait import _C
+from plait._C import Tensor
+from plait.autograd.grad_mode import enable_grad
+
+__all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
+
+_Function = Callable[..., Any]
+
+
+class GradcheckError(RuntimeError):
+    """A gradient disagrees with finite differences."""
+
+
+def _listed(values: Any) -> list[Any]:
+    return list(values) if isinstance(values, (tuple, list)) else [values]
+
+
+def _is_variable(value: object) -> bool:
+    return isinstance(value, Tensor) and value.requires_grad
+
+
+def _is_floating(value: object) -> bool:
+    return isinstance(value, Tensor) and value.is_floating_point()
+
+
+def _prepare(op: str, inputs: Any, **unsupported: bool | None) -> list[Any]:
+    for name, wanted in unsupported.items():
+        if wanted:
+            raise NotImplementedError(f"{op}: {name} is not supported")
+    arguments = _listed(inputs)
+    if not any(map(_is_variable, arguments)):
+        raise ValueError(f"{op}: expected at least one input that requires a gradient")
+    for i, x in enumerate(arguments):
+        if _is_variable(x) and x.dtype != _C.float64:
+            warnings.warn(
+                f"{op}: input {i} is {x.dtype}; finite differences will likely fail below float64",
+                stacklevel=3,
+            )
+    return arguments
+
+
+def _verdict(check: Callable[[], None], raise_exception: bool) -> bool:
+    try:
+        with enable_grad():
+            check()
+    except GradcheckError:
+        if raise_exception:
+            raise
+        return False
+    return True
+
+
+def gradcheck(
+    func: _Function,
+    inputs: Tensor | Sequence[Any],
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
+    nondet_tol: float = 0.0,
+    check_undefined_grad: bool = False,
+    check_batched_grad: bool = False,
+    check_forward_ad: bool = False,
+    fast_mode: bool = False,
+) -> bool:
+    """Whether the gradients of `func(*inputs)` agree with central differences of step `eps`.
+
+    It checks the inputs that require a gradient, which should be float64. `fast_mode` compares
+    along one random direction instead of element by element. A mismatch raises GradcheckError,
+    unless `raise_exception` is false. The three `check_` options are refused if set.
+    """
+    from plait.autograd._jacobians import Jacobians, Limits
+
+    arguments = _prepare(
+        "gradcheck",
+        inputs,
+        check_undefined_grad=check_undefined_grad,
+        check_batched_grad=check_batched_grad,
+        check_forward_ad=check_forward_ad,
+    )
+
+    def check() -> None:
+        jacobians = Jacobians(func, arguments, Limits(eps, atol, rtol, nondet_tol))
+        floating = [j for j, y in enumerate(jacobians.outputs) if _is_floating(y)]
+        # Outputs may be marked as having no gradient; but if all are, they must be constant.
+        live = [j for j in floating if jacobians.outputs[j].requires_grad]
+        jacobians.compare(live or floating, fast_mode)
+
+    return _verdict(check, raise_exception)
+
+
+def gradgradcheck(
+    func: _Function,
+    inputs: Tensor | Sequence[Any],
+    grad_outputs: Tensor | Sequence[Tensor] | None = None,
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    gen_non_contig_grad_outputs: bool = False,
+    raise_exception: bool = True,
+    nondet_tol: float = 0.0,
+    check_undefined_grad: bool = False,
+    check_batched_grad: bool = False,
+    check_fwd_over_rev: bool = False,
+    fast_mode: bool = False,
+) -> bool:
+    """`gradcheck` of the backward pass, as a function of `inputs` and `grad_outputs`.
+
+    `grad_outputs` are random by default. In messages, they are numbered after the inputs.
+    """
+    from plait.autograd._jacobians import Limits, check_derivatives, gradient_as_function
+
+    arguments = _prepare(
+        "gradgradcheck",
+        inputs,
+        check_undefined_grad=check_undefined_grad,
+        check_batched_grad=check_batched_grad,
+        check_fwd_over_rev=check_fwd_over_rev,
+    )
+    weights = None if grad_outputs is None else _listed(grad_outputs)
+
+    def check() -> None:
+        gradient, extended = gradient_as_function(
+            func, arguments, weights, gen_non_contig_grad_outputs
+        )
+        check_derivatives(gradient, extended, 1, Limits(eps, atol, rtol, nondet_tol), fast_mode)
+
+    return _verdict(check, raise_exception)
