@@ -88,10 +88,11 @@ def test_logits_are_pytorchs(models):
 @pytest.mark.skipif("PLAIT_TEST_DATA" not in os.environ, reason="PLAIT_TEST_DATA is not set")
 def test_photos_are_classified_rightly(models):
     folder = Path(os.environ["PLAIT_TEST_DATA"]) / "photos"
-    photos = list(csv.DictReader((folder / "labels.csv").read_text().splitlines()))[:10]
+    photos = list(csv.DictReader((folder / "labels.csv").read_text().splitlines()))[::16]
     ours, theirs = (
         logits(models, fw, fw.cat([prepare(fw, folder / photo["file"]) for photo in photos]))
         for fw in (plait, torch)
     )
     np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-3)
-    assert sum(ours.argmax(1) == [int(photo["class_index"]) for photo in photos]) >= 8
+    # The published accuracy is 71%, and guessing gives 0.1%.
+    assert np.mean(ours.argmax(1) == [int(photo["class_index"]) for photo in photos]) > 0.5

@@ -1,5 +1,6 @@
 """interpolate, grid_sample and affine_grid."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -51,10 +52,16 @@ def test_interpolate(rank, sampling, dtype):
         compare(interpolation(layout, **target, **sampling), x, order=2)
 
 
-@pytest.mark.parametrize("mode", ["nearest", "nearest-exact", "linear"])
-def test_positions_round_as_in_pytorch(mode):
-    for before, after in itertools.product([1, 2, 3, 7, 14, 26, 100, 333], range(1, 400, 9)):
-        compare(interpolation(size=after, mode=mode), random_array((1, 1, before)))
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
+def test_nearest_breaks_ties_as_pytorch_does(mode):
+    """PyTorch's kernels round differently from each other. This one needs no fused multiply-add."""
+
+    def resize(fw, x, width):
+        image = x.contiguous(memory_format=fw.channels_last)
+        return fw.nn.functional.interpolate(image, (2, width), mode=mode)
+
+    for before, after in itertools.product([2, 3, 14, 26, 333], range(1, 400, 9)):
+        compare(functools.partial(resize, width=after), random_array((1, 4, 2, before)))
 
 
 def test_nearest_copies_exactly():

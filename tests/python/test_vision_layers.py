@@ -28,6 +28,35 @@ def test_convolution_padding_modes(mode, rank, padding):
     compare(convolve, *(random_array(tuple(shape), "float64") for shape in shapes), order=2)
 
 
+@pytest.mark.parametrize(
+    ("shape", "kernel", "stride", "padding", "dilation"),
+    [
+        ((2, 3, 900), (5,), 1, 2, 3),
+        ((2, 130, 40), (4,), 3, 5, 1),
+        ((2, 3, 9, 60), (5, 7), 1, (2, 3), 1),
+        ((9, 20, 11, 13), (5, 3), (2, 1), (1, 4), (1, 2)),
+        ((2, 9, 12, 13), (2, 5), (3, 2), 0, (2, 1)),
+        ((2, 5, 4, 5, 6), (3, 2, 3), (2, 1, 1), 1, (1, 2, 1)),
+        ((1, 2, 1, 1), (3, 3), 1, 4, 1),
+    ],
+)
+def test_depthwise_convolutions(shape, kernel, stride, padding, dilation):
+    def convolve(fw, x, weight, bias):
+        function = getattr(fw, f"conv{len(kernel)}d")
+        return function(x, weight, bias, stride, padding, dilation, groups=shape[1])
+
+    arrays = random_array(shape), random_array((shape[1], 1, *kernel), seed=1)
+    compare(convolve, *arrays, random_array(shape[1]), order=1, tolerance=2e-4)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_wide_padding(stride):
+    arrays = random_array((3, 8, 20, 21)), random_array((8, 8, 3, 3), seed=1), random_array(8)
+    compare(
+        lambda fw, *xs: fw.conv2d(*xs, stride, (2, 5), (2, 6)), *arrays, order=1, tolerance=2e-4
+    )
+
+
 LAYERS = [
     (lambda nn: nn.PixelShuffle(2), (2, 12, 3, 4)),
     (lambda nn: nn.PixelShuffle(3), (2, 2, 9, 2, 3)),

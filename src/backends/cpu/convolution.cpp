@@ -21,7 +21,7 @@ bool solve_in_float32(const ConvolutionProblem& problem) {
   if (problem.pass == ConvolutionPass::WeightGradient && weight_gradient_in_bands(problem)) {
     return true;
   }
-  return onednn::convolve(problem);
+  return onednn::convolve(problem) || convolve_depthwise(problem);
 }
 
 /// Calls `attempt` with one method after another, fastest first, until it returns true.
@@ -39,6 +39,22 @@ void try_methods(const TensorView& weight, FunctionRef<bool(const Method&)> atte
            }});
 }
 
+/// Tries oneDNN on images in NC1HWC0 as they lie. `image` is the one of the two that is read.
+bool solve_blocked(ConvolutionPass pass, const ConvolutionGeometry& geometry,
+                   const TensorView& image, const TensorView& weight, const TensorView& bias,
+                   const TensorView& result) {
+  const DType dtype = image.dtype;
+  if (!image.blocked || !result.blocked || dtype != gemm_dtype(dtype) ||
+      (dtype != DType::Float32 && dtype != DType::BFloat16)) {
+    return false;
+  }
+  const StagedInput dense_weight(weight, dtype);
+  const StagedInput dense_bias(bias, dtype);
+  const bool forward = pass == ConvolutionPass::Forward;
+  return onednn::convolve({pass, geometry, forward ? image : result, dense_weight.view(),
+                           dense_bias.view(), forward ? result : image});
+}
+
 /// Copies one value for each channel to every position of an (N, C, ...) tensor.
 void fill_channels(const TensorView& image, const TensorView& values) {
   Dims strides = Dims::filled(image.shape.size(), 0);
@@ -49,6 +65,10 @@ void fill_channels(const TensorView& image, const TensorView& values) {
 void forward(const ConvolutionAttributes& attributes, ViewSpan inputs, ViewSpan outputs) {
   if (inputs[0].numel() == 0) {
     inputs[2].defined ? fill_channels(outputs[0], inputs[2]) : fill(outputs[0], 0);
+    return;
+  }
+  if (solve_blocked(ConvolutionPass::Forward, attributes.geometry, inputs[0], inputs[1], inputs[2],
+                    outputs[0])) {
     return;
   }
   try_methods(inputs[1], [&](const Method& method) {
@@ -67,6 +87,10 @@ void data_gradient(const ConvolutionDataGradientAttributes& attributes, ViewSpan
                    ViewSpan outputs) {
   if (inputs[0].numel() == 0) {
     fill(outputs[0], 0);
+    return;
+  }
+  if (solve_blocked(ConvolutionPass::DataGradient, attributes.geometry, inputs[0], inputs[1], {},
+                    outputs[0])) {
     return;
   }
   try_methods(inputs[1], [&](const Method& method) {

@@ -18,7 +18,8 @@ enum class ConvolutionPass : uint8_t {
 };
 
 /// A convolution over tensors of one dtype, none of them empty and all without gaps. The images are
-/// channels-last. A gradient takes the place of the tensor that it belongs to.
+/// channels-last or, for oneDNN alone, both in NC1HWC0. A gradient takes the place of the tensor
+/// that it belongs to.
 struct ConvolutionProblem {
   ConvolutionPass pass;
   const ConvolutionGeometry& geometry;
@@ -26,11 +27,20 @@ struct ConvolutionProblem {
   const TensorView& weight;
   const TensorView& bias;
   const TensorView& output;
+
+  /// Whether there are several channels, each with one filter of its own.
+  bool is_depthwise() const {
+    return geometry.groups > 1 && input.shape[1] == geometry.groups &&
+           output.shape[1] == geometry.groups;
+  }
 };
 
 /// Solves any problem in float32, float64 or int64 by matrix products over unfolded patches of the
 /// input (im2col). The weight must be channels-last too.
 void convolve_unfolded(const ConvolutionProblem& problem);
+
+/// Solves a float32 problem. Returns false, having written nothing, unless it is depthwise.
+bool convolve_depthwise(const ConvolutionProblem& problem);
 
 /// Computes a float32 weight gradient. Returns false, having written nothing, unless the problem is
 /// one of the 2-D ones with few channels and many positions at which it beats oneDNN.

@@ -103,7 +103,7 @@ struct ResampleAxis {
   void add_interpolating_taps(int64_t index, const auto& add) const {
     constexpr T kHalf = 0.5;
     T position = align_corners ? step<T>() * static_cast<T>(index)
-                               : std::fma(step<T>(), static_cast<T>(index) + kHalf, -kHalf);
+                               : step<T>() * (static_cast<T>(index) + kHalf) - kHalf;
     if (filter == ResampleFilter::Linear) position = std::max<T>(position, 0);
     const int64_t before = std::min(static_cast<int64_t>(std::floor(position)), input - 1);
     const T fraction = std::min<T>(position - static_cast<T>(before), 1);

@@ -241,7 +241,9 @@ class _LPPoolNd(Module):
         self.ceil_mode = ceil_mode
 
     def forward(self, input: Tensor) -> Tensor:
-        return self._plait_function(input, self.norm_type, self.kernel_size, self.stride, self.ceil_mode)
+        return self._plait_function(
+            input, self.norm_type, self.kernel_size, self.stride, self.ceil_mode
+        )
 
     def extra_repr(self) -> str:
         return settings(self, "norm_type", "kernel_size", "stride", "ceil_mode")
@@ -272,7 +274,9 @@ class _MaxUnpoolNd(Module):
     def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> None:
         super().__init__()
         self.kernel_size = per_dimension(kernel_size, self._plait_dimensions)
-        self.stride = per_dimension(kernel_size if stride is None else stride, self._plait_dimensions)
+        self.stride = per_dimension(
+            kernel_size if stride is None else stride, self._plait_dimensions
+        )
         self.padding = per_dimension(padding, self._plait_dimensions)
 
     def forward(

@@ -32,6 +32,11 @@ bool is_ordinary(const ConvolutionProblem& problem) {
                   *std::ranges::max_element(problem.output.shape)) <= kLargestSize;
 }
 
+/// plait's depthwise kernel is several times faster than oneDNN's general ones.
+bool is_depthwise_kernel(std::string_view name) {
+  return name.find("dw") != std::string_view::npos || name.starts_with("brdgmm");
+}
+
 /// Splits the filters of a weight into their groups, if there are several.
 Layout grouped(Layout weight, int64_t groups) {
   if (groups == 1) return weight;
@@ -46,8 +51,15 @@ Plan make_plan(const ConvolutionProblem& problem, const Layout& weight) {
   const ConvolutionGeometry& geometry = problem.geometry;
   const auto type = data_type(problem.input.dtype);
   const Tag channels_last = std::array{Tag::nwc, Tag::nhwc, Tag::ndhwc}[geometry.rank() - 1];
-  const Desc input(sizes(problem.input.shape), type, channels_last);
-  const Desc output(sizes(problem.output.shape), type, channels_last);
+  const Tag order = problem.input.blocked ? Tag::nChw16c : channels_last;
+  const Desc input(sizes(problem.input.shape), type, order);
+  const Desc output(sizes(problem.output.shape), type, order);
+  // oneDNN's plain loops beat only the two copies that a tiny blocked problem would need instead.
+  constexpr int64_t kTinyMultiplications = 1 << 14;
+  const bool takes_any_kernel =
+      problem.input.blocked &&
+      problem.output.numel() <=
+          kTinyMultiplications / (problem.weight.numel() / problem.weight.shape[0]);
   const Desc any_weight(sizes(weight.shape), type, Tag::any);
   const Desc bias = problem.bias.defined ? Desc(sizes(problem.bias.shape), type, Tag::a) : Desc();
   const Sizes stride = sizes(geometry.stride);
@@ -62,7 +74,10 @@ Plan make_plan(const ConvolutionProblem& problem, const Layout& weight) {
   Plan plan;
   const auto adopt = [&](const dnnl::primitive_desc_base& description,
                          std::initializer_list<int> roles) {
-    if (!description || std::string_view(description.impl_info_str()).starts_with("ref")) return;
+    if (!description) return;
+    if (std::string_view(description.impl_info_str()).starts_with("ref") && !takes_any_kernel)
+      return;
+    if (problem.is_depthwise() && !is_depthwise_kernel(description.impl_info_str())) return;
     plan.kernel = {description, roles};
     const Desc ours(sizes(weight.shape), type, sizes(weight.strides));
     const Desc theirs = description.query_md(dnnl::query::exec_arg_md, roles.begin()[1]);
@@ -135,6 +150,7 @@ bool solve(const ConvolutionProblem& problem, const Layout& weight) {
               static_cast<int64_t>(problem.input.dtype),
               static_cast<int64_t>(problem.pass),
               problem.input.rank(),
+              int64_t{problem.input.blocked},
               int64_t{problem.bias.defined}};
   for (const Dims* list : {&problem.input.shape, &problem.output.shape, &geometry.stride,
                            &geometry.padding, &geometry.dilation, &weight.shape, &weight.strides}) {
@@ -147,6 +163,29 @@ bool solve(const ConvolutionProblem& problem, const Layout& weight) {
     if (solved) run(*plan, problem);
   });
   return solved;
+}
+
+/// With AVX2, oneDNN's direct kernel refuses wide padding at the sides, as dilated layers have, and
+/// the one that steps in is half as fast. Writing the zeros out costs far less.
+bool solve_forward(const ConvolutionProblem& problem, const Layout& weight) {
+  constexpr int64_t kWidestPadding = 3;
+  ConvolutionGeometry geometry = problem.geometry;
+  const int64_t width = geometry.input_size.back();
+  const int64_t before = geometry.padding.back();
+  const int64_t after = std::max<int64_t>(geometry.padding_after(geometry.rank() - 1), 0);
+  const int64_t widest = std::max(before, after);
+  if (widest <= kWidestPadding || widest > width || geometry.groups > 1 || problem.input.blocked) {
+    return solve(problem, weight);
+  }
+  geometry.padding.back() = 0;
+  Dims shape = problem.input.shape;
+  shape.back() = geometry.input_size.back() = before + width + after;
+  const Scratch memory(shape.product() * itemsize(problem.input.dtype));
+  const TensorView padded(memory.data(), problem.input.dtype, Layout::channels_last(shape));
+  fill(padded, 0);
+  copy(padded.with(padded.narrowed(shape.rank() - 1, before, width)), problem.input);
+  return solve({problem.pass, geometry, padded, problem.weight, problem.bias, problem.output},
+               weight);
 }
 
 /// At stride 1 the data gradient is itself a convolution, with the kernel mirrored and its two
@@ -195,7 +234,7 @@ bool solve_with_forward_kernel(const ConvolutionProblem& problem) {
   const Scratch mirrored(problem.weight.numel() * itemsize(dtype));
   mirror(problem.weight, geometry.kernel_size.product(), mirrored.data());
   const TensorView weight(mirrored.data(), dtype, {problem.weight.shape, problem.weight.strides});
-  return solve(
+  return solve_forward(
       {ConvolutionPass::Forward, geometry, problem.output, weight, problem.bias, problem.input},
       swapped);
 }
@@ -204,7 +243,9 @@ bool solve_with_forward_kernel(const ConvolutionProblem& problem) {
 
 bool convolve(const ConvolutionProblem& problem) {
   if (suits_forward_kernel(problem) && solve_with_forward_kernel(problem)) return true;
-  return solve(problem, grouped(problem.weight, problem.geometry.groups));
+  const Layout weight = grouped(problem.weight, problem.geometry.groups);
+  return problem.pass == ConvolutionPass::Forward ? solve_forward(problem, weight)
+                                                  : solve(problem, weight);
 }
 
 }  // namespace plait::cpu::onednn
