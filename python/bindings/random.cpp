@@ -148,10 +148,10 @@ void bind_integer_factories(nb::module_& module) {
 void bind_distributions(Binder& binder) {
   binder.module.def(
       "normal",
-      [](const Operand& mean, const Operand& std, const Generator* generator) {
-        return normal(mean, std, or_default(generator));
+      [](const Operand& mean, const Operand& std, const Generator* generator, const Tensor& out) {
+        return deliver("normal", out, normal(mean, std, or_default(generator)), {});
       },
-      "mean"_a, "std"_a = 1.0, nb::kw_only(), PLAIT_GENERATOR_KEYWORD,
+      "mean"_a, "std"_a = 1.0, nb::kw_only(), PLAIT_GENERATOR_KEYWORD, PLAIT_OUT_KEYWORD,
       "One normal sample for each broadcast pair of mean and std.");
   binder.module.def(
       "normal",
@@ -164,10 +164,10 @@ void bind_distributions(Binder& binder) {
       "Normal samples that share one mean and std.");
   binder.function_and_method(
       "bernoulli",
-      [](const Tensor& input, const Generator* generator) {
-        return bernoulli(input, or_default(generator));
+      [](const Tensor& input, const Generator* generator, const Tensor& out) {
+        return deliver("bernoulli", out, bernoulli(input, or_default(generator)), {input});
       },
-      nb::kw_only(), PLAIT_GENERATOR_KEYWORD,
+      nb::kw_only(), PLAIT_GENERATOR_KEYWORD, PLAIT_OUT_KEYWORD,
       "1 with the probability that each element gives, and otherwise 0.");
   binder.function_and_method(
       "bernoulli",
@@ -257,6 +257,11 @@ void bind_draws(Binder& binder) {
                     "Fills this tensor with samples whose logarithms are normal.");
 }
 
+template <auto kDropout>
+Tensor overwriting(const Tensor& input, double p, bool train, const Generator& generator) {
+  return input.copy_(kDropout(input, p, train, generator));
+}
+
 template <typename Result>
 void bind_dropout(nb::module_& module, const char* name,
                   Result (*function)(const Tensor&, double, bool, const Generator&),
@@ -288,6 +293,9 @@ void bind_random(Binder& binder) {
                "The dropout for SELU networks, which keeps the mean and the variance.");
   bind_dropout(module, "feature_alpha_dropout", feature_alpha_dropout,
                "`alpha_dropout` of whole channels of an (N, C, ...) input.");
+  bind_dropout(module, "alpha_dropout_", overwriting<alpha_dropout>, "`alpha_dropout` in place.");
+  bind_dropout(module, "feature_alpha_dropout_", overwriting<feature_alpha_dropout>,
+               "`feature_alpha_dropout` in place.");
   bind_dropout(module, "dropout", dropout,
                "If train, zeroes each element with probability p and scales up the others.");
   bind_dropout(module, "dropout_", dropout_, "`dropout` in place.");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 
 #include "ops/attributes/pad.h"
 #include "ops/autocast.h"
@@ -107,15 +108,15 @@ Tensor triangle_indices(std::string_view op, int64_t rows, int64_t columns, int6
   const int64_t longest = begin == end ? 0 : kept(upper ? begin : end - 1);
   const int64_t rise = longest - shortest;
   const int64_t count = (end - begin) * longest - rise * (rise + 1) / 2;
-  const Tensor result = empty({2, count}, {DType::Int64});
-  auto* next = result.data_ptr<int64_t>();
-  for (int64_t row = begin; row < end; ++row) {
-    const int64_t last = upper ? columns : cut(row);
-    for (int64_t column = upper ? cut(row) : 0; column < last; ++column, ++next) {
-      next[0] = row;
-      next[count] = column;
+  const bool is_int32 = options.dtype == DType::Int32;
+  const Tensor result = empty({2, count}, {is_int32 ? DType::Int32 : DType::Int64});
+  const auto write = [&]<typename T>(T* next) {
+    for (int64_t row = begin; row < end; next += kept(row++)) {
+      std::fill_n(next, kept(row), static_cast<T>(row));
+      std::iota(next + count, next + count + kept(row), static_cast<T>(upper ? cut(row) : 0));
     }
-  }
+  };
+  is_int32 ? write(result.data_ptr<int32_t>()) : write(result.data_ptr<int64_t>());
   return result.to(options.dtype.value_or(DType::Int64))
       .to(options.device.value_or(Device()))
       .requires_grad_(options.requires_grad);

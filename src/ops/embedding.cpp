@@ -5,10 +5,12 @@
 #include "ops/run_numbers.h"
 #include "ops/selection.h"
 #include "plait/grad_mode.h"
+#include "plait/ops/creation.h"
 #include "plait/ops/distance.h"
 #include "plait/ops/join.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
+#include "plait/ops/views.h"
 
 namespace plait {
 namespace {

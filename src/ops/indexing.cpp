@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "ops/attributes/flip.h"
 #include "ops/autocast.h"
 #include "ops/copy.h"
 #include "ops/selection.h"
@@ -120,6 +121,30 @@ Write write_elements(std::string_view op, const Tensor& input, int64_t dim, cons
   return {std::move(selection), std::move(values), combine};
 }
 
+class Flip final : public StructuredOp<Flip, FlipAttributes> {
+ public:
+  using StructuredOp::StructuredOp;
+
+  ResultSpecs infer(TensorSpan inputs) const override {
+    return {{layout_like(name(), inputs[0], MemoryFormat::Preserve), inputs[0].dtype(),
+             Packing::LikeInputs}};
+  }
+  TensorList decompose(TensorSpan inputs) const override {
+    Tensor result = inputs[0].clone();
+    for (int64_t dim = 0; dim < result.dim(); ++dim) {
+      if (!attributes.dims.contains(dim)) continue;
+      const Tensor backwards =
+          arange(result.size(dim) - 1, -1, -1, {DType::Int64, result.device()});
+      result = slices_along({"flip"}, result, dim, backwards).gather(result, result.strides());
+    }
+    return {result};
+  }
+  Gradient gradient() const override { return Gradient::Defined; }
+  TensorList backward(const BackwardContext& context) const override {
+    return {apply_one(*this, {context.grad()})};
+  }
+};
+
 }  // namespace
 
 Tensor index_select(const Tensor& input, int64_t dim, const Tensor& index) {
@@ -222,18 +247,7 @@ Tensor masked_select(const Tensor& input, const Tensor& mask) {
 }
 
 Tensor flip(const Tensor& input, const Dims& dims) {
-  const DimSet flipped("flip", dims, input.dim());
-  const Layout layout = layout_like("flip", input, MemoryFormat::Preserve);
-  Tensor result = input;
-  for (int64_t dim = 0; dim < input.dim() && input.numel() != 0; ++dim) {
-    const int64_t size = input.shape()[dim];
-    if (!flipped.contains(dim) || size == 1) continue;
-    const Tensor backwards = arange(size - 1, -1, -1, {DType::Int64, input.device()});
-    Selection selection = slices_along({"flip"}, result, dim, backwards);
-    selection.map.distinct = true;
-    result = selection.gather(result, layout.strides);
-  }
-  return result.is_same(input) ? input.clone() : result;
+  return apply_one(Flip({DimSet("flip", dims, input.dim())}), {input});
 }
 
 Tensor one_hot(const Tensor& classes, int64_t num_classes) {

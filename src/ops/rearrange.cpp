@@ -5,10 +5,14 @@
 
 #include "ops/run_numbers.h"
 #include "ops/view_op.h"
+#include "plait/ops/creation.h"
+#include "plait/ops/indexing.h"
 #include "plait/ops/join.h"
 #include "plait/ops/layout_views.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
+#include "plait/ops/scan.h"
+#include "plait/ops/views.h"
 
 namespace plait {
 namespace {

@@ -8,6 +8,7 @@
 #include "core/dispatch.h"
 #include "ops/attributes/search.h"
 #include "ops/pointwise.h"
+#include "ops/run_numbers.h"
 #include "ops/selection.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
@@ -16,7 +17,6 @@
 #include "plait/ops/pointwise.h"
 #include "plait/ops/rearrange.h"
 #include "plait/ops/reduction.h"
-#include "plait/ops/scan.h"
 #include "plait/ops/sort.h"
 #include "plait/ops/views.h"
 
@@ -34,6 +34,19 @@ class SearchSorted final : public StructuredOp<SearchSorted, SearchSortedAttribu
     const Tensor sorted = inputs[0].dim() == 1 ? inputs[0] : unsqueeze(inputs[0], -2);
     const Tensor values = unsqueeze(inputs[1], -1);
     return {((attributes.right ? sorted <= values : sorted < values) | isnan(values)).sum(-1)};
+  }
+};
+
+class RunNumbers final : public StructuredOp<RunNumbers, RunNumbersAttributes> {
+ public:
+  using StructuredOp::StructuredOp;
+
+  ResultSpecs infer(TensorSpan /*inputs*/) const override {
+    return {ResultSpec::contiguous(attributes.length, DType::Int64)};
+  }
+  TensorList decompose(TensorSpan inputs) const override {
+    const Tensor positions = arange(attributes.length, {DType::Int64, inputs[0].device()});
+    return {searchsorted(inputs[0], positions, {.right = true})};
   }
 };
 
@@ -62,9 +75,7 @@ Unique runs_of(const Tensor& items, const UniqueOptions& options) {
   const Tensor starts = where(cat({ones(first, changes.options()), changes}))[0];
   Unique result{index_select(items, 0, starts), {}, {}};
   if (options.dim) result.values = movedim(result.values, 0, *options.dim);
-  if (options.return_inverse) {
-    result.inverse = cumsum(cat({zeros(first, changes.options()), changes}), 0);
-  }
+  if (options.return_inverse) result.inverse = run_numbers(slice(starts, 0, 1), count);
   if (options.return_counts) result.counts = diff(starts, 1, 0, {}, full(1, count, integers));
   return result;
 }
@@ -93,6 +104,10 @@ Tensor add_into_bins(std::string_view op, const Tensor& bins, int64_t count,
 }
 
 }  // namespace
+
+Tensor run_numbers(const Tensor& ends, int64_t length) {
+  return apply_one(RunNumbers({length}), {ends});
+}
 
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, const SearchOptions& options,
                     const Tensor& sorter) {

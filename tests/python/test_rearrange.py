@@ -244,6 +244,22 @@ def test_a_packed_image_stays_packed(mode):
     assert_same(result, pad(torch, torch.from_numpy(image), (2, 1, 3, 2), mode))
 
 
+@pytest.mark.parametrize("mode", ["constant", "reflect", "replicate", "circular"])
+@pytest.mark.parametrize(
+    ("shape", "widths"),
+    [((1, 70_001), (300, 7)), ((7, 11, 1001), (3, 0)), ((1, 3, 151, 203), (2, 1, 3, 2))],
+)
+def test_threads_split_a_padded_tensor_anywhere(mode, shape, widths):
+    compare(lambda fw, x: pad(fw, x, widths, mode), random_array(shape))
+
+
+def test_long_flips_and_repeats():
+    def run(fw, x, counts):
+        return x.flip(0), x.flip(1), x.t()[::2].flip(0, 1), x.flatten().repeat_interleave(counts)
+
+    compare(run, random_array((301, 257), "int16"), np.arange(301 * 257) % 3)
+
+
 @pytest.mark.parametrize("kind", ["Zero", "Constant", "Reflection", "Replication", "Circular"])
 @pytest.mark.parametrize("dims", [1, 2, 3])
 def test_pad_layers(kind, dims):

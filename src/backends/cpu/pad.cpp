@@ -4,7 +4,6 @@
 #include "ops/attributes/pad.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 #include "backends/cpu/kernels.h"
@@ -15,91 +14,126 @@
 namespace plait::cpu {
 namespace {
 
+/// The result as planes, each of `rows` that are lines along `axis`.
 struct Lines {
   SmallVector<PadAxis, 6> outer;
+  PadAxis rows;
   PadAxis axis;
   int64_t cell;
 
-  /// The input's line for the output's at these coordinates, or kNone.
-  int64_t source(const Dims& coordinates) const {
-    int64_t line = 0;
-    for (size_t d = 0; d < outer.size(); ++d) {
-      const int64_t position = outer[d].source(coordinates[d]);
+  /// The input's plane for one of the output, or kNone.
+  int64_t source(int64_t plane) const {
+    int64_t result = 0;
+    int64_t stride = 1;
+    for (size_t d = outer.size(); d-- > 0;) {
+      const int64_t position = outer[d].source(plane % outer[d].output_size);
       if (position == PadAxis::kNone) return PadAxis::kNone;
-      line = line * outer[d].input_size + position;
+      result += position * stride;
+      stride *= outer[d].input_size;
+      plane /= outer[d].output_size;
     }
-    return line;
+    return result;
   }
 };
 
 Lines make_lines(const PadAttributes& attributes, const Dims& input_shape, Order order) {
-  Lines lines{{}, {attributes.mode, 1, 1, 0}, 1};
+  const PadAxis single{attributes.mode, 1, 1, 0};
+  Lines lines{{}, single, single, 1};
   auto& axes = lines.outer;
   for (int64_t d = 0; d < input_shape.rank(); ++d) axes.push_back(attributes.axis(input_shape, d));
   if (order == Order::ChannelsLast) std::rotate(axes.begin() + 1, axes.begin() + 2, axes.end());
   for (; !axes.empty() && !axes.back().is_padded(); axes.pop_back()) {
     lines.cell *= axes.back().input_size;
   }
-  if (!axes.empty()) {
-    lines.axis = axes.back();
-    axes.pop_back();
+  if (axes.empty()) return lines;
+  lines.axis = axes.back();
+  axes.pop_back();
+  if (axes.empty()) return lines;
+  lines.rows = axes.back();
+  for (axes.pop_back(); !axes.empty() && !axes.back().is_padded() && !lines.rows.is_padded();
+       axes.pop_back()) {
+    lines.rows.input_size = lines.rows.output_size *= axes.back().input_size;
   }
   return lines;
 }
 
-/// Writes cells [begin, end) of one line.
+/// Cells [begin, end) of lines [first_row, last_row) of a plane.
+struct Patch {
+  int64_t first_row;
+  int64_t last_row;
+  int64_t begin;
+  int64_t end;
+};
+
+/// Writes the middle of all lines and then each border, so that short lines need no decisions.
 template <typename T>
-void write_line(const Lines& lines, const T* input, T value, T* output, int64_t begin,
-                int64_t end) {
+void write_patch(const Lines& lines, const T* input, T value, T* output, Patch patch) {
+  const PadAxis rows = lines.rows;
   const PadAxis axis = lines.axis;
   const int64_t cell = lines.cell;
-  const auto copy_run = [&](int64_t from, int64_t to) {
+  const int64_t input_width = axis.input_size * cell;
+  const int64_t output_width = axis.output_size * cell;
+  const auto fill_run = [&](int64_t top, int64_t bottom, int64_t from, int64_t to) {
     if (from == to) return;
-    std::memcpy(output + from * cell, input + axis.source(from) * cell,
-                (to - from) * cell * sizeof(T));
-  };
-  const auto border = [&](int64_t from, int64_t to) {
-    if (axis.mode == PadMode::Constant) {
-      std::fill(output + from * cell, output + to * cell, value);
-    } else if (axis.mode == PadMode::Circular) {
-      copy_run(from, to);
-    } else if (cell == 1) {
-      for (int64_t i = from; i < to; ++i) output[i] = input[axis.source(i)];
-    } else {
-      for (int64_t i = from; i < to; ++i) copy_run(i, i + 1);
+    for (int64_t row = top; row < bottom; ++row) {
+      std::fill_n(output + row * output_width + from * cell, (to - from) * cell, value);
     }
   };
-  const int64_t first = std::clamp(axis.begin(), begin, end);
-  const int64_t last = std::clamp(axis.end(), begin, end);
-  border(begin, first);
+  int64_t top = patch.first_row;
+  int64_t bottom = patch.last_row;
+  if (axis.mode == PadMode::Constant) {
+    top = input == nullptr ? bottom : std::clamp(rows.begin(), top, bottom);
+    bottom = std::clamp(rows.end(), top, bottom);
+    fill_run(patch.first_row, top, patch.begin, patch.end);
+    fill_run(bottom, patch.last_row, patch.begin, patch.end);
+  }
+  if (top == bottom) return;
+  const auto copy_run = [&](int64_t from, int64_t to) {
+    if (from == to) return;
+    const T* source = input + axis.source(from) * cell;
+    T* target = output + from * cell;
+    const int64_t count = (to - from) * cell;
+    for (int64_t row = top; row < bottom; ++row) {
+      const T* line = source + rows.source(row) * input_width;
+      if (count == 1) {
+        target[row * output_width] = *line;
+      } else {
+        std::memcpy(target + row * output_width, line, count * sizeof(T));
+      }
+    }
+  };
+  const auto border = [&](int64_t from, int64_t to) {
+    if (axis.mode == PadMode::Constant) return fill_run(top, bottom, from, to);
+    if (axis.mode == PadMode::Circular) return copy_run(from, to);
+    for (int64_t i = from; i < to; ++i) copy_run(i, i + 1);
+  };
+  const int64_t first = std::clamp(axis.begin(), patch.begin, patch.end);
+  const int64_t last = std::clamp(axis.end(), patch.begin, patch.end);
   copy_run(first, last);
-  border(last, end);
+  border(patch.begin, first);
+  border(last, patch.end);
 }
 
-/// Writes cells [begin, end) of the result.
+/// Writes cells [begin, end) of the result, in patches that stay in the cache.
 template <typename T>
 void write_cells(const Lines& lines, const T* input, T value, T* output, int64_t begin,
                  int64_t end) {
+  constexpr int64_t kPatchElements = 4096;
   const int64_t length = lines.axis.output_size;
-  Dims coordinates = Dims::filled(lines.outer.size(), 0);
-  for (int64_t d = coordinates.rank(), rest = begin / length; d-- > 0;) {
-    coordinates[d] = rest % lines.outer[d].output_size;
-    rest /= lines.outer[d].output_size;
-  }
-  for (int64_t start = begin / length * length; start < end; start += length) {
-    const int64_t from = std::max<int64_t>(begin - start, 0);
-    const int64_t to = std::min(end - start, length);
-    const int64_t source = lines.source(coordinates);
-    T* line = output + start * lines.cell;
-    if (source == PadAxis::kNone) {
-      std::fill(line + from * lines.cell, line + to * lines.cell, value);
-    } else {
-      write_line(lines, input + source * lines.axis.input_size * lines.cell, value, line, from, to);
-    }
-    for (int64_t d = coordinates.rank(); d-- > 0;) {
-      if (++coordinates[d] < lines.outer[d].output_size) break;
-      coordinates[d] = 0;
-    }
+  const int64_t height = lines.rows.output_size;
+  const int64_t most_rows = kPatchElements / (length * lines.cell) + 1;
+  const int64_t input_plane = lines.rows.input_size * lines.axis.input_size * lines.cell;
+  while (begin < end) {
+    const int64_t plane = begin / length / height;
+    const int64_t row = begin / length % height;
+    const int64_t from = begin % length;
+    const int64_t to = std::min(length, from + end - begin);
+    const int64_t count =
+        to - from < length ? 1 : std::min({most_rows, height - row, (end - begin) / length});
+    const int64_t source = lines.source(plane);
+    write_patch(lines, source == PadAxis::kNone ? nullptr : input + source * input_plane, value,
+                output + plane * height * length * lines.cell, {row, row + count, from, to});
+    begin += count * (to - from);
   }
 }
 

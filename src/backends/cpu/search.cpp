@@ -58,6 +58,23 @@ void searchsorted(const SearchSortedAttributes& attributes, ViewSpan inputs, Vie
   places.commit();
 }
 
+void run_numbers(const RunNumbersAttributes& attributes, ViewSpan inputs, ViewSpan outputs) {
+  const int64_t count = inputs[0].numel();
+  const StagedInput staged(inputs[0], DType::Int64);
+  const StagedOutput result(outputs[0], DType::Int64);
+  const auto* ends = staged.data<int64_t>();
+  auto* numbers = result.data<int64_t>();
+  parallel_for(attributes.length, kGrainElements, [&](int64_t begin, int64_t end) {
+    for (int64_t run = std::upper_bound(ends, ends + count, begin) - ends; begin < end; ++run) {
+      const int64_t stop = run < count ? std::clamp(ends[run], begin, end) : end;
+      std::fill(numbers + begin, numbers + stop, run);
+      begin = stop;
+    }
+  });
+  result.commit();
+}
+
+const KernelRegistration<RunNumbersAttributes, run_numbers> kRunNumbers;
 const KernelRegistration<SearchSortedAttributes, searchsorted> kSearchSorted;
 
 }  // namespace

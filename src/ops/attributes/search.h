@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 namespace plait {
@@ -11,6 +12,15 @@ struct SearchSortedAttributes {
   bool right = false;
 
   friend bool operator==(const SearchSortedAttributes&, const SearchSortedAttributes&) = default;
+};
+
+/// From a vector of the ascending ends of runs, gives each position below `length` its run's
+/// number.
+struct RunNumbersAttributes {
+  static constexpr std::string_view kName = "run_numbers";
+  int64_t length = 0;
+
+  friend bool operator==(const RunNumbersAttributes&, const RunNumbersAttributes&) = default;
 };
 
 }  // namespace plait
