@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstring>
 
+#include "backends/cpu/dot.h"
+#include "backends/cpu/gemm_tiles.h"
 #include "backends/cpu/onednn/onednn.h"
 #include "backends/cpu/threads.h"
 #include "core/dispatch.h"
@@ -74,9 +76,11 @@ DType gemm_dtype(DType dtype) {
 }
 
 void gemm(const Gemm& problem) {
-  if (problem.dtype == DType::Float64) {
-    start_sums(problem);
-    add_product_float64(problem);
+  if (is_dot_product(problem)) {
+    dot_product(problem);
+  } else if (problem.dtype == DType::Float64 || problem.b.is_packed ||
+             (problem.dtype == DType::Float32 && tiles_are_fastest(problem))) {
+    gemm_in_tiles(problem);
   } else if (problem.dtype == DType::Int64) {
     start_sums(problem);
     add_product_int64(problem);

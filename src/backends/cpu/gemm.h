@@ -11,6 +11,8 @@ struct GemmFactor {
   const void* data = nullptr;
   int64_t stride = 0;
   bool transposed = false;
+  /// Set by PackedFactor alone.
+  bool is_packed = false;
 
   int64_t row_stride() const { return transposed ? 1 : stride; }
   int64_t column_stride() const { return transposed ? stride : 1; }
@@ -51,8 +53,5 @@ DType gemm_dtype(DType dtype);
 
 /// Uses the available threads if the product is large enough.
 void gemm(const Gemm& problem);
-
-/// Adds a b to c in float64. Each sum has one order, whatever the thread count.
-void add_product_float64(const Gemm& problem);
 
 }  // namespace plait::cpu

@@ -1,0 +1,314 @@
+// plait's own matrix product. `b` is packed into panels that stay in the first-level cache, `a` is
+// read where it lies, and each tile of the result is summed in registers. Every sum has one order,
+// whatever the thread count.
+
+#include "backends/cpu/gemm_tiles.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+
+#include "backends/cpu/staging.h"
+#include "backends/cpu/threads.h"
+#include "backends/cpu/typed_dispatch.h"
+#include "core/dispatch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/gemm_tiles.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace plait::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// A tile's twelve sums, two vectors of b and one of a fit the sixteen registers of AVX2.
+constexpr int64_t kTileRows = 6;
+template <typename T>
+constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(hn::ScalableTag<T>()));
+template <typename T>
+constexpr int64_t kTileColumns = 2 * kLanes<T>;
+
+// A block of b takes 256 KiB, to fit a second-level cache.
+template <typename T>
+constexpr int64_t kBlockDepth = 1024 / sizeof(T);
+constexpr int64_t kBlockColumns = 256;
+
+/// Writes element j of each of the `rows` of `from` to row j of `to`, for j below `depth`.
+template <typename T>
+HWY_INLINE void transpose(const T* from, int64_t stride, int64_t rows, int64_t depth,
+                          T* HWY_RESTRICT to, int64_t width) {
+  int64_t p = 0;
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (sizeof(T) == 4) {
+    const hn::FixedTag<T, 4> d;
+    for (; rows % 4 == 0 && p + 4 <= depth; p += 4) {
+      for (int64_t i = 0; i < rows; i += 4) {
+        const auto row = [&](int64_t k)
+                             HWY_ATTR { return hn::LoadU(d, from + (i + k) * stride + p); };
+        const auto low_even = hn::InterleaveLower(d, row(0), row(2));
+        const auto low_odd = hn::InterleaveLower(d, row(1), row(3));
+        const auto high_even = hn::InterleaveUpper(d, row(0), row(2));
+        const auto high_odd = hn::InterleaveUpper(d, row(1), row(3));
+        T* first = to + p * width + i;
+        hn::StoreU(hn::InterleaveLower(d, low_even, low_odd), d, first);
+        hn::StoreU(hn::InterleaveUpper(d, low_even, low_odd), d, first + width);
+        hn::StoreU(hn::InterleaveLower(d, high_even, high_odd), d, first + 2 * width);
+        hn::StoreU(hn::InterleaveUpper(d, high_even, high_odd), d, first + 3 * width);
+      }
+    }
+  }
+#endif
+  for (int64_t i = 0; i < rows; ++i) {
+    for (int64_t q = p; q < depth; ++q) to[q * width + i] = from[i * stride + q];
+  }
+}
+
+/// Copies (depth, columns) elements of `b` from (row, column) on into panels of kTileColumns
+/// columns each. Zeros fill the last.
+template <typename T>
+void pack_panels(const GemmFactor& b, int64_t row, int64_t column, int64_t depth, int64_t columns,
+                 T* HWY_RESTRICT panels) {
+  constexpr int64_t kWidth = kTileColumns<T>;
+  const hn::ScalableTag<T> d;
+  const T* from = static_cast<const T*>(b.data) + row * b.row_stride() + column * b.column_stride();
+  const int64_t whole = columns / kWidth * kWidth;
+  if (whole < columns) std::fill_n(panels + whole * depth, kWidth * depth, T{0});
+  if (b.transposed) {
+    for (int64_t j = 0; j < columns; j += kWidth) {
+      transpose(from + j * b.stride, b.stride, std::min(kWidth, columns - j), depth,
+                panels + j * depth, kWidth);
+    }
+    return;
+  }
+  // A few rows at a time, so that reads go along memory and writes fill whole cache lines.
+  constexpr int64_t kRowsAtOnce = 8;
+  for (int64_t first = 0; first < depth; first += kRowsAtOnce) {
+    const int64_t last = std::min(depth, first + kRowsAtOnce);
+    for (int64_t j = 0; j < whole; j += kWidth) {
+      for (int64_t p = first; p < last; ++p) {
+        T* to = panels + j * depth + p * kWidth;
+        hn::StoreU(hn::LoadU(d, from + p * b.stride + j), d, to);
+        hn::StoreU(hn::LoadU(d, from + p * b.stride + j + kLanes<T>), d, to + kLanes<T>);
+      }
+    }
+  }
+  for (int64_t p = 0; whole < columns && p < depth; ++p) {
+    std::copy_n(from + p * b.stride + whole, columns - whole, panels + whole * depth + p * kWidth);
+  }
+}
+
+/// Copies `rows` rows of a transposed `a` into strips that interleave kTileRows rows each.
+template <typename T>
+void pack_strips(const T* from, int64_t stride, int64_t rows, int64_t depth,
+                 T* HWY_RESTRICT strips) {
+  const int64_t whole = rows / kTileRows * kTileRows;
+  for (int64_t p = 0; p < depth; ++p, from += stride) {
+    for (int64_t i = 0; i < whole; i += kTileRows) {
+      std::memcpy(strips + i * depth + p * kTileRows, from + i, kTileRows * sizeof(T));
+    }
+    std::copy(from + whole, from + rows, strips + whole * depth + p * kTileRows);
+  }
+}
+
+/// Some rows of `a` against the panels of a block of `b`.
+template <typename T>
+struct Strip {
+  const T* a;
+  int64_t row_stride;
+  int64_t depth_stride;
+  const T* panels;
+  int64_t panel_stride;
+  int64_t depth;
+  int64_t columns;
+  T* c;
+  int64_t c_stride;
+  /// What the products are added to: `c`, the bias with a stride of 0, or null.
+  const T* start;
+  int64_t start_stride;
+};
+
+template <int64_t kRows, typename T>
+HWY_NOINLINE void multiply_strip(const Strip<T>& strip) {
+  constexpr int64_t kWidth = kTileColumns<T>;
+  const hn::ScalableTag<T> d;
+  const int64_t row_stride = strip.row_stride;
+  const int64_t depth_stride = strip.depth_stride;
+  for (int64_t j = 0; j < strip.columns; j += kWidth) {
+    hn::Vec<decltype(d)> sums[kRows][2];
+#pragma GCC unroll 6
+    for (int64_t i = 0; i < kRows; ++i) {
+      sums[i][0] = sums[i][1] = hn::Zero(d);
+      __builtin_prefetch(strip.c + i * strip.c_stride + j + kWidth - 1);
+      // The rows of the next strip, a little with each tile.
+      __builtin_prefetch(strip.a + (kRows + i) * row_stride + j);
+    }
+    const T* a = strip.a;
+    const T* b = strip.panels + j / kWidth * strip.panel_stride;
+#pragma GCC unroll 4
+    for (int64_t p = strip.depth; p > 0; --p, a += depth_stride, b += kWidth) {
+      const auto left = hn::LoadU(d, b);
+      const auto right = hn::LoadU(d, b + kLanes<T>);
+#pragma GCC unroll 6
+      for (int64_t i = 0; i < kRows; ++i) {
+        const auto factor = hn::Set(d, a[i * row_stride]);
+        sums[i][0] = hn::MulAdd(factor, left, sums[i][0]);
+        sums[i][1] = hn::MulAdd(factor, right, sums[i][1]);
+      }
+    }
+
+    T edge[kRows * kWidth];
+    const bool is_whole = j + kWidth <= strip.columns;
+    T* to = is_whole ? strip.c + j : edge;
+    const int64_t to_stride = is_whole ? strip.c_stride : kWidth;
+    const T* start = strip.start == nullptr ? nullptr : strip.start + j;
+    const int64_t start_stride = strip.start_stride;
+#pragma GCC unroll 6
+    for (int64_t i = 0; i < kRows; ++i) {
+      if (is_whole && start != nullptr) {
+        sums[i][0] = hn::Add(sums[i][0], hn::LoadU(d, start + i * start_stride));
+        sums[i][1] = hn::Add(sums[i][1], hn::LoadU(d, start + i * start_stride + kLanes<T>));
+      }
+      hn::StoreU(sums[i][0], d, to + i * to_stride);
+      hn::StoreU(sums[i][1], d, to + i * to_stride + kLanes<T>);
+    }
+    if (is_whole) continue;
+    for (int64_t at = 0; at < kRows * kWidth; ++at) {
+      const int64_t i = at / kWidth;
+      const int64_t x = at % kWidth;
+      if (j + x >= strip.columns) continue;
+      strip.c[i * strip.c_stride + j + x] =
+          start == nullptr ? edge[at] : edge[at] + start[i * start_stride + x];
+    }
+  }
+}
+
+/// Computes rows [first_row, last_row) and columns [first_column, last_column) of the result.
+template <typename T>
+void multiply_part(const Gemm& problem, int64_t first_row, int64_t last_row, int64_t first_column,
+                   int64_t last_column) {
+  constexpr int64_t kWidth = kTileColumns<T>;
+  constexpr void (*kStrips[])(const Strip<T>&) = {multiply_strip<1, T>, multiply_strip<2, T>,
+                                                  multiply_strip<3, T>, multiply_strip<4, T>,
+                                                  multiply_strip<5, T>, multiply_strip<6, T>};
+  const GemmFactor& a = problem.a;
+  const GemmFactor& b = problem.b;
+  const int64_t block_depth = ceil_div(problem.k, ceil_div(problem.k, kBlockDepth<T>));
+  const int64_t block_columns = std::min(kBlockColumns, last_column - first_column + kWidth);
+  const int64_t size = b.is_packed ? 0 : block_depth * block_columns;
+  // The columns of a transposed `a` may be far apart. Copied, they share few cache lines.
+  constexpr int64_t kCopiedRows = 16 * kTileRows;
+  const bool copies_a = a.transposed && last_column - first_column > 4 * kWidth;
+  const Scratch scratch((size + (copies_a ? kCopiedRows * block_depth : 0)) * sizeof(T));
+  T* panels = scratch.data<T>();
+  T* copied = panels + size;
+
+  for (int64_t j = first_column; j < last_column; j += kBlockColumns) {
+    for (int64_t p = 0; p < problem.k; p += block_depth) {
+      Strip<T> strip{};
+      strip.depth = std::min(block_depth, problem.k - p);
+      strip.columns = std::min(kBlockColumns, last_column - j);
+      strip.c_stride = problem.c_stride;
+      if (b.is_packed) {
+        strip.panels = static_cast<const T*>(b.data) + j * problem.k + p * kWidth;
+        strip.panel_stride = problem.k * kWidth;
+      } else {
+        pack_panels(b, p, j, strip.depth, strip.columns, panels);
+        strip.panels = panels;
+        strip.panel_stride = strip.depth * kWidth;
+      }
+      for (int64_t i = first_row; i < last_row; i += kTileRows) {
+        strip.a = static_cast<const T*>(a.data) + i * a.row_stride() + p * a.column_stride();
+        strip.row_stride = a.row_stride();
+        strip.depth_stride = a.column_stride();
+        if (copies_a) {
+          const int64_t place = (i - first_row) % kCopiedRows;
+          if (place == 0) {
+            pack_strips(strip.a, a.stride, std::min(kCopiedRows, last_row - i), strip.depth,
+                        copied);
+          }
+          strip.a = copied + place * strip.depth;
+          strip.depth_stride = kTileRows;
+        }
+        strip.c = static_cast<T*>(problem.c) + i * problem.c_stride + j;
+        if (p > 0 || problem.accumulate) {
+          strip.start = strip.c;
+          strip.start_stride = problem.c_stride;
+        } else if (problem.bias != nullptr) {
+          strip.start = static_cast<const T*>(problem.bias) + j;
+        }
+        kStrips[std::min(kTileRows, last_row - i) - 1](strip);
+      }
+    }
+  }
+}
+
+/// Threads share the longer side, which leaves each the least to read.
+template <typename T>
+void multiply_tiles(const Gemm& problem) {
+  const bool by_rows = problem.m > problem.n;
+  const int64_t unit = by_rows ? kTileRows : kTileColumns<T>;
+  const int64_t length = by_rows ? problem.m : problem.n;
+  const int64_t units = ceil_div(length, unit);
+  const double work = problem.multiplications() / static_cast<double>(units);
+  parallel_for(units, grain_for_multiplications(work), [&](int64_t begin, int64_t end) {
+    const int64_t last = std::min(length, end * unit);
+    if (by_rows) {
+      multiply_part<T>(problem, begin * unit, last, 0, problem.n);
+    } else {
+      multiply_part<T>(problem, 0, problem.m, begin * unit, last);
+    }
+  });
+}
+
+template <typename T>
+Scratch pack_whole(const GemmFactor& b, int64_t k, int64_t n) {
+  constexpr int64_t kWidth = kTileColumns<T>;
+  Scratch panels(ceil_div(n, kWidth) * kWidth * k * sizeof(T));
+  parallel_for(ceil_div(n, kWidth), grain_for(kWidth * k), [&](int64_t begin, int64_t end) {
+    const int64_t j = begin * kWidth;
+    pack_panels(b, 0, j, k, std::min(n, end * kWidth) - j, panels.data<T>() + j * k);
+  });
+  return panels;
+}
+
+bool is_avx2() { return HWY_TARGET == HWY_AVX2; }
+
+PLAIT_INSTANTIATE_FLOATS(multiply_tiles)
+PLAIT_INSTANTIATE_FLOATS(pack_whole)
+
+}  // namespace
+}  // namespace plait::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace plait::cpu {
+namespace {
+
+HWY_EXPORT(is_avx2);
+PLAIT_EXPORT_FLOATS(multiply_tiles)
+PLAIT_EXPORT_FLOATS(pack_whole)
+
+}  // namespace
+
+void gemm_in_tiles(const Gemm& problem) {
+  dispatch_float(problem.dtype, [&]<typename T>() { dispatched_multiply_tiles<T>()(problem); });
+}
+
+bool tiles_are_fastest(const Gemm& problem) {
+  // Thinner products waste lanes, or do not repay the packing of `b`.
+  constexpr int64_t kLeastSide = 16;
+  return std::min(problem.m, problem.n) >= kLeastSide && HWY_DYNAMIC_DISPATCH(is_avx2)();
+}
+
+PackedFactor::PackedFactor(GemmFactor b, DType dtype, int64_t k, int64_t n, bool is_reused)
+    : factor_(b) {
+  if (!is_reused) return;
+  dispatch_float(dtype, [&]<typename T>() { panels_ = dispatched_pack_whole<T>()(b, k, n); });
+  factor_ = {.data = panels_.data(), .is_packed = true};
+}
+
+}  // namespace plait::cpu
+#endif
