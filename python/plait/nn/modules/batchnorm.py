@@ -16,8 +16,9 @@ from plait.nn.parameter import Parameter
 __all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]
 
 
-class _BatchNorm(Module):
-    _plait_ranks: ClassVar[tuple[int, ...]]
+class _NormBase(Module):
+    """The state of batch norm and instance norm."""
+
     _version = 2
     weight: Parameter | None
     bias: Parameter | None
@@ -65,6 +66,21 @@ class _BatchNorm(Module):
         self.reset_running_stats()
         _fill((self.weight, 1), (self.bias, 0))
 
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_features}, {settings(self, 'eps', 'momentum', 'affine')}, "
+            f"bias={self.bias is not None}, {settings(self, 'track_running_stats')}"
+        )
+
+
+@optional_state.register
+def _absent_from_older_checkpoints(module: _NormBase) -> tuple[str, ...]:
+    return ("num_batches_tracked",)
+
+
+class _BatchNorm(_NormBase):
+    _plait_ranks: ClassVar[tuple[int, ...]]
+
     def forward(self, input: Tensor) -> Tensor:
         if input.dim() not in self._plait_ranks:
             expected = " or ".join(f"{rank}D" for rank in self._plait_ranks)
@@ -86,17 +102,6 @@ class _BatchNorm(Module):
         if count is not None:
             count.add_(1)
         return output
-
-    def extra_repr(self) -> str:
-        return (
-            f"{self.num_features}, {settings(self, 'eps', 'momentum', 'affine')}, "
-            f"bias={self.bias is not None}, {settings(self, 'track_running_stats')}"
-        )
-
-
-@optional_state.register
-def _absent_from_older_checkpoints(module: _BatchNorm) -> tuple[str, ...]:
-    return ("num_batches_tracked",)
 
 
 def _fill(*targets: tuple[Tensor | None, int]) -> None:

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "ops/attributes/random.h"
+
+namespace plait {
+
+/// Inputs: query (..., L, E), key (..., S, E) and value (..., S, V), none empty, and an optional
+/// mask (..., L or 1, S or 1). They have one rank, and their batch sizes divide those of the
+/// output: index i of n reads index i * m / n of m.
+///
+/// Outputs: the result (..., L, V), and statistics (..., L, 2). With those a and b, a query's
+/// weights are exp(score - a) * b.
+struct AttentionAttributes {
+  static constexpr std::string_view kName = "attention";
+  double scale = 1;
+  bool is_causal = false;
+  bool has_dropout = false;
+  /// Which of the (..., L, S) weights stay, and the factor on those.
+  BernoulliAttributes keep{};
+  double keep_scale = 1;
+
+  friend bool operator==(const AttentionAttributes&, const AttentionAttributes&) = default;
+};
+
+/// Inputs: the four of the forward pass, its two outputs, and the result's gradient. Outputs: the
+/// gradients of query, key, value and, if asked for, the scores, all with the result's batch sizes.
+struct AttentionBackwardAttributes {
+  static constexpr std::string_view kName = "attention_backward";
+  AttentionAttributes forward;
+  bool wants_scores = false;
+
+  friend bool operator==(const AttentionBackwardAttributes&,
+                         const AttentionBackwardAttributes&) = default;
+};
+
+}  // namespace plait

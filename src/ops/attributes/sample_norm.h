@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+// Weights and biases are optional. Their gradients have the dtype that the input computes in.
+
+namespace plait {
+
+/// Inputs: x, weight, bias. Output: x, normalized over its last `rank` dimensions.
+struct LayerNormAttributes {
+  static constexpr std::string_view kName = "layer_norm";
+  int64_t rank = 1;
+  double eps = 0;
+  /// Whether the mean is subtracted. RMS norm leaves it in.
+  bool centered = true;
+
+  friend bool operator==(const LayerNormAttributes&, const LayerNormAttributes&) = default;
+};
+
+/// Inputs: the output's gradient, x, weight. Outputs: the gradients of x, weight and bias.
+struct LayerNormBackwardAttributes {
+  static constexpr std::string_view kName = "layer_norm_backward";
+  LayerNormAttributes forward;
+
+  friend bool operator==(const LayerNormBackwardAttributes&,
+                         const LayerNormBackwardAttributes&) = default;
+};
+
+/// Inputs: x of shape (N, C, ...) and not empty, weight, bias. Outputs: x normalized, and the mean
+/// and the biased variance, of shape (N, groups).
+struct GroupNormAttributes {
+  static constexpr std::string_view kName = "group_norm";
+  int64_t groups = 1;
+  double eps = 0;
+
+  friend bool operator==(const GroupNormAttributes&, const GroupNormAttributes&) = default;
+};
+
+/// Inputs: the output's gradient, x, weight, mean, variance. Outputs: the gradients of x, weight
+/// and bias.
+struct GroupNormBackwardAttributes {
+  static constexpr std::string_view kName = "group_norm_backward";
+  GroupNormAttributes forward;
+
+  friend bool operator==(const GroupNormBackwardAttributes&,
+                         const GroupNormBackwardAttributes&) = default;
+};
+
+}  // namespace plait
