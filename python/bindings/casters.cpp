@@ -145,11 +145,9 @@ nb::handle wrap(const Dims& dims) noexcept {
   });
 }
 
-nb::handle wrap(const ValuesAndIndices& pair) noexcept {
-  return made_by([&] {
-    const nb::object type = nb::module_::import_("plait.return_types").attr("ValuesAndIndices");
-    return type(pair.values, pair.indices);
-  });
+nb::handle wrap_named_pair(const char* type, const Tensor& first, const Tensor& second) noexcept {
+  return made_by(
+      [&] { return nb::module_::import_("plait.return_types").attr(type)(first, second); });
 }
 
 Device DeviceArgument::get() const {

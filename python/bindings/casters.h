@@ -45,8 +45,8 @@ nb::handle wrap(Scalar number) noexcept;
 /// A new `plait.Size`.
 nb::handle wrap(const Dims& dims) noexcept;
 
-/// A new named tuple.
-nb::handle wrap(const ValuesAndIndices& pair) noexcept;
+/// A new named tuple of this type in `plait.return_types`.
+nb::handle wrap_named_pair(const char* type, const Tensor& first, const Tensor& second) noexcept;
 
 /// The body of a dtype or a memory format. Each value has one object, so `is` works.
 template <typename Enum>
@@ -132,7 +132,7 @@ struct type_caster<plait::ValuesAndIndices> {
 
   static handle from_cpp(const plait::ValuesAndIndices& pair, rv_policy /*policy*/,
                          cleanup_list* /*cleanup*/) noexcept {
-    return plait::python::wrap(pair);
+    return plait::python::wrap_named_pair("ValuesAndIndices", pair.values, pair.indices);
   }
 };
 

@@ -15,7 +15,7 @@ namespace init = nn::init;
 using OptionalGenerator = std::optional<Generator>;
 
 template <auto kFill>
-void bind_xavier(Binder& binder, const char* name) {
+void bind_with_gain(Binder& binder, const char* name) {
   binder.module.def(
       name,
       [](const Tensor& tensor, double gain, const OptionalGenerator& generator) {
@@ -61,10 +61,18 @@ void bind_init(Binder& binder) {
                                    generator.value_or(default_generator()));
       },
       "tensor"_a, "mean"_a, "std"_a, "a"_a, "b"_a, "generator"_a.none());
-  bind_xavier<init::xavier_uniform_>(binder, "_xavier_uniform_");
-  bind_xavier<init::xavier_normal_>(binder, "_xavier_normal_");
+  bind_with_gain<init::xavier_uniform_>(binder, "_xavier_uniform_");
+  bind_with_gain<init::xavier_normal_>(binder, "_xavier_normal_");
   bind_kaiming<init::kaiming_uniform_>(binder, "_kaiming_uniform_");
   bind_kaiming<init::kaiming_normal_>(binder, "_kaiming_normal_");
+  bind_with_gain<init::orthogonal_>(binder, "_orthogonal_");
+  module.def("_dirac_", init::dirac_, "tensor"_a, "groups"_a);
+  module.def(
+      "_sparse_",
+      [](const Tensor& tensor, double sparsity, double std, const OptionalGenerator& generator) {
+        return init::sparse_(tensor, sparsity, std, generator.value_or(default_generator()));
+      },
+      "tensor"_a, "sparsity"_a, "std"_a, "generator"_a.none());
   module.def("_reset_weight_and_bias", init::reset_weight_and_bias, "weight"_a, "bias"_a.none());
 }
 

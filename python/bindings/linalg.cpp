@@ -38,11 +38,6 @@ void bind_linalg(Binder& binder) {
   bind_product(binder, "outer", outer, "vec2", "The outer product of two vectors.");
   binder.tensor.def("__matmul__", matmul, nb::is_operator());
 
-  binder.function_and_method("addmm", addmm, "mat1"_a, "mat2"_a, nb::kw_only(), "beta"_a = 1,
-                             "alpha"_a = 1, "beta * input + alpha * mm(mat1, mat2).");
-  binder.function_and_method("baddbmm", baddbmm, "batch1"_a, "batch2"_a, nb::kw_only(),
-                             "beta"_a = 1, "alpha"_a = 1,
-                             "beta * input + alpha * bmm(batch1, batch2).");
   binder.module.def("_linear", linear, "input"_a, "weight"_a, "bias"_a.none() = nb::none(),
                     "input @ weight.T + bias.");
 }

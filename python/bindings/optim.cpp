@@ -6,6 +6,7 @@
 
 #include "binder.h"
 #include "nn/zero_grad.h"
+#include "optim/adaptive_rules.h"
 #include "optim/rules.h"
 #include "plait/grad_mode.h"
 
@@ -107,6 +108,12 @@ void bind_rule(Binder& binder, const char* check_name, const char* step_name) {
 void bind_optim(Binder& binder) {
   bind_rule<optim::SGDOptions>(binder, "_sgd_check", "_sgd_step");
   bind_rule<optim::AdamOptions>(binder, "_adam_check", "_adam_step");
+  bind_rule<optim::RMSpropOptions>(binder, "_rmsprop_check", "_rmsprop_step");
+  bind_rule<optim::AdagradOptions>(binder, "_adagrad_check", "_adagrad_step");
+  bind_rule<optim::AdadeltaOptions>(binder, "_adadelta_check", "_adadelta_step");
+  bind_rule<optim::AdamaxOptions>(binder, "_adamax_check", "_adamax_step");
+  bind_rule<optim::NAdamOptions>(binder, "_nadam_check", "_nadam_step");
+  bind_rule<optim::RAdamOptions>(binder, "_radam_check", "_radam_step");
   binder.module.def(
       "_zero_grad",
       [](const std::vector<Tensor>& params, bool set_to_none) {

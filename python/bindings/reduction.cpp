@@ -1,34 +1,21 @@
 #include "plait/ops/reduction.h"
 
-#include <nanobind/stl/pair.h>
-
-#include <utility>
-
-#include "binder.h"
 #include "plait/ops/pointwise.h"
+#include "plait/ops/statistics.h"
+#include "reducing.h"
+
+template <>
+struct nanobind::detail::type_caster<plait::MinAndMax> {
+  NB_TYPE_CASTER(plait::MinAndMax, const_name("plait.return_types.aminmax"))
+
+  static handle from_cpp(const plait::MinAndMax& pair, rv_policy /*policy*/,
+                         cleanup_list* /*cleanup*/) noexcept {
+    return plait::python::wrap_named_pair("aminmax", pair.min, pair.max);
+  }
+};
 
 namespace plait::python {
 namespace {
-
-using OptionalDims = std::optional<Dims>;
-
-#define PLAIT_DIM_KEYWORDS "dim"_a = nb::none(), "keepdim"_a = false
-
-/// Binds the method, and the function with its `out=`. `names` describes the arguments after the
-/// first, and must end among those that are keywords only.
-template <typename... Rest, typename Reduce, typename... Names>
-void bind_with_out(Binder& binder, const char* name, const char* doc, Reduce reduce,
-                   const Names&... names) {
-  const auto function = [=](const Tensor& input, const Rest&... rest, const Tensor& out) {
-    return deliver(name, out, reduce(input, rest...), {input});
-  };
-  if constexpr ((std::is_same_v<Names, nb::kw_only> || ...)) {
-    binder.module.def(name, function, "input"_a, names..., PLAIT_OUT_KEYWORD, doc);
-  } else {
-    binder.module.def(name, function, "input"_a, names..., nb::kw_only(), PLAIT_OUT_KEYWORD, doc);
-  }
-  binder.tensor.def(name, reduce, names..., doc);
-}
 
 void bind_typed(Binder& binder, const char* name, decltype(&sum) reduce, const char* doc) {
   bind_with_out<OptionalDims, bool, OptionalDType>(
@@ -57,10 +44,8 @@ void bind_spread(Binder& binder, const char* name, decltype(&var) spread, const 
       binder, name, doc,
       [=](const Tensor& input, const OptionalDims& dims, std::optional<bool> unbiased, bool keepdim,
           std::optional<double> correction) {
-        PLAIT_CHECK_AS(TypeError, !unbiased || !correction,
-                       "{}: expected `unbiased` or `correction`, but got both", name);
-        return spread(input, dims.value_or(Dims()),
-                      correction.value_or(unbiased.value_or(true) ? 1 : 0), keepdim);
+        return spread(input, dims.value_or(Dims()), correction_of(name, unbiased, correction),
+                      keepdim);
       },
       "dim"_a = nb::none(), "unbiased"_a = nb::none(), "keepdim"_a = false, nb::kw_only(),
       "correction"_a = nb::none());
@@ -88,17 +73,44 @@ void bind_extreme(Binder& binder, const Extreme& extreme, const char* doc) {
       binder, name, "",
       [=](const Tensor& input, const Tensor& other) { return extreme.pairwise(input, other); },
       "other"_a);
-  binder.tensor.def(name, extreme.along, "dim"_a, "keepdim"_a = false);
-  binder.module.def(
+  bind_with_out<int64_t, bool>(binder, name, "", extreme.along, "dim"_a, "keepdim"_a = false);
+}
+
+void bind_moments(nb::module_& module, const char* name, decltype(&var_mean) moments,
+                  const char* doc) {
+  module.def(
       name,
-      [=](const Tensor& input, int64_t dim, bool keepdim,
-          const std::optional<std::pair<Tensor, Tensor>>& out) -> ValuesAndIndices {
-        ValuesAndIndices found = extreme.along(input, dim, keepdim);
-        if (!out) return found;
-        return {deliver(name, out->first, std::move(found.values), {input}),
-                deliver(name, out->second, std::move(found.indices), {input})};
+      [=](const Tensor& input, const OptionalDims& dims, std::optional<bool> unbiased, bool keepdim,
+          std::optional<double> correction) {
+        return moments(input, dims.value_or(Dims()), correction_of(name, unbiased, correction),
+                       keepdim);
       },
-      "input"_a, "dim"_a, "keepdim"_a = false, nb::kw_only(), "out"_a = nb::none());
+      "input"_a, "dim"_a = nb::none(), "unbiased"_a = nb::none(), "keepdim"_a = false,
+      nb::kw_only(), "correction"_a = nb::none(), doc);
+  module.def(
+      name,
+      [=](const Tensor& input, bool unbiased) {
+        return moments(input, {}, unbiased ? 1 : 0, false);
+      },
+      "input"_a, "unbiased"_a);
+}
+
+void bind_statistics(Binder& binder) {
+  bind_typed(binder, "nansum", nansum, "The sum of the values that are not NaN.");
+  bind_typed(binder, "nanmean", nanmean, "The mean of the values that are not NaN.");
+  bind_moments(binder.module, "var_mean", var_mean, "The variance and the mean.");
+  bind_moments(binder.module, "std_mean", std_mean, "The standard deviation and the mean.");
+  bind_with_out<std::optional<int64_t>, bool>(binder, "aminmax", "`amin` and `amax`.", aminmax,
+                                              nb::kw_only(), PLAIT_DIM_KEYWORDS);
+  binder.function_and_method(
+      "cov",
+      [](const Tensor& input, int64_t correction, const Tensor& fweights, const Tensor& aweights) {
+        return cov(input, {correction, fweights, aweights});
+      },
+      nb::kw_only(), "correction"_a = 1, "fweights"_a.none() = nb::none(),
+      "aweights"_a.none() = nb::none(),
+      "The covariances of the rows, whose columns are observations.");
+  binder.function_and_method("corrcoef", corrcoef, "The correlations of the rows.");
 }
 
 }  // namespace
@@ -120,6 +132,7 @@ void bind_reduction(Binder& binder) {
                "The largest value; along `dim`, also its position; with `other`, `maximum`.");
   bind_extreme(binder, {"min", amin, minimum, min},
                "The smallest value; along `dim`, also its position; with `other`, `minimum`.");
+  bind_statistics(binder);
   binder.tensor.def(
       "sum_to_size",
       [](const Tensor& self, const nb::args& size) {

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from plait._C import Tensor
 
-__all__ = ["ValuesAndIndices"]
+__all__ = ["ValuesAndIndices", "aminmax"]
 
 
 class ValuesAndIndices(NamedTuple):
@@ -12,3 +12,10 @@ class ValuesAndIndices(NamedTuple):
 
     values: Tensor
     indices: Tensor
+
+
+class aminmax(NamedTuple):
+    """The smallest and the largest values."""
+
+    min: Tensor
+    max: Tensor

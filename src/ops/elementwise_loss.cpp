@@ -1,5 +1,8 @@
 #include "core/host.h"
+#include "ops/autocast.h"
 #include "ops/pointwise.h"
+#include "ops/reduce_losses.h"
+#include "ops/value_checks.h"
 #include "plait/ops/loss.h"
 #include "plait/ops/pointwise.h"
 
@@ -9,6 +12,16 @@ namespace {
 Formula squared_error(const Variables& v) {
   const Expr error = v.in[0] - v.in[1];
   return {error * error, {2 * error * v.g, -2 * error * v.g}};
+}
+
+/// A parabola of the given steepness up to the knee, and its tangents beyond.
+Formula bent_error(const Variables& v) {
+  const Expr error = v.in[0] - v.in[1];
+  const Expr& knee = v.in[2];
+  const Expr& steepness = v.in[3];
+  const Expr limited = min(max(error, -knee), knee);
+  const Expr slope = steepness * limited;
+  return {slope * fma(-0.5, limited, error), {v.g * slope, -v.g * slope}};
 }
 
 Formula binary_entropy(const Variables& v) {
@@ -40,11 +53,6 @@ Formula binary_entropy_of_logits(const Variables& v) {
            v.g * (pos_weight * loss_of_yes - loss_of_no), v.g * target * loss_of_yes}};
 }
 
-Tensor reduce(const Tensor& losses, Reduction reduction) {
-  if (reduction == Reduction::None) return losses;
-  return reduction == Reduction::Mean ? losses.mean() : losses.sum();
-}
-
 void check_regression(std::string_view op, const Tensor& input, const Tensor& target,
                       const Tensor& weight) {
   if (target.shape() != input.shape()) {
@@ -59,10 +67,10 @@ void check_regression(std::string_view op, const Tensor& input, const Tensor& ta
 }
 
 Tensor reduce_regression(const Tensor& losses, const LossOptions& options) {
-  if (!options.weight.defined()) return reduce(losses, options.reduction);
+  if (!options.weight.defined()) return reduce_losses(losses, options.reduction);
   const Tensor weighted = losses * options.weight;
   if (options.reduction == Reduction::Mean) return weighted.sum() / options.weight.sum();
-  return reduce(weighted, options.reduction);
+  return reduce_losses(weighted, options.reduction);
 }
 
 void check_broadcasts(std::string_view op, std::string_view name, const Tensor& factor,
@@ -84,33 +92,63 @@ void check_binary(std::string_view op, const Tensor& input, const Tensor& target
 }
 
 void check_probabilities(std::string_view name, const Tensor& values) {
-  if (values.numel() == 0 || values.device().is_meta()) return;
-  const Tensor plain = values.detach();
-  for (const auto extreme : {plain.amin().item<double>(), plain.amax().item<double>()}) {
-    PLAIT_CHECK(extreme >= 0 && extreme <= 1,
-                "binary_cross_entropy: expected all elements of {} between 0 and 1, but got {}",
-                name, extreme);
-  }
+  const std::optional<double> stray = value_outside(values, 0, 1);
+  PLAIT_CHECK(!stray,
+              "binary_cross_entropy: expected all elements of {} between 0 and 1, but got {}", name,
+              *stray);
 }
 
 Tensor reduce_binary(const Tensor& losses, const Tensor& weight, Reduction reduction) {
-  return reduce(weight.defined() ? (losses * weight).to(losses.dtype()) : losses, reduction);
+  return reduce_losses(weight.defined() ? (losses * weight).to(losses.dtype()) : losses, reduction);
 }
 
 }  // namespace
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options) {
+  if (const AutocastOp cast{"mse_loss"}) {
+    return mse_loss(cast(input), cast(target), cast(options, &LossOptions::weight));
+  }
   static const Pointwise kLoss("mse_loss", Rule::Floating, 2, squared_error);
   check_regression(kLoss.name(), input, target, options.weight);
   return reduce_regression(kLoss({input, target}), options);
 }
 
 Tensor l1_loss(const Tensor& input, const Tensor& target, const LossOptions& options) {
+  if (const AutocastOp cast{"l1_loss"}) {
+    return l1_loss(cast(input), cast(target), cast(options, &LossOptions::weight));
+  }
   check_regression("l1_loss", input, target, options.weight);
   return reduce_regression(abs(input - target), options);
 }
 
+Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, double beta, Reduction reduction) {
+  if (const AutocastOp cast{"smooth_l1_loss"}) {
+    return smooth_l1_loss(cast(input), cast(target), beta, reduction);
+  }
+  static const Pointwise kLoss("smooth_l1_loss", Rule::Floating, 4, bent_error);
+  PLAIT_CHECK(beta >= 0, "smooth_l1_loss: expected a non-negative beta, but got {}", beta);
+  check_regression(kLoss.name(), input, target, {});
+  return reduce_losses(beta == 0 ? abs(input - target) : kLoss({input, target, beta, 1 / beta}),
+                       reduction);
+}
+
+Tensor huber_loss(const Tensor& input, const Tensor& target, double delta,
+                  const LossOptions& options) {
+  if (const AutocastOp cast{"huber_loss"}) {
+    return huber_loss(cast(input), cast(target), delta, cast(options, &LossOptions::weight));
+  }
+  static const Pointwise kLoss("huber_loss", Rule::Floating, 4, bent_error);
+  PLAIT_CHECK(delta > 0, "huber_loss: expected a positive delta, but got {}", delta);
+  check_regression(kLoss.name(), input, target, options.weight);
+  const Tensor losses = kLoss({input, target, delta, 1});
+  return reduce_losses(options.weight.defined() ? losses * options.weight : losses,
+                       options.reduction);
+}
+
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const LossOptions& options) {
+  if (const AutocastOp cast{"binary_cross_entropy"}) {
+    return binary_cross_entropy(cast(input), cast(target), cast(options, &LossOptions::weight));
+  }
   static const Pointwise kLoss("binary_cross_entropy", Rule::Floating, 2, binary_entropy);
   check_binary(kLoss.name(), input, target, options.weight);
   check_probabilities("input", input);
@@ -120,6 +158,12 @@ Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const Los
 
 Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
                                         const BinaryCrossEntropyWithLogitsOptions& options) {
+  if (const AutocastOp cast{"binary_cross_entropy_with_logits"}) {
+    return binary_cross_entropy_with_logits(
+        cast(input), cast(target),
+        cast(options, &BinaryCrossEntropyWithLogitsOptions::weight,
+             &BinaryCrossEntropyWithLogitsOptions::pos_weight));
+  }
   static const Pointwise kLoss("binary_cross_entropy_with_logits", Rule::Floating, 3,
                                binary_entropy_of_logits);
   check_binary(kLoss.name(), input, target, options.weight);

@@ -1,8 +1,11 @@
 // Reductions that are built from others, each with one fused pass over the input.
 
+#include "plait/ops/statistics.h"
+
 #include <algorithm>
 
 #include "core/dispatch.h"
+#include "ops/formulas.h"
 #include "ops/pointwise.h"
 #include "ops/reduced_dims.h"
 #include "plait/ops/pointwise.h"
@@ -11,9 +14,10 @@
 namespace plait {
 namespace {
 
-/// In float32 for half types. The centre comes first in the formula, so that its dtype is used.
-Tensor wide_variance(std::string_view op, const Tensor& input, const Dims& dims, double correction,
-                     bool keepdim) {
+/// The variance and the mean, in float32 for half types.
+std::pair<Tensor, Tensor> wide_moments(std::string_view op, const Tensor& input, const Dims& dims,
+                                       double correction, bool keepdim) {
+  // The centre comes first, so that its dtype is used.
   static const Pointwise squared_deviation("var", Rule::First, 2, [](const Variables& v) {
     const Expr deviation = v.in[1] - v.in[0];
     return Formula{deviation * deviation, {-2 * v.g * deviation, 2 * v.g * deviation}};
@@ -23,22 +27,74 @@ Tensor wide_variance(std::string_view op, const Tensor& input, const Dims& dims,
   const DimSet set = reduced_dims(op, input, dims);
   const Tensor centre = mean(input, dims, true, compute_dtype(input.dtype()));
   const double freedom = static_cast<double>(reduced_count(input.shape(), set)) - correction;
-  return drop_reduced(squared_deviation.sum({centre, input}, set) / std::max(freedom, 0.0), set,
-                      keepdim);
+  const Tensor variance = squared_deviation.sum({centre, input}, set) / std::max(freedom, 0.0);
+  return {drop_reduced(variance, set, keepdim), drop_reduced(centre, set, keepdim)};
+}
+
+/// Unlike that of sqrt, the gradient at zero is zero.
+Tensor deviation_of(const Tensor& variance) {
+  static const Pointwise root("std", Rule::First, 1, [](const Variables& v) {
+    return Formula{sqrt(v.in[0]), {where(v.out == 0, 0, v.g / (2 * v.out))}};
+  });
+  return root({variance});
+}
+
+/// `dims` are kept.
+Tensor sum_of_numbers(const Tensor& input, DimSet dims) {
+  static const Pointwise number("nansum", Rule::First, 1, [](const Variables& v) {
+    return Formula{where(isnan(v.in[0]), 0, v.in[0]), {where(isnan(v.in[0]), 0, v.g)}};
+  });
+  return number.sum({input}, dims);
 }
 
 }  // namespace
 
 Tensor var(const Tensor& input, const Dims& dims, double correction, bool keepdim) {
-  return wide_variance("var", input, dims, correction, keepdim).to(input.dtype());
+  return wide_moments("var", input, dims, correction, keepdim).first.to(input.dtype());
 }
 
 Tensor stddev(const Tensor& input, const Dims& dims, double correction, bool keepdim) {
-  // Unlike that of sqrt, the gradient at zero is zero.
-  static const Pointwise root("std", Rule::First, 1, [](const Variables& v) {
-    return Formula{sqrt(v.in[0]), {where(v.out == 0, 0, v.g / (2 * v.out))}};
-  });
-  return root({wide_variance("std", input, dims, correction, keepdim)}).to(input.dtype());
+  return deviation_of(wide_moments("std", input, dims, correction, keepdim).first)
+      .to(input.dtype());
+}
+
+std::pair<Tensor, Tensor> var_mean(const Tensor& input, const Dims& dims, double correction,
+                                   bool keepdim) {
+  const auto [variance, centre] = wide_moments("var_mean", input, dims, correction, keepdim);
+  return {variance.to(input.dtype()), centre.to(input.dtype())};
+}
+
+std::pair<Tensor, Tensor> std_mean(const Tensor& input, const Dims& dims, double correction,
+                                   bool keepdim) {
+  const auto [variance, centre] = wide_moments("std_mean", input, dims, correction, keepdim);
+  return {deviation_of(variance).to(input.dtype()), centre.to(input.dtype())};
+}
+
+Tensor nansum(const Tensor& input, const Dims& dims, bool keepdim, std::optional<DType> dtype) {
+  const DimSet set = reduced_dims("nansum", input, dims);
+  if (!input.is_floating_point()) return sum(input, dims, keepdim, dtype);
+  if (dtype && !is_floating_point(*dtype)) {
+    return sum(where(isnan(input), 0, input), dims, keepdim, dtype);
+  }
+  return drop_reduced(sum_of_numbers(input.to(dtype.value_or(input.dtype())), set), set, keepdim);
+}
+
+Tensor nanmean(const Tensor& input, const Dims& dims, bool keepdim, std::optional<DType> dtype) {
+  static const Pointwise is_number("nanmean", Rule::First, 1,
+                                   [](const Variables& v) { return Formula{!isnan(v.in[0])}; });
+  const DType result = dtype.value_or(input.dtype());
+  PLAIT_CHECK_AS(NotImplementedError, input.is_floating_point() && is_floating_point(result),
+                 "nanmean: expected floating-point dtypes, but got {} and {}", input.dtype(),
+                 result);
+  const DimSet set = reduced_dims("nanmean", input, dims);
+  const Tensor x = input.to(result).to(compute_dtype(result));
+  return drop_reduced((sum_of_numbers(x, set) / is_number.sum({x}, set)).to(result), set, keepdim);
+}
+
+MinAndMax aminmax(const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
+  const Dims dims = dim ? Dims(*dim) : Dims();
+  check_not_empty("aminmax", input, reduced_dims("aminmax", input, dims), !dim);
+  return {amin(input, dims, keepdim), amax(input, dims, keepdim)};
 }
 
 Tensor logsumexp(const Tensor& input, const Dims& dims, bool keepdim) {

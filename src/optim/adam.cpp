@@ -2,7 +2,6 @@
 
 #include "optim/rules.h"
 #include "optim/variants.h"
-#include "plait/ops/creation.h"
 
 namespace plait::optim {
 namespace {
@@ -41,10 +40,7 @@ void UpdateRule<AdamOptions>::check(const AdamOptions& options) {
   check_non_negative(kName, "lr", options.lr);
   check_non_negative(kName, "eps", options.eps);
   check_non_negative(kName, "weight_decay", options.weight_decay);
-  for (const double beta : options.betas) {
-    PLAIT_CHECK_AS(ValueError, beta >= 0 && beta < 1, "Adam: expected betas in [0, 1), but got {}",
-                   beta);
-  }
+  check_betas(kName, options.betas);
 }
 
 void UpdateRule<AdamOptions>::update(const Tensor& param, const Tensor& grad,
@@ -58,15 +54,9 @@ void UpdateRule<AdamOptions>::update(const Tensor& param, const Tensor& grad,
 
   Tensor& count = state[0];
   const std::span<Tensor> moments = state.subspan(1, options.amsgrad ? 3 : 2);
-  check_state(kName, param, moments);
-  if (!count.defined()) {
-    count = zeros({}, {.dtype = promote_types(DType::Float32, get_default_dtype())});
-  }
-  for (Tensor& moment : moments) {
-    if (!moment.defined()) moment = zeros_like(param);
-  }
+  prepare_state(kName, param, moments);
 
-  const double step = count.item<double>() + 1;
+  const double step = number_in(count) + 1;
   const auto [beta1, beta2] = options.betas;
   // Scaling the step size and eps by the second moment's correction saves a division per element.
   const double root_correction = std::sqrt(1 - std::pow(beta2, step));

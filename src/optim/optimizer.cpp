@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "nn/zero_grad.h"
+#include "optim/adaptive_rules.h"
 #include "optim/rules.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
@@ -40,7 +41,7 @@ std::vector<Tensor> read_state(const Checkpoint& saved, std::span<const char* co
   for (size_t i = 0; i < names.size(); ++i) {
     if (!saved.contains(names[i]) || saved.at(names[i]).is<Checkpoint::None>()) continue;
     const Checkpoint& value = saved.at(names[i]);
-    if (names[i] == kStep) {
+    if (is_number_state(names[i])) {
       state[i] = full({}, number(value), {.dtype = DType::Float32});
       continue;
     }
@@ -171,5 +172,11 @@ void BasicOptimizer<Options>::load_state_dict(const Checkpoint& state) {
 template class BasicOptimizer<SGDOptions>;
 template class BasicOptimizer<AdamOptions>;
 template class BasicOptimizer<AdamWOptions>;
+template class BasicOptimizer<RMSpropOptions>;
+template class BasicOptimizer<AdagradOptions>;
+template class BasicOptimizer<AdadeltaOptions>;
+template class BasicOptimizer<AdamaxOptions>;
+template class BasicOptimizer<NAdamOptions>;
+template class BasicOptimizer<RAdamOptions>;
 
 }  // namespace plait::optim

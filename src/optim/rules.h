@@ -22,8 +22,10 @@ namespace plait::optim {
 template <typename Options>
 struct UpdateRule;
 
-/// The one state tensor that is not shaped like its parameter, but is a count on the CPU.
-inline constexpr std::string_view kStep = "step";
+/// Whether a state tensor is one number on the CPU. All others are shaped like their parameter.
+constexpr bool is_number_state(std::string_view name) {
+  return name == "step" || name == "mu_product";
+}
 
 template <>
 struct UpdateRule<SGDOptions> {

@@ -11,6 +11,7 @@
 
 #include "core/check.h"
 #include "ops/pointwise.h"
+#include "plait/ops/creation.h"
 
 namespace plait::optim {
 
@@ -51,6 +52,13 @@ inline void check_non_negative(std::string_view rule, std::string_view name, dou
                  value);
 }
 
+inline void check_betas(std::string_view rule, const std::array<double, 2>& betas) {
+  for (const double beta : betas) {
+    PLAIT_CHECK_AS(ValueError, beta >= 0 && beta < 1, "{}: expected betas in [0, 1), but got {}",
+                   rule, beta);
+  }
+}
+
 /// State can come from a file or from the user's code.
 inline void check_state(std::string_view rule, const Tensor& param, TensorSpan state) {
   for (const Tensor& tensor : state) {
@@ -58,6 +66,23 @@ inline void check_state(std::string_view rule, const Tensor& param, TensorSpan s
                 "{}: expected state of its parameter's shape {}, but got {}", rule, param.shape(),
                 tensor.shape());
   }
+}
+
+/// Checks the state tensors that are shaped like `param`, and makes the missing ones.
+inline void prepare_state(std::string_view rule, const Tensor& param, std::span<Tensor> state,
+                          double initial = 0) {
+  check_state(rule, param, state);
+  for (Tensor& tensor : state) {
+    if (!tensor.defined()) tensor = full_like(param, initial);
+  }
+}
+
+/// The value of a state tensor that is one number, which is made if it is missing.
+inline double number_in(Tensor& state, double initial = 0) {
+  if (!state.defined()) {
+    state = full({}, initial, {.dtype = promote_types(DType::Float32, get_default_dtype())});
+  }
+  return state.item<double>();
 }
 
 }  // namespace plait::optim

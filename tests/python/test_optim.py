@@ -41,8 +41,32 @@ RULES = [
     ),
     ("Adam", {"weight_decay": 0.1, "decoupled_weight_decay": True}),
     ("AdamW", {}),
+    *(
+        (name, {**options, **shared})
+        for name, options in [
+            ("RMSprop", {}),
+            ("RMSprop", {"momentum": 0.5}),
+            ("RMSprop", {"centered": True, "alpha": 0.8}),
+            ("RMSprop", {"centered": True, "momentum": 0.5}),
+            ("Adagrad", {}),
+            ("Adagrad", {"lr_decay": 0.1, "initial_accumulator_value": 0.3}),
+            ("Adadelta", {"rho": 0.7}),
+            ("Adamax", {"betas": (0.8, 0.6)}),
+            ("NAdam", {"momentum_decay": 0.1}),
+            ("NAdam", {"decoupled_weight_decay": True}),
+            ("RAdam", {}),
+            ("RAdam", {"decoupled_weight_decay": True, "betas": (0.8, 0.9)}),
+        ]
+        for shared in [{}, {"weight_decay": 0.1, "maximize": True, "eps": 1e-3}]
+    ),
 ]
-STATEFUL = [("SGD", {"momentum": 0.9}), ("Adam", {"amsgrad": True}), ("AdamW", {})]
+STATEFUL = [
+    ("SGD", {"momentum": 0.9}),
+    ("Adam", {"amsgrad": True}),
+    ("AdamW", {}),
+    ("RMSprop", {"momentum": 0.5, "centered": True}),
+    *((name, {}) for name in ("Adagrad", "Adadelta", "Adamax", "NAdam", "RAdam")),
+]
 
 
 def make(fw, name, options, dtype="float64"):
@@ -201,6 +225,10 @@ def test_users_can_write_their_own_optimizer():
         (lambda optim, p: optim.SGD([p], nesterov=True), "nesterov"),
         (lambda optim, p: optim.Adam([p], betas=(0.9, 1.0)), "betas"),
         (lambda optim, p: optim.AdamW([p], eps=-1), "eps"),
+        (lambda optim, p: optim.RMSprop([p], alpha=-1), "alpha"),
+        (lambda optim, p: optim.Adagrad([p], lr_decay=-1), "lr_decay"),
+        (lambda optim, p: optim.Adadelta([p], rho=2), "rho"),
+        (lambda optim, p: optim.RAdam([p], betas=(1.0, 0.5)), "RAdam: expected betas"),
     ],
 )
 def test_mistakes_raise_pytorchs_exception(mistake, message):

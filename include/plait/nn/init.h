@@ -55,6 +55,16 @@ const Tensor& kaiming_uniform_(const Tensor& tensor, const KaimingOptions& optio
 const Tensor& kaiming_normal_(const Tensor& tensor, const KaimingOptions& options = {},
                               const Generator& generator = default_generator());
 
+/// Makes the rows or the columns orthonormal, whichever are fewer, and scales them by `gain`.
+/// Dimensions after the first count as one.
+const Tensor& orthogonal_(const Tensor& tensor, double gain = 1,
+                          const Generator& generator = default_generator());
+/// Makes the weight of a convolution pass on as many of each group's channels as it can.
+const Tensor& dirac_(const Tensor& tensor, int64_t groups = 1);
+/// Draws a matrix normally, and zeroes the share `sparsity` of each column.
+const Tensor& sparse_(const Tensor& tensor, double sparsity, double std = 0.01,
+                      const Generator& generator = default_generator());
+
 /// How dense and convolution layers start: uniform within 1 / sqrt(fan_in). `bias` may be
 /// undefined.
 void reset_weight_and_bias(const Tensor& weight, const Tensor& bias);

@@ -44,6 +44,13 @@ struct LossOptions {
 Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options = {});
 Tensor l1_loss(const Tensor& input, const Tensor& target, const LossOptions& options = {});
 
+/// For the error e: e^2 / (2 beta) up to `beta`, and |e| - beta / 2 beyond.
+Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, double beta = 1,
+                      Reduction reduction = Reduction::Mean);
+/// `delta` times `smooth_l1_loss`. The mean divides by the count, with or without a weight.
+Tensor huber_loss(const Tensor& input, const Tensor& target, double delta = 1,
+                  const LossOptions& options = {});
+
 /// For probabilities, which must lie in [0, 1]. Logarithms are limited to at least -100.
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
                             const LossOptions& options = {});

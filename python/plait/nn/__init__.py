@@ -2,5 +2,7 @@
 
 from plait.nn import functional as functional
 from plait.nn import init as init
+from plait.nn import utils as utils
 from plait.nn.modules import *
+from plait.nn.parameter import Buffer as Buffer
 from plait.nn.parameter import Parameter as Parameter

@@ -8,11 +8,14 @@ from plait import _C, Generator, Tensor
 __all__ = [
     "calculate_gain",
     "constant_",
+    "dirac_",
     "eye_",
     "kaiming_normal_",
     "kaiming_uniform_",
     "normal_",
     "ones_",
+    "orthogonal_",
+    "sparse_",
     "trunc_normal_",
     "uniform_",
     "xavier_normal_",
@@ -135,6 +138,23 @@ def kaiming_normal_(
 ) -> Tensor:
     """Draws normally, with a variance of `calculate_gain(nonlinearity, a)**2 / fan`."""
     return _C._kaiming_normal_(tensor, a, _is_fan_out(mode), _nonlinearity(nonlinearity), generator)
+
+
+def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
+    """Makes the rows or the columns orthonormal, whichever are fewer, and scales them by `gain`."""
+    return _C._orthogonal_(tensor, gain, generator)
+
+
+def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """Makes the weight of a convolution pass on as many of each group's channels as it can."""
+    return _C._dirac_(tensor, groups)
+
+
+def sparse_(
+    tensor: Tensor, sparsity: float, std: float = 0.01, generator: Generator | None = None
+) -> Tensor:
+    """Draws a matrix normally, and zeroes the share `sparsity` of each column."""
+    return _C._sparse_(tensor, sparsity, std, generator)
 
 
 def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:

@@ -15,6 +15,9 @@ __all__ = ["Optimizer", "ParamsT"]
 
 ParamsT = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tensor]]
 
+# State tensors that are one number on the CPU, and not shaped like their parameter.
+_NUMBER_STATE = ("step", "mu_product")
+
 
 class Optimizer:
     """Holds groups of parameters with their options, and a dict of state for each parameter.
@@ -140,7 +143,7 @@ def _split_names(entries: Any) -> tuple[list[Tensor], list[str]]:
 def _copy_for(param: Tensor, value: Any, name: object = None) -> Any:
     """A deep copy whose tensors are on the parameter's device, and of its floating-point dtype."""
     if isinstance(value, Tensor):
-        if name == "step":
+        if name in _NUMBER_STATE:
             return value.detach().clone()
         follows = value.is_floating_point() and param.is_floating_point()
         return value.detach().to(param.device).to(param.dtype if follows else value.dtype).clone()

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/lines.h"
 #include "backends/cpu/staging.h"
 #include "backends/cpu/threads.h"
 #include "core/dispatch.h"
@@ -10,14 +11,6 @@
 
 namespace plait::cpu {
 namespace {
-
-/// The same elements, with `dim` last.
-TensorView rows_along(const TensorView& view, int64_t dim) {
-  Layout layout = view.selected(dim, 0);
-  layout.shape.push_back(view.shape[dim]);
-  layout.strides.push_back(view.strides[dim]);
-  return view.with(std::move(layout));
-}
 
 template <typename T, typename NoBetter>
 int64_t first_extreme(const T* row, int64_t length, NoBetter no_better) {

@@ -4,6 +4,7 @@ from plait import _C
 from plait._C import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
 
 __all__ = [
+    "bilinear",
     "conv1d",
     "conv2d",
     "conv3d",
@@ -14,5 +15,6 @@ __all__ = [
     "one_hot",
 ]
 
+bilinear = _C.bilinear
 linear = _C._linear
 one_hot = _C._one_hot

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 
 from plait import _C
 from plait._C import Tensor
@@ -11,9 +12,15 @@ __all__ = [
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "cross_entropy",
+    "ctc_loss",
+    "gaussian_nll_loss",
+    "huber_loss",
+    "kl_div",
     "l1_loss",
     "mse_loss",
     "nll_loss",
+    "poisson_nll_loss",
+    "smooth_l1_loss",
 ]
 
 
@@ -121,3 +128,88 @@ def binary_cross_entropy_with_logits(
     """
     reduction = _reduction(size_average, reduce, reduction)
     return _C._binary_cross_entropy_with_logits(input, target, weight, reduction, pos_weight)
+
+
+def smooth_l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    beta: float = 1.0,
+) -> Tensor:
+    """A parabola for errors up to `beta`, and the absolute error less `beta / 2` beyond."""
+    reduction = _reduction(size_average, reduce, reduction)
+    return _C._smooth_l1_loss(input, target, beta, reduction)
+
+
+def huber_loss(
+    input: Tensor,
+    target: Tensor,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    weight: Tensor | None = None,
+) -> Tensor:
+    """Half the squared error up to `delta`, and its tangents beyond."""
+    return _C._huber_loss(input, target, delta, weight, reduction)
+
+
+def kl_div(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Tensor:
+    """The divergence of log-probabilities from a target. `reduction` may be "batchmean"."""
+    reduction = _reduction(size_average, reduce, reduction)
+    return _C._kl_div(input, target, log_target, reduction)
+
+
+def poisson_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    size_average: bool | None = None,
+    eps: float = 1e-8,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The negative log-likelihood of counts under a rate, or under its logarithm."""
+    reduction = _reduction(size_average, reduce, reduction)
+    return _C._poisson_nll_loss(input, target, log_input, full, eps, reduction)
+
+
+def gaussian_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    var: Tensor | float,
+    full: bool = False,
+    eps: float = 1e-6,
+    reduction: str = "mean",
+) -> Tensor:
+    """The negative log-likelihood of a target under a mean and a variance of at least `eps`."""
+    return _C._gaussian_nll_loss(input, target, var, full, eps, reduction)
+
+
+def ctc_loss(
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Tensor | Sequence[int],
+    target_lengths: Tensor | Sequence[int],
+    blank: int = 0,
+    reduction: str = "mean",
+    zero_infinity: bool = False,
+) -> Tensor:
+    """Minus the log-probability of all the ways to align each target with its steps.
+
+    `log_probs` is (T, N, C) or (T, C), and `targets` are padded rows or one after another in a
+    vector. The mean first divides each loss by the length of its target.
+    """
+    steps, counts = (
+        lengths.flatten().tolist() if isinstance(lengths, Tensor) else lengths
+        for lengths in (input_lengths, target_lengths)
+    )
+    return _C._ctc_loss(log_probs, targets, steps, counts, blank, reduction, zero_infinity)

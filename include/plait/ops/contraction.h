@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "plait/tensor.h"
+
+// Sums of products, built on those of plait/ops/linalg.h.
+
+namespace plait {
+
+/// `einsum("bij,bjk->bik", {a, b})` multiplies the operands and sums over the labels that the
+/// result lacks. A label that repeats within an operand takes its diagonal, `...` stands for
+/// further dimensions, and sizes of 1 broadcast. Without `->`, the result has `...` and then the
+/// labels that appear once, in alphabetical order. The pair with the smallest product is multiplied
+/// first.
+Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands);
+
+/// Sums the products over pairs of dimensions. The others of `a` come before those of `b`.
+Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& dims_a, const Dims& dims_b);
+/// The same over the last `count` dimensions of `a` and the first of `b`.
+Tensor tensordot(const Tensor& a, const Tensor& b, int64_t count = 2);
+
+/// `tensordot` over the last dimension of both. A 0-d tensor multiplies the other.
+Tensor inner(const Tensor& input, const Tensor& other);
+/// The dot products of vectors along `dim`. The two broadcast.
+Tensor vecdot(const Tensor& x, const Tensor& y, int64_t dim = -1);
+/// The cross products of vectors along `dim`, or else along the first dimension of size 3.
+Tensor cross(const Tensor& input, const Tensor& other, std::optional<int64_t> dim = {});
+
+/// The product of a chain of matrices, in the cheapest order. Its ends may be vectors.
+Tensor multi_dot(const std::vector<Tensor>& tensors);
+/// The product of `n` copies of each square matrix.
+Tensor matrix_power(const Tensor& input, int64_t n);
+
+/// beta * input + alpha * product, where the product is `mv`, `outer`, or `bmm` summed over the
+/// batch. If `beta` is zero, even NaN in `input` is ignored.
+Tensor addmv(const Tensor& input, const Tensor& mat, const Tensor& vec, Scalar beta = 1,
+             Scalar alpha = 1);
+Tensor addr(const Tensor& input, const Tensor& vec1, const Tensor& vec2, Scalar beta = 1,
+            Scalar alpha = 1);
+Tensor addbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2, Scalar beta = 1,
+              Scalar alpha = 1);
+
+/// input1 @ weight[o] @ input2 + bias[o] for each o, over the inputs' last dimensions.
+Tensor bilinear(const Tensor& input1, const Tensor& input2, const Tensor& weight,
+                const Tensor& bias = {});
+
+}  // namespace plait

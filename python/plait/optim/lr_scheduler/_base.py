@@ -1,0 +1,116 @@
+"""The base class of schedulers."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import Any
+
+from plait import Tensor
+from plait.optim.optimizer import Optimizer
+
+
+class LRScheduler:
+    """Sets the learning rate of each parameter group. Subclasses define `get_lr`.
+
+    `last_epoch` counts the steps. To resume, load a state dict, or pass the last finished epoch
+    together with an optimizer whose groups have their "initial_lr".
+    """
+
+    _get_lr_called_within_step = False
+    # Whether this is the step that the constructor takes.
+    _is_initial = False
+
+    def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
+        self.optimizer = checked(optimizer)
+        for number, group in enumerate(optimizer.param_groups):
+            if last_epoch == -1:
+                group.setdefault("initial_lr", float(group["lr"]))
+            elif "initial_lr" not in group:
+                raise KeyError(f"cannot resume a schedule: group {number} has no 'initial_lr'")
+        self.base_lrs: list[float] = [group["initial_lr"] for group in optimizer.param_groups]
+        self.last_epoch = last_epoch
+        self._initial_step()
+
+    def get_lr(self) -> list[float]:
+        """Computes each group's rate for `last_epoch`. To read the rates, use `get_last_lr`."""
+        raise NotImplementedError(f"{type(self).__name__} does not define get_lr")
+
+    def get_last_lr(self) -> list[float]:
+        """The rates that the last step set."""
+        return self._last_lr
+
+    def step(self, epoch: int | None = None) -> None:
+        """Moves on by one epoch, or jumps to `epoch`."""
+        self._step_count += 1
+        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
+        self._get_lr_called_within_step = True
+        try:
+            self._set_rates(self.get_lr() if epoch is None else self._rates_after_jump())
+        finally:
+            self._get_lr_called_within_step = False
+
+    def state_dict(self) -> dict[str, Any]:
+        """Every attribute but the optimizer."""
+        return {name: value for name, value in vars(self).items() if name != "optimizer"}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Takes on a state. The rates themselves are part of the optimizer's."""
+        vars(self).update({name: copy.copy(value) for name, value in state_dict.items()})
+
+    def _initial_step(self) -> None:
+        self._step_count = 0
+        self._is_initial = True
+        self.step()
+        self._is_initial = False
+
+    def _rewind(self) -> None:
+        """Takes back the count of the constructor's step."""
+        self.last_epoch -= 1
+
+    def _restart(self) -> None:
+        """Jumps to epoch 0, as a part of a sequence does when its turn comes."""
+        LRScheduler.step(self, 0)
+
+    def _rates_after_jump(self) -> list[float]:
+        return self.get_lr()
+
+    def _rates(self) -> list[float]:
+        return [float(group["lr"]) for group in self.optimizer.param_groups]
+
+    def _set_rates(self, rates: Sequence[float]) -> None:
+        for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
+            set_rate(group, rate)
+        self._last_lr: list[float] = self._rates()
+
+
+def checked(optimizer: Optimizer) -> Optimizer:
+    """The optimizer, if it is one."""
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(f"{type(optimizer).__name__} is not an Optimizer")
+    return optimizer
+
+
+def set_rate(group: dict[str, Any], rate: float) -> None:
+    """A rate that is a tensor stays that tensor."""
+    if isinstance(group["lr"], Tensor):
+        group["lr"].fill_(rate)
+    else:
+        group["lr"] = rate
+
+
+def per_group(optimizer: Optimizer, name: str, value: Any) -> list[Any]:
+    """One value for each parameter group, from a list of them or from one for all."""
+    count = len(checked(optimizer).param_groups)
+    values = list(value) if isinstance(value, (list, tuple)) else [value] * count
+    if len(values) != count:
+        raise ValueError(f"expected {count} values of {name}, one per group, but got {len(values)}")
+    return values
+
+
+def state_of(function: Callable[..., float] | None) -> dict[str, Any] | None:
+    """The attributes of a callable object. A plain function has nothing to save."""
+    if isinstance(function, FunctionType) or not hasattr(function, "__dict__"):
+        return None
+    return dict(vars(function))
