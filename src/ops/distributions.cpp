@@ -47,22 +47,19 @@ Tensor exponentials(const Dims& shape, Device device, double rate, const Generat
 
 Tensor alpha_dropped(std::string_view op, const Tensor& input, const Dims& mask_shape, double p,
                      bool training, const Generator& generator) {
+  // What SELU gives for a very negative input.
+  constexpr double kSaturation = -1.7580993408473766;
   static const Pointwise& affine =
-      *new Pointwise("alpha_dropout", Rule::First, 4, [](const Variables& v) {
-        // What SELU gives for a very negative input.
-        constexpr double kSaturation = -1.7580993408473766;
-        const Expr &keeps = v.in[1], &scale = v.in[2], &dropped = v.in[3];
-        return Formula{scale * (v.in[0] * keeps + kSaturation * (1 - keeps - dropped)),
-                       {v.g * keeps * scale}};
+      *new Pointwise("alpha_dropout", Rule::First, 3, [](const Variables& v) {
+        return Formula{fma(v.in[0], v.in[1], v.in[2]), {v.g * v.in[1]}};
       });
   check_probability(op, p);
   if (!training || p == 0 || input.numel() == 0) return input;
   check_floating(op, input);
-  constexpr double kSaturationSquared = 1.7580993408473766 * 1.7580993408473766;
-  const double scale = p == 1 ? 0 : 1 / std::sqrt((kSaturationSquared * p + 1) * (1 - p));
-  const Tensor keeps =
-      bernoulli_(empty(mask_shape, {DType::Bool, input.device()}), 1 - p, generator);
-  return affine({input, keeps, scale, p});
+  const double scale = p == 1 ? 0 : 1 / std::sqrt((kSaturation * kSaturation * p + 1) * (1 - p));
+  const Tensor factors = empty(mask_shape, {compute_dtype(input.dtype()), input.device()});
+  bernoulli_(factors, 1 - p, generator).mul_(scale);
+  return affine({input, factors, sub(kSaturation * scale * (1 - p), factors, kSaturation)});
 }
 
 }  // namespace

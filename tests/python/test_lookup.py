@@ -141,6 +141,12 @@ def test_gradients_of_flat_indexing():
     compare(lambda fw, x: x.masked_scatter(x > 0, x.t() ** 2), doubles(3, 4), order=2)
 
 
+def test_few_non_zero_elements_among_many():
+    flags = np.zeros(10_003, "bool")
+    flags[[0, 7, 8, 4095, 4096, 9000, 10_002]] = True
+    compare(lambda fw, x: x.argwhere(), flags)
+
+
 def test_searchsorted_at_every_length():
     rng = np.random.default_rng(0)
     for length in [*range(1, 20), 1000]:

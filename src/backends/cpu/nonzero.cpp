@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <numeric>
 #include <vector>
 
@@ -13,6 +14,8 @@ namespace {
 
 /// The elements that are searched at a time. A position within them fits 16 bits.
 constexpr int64_t kChunk = 4096;
+/// The flags that one comparison can skip.
+constexpr int64_t kWord = sizeof(uint64_t);
 
 /// Moves `coordinates` on by `distance` elements in row-major order.
 void advance(Dims& coordinates, const Dims& shape, int64_t distance) {
@@ -31,10 +34,19 @@ void write_coordinates(const TensorView& mask, int64_t first, const TensorView& 
   const int64_t length = std::min(kChunk, mask.numel() - first);
   // Zeroed, since another thread may have cleared flags after they were counted.
   std::array<uint16_t, kChunk> positions{};
-  // Every position is stored and only some are kept, as a branch here would be unpredictable.
-  for (int64_t i = 0, found = 0; i < length; ++i) {
-    positions[found] = static_cast<uint16_t>(i);
-    found += flags[i] != 0 ? 1 : 0;
+  const bool is_sparse = count < kChunk / 64;
+  for (int64_t start = 0, found = 0; start < length; start += kWord) {
+    const int64_t end = std::min(start + kWord, length);
+    if (is_sparse && end - start == kWord) {
+      uint64_t word = 0;
+      std::memcpy(&word, flags + start, kWord);
+      if (word == 0) continue;
+    }
+    // Every position is stored and only some are kept, as a branch here would be unpredictable.
+    for (int64_t i = start; i < end; ++i) {
+      positions[found] = static_cast<uint16_t>(i);
+      found += flags[i] != 0 ? 1 : 0;
+    }
   }
 
   const int64_t row_stride = output.strides[0];
