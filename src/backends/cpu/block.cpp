@@ -14,6 +14,19 @@ struct alignas(kVectorBytes) RawTile {
   std::array<std::byte, kMaxTileElements * sizeof(double)> bytes;
 };
 
+/// Fills a row with the element at `source`, which may lie in it.
+template <typename T>
+void repeat_element(std::byte* target, const std::byte* source, int64_t count) {
+  T value;
+  std::memcpy(&value, source, sizeof(T));
+  std::array<T, kVectorBytes / sizeof(T)> pattern;
+  pattern.fill(value);
+  for (; count >= std::ssize(pattern); count -= std::ssize(pattern), target += kVectorBytes) {
+    std::memcpy(target, pattern.data(), kVectorBytes);
+  }
+  for (; count > 0; --count, target += sizeof(T)) std::memcpy(target, &value, sizeof(T));
+}
+
 template <typename T>
 void move_elements(const Block to, const Block from, const Extent extent) {
   // Calling memcpy pays only for rows of some length.
@@ -24,10 +37,7 @@ void move_elements(const Block to, const Block from, const Extent extent) {
     if (copies_rows) {
       std::memcpy(target, source, extent.columns * sizeof(T));
     } else if (from.column_stride == 0 && to.has_dense_rows()) {
-      T value;
-      std::memcpy(&value, source, sizeof(T));
-      for (int64_t c = 0; c < extent.columns; ++c)
-        std::memcpy(target + c * sizeof(T), &value, sizeof(T));
+      repeat_element<T>(target, source, extent.columns);
     } else {
 #pragma GCC unroll 4
       for (int64_t c = 0; c < extent.columns; ++c) {
@@ -52,6 +62,11 @@ void load_block(std::byte* tile, DType compute, const Block& from, Extent extent
   const TileCast cast = tile_cast(compute, from.dtype);
   if (from.is_dense(extent)) return cast(tile, from.data, extent.count());
   RawTile raw;
+  if (from.column_stride == 0 && extent.rows == 1) {
+    cast(raw.bytes.data(), from.data, 1);
+    return move_block(Block::dense(tile, extent, compute), {raw.bytes.data(), 0, 0, compute},
+                      extent);
+  }
   move_block(Block::dense(raw.bytes.data(), extent, from.dtype), from, extent);
   cast(tile, raw.bytes.data(), extent.count());
 }

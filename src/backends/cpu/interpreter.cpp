@@ -19,11 +19,8 @@ bool is_one_element(const TensorView& view) {
 
 /// Fills `count` elements with the one at `from`, which may be the first of them.
 void repeat(std::byte* to, const std::byte* from, DType dtype, int64_t count) {
-  dispatch_itemsize(dtype, [&]<typename T>() {
-    T value;
-    std::memcpy(&value, from, sizeof(T));
-    std::fill_n(reinterpret_cast<T*>(to), count, value);
-  });
+  const Extent row = {1, count};
+  move_block(Block::dense(to, row, dtype), {const_cast<std::byte*>(from), 0, 0, dtype}, row);
 }
 
 }  // namespace
@@ -75,6 +72,11 @@ Interpreter::Interpreter(const ProgramCall& call, int64_t tile_elements)
   if (call.outputs.size() == 1 && call.outputs[0].dtype == DType::Bool &&
       is_comparison(instructions.back().opcode) && !values_.back().where.uniform) {
     predicate_ = tile_predicate(instructions.back().opcode, call.compute);
+  }
+  if (call.outputs.size() == 1 && instructions.size() == 1 && !values_[0].where.uniform) {
+    const DType source = call.inputs[instructions[0].arguments[0]].tensor->dtype;
+    // The compute dtype can be left out where it changes no value.
+    if (call.compute == compute_dtype(source)) cast_ = tile_cast(call.outputs[0].dtype, source);
   }
 }
 
@@ -142,6 +144,9 @@ void Interpreter::execute(const Instruction& instruction, std::byte* result, int
 }
 
 void Interpreter::load(Value& value, const Block& block, Extent extent, bool in_place) const {
+  // One vector can stand for a tile that repeats an element, as a channel's bias does.
+  value.where.uniform = block.column_stride == 0 && extent.rows == 1 && predicate_ == nullptr;
+  if (value.where.uniform) extent.columns = kVectorBytes / itemsize(call_.compute);
   if (in_place && block.dtype == call_.compute && block.is_dense(extent)) {
     value.where.data = block.data;
     return;
@@ -159,13 +164,14 @@ void Interpreter::compute(std::span<const Block> blocks, Extent extent, size_t s
   const std::vector<Instruction>& instructions = call_.program.instructions;
   for (size_t i = 0; i < steps; ++i) {
     Value& value = values_[i];
-    if (value.where.uniform) continue;
+    if (value.room == nullptr) continue;  // computed once for all tiles
     const Instruction& step = instructions[i];
     if (step.opcode == Opcode::Input) {
       // An input that is also a result is copied, as another result may overwrite it first.
       const bool at_risk = call_.outputs.size() > 1 && value.last_use == std::ssize(values_);
+      // Only instructions read past the last element; casts and reducers do not.
       load(value, blocks[call_.outputs.size() + step.arguments[0]], extent,
-           whole_vectors && !at_risk);
+           (whole_vectors || instructions.size() == 1) && !at_risk);
       continue;
     }
     const bool direct = writes && whole_vectors && value.writes_output >= 0 &&
@@ -184,6 +190,10 @@ const std::byte* Interpreter::dense(size_t index, int64_t count) {
 }
 
 void Interpreter::run(std::span<const Block> blocks, Extent extent) {
+  if (cast_ != nullptr && blocks[0].is_dense(extent)) {
+    const Block& source = blocks[1 + call_.program.instructions[0].arguments[0]];
+    if (source.is_dense(extent)) return cast_(blocks[0].data, source.data, extent.count());
+  }
   if (predicate_ != nullptr && blocks[0].is_dense(extent)) {
     compute(blocks, extent, values_.size() - 1, false);
     const auto& compared = call_.program.instructions.back().arguments;
@@ -192,6 +202,11 @@ void Interpreter::run(std::span<const Block> blocks, Extent extent) {
   }
   compute(blocks, extent, values_.size(), true);
   for (size_t k = 0; k < call_.outputs.size(); ++k) {
+    const TileArgument& result = values_[call_.program.outputs[k]].where;
+    if (result.uniform && blocks[k].dtype == call_.compute) {
+      move_block(blocks[k], {const_cast<std::byte*>(result.data), 0, 0, call_.compute}, extent);
+      continue;
+    }
     const std::byte* values = dense(call_.program.outputs[k], extent.count());
     if (values != blocks[k].data) store_block(blocks[k], values, call_.compute, extent);
   }

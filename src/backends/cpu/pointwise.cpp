@@ -60,6 +60,11 @@ void run_in_tiles(const ProgramCall& call, int64_t elements, const ProgramInput*
   } else {
     const int64_t size = copied != nullptr ? kCopiedElements : capacity;
     choose_tiles(loops, size, size);
+    // Whole vectors are read and written where they lie, so a long row's odd end is its own tile.
+    const int64_t lanes = kVectorBytes / itemsize(call.compute);
+    if (copied == nullptr && loops[1].tile == 1 && loops[0].tile > capacity / 2) {
+      loops[0].tile = loops[0].tile / lanes * lanes;
+    }
   }
   const int64_t tile_elements = loops[0].tile * loops[1].tile;
   Dims all = Dims::filled(loops.size(), 0);

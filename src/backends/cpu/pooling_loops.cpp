@@ -103,9 +103,79 @@ HWY_INLINE hn::Vec<D> load_codes(D d, const Code* from) {
   }
 }
 
+/// Stores the greatest tap and its code for each lane. `load(position)` reads the lanes of one tap,
+/// and the taps of a row lie `step` apart from `start` on.
+template <class D, typename T, typename Code, class Load>
+HWY_INLINE void store_maxima(D d, std::span<const LinkedRow> rows, int64_t start, int64_t taps,
+                             int64_t step, const Load& load, T* output, Code* codes) {
+  const hn::RebindToUnsigned<D> du;
+  auto best = hn::Set(d, -std::numeric_limits<T>::infinity());
+  auto best_code = hn::Zero(du);
+  for (const LinkedRow& row : rows) {
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const auto value = load(row.offset + start + tap * step);
+      const auto wins = hn::Or(hn::Gt(value, best), hn::IsNaN(value));
+      best = hn::IfThenElse(wins, value, best);
+      best_code = hn::IfThenElse(hn::RebindMask(du, wins), hn::Set(du, row.code + tap), best_code);
+    }
+  }
+  hn::StoreU(best, d, output);
+  store_codes(best_code, du, codes);
+}
+
+/// A vector of neighbouring elements, or of every other one. It reads no others beyond its last.
+template <class D, typename T>
+HWY_INLINE hn::Vec<D> load_with_stride(D d, const T* from, [[maybe_unused]] int64_t stride) {
+#if HWY_TARGET != HWY_SCALAR
+  if (stride == 2) {
+    const auto low = hn::LoadU(d, from);
+    const auto high = hn::LoadU(d, from + hn::Lanes(d) - 1);
+    return hn::ConcatUpperLower(d, hn::ConcatOdd(d, high, low), hn::ConcatEven(d, high, low));
+  }
+#endif
+  return hn::LoadU(d, from);
+}
+
+/// For images of one channel, where the lanes are neighbouring windows instead.
+template <typename T, typename Code>
+void take_maxima_along_rows(const PoolPass& pass, int64_t begin, int64_t end) {
+  constexpr hn::CappedTag<T, 8> kWide;
+  constexpr hn::CappedTag<T, 1> kSingle;
+  constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(kWide));
+  const PoolAxis width = pass.axes[2];
+  const PoolWindow* windows = pass.windows[2].data();
+  const auto* input = static_cast<const T*>(pass.source);
+  const auto load_wide = [=](int64_t at)
+                             HWY_ATTR { return load_with_stride(kWide, input + at, width.stride); };
+  const auto load_single = [=](int64_t at) HWY_ATTR { return hn::LoadU(kSingle, input + at); };
+  LinkedRows rows;
+  for (int64_t index = begin; index < end; ++index) {
+    find_input_rows(pass, index, rows);
+    T* output = static_cast<T*>(pass.destination) + index * width.output;
+    Code* codes = static_cast<Code*>(pass.codes) + index * width.output;
+    for (int64_t i = 0; i < width.output;) {
+      const PoolWindow window = windows[i];
+      // Only windows at the ends of a row are cut short.
+      if (i + kLanes <= width.output && window.taps == width.kernel &&
+          windows[i + kLanes - 1].taps == width.kernel) {
+        store_maxima(kWide, rows, window.start, window.taps, width.dilation, load_wide, output + i,
+                     codes + i);
+        i += kLanes;
+      } else {
+        store_maxima(kSingle, rows, window.start, window.taps, width.dilation, load_single,
+                     output + i, codes + i);
+        ++i;
+      }
+    }
+  }
+}
+
 template <typename T, typename Code>
 void take_maxima(const PoolPass& pass, int64_t begin, int64_t end) {
   const int64_t channels = pass.channels;
+  if (channels == 1 && !pass.axes[2].adaptive && pass.axes[2].stride <= 2) {
+    return take_maxima_along_rows<T, Code>(pass, begin, end);
+  }
   const int64_t step = pass.axes[2].dilation * channels;
   const auto* input = static_cast<const T*>(pass.source);
   T* output = static_cast<T*>(pass.destination) + begin * pass.axes[2].output * channels;
@@ -117,21 +187,10 @@ void take_maxima(const PoolPass& pass, int64_t begin, int64_t end) {
     const std::span<const LinkedRow> rows(linked);
     for (const PoolWindow window : pass.windows[2]) {
       for_each_vector<T>(channels, [&]<class D>(D d, int64_t channel) HWY_ATTR {
-        const hn::RebindToUnsigned<D> du;
-        auto best = hn::Set(d, -std::numeric_limits<T>::infinity());
-        auto best_code = hn::Zero(du);
-        for (const LinkedRow& row : rows) {
-          const T* first = input + row.offset + window.start * channels + channel;
-          for (int64_t tap = 0; tap < window.taps; ++tap) {
-            const auto value = load_and_prefetch(d, first + tap * step, ahead);
-            const auto wins = hn::Or(hn::Gt(value, best), hn::IsNaN(value));
-            best = hn::IfThenElse(wins, value, best);
-            best_code =
-                hn::IfThenElse(hn::RebindMask(du, wins), hn::Set(du, row.code + tap), best_code);
-          }
-        }
-        hn::StoreU(best, d, output + channel);
-        store_codes(best_code, du, codes + channel);
+        const auto load = [=](int64_t at)
+                              HWY_ATTR { return load_and_prefetch(d, input + at, ahead); };
+        store_maxima(d, rows, window.start * channels + channel, window.taps, step, load,
+                     output + channel, codes + channel);
       });
       output += channels;
       codes += channels;

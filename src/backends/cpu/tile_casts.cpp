@@ -68,8 +68,14 @@ template <typename To, typename From>
 void cast_loop(std::byte* to_bytes, const std::byte* from_bytes, int64_t count) {
   auto* HWY_RESTRICT to = reinterpret_cast<Stored<To>*>(to_bytes);
   const auto* HWY_RESTRICT from = reinterpret_cast<const Stored<From>*>(from_bytes);
-  for (int64_t i = cast_float16_natively(to, from, count); i < count; ++i) {
-    to[i] = cast<To, From>(from[i]);
+  const int64_t done = cast_float16_natively(to, from, count);
+#pragma omp simd
+  for (int64_t i = done; i < count; ++i) {
+    if constexpr (std::is_class_v<To>) {
+      to[i].bits = cast<To, From>(from[i]).bits;  // a copy of the struct is not vectorized
+    } else {
+      to[i] = cast<To, From>(from[i]);
+    }
   }
 }
 

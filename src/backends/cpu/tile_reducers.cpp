@@ -10,12 +10,14 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-// These are plain loops, which the compiler vectorizes for each target. The order of operations is
+// Most of these are plain loops, which the compiler vectorizes. The order of operations is
 // written out, so every target gives the same bits.
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
 
 template <typename T>
 using Total = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
@@ -54,6 +56,44 @@ HWY_INLINE T fold(T* lanes) {
   }
 }
 
+template <Reducer reducer, class V>
+HWY_INLINE V combine_vectors(V a, V b) {
+  if constexpr (reducer == Reducer::Max || reducer == Reducer::Min) {
+    const auto better = reducer == Reducer::Max ? hn::Gt(a, b) : hn::Lt(a, b);
+    return hn::IfThenElse(hn::Or(better, hn::IsNaN(a)), a, b);
+  } else {
+    return reducer == Reducer::Sum ? hn::Add(a, b) : hn::Mul(a, b);
+  }
+}
+
+/// Combines `count` values, a positive multiple of `kLanes`, into that many lanes.
+template <Reducer reducer, int64_t kLanes, typename T>
+HWY_INLINE void combine_lanes(T* lanes, const T* values, int64_t count) {
+  if constexpr (std::is_integral_v<T>) {
+    std::copy_n(values, kLanes, lanes);
+    for (int64_t i = kLanes; i < count; i += kLanes) {
+#pragma omp simd
+      for (int64_t j = 0; j < kLanes; ++j) lanes[j] = combine<reducer>(lanes[j], values[i + j]);
+    }
+  } else {
+    // The compiler would keep the lanes in memory.
+    constexpr hn::CappedTag<T, kVectorBytes / sizeof(T)> d;
+    constexpr auto kWidth = static_cast<int64_t>(hn::MaxLanes(d));
+    constexpr int64_t kCount = kLanes / kWidth;
+    std::array<decltype(hn::Zero(d)), kCount> vectors;
+#pragma GCC unroll 32
+    for (int64_t j = 0; j < kCount; ++j) vectors[j] = hn::LoadU(d, values + j * kWidth);
+    for (int64_t i = kLanes; i < count; i += kLanes) {
+#pragma GCC unroll 32
+      for (int64_t j = 0; j < kCount; ++j) {
+        vectors[j] = combine_vectors<reducer>(vectors[j], hn::LoadU(d, values + i + j * kWidth));
+      }
+    }
+#pragma GCC unroll 32
+    for (int64_t j = 0; j < kCount; ++j) hn::StoreU(vectors[j], d, lanes + j * kWidth);
+  }
+}
+
 template <Reducer reducer, typename T>
 void each_row(void* untyped, const std::byte* tile, int64_t rows, int64_t columns) {
   constexpr int64_t kLanes = 2 * kVectorBytes / sizeof(T);
@@ -64,11 +104,8 @@ void each_row(void* untyped, const std::byte* tile, int64_t rows, int64_t column
     int64_t i = 0;
     if (columns >= kLanes) {
       std::array<T, kLanes> lanes;
-      std::copy_n(row, kLanes, lanes.begin());
-      for (i = kLanes; i + kLanes <= columns; i += kLanes) {
-#pragma omp simd
-        for (int64_t j = 0; j < kLanes; ++j) lanes[j] = combine<reducer>(lanes[j], row[i + j]);
-      }
+      i = columns / kLanes * kLanes;
+      combine_lanes<reducer, kLanes>(lanes.data(), row, i);
       value = fold<reducer, kLanes>(lanes.data());
     }
     for (; i < columns; ++i) value = combine<reducer>(value, row[i]);

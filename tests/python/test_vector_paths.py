@@ -1,0 +1,54 @@
+"""Kernels at sizes that reach their vector loops and those loops' ends."""
+
+import numpy as np
+import pytest
+
+import plait
+from oracle import ALL_DTYPES, compare, random_array
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("stride", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("kernel", "padding", "dilation", "ceil_mode"),
+    [(2, 0, 1, False), (3, 1, 1, True), (5, 2, 2, False)],
+)
+def test_max_pooling_of_wide_rows(dtype, stride, kernel, padding, dilation, ceil_mode):
+    x = np.round(random_array((2, 2, 9, 67), dtype))
+    x[0, 0, 3, 20], x[1, 1] = np.nan, -np.inf
+
+    def pool(fw, x):
+        options = kernel, stride, padding, dilation, ceil_mode
+        return fw.nn.functional.max_pool2d(x, *options, return_indices=True)
+
+    compare(pool, x, order=1)
+
+
+@pytest.mark.parametrize("length", [1, 31, 1000, 200_003])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_long_dot_products(dtype, length):
+    a, b = (random_array((length,), dtype, seed) for seed in (0, 1))
+    exact = a.astype("float64") @ b
+    tolerance = 8 * np.finfo(dtype).eps * np.sqrt(length)
+    assert plait.tensor(a).dot(plait.tensor(b)).item() == pytest.approx(exact, abs=tolerance * 8)
+
+
+@pytest.mark.parametrize("columns", [513, 1000, 1024, 1025, 4099])
+@pytest.mark.parametrize("dtype", ALL_DTYPES)
+def test_a_column_broadcast_along_long_rows(dtype, columns):
+    def combine(fw, x, column, flag):
+        wide = column.expand_as(x)
+        results = [x * column, x < column, wide == wide, wide + column, fw.where(flag, x, column)]
+        return [*results, x * flag, wide.double(), wide.amax(1), x.clone().fill_(1)]
+
+    shapes = (3, columns), (3, 1)
+    arrays = [random_array(shape, dtype, seed) for seed, shape in enumerate(shapes)]
+    compare(combine, *arrays, np.array([[True], [False], [True]]), dtype=dtype)
+
+
+@pytest.mark.parametrize("name", ["sum", "prod", "amax", "amin"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_nan_in_any_place_of_a_reduced_row(dtype, name):
+    x = 1 + random_array((101, 100), dtype) / 100
+    np.fill_diagonal(x, np.nan)
+    compare(lambda fw, x: getattr(x, name)(1), x)
