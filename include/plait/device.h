@@ -8,8 +8,9 @@
 
 namespace plait {
 
-/// Identifies a back end. Those registered at run time take the values after these.
-enum class DeviceType : uint8_t { Cpu, Meta };
+/// Identifies a back end. Those registered at run time take the values after these. All of these
+/// can be named, but only the first two can hold tensors.
+enum class DeviceType : uint8_t { Cpu, Meta, Cuda, Mps, Xpu };
 
 /// Where a tensor lives: "cpu", or "meta" for tensors that have a shape and no values.
 class Device {

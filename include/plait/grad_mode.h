@@ -24,4 +24,23 @@ class NoGrad : public GradMode {
   NoGrad() : GradMode(false) {}
 };
 
+bool is_inference_mode_enabled();
+void set_inference_mode(bool enabled);
+
+/// Turns gradients off until the end of the scope, whatever a `GradMode` within it asks for.
+class InferenceMode {
+ public:
+  explicit InferenceMode(bool enabled = true)
+      : gradients_(!enabled), previous_(is_inference_mode_enabled()) {
+    set_inference_mode(enabled);
+  }
+  InferenceMode(const InferenceMode&) = delete;
+  InferenceMode& operator=(const InferenceMode&) = delete;
+  ~InferenceMode() { set_inference_mode(previous_); }
+
+ private:
+  GradMode gradients_;
+  bool previous_;
+};
+
 }  // namespace plait

@@ -76,6 +76,8 @@ void bind_tensor_side(Binder& binder) {
           "data", [](const Tensor& self) { return self.data(); },
           [](const Tensor& self, const Tensor& source) { self.set_data(source); })
       .def_prop_ro("is_leaf", [](const Tensor& self) { return self.is_leaf(); })
+      .def_prop_ro("retains_grad", [](const Tensor& self) { return autograd::retains_grad(self); })
+      .def_prop_ro("_version", [](const Tensor& self) { return autograd::version_of(self); })
       .def_prop_ro("grad_fn", [](const Tensor& self) { return NodeObject::of(grad_fn(self)); })
       .def(
           "requires_grad_",
@@ -83,8 +85,9 @@ void bind_tensor_side(Binder& binder) {
           "requires_grad"_a = true)
       .def(
           "retain_grad", [](const Tensor& self) { self.retain_grad(); },
-          "Makes backward passes fill `grad` although this tensor is not a leaf.")
-      .def("detach_", [](const Tensor& self) -> Tensor { return self.detach_(); });
+          "Makes backward passes fill `grad` although this tensor is not a leaf.");
+  binder.function_and_method("detach_",
+                             [](const Tensor& self) -> Tensor { return self.detach_(); });
   binder.function_and_method(
       "detach", [](const Tensor& self) { return self.detach(); },
       "Shares the values and leaves the graph.");

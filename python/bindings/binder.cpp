@@ -23,9 +23,12 @@ Tensor deliver(std::string_view op, const Tensor& out, Tensor result,
 }
 
 TensorOptions make_options(OptionalDType dtype, const OptionalDevice& device, bool requires_grad) {
-  TensorOptions options{.dtype = dtype, .requires_grad = requires_grad};
-  if (device) options.device = device->get();
-  return options;
+  return {dtype, device ? device->get() : default_device(), requires_grad};
+}
+
+TensorOptions make_like_options(OptionalDType dtype, const OptionalDevice& device,
+                                bool requires_grad) {
+  return {dtype, device ? std::optional(device->get()) : std::nullopt, requires_grad};
 }
 
 Dims variadic_dims(std::string_view op, const nb::args& arguments) {

@@ -43,7 +43,14 @@ Tensor deliver(std::string_view op, const Tensor& out, Tensor result,
 #define PLAIT_FACTORY_KEYWORDS \
   "dtype"_a = nb::none(), "device"_a = nb::none(), "requires_grad"_a = false
 
+/// Without a device, it names this thread's default one.
 TensorOptions make_options(OptionalDType dtype, const OptionalDevice& device, bool requires_grad);
+/// For factories that take what is left open from another tensor.
+TensorOptions make_like_options(OptionalDType dtype, const OptionalDevice& device,
+                                bool requires_grad);
+
+/// What `set_default_device` or `with device` has chosen on this thread.
+std::optional<Device> default_device();
 
 /// Reads sizes given as `f(2, 3)` or as `f((2, 3))`. Throws TypeError for anything else.
 Dims variadic_dims(std::string_view op, const nb::args& arguments);

@@ -46,6 +46,12 @@ void warn(const std::string& message) {
   if (PyErr_WarnEx(PyExc_UserWarning, message.c_str(), 1) != 0) throw nb::python_error();
 }
 
+std::string stack_trace() {
+  const nb::gil_scoped_acquire locked;
+  const nb::object lines = nb::module_::import_("traceback").attr("format_stack")();
+  return nb::bytes(nb::str("").attr("join")(lines).attr("encode")("utf-8", "replace")).c_str();
+}
+
 /// Messages can hold file names, which need not be UTF-8.
 void raise(PyObject* type, const std::exception& error) {
   const nb::object message = nb::steal(PyUnicode_DecodeUTF8(
@@ -77,7 +83,10 @@ void translate(const std::exception_ptr& thrown, void* out_of_memory_type) {
 }  // namespace
 
 void bind_host(Binder& binder) {
-  host() = {.run_unlocked = run_unlocked, .check_interrupt = check_interrupt, .warn = warn};
+  host() = {.run_unlocked = run_unlocked,
+            .check_interrupt = check_interrupt,
+            .warn = warn,
+            .stack_trace = stack_trace};
   const nb::object out_of_memory = nb::steal(PyErr_NewExceptionWithDoc(
       "plait._C.OutOfMemoryError", "An allocation was refused. The program can go on.",
       PyExc_RuntimeError, nullptr));

@@ -1,10 +1,13 @@
 #include "plait/serialize.h"
 
+#include <algorithm>
 #include <cstring>
 #include <unordered_map>
 
+#include "core/tensor_impl.h"
 #include "foreign_array.h"
 #include "io/format.h"
+#include "plait/ops/creation.h"
 
 namespace plait::python {
 namespace {
@@ -194,9 +197,25 @@ nb::object load_from_stream(const nb::callable& read, uint64_t size, const std::
   return ToPython(place).convert(io::read_checkpoint(fill, size, name));
 }
 
+/// A vector whose bytes are the pieces in turn. Bools may spell true as any byte but zero.
+Tensor read_vector(const nb::iterable& pieces, int64_t length, DType dtype) {
+  const Tensor vector = empty(length, {.dtype = dtype == DType::Bool ? DType::UInt8 : dtype});
+  Storage& storage = *vector.impl().storage;
+  std::span<char> rest(static_cast<char*>(storage.plain_buffer()), storage.bytes());
+  for (const nb::handle item : pieces) {
+    const nb::bytes piece(item);
+    PLAIT_CHECK(piece.size() <= rest.size(), "a storage has more than its {} elements", length);
+    std::copy_n(piece.c_str(), piece.size(), rest.data());
+    rest = rest.subspan(piece.size());
+  }
+  PLAIT_CHECK(rest.empty(), "a storage of {} elements ends {} bytes early", length, rest.size());
+  return vector.to(dtype);
+}
+
 }  // namespace
 
 void bind_serialize(Binder& binder) {
+  binder.module.def("_read_vector", read_vector, "pieces"_a, "length"_a, "dtype"_a);
   binder.module.def(
       "_save_to_path",
       [](nb::handle object, const nb::bytes& path) {

@@ -14,6 +14,8 @@ __all__ = ["load", "save"]
 _File = str | bytes | os.PathLike[str] | os.PathLike[bytes] | IO[bytes]
 _MapLocation = str | device | Mapping[str, str] | Callable[[Tensor, str], Tensor | None] | None
 
+_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C.to_bytes(10, "little")
+
 
 def save(obj: object, f: _File) -> None:
     """Writes `obj` to a path or a binary file object.
@@ -29,27 +31,63 @@ def save(obj: object, f: _File) -> None:
         _C._save_to_stream(obj, functools.partial(_write_all, f))
 
 
-def load(f: _File, map_location: _MapLocation = None, *, weights_only: bool | None = None) -> Any:
-    """Reads what `save` wrote, or any safetensors file as a dict of tensors.
+def load(
+    f: _File,
+    map_location: _MapLocation = None,
+    *,
+    weights_only: bool | None = None,
+    mmap: bool | None = None,
+) -> Any:
+    """Reads what `save` wrote, any safetensors file as a dict, or the data in a PyTorch file.
 
-    Tensors are read to the CPU. `map_location` moves them on: it is a device, a mapping from "cpu"
-    to a device, or a function of a tensor and "cpu" that returns the tensor to use. `weights_only`
-    makes no difference, as a checkpoint never holds code. A truncated or corrupt file is a
-    RuntimeError that names it.
+    `map_location` chooses where tensors go. It is a device, a mapping from the name of the device
+    that they were saved from to another, or a function of a tensor and that name which returns the
+    tensor to use. `weights_only` makes no difference, as no code is ever run, and `mmap` is a speed
+    hint. A truncated or corrupt file is a RuntimeError that names it.
     """
     place = functools.partial(_place, map_location)
     if isinstance(f, str | bytes | os.PathLike):
+        if os.path.isfile(f):
+            with open(f, "rb") as file:
+                if _is_from_pytorch(file):
+                    return _load_from_pytorch(file, os.fsdecode(f), map_location)
         return _C._load_from_path(os.fsencode(f), place)
     _check_binary_file("load", f, "read")
     name = str(getattr(f, "name", type(f).__name__)).encode(errors="replace").decode()
     # The size bounds what a damaged header can make the reader allocate.
     if not (hasattr(f, "seekable") and f.seekable()):
         f = io.BytesIO(f.read())
+    if _is_from_pytorch(f):
+        return _load_from_pytorch(f, name, map_location)
     start = f.tell()
     f.seek(0, os.SEEK_END)
     size = max(f.tell() - start, 0)
     f.seek(start)
     return _C._load_from_stream(f.read, size, name, place)
+
+
+def _is_from_pytorch(f: IO[bytes]) -> bool:
+    start = f.tell()
+    head = f.read(32)
+    f.seek(start)
+    # A safetensors file begins with a length, which can look like either, and then a brace.
+    return head[8:9] != b"{" and (head.startswith(b"PK\x03\x04") or _LEGACY_MAGIC in head)
+
+
+def _load_from_pytorch(f: IO[bytes], name: str, map_location: _MapLocation) -> Any:
+    # Only now, as zipfile takes longer to import than plait does.
+    from plait._torch_files import reader
+
+    def place(values: Tensor, location: str) -> Tensor:
+        placed = _moved(map_location, values, location)
+        if placed is None and location.partition(":")[0] != "cpu":
+            raise RuntimeError(
+                f"load: '{name}' has tensors from the device {location!r:.100}, which is not "
+                "available; pass map_location='cpu'"
+            )
+        return values if placed is None else placed
+
+    return reader.load(f, name, place)
 
 
 def _check_binary_file(op: str, f: object, method: str) -> None:
@@ -71,18 +109,21 @@ def _write_all(f: IO[bytes], data: bytes) -> None:
 
 
 def _place(map_location: _MapLocation, tensor: Tensor) -> Tensor:
-    if map_location is None:
-        return tensor
-    placed: Tensor | None
-    if isinstance(map_location, Mapping):
-        placed = tensor.detach().to(map_location.get("cpu", "cpu"))
-    elif isinstance(map_location, str | device):
-        placed = tensor.detach().to(map_location)
-    elif callable(map_location):
-        placed = map_location(tensor.detach(), "cpu")
-    else:
-        raise TypeError(
-            "load: expected a device, a mapping or a function as map_location, "
-            f"but got {type(map_location).__name__}"
-        )
+    placed = _moved(map_location, tensor.detach(), "cpu")
     return tensor if placed is None else placed.requires_grad_(tensor.requires_grad)
+
+
+def _moved(map_location: _MapLocation, values: Tensor, location: str) -> Tensor | None:
+    """None where `map_location` leaves the values where they were saved from."""
+    if map_location is None:
+        return None
+    if isinstance(map_location, Mapping):
+        return values.to(map_location[location]) if location in map_location else None
+    if isinstance(map_location, str | device):
+        return values.to(map_location)
+    if callable(map_location):
+        return map_location(values, location)
+    raise TypeError(
+        "load: expected a device, a mapping or a function as map_location, "
+        f"but got {type(map_location).__name__}"
+    )

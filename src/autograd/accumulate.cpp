@@ -3,6 +3,7 @@
 #include <mutex>
 #include <utility>
 
+#include "autograd/hooks.h"
 #include "core/host.h"
 #include "core/tensor_impl.h"
 #include "ops/copy.h"
@@ -17,12 +18,16 @@ class AccumulateGrad final : public Node {
   explicit AccumulateGrad(const Tensor& leaf) : Node({}, {&leaf, 1}), leaf_(leaf) {}
 
   std::string name() const override { return "AccumulateGrad"; }
+  const Tensor* leaf() const override { return &leaf_; }
 
   TensorList backward(std::span<Tensor> grads, std::span<const bool> /*needs*/) override {
     // The holder may be waiting for the interpreter's lock, so do not wait while holding that.
     std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock.owns_lock()) host().run_unlocked([&] { lock.lock(); });
-    if (leaf_.requires_grad()) accumulate_into_grad(leaf_, std::move(grads[0]));
+    if (!leaf_.requires_grad()) return {};
+    accumulate_into_grad(leaf_, std::move(grads[0]));
+    lock.unlock();
+    run_post_accumulate_hooks(leaf_);
     return {};
   }
 

@@ -1,19 +1,27 @@
 // The backward pass. Nodes are numbered as they are made, so running them from the newest to the
 // oldest is a topological order, and needs no recursion.
 
+#include "autograd/engine.h"
+
 #include <algorithm>
+#include <limits>
 #include <unordered_map>
 #include <utility>
 
 #include "autograd/accumulate.h"
+#include "autograd/anomaly.h"
 #include "autograd/history.h"
+#include "autograd/hooks.h"
 #include "core/host.h"
+#include "plait/autocast.h"
 #include "plait/autograd.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/reduction.h"
 
 namespace plait::autograd {
 namespace {
+
+thread_local bool in_partial_pass = false;
 
 /// Undoes the broadcasting and promotion that the forward op applied to this tensor.
 Tensor conform(Tensor grad, const Node::Output& wanted) {
@@ -43,6 +51,10 @@ class BackwardPass {
       send(roots_[i], first_gradient(outputs[i], gradients.empty() ? Tensor() : gradients[i]));
     }
   }
+
+  BackwardPass(const BackwardPass&) = delete;
+  BackwardPass& operator=(const BackwardPass&) = delete;
+  ~BackwardPass() { in_partial_pass = was_in_partial_pass_; }
 
   /// Fills the `grad()` of every leaf, and of every tensor that retains it.
   void run_all() { run(true); }
@@ -77,6 +89,13 @@ class BackwardPass {
     SmallVector<Tensor, 1> grads;
     std::vector<Capture> captures;
     bool runs = true;
+    /// The sequence number of the oldest node with an edge to this one.
+    uint64_t last_sender = std::numeric_limits<uint64_t>::max() / 2;
+
+    bool captures_output(size_t output) const {
+      return std::any_of(captures.begin(), captures.end(),
+                         [&](const Capture& capture) { return capture.output == output; });
+    }
   };
 
   Tensor first_gradient(const Tensor& output, const Tensor& given) const {
@@ -93,15 +112,32 @@ class BackwardPass {
   }
 
   void discover() {
-    const auto visit = [&](const Edge& edge) {
-      if (edge && tasks_.try_emplace(edge.node.get()).second) order_.push_back(edge.node.get());
+    const auto visit = [&](const Edge& edge) -> Task& {
+      const auto [task, is_new] = tasks_.try_emplace(edge.node.get());
+      if (is_new) order_.push_back(edge.node.get());
+      return task->second;
     };
     for (const Edge& root : roots_) visit(root);
-    for (size_t next = 0; next < order_.size();) {
-      for (const Edge& edge : order_[next++]->edges()) visit(edge);
+    for (size_t next = 0; next < order_.size(); ++next) {
+      const Node& node = *order_[next];
+      for (const Edge& edge : node.edges()) {
+        if (!edge) continue;
+        uint64_t& last_sender = visit(edge).last_sender;
+        last_sender = std::min(last_sender, node.sequence());
+      }
     }
-    std::sort(order_.begin(), order_.end(),
-              [](const Node* a, const Node* b) { return a->sequence() > b->sequence(); });
+    // A leaf's node may date from an earlier graph. It runs once its gradient is complete all the
+    // same, so that its hooks are not late, and the gradient is not held until the end.
+    std::vector<std::pair<uint64_t, Node*>> ranked;
+    ranked.reserve(order_.size());
+    for (Node* node : order_) {
+      const bool is_leaf = node->leaf() != nullptr;
+      ranked.emplace_back(is_leaf ? 2 * tasks_[node].last_sender : 2 * node->sequence() + 1, node);
+    }
+    std::sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) {
+      return a.first != b.first ? a.first > b.first : a.second->sequence() > b.second->sequence();
+    });
+    for (size_t i = 0; i < ranked.size(); ++i) order_[i] = ranked[i].second;
   }
 
   bool wants(const Edge& edge) {
@@ -119,10 +155,18 @@ class BackwardPass {
   }
 
   void run(bool fills_retained) {
+    in_partial_pass = restricted_;
+    // Casts hold their leaves, which would pile up in a training loop that never leaves autocast.
+    clear_autocast_cache();
     for (Node* node : order_) {
       Task& task = tasks_[node];
       if (task.grads.empty()) continue;
       host().check_interrupt();
+      for (size_t i = 0; i < task.grads.size(); ++i) {
+        if (task.grads[i].defined() && (task.runs || task.captures_output(i))) {
+          run_gradient_hooks(*node, i, task.grads[i]);
+        }
+      }
       for (const Capture& capture : task.captures) {
         captured_[capture.position] = task.grads[capture.output];
       }
@@ -135,9 +179,7 @@ class BackwardPass {
   static void fill_retained(const Node& node, const Task& task) {
     for (size_t i = 0; i < task.grads.size(); ++i) {
       const Tensor retainer(node.outputs()[i].retainer.lock());
-      const auto is_this = [&](const Capture& capture) { return capture.output == i; };
-      if (retainer.defined() && task.grads[i].defined() &&
-          std::none_of(task.captures.begin(), task.captures.end(), is_this)) {
+      if (retainer.defined() && task.grads[i].defined() && !task.captures_output(i)) {
         accumulate_into_grad(retainer, task.grads[i]);
       }
     }
@@ -147,7 +189,8 @@ class BackwardPass {
     const Edges& edges = node.edges();
     SmallVector<bool, 8> needs;
     for (const Edge& edge : edges) needs.push_back(wants(edge));
-    TensorList results = node.backward(grads, needs);
+    TensorList results = anomaly_detection().enabled ? watched_backward(node, grads, needs)
+                                                     : node.backward(grads, needs);
     // Dropped first, so that a gradient passed straight through can be added to in place.
     grads.clear();
     if (!retains_graph_) node.release_saved();
@@ -159,6 +202,7 @@ class BackwardPass {
   std::string_view caller_;
   bool retains_graph_;
   GradMode mode_;
+  bool was_in_partial_pass_ = in_partial_pass;
   /// These keep the whole graph alive during the pass.
   std::vector<Edge> roots_;
   std::vector<Node*> order_;
@@ -168,6 +212,8 @@ class BackwardPass {
 };
 
 }  // namespace
+
+bool is_in_partial_pass() { return in_partial_pass; }
 
 void backward(const std::vector<Tensor>& outputs, const std::vector<Tensor>& gradients,
               const BackwardOptions& options, const std::vector<Tensor>& inputs) {
@@ -180,7 +226,9 @@ void backward(const std::vector<Tensor>& outputs, const std::vector<Tensor>& gra
   }
   std::vector<Tensor> grads = pass.run_to(distinct, true);
   for (size_t i = 0; i < distinct.size(); ++i) {
-    if (grads[i].defined()) accumulate_into_grad(distinct[i], std::move(grads[i]));
+    if (!grads[i].defined()) continue;
+    accumulate_into_grad(distinct[i], std::move(grads[i]));
+    run_post_accumulate_hooks(distinct[i]);
   }
 }
 

@@ -8,21 +8,43 @@
 #include "autograd/view_history.h"
 #include "core/check.h"
 #include "core/recording.h"
+#include "ops/strided.h"
+#include "plait/autograd.h"
 #include "plait/grad_mode.h"
 
 namespace plait {
 namespace {
+
+/// Whether `set_data` has moved the base within its storage since this view was made.
+bool has_moved(const Tensor& base, const History& view) {
+  return base.impl().history.placement != view.base_placement;
+}
+
+bool has_been_written(const Tensor& base, const History& view) {
+  return base.impl().history.revision != view.base_revision;
+}
 
 /// The tensor's history, brought up to date with any writes to its base.
 History& current_history(const Tensor& tensor) {
   History& history = tensor.impl().history;
   if (!history.follows_base) return history;
   const Tensor* base = base_of(tensor);
-  if (base != nullptr && base->impl().history.revision != history.base_revision) {
+  if (base != nullptr && has_been_written(*base, history) && !has_moved(*base, history)) {
     set_origin(tensor, edge_of_view(*base, tensor));
     history.base_revision = base->impl().history.revision;
   }
   return history;
+}
+
+/// A view that cannot follow its base must not give the history of values that it no longer holds.
+void check_up_to_date(const Tensor& tensor, const History& history) {
+  const Tensor* base = base_of(tensor);
+  PLAIT_CHECK(base == nullptr || !history.edge || !has_been_written(*base, history),
+              "a view of shape {} cannot be differentiated, because its base has been modified "
+              "inplace, and {}; clone() the view first",
+              tensor.shape(),
+              history.follows_base ? "that base's .data was assigned after the view was made"
+                                   : "the view is the result of a custom Function");
 }
 
 }  // namespace
@@ -36,19 +58,64 @@ void link_views(const Tensor& input, TensorSpan views) {
   if (!input.is_floating_point()) return;
   const Tensor* inherited = base_of(input);
   const Tensor& base = inherited != nullptr ? *inherited : input;
-  const bool follows =
-      is_grad_enabled() && (inherited == nullptr || input.impl().history.follows_base);
+  const History& source = input.impl().history;
+  const bool follows = is_grad_enabled() && (inherited == nullptr || source.follows_base);
   for (const Tensor& view : views) {
     History& history = view.impl().history;
     history.base = base;
     history.base_revision = base.impl().history.revision;
+    history.base_placement = inherited != nullptr ? source.base_placement : source.placement;
     history.follows_base = follows;
   }
 }
 
+void check_overwrite(std::string_view op, const Tensor& destination, bool gains_gradient) {
+  const History& history = destination.impl().history;
+  PLAIT_CHECK(!history.is_leaf_requiring_grad,
+              "{}: a leaf Variable that requires grad is being used in an in-place operation; do "
+              "this under no_grad()",
+              op);
+  const Tensor* base = base_of(destination);
+  if (base == nullptr || !(gains_gradient || history.edge || base->requires_grad())) return;
+  PLAIT_CHECK(!base->impl().history.is_leaf_requiring_grad,
+              "{}: a view of a leaf Variable that requires grad is being used in an in-place "
+              "operation; do this under no_grad()",
+              op);
+  PLAIT_CHECK(history.follows_base || !history.edge,
+              "{}: the result of a custom Function or of a backward hook is a view and is being "
+              "modified inplace, which would bypass its gradient; clone() it first",
+              op);
+  PLAIT_CHECK(history.follows_base,
+              "{}: A view was created in no_grad mode and is being modified inplace with grad mode "
+              "enabled; do both in the same mode",
+              op);
+  PLAIT_CHECK(!has_moved(*base, history),
+              "{}: cannot record a write to a view whose base has since been resized, or its "
+              ".data pointed at other elements of the same storage; take the view again",
+              op);
+  PLAIT_CHECK(!may_overlap_itself(base->impl().layout),
+              "{}: cannot record a write to a view of a tensor that overlaps itself (shape {}, "
+              "strides {}); clone() it first",
+              op, base->shape(), base->strides());
+}
+
 Edge gradient_edge(const Tensor& tensor) {
   const History& history = current_history(tensor);
+  if (history.base.defined()) check_up_to_date(tensor, history);
   return history.is_leaf_requiring_grad ? Edge{accumulator_of(tensor)} : history.edge;
+}
+
+void set_origin_of_write(const Tensor& tensor, Edge edge) {
+  // A view takes its new origin from its base when it is next asked for one.
+  const Tensor* base = base_of(tensor);
+  if (base == nullptr) return set_origin(tensor, std::move(edge));
+  set_origin(*base, edge_after_write(*base, tensor, std::move(edge)));
+}
+
+Tensor with_origin(const Tensor& values, Edge edge) {
+  Tensor attached = values.detach();
+  set_origin(attached, std::move(edge));
+  return attached;
 }
 
 void set_origin(const Tensor& tensor, Edge edge) {
@@ -110,6 +177,10 @@ void Tensor::retain_grad() const {
   history.edge.node->outputs()[history.edge.output].retainer = impl_;
 }
 
+bool autograd::retains_grad(const Tensor& tensor) { return tensor.impl().history.retains_grad; }
+
+uint64_t autograd::version_of(const Tensor& tensor) { return tensor.impl().storage->version(); }
+
 const Tensor& Tensor::detach_() const {
   PLAIT_CHECK(base_of(*this) == nullptr || is_leaf(),
               "detach_: can't detach views in-place; use detach() instead");
@@ -135,6 +206,8 @@ void Tensor::set_data(const Tensor& source) const {
               "got a {} tensor of shape {} on {}",
               dtype(), shape(), device(), source.dtype(), source.shape(), source.device());
   if (!same_kind) self.history.accumulator.reset();
+  const Layout& layout = source.impl().layout;
+  if (!same_kind || !layout.addresses_same_elements(self.layout)) ++self.history.placement;
   self.storage = source.impl().storage;
   self.layout = source.impl().layout;
   self.dtype = source.dtype();

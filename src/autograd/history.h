@@ -11,6 +11,12 @@ Edge gradient_edge(const Tensor& tensor);
 /// Makes `edge` the origin of the tensor's values, and moves a `retain_grad` request along.
 void set_origin(const Tensor& tensor, Edge edge);
 
+/// The same for values that have been written in place, which changes the origin of a view's base.
+void set_origin_of_write(const Tensor& tensor, Edge edge);
+
+/// A new tensor over `values` that has this origin.
+Tensor with_origin(const Tensor& values, Edge edge);
+
 /// The tensor that `tensor` is a view of; null if it is none, or they no longer share a storage.
 const Tensor* base_of(const Tensor& tensor);
 

@@ -4,27 +4,21 @@
 #include <cctype>
 #include <utility>
 
+#include "autograd/anomaly.h"
 #include "autograd/history.h"
-#include "autograd/view_history.h"
+#include "autograd/saved_tensor.h"
+#include "core/autocast_state.h"
 #include "core/recording.h"
-#include "ops/strided.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 
 namespace plait {
 namespace {
 
-/// Values only. Keeping the tensor itself would tie a node and its own output in a cycle.
 struct Saved {
   bool is_output;
   size_t index;
-  Tensor values{};
-  uint64_t version = 0;
-
-  void keep(Tensor detached) {
-    values = std::move(detached);
-    version = values.impl().storage->version();
-  }
+  SavedTensor tensor{};
 };
 
 Edges edges_of(const Op& op, TensorSpan inputs) {
@@ -50,14 +44,26 @@ class OpNode final : public Node, public std::enable_shared_from_this<OpNode>, p
           !op.is_view() && std::any_of(outputs.begin(), outputs.end(), [&](const Tensor& output) {
             return output.impl().storage == values.impl().storage;
           });
-      saved.keep(overwritten ? values.clone() : values);
+      saved.tensor = SavedTensor(overwritten ? values.clone() : values);
     }
   }
 
   void save_outputs(TensorSpan outputs) {
     for (Saved& saved : saved_) {
-      if (saved.is_output) saved.keep(outputs[saved.index].detach());
+      if (saved.is_output) saved.tensor = SavedTensor(outputs[saved.index].detach());
     }
+  }
+
+  void pack_saved() {
+    // The user's code runs in between, and could free the saved tensors.
+    for (size_t i = 0; i < saved_.size(); ++i) {
+      SavedTensor tensor = packed(saved_[i].tensor);
+      if (i < saved_.size()) saved_[i].tensor = std::move(tensor);
+    }
+  }
+
+  void show(Holdings& holdings) override {
+    for (const Saved& saved : saved_) saved.tensor.show(holdings);
   }
 
   /// "max_pool" gives "MaxPoolBackward0", in the manner of PyTorch.
@@ -73,12 +79,13 @@ class OpNode final : public Node, public std::enable_shared_from_this<OpNode>, p
 
   TensorList backward(std::span<Tensor> grads, std::span<const bool> needs) override {
     if (std::find(needs.begin(), needs.end(), true) == needs.end()) return {};
+    const AutocastPause same_dtypes_as_forward;
     return op_->backward(Context(*this, grads, needs));
   }
 
   void release_saved() override {
     released_ = true;
-    saved_.clear();
+    const SmallVector<Saved, 2> dropped = std::move(saved_);
   }
 
  private:
@@ -94,11 +101,28 @@ class OpNode final : public Node, public std::enable_shared_from_this<OpNode>, p
     }
     bool has_grad(size_t output) const override { return grads_[output].defined(); }
     bool needs(size_t input) const override { return input < needs_.size() && needs_[input]; }
-    Tensor input(size_t input) const override { return node_.restore(false, input); }
-    Tensor output(size_t output) const override { return node_.restore(true, output); }
+    Tensor input(size_t input) const override { return read(false, input); }
+    Tensor output(size_t output) const override { return read(true, output); }
     const Dims& input_shape(size_t input) const override { return node_.input_shapes_[input]; }
 
    private:
+    struct Unpacked {
+      const Saved* source;
+      Tensor values;
+    };
+
+    Tensor read(bool is_output, size_t index) const {
+      const Saved& saved = node_.saved(is_output, index);
+      if (!saved.tensor.is_packed()) return node_.restore(saved);
+      // Unpacking can mean recomputing, so it is done once.
+      for (const Unpacked& known : unpacked_) {
+        if (known.source == &saved) return known.values;
+      }
+      unpacked_.push_back({&saved, node_.restore(Saved(saved))});
+      return unpacked_.back().values;
+    }
+
+    mutable SmallVector<Unpacked, 2> unpacked_;
     OpNode& node_;
     TensorSpan grads_;
     std::span<const bool> needs_;
@@ -119,28 +143,23 @@ class OpNode final : public Node, public std::enable_shared_from_this<OpNode>, p
     if (find(is_output, index) == nullptr) saved_.push_back({is_output, index});
   }
 
-  Tensor restore(bool is_output, size_t index) {
-    PLAIT_CHECK(!released_,
-                "{}: Trying to backward through the graph a second time, after its saved tensors "
-                "have been freed; pass retain_graph=True to the first call",
-                name());
-    const Saved* saved = find(is_output, index);
-    const char* role = is_output ? "output" : "input";
-    PLAIT_CHECK(saved != nullptr, "{}: reads its {} {}, which it did not save", name(), role,
-                index);
-    if (!saved->values.defined()) return {};
-    const uint64_t version = saved->values.impl().storage->version();
-    PLAIT_CHECK(version == saved->version,
-                "{}: one of the variables needed for gradient computation has been modified by an "
-                "inplace operation: {} {} of {}, a {} tensor of shape {}, is at version {}; "
-                "expected version {}",
-                name(), role, index, op_->name(), saved->values.dtype(), saved->values.shape(),
-                version, saved->version);
-    if (!is_grad_enabled() || !saved->values.is_floating_point()) return saved->values;
-    Tensor attached = saved->values.detach();
-    set_origin(attached,
-               is_output ? Edge{shared_from_this(), static_cast<uint32_t>(index)} : edges()[index]);
-    return attached;
+  const Saved& saved(bool is_output, size_t index) {
+    if (released_) fail_as_released(name());
+    const Saved* found = find(is_output, index);
+    PLAIT_CHECK(found != nullptr, "{}: reads its {} {}, which it did not save", name(),
+                is_output ? "output" : "input", index);
+    return *found;
+  }
+
+  Tensor restore(const Saved& saved) {
+    Tensor values = saved.tensor.unpack([&] {
+      return SavedTensor::Description{
+          name(), fmt::format("{} {} of {}", saved.is_output ? "output" : "input", saved.index,
+                              op_->name())};
+    });
+    if (!values.defined() || !is_grad_enabled() || !values.is_floating_point()) return values;
+    const auto index = static_cast<uint32_t>(saved.index);
+    return with_origin(values, saved.is_output ? Edge{shared_from_this(), index} : edges()[index]);
   }
 
   std::unique_ptr<Op> op_;
@@ -151,45 +170,21 @@ class OpNode final : public Node, public std::enable_shared_from_this<OpNode>, p
 
 }  // namespace
 
-void check_overwrite(const Op& op, const Tensor& destination, bool gains_gradient) {
-  const History& history = destination.impl().history;
-  PLAIT_CHECK(!history.is_leaf_requiring_grad,
-              "{}: a leaf Variable that requires grad is being used in an in-place operation; do "
-              "this under no_grad()",
-              op.name());
-  const Tensor* base = base_of(destination);
-  if (base == nullptr || !(gains_gradient || base->requires_grad())) return;
-  PLAIT_CHECK(!base->impl().history.is_leaf_requiring_grad,
-              "{}: a view of a leaf Variable that requires grad is being used in an in-place "
-              "operation; do this under no_grad()",
-              op.name());
-  PLAIT_CHECK(history.follows_base,
-              "{}: A view was created in no_grad mode and is being modified inplace with grad mode "
-              "enabled; do both in the same mode",
-              op.name());
-  PLAIT_CHECK(!may_overlap_itself(base->impl().layout),
-              "{}: cannot record a write to a view of a tensor that overlaps itself (shape {}, "
-              "strides {}); clone() it first",
-              op.name(), base->shape(), base->strides());
-}
-
 std::shared_ptr<Node> begin_recording(const Op& op, TensorSpan inputs, TensorSpan outputs) {
   return std::make_shared<OpNode>(op, inputs, outputs);
 }
 
 void finish_recording(const std::shared_ptr<Node>& node, TensorSpan outputs, bool in_place) {
-  static_cast<OpNode&>(*node).save_outputs(outputs);
+  auto& op_node = static_cast<OpNode&>(*node);
+  op_node.save_outputs(outputs);
   for (uint32_t i = 0; i < outputs.size(); ++i) {
-    const Tensor& output = outputs[i];
-    if (!output.is_floating_point()) continue;
-    // A view takes its new origin from its base when it is next asked for one.
-    const Tensor* base = in_place ? base_of(output) : nullptr;
-    if (base != nullptr) {
-      set_origin(*base, edge_after_write(*base, output, {node, i}));
-    } else {
-      set_origin(output, {node, i});
+    if (outputs[i].is_floating_point()) {
+      (in_place ? set_origin_of_write : set_origin)(outputs[i], {node, i});
     }
   }
+  // These can run the user's code, which must not come between an op's checks and its kernel.
+  trace_if_detecting(op_node);
+  if (is_packing()) op_node.pack_saved();
 }
 
 }  // namespace plait

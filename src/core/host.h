@@ -14,6 +14,8 @@ struct HostHooks {
   /// Called between the steps of long loops. It throws to stop them, as on Ctrl-C.
   void (*check_interrupt)() = [] {};
   void (*warn)(const std::string& message) = print_warning;
+  /// The calls that led the program here, as text.
+  std::string (*stack_trace)() = [] { return std::string(); };
 
   static void print_warning(const std::string& message);
 };

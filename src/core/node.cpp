@@ -18,18 +18,18 @@ Node::Node(Edges edges, TensorSpan outputs)
 }
 
 Node::~Node() {
-  SmallVector<std::shared_ptr<Node>, 8> orphans;
+  // Holding each node here keeps whatever else its successor held of it from freeing it.
+  SmallVector<std::shared_ptr<Node>, 8> held;
   const auto cut = [&](Edges& edges) {
     for (Edge& edge : edges) {
-      std::shared_ptr<Node> next = std::move(edge.node);
-      if (next.use_count() == 1) orphans.push_back(std::move(next));
+      if (edge) held.push_back(std::move(edge.node));
     }
   };
   cut(edges_);
-  while (!orphans.empty()) {
-    const std::shared_ptr<Node> orphan = std::move(orphans.back());
-    orphans.pop_back();
-    cut(orphan->edges_);
+  while (!held.empty()) {
+    const std::shared_ptr<Node> node = std::move(held.back());
+    held.pop_back();
+    if (node.use_count() == 1) cut(node->edges_);
   }
 }
 

@@ -10,6 +10,8 @@
 
 namespace plait {
 
+class Holdings;
+class HookList;
 class Node;
 
 /// One output of a node: the place where a tensor's gradient is sent.
@@ -31,6 +33,7 @@ class Node {
     Device device;
     /// The tensor that keeps this gradient, if `retain_grad` was called on it.
     std::weak_ptr<TensorImpl> retainer{};
+    std::shared_ptr<HookList> hooks{};
   };
 
   /// `edges` has one entry for each input, empty where no gradient is wanted.
@@ -46,6 +49,12 @@ class Node {
   /// `grads` is undefined for outputs that got no gradient, and the node may move from it.
   virtual TensorList backward(std::span<Tensor> grads, std::span<const bool> needs) = 0;
   virtual void release_saved() {}
+  /// The tensor whose `grad` this node adds to, if that is what it does.
+  virtual const Tensor* leaf() const { return nullptr; }
+  /// Shows the user's code that this node holds, other than hooks.
+  virtual void show(Holdings& /*holdings*/) {}
+  /// Where the program made this node. It is kept only while anomalies are being detected.
+  std::unique_ptr<std::string> trace;
 
   const Edges& edges() const { return edges_; }
   std::span<Output> outputs() { return outputs_; }

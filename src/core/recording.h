@@ -12,7 +12,7 @@ namespace plait {
 
 /// Throws if writing to `destination` with gradients on would corrupt a graph. `gains_gradient` is
 /// whether the new values require one.
-void check_overwrite(const Op& op, const Tensor& destination, bool gains_gradient);
+void check_overwrite(std::string_view op, const Tensor& destination, bool gains_gradient);
 
 /// Makes the node for an op that is about to write `outputs`, and saves the inputs it asks for.
 std::shared_ptr<Node> begin_recording(const Op& op, TensorSpan inputs, TensorSpan outputs);

@@ -46,6 +46,7 @@ bool Tensor::is_contiguous(MemoryFormat format) const {
 void* Tensor::data_ptr() const {
   PLAIT_CHECK(device().is_cpu(), "data_ptr: expected a tensor on the CPU, but got one on {}",
               device());
+  impl().storage->expose();
   return TensorView(impl().storage->plain_buffer(), dtype(), impl().layout).bytes();
 }
 

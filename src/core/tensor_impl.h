@@ -17,16 +17,22 @@ struct History {
   Edge edge;
   /// Counts changes to this history, by which the tensor's views see that theirs is out of date.
   uint32_t revision = 0;
+  /// Counts the times that `set_data` pointed the tensor at other elements.
+  uint32_t placement = 0;
 
   bool is_leaf_requiring_grad = false;
   bool retains_grad = false;
   Tensor grad;
   std::weak_ptr<Node> accumulator;
+  /// A leaf's hooks. Those of other tensors are on their node.
+  std::shared_ptr<HookList> hooks;
+  std::shared_ptr<HookList> post_accumulate_hooks;
 
   /// For a view: the tensor that is no view itself, and its revision that `edge` reflects.
   Tensor base;
   uint32_t base_revision = 0;
-  /// A view made with gradients off is no part of its base's graph.
+  uint32_t base_placement = 0;
+  /// A view made with gradients off, or by a custom function, is no part of its base's graph.
   bool follows_base = false;
 
   void leave_base() {

@@ -1,6 +1,7 @@
 #include "core/dispatch.h"
 #include "core/op.h"
 #include "ops/attributes/loss.h"
+#include "ops/autocast.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
@@ -168,6 +169,9 @@ Tensor loss_of_probabilities(const Tensor& log_probabilities, const Tensor& targ
 }  // namespace
 
 Tensor nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions& options) {
+  if (const AutocastOp cast{"nll_loss"}) {
+    return nll_loss(cast(input), cast(target), cast(options, &NllLossOptions::weight));
+  }
   check_scores("nll_loss", input, options.weight);
   check_class_indices("nll_loss", input, target, options.weight);
   return loss_of_indices(input, target,
@@ -178,6 +182,9 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions&
 
 Tensor cross_entropy(const Tensor& input, const Tensor& target,
                      const CrossEntropyOptions& options) {
+  if (const AutocastOp cast{"cross_entropy"}) {
+    return cross_entropy(cast(input), cast(target), cast(options, &CrossEntropyOptions::weight));
+  }
   check_scores("cross_entropy", input, options.weight);
   PLAIT_CHECK(options.label_smoothing >= 0 && options.label_smoothing <= 1,
               "cross_entropy: expected label_smoothing between 0 and 1, but got {}",

@@ -7,6 +7,7 @@
 #include "core/dispatch.h"
 #include "core/op.h"
 #include "ops/attributes/linalg.h"
+#include "ops/autocast.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
@@ -187,15 +188,18 @@ Tensor add_scaled_product(std::string_view op, const Tensor& input, const Tensor
 }  // namespace
 
 Tensor matmul(const Tensor& input, const Tensor& other) {
+  if (const AutocastOp cast{"matmul"}) return matmul(cast(input), cast(other));
   return checked_product("matmul", input, {other});
 }
 
 Tensor mm(const Tensor& input, const Tensor& mat2) {
+  if (const AutocastOp cast{"mm"}) return mm(cast(input), cast(mat2));
   check_ranks("mm", input, 2, mat2, 2);
   return checked_product("mm", input, {mat2});
 }
 
 Tensor bmm(const Tensor& input, const Tensor& mat2) {
+  if (const AutocastOp cast{"bmm"}) return bmm(cast(input), cast(mat2));
   check_batches("bmm", input, mat2);
   return checked_product("bmm", input, {mat2});
 }
@@ -217,17 +221,24 @@ Tensor outer(const Tensor& input, const Tensor& vec2) {
 
 Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2, Scalar beta,
              Scalar alpha) {
+  if (const AutocastOp cast{"addmm"}) {
+    return addmm(cast(input), cast(mat1), cast(mat2), beta, alpha);
+  }
   check_ranks("addmm", mat1, 2, mat2, 2);
   return add_scaled_product("addmm", input, mat1, mat2, beta, alpha);
 }
 
 Tensor baddbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2, Scalar beta,
                Scalar alpha) {
+  if (const AutocastOp cast{"baddbmm"}) {
+    return baddbmm(cast(input), cast(batch1), cast(batch2), beta, alpha);
+  }
   check_batches("baddbmm", batch1, batch2);
   return add_scaled_product("baddbmm", input, batch1, batch2, beta, alpha);
 }
 
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
+  if (const AutocastOp cast{"linear"}) return linear(cast(input), cast(weight), cast(bias));
   PLAIT_CHECK(weight.dim() == 1 || weight.dim() == 2,
               "linear: expected a 1-D or 2-D weight, but got shape {}", weight.shape());
   if (bias.defined()) check_same_dtype("linear", input, bias);

@@ -5,6 +5,7 @@
 #include "core/dispatch.h"
 #include "core/op.h"
 #include "ops/attributes/pooling.h"
+#include "ops/autocast.h"
 #include "ops/pool_axes.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
@@ -151,6 +152,9 @@ enum class Wanted : uint8_t { Values, ValuesAndIndices };
 
 ValuesAndIndices pool_maxima(std::string_view op, const Tensor& input, int64_t spatial_dims,
                              const PoolAxes& axes, Wanted wanted) {
+  if (const AutocastOp cast{"pool3d"}; cast && spatial_dims == 3) {
+    return pool_maxima(op, cast(input), spatial_dims, axes, wanted);
+  }
   PLAIT_CHECK_AS(NotImplementedError, input.dtype() != DType::Bool,
                  "{}: expected an input of numbers, but got bool", op);
   PLAIT_CHECK_AS(NotImplementedError, box_taps(axes) <= std::numeric_limits<int32_t>::max(),
@@ -173,6 +177,9 @@ ValuesAndIndices pool_maxima(std::string_view op, const Tensor& input, int64_t s
 
 Tensor pool_means(std::string_view op, const Tensor& input, int64_t spatial_dims,
                   const AvgPoolAttributes& attributes) {
+  if (const AutocastOp cast{"pool3d"}; cast && spatial_dims == 3) {
+    return pool_means(op, cast(input), spatial_dims, attributes);
+  }
   PLAIT_CHECK_AS(NotImplementedError, input.is_floating_point(),
                  "{}: expected a floating-point input, but got {}", op, input.dtype());
   if (input.dim() == spatial_dims + 2) return apply_one(AvgPool(attributes), {input});

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "core/dispatch.h"
+#include "ops/autocast.h"
 #include "ops/program_op.h"
 #include "ops/reduced_dims.h"
 #include "ops/view_op.h"
@@ -155,6 +156,7 @@ Tensor sum(const Tensor& input, const Dims& dims, bool keepdim, std::optional<DT
 }
 
 Tensor prod(const Tensor& input, const Dims& dims, bool keepdim, std::optional<DType> dtype) {
+  if (const AutocastOp cast{"prod"}) return prod(cast(input), dims, keepdim, dtype);
   return accumulate(table().prod, input, dims, keepdim, dtype);
 }
 

@@ -8,6 +8,7 @@ import resource
 import stat
 import struct
 import threading
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -382,8 +383,9 @@ def test_unsound_files_are_refused(path, data, match):
 
 
 def test_a_pytorch_file_is_recognised(path):
-    torch.save(torch.ones(1), path)
-    with pytest.raises(RuntimeError, match="PyTorch's pickled"):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("notes.txt", "")
+    with pytest.raises(RuntimeError, match="not one that torch.save wrote"):
         plait.load(path)
 
 

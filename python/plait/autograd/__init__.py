@@ -1,6 +1,26 @@
 """Reverse-mode differentiation."""
 
+from plait.autograd import functional, graph
 from plait.autograd._engine import backward, grad
-from plait.autograd.grad_mode import enable_grad, no_grad, set_grad_enabled
+from plait.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
+from plait.autograd.function import Function
+from plait.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+from plait.autograd.gradcheck import gradcheck, gradgradcheck
+from plait.autograd.variable import Variable
 
-__all__ = ["backward", "enable_grad", "grad", "no_grad", "set_grad_enabled"]
+__all__ = [
+    "Function",
+    "Variable",
+    "backward",
+    "detect_anomaly",
+    "enable_grad",
+    "functional",
+    "grad",
+    "gradcheck",
+    "gradgradcheck",
+    "graph",
+    "inference_mode",
+    "no_grad",
+    "set_detect_anomaly",
+    "set_grad_enabled",
+]

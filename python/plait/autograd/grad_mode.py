@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar, cast, overload
 
 from plait import _C
 
-__all__ = ["enable_grad", "no_grad", "set_grad_enabled"]
+__all__ = ["enable_grad", "inference_mode", "no_grad", "set_grad_enabled"]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -20,24 +20,31 @@ class _Mode:
     _enabled: bool
 
     def __init__(self) -> None:
-        self._previous: list[bool] = []
+        self._previous: list[Any] = []
+
+    def _switch(self) -> Any:
+        """Sets the mode, and returns what `_restore` needs."""
+        previous = _C.is_grad_enabled()
+        _C._set_grad_enabled(self._enabled)
+        return previous
+
+    def _restore(self, previous: Any) -> None:
+        _C._set_grad_enabled(previous)
 
     def __enter__(self) -> None:
-        self._previous.append(_C.is_grad_enabled())
-        _C._set_grad_enabled(self._enabled)
+        self._previous.append(self._switch())
 
     def __exit__(self, *exception: object) -> None:
-        _C._set_grad_enabled(self._previous.pop())
+        self._restore(self._previous.pop())
 
     def __call__(self, function: _Function) -> _Function:
         # Each call keeps its own previous mode, since threads share the decorator.
         def run(step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-            previous = _C.is_grad_enabled()
-            _C._set_grad_enabled(self._enabled)
+            previous = self._switch()
             try:
                 return step(*args, **kwargs)
             finally:
-                _C._set_grad_enabled(previous)
+                self._restore(previous)
 
         def call(*args: Any, **kwargs: Any) -> Any:
             return run(function, *args, **kwargs)
@@ -81,6 +88,30 @@ class enable_grad(_FixedMode):
     """Records gradients within a `with` block or a decorated function."""
 
     _enabled = True
+
+
+class inference_mode(_Mode):
+    """Like `no_grad`, but `enable_grad` within it has no effect. It gives ordinary tensors."""
+
+    @overload
+    def __new__(cls, mode: bool = True) -> Self: ...
+    @overload
+    def __new__(cls, mode: _Function) -> _Function: ...  # type: ignore[misc]
+    def __new__(cls, mode: Any = True) -> Any:
+        return cls()(mode) if callable(mode) else super().__new__(cls)
+
+    def __init__(self, mode: bool = True) -> None:
+        super().__init__()
+        self._enabled = not mode
+
+    def _switch(self) -> Any:
+        previous = super()._switch(), _C.is_inference_mode_enabled()
+        _C._set_inference_mode(not self._enabled)
+        return previous
+
+    def _restore(self, previous: Any) -> None:
+        super()._restore(previous[0])
+        _C._set_inference_mode(previous[1])
 
 
 class set_grad_enabled(_Mode):

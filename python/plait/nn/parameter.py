@@ -1,4 +1,4 @@
-"""The tensors that modules learn."""
+"""The tensors that modules register."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any, Self, SupportsIndex
 import plait
 from plait import Tensor
 
-__all__ = ["Parameter"]
+__all__ = ["Buffer", "Parameter"]
 
 
 class Parameter(Tensor):
@@ -44,3 +44,19 @@ class Parameter(Tensor):
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
+
+
+class Buffer(Tensor):
+    """A tensor that a module registers as a buffer when it is assigned to one of its attributes.
+
+    It shares the values of `data`, and is part of the state dict if `persistent`.
+    """
+
+    def __init__(self, data: Tensor | None = None, *, persistent: bool = True) -> None:
+        if data is None:
+            data = plait.empty(0)
+        if not isinstance(data, Tensor):
+            raise TypeError(f"Buffer: expected a Tensor, but got {type(data).__name__}")
+        super().__init__(data)
+        self.requires_grad_(data.requires_grad)
+        self.persistent = persistent

@@ -1,5 +1,5 @@
 """Tools around training."""
 
-from plait.utils import data, hooks
+from plait.utils import checkpoint, data, hooks
 
-__all__ = ["data", "hooks"]
+__all__ = ["checkpoint", "data", "hooks"]

@@ -5,6 +5,8 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
+from plait import _C
+
 __all__ = ["RemovableHandle"]
 
 _ids = itertools.count()
@@ -27,3 +29,14 @@ class RemovableHandle:
 
     def __exit__(self, *exception: object) -> None:
         self.remove()
+
+
+class _TensorHookHandle(RemovableHandle):
+    """A tensor's hooks are kept by the extension."""
+
+    def __init__(self, handle: _C._HookHandle) -> None:
+        super().__init__({})
+        self._handle = handle
+
+    def remove(self) -> None:
+        self._handle.remove()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import plait
 from plait import Tensor
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from plait.nn.modules.module import Module
 
 Conversion = Callable[[Tensor], Tensor]
+M = TypeVar("M", bound="Module")
 
 
 def parse_to(
@@ -49,6 +50,21 @@ def parse_to(
         return tensor
 
     return conversion
+
+
+def convert_tree(root: M, conversion: Conversion, recurse: bool = True) -> M:
+    """Buffers are replaced, so those that were one tensor are made one again."""
+    places: dict[int, list[tuple[Module, str]]] = {}
+    for module in root.modules() if recurse else (root,):
+        for name, buffer in module._buffers.items():
+            if buffer is not None:
+                places.setdefault(id(buffer), []).append((module, name))
+    # Overrides of `_apply` need not know `recurse`.
+    result = root._apply(conversion) if recurse else root._apply(conversion, False)
+    for (first, first_name), *others in places.values():
+        for module, name in others:
+            module._buffers[name] = first._buffers[first_name]
+    return result
 
 
 def convert_own_tensors(module: Module, conversion: Conversion) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import plait
 from plait import Tensor
+from plait.nn.modules import _hooks
 from plait.nn.parameter import Parameter
 
 if TYPE_CHECKING:
@@ -65,9 +66,19 @@ class Load:
     writes: list[Callable[[], None]] = field(default_factory=list)
 
     def plan(
-        self, module: Module, state: Mapping[str, Any], prefix: str, strict: bool, assign: bool
+        self,
+        module: Module,
+        state: dict[str, Any],
+        prefix: str,
+        metadata: dict[str, Any],
+        strict: bool,
     ) -> None:
         """Checks the module's own part of `state`. With `strict`, it notes unmatched keys."""
+        for hook in _hooks.functions(module._load_state_dict_pre_hooks):
+            hook(
+                module, state, prefix, metadata, strict, self.missing, self.unexpected, self.errors
+            )
+        assign = metadata.get(ASSIGN, False)
         known = set()
         for name, tensor in own_state(module):
             key = prefix + name
@@ -105,22 +116,29 @@ def load(
     if not isinstance(state_dict, Mapping):
         raise TypeError(f"Expected state_dict to be dict-like, got {type(state_dict)}.")
     metadata = getattr(state_dict, "_metadata", None) or {}
-    # An override may rely on the values that were loaded before it, or by its call to `super`.
-    writes_at_once = any(overrides(module, "_load_from_state_dict") for module in root.modules())
+    # An override or a post-hook may rely on the values that were loaded before it.
+    writes_at_once = any(
+        overrides(module, "_load_from_state_dict") or module._load_state_dict_post_hooks
+        for module in root.modules()
+    )
     found = Load()
+    ties = _ties(root) if assign else []
 
     def visit(module: Module, state: dict[str, Any], prefix: str) -> None:
+        local = {**metadata.get(prefix[:-1], {}), **({ASSIGN: True} if assign else {})}
         if writes_at_once:
-            local = {**metadata.get(prefix[:-1], {}), **({ASSIGN: True} if assign else {})}
             module._load_from_state_dict(
                 state, prefix, local, True, found.missing, found.unexpected, found.errors
             )
         else:
-            found.plan(module, state, prefix, True, assign)
+            found.plan(module, state, prefix, local, True)
         for name, child in module._modules.items():
             if child is not None:
                 path = f"{prefix}{name}."
                 visit(child, {key: state[key] for key in state if str(key).startswith(path)}, path)
+        for hook in _hooks.functions(module._load_state_dict_post_hooks):
+            if hook(module, IncompatibleKeys(found.missing, found.unexpected)) is not None:
+                raise RuntimeError("load_state_dict post-hook must return None")
 
     # A copy, since overrides edit it.
     visit(root, OrderedDict(state_dict), "")
@@ -131,7 +149,25 @@ def load(
         title = f"Error(s) in loading state_dict for {type(root).__name__}:"
         raise RuntimeError("\n\t".join([title, *errors]))
     found.write()
+    for places, old in ties:
+        _tie_again(places, old)
     return IncompatibleKeys(found.missing, found.unexpected)
+
+
+def _ties(root: Module) -> list[tuple[list[tuple[Module, str]], Tensor]]:
+    """The places of each tensor that is in several."""
+    places: dict[Tensor, list[tuple[Module, str]]] = {}
+    for module in root.modules():
+        for name, tensor in own_state(module):
+            places.setdefault(tensor, []).append((module, name))
+    return [(where, tensor) for tensor, where in places.items() if len(where) > 1]
+
+
+def _tie_again(places: list[tuple[Module, str]], old: Tensor) -> None:
+    """As when values are copied, the last one that was loaded wins."""
+    loaded = [new for module, name in places if (new := getattr(module, name)) is not old]
+    for module, name in places if loaded else ():
+        setattr(module, name, loaded[-1])
 
 
 def _listing(kind: str, keys: list[str]) -> list[str]:

@@ -12,7 +12,7 @@ from plait import Tensor
 from plait.nn.modules.module import Module, _child_reprs
 from plait.nn.parameter import Parameter
 
-__all__ = ["ModuleDict", "ModuleList", "ParameterList", "Sequential"]
+__all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
 
 S = TypeVar("S", bound="_ModuleSequence")
 
@@ -120,6 +120,13 @@ class Sequential(_ModuleSequence):
         if not isinstance(other, Sequential):
             raise ValueError(f"Sequential: expected a Sequential to add, but got {type(other)}")
         return Sequential(*self, *other)
+
+    def __mul__(self, count: int) -> Sequential:
+        if operator.index(count) <= 0:
+            raise ValueError(f"Sequential: expected a positive factor, but got {count}")
+        return Sequential(*list(self) * count)
+
+    __rmul__ = __mul__
 
     def forward(self, input: Any) -> Any:
         for module in self:
@@ -257,6 +264,112 @@ def _put(container: ParameterList, index: int, value: Any) -> None:
     if isinstance(value, Tensor) and not isinstance(value, Parameter):
         value = Parameter(value)
     setattr(container, str(index), value)
+
+
+class ParameterDict(Module):
+    """A dict whose tensors are registered as parameters. As in PyTorch, a plain dict is sorted."""
+
+    def __init__(self, parameters: Any = None) -> None:
+        super().__init__()
+        self._keys: dict[str, None] = {}
+        if parameters is not None:
+            self.update(parameters)
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self._keys:
+            raise KeyError(key)
+        return getattr(self, key)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if not isinstance(key, str):
+            raise TypeError(
+                f"ParameterDict: expected a string as a key, but got {type(key).__name__}"
+            )
+        if key not in self._keys and hasattr(self, key):
+            raise KeyError(f"attribute '{key}' already exists")
+        if isinstance(value, Tensor) and not isinstance(value, Parameter):
+            value = Parameter(value)
+        setattr(self, key, value)
+        self._keys[key] = None
+
+    def __delitem__(self, key: str) -> None:
+        del self._keys[key]
+        delattr(self, key)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __reversed__(self) -> Iterator[str]:
+        return reversed(self._keys)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._keys
+
+    def __or__(self, other: Any) -> ParameterDict:
+        return self.copy().__ior__(other)
+
+    def __ior__(self, other: Any) -> ParameterDict:
+        self.update(other)
+        return self
+
+    def keys(self) -> KeysView[str]:
+        """The names."""
+        return self._keys.keys()
+
+    def values(self) -> Iterator[Any]:
+        """The values."""
+        return (self[key] for key in self._keys)
+
+    def items(self) -> Iterator[tuple[str, Any]]:
+        """The names with their values."""
+        return ((key, self[key]) for key in self._keys)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        """The value under `key`, or else `default`."""
+        return self[key] if key in self._keys else default
+
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        """The value under `key`, which is first set to `default` if there is none."""
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+    def pop(self, key: str) -> Any:
+        """Removes and returns a value."""
+        value = self[key]
+        del self[key]
+        return value
+
+    def popitem(self) -> tuple[str, Any]:
+        """Removes and returns the last name with its value."""
+        if not self._keys:
+            raise KeyError("popitem: the ParameterDict is empty")
+        key = next(reversed(self))
+        return key, self.pop(key)
+
+    def clear(self) -> None:
+        """Removes every value."""
+        for key in list(self):
+            del self[key]
+
+    def copy(self) -> ParameterDict:
+        """Another dict of the same parameters."""
+        return ParameterDict(self)
+
+    def update(self, parameters: Any) -> None:
+        """Adds or replaces values, from a mapping or from pairs."""
+        if isinstance(parameters, OrderedDict | ParameterDict):
+            parameters = list(parameters.items())
+        elif isinstance(parameters, Mapping):
+            parameters = sorted(parameters.items(), key=operator.itemgetter(0))
+        for key, value in parameters:
+            self[key] = value
+
+    def extra_repr(self) -> str:
+        return "\n".join(f"  ({key}): {_summary(value)}" for key, value in self.items())
 
 
 def _summary(value: object) -> str:

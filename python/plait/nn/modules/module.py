@@ -11,7 +11,7 @@ import plait
 from plait import Tensor
 from plait.nn.modules import _conversion, _hooks, _state
 from plait.nn.modules._registry import Registry
-from plait.nn.parameter import Parameter
+from plait.nn.parameter import Buffer, Parameter
 from plait.utils.hooks import RemovableHandle
 
 __all__ = ["Module"]
@@ -21,6 +21,16 @@ T = TypeVar("T", bound=Tensor)
 Entry = TypeVar("Entry")
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
+_HOOKS = (
+    "_forward_pre_hooks",
+    "_forward_hooks",
+    "_backward_pre_hooks",
+    "_backward_hooks",
+    "_state_dict_pre_hooks",
+    "_state_dict_hooks",
+    "_load_state_dict_pre_hooks",
+    "_load_state_dict_post_hooks",
+)
 
 
 def _not_implemented(self: Module, *args: Any, **kwargs: Any) -> Any:
@@ -40,6 +50,12 @@ class Module:
     _non_persistent_buffers_set: set[str]
     _forward_pre_hooks: OrderedDict[int, _hooks.Hook]
     _forward_hooks: OrderedDict[int, _hooks.Hook]
+    _backward_pre_hooks: OrderedDict[int, _hooks.Hook]
+    _backward_hooks: OrderedDict[int, _hooks.Hook]
+    _state_dict_pre_hooks: OrderedDict[int, _hooks.Hook]
+    _state_dict_hooks: OrderedDict[int, _hooks.Hook]
+    _load_state_dict_pre_hooks: OrderedDict[int, _hooks.Hook]
+    _load_state_dict_post_hooks: OrderedDict[int, _hooks.Hook]
     # What `_load_from_state_dict` later finds under "version" in its metadata.
     _version: ClassVar[int] = 1
 
@@ -50,12 +66,16 @@ class Module:
             {name: Registry(self) for name in _REGISTRIES},
             training=True,
             _non_persistent_buffers_set=set(),
-            _forward_pre_hooks=OrderedDict(),
-            _forward_hooks=OrderedDict(),
+            **{name: OrderedDict() for name in _HOOKS},
         )
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._forward_hooks or self._forward_pre_hooks:
+        if (
+            self._forward_hooks
+            or self._forward_pre_hooks
+            or self._backward_hooks
+            or self._backward_pre_hooks
+        ):
             return _hooks.call_with_hooks(self, args, kwargs)
         return self.forward(*args, **kwargs)
 
@@ -98,6 +118,10 @@ class Module:
                 self._modules[name] = value
             else:
                 self.add_module(name, value)
+        elif isinstance(value, Buffer):
+            if name not in attributes.get("_buffers", ()) and name in attributes:
+                delattr(self, name)
+            self.register_buffer(name, value, value.persistent)
         elif name in attributes.get("_buffers", ()):
             self.register_buffer(name, value, name not in self._non_persistent_buffers_set)
         elif name in _REGISTRIES and name in attributes:
@@ -252,15 +276,23 @@ class Module:
 
         `dtype` applies to floating-point tensors, and `memory_format` to those of its rank.
         """
-        return self._apply(_conversion.parse_to(*args, **kwargs))
+        return _conversion.convert_tree(self, _conversion.parse_to(*args, **kwargs))
 
     def to_empty(self: M, *, device: plait.device | str | None, recurse: bool = True) -> M:
         """Moves to `device` without copying values, as is needed to leave the meta device."""
-        return self._apply(lambda tensor: plait.empty_like(tensor, device=device), recurse)
+        return _conversion.convert_tree(self, lambda x: plait.empty_like(x, device=device), recurse)
 
     def cpu(self: M) -> M:
         """Moves parameters and buffers to the CPU."""
         return self.to("cpu")
+
+    def cuda(self: M, device: object = None) -> M:
+        """Raises RuntimeError if there are tensors, since this build has no CUDA back end."""
+        return self.to("cuda")
+
+    def type(self: M, dst_type: plait.dtype) -> M:
+        """Casts all parameters and buffers, whatever their dtypes."""
+        return _conversion.convert_tree(self, lambda tensor: tensor.to(dtype=dst_type))
 
     def half(self: M) -> M:
         """Casts floating-point parameters and buffers to float16."""
@@ -291,13 +323,19 @@ class Module:
         if destination is None:
             destination = OrderedDict()
             vars(destination)["_metadata"] = OrderedDict()
+        metadata = {"version": self._version}
         if hasattr(destination, "_metadata"):
-            destination._metadata[prefix[:-1]] = {"version": self._version}
+            destination._metadata[prefix[:-1]] = metadata
+        for hook in _hooks.functions(self._state_dict_pre_hooks):
+            hook(self, prefix, keep_vars)
         self._save_to_state_dict(destination, prefix, keep_vars)
         for name, child in self._modules.items():
             if child is not None:
                 path = f"{prefix}{name}."
                 child.state_dict(destination=destination, prefix=path, keep_vars=keep_vars)
+        for hook in _hooks.functions(self._state_dict_hooks):
+            if hook(self, destination, prefix, metadata) is not None:
+                raise RuntimeError("state_dict post-hook must return None")
         return destination
 
     def _save_to_state_dict(
@@ -315,7 +353,8 @@ class Module:
         """Copies values in, or with `assign` adopts the tensors. A refused load changes nothing.
 
         Without `strict`, missing and unexpected keys are returned instead of raised. If a module
-        overrides `_load_from_state_dict`, a refused load may have changed some values.
+        overrides `_load_from_state_dict` or has a post-hook, a refused load may have changed some
+        values.
         """
         return _state.load(self, state_dict, strict, assign)
 
@@ -334,7 +373,7 @@ class Module:
         Subclasses may override it. Their edits to `state_dict` reach the children.
         """
         load = _state.Load(missing_keys, unexpected_keys, error_msgs)
-        load.plan(self, state_dict, prefix, strict, local_metadata.get(_state.ASSIGN, False))
+        load.plan(self, state_dict, prefix, local_metadata, strict)
         load.write()
 
     def get_extra_state(self) -> Any:
@@ -371,6 +410,44 @@ class Module:
         """
         entry = _hooks.Hook(hook, with_kwargs, always_call)
         return _hooks.register(self._forward_hooks, entry, prepend)
+
+    def register_full_backward_pre_hook(
+        self, hook: Callable[..., Any], prepend: bool = False
+    ) -> RemovableHandle:
+        """Calls `hook(module, grad_output)` once the results have their gradients.
+
+        It may return a tuple of others to use in their place.
+        """
+        return _hooks.register(self._backward_pre_hooks, _hooks.Hook(hook), prepend)
+
+    def register_full_backward_hook(
+        self, hook: Callable[..., Any], prepend: bool = False
+    ) -> RemovableHandle:
+        """Calls `hook(module, grad_input, grad_output)` once the arguments have their gradients.
+
+        It may return a tuple to use in place of `grad_input`. While a module has backward hooks,
+        its positional arguments and its results cannot be written to.
+        """
+        return _hooks.register(self._backward_hooks, _hooks.Hook(hook), prepend)
+
+    def register_state_dict_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Calls `hook(module, prefix, keep_vars)` before `state_dict` reads this module."""
+        return _hooks.register(self._state_dict_pre_hooks, _hooks.Hook(hook))
+
+    def register_state_dict_post_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Calls `hook(module, state_dict, prefix, local_metadata)`, which may edit the dict."""
+        return _hooks.register(self._state_dict_hooks, _hooks.Hook(hook))
+
+    def register_load_state_dict_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Calls `hook(module, ...)` with the arguments of `_load_from_state_dict`, before that.
+
+        It may edit the dict, which is a copy of the caller's.
+        """
+        return _hooks.register(self._load_state_dict_pre_hooks, _hooks.Hook(hook))
+
+    def register_load_state_dict_post_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Calls `hook(module, incompatible_keys)` after loading. It may edit the two lists."""
+        return _hooks.register(self._load_state_dict_post_hooks, _hooks.Hook(hook))
 
     # Printing.
 

@@ -1,14 +1,18 @@
 """The processor and its memory."""
 
 from plait import _C
+from plait.cpu import amp
 
 __all__ = [
+    "amp",
     "capability",
+    "device_count",
     "empty_cache",
     "is_available",
     "memory_stats",
     "reset_peak_memory_stats",
     "set_cache_limit",
+    "synchronize",
 ]
 
 _CPU = _C.device("cpu")
@@ -17,6 +21,15 @@ _CPU = _C.device("cpu")
 def is_available() -> bool:
     """Always true."""
     return True
+
+
+def device_count() -> int:
+    """One, however many cores there are."""
+    return 1
+
+
+def synchronize(device: object = None) -> None:
+    """Returns at once, since every op on the CPU has finished when it returns."""
 
 
 def capability() -> str:

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <vector>
+
+#include "plait/tensor.h"
+
+namespace plait {
+
+/// Mixed precision on the CPU. While it is enabled, matrix products, convolutions and attention
+/// cast their operands to `dtype`, and losses and a few other ops cast theirs to float32. float64
+/// tensors are left alone.
+struct AutocastState {
+  bool enabled = false;
+  /// BFloat16 or Float16.
+  DType dtype = DType::BFloat16;
+  /// Whether the cast of a parameter is reused for as long as the parameter is unchanged.
+  bool cache_enabled = true;
+};
+
+/// Each thread has its own. Setting a state that is not enabled drops the cached casts.
+AutocastState autocast_state();
+void set_autocast_state(AutocastState state);
+void clear_autocast_cache();
+
+/// `const Autocast guard;` is Python's `with autocast("cpu"):`.
+class Autocast {
+ public:
+  explicit Autocast(DType dtype = DType::BFloat16, bool enabled = true)
+      : previous_(autocast_state()) {
+    set_autocast_state({enabled, dtype, previous_.cache_enabled});
+  }
+  Autocast(const Autocast&) = delete;
+  Autocast& operator=(const Autocast&) = delete;
+  ~Autocast() { set_autocast_state(previous_); }
+
+ private:
+  AutocastState previous_;
+};
+
+/// Multiplies each gradient by `inverse_scale` in place, and returns whether all their values were
+/// finite. This is what `GradScaler.unscale_` does.
+bool unscale_gradients(const std::vector<Tensor>& grads, double inverse_scale);
+
+}  // namespace plait

@@ -1,0 +1,217 @@
+"""Ops with gradients of your own."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from plait import _C
+from plait._C import Tensor
+from plait.autograd.grad_mode import no_grad
+
+__all__ = ["Function", "FunctionCtx", "once_differentiable"]
+
+
+class FunctionCtx:
+    """Carries what one call of a function's `forward` leaves for its `backward`.
+
+    Tensors go through `save_for_backward`. Anything else can be set as an attribute.
+    """
+
+    needs_input_grad: tuple[bool, ...]
+
+    def __init__(self, function: type[Function], args: tuple[Any, ...]) -> None:
+        self.needs_input_grad = tuple(isinstance(x, Tensor) and x.requires_grad for x in args)
+        self.__function = function
+        self.__is_tensor_input = [isinstance(x, Tensor) for x in args]
+        self.__is_tensor_output: list[bool] = []
+        self.__marks: dict[str, tuple[Tensor | None, ...]] = {}
+        self.__materialize_grads = True
+        # By thread, since several can run backward passes over one graph.
+        self.__saved: dict[int, tuple[Tensor, ...]] = {}
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __setattr__(self, name: str, value: Any) -> None: ...
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Keeps tensors for `saved_tensors`. Writing to one before `backward` is an error."""
+        self.__mark("save_for_backward", tensors, Tensor | None)
+
+    def mark_dirty(self, *tensors: Tensor) -> None:
+        """Names the inputs that `forward` wrote to. It must return each of them."""
+        self.__mark("mark_dirty", tensors, Tensor)
+
+    def mark_non_differentiable(self, *tensors: Tensor) -> None:
+        """Names the results that have no gradient. `backward` still gets an argument for each."""
+        self.__mark("mark_non_differentiable", tensors, Tensor)
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """Whether a result that gets no gradient gives `backward` zeros, or None."""
+        self.__materialize_grads = bool(value)
+
+    @property
+    def saved_tensors(self) -> tuple[Tensor, ...]:
+        """What `save_for_backward` was given. Only `backward` can read it."""
+        saved = self.__saved.get(threading.get_ident())
+        if saved is None:
+            raise RuntimeError("saved_tensors: can only be read while the function's backward runs")
+        return saved
+
+    def __mark(self, method: str, tensors: tuple[Tensor | None, ...], expected: Any) -> None:
+        for position, tensor in enumerate(tensors):
+            if not isinstance(tensor, expected):
+                raise TypeError(
+                    f"{method}: expected tensors, but argument {position} is "
+                    f"{type(tensor).__name__}"
+                )
+        self.__marks[method] = tensors
+
+    def _finish_forward(self, outputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        """What the extension needs. The marks are let go, as a result would make a cycle."""
+        self.__is_tensor_output = [isinstance(x, Tensor) for x in outputs]
+        marks, self.__marks = self.__marks, {}
+        return (
+            [x for x in outputs if isinstance(x, Tensor)],
+            marks.get("save_for_backward", ()),
+            marks.get("mark_dirty", ()),
+            marks.get("mark_non_differentiable", ()),
+            self.__materialize_grads,
+        )
+
+    def _run_backward(self, grads: tuple[Tensor, ...], saved: tuple[Tensor, ...]) -> list[Any]:
+        function, thread, remaining = self.__function, threading.get_ident(), iter(grads)
+        backward = function.backward if function.vjp is Function.vjp else function.vjp
+        outer = self.__saved.get(thread)
+        self.__saved[thread] = saved
+        try:
+            result = backward(
+                self, *(next(remaining) if t else None for t in self.__is_tensor_output)
+            )
+        finally:
+            if outer is None:
+                del self.__saved[thread]
+            else:
+                self.__saved[thread] = outer
+
+        results = list(result) if isinstance(result, tuple) else [result]
+        while len(results) > len(self.__is_tensor_input) and results[-1] is None:
+            results.pop()
+        name = f"function {function.__name__}Backward"
+        for index, (grad, is_tensor) in enumerate(
+            zip(results, self.__is_tensor_input, strict=False)
+        ):
+            if grad is not None and not is_tensor:
+                raise RuntimeError(
+                    f"{name} returned a gradient different than None at position {index + 1}, but "
+                    "the corresponding forward input was not a Tensor"
+                )
+            if not isinstance(grad, Tensor | None):
+                raise RuntimeError(
+                    f"{name}: expected a Tensor or None at position {index + 1}, but got "
+                    f"{type(grad).__name__}"
+                )
+        return results
+
+
+class Function:
+    """An op with a gradient of your own. Subclass it, and call `apply`.
+
+    Define the static methods `forward(ctx, *args)` and `backward(ctx, *grads)`, which returns one
+    gradient or None for each argument. With `setup_context(ctx, inputs, output)`, `forward` takes
+    no `ctx`. A `backward` that is written in ops can be differentiated again.
+    """
+
+    @staticmethod
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        """Computes the result, or a tuple of them. It runs with gradients off."""
+        raise NotImplementedError("You must implement the forward function of a custom Function")
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> Any:
+        """Saves what `backward` needs, if `forward` is to take no `ctx`."""
+        raise NotImplementedError("setup_context is not implemented")
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Any) -> Any:
+        """Turns the gradients of the results into those of the arguments."""
+        raise NotImplementedError(
+            "You must implement the backward or vjp method of a custom Function"
+        )
+
+    vjp = backward
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise RuntimeError(f"a Function is not called; use {type(self).__name__}.apply(...)")
+
+    @classmethod
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """Runs `forward`, and records `backward` if an argument requires a gradient."""
+        takes_ctx = cls.setup_context is Function.setup_context
+        if kwargs or not takes_ctx:
+            args = _positional(cls, takes_ctx, args, kwargs)
+        ctx = FunctionCtx(cls, args)
+        output: Any = None
+
+        def forward() -> tuple[Any, ...]:
+            nonlocal output
+            output = cls.forward(ctx, *args) if takes_ctx else cls.forward(*args)
+            if not takes_ctx:
+                cls.setup_context(ctx, args, output)
+            return ctx._finish_forward(output if isinstance(output, tuple) else (output,))
+
+        results = iter(_C._call_function(cls.__name__, forward, ctx._run_backward, args))
+        if not isinstance(output, tuple):
+            return next(results, output)
+        items = [next(results) if isinstance(x, Tensor) else x for x in output]
+        return output._make(items) if hasattr(output, "_make") else tuple(items)
+
+
+def _positional(
+    function: type[Function], takes_ctx: bool, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Any, ...]:
+    """Every argument in its place, defaults too, since gradients go by position."""
+    skipped = (None,) if takes_ctx else ()
+    bound = inspect.signature(function.forward).bind(*skipped, *args, **kwargs)
+    bound.apply_defaults()
+    if bound.kwargs:
+        raise TypeError(
+            f"{function.__name__}.apply: expected arguments that can go by position, but "
+            f"{', '.join(bound.kwargs)} cannot"
+        )
+    return bound.args[len(skipped) :]
+
+
+class Error(Function):
+    """Stands in the graph where a gradient cannot be differentiated."""
+
+    @staticmethod
+    def forward(ctx: Any, *values: Any) -> Any:
+        return values
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Any) -> Any:
+        raise RuntimeError(
+            "trying to differentiate twice a function that was marked with @once_differentiable"
+        )
+
+
+def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Runs a `backward` with gradients off, and makes differentiating its results an error."""
+
+    @functools.wraps(backward)
+    def wrapper(ctx: Any, *grads: Any) -> Any:
+        with no_grad():
+            result = backward(ctx, *grads)
+        if not _C.is_grad_enabled():
+            return result
+        # The results also depend on the saved tensors, so differentiating by those must fail too.
+        sources = [x for x in (*grads, *ctx.saved_tensors) if x is not None and x.requires_grad]
+        results = result if isinstance(result, tuple) else (result,)
+        return Error.apply(*results, *sources)[: len(results)] if sources else result
+
+    return wrapper

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string_view>
+
+#include "core/autocast_state.h"
+
+namespace plait {
+
+/// Casts the operands of an op as autocast asks. An op that is on one of its lists begins:
+///
+///     if (const AutocastOp cast{"mm"}) return mm(cast(input), cast(mat2));
+///
+/// Autocast is off while this object lives, so the inner call runs the op itself. The lists cannot
+/// be applied in `apply`, since most of their ops are composite, and check dtypes before that.
+class AutocastOp {
+ public:
+  explicit AutocastOp(std::string_view op) : op_(op) {}
+
+  explicit operator bool() const { return pause_.was_enabled(); }
+
+  /// An undefined tensor is allowed.
+  Tensor operator()(const Tensor& tensor) const;
+
+  /// A copy of an op's options with these tensors cast: `cast(options, &LossOptions::weight)`.
+  template <typename Options, typename... Member>
+  Options operator()(Options options, Member... members) const requires(sizeof...(members) > 0) {
+    ((options.*members = (*this)(options.*members)), ...);
+    return options;
+  }
+
+ private:
+  std::string_view op_;
+  AutocastPause pause_;
+};
+
+}  // namespace plait
