@@ -52,6 +52,8 @@ HWY_INLINE void transpose(const T* from, int64_t stride, int64_t rows, int64_t d
         const auto low_odd = hn::InterleaveLower(d, row(1), row(3));
         const auto high_even = hn::InterleaveUpper(d, row(0), row(2));
         const auto high_odd = hn::InterleaveUpper(d, row(1), row(3));
+        // One row of the next panel in turn, so that each of its cache lines is asked for once.
+        __builtin_prefetch(from + (rows + i + p / 4 % 4) * stride + p);
         T* first = to + p * width + i;
         hn::StoreU(hn::InterleaveLower(d, low_even, low_odd), d, first);
         hn::StoreU(hn::InterleaveUpper(d, low_even, low_odd), d, first + width);
@@ -84,12 +86,13 @@ void pack_panels(const GemmFactor& b, int64_t row, int64_t column, int64_t depth
     return;
   }
   // A few rows at a time, so that reads go along memory and writes fill whole cache lines.
-  constexpr int64_t kRowsAtOnce = 8;
+  constexpr int64_t kRowsAtOnce = 4;
   for (int64_t first = 0; first < depth; first += kRowsAtOnce) {
     const int64_t last = std::min(depth, first + kRowsAtOnce);
     for (int64_t j = 0; j < whole; j += kWidth) {
       for (int64_t p = first; p < last; ++p) {
         T* to = panels + j * depth + p * kWidth;
+        __builtin_prefetch(from + (p + kRowsAtOnce) * b.stride + j);
         hn::StoreU(hn::LoadU(d, from + p * b.stride + j), d, to);
         hn::StoreU(hn::LoadU(d, from + p * b.stride + j + kLanes<T>), d, to + kLanes<T>);
       }
@@ -104,9 +107,11 @@ void pack_panels(const GemmFactor& b, int64_t row, int64_t column, int64_t depth
 template <typename T>
 void pack_strips(const T* from, int64_t stride, int64_t rows, int64_t depth,
                  T* HWY_RESTRICT strips) {
+  constexpr int64_t kRowsAhead = 4;
   const int64_t whole = rows / kTileRows * kTileRows;
   for (int64_t p = 0; p < depth; ++p, from += stride) {
     for (int64_t i = 0; i < whole; i += kTileRows) {
+      __builtin_prefetch(from + kRowsAhead * stride + i);
       std::memcpy(strips + i * depth + p * kTileRows, from + i, kTileRows * sizeof(T));
     }
     std::copy(from + whole, from + rows, strips + whole * depth + p * kTileRows);

@@ -102,7 +102,7 @@ HWY_INLINE V polynomial(D d, V x, const std::array<float, N>& coefficients) {
 }
 
 /// Within 2e-7 of the true value, relatively. The coefficients are least-squares fits on Chebyshev
-/// nodes: of erf(x) / x in x^2 on [0, 1], and of log(erfc(x)) in x - 1 on [1, 4].
+/// nodes: of erf(x) / x in x^2 on [0, 1], and of erfc(x)^(1/8) in x - 1 on [1, 4].
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_erf(D d, V x) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -110,13 +110,15 @@ HWY_INLINE V vector_erf(D d, V x) {
   constexpr std::array kNear = {7.88249745e-05F,  -8.01885501e-04F, 5.18931216e-03F,
                                 -2.68543288e-02F, 1.12835974e-01F,  -3.76126260e-01F,
                                 1.12837911e+00F};
-  constexpr std::array kFar = {1.53278277e-04F,  -1.70857261e-03F, 9.74113308e-03F,
-                               -4.14192230e-02F, -8.43136728e-01F, -2.63896537e+00F,
-                               -1.84960556e+00F};
+  constexpr std::array kFar = {-4.96241091e-06F, 4.76009554e-05F,  -1.01157430e-05F,
+                               -1.31860806e-03F, 2.62336619e-03F,  1.87103879e-02F,
+                               -4.04561311e-02F, -2.61779130e-01F, 7.93580174e-01F};
   const V one = hn::Set(d, 1.0F);
   const V size = hn::Min(hn::Abs(x), hn::Set(d, 4.0F));
   const V near = hn::Mul(size, polynomial(d, hn::Mul(size, size), kNear));
-  const V far = hn::Sub(one, hn::Exp(d, polynomial(d, hn::Sub(size, one), kFar)));
+  const V root = polynomial(d, hn::Sub(size, one), kFar);
+  const V half_power = hn::Mul(hn::Mul(root, root), hn::Mul(root, root));
+  const V far = hn::NegMulAdd(half_power, half_power, one);
   return hn::CopySign(hn::IfThenElse(hn::Lt(size, one), near, far), x);
 }
 
