@@ -178,9 +178,9 @@ class RNN(RNNBase):
         device: Device = None,
         dtype: DType = None,
     ) -> None:
-        sizes = (input_size, hidden_size, num_layers)
+        mode = _plain_mode(nonlinearity)
         options = (bias, batch_first, dropout, bidirectional)
-        super().__init__(_plain_mode(nonlinearity), *sizes, *options, 0, device, dtype)
+        super().__init__(mode, input_size, hidden_size, num_layers, *options, 0, device, dtype)
         self.nonlinearity = nonlinearity
 
     def forward(

@@ -287,17 +287,20 @@ class Transformer(Module):
         dtype: DType = None,
     ) -> None:
         super().__init__()
-        sizes = (d_model, nhead, dim_feedforward)
         options = (dropout, activation, layer_norm_eps, batch_first, norm_first, bias)
 
         def norm() -> LayerNorm:
             return LayerNorm(d_model, layer_norm_eps, True, bias, device, dtype)
 
         if custom_encoder is None:
-            encoder_layer = TransformerEncoderLayer(*sizes, *options, device, dtype)
+            encoder_layer = TransformerEncoderLayer(
+                d_model, nhead, dim_feedforward, *options, device, dtype
+            )
             custom_encoder = TransformerEncoder(encoder_layer, num_encoder_layers, norm())
         if custom_decoder is None:
-            decoder_layer = TransformerDecoderLayer(*sizes, *options, device, dtype)
+            decoder_layer = TransformerDecoderLayer(
+                d_model, nhead, dim_feedforward, *options, device, dtype
+            )
             custom_decoder = TransformerDecoder(decoder_layer, num_decoder_layers, norm())
         self.encoder = custom_encoder
         self.decoder = custom_decoder
