@@ -97,6 +97,8 @@ const Tensor& become_view(std::string_view op, const Tensor& input, const Make& 
               "{}: a leaf Variable that requires grad is being used in an in-place operation; do "
               "this under no_grad()",
               op);
+  PLAIT_CHECK(is_leaf || !is_inference_mode_enabled(),
+              "{}: cannot change the shape of a tensor in a graph under inference_mode()", op);
   // Within a graph the step is recorded in every mode, or gradients would arrive in the wrong
   // shape.
   const GradMode mode(!is_leaf);
@@ -243,6 +245,7 @@ const Tensor& resize_(const Tensor& input, const Dims& shape) {
   if (layout.numel() <= room) {
     layout.offset = offset;
     input.impl().layout = std::move(layout);
+    ++input.impl().history.placement;
     input.impl().history.accumulator.reset();
     return input;
   }

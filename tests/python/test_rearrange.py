@@ -197,6 +197,17 @@ def test_earlier_views_follow_a_base_that_changes_shape():
     compare(run, doubles(2, 3), order=1)
 
 
+def test_a_shape_changed_without_gradients_keeps_the_graph():
+    x = plait.ones(2, 3, requires_grad=True)
+    y = x * 2
+    with plait.inference_mode(), pytest.raises(RuntimeError, match="inference_mode"):
+        y.t_()
+    with plait.no_grad():
+        y.t_()
+    y[0].sum().backward()
+    assert x.grad.tolist() == [[2, 0, 0], [2, 0, 0]]
+
+
 def test_resize():
     x = plait.arange(6)
     tail = x[2:]
