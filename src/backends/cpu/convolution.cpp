@@ -18,6 +18,7 @@ struct Method {
 };
 
 bool solve_in_float32(const ConvolutionProblem& problem) {
+  if (convolve_by_winograd(problem)) return true;
   if (problem.pass == ConvolutionPass::WeightGradient && weight_gradient_in_bands(problem)) {
     return true;
   }

@@ -42,6 +42,10 @@ void convolve_unfolded(const ConvolutionProblem& problem);
 /// Solves a float32 problem. Returns false, having written nothing, unless it is depthwise.
 bool convolve_depthwise(const ConvolutionProblem& problem);
 
+/// Solves a float32 problem. Returns false, having written nothing, unless it has a 3x3 kernel at
+/// stride 1, and enough channels and positions for Winograd's method to pay.
+bool convolve_by_winograd(const ConvolutionProblem& problem);
+
 /// Computes a float32 weight gradient. Returns false, having written nothing, unless the problem is
 /// one of the 2-D ones with few channels and many positions at which it beats oneDNN.
 bool weight_gradient_in_bands(const ConvolutionProblem& problem);
