@@ -129,9 +129,10 @@ Tensor arange(Scalar end, const TensorOptions& options) { return arange(0, end, 
 Tensor linspace(double start, double end, int64_t steps, const TensorOptions& options) {
   // Each half is measured from its own end, so that both ends are exact.
   static const Pointwise spaced("linspace", Rule::First, 5, [](const Variables& v) {
-    const Expr& i = v.in[0];
-    const Expr left = v.in[4] - i;
-    return Formula{where(i <= left, v.in[1] + i * v.in[3], v.in[2] - left * v.in[3])};
+    const Expr& i = v.in[1];
+    const Expr from_start = i <= v.in[4] / 2;
+    return Formula{
+        fma(i - where(from_start, 0, v.in[4]), v.in[3], where(from_start, v.in[0], v.in[2]))};
   });
   PLAIT_CHECK(steps >= 0, "linspace: expected at least 0 steps, but got {}", steps);
   const DType dtype = options.dtype.value_or(get_default_dtype());
@@ -141,10 +142,13 @@ Tensor linspace(double start, double end, int64_t steps, const TensorOptions& op
     start = std::trunc(start);
     end = std::trunc(end);
   }
-  const Tensor index = arange(steps, {.dtype = DType::Float64, .device = options.device});
+  const DType narrowest = std::in_range<int32_t>(steps) ? DType::Int32 : DType::Int64;
+  const Tensor index = arange(steps, {.dtype = narrowest, .device = options.device});
+  // The first operand decides the dtype to compute in.
+  const Tensor first = full({}, start, {.dtype = DType::Float64, .device = options.device});
   const double step = steps > 1 ? (end - start) / static_cast<double>(steps - 1) : 0;
   return finish(spaced.with_result(spec_for(Layout::contiguous(steps), options, dtype),
-                                   {index, start, end, step, steps - 1}),
+                                   {first, index, end, step, steps - 1}),
                 options);
 }
 

@@ -52,3 +52,12 @@ def test_a_nan_in_any_place_of_a_reduced_row(dtype, name):
     x = 1 + random_array((101, 100), dtype) / 100
     np.fill_diagonal(x, np.nan)
     compare(lambda fw, x: getattr(x, name)(1), x)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_average_pooling_of_wide_windows(dtype):
+    def pool(fw, x):
+        functional = fw.nn.functional
+        return functional.adaptive_avg_pool2d(x, (2, 3)), functional.avg_pool2d(x, (2, 45), 7, 1)
+
+    compare(pool, random_array((2, 2, 5, 107), dtype))

@@ -10,6 +10,7 @@
 #include <hwy/highway.h>
 
 #include "backends/cpu/for_each_vector-inl.h"
+#include "backends/cpu/vector_sum-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
@@ -233,6 +234,20 @@ void route_to_maxima(const PoolPass& pass, int64_t begin, int64_t end) {
   }
 }
 
+/// From this width on, the taps of a single channel's window are worth summing as vectors.
+constexpr int64_t kWideWindow = 32;
+
+template <typename T>
+double sum_wide_window(const T* input, std::span<const LinkedRow> rows, PoolWindow window) {
+  double total = 0;
+  for (const LinkedRow& row : rows) {
+    const T* first = input + row.offset + window.start;
+    total += vector_sum<T>(window.taps,
+                           [=](auto d, int64_t tap) HWY_ATTR { return hn::LoadU(d, first + tap); });
+  }
+  return total;
+}
+
 template <typename T>
 void take_means(const PoolPass& pass, int64_t begin, int64_t end) {
   const int64_t channels = pass.channels;
@@ -245,6 +260,10 @@ void take_means(const PoolPass& pass, int64_t begin, int64_t end) {
     const std::span<const LinkedRow> rows(linked);
     for (const PoolWindow window : pass.windows[2]) {
       const T divisor = window_divisor<T>(*pass.average, rows.front(), window);
+      if (channels == 1 && window.taps >= kWideWindow) {
+        *output++ = static_cast<T>(sum_wide_window(input, rows, window) / divisor);
+        continue;
+      }
       for_each_vector<T>(channels, [&](auto d, int64_t channel) HWY_ATTR {
         auto total = hn::Zero(d);
         for (const LinkedRow& row : rows) {
