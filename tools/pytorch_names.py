@@ -31,7 +31,7 @@ out, as are missing functions of `torch` that have no documentation, mostly its 
 
 def find(framework: str, scope: str) -> Any:
     """The module or class, or None if the framework lacks it."""
-    root = importlib.import_module(framework)
+    root: Any = importlib.import_module(framework)
     parts = scope.split(".") if scope else []
     return functools.reduce(lambda parent, part: getattr(parent, part, None), parts, root)
 

@@ -1,6 +1,9 @@
 #include "plait/ops/pointwise.h"
 
+#include <algorithm>
+#include <array>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "binder.h"

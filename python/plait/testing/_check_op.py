@@ -309,7 +309,8 @@ class _Case:
 
     def decomposition(self) -> None:
         with _checking("decomposition", self.dtype):
-            self.require_plain(_C._call_decomposed(lambda: self.run(self.op, self.copies())))
+            outcome: Any = _C._call_decomposed(lambda: self.run(self.op, self.copies()))
+            self.require_plain(outcome)
 
 
 def _cast(inputs: Sequence[Any], dtype: _C.dtype) -> list[Any]:
