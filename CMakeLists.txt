@@ -49,6 +49,10 @@ target_link_options(plait PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefi
 file(GLOB_RECURSE PLAIT_KERNEL_SOURCES CONFIGURE_DEPENDS src/backends/cpu/*.cpp)
 set_source_files_properties(${PLAIT_KERNEL_SOURCES} PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+# Under Highway's target pragmas, GCC goes back to the precompiled header's -O2, which leaves plain
+# loops unvectorized.
+set_source_files_properties(src/backends/cpu/tile_casts.cpp src/backends/cpu/tile_instructions.cpp
+  PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 # An installed library goes on finding dependencies that lie outside the system's folders.
 set_target_properties(plait PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

@@ -81,15 +81,15 @@ Formula mish_formula(const Variables& v) {
   return {x * gate, {v.g * fma(x, slope, gate)}};
 }
 
-Expr ramp(const Expr& x) { return min(max(x + 3, 0), 6); }
+Expr ramp(const Expr& x) { return min(max(x + 3, 0), 6) * (1.0 / 6); }
 
 Formula hardsigmoid_formula(const Variables& v) {
-  return {ramp(v.in[0]) / 6, {where(abs(v.in[0]) < 3, v.g / 6, 0)}};
+  return {ramp(v.in[0]), {where(abs(v.in[0]) < 3, v.g / 6, 0)}};
 }
 
 Formula hardswish_formula(const Variables& v) {
   const Expr& x = v.in[0];
-  return {x * ramp(x) / 6, {where(x <= -3, 0, where(x >= 3, v.g, v.g * (x / 3 + 0.5)))}};
+  return {x * ramp(x), {where(x <= -3, 0, where(x >= 3, v.g, v.g * (x / 3 + 0.5)))}};
 }
 
 Formula softplus_formula(const Variables& v) {

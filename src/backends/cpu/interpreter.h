@@ -55,6 +55,8 @@ class Interpreter {
   const std::array<TileInstruction, kOpcodeCount>& loops_;
   /// Stands in for the last instruction, if that is a comparison and gives the one, bool output.
   TileInstruction predicate_ = nullptr;
+  /// Stands in for the whole Program, if that only casts a tensor.
+  TileCast cast_ = nullptr;
   SmallVector<Value, 24> values_;
   std::byte* unused_room_;
   std::byte* spare_tile_ = nullptr;

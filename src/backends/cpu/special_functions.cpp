@@ -18,33 +18,56 @@ constexpr std::array kBernoulli = {1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
 /// From here on, the asymptotic series in those numbers have a double's accuracy.
 constexpr double kAsymptotic = 10;
 
+/// Raises a small x by whole steps, and returns the sum of x^-kPower over them. The sum is kept as
+/// one fraction, which saves the divisions.
+template <int kPower>
+double step_to_asymptotic(double& x) {
+  if (!(x < kAsymptotic)) return 0;
+  const double first = kPower == 1 ? 1 / x : 1 / (x * x);
+  double numerator = 0;
+  double denominator = 1;
+#pragma GCC unroll 16
+  for (int step = 1; step < static_cast<int>(kAsymptotic); ++step) {
+    const double divisor = kPower == 1 ? x + step : (x + step) * (x + step);
+    numerator = numerator * divisor + denominator;
+    denominator *= divisor;
+  }
+  x += kAsymptotic;
+  return first + numerator / denominator;
+}
+
 double digamma(double x) {
   if (x == 0) return std::copysign(kInfinity, -x);
   if (x < 0) {
     const double fraction = x - std::round(x);
     return fraction == 0 ? kNaN : digamma(1 - x) - pi / std::tan(pi * fraction);
   }
-  // The sum of 1 / x over the steps is kept as one fraction, which saves the divisions.
-  double numerator = 0;
-  double denominator = 1;
-  while (x < kAsymptotic) {
-    numerator = numerator * x + denominator;
-    denominator *= x++;
-  }
+  const double skipped = step_to_asymptotic<1>(x);
   const double inverse = 1 / x;
   double series = 0;
 #pragma GCC unroll 8
   for (int k = std::ssize(kBernoulli); k > 0; --k) {
-    series = (series + kBernoulli[k - 1] / (2 * k)) * inverse * inverse;
+    series = (series + kBernoulli[k - 1] / (2 * k)) * (inverse * inverse);
   }
-  return std::log(x) - 0.5 * inverse - series - numerator / denominator;
+  return std::log(x) - 0.5 * inverse - series - skipped;
+}
+
+/// For a positive x.
+double trigamma(double x) {
+  const double skipped = step_to_asymptotic<2>(x);
+  const double inverse = 1 / x;
+  double series = 0;
+#pragma GCC unroll 8
+  for (size_t k = kBernoulli.size(); k > 0; --k)
+    series = (series + kBernoulli[k - 1]) * (inverse * inverse);
+  return (1 + 0.5 * inverse + series) * inverse + skipped;
 }
 
 /// The sum of (x + k)^-s over all k from 0, for a positive x, by the Euler-Maclaurin formula.
 double hurwitz_zeta(double s, double x) {
-  const auto summand = [s](double at) { return s == 2 ? 1 / (at * at) : std::pow(at, -s); };
+  if (s == 2) return trigamma(x);
   double sum = 0;
-  while (x < kAsymptotic + s) sum += summand(x++);
+  while (x < kAsymptotic + s) sum += std::pow(x++, -s);
   const double inverse = 1 / x;
   double tail = x / (s - 1) + 0.5;
   double factor = s * 0.5 * inverse;
@@ -54,7 +77,7 @@ double hurwitz_zeta(double s, double x) {
     factor *=
         (s + 2 * k - 1) * (s + 2 * k) * inverse * inverse * (1.0 / ((2 * k + 1) * (2 * k + 2)));
   }
-  return x == kInfinity ? 0 : sum + tail * summand(x);
+  return x == kInfinity ? 0 : sum + tail * std::pow(x, -s);
 }
 
 }  // namespace

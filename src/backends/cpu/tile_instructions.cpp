@@ -98,7 +98,18 @@ void vector_loop(std::byte* result, const TileArgument* arguments, int64_t count
   const int64_t step_b = second.uniform ? 0 : lanes;
   const int64_t step_c = third.uniform ? 0 : lanes;
   T* out = reinterpret_cast<T*>(result);
-  for (int64_t i = 0; i < count; i += lanes, a += step_a, b += step_b, c += step_c) {
+  int64_t i = 0;
+  if constexpr (!needs_floats(opcode) && opcode != Opcode::Fmod && opcode != Opcode::Pow) {
+    // Counting and branching would take longer than the instruction.
+    while (i + 4 * lanes <= count) {
+#pragma GCC unroll 4
+      for (int k = 0; k < 4; ++k, i += lanes, a += step_a, b += step_b, c += step_c) {
+        hn::StoreU(instruction<opcode>(d, hn::LoadU(d, a), hn::LoadU(d, b), hn::LoadU(d, c)), d,
+                   out + i);
+      }
+    }
+  }
+  for (; i < count; i += lanes, a += step_a, b += step_b, c += step_c) {
     hn::StoreU(instruction<opcode>(d, hn::LoadU(d, a), hn::LoadU(d, b), hn::LoadU(d, c)), d,
                out + i);
   }
@@ -141,46 +152,70 @@ HWY_INLINE T integer_instruction(T a, T b, T c) {
   return opcode == Opcode::Div ? a / b : a % b;
 }
 
-/// Vectors can divide doubles, which is exact for 32-bit integers. False if some operand is larger,
-/// or a divisor is zero.
-template <Opcode opcode, size_t kLanes, typename T>
-HWY_INLINE bool divide_as_doubles(T* values, const T* a, const T* b) {
-  using Unsigned = std::make_unsigned_t<T>;
-  constexpr Unsigned kMost = Unsigned{1} << 30;
-  Unsigned unfit = 0;
-#pragma GCC unroll 1
-  for (size_t j = 0; j < kLanes; ++j) {
-    unfit |= ((a[j] + kMost) | (b[j] + kMost)) >> 31 | (b[j] == 0 ? 1 : 0);
+/// Loads integers as doubles. False unless all are below 2^31 in size.
+template <typename T>
+HWY_INLINE bool load_as_doubles(const T* from, hn::Vec<Tag<double>>& values) {
+  const Tag<double> wide;
+  const hn::Rebind<T, Tag<double>> d;
+  const auto integers = hn::LoadU(d, from);
+  if constexpr (std::is_same_v<T, int32_t>) {
+    values = hn::PromoteTo(wide, integers);
+  } else {
+    const auto low =
+        hn::BitCast(hn::Rebind<int32_t, Tag<double>>(),
+                    hn::TruncateTo(hn::Rebind<uint32_t, Tag<double>>(),
+                                   hn::BitCast(hn::Rebind<uint64_t, Tag<double>>(), integers)));
+    if (!hn::AllTrue(d, hn::Eq(hn::PromoteTo(d, low), integers))) return false;
+    values = hn::PromoteTo(wide, low);
   }
-  if (unfit != 0) return false;
-#pragma GCC ivdep
-#pragma GCC unroll 1
-  for (size_t j = 0; j < kLanes; ++j) {
-    const auto dividend = static_cast<int32_t>(a[j]);
-    const auto divisor = static_cast<int32_t>(b[j]);
-    const auto quotient = static_cast<int32_t>(static_cast<double>(dividend) / divisor);
-    values[j] = opcode == Opcode::Div ? quotient : dividend - quotient * divisor;
+  return hn::AllTrue(wide, hn::Gt(values, hn::Set(wide, -0x1p31)));
+}
+
+/// Vectors can divide only in floating point, which is exact for 32-bit integers in doubles.
+template <typename T, Opcode opcode>
+void integer_division(std::byte* result, const TileArgument* arguments, int64_t count) {
+  const Tag<double> wide;
+  const hn::Rebind<T, Tag<double>> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const std::array given = {arguments[0], arguments[1]};
+  for (int64_t i = 0; i < count; i += lanes) {
+    const T* a = elements<T>(given[0]) + (given[0].uniform ? 0 : i);
+    const T* b = elements<T>(given[1]) + (given[1].uniform ? 0 : i);
+    T* out = reinterpret_cast<T*>(result) + i;
+    auto x = hn::Zero(wide);
+    auto y = x;
+    if (!load_as_doubles(a, x) || !load_as_doubles(b, y) ||
+        !hn::AllFalse(wide, hn::Eq(y, hn::Zero(wide)))) {
+      // Padding holds anything, which must not be taken for a zero divisor.
+      for (int64_t j = 0; j < std::min(lanes, count - i); ++j) {
+        out[j] = integer_instruction<opcode>(a[j], b[j], T{0});
+      }
+      continue;
+    }
+    const auto quotient = hn::Trunc(hn::Div(x, y));
+    const auto value =
+        hn::DemoteTo(hn::Rebind<int32_t, Tag<double>>(),
+                     opcode == Opcode::Div ? quotient : hn::NegMulAdd(quotient, y, x));
+    if constexpr (std::is_same_v<T, int32_t>) {
+      hn::StoreU(value, d, out);
+    } else {
+      hn::StoreU(hn::PromoteTo(d, value), d, out);
+    }
   }
-  return true;
 }
 
 /// For what Highway lacks on some target. The compiler vectorizes the inner loop where it can.
 template <typename T, Opcode opcode>
 void integer_loop(std::byte* result, const TileArgument* arguments, int64_t count) {
   constexpr int64_t kLanes = kVectorBytes / sizeof(T);
-  constexpr bool kDivides = opcode == Opcode::Div || opcode == Opcode::Fmod;
-  constexpr bool kSkipsPadding = kDivides || opcode == Opcode::Pow || opcode == Opcode::Gcd;
+  constexpr bool kSkipsPadding = opcode == Opcode::Pow || opcode == Opcode::Gcd;
   const std::array given = {arguments[0], arguments[1], arguments[arity(opcode) - 1]};
   for (int64_t i = 0; i < count; i += kLanes) {
     const T* a = elements<T>(given[0]) + (given[0].uniform ? 0 : i);
     const T* b = elements<T>(given[1]) + (given[1].uniform ? 0 : i);
     const T* c = elements<T>(given[2]) + (given[2].uniform ? 0 : i);
-    // Padding holds anything, which must not be taken for a zero divisor.
     const int64_t lanes = kSkipsPadding ? std::min(kLanes, count - i) : kLanes;
     T* out = reinterpret_cast<T*>(result) + i;
-    if constexpr (kDivides) {
-      if (divide_as_doubles<opcode, kLanes>(out, a, b)) continue;
-    }
 #pragma GCC ivdep
 #pragma GCC unroll 1
     for (int64_t j = 0; j < lanes; ++j) out[j] = integer_instruction<opcode>(a[j], b[j], c[j]);
@@ -267,6 +302,8 @@ constexpr TileInstruction choose_loop() {
     return nullptr;
   } else if constexpr (kFloating && opcode == Opcode::Pow) {
     return power<T>;
+  } else if constexpr (!kFloating && (opcode == Opcode::Div || opcode == Opcode::Fmod)) {
+    return integer_division<T, opcode>;
   } else if constexpr (kBeyondHighway && !kFloating) {
     return integer_loop<T, opcode>;
   } else {

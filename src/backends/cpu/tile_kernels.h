@@ -34,7 +34,7 @@ TileInstruction tile_predicate(Opcode comparison, DType compute);
 /// Casts exactly `count` adjacent elements.
 using TileCast = void (*)(std::byte* to, const std::byte* from, int64_t count);
 
-/// One of the two must be a compute dtype, unless both are narrower than int32.
+/// Null unless one of the two is a compute dtype, or both are narrower than int32.
 TileCast tile_cast(DType to, DType from);
 
 /// Combines a dense tile of `rows` by `columns` values into totals, which are int64 for integers

@@ -75,7 +75,7 @@ ROWS = [
     row("acosh arccosh", uniform(low=1.5, high=5)),
     row("logit", unit(), 0.25),
     # The methods take `n` second.
-    row("polygamma special.polygamma", 1, positive(), skip=("method", "inplace")),
+    row("polygamma special.polygamma", 3, positive(), skip=("method", "inplace")),
     row("Tensor.polygamma", positive(), 2),
     *(row(f"special.{name}", normal(M, K), 1) for name in ("softmax", "log_softmax", "logsumexp")),
     *(row(name, normal(), normal()) for name in ("hypot", "logaddexp", "logaddexp2")),
