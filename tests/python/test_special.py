@@ -108,9 +108,9 @@ def test_results_do_not_overflow_on_the_way():
     assert plait.tensor([0, 2.0**-20]).half().ldexp(plait.tensor(30)).tolist() == [0, 1024]
 
 
-def test_hardtanh_of_uint8_takes_a_negative_bound():
-    x = plait.tensor([0, 9] * 99, dtype=plait.uint8)
-    assert plait.nn.functional.hardtanh(x).tolist() == [0, 1] * 99
+def test_hardtanh_refuses_a_bound_beyond_the_dtype():
+    with pytest.raises(RuntimeError, match=r"hardtanh: .*-1 .*uint8"):
+        plait.nn.functional.hardtanh(plait.tensor([0, 9], dtype=plait.uint8))
 
 
 def test_rrelu_draws_its_slopes_in_training():
