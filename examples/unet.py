@@ -58,7 +58,8 @@ def read_slices(folder: Path) -> torch.Tensor:
     paths = sorted(folder.glob("*.png"), key=lambda path: int(path.stem))
     if len(paths) <= HELD_OUT:
         raise SystemExit(f"expected over {HELD_OUT} PNG files in {folder}, but got {len(paths)}")
-    return torch.from_numpy(np.stack([Image.open(path).convert("L") for path in paths])) / 255
+    slices = [np.asarray(Image.open(path).convert("L")) for path in paths]
+    return torch.from_numpy(np.stack(slices)) / 255
 
 
 def random_crops(slices: torch.Tensor, count: int, size: int) -> torch.Tensor:
