@@ -47,12 +47,9 @@ target_compile_options(plait PRIVATE
 target_precompile_headers(plait PRIVATE ${PLAIT_COMMON_HEADERS})
 target_link_options(plait PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 file(GLOB_RECURSE PLAIT_KERNEL_SOURCES CONFIGURE_DEPENDS src/backends/cpu/*.cpp)
+# After a precompiled header, Highway's target pragmas put g++ back to that header's -O2.
 set_source_files_properties(${PLAIT_KERNEL_SOURCES} PROPERTIES
-  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
-# Under Highway's target pragmas, GCC goes back to the precompiled header's -O2, which leaves plain
-# loops unvectorized.
-set_source_files_properties(src/backends/cpu/tile_casts.cpp src/backends/cpu/tile_instructions.cpp
-  PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> SKIP_PRECOMPILE_HEADERS ON)
 
 # An installed library goes on finding dependencies that lie outside the system's folders.
 set_target_properties(plait PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

@@ -40,7 +40,8 @@ def find_units() -> list[Unit]:
         source = Path(entry["file"])
         if any(source.is_relative_to(ROOT / folder) for folder in ("src", "python", "tests")):
             # clang cannot read g++'s precompiled header, and each file must do without it anyway.
-            del flags[flags.index("-include") : flags.index("-include") + 2]
+            if "-include" in flags:
+                del flags[flags.index("-include") : flags.index("-include") + 2]
             units.append(Unit(source, compiler, flags[: flags.index("-o")]))
     for source in ROOT.glob("examples/*/*.cpp"):
         units.append(Unit(source, units[0].compiler, ["-std=c++20", f"-I{ROOT}/include"]))
