@@ -1,11 +1,60 @@
 // Python's operators. Each returns NotImplemented for an operand that is no tensor or number.
 
 #include <algorithm>
+#include <stdexcept>
 #include <utility>
 
 #include "binder.h"
+#include "foreign_array.h"
 #include "ops/pointwise_rows.h"
 #include "plait/ops/pointwise.h"
+
+namespace plait::python {
+namespace {
+
+/// An operand that may also be an integer beyond int64. Were that declined, Python would answer
+/// `==` by comparing identities.
+struct OtherOperand {
+  Operand operand;
+  nb::handle wide_integer;
+
+  bool load_wide_integer(nb::handle object) noexcept {
+    wide_integer = object;
+    try {
+      return PyLong_Check(object.ptr()) ||
+             (is_numpy_scalar(object) && PyIndex_Check(object.ptr()) != 0);
+    } catch (const std::exception&) {
+      return false;
+    }
+  }
+
+  Operand beside(const Tensor& self, const PointwiseRow& row) const {
+    if (!wide_integer.is_valid()) return operand;
+    if (!self.is_floating_point()) {
+      throw std::overflow_error(fmt::format(
+          "{}: expected an integer that fits int64 beside a {} tensor, but got a wider one",
+          row.function.name(), self.dtype()));
+    }
+    const double value = PyFloat_AsDouble(wide_integer.ptr());
+    if (PyErr_Occurred() != nullptr) throw nb::python_error();
+    return Scalar(value);
+  }
+};
+
+}  // namespace
+}  // namespace plait::python
+
+template <>
+struct nanobind::detail::type_caster<plait::python::OtherOperand> {
+  NB_TYPE_CASTER(plait::python::OtherOperand, make_caster<plait::Operand>::Name)
+
+  bool from_python(handle source, uint32_t flags, cleanup_list* cleanup) noexcept {
+    make_caster<plait::Operand> ordinary;
+    if (!ordinary.from_python(source, flags, cleanup)) return value.load_wide_integer(source);
+    value.operand = std::move(ordinary.value);
+    return true;
+  }
+};
 
 namespace plait::python {
 namespace {
@@ -26,8 +75,8 @@ SmallVector<Operand, 3> operands_for(const PointwiseRow& row, const Operand& a, 
 void bind_binary(Binder& binder, const char* symbol, const PointwiseRow* row) {
   binder.tensor.def(
       fmt::format("__{}__", symbol).c_str(),
-      [row](const Tensor& self, const Operand& other) {
-        return row->function(operands_for(*row, self, other));
+      [row](const Tensor& self, const OtherOperand& other) {
+        return row->function(operands_for(*row, self, other.beside(self, *row)));
       },
       nb::is_operator());
 }
@@ -35,14 +84,14 @@ void bind_binary(Binder& binder, const char* symbol, const PointwiseRow* row) {
 void bind_reflected_and_in_place(Binder& binder, const char* symbol, const PointwiseRow* row) {
   binder.tensor.def(
       fmt::format("__r{}__", symbol).c_str(),
-      [row](const Tensor& self, const Operand& other) {
-        return row->function(operands_for(*row, other, self));
+      [row](const Tensor& self, const OtherOperand& other) {
+        return row->function(operands_for(*row, other.beside(self, *row), self));
       },
       nb::is_operator());
   binder.tensor.def(
       fmt::format("__i{}__", symbol).c_str(),
-      [row](const Tensor& self, const Operand& other) {
-        row->function.in_place(operands_for(*row, self, other));
+      [row](const Tensor& self, const OtherOperand& other) {
+        row->function.in_place(operands_for(*row, self, other.beside(self, *row)));
         return self;
       },
       nb::is_operator());

@@ -68,6 +68,12 @@ void bind_description(Binder& binder) {
       .def_prop_ro("is_cpu", [](const Tensor& self) { return self.device().is_cpu(); })
       .def_prop_ro("is_cuda",
                    [](const Tensor& self) { return self.device().type_name() == "cuda"; })
+      .def_prop_ro("is_mps",
+                   [](const Tensor& self) { return self.device().type() == DeviceType::Mps; })
+      .def_prop_ro("is_sparse", [](const Tensor& /*self*/) { return false; })
+      .def(
+          "get_device", [](const Tensor& self) { return self.device().index().value_or(-1); },
+          "The index of the device, or -1 if it has none, as the CPU does.")
       .def_prop_ro("is_meta", [](const Tensor& self) { return self.device().is_meta(); })
       .def_prop_ro("itemsize", [](const Tensor& self) { return itemsize(self.dtype()); })
       .def_prop_ro("nbytes",
@@ -133,6 +139,13 @@ void bind_tensor(Binder& binder) {
         new (self.p) TensorObject(construct(arguments), self.h);
       },
       "Shares the values of a tensor, copies data in the default dtype, or takes sizes.");
+  binder.tensor.def(
+      "new",
+      [](const Tensor& self, const nb::args& arguments, const nb::kwargs& keywords) {
+        return nb::cast<Tensor>(
+            nb::module_::import_("plait._legacy").attr("new")(self, *arguments, **keywords));
+      },
+      "As the constructor, but with this tensor's dtype and device.");
   bind_description(binder);
   bind_protocols(binder.tensor);
 }

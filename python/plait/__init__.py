@@ -15,6 +15,9 @@ from plait._einsum import einsum as einsum
 from plait._legacy import *
 from plait._settings import *
 from plait._size import Size as Size
+from plait._spellings import _assert as _assert
+from plait._spellings import asarray as asarray
+from plait._spellings import embedding as embedding
 from plait.amp.autocast_mode import autocast as autocast
 from plait.amp.autocast_mode import get_autocast_dtype as get_autocast_dtype
 from plait.amp.autocast_mode import is_autocast_cache_enabled as is_autocast_cache_enabled
@@ -42,6 +45,8 @@ from plait import utils as utils
 
 __version__ = _C._version()
 
+newaxis: None = None
+
 # Pickles and messages name these classes by their public home.
 for _type in (_C.Tensor, _C.dtype, _C.device, _C.memory_format, _C.Generator, _C.OutOfMemoryError):
     _type.__module__ = __name__
@@ -50,7 +55,9 @@ _C.layout.__module__ = __name__
 if _typing.TYPE_CHECKING:
     from plait import accelerator as accelerator
     from plait import backends as backends
+    from plait import compiler as compiler
     from plait import cuda as cuda
+    from plait import jit as jit
     from plait import mps as mps
     from plait import testing as testing
     from plait import version as version
@@ -58,6 +65,15 @@ else:
 
     def __getattr__(name):
         # Few programs need these, so they are imported on first use.
-        if name in ("accelerator", "backends", "cuda", "mps", "testing", "version"):
+        if name in (
+            "accelerator",
+            "backends",
+            "compiler",
+            "cuda",
+            "jit",
+            "mps",
+            "testing",
+            "version",
+        ):
             return _importlib.import_module(f"plait.{name}")
         raise AttributeError(f"module 'plait' has no attribute {name!r}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from plait import _C
@@ -98,6 +99,29 @@ def name_of(tensor: Tensor) -> str:
     """What `tensor.type()` gives."""
     home = "plait" if tensor.is_cpu else f"plait.{tensor.device.type}"
     return f"{home}.{_NAMES[tensor.dtype]}"
+
+
+def new(
+    model: Tensor,
+    *arguments: Any,
+    size: Sequence[int] | None = None,
+    device: _C.device | str | None = None,
+) -> Tensor:
+    """What `model.new(...)` gives."""
+    if device is not None and _C.device(str(device)).type != model.device.type:
+        raise RuntimeError(f"new: expected device {model.device}, but got {device}")
+    if size is not None:
+        if arguments:
+            raise TypeError("new: expected either size= or positional arguments, but got both")
+        return model.new_empty(size)
+    if len(arguments) != 1 or isinstance(arguments[0], Size):
+        return model.new_empty(*(arguments or (0,)))
+    (source,) = arguments
+    if isinstance(source, Tensor):
+        if name_of(source) != name_of(model):
+            raise TypeError(f"new: expected a {name_of(model)}, but got a {name_of(source)}")
+        return source.view_as(source)
+    return model.new_tensor(source) if hasattr(source, "__len__") else model.new_empty(source)
 
 
 def convert(tensor: Tensor, target: object) -> Tensor:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <numeric>
+#include <optional>
 
 #include "core/host.h"
 #include "ops/autocast.h"
@@ -51,6 +52,12 @@ Tensor sum_over_pairs(std::string_view op, const Tensor& a, const Tensor& b, con
   for (int64_t d = 0; d < a.dim() + b.dim(); ++d) {
     if (!(d < a.dim() ? summed_a.contains(d) : summed_b.contains(d - a.dim()))) result.push_back(d);
   }
+  // As in PyTorch, a single number comes from a dot product, which autocast leaves alone.
+  std::optional<AutocastPause> pause;
+  const auto is_single = [&](int64_t d) {
+    return (d < a.dim() ? a.size(d) : b.size(d - a.dim())) == 1;
+  };
+  if (std::all_of(result.begin(), result.end(), is_single)) pause.emplace();
   return contract(op, {{a, counting(0, a.dim())}, {b, labels_b}}, result);
 }
 
@@ -235,6 +242,8 @@ Tensor bilinear(const Tensor& input1, const Tensor& input2, const Tensor& weight
               shape, input2.shape(), weight.shape());
   check_same_dtype("bilinear", input1, input2);
   check_same_dtype("bilinear", input1, weight);
+  // It is on none of autocast's lists, though the products inside it are.
+  const AutocastPause pause;
   const Tensor product = einsum("...i,oij,...j->...o", {input1, weight, input2});
   if (!bias.defined()) return product;
   check_same_dtype("bilinear", input1, bias);

@@ -1,5 +1,6 @@
 """Modules, layers and losses."""
 
+from plait.nn import common_types as common_types
 from plait.nn import functional as functional
 from plait.nn import init as init
 from plait.nn import utils as utils

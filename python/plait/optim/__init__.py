@@ -1,6 +1,6 @@
 """Optimizers."""
 
-from plait.optim import lr_scheduler
+from plait.optim import lr_scheduler, swa_utils
 from plait.optim.adam import Adam, AdamW
 from plait.optim.adaptive import Adadelta, Adagrad, Adamax, NAdam, RAdam, RMSprop
 from plait.optim.optimizer import Optimizer
@@ -18,4 +18,5 @@ __all__ = [
     "RAdam",
     "RMSprop",
     "lr_scheduler",
+    "swa_utils",
 ]

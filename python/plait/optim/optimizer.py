@@ -19,6 +19,20 @@ ParamsT = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tens
 _NUMBER_STATE = ("step", "mu_product")
 
 
+class _Required:
+    """The default of an option that every parameter group must set."""
+
+    def __repr__(self) -> str:
+        return "<required parameter>"
+
+    def __reduce__(self) -> str:
+        # Copies and pickles of an optimizer keep this very object.
+        return "required"
+
+
+required: Any = _Required()
+
+
 class Optimizer:
     """Holds groups of parameters with their options, and a dict of state for each parameter.
 
@@ -53,6 +67,12 @@ class Optimizer:
             )
         if any(not set(params).isdisjoint(group["params"]) for group in self.param_groups):
             raise ValueError("some parameters appear in more than one parameter group")
+        for name, default in self.defaults.items():
+            if default is required and name not in param_group:
+                raise ValueError(
+                    "parameter group didn't specify a value of required optimization "
+                    f"parameter {name}"
+                )
         param_group["params"] = params
         if names:
             param_group["param_names"] = names

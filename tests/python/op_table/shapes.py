@@ -173,6 +173,7 @@ ROWS = [
     row("histc", normal(M, K), 8, -2, 2, dtypes=("float32", "float64"), order=0),
     # Embeddings.
     row("F.embedding", index(N, Dim(3, 256), below=MANY), normal(MANY, WIDTH), dtypes=ALL),
+    row("embedding", normal(MANY, WIDTH), index(N, Dim(3, 256), below=MANY)),
     # PyTorch's has no second derivative.
     row(
         "F.embedding_bag", index(Dim(2, 256), Dim(3, 16), below=MANY), normal(MANY, WIDTH), order=1

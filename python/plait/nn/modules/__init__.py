@@ -29,4 +29,6 @@ from plait.nn.modules.upsampling import *
 
 # Keeps the submodules out of `plait.nn`. Type checkers follow the star imports instead.
 if not TYPE_CHECKING:
+    from plait.nn.modules import utils as utils
+
     __all__ = [name for name, value in globals().items() if isinstance(value, type)]

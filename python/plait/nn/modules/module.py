@@ -290,9 +290,9 @@ class Module:
         """Raises RuntimeError if there are tensors, since this build has no CUDA back end."""
         return self.to("cuda")
 
-    def type(self: M, dst_type: plait.dtype) -> M:
-        """Casts all parameters and buffers, whatever their dtypes."""
-        return _conversion.convert_tree(self, lambda tensor: tensor.to(dtype=dst_type))
+    def type(self: M, dst_type: object) -> M:
+        """Casts all parameters and buffers, whatever their dtypes, as `Tensor.type` does."""
+        return _conversion.convert_tree(self, lambda tensor: tensor.type(dst_type))
 
     def half(self: M) -> M:
         """Casts floating-point parameters and buffers to float16."""

@@ -1,0 +1,63 @@
+"""PyTorch's other spellings of what plait has under another name."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from plait import _C
+from plait._C import Tensor
+
+
+def asarray(
+    obj: Any,
+    *,
+    dtype: _C.dtype | None = None,
+    device: _C.device | str | None = None,
+    copy: bool | None = None,
+    requires_grad: bool | None = None,
+) -> Tensor:
+    """`as_tensor` that always copies if `copy` is True, and never if it is False."""
+    if isinstance(obj, (bytes, bytearray, memoryview)):
+        raise TypeError(
+            f"asarray: expected a tensor, an array or numbers, but got {type(obj).__name__}"
+        )
+    result = _C.as_tensor(obj, dtype, device)
+    is_shared = _shares_memory(result, obj)
+    if copy is False and not is_shared:
+        raise ValueError(
+            f"asarray: copy=False, but this {type(obj).__name__} needs a copy to become "
+            f"a {result.dtype} tensor on {result.device}"
+        )
+    if copy and is_shared:
+        result = result.clone()
+    if requires_grad is None or requires_grad == result.requires_grad:
+        return result
+    return result.detach().requires_grad_(requires_grad)
+
+
+def _shares_memory(tensor: Tensor, source: Any) -> bool:
+    numpy = sys.modules.get("numpy")
+    if numpy is not None and isinstance(source, numpy.ndarray):
+        return tensor.is_cpu and (source.size == 0 or tensor.data_ptr() == source.ctypes.data)
+    return tensor is source
+
+
+def embedding(
+    weight: Tensor,
+    indices: Tensor,
+    padding_idx: int = -1,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
+    """`nn.functional.embedding` with the weight first. A negative `padding_idx` means none."""
+    padding = padding_idx if padding_idx >= 0 else None
+    return _C._embedding(
+        indices, weight, padding, scale_grad_by_freq=scale_grad_by_freq, sparse=sparse
+    )
+
+
+def _assert(condition: object, message: str) -> None:
+    """`assert` as a function."""
+    if not condition:
+        raise AssertionError(message)
