@@ -159,8 +159,9 @@ Device DeviceArgument::get() const {
 
 bool nanobind::detail::type_caster<plait::Scalar>::from_python(handle source, uint32_t /*flags*/,
                                                                cleanup_list* /*cleanup*/) noexcept {
+  if (plait::python::load_number(source, value)) return true;
   const plait::Tensor* tensor = plait::python::as_tensor(source);
-  if (tensor == nullptr) return plait::python::load_number(source, value);
+  if (tensor == nullptr) return false;
   return plait::python::succeeds([&] {
     if (tensor->dim() != 0 || tensor->requires_grad()) return false;
     value = tensor->item();

@@ -188,7 +188,8 @@ Tensor as_tensor_function(nb::handle data, OptionalDType dtype, const OptionalDe
   const Tensor* given = as_tensor(data);
   const Tensor source =
       given != nullptr ? *given : convert("as_tensor", data, dtype, Sharing::IfPossible);
-  return source.to(device ? device->get() : default_device().value_or(source.device())).to(dtype.value_or(source.dtype()));
+  return source.to(device ? device->get() : default_device().value_or(source.device()))
+      .to(dtype.value_or(source.dtype()));
 }
 
 template <typename T>

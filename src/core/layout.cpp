@@ -51,7 +51,10 @@ std::ostream& operator<<(std::ostream& stream, const Dims& dims) {
 }
 
 Layout Layout::contiguous(const Dims& shape) {
-  Layout layout{shape, shape};
+  // Braces would first zero all the inline room, which shows in the time of a small op.
+  Layout layout;
+  layout.shape = shape;
+  layout.strides = shape;
   // Unsigned, since a shape is checked for overflow only when it is allocated.
   uint64_t stride = 1;
   for (size_t d = shape.size(); d-- > 0;) {

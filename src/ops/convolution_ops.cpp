@@ -144,6 +144,7 @@ class WeightedOp : public StructuredOp<Derived, Attributes> {
   WeightedOp(const ConvolutionGeometry& geometry, const Tensor& weight)
       : StructuredOp<Derived, Attributes>({geometry}), channels_last_(is_channels_last(weight)) {}
 
+  BlockedUse blocked_use() const final { return BlockedUse::Image; }
   Gradient gradient() const final { return Gradient::Defined; }
 
   void save(SaveRequest& request) const final {

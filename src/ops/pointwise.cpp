@@ -80,8 +80,12 @@ class Pointwise::Primitive final : public Cloneable<Primitive, ProgramOp> {
       specs.push_back(*fixed_);
       return specs;
     }
-    specs.push_back({broadcast_layout(name(), inputs), dtype_, Packing::LikeInputs});
-    Layout& layout = specs[0].layout;
+    // Braces would first zero all the inline room, which shows in the time of a small op.
+    ResultSpec spec;
+    spec.layout = broadcast_layout(name(), inputs);
+    spec.dtype = dtype_;
+    spec.packing = Packing::LikeInputs;
+    Layout& layout = specs.emplace_back(std::move(spec)).layout;
     if (reducer_ != Reducer::None)
       layout = Layout::contiguous(reduced_shape(layout.shape, summed_));
     return specs;

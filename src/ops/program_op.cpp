@@ -92,8 +92,8 @@ void ProgramOp::run(Backend& backend, ViewSpan inputs, ViewSpan outputs) const {
 
 BlockedUse ProgramOp::blocked_use() const {
   // The padding would count as a division by zero.
-  const bool can_fail = !is_floating_point(compute_) &&
-                        (program_->uses(Opcode::Div) || program_->uses(Opcode::Fmod));
+  const bool can_fail =
+      !is_floating_point(compute_) && (program_->uses(Opcode::Div) || program_->uses(Opcode::Fmod));
   return reducer_ == Reducer::None && !can_fail ? BlockedUse::Elementwise : BlockedUse::None;
 }
 

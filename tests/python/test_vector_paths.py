@@ -61,3 +61,12 @@ def test_average_pooling_of_wide_windows(dtype):
         return functional.adaptive_avg_pool2d(x, (2, 3)), functional.avg_pool2d(x, (2, 45), 7, 1)
 
     compare(pool, random_array((2, 2, 5, 107), dtype))
+
+
+@pytest.mark.parametrize("shape", [(3, 1024), (27, 1040), (70, 2051), (5, 19, 640)])
+def test_sums_and_norms_of_long_rows(shape):
+    def reduce(fw, x):
+        return x.sum(-2), x.sum(0), x.norm(1, 0), x.norm(1, -1), x.norm(2, -1), x.var(-1), x.norm()
+
+    # Small integers, whose sums are exact in any order.
+    compare(reduce, random_array(shape, "int64").astype("float32"))

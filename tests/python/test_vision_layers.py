@@ -63,6 +63,9 @@ def test_wide_padding(stride):
         ((3, 64, 16, 16), 64, 1, "row_major"),
         ((5, 80, 21, 19), 64, (0, 2), "channels_last"),
         ((14, 64, 7, 7), 96, (3, 1), "row_major"),
+        ((2, 16, 41, 38), 32, 1, "row_major"),
+        ((3, 48, 23, 30), 16, (2, 0), "channels_last"),
+        ((9, 32, 12, 9), 32, (0, 3), "row_major"),
     ],
 )
 def test_winograd_is_about_as_accurate_as_direct_sums(shape, filters, padding, weight_layout):

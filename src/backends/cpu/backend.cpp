@@ -6,6 +6,7 @@
 #include "backends/cpu/allocator.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/programs.h"
+#include "core/check.h"
 
 namespace plait::cpu {
 namespace {
@@ -59,6 +60,7 @@ class CpuBackend final : public Backend {
 void register_kernel(KernelId id, Kernel kernel) {
   const auto index = static_cast<size_t>(id);
   if (index >= kernels().size()) kernels().resize(index + 1);
+  PLAIT_CHECK(kernels()[index] == nullptr, "two CPU kernels share the name of kernel {}", index);
   kernels()[index] = kernel;
 }
 

@@ -10,6 +10,7 @@
 
 #include "backends/cpu/convolution.h"
 #include "backends/cpu/gemm.h"
+#include "backends/cpu/gemm_tiles.h"
 #include "backends/cpu/staging.h"
 #include "backends/cpu/threads.h"
 
@@ -128,8 +129,8 @@ class Winograd {
   bool is_efficient() const {
     constexpr int64_t kLeastChannels = 64;
     constexpr int64_t kLeastTiles = 192;
-    return std::min(filters_, channels_) >= kLeastChannels && filters_ % kLanes == 0 &&
-           channels_ % kLanes == 0 && tiles_ >= kLeastTiles &&
+    return (is_narrow() || std::min(filters_, channels_) >= kLeastChannels) &&
+           filters_ % kLanes == 0 && channels_ % kLanes == 0 && tiles_ >= kLeastTiles &&
            3 * result_.shape[2] * result_.shape[3] >= 8 * down_ * across_;
   }
 
@@ -137,25 +138,36 @@ class Winograd {
     const int64_t sources = source_.shape[1];
     const int64_t results = result_.shape[1];
     const Transformed weight = transformed_weight();
-    const Transformed inputs(block_, sources);
-    const Transformed products(block_, results);
-    for (int64_t first = 0; first < tiles_; first += block_) {
-      const int64_t count = std::min(block_, tiles_ - first);
-      read_inputs(first, count, inputs);
-      for_each_product([&](int64_t i) {
-        gemm({.m = count,
-              .n = results,
-              .k = sources,
-              .a = {inputs.matrix(i), inputs.stride()},
-              .b = {weight.matrix(i), weight.stride(), !is_mirrored_},
-              .c = products.matrix(i),
-              .c_stride = products.stride(),
-              .bias = i == kCentre && problem_.bias.defined ? problem_.bias.bytes() : nullptr});
-      });
-      for_each_tile<2>(result_, first, count, 0, 0, [&](int64_t row, const Square<2>& tile) {
-        transform<Matrix::ATransposed, 4, 2>(products.row(row), tile, results);
-      });
+    std::vector<PackedFactor> factors;
+    factors.reserve(kProducts);
+    for (int64_t i = 0; i < kProducts; ++i) {
+      factors.emplace_back(GemmFactor{weight.matrix(i), weight.stride(), !is_mirrored_},
+                           DType::Float32, sources, results, is_narrow());
     }
+    // A narrow layer has so little arithmetic that each thread must keep its blocks in cache.
+    const int64_t block = is_narrow() ? kCachedChannels / (sources + results) / 6 * 6 : block_;
+    const int64_t blocks = ceil_div(tiles_, block);
+    parallel_for(blocks, is_narrow() ? 1 : blocks, [&](int64_t begin, int64_t end) {
+      const Transformed inputs(block, sources);
+      const Transformed products(block, results);
+      for (int64_t first = begin * block; first < end * block; first += block) {
+        const int64_t count = std::min(block, tiles_ - first);
+        read_inputs(first, count, inputs);
+        for_each_product([&](int64_t i) {
+          gemm({.m = count,
+                .n = results,
+                .k = sources,
+                .a = {inputs.matrix(i), inputs.stride()},
+                .b = factors[i].factor(),
+                .c = products.matrix(i),
+                .c_stride = products.stride(),
+                .bias = i == kCentre && problem_.bias.defined ? problem_.bias.bytes() : nullptr});
+        });
+        for_each_tile<2>(result_, first, count, 0, 0, [&](int64_t row, const Square<2>& tile) {
+          transform<Matrix::ATransposed, 4, 2>(products.row(row), tile, results);
+        });
+      }
+    });
   }
 
   /// Blocks are summed in turn, so that threads cannot change the rounding.
@@ -195,6 +207,18 @@ class Winograd {
 
  private:
   static constexpr int64_t kBlockTiles = 384;
+  /// Tiles times channels whose transforms take 256 KiB.
+  static constexpr int64_t kCachedChannels = 4096;
+
+  /// Whether all the transformed weights fit a second-level cache beside a block, and fill the
+  /// vectors of a product's tiles.
+  bool is_narrow() const {
+    constexpr int64_t kLeastChannels = 16;
+    constexpr int64_t kMostWeights = 2048;
+    return problem_.pass != ConvolutionPass::WeightGradient &&
+           std::min(filters_, channels_) >= kLeastChannels &&
+           result_.shape[1] % (2 * kLanes) == 0 && filters_ * channels_ <= kMostWeights;
+  }
 
   static void for_each_product(FunctionRef<void(int64_t)> body) {
     parallel_for(kProducts, 1, [&](int64_t begin, int64_t end) {
@@ -246,12 +270,19 @@ class Winograd {
     parallel_for(count, grain_for(kProducts * channels), [&](int64_t begin, int64_t end) {
       std::vector<float> outside(channels);
       float* const data = image.data<float>();
-      for (int64_t row = begin; row < end; ++row) {
+      Square<kSide> square;
+      // While squares lie wholly inside, each is the last one moved along.
+      int64_t more_inside = 0;
+      for (int64_t row = begin; row < end; body(row++, square)) {
+        if (more_inside-- > 0) {
+          for (float*& entry : square) entry += 2 * channels;
+          continue;
+        }
         const int64_t strip = (first + row) / across_;
         const int64_t sample = strip / down_;
+        const int64_t column = (first + row) % across_;
         const int64_t corner_y = strip % down_ * 2 - top;
-        const int64_t corner_x = (first + row) % across_ * 2 - left;
-        Square<kSide> square;
+        const int64_t corner_x = column * 2 - left;
         for (int64_t i = 0; i < kLength * kLength; ++i) {
           const int64_t y = corner_y + i / kLength;
           const int64_t x = corner_x + i % kLength;
@@ -259,7 +290,9 @@ class Winograd {
                           ? data + ((sample * height + y) * width + x) * channels
                           : outside.data();
         }
-        body(row, square);
+        if (corner_x >= 0 && corner_y >= 0 && corner_y + kLength <= height) {
+          more_inside = std::min((width - kLength - corner_x) / 2, across_ - 1 - column);
+        }
       }
     });
   }

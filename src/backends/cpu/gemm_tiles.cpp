@@ -305,6 +305,11 @@ void gemm_in_tiles(const Gemm& problem) {
 bool tiles_are_fastest(const Gemm& problem) {
   // Thinner products waste lanes, or do not repay the packing of `b`.
   constexpr int64_t kLeastSide = 16;
+  // oneDNN also packs `a`, which pays a few percent once every side is long.
+  constexpr int64_t kLongSide = 512;
+  if (!problem.a.transposed && std::min({problem.m, problem.n, problem.k}) >= kLongSide) {
+    return false;
+  }
   return std::min(problem.m, problem.n) >= kLeastSide && HWY_DYNAMIC_DISPATCH(is_avx2)();
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "backends/cpu/interpreter.h"
 #include "backends/cpu/loop_nest.h"
@@ -14,11 +15,26 @@ namespace {
 /// follows from the shape alone, so that the thread count cannot change the rounding.
 constexpr int64_t kWantedTasks = 256;
 constexpr int64_t kTotalBytes = 8;
+constexpr int64_t kGroupedRows = 8;
 
 bool is_reduced(const Loop& loop) { return loop.strides[0] == 0; }
 
 DType total_dtype(const ProgramCall& call) {
   return is_floating_point(call.compute) ? DType::Float64 : DType::Int64;
+}
+
+/// The Program without its last step, if that only squares a value or takes its size for a sum.
+std::optional<Program> without_last_term(const ProgramCall& call) {
+  const Instruction& last = call.program.instructions.back();
+  const bool squares = last.opcode == Opcode::Mul && last.arguments[0] == last.arguments[1];
+  if (call.reducer != Reducer::Sum || !is_floating_point(call.compute) ||
+      !(squares || last.opcode == Opcode::Abs)) {
+    return std::nullopt;
+  }
+  Program rest = call.program;
+  rest.instructions.pop_back();
+  rest.outputs = {last.arguments[0]};
+  return rest;
 }
 
 /// A task reduces one part of the values behind one tile of results.
@@ -32,6 +48,10 @@ class Reduction {
           std::find_if(loops_.begin(), loops_.end(), is_reduced) - loops_.begin();
       if (reduced == loops_.size()) loops_.push_back({1, PerOperand(loops_[0].strides.size(), 0)});
       make_rows(loops_, reduced);
+    }
+    if (is_reduced(loops_[0])) shortened_ = without_last_term(call);
+    if (shortened_) {
+      reducer_.each_row = tile_sum_of(call.program.instructions.back().opcode, call.compute);
     }
     const int64_t capacity = Interpreter::capacity(call);
     choose_tiles(loops_, capacity, capacity);
@@ -62,7 +82,13 @@ class Reduction {
   }
 
   void run_tasks(int64_t begin, int64_t end) const {
-    Interpreter interpreter(call_, tile_elements_);
+    const ProgramCall terms{shortened_ ? *shortened_ : call_.program,
+                            call_.compute,
+                            call_.shape,
+                            call_.inputs,
+                            call_.outputs,
+                            call_.reducer};
+    Interpreter interpreter(terms, tile_elements_);
     TileCursor cursor(call_, loops_);
     alignas(kVectorBytes) Totals own;
     for (int64_t task = begin; task < end; ++task) {
@@ -72,7 +98,13 @@ class Reduction {
       cursor.seek(kept_, task / parts_);
       cursor.seek(reduced_, first);
       reducer_.clear(own.data(), results_per_tile_);
-      for (int64_t step = first; step < last; ++step, cursor.advance(reduced_)) {
+      int64_t step = first;
+      if (sums_long_rows(cursor.extent())) {
+        for (; step + kGroupedRows <= last; step += kGroupedRows) {
+          take_in_group(own.data(), interpreter, cursor);
+        }
+      }
+      for (; step < last; ++step, cursor.advance(reduced_)) {
         take_in(own.data(), interpreter.evaluate(cursor.blocks(), cursor.extent()),
                 cursor.extent());
       }
@@ -82,6 +114,30 @@ class Reduction {
         std::copy_n(own.data(), results_per_tile_ * kTotalBytes, partial(task));
       }
     }
+  }
+
+  /// Whether each tile is one row of whole float32 vectors, to be added to the rows before.
+  bool sums_long_rows(Extent extent) const {
+    return call_.reducer == Reducer::Sum && call_.compute == DType::Float32 &&
+           !is_reduced(loops_[0]) && loops_[1].tile == 1 &&
+           extent.columns * itemsize(call_.compute) % kVectorBytes == 0;
+  }
+
+  /// Adds a few rows in float32 first, since widening each costs more than reading it.
+  void take_in_group(std::byte* totals, Interpreter& interpreter, TileCursor& cursor) const {
+    const TileInstruction add = tile_instructions(call_.compute)[static_cast<size_t>(Opcode::Add)];
+    const Extent extent = cursor.extent();
+    alignas(kVectorBytes) std::array<std::byte, kTileBytes> group;
+    for (int64_t row = 0; row < kGroupedRows; ++row, cursor.advance(reduced_)) {
+      const std::byte* values = interpreter.evaluate(cursor.blocks(), extent);
+      if (row == 0) {
+        std::copy_n(values, extent.columns * itemsize(call_.compute), group.data());
+        continue;
+      }
+      const std::array<TileArgument, 2> terms = {{{group.data()}, {values}}};
+      add(group.data(), terms.data(), extent.columns);
+    }
+    take_in(totals, group.data(), extent);
   }
 
   void take_in(std::byte* totals, const std::byte* tile, Extent extent) const {
@@ -113,6 +169,8 @@ class Reduction {
 
   const ProgramCall& call_;
   TileReducer reducer_;
+  /// Set where the reducer does the last step, which saves a pass.
+  std::optional<Program> shortened_;
   Loops loops_;
   Dims kept_;
   Dims reduced_;

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
+#include <cstring>
 
 #include "backends/cpu/block.h"
 #include "backends/cpu/programs.h"
@@ -20,11 +20,25 @@ struct alignas(kVectorBytes) Register {
   std::array<std::byte, kMostElements * sizeof(double)> bytes;
 };
 
-/// The tensor as one row of `count` elements, if it is contiguous or has just one.
-std::optional<Block> as_row(const TensorView& view, int64_t count) {
+/// Loads a tensor that is contiguous or has one element, and refuses any other.
+bool load(std::byte* target, const TensorView& view, DType compute, int64_t count) {
   const int64_t own = view.numel();
-  if (own != 1 && (own != count || !view.is_contiguous())) return std::nullopt;
-  return Block{view.bytes(), 0, own == count ? itemsize(view.dtype) : 0, view.dtype};
+  if (own != 1 && (own != count || !view.is_contiguous())) return false;
+  if (own == count && view.dtype == compute) {
+    std::memcpy(target, view.bytes(), count * itemsize(compute));
+  } else {
+    const Block source{view.bytes(), 0, own == count ? itemsize(view.dtype) : 0, view.dtype};
+    load_block(target, compute, source, {1, count});
+  }
+  return true;
+}
+
+void store(const TensorView& view, const std::byte* values, DType compute, int64_t count) {
+  if (view.dtype == compute) {
+    std::memcpy(view.bytes(), values, count * itemsize(compute));
+  } else {
+    store_block(Block::dense(view.bytes(), {1, count}, view.dtype), values, compute, {1, count});
+  }
 }
 
 void fill(Register& target, Scalar number, DType compute, int64_t count) {
@@ -42,7 +56,6 @@ bool run_short_pointwise(const ProgramCall& call, int64_t elements) {
     if (!output.is_contiguous()) return false;
   }
 
-  const Extent row{1, elements};
   const auto& loops = tile_instructions(call.compute);
   std::array<Register, kMostInstructions> registers;
   SmallVector<TileArgument, kMostInstructions> values;
@@ -53,9 +66,7 @@ bool run_short_pointwise(const ProgramCall& call, int64_t elements) {
         step.opcode == Opcode::Input ? &call.inputs[step.arguments[0]] : nullptr;
     values.emplace_back().data = result;
     if (input != nullptr && input->tensor != nullptr) {
-      const std::optional<Block> source = as_row(*input->tensor, elements);
-      if (!source) return false;
-      load_block(result, call.compute, *source, row);
+      if (!load(result, *input->tensor, call.compute, elements)) return false;
     } else if (arity(step.opcode) == 0) {
       const int64_t count = std::max(elements, kVectorBytes / itemsize(call.compute));
       fill(registers[i], input != nullptr ? input->number : step.constant, call.compute, count);
@@ -72,9 +83,7 @@ bool run_short_pointwise(const ProgramCall& call, int64_t elements) {
     }
   }
   for (size_t k = 0; k < call.outputs.size(); ++k) {
-    const TensorView& output = call.outputs[k];
-    store_block(Block::dense(output.bytes(), row, output.dtype),
-                values[call.program.outputs[k]].data, call.compute, row);
+    store(call.outputs[k], values[call.program.outputs[k]].data, call.compute, elements);
   }
   return true;
 }

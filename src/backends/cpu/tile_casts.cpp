@@ -50,7 +50,10 @@ int64_t cast_float16_natively([[maybe_unused]] To* to, [[maybe_unused]] const Fr
   const hn::Rebind<hwy::float16_t, decltype(wide)> narrow;
   const auto lanes = static_cast<int64_t>(hn::Lanes(wide));
   if constexpr (std::is_same_v<To, float> && std::is_same_v<From, Float16>) {
+#pragma GCC unroll 4
     for (; i + lanes <= count; i += lanes) {
+      // The next tile, which the processor's own prefetcher would reach only once it is needed.
+      __builtin_prefetch(from + count + i);
       const auto halves = hn::LoadU(narrow, reinterpret_cast<const hwy::float16_t*>(from + i));
       hn::StoreU(hn::PromoteTo(wide, halves), wide, to + i);
     }

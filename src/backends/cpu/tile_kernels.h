@@ -50,4 +50,8 @@ struct TileReducer {
 
 TileReducer tile_reducer(Reducer reducer, DType compute);
 
+/// `each_row` of a sum that takes in the squares of the values for Mul, or their sizes for Abs, as
+/// norms do. `compute` is floating-point.
+decltype(TileReducer::each_row) tile_sum_of(Opcode opcode, DType compute);
+
 }  // namespace plait::cpu

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 #include <type_traits>
 
@@ -11,7 +12,7 @@
 #include <hwy/highway.h>
 
 // Most of these are plain loops, which the compiler vectorizes. The order of operations is
-// written out, so every target gives the same bits.
+// written out, so every target gives the same bits, but where a square is fused into its sum.
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
@@ -66,8 +67,20 @@ HWY_INLINE V combine_vectors(V a, V b) {
   }
 }
 
-/// Combines `count` values, a positive multiple of `kLanes`, into that many lanes.
-template <Reducer reducer, int64_t kLanes, typename T>
+/// The value itself for Input, its square for Mul, and its size for Abs.
+template <Opcode kTerm, typename V>
+HWY_INLINE V term(V value) {
+  if constexpr (kTerm == Opcode::Input) {
+    return value;
+  } else if constexpr (std::is_floating_point_v<V>) {
+    return kTerm == Opcode::Mul ? value * value : std::abs(value);
+  } else {
+    return kTerm == Opcode::Mul ? hn::Mul(value, value) : hn::Abs(value);
+  }
+}
+
+/// Combines `count` terms, a positive multiple of `kLanes`, into that many lanes.
+template <Reducer reducer, int64_t kLanes, Opcode kTerm, typename T>
 HWY_INLINE void combine_lanes(T* lanes, const T* values, int64_t count) {
   if constexpr (std::is_integral_v<T>) {
     std::copy_n(values, kLanes, lanes);
@@ -82,11 +95,13 @@ HWY_INLINE void combine_lanes(T* lanes, const T* values, int64_t count) {
     constexpr int64_t kCount = kLanes / kWidth;
     std::array<decltype(hn::Zero(d)), kCount> vectors;
 #pragma GCC unroll 32
-    for (int64_t j = 0; j < kCount; ++j) vectors[j] = hn::LoadU(d, values + j * kWidth);
+    for (int64_t j = 0; j < kCount; ++j)
+      vectors[j] = term<kTerm>(hn::LoadU(d, values + j * kWidth));
     for (int64_t i = kLanes; i < count; i += kLanes) {
 #pragma GCC unroll 32
       for (int64_t j = 0; j < kCount; ++j) {
-        vectors[j] = combine_vectors<reducer>(vectors[j], hn::LoadU(d, values + i + j * kWidth));
+        vectors[j] = combine_vectors<reducer>(vectors[j],
+                                              term<kTerm>(hn::LoadU(d, values + i + j * kWidth)));
       }
     }
 #pragma GCC unroll 32
@@ -94,7 +109,7 @@ HWY_INLINE void combine_lanes(T* lanes, const T* values, int64_t count) {
   }
 }
 
-template <Reducer reducer, typename T>
+template <Reducer reducer, typename T, Opcode kTerm = Opcode::Input>
 void each_row(void* untyped, const std::byte* tile, int64_t rows, int64_t columns) {
   constexpr int64_t kLanes = 2 * kVectorBytes / sizeof(T);
   auto* totals = static_cast<Total<T>*>(untyped);
@@ -105,10 +120,10 @@ void each_row(void* untyped, const std::byte* tile, int64_t rows, int64_t column
     if (columns >= kLanes) {
       std::array<T, kLanes> lanes;
       i = columns / kLanes * kLanes;
-      combine_lanes<reducer, kLanes>(lanes.data(), row, i);
+      combine_lanes<reducer, kLanes, kTerm>(lanes.data(), row, i);
       value = fold<reducer, kLanes>(lanes.data());
     }
-    for (; i < columns; ++i) value = combine<reducer>(value, row[i]);
+    for (; i < columns; ++i) value = combine<reducer>(value, term<kTerm>(row[i]));
     totals[r] = combine<reducer, Total<T>>(totals[r], value);
   }
 }
@@ -147,6 +162,16 @@ TileReducer reducer_for(Reducer reducer, DType compute) {
                                  : loops_for<Reducer::Max>(compute);
 }
 
+decltype(TileReducer::each_row) sum_for(Opcode opcode, DType compute) {
+  constexpr Reducer kSum = Reducer::Sum;
+  if (compute == DType::Float32) {
+    return opcode == Opcode::Mul ? each_row<kSum, float, Opcode::Mul>
+                                 : each_row<kSum, float, Opcode::Abs>;
+  }
+  return opcode == Opcode::Mul ? each_row<kSum, double, Opcode::Mul>
+                               : each_row<kSum, double, Opcode::Abs>;
+}
+
 }  // namespace plait::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -154,6 +179,11 @@ HWY_AFTER_NAMESPACE();
 namespace plait::cpu {
 
 HWY_EXPORT(reducer_for);
+HWY_EXPORT(sum_for);
+
+decltype(TileReducer::each_row) tile_sum_of(Opcode opcode, DType compute) {
+  return HWY_DYNAMIC_DISPATCH(sum_for)(opcode, compute);
+}
 
 TileReducer tile_reducer(Reducer reducer, DType compute) {
   return HWY_DYNAMIC_DISPATCH(reducer_for)(reducer, compute);
