@@ -15,14 +15,15 @@ from typing import Any
 SCOPES = (
     *("", "Tensor", "nn", "nn.functional", "nn.init", "nn.utils", "nn.utils.rnn", "optim"),
     *("optim.lr_scheduler", "autograd", "linalg", "special", "fft", "amp", "utils.data"),
-    *("utils.checkpoint", "testing"),
+    *("utils.checkpoint", "testing", "cuda", "distributions", "func", "jit"),
 )
 
 INTRODUCTION = """\
 # PyTorch's names in plait
 
 `tools/pytorch_names.py` generates this page from PyTorch {version}. A missing name is an
-`AttributeError`. [Coming from PyTorch](pytorch.md) says where a name that exists differs.
+`AttributeError`, or an `ImportError` where it is imported. [Coming from PyTorch](pytorch.md) says
+where a name that exists differs.
 
 A name counts as public if it has no leading underscore and belongs to PyTorch. Submodules are left
 out, as are missing functions of `torch` that have no documentation, mostly its internal kernels.

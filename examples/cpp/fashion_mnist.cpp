@@ -37,7 +37,7 @@ std::vector<Tensor> load(const std::filesystem::path& folder, const std::string&
 }
 
 /// Takes out the training set's mean and deviation.
-Tensor normalize(const Tensor& images) { return (images.to(DType::Float32) - 72.9) / 90.0; }
+Tensor standardize(const Tensor& images) { return (images.to(DType::Float32) - 72.9) / 90.0; }
 
 nn::Sequential conv_bn(int64_t in_channels, int64_t out_channels) {
   return nn::Sequential(nn::Conv2d(in_channels, out_channels, 3, {.padding = 1, .bias = false}),
@@ -66,7 +66,7 @@ void train(nn::Layer& model, plait::optim::AdamW& optimizer, const data::DataLoa
     for (const std::vector<Tensor>& batch : loader) {
       optimizer.options().lr = learning_rate((step++ + 0.5) / (epochs * batches));
       optimizer.zero_grad();
-      const Tensor loss = plait::cross_entropy(model(normalize(batch[0])), batch[1]);
+      const Tensor loss = plait::cross_entropy(model(standardize(batch[0])), batch[1]);
       loss.backward();
       optimizer.step();
       total_loss += loss.item<double>();
@@ -81,7 +81,7 @@ double accuracy(nn::Layer& model, const data::DataLoader& loader) {
   model.eval();
   std::vector<Tensor> hits;
   for (const std::vector<Tensor>& batch : loader) {
-    hits.push_back(model(normalize(batch[0])).argmax(1) == batch[1]);
+    hits.push_back(model(standardize(batch[0])).argmax(1) == batch[1]);
   }
   return plait::cat(hits).to(DType::Float32).mean().item<double>();
 }

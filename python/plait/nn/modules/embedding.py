@@ -68,7 +68,7 @@ class _Table(Module):
             if self.padding_idx is not None:
                 self.weight[self.padding_idx].zero_()
 
-    def _describe(self, **defaults: object) -> str:
+    def _plait_describe(self, **defaults: object) -> str:
         changed = [name for name, default in defaults.items() if getattr(self, name) != default]
         options = [f"{name}={getattr(self, name)!r}" for name in changed]
         return ", ".join([str(self.num_embeddings), str(self.embedding_dim), *options])
@@ -98,7 +98,7 @@ class Embedding(_Table):
         )
 
     def extra_repr(self) -> str:
-        return self._describe(
+        return self._plait_describe(
             padding_idx=None, max_norm=None, norm_type=2, scale_grad_by_freq=False
         )
 
@@ -177,7 +177,7 @@ class EmbeddingBag(_Table):
         )
 
     def extra_repr(self) -> str:
-        return self._describe(
+        return self._plait_describe(
             max_norm=None, norm_type=2, scale_grad_by_freq=False, mode=None, padding_idx=None
         )
 
