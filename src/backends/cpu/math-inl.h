@@ -77,13 +77,14 @@ HWY_INLINE V vector_log1p(D d, V x) {
 
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_sin(D d, V x) {
-  return within(d, x, -39000.0F, 39000.0F) ? keeping_zeros(d, x, hn::Sin(d, x))
-                                           : map_lanes(d, x, std::sin);
+  return floats_within(d, x, -39000.0F, 39000.0F) ? keeping_zeros(d, x, hn::Sin(d, x))
+                                                  : map_lanes(d, x, std::sin);
 }
 
+/// In doubles Highway's cosine of 0 is not quite 1, so those go to the C library.
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_cos(D d, V x) {
-  return within(d, x, -39000.0F, 39000.0F) ? hn::Cos(d, x) : map_lanes(d, x, std::cos);
+  return floats_within(d, x, -39000.0F, 39000.0F) ? hn::Cos(d, x) : map_lanes(d, x, std::cos);
 }
 
 template <class D, class V = hn::Vec<D>>

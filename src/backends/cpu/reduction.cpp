@@ -99,7 +99,7 @@ class Reduction {
       cursor.seek(reduced_, first);
       reducer_.clear(own.data(), results_per_tile_);
       int64_t step = first;
-      if (sums_long_rows(cursor.extent())) {
+      if (sums_long_rows()) {
         for (; step + kGroupedRows <= last; step += kGroupedRows) {
           take_in_group(own.data(), interpreter, cursor);
         }
@@ -116,28 +116,33 @@ class Reduction {
     }
   }
 
-  /// Whether each tile is one row of whole float32 vectors, to be added to the rows before.
-  bool sums_long_rows(Extent extent) const {
+  /// Whether each tile is one row of float32, to be added to the rows before.
+  bool sums_long_rows() const {
     return call_.reducer == Reducer::Sum && call_.compute == DType::Float32 &&
-           !is_reduced(loops_[0]) && loops_[1].tile == 1 &&
-           extent.columns * itemsize(call_.compute) % kVectorBytes == 0;
+           !is_reduced(loops_[0]) && loops_[1].tile == 1;
   }
 
   /// Adds a few rows in float32 first, since widening each costs more than reading it.
   void take_in_group(std::byte* totals, Interpreter& interpreter, TileCursor& cursor) const {
     const TileInstruction add = tile_instructions(call_.compute)[static_cast<size_t>(Opcode::Add)];
     const Extent extent = cursor.extent();
-    alignas(kVectorBytes) std::array<std::byte, kTileBytes> group;
+    // The instruction reads whole vectors, and a row may end where its memory does.
+    constexpr auto kLanes = static_cast<int64_t>(kVectorBytes / sizeof(float));
+    const int64_t whole = extent.columns / kLanes * kLanes;
+    alignas(kVectorBytes) std::array<float, kMaxTileElements> group;
+    auto* sums = reinterpret_cast<std::byte*>(group.data());
     for (int64_t row = 0; row < kGroupedRows; ++row, cursor.advance(reduced_)) {
-      const std::byte* values = interpreter.evaluate(cursor.blocks(), extent);
+      const std::byte* bytes = interpreter.evaluate(cursor.blocks(), extent);
+      const auto* values = reinterpret_cast<const float*>(bytes);
       if (row == 0) {
-        std::copy_n(values, extent.columns * itemsize(call_.compute), group.data());
+        std::copy_n(values, extent.columns, group.data());
         continue;
       }
-      const std::array<TileArgument, 2> terms = {{{group.data()}, {values}}};
-      add(group.data(), terms.data(), extent.columns);
+      const std::array<TileArgument, 2> terms = {{{sums}, {bytes}}};
+      add(sums, terms.data(), whole);
+      for (int64_t c = whole; c < extent.columns; ++c) group[c] += values[c];
     }
-    take_in(totals, group.data(), extent);
+    take_in(totals, sums, extent);
   }
 
   void take_in(std::byte* totals, const std::byte* tile, Extent extent) const {

@@ -27,7 +27,7 @@ __all__ = [
 
 
 class _Pad(Module):
-    _mode: str
+    _plait_mode: str
     _plait_dimensions: int
 
     def __init__(self, padding: Sizes) -> None:
@@ -35,7 +35,7 @@ class _Pad(Module):
         self.padding = per_dimension(padding, 2 * self._plait_dimensions)
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.pad(input, self.padding, self._mode)
+        return F.pad(input, self.padding, self._plait_mode)
 
     def extra_repr(self) -> str:
         return str(self.padding)
@@ -62,7 +62,7 @@ class _ZeroPad(_ConstantPad):
 
 
 class _CircularPad(_Pad):
-    _mode = "circular"
+    _plait_mode = "circular"
 
     def forward(self, input: Tensor) -> Tensor:
         if input.dim() - self._plait_dimensions not in (1, 2):
@@ -106,42 +106,42 @@ class ZeroPad3d(_ZeroPad, ConstantPad3d):
 class ReflectionPad1d(_Pad):
     """Pads the last dimension with a mirror image that leaves out the edge."""
 
-    _mode = "reflect"
+    _plait_mode = "reflect"
     _plait_dimensions = 1
 
 
 class ReflectionPad2d(_Pad):
     """Pads the last two dimensions with a mirror image that leaves out the edge."""
 
-    _mode = "reflect"
+    _plait_mode = "reflect"
     _plait_dimensions = 2
 
 
 class ReflectionPad3d(_Pad):
     """Pads the last three dimensions with a mirror image that leaves out the edge."""
 
-    _mode = "reflect"
+    _plait_mode = "reflect"
     _plait_dimensions = 3
 
 
 class ReplicationPad1d(_Pad):
     """Pads the last dimension with copies of the edge."""
 
-    _mode = "replicate"
+    _plait_mode = "replicate"
     _plait_dimensions = 1
 
 
 class ReplicationPad2d(_Pad):
     """Pads the last two dimensions with copies of the edge."""
 
-    _mode = "replicate"
+    _plait_mode = "replicate"
     _plait_dimensions = 2
 
 
 class ReplicationPad3d(_Pad):
     """Pads the last three dimensions with copies of the edge."""
 
-    _mode = "replicate"
+    _plait_mode = "replicate"
     _plait_dimensions = 3
 
 
