@@ -24,10 +24,15 @@ find_package(fmt CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(ZLIB REQUIRED)
+find_package(JPEG REQUIRED) # libjpeg-turbo, which can decode a crop
+find_package(PNG REQUIRED)
+find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(xxhash REQUIRED libxxhash) # only its header is used
 
 file(GLOB_RECURSE PLAIT_SOURCES CONFIGURE_DEPENDS src/*.cpp)
+file(GLOB PLAIT_VISION_SOURCES CONFIGURE_DEPENDS src/vision/*.cpp)
+list(REMOVE_ITEM PLAIT_SOURCES ${PLAIT_VISION_SOURCES})
 add_library(plait SHARED ${PLAIT_SOURCES})
 add_library(plait::plait ALIAS plait)
 target_compile_features(plait PUBLIC cxx_std_20)
@@ -51,8 +56,23 @@ file(GLOB_RECURSE PLAIT_KERNEL_SOURCES CONFIGURE_DEPENDS src/backends/cpu/*.cpp)
 set_source_files_properties(${PLAIT_KERNEL_SOURCES} PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> SKIP_PRECOMPILE_HEADERS ON)
 
+# Images have a library of their own, so that other programs need no imaging library.
+add_library(plait_vision SHARED ${PLAIT_VISION_SOURCES})
+add_library(plait::vision ALIAS plait_vision)
+target_include_directories(plait_vision PRIVATE src)
+target_link_libraries(plait_vision
+  PUBLIC plait
+  PRIVATE hwy::hwy fmt::fmt JPEG::JPEG PNG::PNG Threads::Threads)
+foreach(property COMPILE_DEFINITIONS COMPILE_OPTIONS LINK_OPTIONS)
+  get_target_property(value plait ${property})
+  set_property(TARGET plait_vision PROPERTY ${property} ${value})
+endforeach()
+# Resizing must round as Pillow does, on processors with a fused multiply-add too.
+target_compile_options(plait_vision PRIVATE -ffp-contract=off)
+set_target_properties(plait_vision PROPERTIES EXPORT_NAME vision INSTALL_RPATH $ORIGIN)
+
 # An installed library goes on finding dependencies that lie outside the system's folders.
-set_target_properties(plait PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(plait plait_vision PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 # A wheel has its own rules, in python/, and cannot hold the links of a versioned library.
 if(NOT SKBUILD)
   include(cmake/install.cmake)

@@ -10,7 +10,13 @@ target_link_libraries(_C PRIVATE plait fmt::fmt)
 target_compile_options(_C PRIVATE ${PLAIT_WARNINGS})
 target_precompile_headers(_C PRIVATE <nanobind/nanobind.h> ${PLAIT_COMMON_HEADERS})
 
-# Generating the stub imports the extension, which must therefore lie in the package. A development
+file(GLOB PLAIT_VISION_BINDING_SOURCES CONFIGURE_DEPENDS bindings/vision/*.cpp)
+nanobind_add_module(_vision NB_SUPPRESS_WARNINGS ${PLAIT_VISION_BINDING_SOURCES})
+target_include_directories(_vision PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(_vision PRIVATE plait::vision fmt::fmt)
+target_compile_options(_vision PRIVATE ${PLAIT_WARNINGS})
+
+# Generating a stub imports its extension, which must therefore lie in the package. A development
 # build puts it beside the sources, so they import in place; a wheel's build works on a copy.
 if(SKBUILD)
   set(PLAIT_IMPORT_DIR ${CMAKE_CURRENT_BINARY_DIR})
@@ -18,16 +24,17 @@ if(SKBUILD)
 else()
   set(PLAIT_IMPORT_DIR ${CMAKE_CURRENT_SOURCE_DIR})
 endif()
-set_target_properties(_C PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PLAIT_IMPORT_DIR}/plait)
+set_target_properties(_C _vision PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PLAIT_IMPORT_DIR}/plait)
 
-set(PLAIT_STUB ${PLAIT_IMPORT_DIR}/plait/_C.pyi)
-add_custom_command(OUTPUT ${PLAIT_STUB} DEPENDS _C ${PROJECT_SOURCE_DIR}/tools/stubs.py
+set(PLAIT_STUBS ${PLAIT_IMPORT_DIR}/plait/_C.pyi ${PLAIT_IMPORT_DIR}/plait/_vision.pyi)
+add_custom_command(OUTPUT ${PLAIT_STUBS} DEPENDS _C _vision ${PROJECT_SOURCE_DIR}/tools/stubs.py
   COMMAND Python::Interpreter ${PROJECT_SOURCE_DIR}/tools/stubs.py ${PLAIT_IMPORT_DIR} VERBATIM)
-add_custom_target(plait_stubs ALL DEPENDS ${PLAIT_STUB})
+add_custom_target(plait_stubs ALL DEPENDS ${PLAIT_STUBS})
 
 if(SKBUILD)
-  set_target_properties(_C PROPERTIES INSTALL_RPATH $ORIGIN/lib INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS _C LIBRARY DESTINATION plait COMPONENT python)
-  install(TARGETS plait LIBRARY DESTINATION plait/lib COMPONENT python)
-  install(FILES ${PLAIT_STUB} DESTINATION plait COMPONENT python)
+  set_target_properties(_C _vision PROPERTIES
+    INSTALL_RPATH $ORIGIN/lib INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS _C _vision LIBRARY DESTINATION plait COMPONENT python)
+  install(TARGETS plait plait_vision LIBRARY DESTINATION plait/lib COMPONENT python)
+  install(FILES ${PLAIT_STUBS} DESTINATION plait COMPONENT python)
 endif()

@@ -15,6 +15,7 @@ from typing import Any
 SCOPES = (
     *("", "Tensor", "nn", "nn.functional", "nn.init", "nn.utils", "nn.utils.rnn", "optim"),
     *("optim.lr_scheduler", "autograd", "linalg", "special", "fft", "amp", "utils.data"),
+    *("utils.data.datapipes.iter", "utils.data.datapipes.map"),
     *("utils.checkpoint", "testing", "cuda", "distributions", "func", "jit"),
 )
 

@@ -1,4 +1,4 @@
-"""Writes the type stub of `plait._C` into the package in the given folder.
+"""Writes the type stubs of plait's extensions into the package in the given folder.
 
 nanobind's generator spells types by their bare names, but PyTorch's API reuses those: `plait.int`
 is a dtype, and `Tensor.device` a property. This respells the types that such names hide.
@@ -131,20 +131,29 @@ def add_keywords(scope: ast.Module | ast.ClassDef, owner: object, module: Module
     scope.body = body
 
 
+def generate(module: ModuleType) -> ast.Module:
+    """The stub as nanobind writes it."""
+    generator = StubGen(module, include_private=True)
+    generator.put(module)
+    return ast.parse(generator.get())
+
+
 def main(folder: str) -> None:
-    """Imports the extension from `folder` and writes the stub beside it."""
+    """Imports the extensions from `folder` and writes their stubs beside them."""
     sys.path.insert(0, folder)
     module = importlib.import_module("plait._C")
     # The package shows some classes as its own, which would make the stub import them from there.
     for name, value in vars(module).items():
         if isinstance(value, type) and value.__module__ == "plait" and not name.startswith("_"):
             value.__module__ = module.__name__
-    generator = StubGen(module, include_private=True)
-    generator.put(module)
-    stub = ast.parse(generator.get())
+    stub = generate(module)
     add_keywords(stub, module, module)
     reveal_types(stub)
-    Path(folder, "plait", "_C.pyi").write_text(f"{HEADER}{ast.unparse(stub)}\n", encoding="utf-8")
+    for name, tree in (
+        ("_C", stub),
+        ("_vision", generate(importlib.import_module("plait._vision"))),
+    ):
+        Path(folder, "plait", f"{name}.pyi").write_text(f"{HEADER}{ast.unparse(tree)}\n", "utf-8")
 
 
 if __name__ == "__main__":

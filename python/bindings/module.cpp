@@ -1,4 +1,5 @@
 #include "binder.h"
+#include "tensor_exchange.h"
 
 // Each family is the `bind_*` function of the file with its name. Types come first, since later
 // families use their values as defaults.
@@ -14,7 +15,7 @@
   FAMILY(rearrange) FAMILY(lookup) \
   FAMILY(sort) FAMILY(distance) FAMILY(contraction) \
   FAMILY(sequence) \
-  FAMILY(init) FAMILY(optim) FAMILY(data)
+  FAMILY(init) FAMILY(optim) FAMILY(data) FAMILY(workers)
 // clang-format on
 
 namespace plait::python {
@@ -30,4 +31,9 @@ NB_MODULE(_C, module) {
 #define PLAIT_BIND(family) plait::python::bind_##family(binder);
   PLAIT_FAMILIES(PLAIT_BIND)
   plait::python::add_common_keywords(binder);
+  module.def("_tensor_exchange", []() -> nanobind::object {
+    static const plait::python::TensorExchange kExchange{plait::python::as_tensor,
+                                                         plait::python::wrap};
+    return nanobind::capsule(&kExchange);
+  });
 }

@@ -59,12 +59,14 @@ if _typing.TYPE_CHECKING:
     from plait import cuda as cuda
     from plait import jit as jit
     from plait import mps as mps
+    from plait import multiprocessing as multiprocessing
     from plait import testing as testing
     from plait import version as version
+    from plait import vision as vision
 else:
 
     def __getattr__(name):
-        # Few programs need these, so they are imported on first use.
+        # Not every program needs these, so they are imported on first use.
         if name in (
             "accelerator",
             "backends",
@@ -72,8 +74,10 @@ else:
             "cuda",
             "jit",
             "mps",
+            "multiprocessing",
             "testing",
             "version",
+            "vision",
         ):
             return _importlib.import_module(f"plait.{name}")
         raise AttributeError(f"module 'plait' has no attribute {name!r}")

@@ -1,9 +1,11 @@
 #include "core/storage.h"
 
+#include <cstring>
 #include <mutex>
 #include <utility>
 
 #include "core/copy.h"
+#include "core/shared_memory.h"
 
 namespace plait {
 
@@ -123,6 +125,12 @@ Storage::Storage(Format format, const Dims& shape, DType dtype, Device device)
 Storage::Storage(void* data, size_t bytes, std::function<void()> release)
     : allocation_{data, bytes}, bytes_(bytes), is_borrowed_(true), release_(std::move(release)) {}
 
+Storage::Storage(std::shared_ptr<SharedMemory> memory, size_t bytes)
+    : allocation_{memory->data(), bytes},
+      bytes_(bytes),
+      is_borrowed_(true),
+      shared_(std::move(memory)) {}
+
 Storage::~Storage() {
   if (release_) release_();
   if (!is_borrowed_ && !is_packed()) backend_of(device_).deallocate(allocation_);
@@ -197,6 +205,24 @@ void Storage::drop_row_major_copy() {
   if (!format_ || !is_packed() || packed_->is_pinned) return;
   const std::lock_guard lock(packed_->mutex);
   packed_->use_packed(Access::Write);
+}
+
+void Storage::share(bool keep_old) {
+  if (shared_) return;
+  keep_old = keep_old || is_exposed_.load(std::memory_order_relaxed);
+  const void* values = plain_buffer();
+  if (is_packed()) {
+    packed_->row_major->share(keep_old);
+    shared_ = packed_->row_major->shared_;
+    expose();
+    return;
+  }
+  shared_ = std::make_shared<SharedMemory>(bytes_);
+  if (bytes_ > 0) std::memcpy(shared_->data(), values, bytes_);
+  const Allocation old = std::exchange(allocation_, {shared_->data(), bytes_});
+  if (std::exchange(is_borrowed_, true)) return;
+  release_ = [old, device = device_] { backend_of(device).deallocate(old); };
+  if (!keep_old) std::exchange(release_, nullptr)();
 }
 
 }  // namespace plait

@@ -15,6 +15,8 @@
 
 namespace plait {
 
+class SharedMemory;
+
 enum class Access : uint8_t { Read, Write };
 
 /// The memory that a tensor and its views share.
@@ -36,6 +38,7 @@ class Storage {
   Storage(Format format, const Dims& shape, DType dtype, Device device);
   /// Borrows host memory until `release` is called.
   Storage(void* data, size_t bytes, std::function<void()> release);
+  Storage(std::shared_ptr<SharedMemory> memory, size_t bytes);
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   ~Storage();
@@ -66,6 +69,13 @@ class Storage {
   /// Leaves only the packed copy of a storage that was given a format.
   void drop_row_major_copy();
 
+  /// Moves host memory, beneath all of its tensors, to where other processes can map it. The old
+  /// memory lives as long as this storage if its address is known outside, or if `keep_old` says
+  /// that another thread may be reading it.
+  void share(bool keep_old);
+  /// Null unless the memory is shared.
+  const std::shared_ptr<SharedMemory>& shared_memory() const { return shared_; }
+
   /// Counts in-place writes, by which autograd sees that a saved tensor has changed.
   uint64_t version() const { return version_.load(std::memory_order_relaxed); }
   void bump_version() { version_.fetch_add(1, std::memory_order_relaxed); }
@@ -95,6 +105,7 @@ class Storage {
   std::atomic<uint64_t> hidden_writes_ = 0;
   std::unique_ptr<Packed> packed_;
   std::function<void()> release_;
+  std::shared_ptr<SharedMemory> shared_;
 };
 
 }  // namespace plait

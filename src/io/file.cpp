@@ -1,3 +1,5 @@
+#include "io/file.h"
+
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,7 +10,6 @@
 
 #include "core/check.h"
 #include "core/host.h"
-#include "io/format.h"
 #include "plait/serialize.h"
 
 namespace plait {
@@ -58,8 +59,8 @@ class File {
     return true;
   }
 
-  void write(const Checkpoint& checkpoint) const {
-    io::write_checkpoint(checkpoint, [this](std::span<const std::byte> bytes) {
+  void write(FunctionRef<void(io::Write)> produce) const {
+    produce([this](std::span<const std::byte> bytes) {
       while (!bytes.empty()) {
         bytes = bytes.subspan(blocking_call(
             reported_, [&] { return ::write(descriptor_, bytes.data(), bytes.size()); }));
@@ -116,13 +117,14 @@ void sync_folder(const fs::path& folder) {
 
 }  // namespace
 
-void save(const Checkpoint& checkpoint, const std::string& path) {
-  check_path("save", path);
+void io::write_file(std::string_view op, const std::string& path,
+                    FunctionRef<void(Write)> produce) {
+  check_path(op, path);
   struct stat old {};
   const bool exists = stat(path.c_str(), &old) == 0;
   if (exists && !S_ISREG(old.st_mode)) {
     // A rename would put a plain file in the place of a device or a pipe.
-    File(path, path, O_WRONLY).write(checkpoint);
+    File(path, path, O_WRONLY).write(produce);
     return;
   }
   // A rename asks only the folder, and would replace a write-protected file.
@@ -136,7 +138,7 @@ void save(const Checkpoint& checkpoint, const std::string& path) {
                   exists ? old.st_mode & S_IRWXU : DEFFILEMODE);
   try {
     if (exists) inherit(file, old);
-    file.write(checkpoint);
+    file.write(produce);
     file.sync();
     blocking_call(path, [&] { return rename(temporary.c_str(), target.c_str()); });
   } catch (...) {
@@ -144,6 +146,10 @@ void save(const Checkpoint& checkpoint, const std::string& path) {
     throw;
   }
   sync_folder(folder);
+}
+
+void save(const Checkpoint& checkpoint, const std::string& path) {
+  io::write_file("save", path, [&](io::Write write) { io::write_checkpoint(checkpoint, write); });
 }
 
 Checkpoint load(const std::string& path) {

@@ -286,6 +286,13 @@ class Module:
         """Moves parameters and buffers to the CPU."""
         return self.to("cpu")
 
+    def share_memory(self: M) -> M:
+        """Moves parameters, their gradients and buffers to where other processes can use them."""
+        gradients = [x.grad for x in self.parameters() if x.grad is not None]
+        for tensor in (*self.parameters(), *gradients, *self.buffers()):
+            tensor.share_memory_()
+        return self
+
     def cuda(self: M, device: object = None) -> M:
         """Raises RuntimeError if there are tensors, since this build has no CUDA back end."""
         return self.to("cuda")

@@ -2,38 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
-from typing import Any, Generic, TypeVar
+import functools
+import math
+import operator
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-import plait
-from plait import Generator, Tensor
+from plait import Generator
 from plait.utils.data._collate import default_collate, default_convert
-from plait.utils.data.dataset import Dataset, IterableDataset, Subset, TensorDataset, _samples
+from plait.utils.data._loading.engine import PREFETCH_FACTOR
+from plait.utils.data._loading.passes import Activity, Pass, choose_path
+from plait.utils.data._loading.state import load_state, save_state
+from plait.utils.data._loading.worker_info import get_worker_info
+from plait.utils.data.datapipes.datapipe import IterDataPipe
+from plait.utils.data.dataset import Dataset, IterableDataset
+from plait.utils.data.graph_settings import apply_shuffle_settings
 from plait.utils.data.sampler import (
     BatchSampler,
     RandomSampler,
     SequentialSampler,
     _batch_count,
-    _batches,
     _check_batching,
 )
 
-__all__ = ["DataLoader", "default_collate", "default_convert"]
+if TYPE_CHECKING:
+    from plait.utils.data._loading.pool import Worker
+
+__all__ = ["DataLoader", "default_collate", "default_convert", "get_worker_info"]
 
 T_co = TypeVar("T_co", covariant=True)
 
 # The samplers are built from these, so a later change would have no effect.
-_FIXED = ("dataset", "batch_size", "drop_last", "sampler", "batch_sampler", "num_workers")
+_FIXED = ("dataset", "batch_size", "drop_last", "sampler", "batch_sampler", "persistent_workers")
 
 
 class DataLoader(Generic[T_co]):
     """Iterates over a dataset in batches, or sample by sample with `batch_size=None`.
 
-    Samples are loaded in the calling process, so `num_workers` and the options of workers are
-    refused. As in PyTorch, `worker_init_fn` is accepted, and has no worker to run in.
-    `pin_memory`, `pin_memory_device` and `in_order` are speed hints, and change nothing.
+    The arguments are PyTorch's. With one seed, a map-style dataset gives the same batches for any
+    `num_workers`. An image folder with built-in transforms is loaded by that many threads in C++
+    instead of processes; `native` requires (True) or forbids (False) this, and `explain` tells.
     """
+
+    native: bool | None = None
 
     def __init__(
         self,
@@ -55,14 +67,13 @@ class DataLoader(Generic[T_co]):
         persistent_workers: bool = False,
         pin_memory_device: str = "",
         in_order: bool = True,
+        native: bool | None = None,
     ) -> None:
-        _refuse_workers(
-            num_workers,
-            timeout=timeout != 0,
-            multiprocessing_context=multiprocessing_context is not None,
-            prefetch_factor=prefetch_factor is not None,
-            persistent_workers=persistent_workers,
-        )
+        _check_workers(num_workers, timeout, prefetch_factor, persistent_workers)
+        if isinstance(dataset, IterableDataset):
+            _check_stream(dataset, shuffle, sampler, batch_sampler)
+        if isinstance(dataset, IterDataPipe):
+            dataset, shuffle = apply_shuffle_settings(dataset, shuffle), None
         if sampler is not None and shuffle:
             raise ValueError("sampler option is mutually exclusive with shuffle")
         if batch_sampler is not None:
@@ -80,13 +91,7 @@ class DataLoader(Generic[T_co]):
                 "drop_last"
             )
 
-        if isinstance(dataset, IterableDataset):
-            if shuffle or sampler is not None or batch_sampler is not None:
-                raise ValueError(
-                    "DataLoader with IterableDataset: expected unspecified shuffle, sampler and "
-                    "batch_sampler options"
-                )
-        else:
+        if not isinstance(dataset, IterableDataset):
             if sampler is None:
                 sized: Any = dataset
                 sampler = (
@@ -111,84 +116,141 @@ class DataLoader(Generic[T_co]):
         self.generator = generator
         self.timeout = timeout
         self.worker_init_fn = worker_init_fn
-        self.multiprocessing_context = multiprocessing_context
-        self.prefetch_factor = prefetch_factor
+        self.multiprocessing_context: Any = multiprocessing_context
+        self.prefetch_factor = prefetch_factor or (PREFETCH_FACTOR if num_workers else None)
         self.persistent_workers = persistent_workers
         self.pin_memory_device = pin_memory_device
         self.in_order = in_order
+        self.native = native
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _FIXED and "collate_fn" in vars(self):
-            raise ValueError(f"{name} attribute should not be set after DataLoader is initialized")
+        if name in _FIXED and "in_order" in vars(self):
+            raise ValueError(
+                f"{name} attribute should not be set after {type(self).__name__} is initialized"
+            )
+        if name == "num_workers":
+            _check_workers(value)
+        if name == "multiprocessing_context" and value is not None:
+            value = _as_context(value, self.num_workers)
         super().__setattr__(name, value)
 
-    def __iter__(self) -> _Epoch:
-        return _Epoch(self)
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_plait_activity"}
+
+    def __iter__(self) -> Pass:
+        if self.pin_memory:
+            warnings.warn(
+                "'pin_memory' argument is set as true but no accelerator is found, then device "
+                "pinned memory won't be used.",
+                stacklevel=2,
+            )
+        return Pass(self, self._plait_activity)
 
     def __len__(self) -> int:
         if not isinstance(self.dataset, IterableDataset):
             return len(self.sampler if self.batch_sampler is None else self.batch_sampler)
         length = len(self.dataset)  # type: ignore[arg-type]
-        return _batch_count(length, self.batch_size or 1, self.drop_last)
+        count = _batch_count(length, self.batch_size or 1, self.drop_last)
+        self._plait_activity.promised_length = count
+        return count
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch that was delivered, as plain data."""
+        return save_state(self, self._plait_activity.progress)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Makes the next loop go on from there, with the batches that the first run would have had.
+
+        The generators that decide the order return to their saved states, so that later passes
+        agree too. Unless the loader has a `generator`, that includes plait's own.
+        """
+        activity = self._plait_activity
+        activity.progress, activity.resumes = load_state(self, state_dict), True
+
+    def explain(self) -> str:
+        """Which path the next pass will take, and why."""
+        source = choose_path(self)
+        if not isinstance(source, str):
+            return (
+                f"native: {source.threads} threads in C++, as this is an image folder with "
+                "built-in transforms"
+            )
+        where = f"{self.num_workers} worker processes" if self.num_workers else "this process"
+        return f"general: {where}, as {source}"
+
+    @property
+    def workers(self) -> list[Worker]:
+        """The processes that are running, each with its `id` and `pid`."""
+        return self._plait_activity.workers()
+
+    def worker_status(self) -> str:
+        """Who waits for whom. Another thread or a signal handler may ask while a loop is stuck."""
+        return self._plait_activity.status()
+
+    def terminate(self) -> None:
+        """Ends the workers or threads at once, and with them any loop over this loader."""
+        self._plait_activity.terminate()
+
+    @functools.cached_property
+    def _plait_activity(self) -> Activity:
+        return Activity()
 
 
-class _Epoch:
-    """One pass over a loader. It has the loader's length."""
-
-    def __init__(self, loader: DataLoader[Any]) -> None:
-        self._loader = loader
-        self._batches = _load_all(loader)
-
-    def __iter__(self) -> _Epoch:
-        return self
-
-    def __next__(self) -> Any:
-        return next(self._batches)
-
-    def __len__(self) -> int:
-        return len(self._loader)
-
-
-def _load_all(loader: DataLoader[Any]) -> Iterator[Any]:
-    dataset = loader.dataset
-    if isinstance(dataset, IterableDataset):
-        if loader.batch_size is None:
-            return map(loader.collate_fn, dataset)
-        return map(loader.collate_fn, _batches(dataset, loader.batch_size, loader.drop_last))
-    if loader.batch_sampler is None:
-        return (loader.collate_fn(dataset[index]) for index in loader.sampler)
-    return map(partial(_load_batch, loader), loader.batch_sampler)
-
-
-def _load_batch(loader: DataLoader[Any], indices: Sequence[Any]) -> Any:
-    if loader.collate_fn is default_collate and (rows := _gather_rows(loader.dataset, indices)):
-        return rows
-    return loader.collate_fn(_samples(loader.dataset, indices))
-
-
-def _gather_rows(dataset: Dataset[Any], indices: Sequence[Any]) -> list[Tensor] | None:
-    """A batch of a plain `TensorDataset`, or of subsets of one, at one op for each tensor."""
-    while type(dataset) is Subset and type(dataset.dataset) in (Subset, TensorDataset):
-        indices = [dataset.indices[index] for index in indices]
-        dataset = dataset.dataset
-    if type(dataset) is not TensorDataset or type(indices) is not list or not indices:
-        return None
-    if not all(type(index) is int and index >= 0 for index in indices):
-        return None
-    if max(indices) >= len(dataset):
-        raise IndexError(f"index {max(indices)} is out of bounds for {len(dataset)} samples")
-    rows = plait.tensor(indices)
-    return [tensor.index_select(0, rows.to(tensor.device)) for tensor in dataset.tensors]
-
-
-def _refuse_workers(num_workers: int, **given: bool) -> None:
-    if num_workers < 0:
-        raise ValueError(f"DataLoader: expected non-negative num_workers, but got {num_workers}")
-    if num_workers > 0:
-        raise NotImplementedError(
-            f"DataLoader: expected num_workers=0, but got {num_workers}; "
-            "samples are loaded in the calling process"
+def _check_workers(
+    num_workers: int, timeout: float = 0, prefetch: int | None = None, persistent: bool = False
+) -> None:
+    if operator.index(num_workers) < 0:
+        raise ValueError(
+            "num_workers option should be non-negative; use num_workers=0 to disable "
+            f"multiprocessing. Got {num_workers}."
         )
-    for name, is_given in given.items():
-        if is_given:
-            raise ValueError(f"DataLoader: {name} applies to workers, but num_workers is 0")
+    if timeout < 0 or math.isnan(timeout):
+        raise ValueError(f"timeout option should be non-negative, but got {timeout}")
+    if num_workers > 0:
+        if prefetch is not None and operator.index(prefetch) < 1:
+            raise ValueError(
+                f"prefetch_factor option should be non-negative and not 0, but got {prefetch}"
+            )
+    elif prefetch is not None:
+        raise ValueError(
+            "prefetch_factor option could only be specified in multiprocessing.let num_workers > 0 "
+            "to enable multiprocessing, otherwise set prefetch_factor to None."
+        )
+    elif persistent:
+        raise ValueError("persistent_workers option needs num_workers > 0")
+    elif timeout:
+        raise ValueError("timeout option needs num_workers > 0")
+
+
+def _check_stream(dataset: object, shuffle: object, sampler: object, batch_sampler: object) -> None:
+    shuffles = shuffle and not isinstance(dataset, IterDataPipe)
+    given = {"shuffle": shuffles or None, "sampler": sampler, "batch_sampler": batch_sampler}
+    for name, value in given.items():
+        if value is not None:
+            raise ValueError(
+                f"DataLoader with IterableDataset: expected unspecified {name} option, but got "
+                f"{name}={value}"
+            )
+
+
+def _as_context(value: object, num_workers: int) -> object:
+    import multiprocessing.context  # which is slow to import
+
+    if not num_workers:
+        raise ValueError(
+            "multiprocessing_context can only be used with multi-process loading "
+            "(num_workers > 0), but got num_workers=0"
+        )
+    if isinstance(value, str):
+        if value not in (methods := multiprocessing.get_all_start_methods()):
+            raise ValueError(
+                f"multiprocessing_context option should specify a valid start method in {methods}, "
+                f"but got multiprocessing_context={value!r}"
+            )
+        return multiprocessing.get_context(value)
+    if not isinstance(value, multiprocessing.context.BaseContext):
+        raise TypeError(
+            "multiprocessing_context option should be a valid context object or a string "
+            f"specifying the start method, but got multiprocessing_context={value}"
+        )
+    return value

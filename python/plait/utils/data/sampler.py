@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Generic, TypeVar
 
 import plait
-from plait import Generator
+from plait import Generator, Tensor
 
-__all__ = ["BatchSampler", "RandomSampler", "Sampler", "SequentialSampler"]
+__all__ = [
+    "BatchSampler",
+    "RandomSampler",
+    "Sampler",
+    "SequentialSampler",
+    "SubsetRandomSampler",
+    "WeightedRandomSampler",
+]
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
-# How many indices are drawn at once when sampling with replacement.
+# How many indices become Python objects at once.
 _DRAWS = 4096
 
 
@@ -69,13 +76,65 @@ class RandomSampler(Sampler[int]):
             raise ValueError(
                 f"RandomSampler: cannot draw {remaining} samples from an empty dataset"
             )
+        generator = self.generator
         while remaining > 0:
             if self.replacement:
-                drawn = plait.randint(size, (min(remaining, _DRAWS),), generator=self.generator)
+                count = min(remaining, _DRAWS)
+                drawn = plait.randint(size, (count,), generator=generator, device="cpu")
             else:
-                drawn = plait.randperm(size, generator=self.generator)[:remaining]
+                drawn = plait.randperm(size, generator=generator, device="cpu")[:remaining]
             remaining -= len(drawn)
-            yield from drawn.tolist()
+            if remaining and generator is self.generator:
+                # The rest must not depend on how far ahead of the program a loader reads.
+                generator = Generator().manual_seed(_draw_seed(generator))
+            for start in range(0, len(drawn), _DRAWS):
+                yield from drawn[start : start + _DRAWS].tolist()
+
+    def __len__(self) -> int:
+        return self.num_samples
+
+
+class SubsetRandomSampler(Sampler[int]):
+    """The given indices, in a new random order on each pass."""
+
+    def __init__(self, indices: Sequence[int], generator: Generator | None = None) -> None:
+        self.indices = indices
+        self.generator = generator
+
+    def __iter__(self) -> Iterator[int]:
+        for position in plait.randperm(len(self.indices), generator=self.generator).tolist():
+            yield self.indices[position]
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+
+class WeightedRandomSampler(Sampler[int]):
+    """`num_samples` indices, each drawn in proportion to its weight."""
+
+    def __init__(
+        self,
+        weights: Sequence[float] | Tensor,
+        num_samples: int,
+        replacement: bool = True,
+        generator: Generator | None = None,
+    ) -> None:
+        _check_positive("num_samples", num_samples)
+        _check_flag("replacement", replacement)
+        self.weights = plait.as_tensor(weights, dtype=plait.float64)
+        if self.weights.dim() != 1:
+            raise ValueError(
+                "weights should be a 1d sequence but given weights have shape "
+                f"{tuple(self.weights.shape)}"
+            )
+        self.num_samples = num_samples
+        self.replacement = replacement
+        self.generator = generator
+
+    def __iter__(self) -> Iterator[int]:
+        yield from plait.multinomial(
+            self.weights, self.num_samples, self.replacement, generator=self.generator
+        ).tolist()
 
     def __len__(self) -> int:
         return self.num_samples
@@ -97,15 +156,23 @@ class BatchSampler(Sampler[list[int]]):
         return _batch_count(len(self.sampler), self.batch_size, self.drop_last)  # type: ignore[arg-type]
 
 
+def _draw_seed(generator: Generator | None) -> int:
+    return int(plait.randint(2**62, (), generator=generator, device="cpu"))
+
+
 def _check_positive(name: str, value: object) -> None:
     if not isinstance(value, int) or isinstance(value, bool) or value <= 0:
         raise ValueError(f"{name} should be a positive integer value, but got {name}={value}")
 
 
+def _check_flag(name: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise ValueError(f"{name} should be a boolean value, but got {name}={value}")
+
+
 def _check_batching(batch_size: int, drop_last: bool) -> None:
     _check_positive("batch_size", batch_size)
-    if not isinstance(drop_last, bool):
-        raise ValueError(f"drop_last should be a boolean value, but got drop_last={drop_last}")
+    _check_flag("drop_last", drop_last)
 
 
 def _batches(items: Iterable[T], batch_size: int, drop_last: bool) -> Iterator[list[T]]:

@@ -1,0 +1,64 @@
+// `plait._vision` is an extension of its own, so that `import plait` loads no imaging library.
+
+#include <cstring>
+
+#include "../tensor_exchange.h"
+#include "bindings.h"
+#include "plait/vision/io.h"
+
+namespace plait::python {
+namespace {
+
+const TensorExchange* exchange = nullptr;
+
+void raise(PyObject* type, const std::exception& error) {
+  const nb::object message = nb::steal(PyUnicode_DecodeUTF8(
+      error.what(), static_cast<Py_ssize_t>(std::strlen(error.what())), "backslashreplace"));
+  if (message.is_valid()) PyErr_SetObject(type, message.ptr());
+}
+
+/// `_C` translates plait's other errors.
+void translate(const std::exception_ptr& thrown, void* unknown_format_type) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const vision::UnknownFormatError& error) {
+    raise(static_cast<PyObject*>(unknown_format_type), error);
+  } catch (const vision::ImageError& error) {
+    raise(PyExc_OSError, error);
+  }
+}
+
+}  // namespace
+
+const Tensor* as_tensor(nb::handle object) noexcept { return exchange->as_tensor(object); }
+nb::handle wrap(const Tensor& tensor) noexcept { return exchange->wrap(tensor); }
+
+std::string to_path(nb::handle path) {
+  PyObject* encoded = nullptr;
+  if (PyUnicode_FSConverter(path.ptr(), &encoded) == 0) throw nb::python_error();
+  return nb::steal<nb::bytes>(encoded).c_str();
+}
+
+nb::str from_path(std::string_view path) {
+  PyObject* decoded = PyUnicode_DecodeFSDefaultAndSize(path.data(), std::ssize(path));
+  if (decoded == nullptr) throw nb::python_error();
+  return nb::steal<nb::str>(decoded);
+}
+
+}  // namespace plait::python
+
+NB_MODULE(_vision, module) {
+  using namespace plait::python;
+  const nb::object capsule = nb::module_::import_("plait._C").attr("_tensor_exchange")();
+  exchange = static_cast<const TensorExchange*>(nb::cast<nb::capsule>(capsule).data());
+
+  const nb::object unknown_format =
+      nb::steal(PyErr_NewException("plait._vision.UnknownFormatError", PyExc_OSError, nullptr));
+  module.attr("UnknownFormatError") = unknown_format;
+  nb::register_exception_translator(translate, unknown_format.inc_ref().ptr());
+
+  bind_folders(module);
+  bind_images(module);
+  bind_transforms(module);
+  bind_batches(module);
+}

@@ -1,0 +1,75 @@
+"""The stored form of a loader's position. docs/data.md describes it."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from plait.utils.data._loading.progress import Progress
+from plait.utils.data._loading.sources import Sources
+from plait.utils.data.dataset import IterableDataset
+
+if TYPE_CHECKING:
+    from plait.utils.data.dataloader import DataLoader
+
+_VERSION = 1
+
+
+def save_state(loader: DataLoader[Any], progress: Progress | None) -> dict[str, Any]:
+    """`progress` is None between passes."""
+    position = progress and {**vars(progress), "ahead": list(map(list, progress.ahead.items()))}
+    return {
+        "version": _VERSION,
+        "settings": _settings(loader),
+        "sources": Sources(loader).get(),
+        "pass": copy.deepcopy(position),
+    }
+
+
+def load_state(loader: DataLoader[Any], state: Mapping[str, Any]) -> Progress | None:
+    """Restores the sources, and gives the pass to resume. A refused state changes nothing."""
+    version = state.get("version") if isinstance(state, Mapping) else None
+    if version != _VERSION:
+        got = f"a {type(state).__name__} without a version" if version is None else version
+        raise ValueError(
+            f"DataLoader: expected version {_VERSION} of a loader's state, but got {got}"
+        )
+    sources = Sources(loader)
+    present = sources.get()
+    try:
+        found = {**state["settings"], "random state": sorted(state["sources"])}
+        wanted = {**_settings(loader), "random state": sorted(present)}
+        differing = [name for name in wanted if found[name] != wanted[name]]
+        if not differing:
+            progress = state["pass"] and _progress(state["pass"], wanted["stream workers"] or 1)
+            sources.set(progress.sources if progress else {})  # to find faults in them now
+            sources.set(state["sources"])
+            return progress or None
+    except (LookupError, TypeError, ValueError, RuntimeError) as error:
+        sources.set(present)
+        raise ValueError(f"DataLoader: the state is damaged ({error!r})") from error
+    name = differing[0]
+    raise ValueError(
+        f"DataLoader: expected the state of a loader whose {name} is {wanted[name]}, but got one "
+        f"with {found[name]}"
+    )
+
+
+def _settings(loader: DataLoader[Any]) -> dict[str, Any]:
+    """What a position means nothing without."""
+    dataset: Any = loader.dataset
+    is_stream = isinstance(dataset, IterableDataset)
+    return {
+        "dataset length": None if is_stream or not hasattr(dataset, "__len__") else len(dataset),
+        "batch size": getattr(loader.batch_sampler, "batch_size", loader.batch_size),
+        "stream workers": loader.num_workers if is_stream else None,
+    }
+
+
+def _progress(position: Mapping[str, Any], lanes: int) -> Progress:
+    progress = Progress(**copy.deepcopy({**position, "ahead": dict(position["ahead"])}))
+    numbers = [progress.seed, progress.checksum, *progress.lanes, *progress.ahead]
+    if len(progress.lanes) != lanes or not all(type(n) is int and 0 <= n < 2**63 for n in numbers):
+        raise ValueError("its counts are out of range")
+    return progress

@@ -1,0 +1,140 @@
+"""Datasets and probes for the tests of loaders. Spawned workers import it, so it has no PyTorch."""
+
+import contextlib
+import os
+import random
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import numpy as np
+
+import plait
+from plait.utils import data
+
+START_METHODS = ["fork", "spawn", "forkserver"]
+
+
+class Noisy(data.Dataset):
+    """The index, and a number from each global generator."""
+
+    def __init__(self, length=20):
+        self.length = length
+
+    def __getitem__(self, index):
+        return index, random.random(), np.random.rand(), plait.rand(())
+
+    def __len__(self):
+        return self.length
+
+
+class Frames(data.Dataset):
+    """Samples large enough to cross in shared memory."""
+
+    def __init__(self, length=20, side=128):
+        self.length, self.side = length, side
+
+    def __getitem__(self, index):
+        return plait.full((self.side, self.side), float(index)), index
+
+    def __len__(self):
+        return self.length
+
+
+class Acting(data.Dataset):
+    """Calls `actions[index]` before it gives the index."""
+
+    def __init__(self, actions, length=20):
+        self.actions, self.length = actions, length
+
+    def __getitem__(self, index):
+        self.actions.get(index, int)()
+        return index
+
+    def __len__(self):
+        return self.length
+
+
+class Shares(data.IterableDataset):
+    """Worker `w` gives `lengths[w]` samples."""
+
+    def __init__(self, *lengths):
+        self.lengths = lengths
+
+    def __iter__(self):
+        worker = info.id if (info := data.get_worker_info()) else 0
+        return ((100 * worker + n, random.random()) for n in range(self.lengths[worker]))
+
+
+def describe_worker(_batch):
+    info = data.get_worker_info()
+    return info.id, info.num_workers, info.seed, len(info.dataset), plait.get_num_threads()
+
+
+def process_id(_batch):
+    return os.getpid()
+
+
+def stuck():
+    """Holds the interpreter's lock, and answers no polite signal."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    sum(range(2**62))
+
+
+def plain(batches):
+    return [[column.tolist() for column in batch] for batch in batches]
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.005)
+    return condition()
+
+
+def shared_mappings():
+    """The address ranges of plait's shared memory in this process."""
+    lines = Path("/proc/self/maps").read_text().splitlines()
+    spans = (line.split()[0].split("-") for line in lines if "memfd:plait" in line)
+    return [range(int(start, 16), int(end, 16)) for start, end in spans]
+
+
+def private_megabytes(pid="self"):
+    lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+    return sum(int(line.split()[1]) for line in lines if line.startswith("Private_Dirty")) / 1024
+
+
+@contextlib.contextmanager
+def program(source, *wrapper):
+    """A running script that has this module's names, in a process group of its own."""
+    script = "from loader_kit import *\n" + textwrap.dedent(source)
+    with subprocess.Popen(
+        [*wrapper, sys.executable, "-u", "-c", script],
+        cwd=Path(__file__).parent,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        process_group=0,
+    ) as process:
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def output_of(source, *wrapper):
+    with program(source, *wrapper) as process:
+        printed, errors = process.communicate(timeout=200)
+    assert (process.returncode, errors) == (0, "")
+    return printed.strip()
