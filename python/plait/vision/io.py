@@ -46,7 +46,7 @@ def decode_image(
     """
     mode = _as_mode(mode)
     options = _vision.DecodeOptions(bool(apply_exif_orientation), max_pixels)
-    source = _bytes_of("decode_image", input) if isinstance(input, Tensor) else input
+    source: Any = _bytes_of("decode_image", input) if isinstance(input, Tensor) else input
     try:
         if isinstance(input, Tensor):
             return _vision.decode_image(source, mode, options)

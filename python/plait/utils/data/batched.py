@@ -190,8 +190,9 @@ def _epochs(dataset: Any, batches: Iterator[Any]) -> Iterator[Any]:
 
 def _make_batching(dataset: Any) -> Any:
     """Python looks for `__iter__` in the class, so the dataset moves to a subclass that has one."""
-    if not isinstance(dataset, BatchedDataset) and "_plait_plain" not in vars(type(dataset)):
-        dataset.__class__ = _batching_class(type(dataset))
+    kind: Any = type(dataset)
+    if not isinstance(dataset, BatchedDataset) and "_plait_plain" not in vars(kind):
+        dataset.__class__ = _batching_class(kind)
     return dataset
 
 

@@ -48,7 +48,7 @@ def _no_persistent_id(_id: object) -> None:
     raise Refused("it refers to an object outside of the file")
 
 
-_NAMES = {"numpy.ndarray": None, "numpy.dtype": _dtype, "_codecs.encode": _as_bytes}
+_NAMES: dict[str, Any] = {"numpy.ndarray": None, "numpy.dtype": _dtype, "_codecs.encode": _as_bytes}
 for _core in ("numpy.core", "numpy._core"):
     _NAMES[f"{_core}.multiarray._reconstruct"] = lambda *_: _Pending()
     _NAMES[f"{_core}.numeric._frombuffer"] = _array

@@ -120,11 +120,8 @@ class RandomCrop(_Crop):
     def get_params(img: Img, output_size: Sequence[int]) -> tuple[int, int, int, int]:
         """(top, left, height, width)."""
         height, width = output_size
-        return (
-            *_vision.draw_crop(*height_and_width("RandomCrop", img), height, width),
-            height,
-            width,
-        )
+        top, left = _vision.draw_crop(*height_and_width("RandomCrop", img), height, width)
+        return top, left, height, width
 
     def forward(self, img: Img) -> Img:
         if self.padding is not None:

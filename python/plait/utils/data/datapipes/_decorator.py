@@ -145,7 +145,8 @@ def _fits(value: Any, hint: Any) -> bool:
         return any(_fits(value, part) for part in parts)
     if kind is Any or not isinstance(kind, type):
         return True
-    if not isinstance(value, (int, float) if kind is float else kind):
+    accepted: Any = (int, float) if kind is float else kind
+    if not isinstance(value, accepted):
         return False
     if not parts or kind not in (dict, tuple, list, set):
         return True

@@ -191,7 +191,7 @@ def posterize(img: Img, bits: int) -> Img:
     if isinstance(img, Image.Image):
         return ImageOps.posterize(img, bits)
     _check_bytes("posterize", img)
-    return img & (256 - 2 ** (8 - bits))
+    return img & (256 - (1 << (8 - bits)))
 
 
 def solarize(img: Img, threshold: float) -> Img:

@@ -202,7 +202,8 @@ def five_crop(img: Img, size: Size) -> tuple[Img, ...]:
             f"five_crop: expected a size within {(rows, columns)}, but got {(height, width)}"
         )
     corners = [(top, left) for top in (0, rows - height) for left in (0, columns - width)]
-    return *(crop(img, top, left, height, width) for top, left in corners), center_crop(img, size)
+    crops: tuple[Img, ...] = tuple(crop(img, top, left, height, width) for top, left in corners)
+    return (*crops, center_crop(img, size))
 
 
 def ten_crop(img: Img, size: Size, vertical_flip: bool = False) -> tuple[Img, ...]:

@@ -188,7 +188,7 @@ def elastic_transform(
         moved = elastic_transform(pil_to_tensor(img), displacement, interpolation, fill)
         return to_pil_image(moved, img.mode)
     op, mode = "elastic_transform", as_interpolation(interpolation)
-    size = height_and_width(op, img)
+    size: tuple[int, int] = height_and_width(op, img)
     if not isinstance(displacement, Tensor):
         raise TypeError(f"{op}: expected a tensor to displace by, but got {type(displacement)}")
     if displacement.shape != (1, *size, 2):

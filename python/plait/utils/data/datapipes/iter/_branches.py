@@ -115,7 +115,7 @@ class _ForkerIterDataPipe(_Splitter):
         self.copy_fn = _COPIES[copy]
 
     def __len__(self) -> int:
-        return len(self.main_datapipe)  # type: ignore[arg-type]
+        return len(self.main_datapipe)
 
     def deal(self, item: Any, queues: list[deque[Any]], reader: deque[Any]) -> int:
         for queue in queues:
@@ -175,7 +175,7 @@ class _ChildDataPipe(IterDataPipe[Any]):
         return self.main_datapipe.read(self.instance_id)
 
     def __len__(self) -> int:
-        return len(self.main_datapipe)  # type: ignore[arg-type]
+        return len(self.main_datapipe)
 
     def _plait_begin_pass(self) -> Any:
         self.main_datapipe.join(self.instance_id)
