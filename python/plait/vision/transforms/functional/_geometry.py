@@ -203,7 +203,7 @@ def five_crop(img: Img, size: Size) -> tuple[Img, ...]:
         )
     corners = [(top, left) for top in (0, rows - height) for left in (0, columns - width)]
     crops: tuple[Img, ...] = tuple(crop(img, top, left, height, width) for top, left in corners)
-    return (*crops, center_crop(img, size))
+    return crops + (center_crop(img, size),)  # noqa: RUF005, as mypy cannot unpack `Img`
 
 
 def ten_crop(img: Img, size: Size, vertical_flip: bool = False) -> tuple[Img, ...]:
