@@ -75,7 +75,7 @@ struct Listing {
            entry.increment(failure)) {
         std::string name = entry->path().filename();
         std::error_code broken;
-        if (name[0] == '.') continue;
+        if (name[0] == '.' || name == "__MACOSX") continue;
         (entry->is_directory(broken) ? folders : files).push_back(std::move(name));
       }
       if (failure) throw FileError(failure, folder);

@@ -1,6 +1,7 @@
 """`set_attrs` and `BatchedDataset`."""
 
 import copy
+import dataclasses
 import itertools
 import os
 import pickle
@@ -170,3 +171,20 @@ def test_terminate_ends_stuck_workers_and_the_program_exits_with_0():
         print(len(pids), any(map(is_running, pids)), d.workers, time.monotonic() - start < 0.5)
     """)
     assert printed == "2 False [] True"
+
+
+def test_a_frozen_dataset_with_a_total_len_of_its_own():
+    @dataclasses.dataclass(frozen=True)
+    class Windows(data.Dataset):
+        total_len: int
+
+        def __getitem__(self, index):
+            return index
+
+        def __len__(self):
+            return self.total_len // 2
+
+    windows = Windows(10).set_attrs(batch_size=3)
+    assert [x.tolist() for x in windows] == [[0, 1, 2], [3, 4]]
+    assert [x.tolist() for x in windows.set_attrs(total_len=2)] == [[0, 1]]
+    assert windows.total_len == 10

@@ -11,6 +11,7 @@ import pytest
 
 import loader_kit as kit
 from loader_kit import START_METHODS, Acting, stuck
+from plait.utils import data
 from plait.utils.data import DataLoader
 
 
@@ -46,6 +47,12 @@ def test_an_error_names_the_worker_the_sample_and_the_traceback(error, kind):
     assert lines[0] == f"Caught {type(error).__name__} in DataLoader worker process 0."
     assert "sample 7" in lines[1] and "    raise error" in lines and "cat" in lines[-1]
     assert [x.tolist() for x in batches] == [[9, 10, 11]]
+
+
+def test_the_sample_is_named_beneath_a_stack():
+    parts = range(300), data.Subset(Acting({200: raising(OSError())}, 300), range(300))
+    with pytest.raises(OSError, match="sample 200"):
+        list(DataLoader(data.StackDataset(*parts), 256, num_workers=1))
 
 
 @pytest.mark.parametrize(("error", "kind"), [(OSError(), OSError), (StopIteration(), RuntimeError)])

@@ -1,5 +1,6 @@
 """`DataLoader.state_dict` and `load_state_dict`."""
 
+import functools
 import io
 import itertools
 import json
@@ -96,6 +97,43 @@ def test_uneven_random_streams(steps, workers):
     check_resumption(make, steps, workers, workers)
 
 
+def seed_worker(_):
+    np.random.seed(plait.initial_seed() % 2**32)
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+@pytest.mark.parametrize("steps", [0, 1, 4, 99])
+@pytest.mark.parametrize("dataset", [Noisy(), kit.Shares(12, 1, 7)], ids=["map", "stream"])
+def test_workers_that_seed_themselves(dataset, steps, persistent):
+    options = {"worker_init_fn": seed_worker, "persistent_workers": persistent}
+    check_resumption(functools.partial(DataLoader, dataset, 2, **options), steps, 3, 3)
+
+
+def test_workers_that_seed_themselves_keep_their_number():
+    state = DataLoader(Noisy(), num_workers=2, worker_init_fn=seed_worker).state_dict()
+    with pytest.raises(ValueError, match="worker_init_fn workers is 1, but got one with 2"):
+        DataLoader(Noisy(), num_workers=1, worker_init_fn=seed_worker).load_state_dict(state)
+
+
+@pytest.mark.parametrize("interruption", [next, list])
+def test_a_second_loop_disturbs_neither_the_first_nor_its_state(interruption):
+    def begin():
+        seed(0)
+        options = {"num_workers": 2, "worker_init_fn": seed_worker, "persistent_workers": True}
+        loader = DataLoader(Noisy(), 2, True, **options)
+        return loader, iter(loader)
+
+    expected = plain(begin()[1])
+    loader, batches = begin()
+    seen = list(itertools.islice(batches, 3))
+    interruption(iter(loader))
+    seen.append(next(batches))
+    state = loader.state_dict()
+    assert plain([*seen, *batches]) == expected
+    loader.load_state_dict(state)
+    assert plain(loader) == expected[4:]
+
+
 def test_resuming_after_every_batch():
     def make():
         return DataLoader(Noisy(), 3, True, num_workers=2)
@@ -167,7 +205,13 @@ def test_a_state_that_does_not_fit_changes_nothing():
 def test_version_1_still_resumes():
     stored = {
         "version": 1,
-        "settings": {"dataset length": 7, "batch size": 2, "stream workers": None},
+        "settings": {
+            "dataset length": 7,
+            "batch size": 2,
+            "stream workers": None,
+            "worker_init_fn workers": 0,
+        },
+        "workers": {},
         "sources": {"plait": [1, 0, 0, 0, 0, 0, 0, 0, 2, 0, 0, 0, 0, 0, 0, 0]},
         "pass": {
             "seed": 3280145044102482096,
@@ -175,6 +219,7 @@ def test_version_1_still_resumes():
             "lanes": [1],
             "checksum": 171168928,
             "ahead": [],
+            "workers": {},
         },
     }
     (loader := DataLoader(Noisy(7), 2, True)).load_state_dict(stored)

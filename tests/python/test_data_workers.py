@@ -5,6 +5,7 @@ import gc
 import multiprocessing
 import pickle
 import random
+import threading
 import time
 
 import numpy as np
@@ -296,3 +297,29 @@ def test_a_dropped_iterator_ends_its_workers_without_the_garbage_collector():
         assert len(pids) == 2 and not any(map(kit.is_running, pids)) and not loader.workers
     finally:
         gc.enable()
+
+
+def test_a_background_reader_does_not_rewind_the_programs_generators():
+    inside, drawn = threading.Event(), threading.Event()
+
+    class Slow(data.Dataset):
+        def __getitem__(self, index):
+            inside.set()
+            return drawn.wait(10)
+
+    reader = threading.Thread(target=list, args=(DataLoader(Slow(), sampler=[0]),))
+    random.seed(3)
+    reader.start()
+    inside.wait(10)
+    first = random.random()
+    drawn.set()
+    reader.join()
+    undisturbed = random.Random(3)
+    assert (first, random.random()) == (undisturbed.random(), undisturbed.random())
+
+
+def test_a_subclass_may_replace_its_batch_sampler_as_in_pytorch():
+    loader = DataLoader(range(4))
+    loader._DataLoader__initialized = False
+    loader.batch_sampler = [[3, 1]]
+    assert [x.tolist() for x in loader] == [[3, 1]]

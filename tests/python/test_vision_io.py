@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torchvision
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps
 
 import plait
 from plait.utils.data import DataLoader
@@ -146,3 +146,37 @@ def test_what_is_no_image(tmp_path):
         io.decode_image(plait.ones(3))
     with pytest.raises(ValueError, match="'CMYK'"):
         io.read_image(tmp_path / "page.jpg", "CMYK")
+
+
+def folder_of(root, name, image):
+    (root / "a").mkdir()
+    image.save(root / "a" / name)
+    return root / "a" / name
+
+
+def test_a_mac_archive_adds_no_class(tmp_path):
+    folder_of(tmp_path, "x.png", Image.new("L", (2, 2)))
+    (tmp_path / "__MACOSX/a").mkdir(parents=True)
+    assert ImageFolder(tmp_path).class_to_idx == {"a": 0}
+    with pytest.raises(TypeError, match="integer for max_pixels, but got None"):
+        ImageFolder(tmp_path, max_pixels=None)
+
+
+def test_32_bit_integers_are_bytes_or_refused(tmp_path):
+    path = folder_of(tmp_path, "x.tif", Image.fromarray(np.array([[0, 200]], np.int32)))
+    assert np.array(ImageFolder(tmp_path)[0][0])[..., 0].tolist() == [[0, 200]]
+    Image.fromarray(np.array([[0, 70000]], np.int32)).save(path)
+    with pytest.raises(OSError, match=r"x\.tif.*from 0 to 70000"):
+        ImageFolder(tmp_path)[0]
+    assert plait.vision.io.read_image(path).tolist() == [[[0, 70000]]]
+
+
+def test_pillows_switch_for_truncated_files_is_honoured(tmp_path, monkeypatch):
+    noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
+    path = folder_of(tmp_path, "x.jpg", Image.fromarray(noise))
+    path.write_bytes(path.read_bytes()[:-800])
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    folder = ImageFolder(tmp_path, plait.vision.transforms.PILToTensor())
+    ((images, _),) = plait.utils.data.DataLoader(folder)
+    with Image.open(path) as expected:
+        assert np.array_equal(images[0].permute(1, 2, 0).numpy(), np.array(expected))

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from PIL import ImageFile
+
 import plait
 from plait import Tensor, _vision, nn
 from plait.utils.data._loading.fetch import reads_as
 from plait.vision import transforms as T
-from plait.vision._decoding import load_rgb
+from plait.vision._decoding import decode_options, load_rgb
 from plait.vision.transforms.functional._convert import per_channel
 from plait.vision.transforms.functional._geometry import as_padding, as_size
 from plait.vision.transforms.functional._image import as_interpolation, fill_per_channel
@@ -34,7 +36,7 @@ class NativeSource:
         self._samples = folder.samples
         self._options = bool(folder.apply_exif_orientation), folder.max_pixels
         steps, normalize = _translate(list(_flatten(folder.transform)))
-        decoding = _vision.DecodeOptions(*self._options)
+        decoding = decode_options(*self._options)
         self._queue = _vision.BatchQueue(decoding, steps, normalize, threads)
         self._labels: list[list[Any]] = []
 
@@ -71,6 +73,8 @@ def native_source(folder: Any, base: type[Any], loader: object, threads: int) ->
         return "the dataset has a loader of its own"
     if folder.target_transform is not None:
         return "the dataset has a target_transform"
+    if ImageFile.LOAD_TRUNCATED_IMAGES:
+        return "Pillow's LOAD_TRUNCATED_IMAGES is set"
     probes = folder.samples[:: len(folder.samples) // _PROBES + 1]
     others = sum(not str(path).lower().endswith(_SUFFIXES) for path, _ in probes)
     if others > _MOST_OTHERS * len(probes):

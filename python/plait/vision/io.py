@@ -12,7 +12,7 @@ import numpy as np
 import plait
 from plait import Tensor, _vision
 from plait._vision import ImageReadMode
-from plait.vision._decoding import MAX_PIXELS, as_bytes, open_with_pillow
+from plait.vision._decoding import MAX_PIXELS, decode_options, open_with_pillow
 from plait.vision.transforms.functional import pil_to_tensor, to_pil_image
 
 __all__ = [
@@ -45,7 +45,7 @@ def decode_image(
     other modes give bytes. An image of more than `max_pixels` is refused before it is decoded.
     """
     mode = _as_mode(mode)
-    options = _vision.DecodeOptions(bool(apply_exif_orientation), max_pixels)
+    options = decode_options(apply_exif_orientation, max_pixels)
     source: Any = _bytes_of("decode_image", input) if isinstance(input, Tensor) else input
     try:
         if isinstance(input, Tensor):
@@ -53,9 +53,8 @@ def decode_image(
         return _vision.read_image(source, mode, options)
     except _vision.UnknownFormatError:
         pass
-    image = open_with_pillow(io.BytesIO(source) if isinstance(input, Tensor) else source, options)
-    if mode is not ImageReadMode.UNCHANGED:
-        return pil_to_tensor(as_bytes(image, _PILLOW_MODES[mode.name]))
+    file = io.BytesIO(source) if isinstance(input, Tensor) else source
+    image = open_with_pillow(file, options, _PILLOW_MODES.get(mode.name))
     return pil_to_tensor(image.convert("L") if image.mode == "1" else image)
 
 
@@ -125,6 +124,8 @@ def _bytes_of(op: str, data: Tensor) -> Any:
 
 
 def _encode(format: str, image: Tensor, channels: tuple[int, ...], **options: int) -> Tensor:
+    if not isinstance(image, Tensor):
+        raise TypeError(f"encode_{format.lower()}: expected a tensor, but got {type(image)}")
     if image.dtype != plait.uint8 or image.ndim != 3 or len(image) not in channels:
         raise RuntimeError(
             f"encode_{format.lower()}: expected a uint8 image (C, H, W) with C in {channels}, but "

@@ -89,12 +89,17 @@ def _set_attrs(dataset: Any, /, **attrs: Any) -> None:
                 f"set_attrs: {type(dataset).__name__} has no attribute {name!r}; expected one of "
                 f"its own, or {', '.join(_SETTINGS)}"
             )
+    is_plain = not isinstance(dataset, BatchedDataset) and not hasattr(dataset, "_plait_plain")
+    if is_plain and hasattr(dataset, "total_len") and hasattr(dataset, "__len__"):
+        vars(dataset)["_plait_total_len"] = None  # the dataset's own means something else
     _check(
         types.SimpleNamespace(**{name: attrs.get(name, _get(dataset, name)) for name in _SETTINGS})
     )
     _make_batching(dataset)
     for name, value in attrs.items():
-        setattr(dataset, _slot(dataset, name) if name in _SETTINGS else name, value)
+        slot = _slot(dataset, name) if name in _SETTINGS else name
+        is_new = name in _SETTINGS and not hasattr(getattr(dataset, "_plait_plain", dataset), slot)
+        (object.__setattr__ if is_new else setattr)(dataset, slot, value)  # it may be frozen
 
 
 def _check(settings: Any) -> None:
@@ -111,7 +116,8 @@ def _slot(dataset: Any, name: str) -> str:
     """Where a setting is kept. It must not hide a method, such as a datapipe's `shuffle`."""
     is_method = inspect.isroutine(getattr(type(dataset), name, None))
     is_pipe = isinstance(dataset, MapDataPipe) and name == "shuffle"
-    return f"_plait_{name}" if is_method or is_pipe else name
+    hidden = f"_plait_{name}"
+    return hidden if is_method or is_pipe or hidden in getattr(dataset, "__dict__", ()) else name
 
 
 def _get(dataset: Any, name: str) -> Any:
@@ -192,7 +198,7 @@ def _make_batching(dataset: Any) -> Any:
     """Python looks for `__iter__` in the class, so the dataset moves to a subclass that has one."""
     kind: Any = type(dataset)
     if not isinstance(dataset, BatchedDataset) and "_plait_plain" not in vars(kind):
-        dataset.__class__ = _batching_class(kind)
+        object.__setattr__(dataset, "__class__", _batching_class(kind))
     return dataset
 
 

@@ -46,6 +46,7 @@ class DataLoader(Generic[T_co]):
     """
 
     native: bool | None = None
+    __initialized = False
 
     def __init__(
         self,
@@ -122,9 +123,10 @@ class DataLoader(Generic[T_co]):
         self.pin_memory_device = pin_memory_device
         self.in_order = in_order
         self.native = native
+        self.__initialized = True  # PyTorch's name, which some subclasses reset
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _FIXED and "in_order" in vars(self):
+        if name in _FIXED and self.__initialized:
             raise ValueError(
                 f"{name} attribute should not be set after {type(self).__name__} is initialized"
             )
@@ -156,7 +158,8 @@ class DataLoader(Generic[T_co]):
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that was delivered, as plain data."""
-        return save_state(self, self._plait_activity.progress)
+        activity = self._plait_activity
+        return save_state(self, activity.progress, activity.worker_states)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Makes the next loop go on from there, with the batches that the first run would have had.
@@ -165,7 +168,8 @@ class DataLoader(Generic[T_co]):
         agree too. Unless the loader has a `generator`, that includes plait's own.
         """
         activity = self._plait_activity
-        activity.progress, activity.resumes = load_state(self, state_dict), True
+        activity.progress, activity.worker_states = load_state(self, state_dict)
+        activity.resumes = True
 
     def explain(self) -> str:
         """Which path the next pass will take, and why."""

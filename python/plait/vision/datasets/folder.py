@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from plait import _vision
-from plait.vision._decoding import MAX_PIXELS, load_rgb
+from plait.vision._decoding import MAX_PIXELS, decode_options, load_rgb
 from plait.vision._native import NativeSource, native_source
 from plait.vision._samples import Samples, scan
 from plait.vision.datasets.vision import Location, Transform, VisionDataset
@@ -205,6 +205,7 @@ class ImageFolder(DatasetFolder):
                 "ImageFolder: apply_exif_orientation and max_pixels need the default loader, but "
                 f"got {loader!r}"
             )
+        decode_options(apply_exif_orientation, max_pixels)
         extensions = IMG_EXTENSIONS if is_valid_file is None else None
         super().__init__(
             root, loader, extensions, transform, target_transform, is_valid_file, allow_empty

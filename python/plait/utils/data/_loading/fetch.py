@@ -8,7 +8,7 @@ from typing import Any
 import plait
 from plait import Tensor
 from plait.utils.data.datapipes.datapipe import IterDataPipe
-from plait.utils.data.dataset import Subset, TensorDataset, _samples
+from plait.utils.data.dataset import StackDataset, Subset, TensorDataset, _samples
 from plait.utils.data.graph_settings import apply_random_seed
 from plait.utils.data.sampler import _batches
 
@@ -56,7 +56,7 @@ def read_samples(
         on_sample(0)
         return dataset[indices]
     dataset, indices = beneath_subsets(dataset, indices)
-    if callable(getattr(dataset, "__getitems__", None)):
+    if _reads_whole_batches(dataset):
         return _samples(dataset, indices)
     samples = []
     for position, index in enumerate(indices):
@@ -65,6 +65,15 @@ def read_samples(
             plait.manual_seed(seed + position)
         samples.append(dataset[index])
     return samples
+
+
+def _reads_whole_batches(dataset: Any) -> bool:
+    """The built-in wrappers only pass `__getitems__` on, which hides the sample that fails."""
+    dataset, _ = beneath_subsets(dataset, [])
+    if reads_as(dataset, StackDataset):
+        parts = dataset.datasets
+        return any(map(_reads_whole_batches, parts.values() if isinstance(parts, dict) else parts))
+    return callable(getattr(dataset, "__getitems__", None))
 
 
 def name_samples(indices: Any, is_batched: bool, position: int | None) -> str:

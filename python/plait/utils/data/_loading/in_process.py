@@ -2,20 +2,39 @@
 
 from __future__ import annotations
 
-from typing import Any
+import threading
+from typing import TYPE_CHECKING, Any
 
-from plait.utils.data._collate import default_collate
+from plait.utils.data._collate import default_collate, default_convert
 from plait.utils.data._loading.engine import Engine
-from plait.utils.data._loading.fetch import gather_rows, name_samples, read_samples
-from plait.utils.data._loading.order import Task
+from plait.utils.data._loading.fetch import (
+    beneath_subsets,
+    gather_rows,
+    name_samples,
+    read_samples,
+    reads_as,
+)
+from plait.utils.data._loading.order import Order, Task
 from plait.utils.data._loading.seeding import generators_preserved, seed_all
-from plait.utils.data.dataset import IterableDataset
+from plait.utils.data.dataset import IterableDataset, TensorDataset
+
+if TYPE_CHECKING:
+    from plait.utils.data.dataloader import DataLoader
 
 
 class InProcess(Engine):
     # It outlasts Ctrl-C, so that no batch is lost.
     _task: Task | None = None
     _position: int | None = None
+
+    def __init__(self, loader: DataLoader[Any], order: Order) -> None:
+        super().__init__(loader, order)
+        dataset, _ = beneath_subsets(loader.dataset, [])
+        is_stored = type(dataset) in (list, tuple, range) or reads_as(dataset, TensorDataset)
+        self._may_draw = not is_stored or loader.collate_fn not in (
+            default_collate,
+            default_convert,
+        )
 
     def next(self) -> Any:
         task = self._task = self._task or self.order.take() or self.order.finish()
@@ -46,11 +65,17 @@ class InProcess(Engine):
             and (rows := gather_rows(dataset, task.indices))
         ):
             return rows
+        # A thread that reads ahead would rewind the generators beneath the one that trains.
+        if not self._may_draw or threading.current_thread() is not threading.main_thread():
+            return self._read(task, is_batched, None)
         with generators_preserved():
             seed_all(task.seed)
-            samples = read_samples(dataset, task.indices, is_batched, task.seed, self._note)
-            self._position = None
-            return collate(samples)
+            return self._read(task, is_batched, task.seed)
+
+    def _read(self, task: Task, is_batched: bool, seed: int | None) -> Any:
+        samples = read_samples(self.loader.dataset, task.indices, is_batched, seed, self._note)
+        self._position = None
+        return self.loader.collate_fn(samples)
 
     def _note(self, position: int) -> None:
         self._position = position

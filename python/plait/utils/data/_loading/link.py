@@ -38,6 +38,8 @@ class Begin(NamedTuple):
     turn: int
     seed: int
     skip: int
+    # Where the global generators go on from, after `worker_init_fn`.
+    generators: dict[str, Any] | None
 
 
 class Load(NamedTuple):
@@ -60,6 +62,8 @@ class Reply(NamedTuple):
     used: list[int]
     new: list[int]
     retired: list[int]
+    # The global generators after this batch, if a `worker_init_fn` has seeded them.
+    generators: dict[str, Any] | None = None
 
 
 def packets(request: Begin | Load | None) -> Iterator[bytes]:

@@ -11,7 +11,7 @@ from plait.utils.data._loading.engine import Engine
 from plait.utils.data._loading.in_process import InProcess
 from plait.utils.data._loading.native import Native, Source, find_source
 from plait.utils.data._loading.order import Order
-from plait.utils.data._loading.progress import Progress
+from plait.utils.data._loading.progress import Progress, WorkerStates
 
 if TYPE_CHECKING:
     from plait.utils.data._loading.pool import Pool, Worker
@@ -22,11 +22,12 @@ if TYPE_CHECKING:
 class Activity:
     """It refers to no loader or dataset, so that its workers end as soon as those are dropped."""
 
-    # Of the latest pass, until that has reached its end.
+    # Of the pass that last began or delivered a batch, until that has reached its end.
     progress: Progress | None = None
     resumes: bool = False
     # The pool that outlasts a pass.
     pool: Pool | None = None
+    worker_states: WorkerStates = dataclasses.field(default_factory=dict)
     engines: list[weakref.ref[Engine]] = dataclasses.field(default_factory=list)
     # What `len` last said of a stream.
     promised_length: int | None = None
@@ -83,7 +84,12 @@ class Pass:
         elif loader.num_workers:
             from plait.utils.data._loading.processes import Processes  # which is slow to import
 
-            engine = Processes(loader, order, activity.pool if loader.persistent_workers else None)
+            if not loader.persistent_workers:
+                activity.pool, activity.worker_states = None, {}
+            if order.progress is not activity.progress:
+                order.progress.workers = dict(activity.worker_states)
+            lasting = activity.worker_states if loader.persistent_workers else {}
+            engine = Processes(loader, order, activity.pool, lasting)
             activity.pool = engine.pool if loader.persistent_workers else None
         else:
             engine = InProcess(loader, order)
@@ -98,6 +104,8 @@ class Pass:
         engine = self._engine
         if engine is None or engine.is_terminated:
             raise StopIteration
+        if not self._activity.resumes:
+            self._activity.progress = engine.order.progress
         try:
             batch = engine.next()
         except Exception as error:

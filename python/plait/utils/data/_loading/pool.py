@@ -20,6 +20,7 @@ from plait.utils.data._loading import link
 from plait.utils.data._loading.buffers import Inbox
 from plait.utils.data._loading.handover import Handover, Setup
 from plait.utils.data._loading.link import Begin, Load, Reply, Word
+from plait.utils.data._loading.progress import WorkerStates
 from plait.utils.data._loading.worker import serve
 
 # How long a worker has to finish its sample and exit, before it is killed.
@@ -101,12 +102,12 @@ class Pool:
         """Whether this process can use it."""
         return bool(self.workers) and self._owner == os.getpid()
 
-    def begin(self, seed: int, skips: list[int]) -> int:
+    def begin(self, seed: int, skips: list[int], generators: WorkerStates) -> int:
         """Drops the last pass, and returns the turn of a new one."""
         self.turn += 1
         for worker, skip in zip(self.workers, skips, strict=True):
             worker._board.store(Word.TURN, self.turn)
-            worker._send(Begin(self.turn, seed, skip))
+            worker._send(Begin(self.turn, seed, skip, generators.get(str(worker.id))))
         return self.turn
 
     def load(self, worker: Worker, number: int, seed: int, indices: Any) -> None:
@@ -137,11 +138,13 @@ class Pool:
                     if reply.turn == self.turn:
                         yield reply, worker._inbox
             except BlockingIOError:
-                # A child of the worker can keep its socket open.
-                if worker._process.exitcode is None:
-                    continue
+                is_closed = False  # and no more, or Ctrl-C would be chained to this error
             except (EOFError, ConnectionError):
+                is_closed = True
+            if is_closed:
                 _join(worker, _GRACE_IN_SECONDS / 2)
+            elif worker._process.exitcode is None:  # its child can keep a dead one's socket open
+                continue
             raise WorkerDied(worker, worker._process.exitcode)
 
     def close(self) -> None:

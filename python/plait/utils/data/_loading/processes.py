@@ -15,6 +15,7 @@ from plait.utils.data._loading.fetch import name_samples
 from plait.utils.data._loading.handover import Setup
 from plait.utils.data._loading.order import Order, Task
 from plait.utils.data._loading.pool import Pool, Worker, WorkerDied
+from plait.utils.data._loading.progress import WorkerStates
 from plait.utils.data.dataset import IterableDataset
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class _Outcome(NamedTuple):
     batch: Any = None
     error: Exception | None = None
     ends_stream: bool = False
+    generators: dict[str, Any] | None = None
 
 
 def _deferred(error: Exception, note: str) -> _Outcome:
@@ -45,8 +47,12 @@ class Processes(Engine):
 
     pool: Pool
 
-    def __init__(self, loader: DataLoader[Any], order: Order, idle: Pool | None) -> None:
+    def __init__(
+        self, loader: DataLoader[Any], order: Order, idle: Pool | None, lasting: WorkerStates
+    ) -> None:
+        """`lasting` is kept up to date for the next pass of persistent workers."""
         super().__init__(loader, order)
+        self._lasting = lasting
         self._count = loader.num_workers
         self._prefetch = loader.prefetch_factor or PREFETCH_FACTOR
         self._is_stream = isinstance(loader.dataset, IterableDataset)
@@ -66,6 +72,10 @@ class Processes(Engine):
                 if self.is_terminated:
                     raise StopIteration
                 (task, worker), outcome = self._pending.pop(number), self._outcomes.pop(number)
+                if outcome.generators:
+                    self._lasting[str(worker)] = outcome.generators
+                    if not self._is_stream:
+                        progress.workers[str(worker)] = outcome.generators
                 if outcome.ends_stream:
                     continue
                 if self._has_pool():
@@ -110,15 +120,17 @@ class Processes(Engine):
         """Takes over the pool, or a new one, and gives it all the tasks that are open."""
         progress = self.order.progress
         self.pool = pool or self._new_pool()
-        self._turn = self.pool.begin(
-            progress.seed, progress.lanes if self._is_stream else [0] * self._count
-        )
+        skips = progress.lanes if self._is_stream else [0] * self._count
+        self._turn = self.pool.begin(progress.seed, skips, progress.workers)
+        if self.loader.worker_init_fn:
+            self._outcomes.clear()  # the generators must pass through these batches again
         if self._is_stream:
             self._pending.clear()
             self._outcomes.clear()
             self._next_of_stream = [n * self._count + w for w, n in enumerate(progress.lanes)]
         if not self._pending:
-            for turn in range(self._prefetch * self._count):
+            first = 0 if self._is_stream else progress.lanes[0]
+            for turn in range(first, first + self._prefetch * self._count):
                 self._assign(turn % self._count)
             return
         for number in sorted(self._pending.keys() - self._outcomes.keys()):
@@ -220,7 +232,7 @@ class Processes(Engine):
                             outcome = _Outcome(inbox.unpack(reply.body))
                         except Exception as error:
                             outcome = _deferred(error, f"cannot unpickle batch {reply.number}")
-                    self._outcomes[reply.number] = outcome
+                    self._outcomes[reply.number] = outcome._replace(generators=reply.generators)
             except WorkerDied as death:
                 message = self._obituary(*death.args)
                 self.pool.kill()

@@ -5,6 +5,9 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
+# By a worker's number: the states of its global generators, where a `worker_init_fn` seeds them.
+WorkerStates = dict[str, dict[str, Any]]
+
 
 @dataclasses.dataclass
 class Progress:
@@ -23,6 +26,8 @@ class Progress:
     checksum: int = 0
     # The checksum up to each batch that was delivered out of turn.
     ahead: dict[int, int] = dataclasses.field(default_factory=dict)
+    # After each worker's last delivered batch. A stream is read again, so it keeps the first ones.
+    workers: WorkerStates = dataclasses.field(default_factory=dict)
 
     def record(self, number: int, checksum: int = 0) -> None:
         """Notes that a batch, or its error, has been delivered."""

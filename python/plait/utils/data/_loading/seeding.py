@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import random
 from collections.abc import Iterator
+from typing import Any
 
 import plait
 
@@ -33,7 +34,10 @@ def generators_preserved() -> Iterator[None]:
     """Undoes what the block does to the generators that `seed_all` seeds."""
     import numpy as np
 
-    ours, pythons, numpys = plait.get_rng_state(), random.getstate(), np.random.get_state(False)
+    ours, pythons = plait.get_rng_state(), random.getstate()
+    numpys: Any = np.random.get_state(False)
+    if numpys["bit_generator"] == "MT19937":  # a list is restored three times as fast
+        numpys["state"]["key"] = numpys["state"]["key"].tolist()
     try:
         yield
     finally:

@@ -27,8 +27,12 @@ class _Source(NamedTuple):
 class Sources:
     """Their names are keys in stored states, and their states are plain data."""
 
-    def __init__(self, loader: DataLoader[Any]) -> None:
+    def __init__(self, loader: DataLoader[Any] | None) -> None:
+        """Without a loader, they are the global generators."""
         self._all: dict[str, _Source] = {}
+        if loader is None:
+            self._add_globals()
+            return
         self._add_generator("generator", loader.generator)
         if isinstance(loader.dataset, IterableDataset):
             if loader.num_workers == 0:

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from plait.utils.data._loading.progress import Progress
+from plait.utils.data._loading.progress import Progress, WorkerStates
 from plait.utils.data._loading.sources import Sources
 from plait.utils.data.dataset import IterableDataset
 
@@ -16,19 +16,24 @@ if TYPE_CHECKING:
 _VERSION = 1
 
 
-def save_state(loader: DataLoader[Any], progress: Progress | None) -> dict[str, Any]:
+def save_state(
+    loader: DataLoader[Any], progress: Progress | None, workers: WorkerStates
+) -> dict[str, Any]:
     """`progress` is None between passes."""
     position = progress and {**vars(progress), "ahead": list(map(list, progress.ahead.items()))}
     return {
         "version": _VERSION,
         "settings": _settings(loader),
         "sources": Sources(loader).get(),
+        "workers": copy.deepcopy(workers),
         "pass": copy.deepcopy(position),
     }
 
 
-def load_state(loader: DataLoader[Any], state: Mapping[str, Any]) -> Progress | None:
-    """Restores the sources, and gives the pass to resume. A refused state changes nothing."""
+def load_state(
+    loader: DataLoader[Any], state: Mapping[str, Any]
+) -> tuple[Progress | None, WorkerStates]:
+    """Restores the sources, and gives the rest. A refused state changes nothing."""
     version = state.get("version") if isinstance(state, Mapping) else None
     if version != _VERSION:
         got = f"a {type(state).__name__} without a version" if version is None else version
@@ -43,9 +48,10 @@ def load_state(loader: DataLoader[Any], state: Mapping[str, Any]) -> Progress | 
         differing = [name for name in wanted if found[name] != wanted[name]]
         if not differing:
             progress = state["pass"] and _progress(state["pass"], wanted["stream workers"] or 1)
+            workers = copy.deepcopy(dict(state["workers"]))
             sources.set(progress.sources if progress else {})  # to find faults in them now
             sources.set(state["sources"])
-            return progress or None
+            return progress or None, workers
     except (LookupError, TypeError, ValueError, RuntimeError) as error:
         sources.set(present)
         raise ValueError(f"DataLoader: the state is damaged ({error!r})") from error
@@ -64,6 +70,7 @@ def _settings(loader: DataLoader[Any]) -> dict[str, Any]:
         "dataset length": None if is_stream or not hasattr(dataset, "__len__") else len(dataset),
         "batch size": getattr(loader.batch_sampler, "batch_size", loader.batch_size),
         "stream workers": loader.num_workers if is_stream else None,
+        "worker_init_fn workers": loader.num_workers if loader.worker_init_fn else 0,
     }
 
 

@@ -18,6 +18,7 @@ from plait.utils.data._loading.fetch import gather_rows, read_samples, stream_ba
 from plait.utils.data._loading.handover import Handover, Setup
 from plait.utils.data._loading.link import Begin, Load, Word
 from plait.utils.data._loading.seeding import seed_all
+from plait.utils.data._loading.sources import Sources
 from plait.utils.data.datapipes.datapipe import IterDataPipe, MapDataPipe
 from plait.utils.data.dataset import IterableDataset
 from plait.utils.data.graph_settings import apply_sharding
@@ -58,6 +59,7 @@ class _Worker:
         self._turn = 0
         self._stream: Iterator[Any] | None = None
         self._failure: Failure | None = None
+        self._generators: Sources | None = None
 
     def begin(self, request: Begin) -> None:
         is_first, self._turn = not self._turn, request.turn
@@ -76,6 +78,9 @@ class _Worker:
                 apply_sharding(dataset, setup.num_workers, self._number)
             if is_first and initialize is not None:
                 initialize(self._number)
+                self._generators = Sources(None)
+            if self._generators and request.generators:
+                self._generators.set(request.generators)
             if isinstance(dataset, IterableDataset):
                 self._stream = self._read_stream(request)
         except Exception as error:
@@ -94,7 +99,8 @@ class _Worker:
             position = self._board.load(Word.POSITION)
             body = Failure.of(error, None if position == link.UNKNOWN else position)
         with self._outbox.reply(self._turn, request.number, body) as (reply, descriptors):
-            link.send_reply(self._handover.link, reply, descriptors)
+            states = self._generators.get() if self._generators else None
+            link.send_reply(self._handover.link, reply._replace(generators=states), descriptors)
         self._board.store(Word.BATCH, link.IDLE)
 
     def _body(self, request: Load) -> Any:

@@ -107,8 +107,8 @@ def as_float_batch(img: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
     """Applies a function of floats (N, C, H, W) to any image. Integers are rounded and clamped."""
     batch = img.flatten(0, -4) if img.ndim > 3 else img[(None,) * (4 - img.ndim)]
     result = function(batch if img.dtype == plait.float64 else batch.float())
-    if not img.is_floating_point():
+    if not img.is_floating_point() and img.dtype != plait.bool:
         result = result.round()
-        if img.dtype != plait.bool and img.element_size() < 4:
+        if img.element_size() < 4:
             result = result.clamp(plait.iinfo(img.dtype).min, plait.iinfo(img.dtype).max)
     return result.to(img.dtype).reshape(*img.shape[:-2], *result.shape[-2:])
