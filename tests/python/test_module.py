@@ -338,7 +338,7 @@ def test_private_names_cannot_collide_with_those_of_subclasses(package):
     ours, theirs = map(operator.attrgetter(package), (plait, torch))
     for name, kind in vars(ours).items():
         if isinstance(kind, type) and not issubclass(kind, plait.Tensor):
-            extra = set(dir(kind)) - set(dir(getattr(theirs, name)))
+            extra = set(dir(kind)) - set(dir(getattr(theirs, name, torch.utils.data.Dataset)))
             assert not [key for key in extra if re.match("_(?!_|plait_)", key)], name
 
 

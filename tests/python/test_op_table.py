@@ -29,7 +29,7 @@ NOT_OPS = """
     requires_grad_ result_type retain_grad save seed set_anomaly_enabled set_default_device
     set_default_dtype set_float32_matmul_precision set_num_interop_threads set_num_threads
     set_printoptions set_rng_state size storage_offset stride tensor tolist
-    use_deterministic_algorithms asarray get_device new
+    use_deterministic_algorithms asarray get_device new share_memory_ is_shared
 """
 
 

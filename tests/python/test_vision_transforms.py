@@ -87,7 +87,7 @@ def distance(a, b):
     [T.RandomRotation.get_params([-10, 30]), T.GaussianBlur.get_params(0.1, 2)]
     np.hstack(T.RandomAffine.get_params([0, 9], [0.1, 0.3], [1, 2], [0, 5, -9, 0], [30, 23]))
     np.ravel(T.RandomPerspective.get_params(30, 23, 0.5))
-    np.hstack([np.array(v) for v in T.ColorJitter.get_params([0, 2], [1, 3], [0, 1], [-0.1, 0.1])])
+    np.hstack(list(map(np.asarray, T.ColorJitter.get_params([0, 2], [1, 3], [0, 1], [-0.1, 0.1]))))
     T.ElasticTransform.get_params([9.0, 30.0], [0.5, 0.8], [5, 8])[0, 2, 3].tolist()
     [T.RandomHorizontalFlip(0.3)(x) is x, T.RandomGrayscale()(x) is x]
     [T.RandomChoice([abs, np.sign, np.square], p)(-3) for p in (None, [1, 2, 5])]
