@@ -4,9 +4,8 @@
 
 #include <unistd.h>
 
-#include <cstring>
-
 #include "binder.h"
+#include "raise.h"
 
 namespace plait::python {
 namespace {
@@ -50,13 +49,6 @@ std::string stack_trace() {
   const nb::gil_scoped_acquire locked;
   const nb::object lines = nb::module_::import_("traceback").attr("format_stack")();
   return nb::bytes(nb::str("").attr("join")(lines).attr("encode")("utf-8", "replace")).c_str();
-}
-
-/// Messages can hold file names, which need not be UTF-8.
-void raise(PyObject* type, const std::exception& error) {
-  const nb::object message = nb::steal(PyUnicode_DecodeUTF8(
-      error.what(), static_cast<Py_ssize_t>(std::strlen(error.what())), "backslashreplace"));
-  if (message.is_valid()) PyErr_SetObject(type, message.ptr());
 }
 
 void translate(const std::exception_ptr& thrown, void* out_of_memory_type) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/check.h"
+#include "core/layout.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/random.h"
 #include "vision/batch_queue.h"
@@ -26,8 +27,8 @@ ImageLoader::ImageLoader(Samples samples, ImageLoaderOptions options)
 }
 
 int64_t ImageLoader::size() const {
-  const bool has_short_batch = !options_.drop_last && samples_.size() % options_.batch_size != 0;
-  return samples_.size() / options_.batch_size + (has_short_batch ? 1 : 0);
+  if (options_.drop_last) return samples_.size() / options_.batch_size;
+  return ceil_div(samples_.size(), options_.batch_size);
 }
 
 struct ImageLoader::Iterator::Pass {

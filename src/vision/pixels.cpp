@@ -1,5 +1,6 @@
 #include "vision/pixels.h"
 
+#include "core/layout.h"
 #include "core/storage.h"
 #include "core/tensor_impl.h"
 
@@ -8,7 +9,7 @@ namespace plait::vision {
 // A view can start anywhere in a row, so one more block follows the last.
 Pixels::Pixels(Box part)
     : box(part),
-      stride((part.columns.count + kPixelBlock - 1) / kPixelBlock * kPixelBlock),
+      stride(ceil_div(part.columns.count, kPixelBlock) * kPixelBlock),
       memory(std::make_shared<Storage>((part.rows.count * stride + kPixelBlock) * sizeof(Pixel),
                                        Device())),
       data(static_cast<Pixel*>(memory->plain_buffer())) {}

@@ -36,7 +36,6 @@ void bind_batches(nb::module_& module) {
             });
           },
           "`fallback(path, index)` gives what the threads could not load, as uint8 (H, W, 4).")
-      .def("discard", &BatchQueue::discard)
       .def("close", &BatchQueue::close);
 }
 

@@ -1,7 +1,6 @@
 // `plait._vision` is an extension of its own, so that `import plait` loads no imaging library.
 
-#include <cstring>
-
+#include "../raise.h"
 #include "../tensor_exchange.h"
 #include "bindings.h"
 #include "plait/vision/io.h"
@@ -10,12 +9,6 @@ namespace plait::python {
 namespace {
 
 const TensorExchange* exchange = nullptr;
-
-void raise(PyObject* type, const std::exception& error) {
-  const nb::object message = nb::steal(PyUnicode_DecodeUTF8(
-      error.what(), static_cast<Py_ssize_t>(std::strlen(error.what())), "backslashreplace"));
-  if (message.is_valid()) PyErr_SetObject(type, message.ptr());
-}
 
 /// `_C` translates plait's other errors.
 void translate(const std::exception_ptr& thrown, void* unknown_format_type) {

@@ -31,7 +31,7 @@ def load_rgb(
     """The content decides the format, and an error names the file."""
     options = decode_options(apply_exif_orientation, max_pixels)
     left_to_pillow = OSError if ImageFile.LOAD_TRUNCATED_IMAGES else _vision.UnknownFormatError
-    with contextlib.suppress(_vision.UnknownFormatError, left_to_pillow):
+    with contextlib.suppress(left_to_pillow):
         pixels, exif = _vision.read_pixels(path, options)
         (height, width, _), stride = pixels.shape, pixels.stride(0)
         rows = pixels.as_strided((height * stride,), (1,)).numpy()

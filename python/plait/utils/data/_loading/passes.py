@@ -77,7 +77,8 @@ class Pass:
         # Each worker's share of a stream can end in a short batch.
         self._slack = max(loader.num_workers - 1, 0) if (loader.batch_size or 1) > 1 else 0
         source = choose_path(loader)
-        order = Order(loader, activity.progress if activity.resumes else None)
+        resumed = activity.progress if activity.resumes else None
+        order = Order(loader, resumed)
         engine: Engine
         if not isinstance(source, str):
             engine = Native(loader, order, source)
@@ -86,7 +87,7 @@ class Pass:
 
             if not loader.persistent_workers:
                 activity.pool, activity.worker_states = None, {}
-            if order.progress is not activity.progress:
+            if resumed is None:
                 order.progress.workers = dict(activity.worker_states)
             lasting = activity.worker_states if loader.persistent_workers else {}
             engine = Processes(loader, order, activity.pool, lasting)

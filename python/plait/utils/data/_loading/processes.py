@@ -122,11 +122,10 @@ class Processes(Engine):
         self.pool = pool or self._new_pool()
         skips = progress.lanes if self._is_stream else [0] * self._count
         self._turn = self.pool.begin(progress.seed, skips, progress.workers)
-        if self.loader.worker_init_fn:
-            self._outcomes.clear()  # the generators must pass through these batches again
+        if self._is_stream or self.loader.worker_init_fn:
+            self._outcomes.clear()  # the stream or the generators must pass through them again
         if self._is_stream:
             self._pending.clear()
-            self._outcomes.clear()
             self._next_of_stream = [n * self._count + w for w, n in enumerate(progress.lanes)]
         if not self._pending:
             first = 0 if self._is_stream else progress.lanes[0]
