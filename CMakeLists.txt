@@ -28,6 +28,7 @@ find_package(JPEG REQUIRED) # libjpeg-turbo, which can decode a crop
 find_package(PNG REQUIRED)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
+find_path(XBYAK_INCLUDE_DIR xbyak/xbyak.h REQUIRED) # the assembler, which is all headers
 pkg_check_modules(xxhash REQUIRED libxxhash) # only its header is used
 
 file(GLOB_RECURSE PLAIT_SOURCES CONFIGURE_DEPENDS src/*.cpp)
@@ -39,7 +40,7 @@ target_compile_features(plait PUBLIC cxx_std_20)
 target_include_directories(plait
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
   PRIVATE src)
-target_include_directories(plait SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
+target_include_directories(plait SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS} ${XBYAK_INCLUDE_DIR})
 target_link_libraries(plait PRIVATE
   DNNL::dnnl hwy::hwy fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ZLIB::ZLIB)
 target_compile_definitions(plait PRIVATE

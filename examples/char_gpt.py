@@ -86,6 +86,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=2000)
     parser.add_argument("--batch-size", type=int, default=16)
     parser.add_argument("--sample", type=int, default=500, help="how many characters to generate")
+    parser.add_argument("--compile", action="store_true", help="run each step as one graph")
     options = parser.parse_args()
     torch.manual_seed(0)
 
@@ -100,13 +101,19 @@ def main() -> None:
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimizer, 3e-3, total_steps=options.steps, pct_start=0.15, cycle_momentum=False
     )
-    start = time.perf_counter()
-    for step in range(1, options.steps + 1):
+
+    @torch.compile(fullgraph=True, disable=not options.compile)
+    def train_step() -> torch.Tensor:
         loss = loss_at(model, train, torch.randint(len(train) - CONTEXT, (options.batch_size,)))
         optimizer.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
+        return loss
+
+    start = time.perf_counter()
+    for step in range(1, options.steps + 1):
+        loss = train_step()
         schedule.step()
         if step % 200 == 0 or step == options.steps:
             print(f"step {step}: loss {loss.item():.3f}, {time.perf_counter() - start:.1f} s")

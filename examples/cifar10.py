@@ -58,6 +58,7 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=2, help="does not change the result")
     parser.add_argument("--checkpoint", type=Path, default=Path("cifar10.safetensors"))
     parser.add_argument("--save-every", type=int, default=100, help="steps between checkpoints")
+    parser.add_argument("--compile", action="store_true", help="run each step as one graph")
     args = parser.parse_args()
 
     torch.manual_seed(0)
@@ -90,13 +91,18 @@ def main() -> None:
         step = saved["step"]
         print(f"resuming after step {step}")
 
+    @torch.compile(fullgraph=True, disable=not args.compile)
+    def train_step(images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        loss = F.cross_entropy(model(images), labels, label_smoothing=0.1)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        return loss
+
     start = time.perf_counter()
     while step < steps:
         for images, labels in loader:
-            loss = F.cross_entropy(model(images), labels, label_smoothing=0.1)
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
+            loss = train_step(images, labels)
             schedule.step()
             step += 1
             if step % args.save_every == 0 or step == steps:

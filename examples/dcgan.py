@@ -69,6 +69,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=1200)
     parser.add_argument("--batch-size", type=int, default=64)
     parser.add_argument("--picture", type=Path, default=Path("dcgan.png"))
+    parser.add_argument("--compile", action="store_true", help="run each step as one graph")
     args = parser.parse_args()
 
     torch.manual_seed(0)
@@ -80,8 +81,8 @@ def main() -> None:
     criterion = nn.BCELoss()
     is_real, is_fake = torch.ones(args.batch_size), torch.zeros(args.batch_size)
 
-    start = time.perf_counter()
-    for step in range(1, args.steps + 1):
+    @torch.compile(fullgraph=True, disable=not args.compile)
+    def train_step() -> tuple[torch.Tensor, torch.Tensor]:
         real = images[torch.randint(len(images), (args.batch_size,))] / 127.5 - 1
         fake = generator(torch.randn(args.batch_size, LATENT, 1, 1))
 
@@ -95,7 +96,11 @@ def main() -> None:
         generator_loss = criterion(discriminator(fake), is_real)
         generator_loss.backward()
         generator_optimizer.step()
+        return discriminator_loss, generator_loss
 
+    start = time.perf_counter()
+    for step in range(1, args.steps + 1):
+        discriminator_loss, generator_loss = train_step()
         if step % 100 == 0 or step == args.steps:
             print(
                 f"step {step}: discriminator {discriminator_loss.item():.3f}, "

@@ -88,6 +88,7 @@ def main() -> None:
     parser.add_argument("--batch-size", type=int, default=4)
     parser.add_argument("--crop", type=int, default=128, help="a multiple of 8")
     parser.add_argument("--picture", type=Path, default=Path("unet.png"))
+    parser.add_argument("--compile", action="store_true", help="run each step as one graph")
     args = parser.parse_args()
 
     torch.manual_seed(0)
@@ -98,13 +99,18 @@ def main() -> None:
     model = UNet()
     optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, args.steps)
-    start = time.perf_counter()
-    for step in range(1, args.steps + 1):
-        batch = random_crops(training, args.batch_size, args.crop)
+
+    @torch.compile(fullgraph=True, disable=not args.compile)
+    def train_step(batch: torch.Tensor) -> torch.Tensor:
         loss = F.cross_entropy(model(batch[:, :1]), batch[:, 1].long())
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
+        return loss
+
+    start = time.perf_counter()
+    for step in range(1, args.steps + 1):
+        loss = train_step(random_crops(training, args.batch_size, args.crop))
         schedule.step()
         if step % 50 == 0 or step == args.steps:
             print(f"step {step}: loss {loss.item():.3f}, {time.perf_counter() - start:.0f} s")

@@ -67,19 +67,26 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=1500)
     parser.add_argument("--batch-size", type=int, default=128)
     parser.add_argument("--picture", type=Path, default=Path("vae.png"))
+    parser.add_argument("--compile", action="store_true", help="run each step as one graph")
     args = parser.parse_args()
 
     torch.manual_seed(0)
     images = read_images(args.folder)
     model = VAE()
     optimizer = torch.optim.Adam(model.parameters(), lr=2e-3)
-    start = time.perf_counter()
-    for step in range(1, args.steps + 1):
+
+    @torch.compile(fullgraph=True, disable=not args.compile)
+    def train_step() -> tuple[torch.Tensor, torch.Tensor]:
         batch = images[torch.randint(len(images), (args.batch_size,))] / 255
         reconstruction, divergence = model(batch)
         optimizer.zero_grad()
         (reconstruction + divergence).backward()
         optimizer.step()
+        return reconstruction, divergence
+
+    start = time.perf_counter()
+    for step in range(1, args.steps + 1):
+        reconstruction, divergence = train_step()
         if step % 100 == 0 or step == args.steps:
             print(
                 f"step {step}: reconstruction {reconstruction.item():.1f}, "

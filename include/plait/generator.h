@@ -29,6 +29,9 @@ class Generator {
   Tensor get_state() const;
   const Generator& set_state(const Tensor& state) const;
 
+  /// Whether both handles name one generator.
+  bool is_same(const Generator& other) const { return state_ == other.state_; }
+
   /// For plait's own use. Reserves the numbers for one tensor.
   RandomStream next_stream() const;
 

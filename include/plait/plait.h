@@ -4,6 +4,7 @@
 
 #include "plait/autocast.h"
 #include "plait/autograd.h"
+#include "plait/compile.h"
 #include "plait/data/idx.h"
 #include "plait/data/loader.h"
 #include "plait/device.h"
@@ -14,6 +15,7 @@
 #include "plait/function.h"
 #include "plait/generator.h"
 #include "plait/grad_mode.h"
+#include "plait/graph.h"
 #include "plait/half.h"
 #include "plait/nn/clip_grad.h"
 #include "plait/nn/embedding.h"
@@ -63,6 +65,7 @@
 #include "plait/optim/optimizer.h"
 #include "plait/pointwise_table.h"
 #include "plait/print.h"
+#include "plait/profiler.h"
 #include "plait/runtime.h"
 #include "plait/scalar.h"
 #include "plait/serialize.h"

@@ -120,6 +120,9 @@ class Tensor {
   const Tensor& fill_(const Operand& value) const;
   const Tensor& zero_() const;
 
+  /// Has a compiled function store these values, instead of fusing the ops before and after them.
+  const Tensor& stop_fuse() const;
+
   // Views; see plait/ops/views.h.
   Tensor view(const Dims& shape) const;
   Tensor reshape(const Dims& shape) const;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/layout.h"
+#include "core/tracer.h"
 #include "foreign_array.h"
 
 namespace plait::python {
@@ -118,6 +119,7 @@ Tensor from_dlpack(nb::handle source, const OptionalDevice& device, std::optiona
 }  // namespace
 
 nb::object export_array(const Tensor& tensor) {
+  interrupt_trace("hands a tensor's memory to another library");
   // A detached handle keeps this storage alive even if the tensor is later pointed at another.
   auto held = std::make_unique<Tensor>(tensor.detach());
   const nb::capsule owner(held.get(), [](void* p) noexcept { delete static_cast<Tensor*>(p); });

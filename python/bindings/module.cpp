@@ -15,7 +15,8 @@
   FAMILY(rearrange) FAMILY(lookup) \
   FAMILY(sort) FAMILY(distance) FAMILY(contraction) \
   FAMILY(sequence) \
-  FAMILY(init) FAMILY(optim) FAMILY(data) FAMILY(workers)
+  FAMILY(init) FAMILY(optim) FAMILY(data) FAMILY(workers) \
+  FAMILY(compile) FAMILY(watch) FAMILY(profiler)
 // clang-format on
 
 namespace plait::python {

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "binder.h"
+#include "held_object.h"
 #include "nn/zero_grad.h"
 #include "optim/adaptive_rules.h"
 #include "optim/rules.h"
@@ -67,7 +68,15 @@ template <typename Options>
 void step(const nb::dict& group, nb::handle states) {
   using Rule = UpdateRule<Options>;
   constexpr size_t kSize = Rule::kStateNames.size();
-  const auto options = options_of<Options>(group);
+  const auto read = [](nb::handle source) {
+    // An option that is a tensor is read anew for each run of a graph, like any other.
+    const TracePause pause;
+    return options_of<Options>(nb::borrow<nb::dict>(source));
+  };
+  const Options options = read(group);
+  const optim::LiveOptions live(options, [&] {
+    return [read, held = HeldObject(group)] { return std::optional(read(held.get())); };
+  });
   std::array<nb::object, kSize> keys;
   for (size_t i = 0; i < kSize; ++i) keys[i] = nb::str(Rule::kStateNames[i]);
 
@@ -87,7 +96,7 @@ void step(const nb::dict& group, nb::handle states) {
       }
     }
     const std::array<Tensor, kSize> before = state;
-    Rule::update(param, grad, state, options);
+    Rule::update(param, grad, state, options, live);
     for (size_t i = 0; i < kSize; ++i) {
       if (!state[i].is_same(before[i])) states[object][keys[i]] = state[i];
     }

@@ -7,6 +7,7 @@
 
 #include "binder.h"
 #include "core/tensor_impl.h"
+#include "core/tracer.h"
 #include "plait/ops/creation.h"
 
 namespace plait::python {
@@ -17,6 +18,7 @@ static_assert(std::endian::native == std::endian::little, "pickled values are li
 using Self = nb::pointer_and_handle<TensorObject>;
 
 Tensor tensor_over(std::shared_ptr<Storage> storage, Layout layout, DType dtype) {
+  interrupt_trace("deep-copies or unpickles a tensor");
   return Tensor(std::make_shared<TensorImpl>(std::move(storage), std::move(layout), dtype));
 }
 

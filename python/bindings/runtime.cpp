@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/string_view.h>
 
+#include "backends/cpu/jit/compiled_program.h"
 #include "binder.h"
 #include "core/op.h"
 
@@ -33,6 +34,15 @@ void bind_runtime(Binder& binder) {
         return function();
       },
       "function"_a, "Calls `function` with decompositions in place of kernels.");
+  module.def(
+      "_call_with_jit_target",
+      [](int target, const nb::callable& function) {
+        const cpu::jit::TargetScope scope(static_cast<cpu::jit::Target>(target));
+        return function();
+      },
+      "target"_a, "function"_a,
+      "Calls `function` with the interpreter (0), AVX2 (1) or AVX-512 (2).");
+  module.def("_jit_calls", cpu::jit::compiled_calls);
   module.def("_cpu_capability", cpu_capability);
   module.def("_memory_stats", stats_of, "device"_a);
   module.def("_reset_peak_memory_stats", reset_peak_memory_stats, "device"_a);

@@ -4,8 +4,11 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "checkpoint_objects.h"
 #include "core/tensor_impl.h"
+#include "core/tracer.h"
 #include "foreign_array.h"
+#include "io/file.h"
 #include "io/format.h"
 #include "plait/ops/creation.h"
 
@@ -199,6 +202,7 @@ nb::object load_from_stream(const nb::callable& read, uint64_t size, const std::
 
 /// A vector whose bytes are the pieces in turn. Bools may spell true as any byte but zero.
 Tensor read_vector(const nb::iterable& pieces, int64_t length, DType dtype) {
+  interrupt_trace("loads a file");
   const Tensor vector = empty(length, {.dtype = dtype == DType::Bool ? DType::UInt8 : dtype});
   Storage& storage = *vector.impl().storage;
   std::span<char> rest(static_cast<char*>(storage.plain_buffer()), storage.bytes());
@@ -214,7 +218,21 @@ Tensor read_vector(const nb::iterable& pieces, int64_t length, DType dtype) {
 
 }  // namespace
 
+nb::object to_python(const Checkpoint& checkpoint) {
+  return ToPython(nb::borrow<nb::callable>(
+                      nb::cpp_function([](const Tensor& tensor) { return tensor; })))
+      .convert(checkpoint);
+}
+
 void bind_serialize(Binder& binder) {
+  binder.module.def(
+      "_write_file",
+      [](const std::string& op, const nb::bytes& path, const nb::bytes& data) {
+        io::write_file(op, path_of(path), [&](io::Write write) {
+          write(std::as_bytes(std::span(data.c_str(), data.size())));
+        });
+      },
+      "op"_a, "path"_a, "data"_a, "Replaces a file atomically.");
   binder.module.def("_read_vector", read_vector, "pieces"_a, "length"_a, "dtype"_a);
   binder.module.def(
       "_save_to_path",

@@ -17,11 +17,13 @@
 #include "binder.h"
 #include "core/shared_memory.h"
 #include "core/tensor_impl.h"
+#include "core/tracer.h"
 
 namespace plait::python {
 namespace {
 
 Tensor tensor_over(std::shared_ptr<Storage> storage, Layout layout, DType dtype) {
+  interrupt_trace("gets a tensor from another process");
   const auto elements = static_cast<int64_t>(storage->bytes()) / itemsize(dtype);
   PLAIT_CHECK_AS(ValueError, layout.offset + layout.extent() <= elements,
                  "shared memory: the shape {} with strides {} does not fit into {} elements",

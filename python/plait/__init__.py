@@ -42,6 +42,9 @@ from plait import random as random
 from plait import return_types as return_types
 from plait import special as special
 from plait import utils as utils
+from plait._compile import Graph as Graph
+from plait._compile import compile as compile
+from plait._compile import trace as trace
 
 __version__ = _C._version()
 
@@ -60,6 +63,8 @@ if _typing.TYPE_CHECKING:
     from plait import jit as jit
     from plait import mps as mps
     from plait import multiprocessing as multiprocessing
+    from plait import onnx as onnx
+    from plait import profiler as profiler
     from plait import testing as testing
     from plait import version as version
     from plait import vision as vision
@@ -75,6 +80,8 @@ else:
             "jit",
             "mps",
             "multiprocessing",
+            "onnx",
+            "profiler",
             "testing",
             "version",
             "vision",

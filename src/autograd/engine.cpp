@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <limits>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "autograd/accumulate.h"
@@ -13,6 +14,7 @@
 #include "autograd/history.h"
 #include "autograd/hooks.h"
 #include "core/host.h"
+#include "core/tracer.h"
 #include "plait/autocast.h"
 #include "plait/autograd.h"
 #include "plait/ops/creation.h"
@@ -33,7 +35,8 @@ Tensor conform(Tensor grad, const Node::Output& wanted) {
 class BackwardPass {
  public:
   BackwardPass(std::string_view caller, const std::vector<Tensor>& outputs,
-               const std::vector<Tensor>& gradients, const BackwardOptions& options)
+               const std::vector<Tensor>& gradients, const BackwardOptions& options,
+               const std::vector<Edge>& boundary = {})
       : caller_(caller),
         retains_graph_(options.retain_graph.value_or(options.create_graph)),
         mode_(options.create_graph) {
@@ -46,6 +49,7 @@ class BackwardPass {
                   "{}: element {} of tensors does not require grad and does not have a grad_fn",
                   caller, i);
     }
+    for (const Edge& edge : boundary) boundary_.insert(edge.node.get());
     discover();
     for (size_t i = 0; i < outputs.size(); ++i) {
       send(roots_[i], first_gradient(outputs[i], gradients.empty() ? Tensor() : gradients[i]));
@@ -62,18 +66,27 @@ class BackwardPass {
   /// Runs only what leads to `inputs`, and returns their gradients; undefined where none arrives.
   /// With `fills_retained`, the other tensors on the way get theirs if they retain it.
   std::vector<Tensor> run_to(const std::vector<Tensor>& inputs, bool fills_retained) {
+    std::vector<Edge> edges;
+    for (const Tensor& input : inputs) {
+      edges.push_back(gradient_edge(input));
+      PLAIT_CHECK(edges.back(),
+                  "{}: One of the differentiated Tensors does not require grad: input {}", caller_,
+                  edges.size() - 1);
+    }
+    return run_to(edges, fills_retained);
+  }
+
+  std::vector<Tensor> run_to(const std::vector<Edge>& inputs, bool fills_retained) {
     captured_.resize(inputs.size());
     restricted_ = true;
     for (size_t i = 0; i < inputs.size(); ++i) {
-      const Edge edge = gradient_edge(inputs[i]);
-      PLAIT_CHECK(edge, "{}: One of the differentiated Tensors does not require grad: input {}",
-                  caller_, i);
-      const auto found = tasks_.find(edge.node.get());
-      if (found != tasks_.end()) found->second.captures.push_back({edge.output, i});
+      const auto found = tasks_.find(inputs[i].node.get());
+      if (found != tasks_.end()) found->second.captures.push_back({inputs[i].output, i});
     }
     for (auto node = order_.rbegin(); node != order_.rend(); ++node) {
       const Edges& edges = (*node)->edges();
       tasks_[*node].runs =
+          !boundary_.contains(*node) &&
           std::any_of(edges.begin(), edges.end(), [&](const Edge& edge) { return wants(edge); });
     }
     run(fills_retained);
@@ -120,6 +133,7 @@ class BackwardPass {
     for (const Edge& root : roots_) visit(root);
     for (size_t next = 0; next < order_.size(); ++next) {
       const Node& node = *order_[next];
+      if (boundary_.contains(&node)) continue;
       for (const Edge& edge : node.edges()) {
         if (!edge) continue;
         uint64_t& last_sender = visit(edge).last_sender;
@@ -162,7 +176,10 @@ class BackwardPass {
       Task& task = tasks_[node];
       if (task.grads.empty()) continue;
       host().check_interrupt();
-      for (size_t i = 0; i < task.grads.size(); ++i) {
+      if (Tracer* tracer = active_tracer(); tracer != nullptr && task.runs) {
+        tracer->run_backward(*node, retains_graph_);
+      }
+      for (size_t i = 0; i < task.grads.size() && !boundary_.contains(node); ++i) {
         if (task.grads[i].defined() && (task.runs || task.captures_output(i))) {
           run_gradient_hooks(*node, i, task.grads[i]);
         }
@@ -207,6 +224,8 @@ class BackwardPass {
   std::vector<Edge> roots_;
   std::vector<Node*> order_;
   std::unordered_map<Node*, Task> tasks_;
+  /// The pass neither runs these nor looks behind them.
+  std::unordered_set<const Node*> boundary_;
   bool restricted_ = false;
   std::vector<Tensor> captured_;
 };
@@ -214,6 +233,13 @@ class BackwardPass {
 }  // namespace
 
 bool is_in_partial_pass() { return in_partial_pass; }
+
+std::vector<Tensor> gradients_at(const std::vector<Edge>& boundary,
+                                 const std::vector<Tensor>& outputs,
+                                 const std::vector<Tensor>& gradients) {
+  return BackwardPass("backward", outputs, gradients, {.retain_graph = true}, boundary)
+      .run_to(boundary, false);
+}
 
 void backward(const std::vector<Tensor>& outputs, const std::vector<Tensor>& gradients,
               const BackwardOptions& options, const std::vector<Tensor>& inputs) {

@@ -1,8 +1,18 @@
 #pragma once
 
+#include <vector>
+
+#include "core/node.h"
+
 namespace plait::autograd {
 
 /// Whether this thread's innermost backward pass computes the gradients of chosen tensors only.
 bool is_in_partial_pass();
+
+/// The gradients that arrive at `boundary`, undefined where none does. Nothing at or behind those
+/// nodes runs, their hooks included, and the graph is retained.
+std::vector<Tensor> gradients_at(const std::vector<Edge>& boundary,
+                                 const std::vector<Tensor>& outputs,
+                                 const std::vector<Tensor>& gradients);
 
 }  // namespace plait::autograd

@@ -8,6 +8,7 @@
 #include "autograd/view_history.h"
 #include "core/check.h"
 #include "core/recording.h"
+#include "core/tracer.h"
 #include "ops/strided.h"
 #include "plait/autograd.h"
 #include "plait/grad_mode.h"
@@ -100,6 +101,7 @@ void check_overwrite(std::string_view op, const Tensor& destination, bool gains_
 }
 
 Edge gradient_edge(const Tensor& tensor) {
+  touch_in_trace(tensor);
   const History& history = current_history(tensor);
   if (history.base.defined()) check_up_to_date(tensor, history);
   return history.is_leaf_requiring_grad ? Edge{accumulator_of(tensor)} : history.edge;
@@ -138,6 +140,7 @@ bool Tensor::requires_grad() const {
 bool Tensor::is_leaf() const { return !current_history(*this).edge; }
 
 const Tensor& Tensor::requires_grad_(bool requires_grad) const {
+  touch_in_trace(*this);
   if (!is_leaf()) {
     PLAIT_CHECK(requires_grad,
                 "requires_grad_: you can only change requires_grad flags of leaf variables; use "
@@ -156,7 +159,10 @@ const Tensor& Tensor::requires_grad_(bool requires_grad) const {
   return *this;
 }
 
-Tensor Tensor::grad() const { return impl().history.grad; }
+Tensor Tensor::grad() const {
+  if (Tracer* tracer = active_tracer()) tracer->read_grad(*this);
+  return impl().history.grad;
+}
 
 void Tensor::set_grad(const Tensor& grad) const {
   if (grad.defined()) {
@@ -166,12 +172,14 @@ void Tensor::set_grad(const Tensor& grad) const {
                 "{}",
                 dtype(), shape(), device(), grad.dtype(), grad.shape(), grad.device());
   }
+  if (Tracer* tracer = active_tracer()) tracer->write_grad(*this);
   impl().history.grad = grad;
 }
 
 void Tensor::retain_grad() const {
   PLAIT_CHECK(requires_grad(), "retain_grad: expected a tensor that requires a gradient");
   if (is_leaf()) return;
+  touch_in_trace(*this);
   History& history = impl().history;
   history.retains_grad = true;
   history.edge.node->outputs()[history.edge.output].retainer = impl_;
@@ -184,6 +192,7 @@ uint64_t autograd::version_of(const Tensor& tensor) { return tensor.impl().stora
 const Tensor& Tensor::detach_() const {
   PLAIT_CHECK(base_of(*this) == nullptr || is_leaf(),
               "detach_: can't detach views in-place; use detach() instead");
+  touch_in_trace(*this);
   History& history = impl().history;
   // Views made before keep the history they have.
   const uint32_t revision = history.revision;
@@ -205,6 +214,8 @@ void Tensor::set_data(const Tensor& source) const {
               "data: expected a {} tensor of shape {} on {} for one that is part of a graph, but "
               "got a {} tensor of shape {} on {}",
               dtype(), shape(), device(), source.dtype(), source.shape(), source.device());
+  touch_in_trace(*this);
+  if (Tracer* tracer = active_tracer()) tracer->alias(source, *this);
   if (!same_kind) self.history.accumulator.reset();
   const Layout& layout = source.impl().layout;
   if (!same_kind || !layout.addresses_same_elements(self.layout)) ++self.history.placement;

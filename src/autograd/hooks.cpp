@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "autograd/history.h"
+#include "core/tracer.h"
 
 namespace plait {
 namespace {
@@ -35,6 +36,7 @@ void autograd::HookHandle::remove() const {
 autograd::HookHandle autograd::register_hook(const Tensor& tensor, GradientHook hook) {
   PLAIT_CHECK(tensor.requires_grad(),
               "register_hook: cannot register a hook on a tensor that doesn't require gradient");
+  touch_in_trace(tensor);
   if (tensor.is_leaf()) return add(tensor.impl().history.hooks, std::move(hook));
   const Edge edge = gradient_edge(tensor);
   return add(edge.node->outputs()[edge.output].hooks, std::move(hook));
@@ -53,6 +55,7 @@ autograd::HookHandle add_post_accumulate_hook(const Tensor& leaf, autograd::Grad
               "register_post_accumulate_grad_hook: expected a leaf that requires a gradient, but "
               "got {}",
               leaf.is_leaf() ? "one that doesn't require gradient" : "a non-leaf tensor");
+  touch_in_trace(leaf);
   return add(leaf.impl().history.post_accumulate_hooks, std::move(hook));
 }
 

@@ -5,6 +5,7 @@
 
 #include "autograd/holdings.h"
 #include "core/tensor_impl.h"
+#include "core/tracer.h"
 
 namespace plait {
 namespace {
@@ -13,7 +14,10 @@ thread_local std::vector<std::shared_ptr<Packer>> packers;
 
 }  // namespace
 
-void push_packer(Packer packer) { packers.push_back(std::make_shared<Packer>(std::move(packer))); }
+void push_packer(Packer packer) {
+  interrupt_trace("uses saved-tensor hooks, as activation checkpointing does");
+  packers.push_back(std::make_shared<Packer>(std::move(packer)));
+}
 
 void pop_packer() {
   PLAIT_CHECK(is_packing(), "saved_tensors_hooks: there are no hooks to leave on this thread");

@@ -6,6 +6,7 @@
 #include "core/op.h"
 #include "core/recording.h"
 #include "core/tensor_impl.h"
+#include "core/tracer.h"
 #include "plait/grad_mode.h"
 
 namespace plait {
@@ -55,15 +56,15 @@ bool is_stored_packed(const ResultSpec& spec, TensorSpan inputs, const Backend& 
   });
 }
 
-Tensor allocate(ResultSpec&& spec, Device device, bool packed) {
+Tensor allocate(ResultSpec&& spec, Device device, bool packed, Backing backing) {
   const Dims& shape = spec.layout.shape;
   std::shared_ptr<Storage> storage;
   if (spec.format) {
-    storage = std::make_shared<Storage>(*spec.format, shape, spec.dtype, device);
+    storage = std::make_shared<Storage>(*spec.format, shape, spec.dtype, device, backing);
   } else if (packed) {
-    storage = std::make_shared<Storage>(ImageShape::of(shape), spec.dtype, device);
+    storage = std::make_shared<Storage>(ImageShape::of(shape), spec.dtype, device, backing);
   } else {
-    storage = std::make_shared<Storage>(shape.product() * itemsize(spec.dtype), device);
+    storage = std::make_shared<Storage>(shape.product() * itemsize(spec.dtype), device, backing);
   }
   return Tensor(
       std::make_shared<TensorImpl>(std::move(storage), std::move(spec.layout), spec.dtype));
@@ -143,11 +144,14 @@ TensorList apply(const Op& op, TensorSpan inputs, TensorSpan destinations) {
 
   const BlockedUse blocked = blocked_use(op, backend, inputs, specs, destinations);
   TensorList outputs(destinations.begin(), destinations.end());
+  Tracer* const tracer = active_tracer();
   if (!in_place) {
+    const bool is_computed = tracer == nullptr || tracer->computes(op, inputs, specs);
     for (ResultSpec& spec : specs) {
       if (blocked != BlockedUse::None) spec.format = Format::NC1HWC0;
       const bool packed = is_stored_packed(spec, inputs, backend);
-      outputs.push_back(allocate(std::move(spec), device, packed));
+      outputs.push_back(allocate(std::move(spec), device, packed,
+                                 is_computed ? Backing::Memory : Backing::Placeholder));
     }
   } else if (is_grad_enabled()) {
     for (const Tensor& destination : destinations) check_overwrite(op.name(), destination, records);
@@ -156,7 +160,10 @@ TensorList apply(const Op& op, TensorSpan inputs, TensorSpan destinations) {
   }
 
   const std::shared_ptr<Node> node = records ? begin_recording(op, inputs, outputs) : nullptr;
-  launch(op, backend, inputs, outputs, in_place, blocked);
+  const auto run = [&] { launch(op, backend, inputs, outputs, in_place, blocked); };
+  // The tracer may have stopped meanwhile.
+  tracer != nullptr&& tracer == active_tracer() ? tracer->record(op, inputs, outputs, in_place, run)
+                                                : run();
   for (const Tensor& destination : destinations) {
     destination.impl().storage->count_write(destination.impl().hides_writes);
   }

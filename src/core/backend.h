@@ -47,6 +47,14 @@ class Backend {
   /// Null where the back end has no such kernel.
   virtual Kernel find_kernel(KernelId id) const = 0;
 
+  /// Runs a kernel and then `epilogue`, which has the shape of the first output, reads it element
+  /// by element, and writes nothing that the kernel reads. A back end may interleave the two.
+  virtual void run_with_epilogue(KernelId id, const void* attributes, ViewSpan inputs,
+                                 ViewSpan outputs, const ProgramCall& epilogue) {
+    find_kernel(id)(attributes, inputs, outputs);
+    run(epilogue);
+  }
+
   /// Whether image-like results should be stored channels-last; see Storage.
   virtual bool prefers_channels_last() const { return false; }
   /// Whether its convolution kernels take images in NC1HWC0.

@@ -59,4 +59,39 @@ void clear_padding(Backend& backend, const TensorView& blocked) {
       {identity_program(), compute_dtype(blocked.dtype), padding.shape, {&zero, 1}, {&padding, 1}});
 }
 
+namespace {
+
+/// A distance in the row-major array, split over its three axes.
+struct Step {
+  int64_t sample;
+  int64_t channel;
+  int64_t position;
+};
+
+Step split(int64_t distance, const ImageShape& shape) {
+  const int64_t planes = distance / shape.positions;
+  return {planes / shape.channels, planes % shape.channels, distance % shape.positions};
+}
+
+int64_t physical_distance(const Step& step, const ImageShape& shape) {
+  return (step.sample * shape.positions + step.position) * shape.channels + step.channel;
+}
+
+}  // namespace
+
+// The physical place is linear in the indices as long as no axis carries into the next.
+std::optional<Layout> channels_last_layout(const Layout& layout, const ImageShape& shape) {
+  Layout physical = layout;
+  Step last = split(layout.offset, shape);
+  physical.offset = physical_distance(last, shape);
+  for (size_t d = 0; d < layout.shape.size(); ++d) {
+    const Step step = split(layout.strides[d], shape);
+    physical.strides[d] = physical_distance(step, shape);
+    last.channel += step.channel * (layout.shape[d] - 1);
+    last.position += step.position * (layout.shape[d] - 1);
+  }
+  if (last.channel >= shape.channels || last.position >= shape.positions) return std::nullopt;
+  return physical;
+}
+
 }  // namespace plait

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "core/backend.h"
 #include "core/tensor_view.h"
 
-// The NC1HWC0 format, which keeps channels in blocks.
+// Other orders for an image's channels: last, or in blocks as in NC1HWC0.
 
 namespace plait {
 
@@ -30,6 +31,10 @@ struct ImageShape {
 
   friend bool operator==(const ImageShape&, const ImageShape&) = default;
 };
+
+/// Where the elements of `layout` lie if the row-major array `shape` is stored channels-last, if
+/// strides can express that.
+std::optional<Layout> channels_last_layout(const Layout& layout, const ImageShape& shape);
 
 /// All the memory of a blocked view, padding included, as one row.
 TensorView flat_memory(const TensorView& blocked);

@@ -1,7 +1,5 @@
 #include "core/expression.h"
 
-#include <algorithm>
-#include <bit>
 #include <initializer_list>
 #include <vector>
 
@@ -20,18 +18,13 @@ Expr term(Opcode opcode, std::initializer_list<Expr> arguments) { return {opcode
 
 bool is_one(const Expr& a) { return a.constant() == 1.0; }
 
-int16_t emit(const Expr& formula, std::vector<Instruction>& instructions) {
+int16_t emit(const Expr& formula, Program& program) {
   Instruction step{formula.opcode(), {}, formula.constant().value_or(0)};
   step.arguments[0] = static_cast<int16_t>(formula.input_index().value_or(0));
   for (int i = 0; i < arity(step.opcode); ++i) {
-    step.arguments[i] = emit(formula.argument(i), instructions);
+    step.arguments[i] = emit(formula.argument(i), program);
   }
-  auto found = std::find_if(instructions.begin(), instructions.end(), [&](const Instruction& old) {
-    return old.opcode == step.opcode && old.arguments == step.arguments &&
-           std::bit_cast<uint64_t>(old.constant) == std::bit_cast<uint64_t>(step.constant);
-  });
-  if (found == instructions.end()) found = instructions.insert(found, step);
-  return static_cast<int16_t>(found - instructions.begin());
+  return program.emit(step);
 }
 
 }  // namespace
@@ -57,9 +50,9 @@ std::optional<int> Expr::input_index() const {
   return opcode() == Opcode::Input ? std::optional(static_cast<int>(term_->value)) : std::nullopt;
 }
 
-Program compile(std::span<const Expr> outputs) {
+Program to_program(std::span<const Expr> outputs) {
   Program program;
-  for (const Expr& output : outputs) program.outputs.push_back(emit(output, program.instructions));
+  for (const Expr& output : outputs) program.outputs.push_back(emit(output, program));
   return program;
 }
 

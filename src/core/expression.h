@@ -31,7 +31,7 @@ class Expr {
 };
 
 /// Equal parts are computed once, and inputs that no output depends on are not read.
-Program compile(std::span<const Expr> outputs);
+Program to_program(std::span<const Expr> outputs);
 
 /// `formula` with `inputs[i]` in place of input i.
 Expr substitute(const Expr& formula, std::span<const Expr> inputs);

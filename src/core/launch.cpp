@@ -5,13 +5,11 @@
 
 #include "core/copy.h"
 #include "core/host.h"
+#include "core/profiling.h"
 #include "core/tensor_impl.h"
 
 namespace plait {
 namespace {
-
-/// From this many elements on, a kernel lets the interpreter's other threads run.
-constexpr int64_t kHeavyElements = 16384;
 
 bool is_blocked(const Tensor& tensor, Access access) {
   const TensorImpl& impl = tensor.impl();
@@ -181,6 +179,7 @@ void launch(const Op& op, Backend& backend, TensorSpan inputs, TensorSpan output
   }
 
   const auto run = [&] {
+    const profiler::Timed timed(op.name(), "op", reads.all());
     if (blocked != BlockedUse::Elementwise) return op.run(backend, reads.all(), writes.all());
     run_over_blocked_memory(op, backend, reads.all(), writes.all());
   };

@@ -47,6 +47,8 @@ struct Layout {
 
   /// Whether both give every index the same element. Strides of size-1 dimensions do not count.
   bool addresses_same_elements(const Layout& other) const;
+
+  friend bool operator==(const Layout&, const Layout&) = default;
 };
 
 /// The dimensions from the largest stride to the smallest; ties keep their order.

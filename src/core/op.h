@@ -10,6 +10,7 @@
 #include "core/backend.h"
 #include "core/check.h"
 #include "core/layout.h"
+#include "core/random_stream.h"
 #include "core/tensor_view.h"
 #include "plait/format.h"
 #include "plait/small_vector.h"
@@ -102,6 +103,21 @@ enum class BlockedUse : uint8_t {
   Image,
 };
 
+/// A Program, and what `run` binds it to.
+struct ProgramUse {
+  const Program& program;
+  DType compute;
+  Reducer reducer;
+  /// For each of the Program's inputs: a number, or nothing where the op's next input goes.
+  std::span<const std::optional<Scalar>> numbers;
+};
+
+/// A structured kernel's name and attribute struct.
+struct KernelUse {
+  std::string_view name;
+  const void* attributes;
+};
+
 /// A primitive together with its attributes. Ops live on the stack and are given to `apply`, which
 /// clones them if they have to outlive the call.
 class Op {
@@ -127,6 +143,16 @@ class Op {
   virtual bool can_overwrite(size_t /*input*/) const { return false; }
 
   virtual BlockedUse blocked_use() const { return BlockedUse::None; }
+
+  /// What `run` does, for graphs to fuse, compare and save. Other ops are only run again.
+  virtual std::optional<ProgramUse> program_use() const { return std::nullopt; }
+  virtual std::optional<KernelUse> kernel_use() const { return std::nullopt; }
+  /// Whether `run` leaves the results as they are allocated.
+  virtual bool only_allocates() const { return false; }
+  /// Whether a graph must run it although nothing reads its results.
+  virtual bool has_effects() const { return false; }
+  /// The random numbers that it uses, which a graph replaces for each run.
+  virtual RandomStream* random_stream() { return nullptr; }
 
   /// The same results from other ops, or an empty list if there is no such way.
   virtual TensorList decompose(TensorSpan /*inputs*/) const { return {}; }
@@ -159,6 +185,13 @@ class StructuredOp : public Cloneable<Derived> {
   bool runs_on(const Backend& backend) const final { return kernel(backend) != nullptr; }
   void run(Backend& backend, ViewSpan inputs, ViewSpan outputs) const final {
     kernel(backend)(&attributes, inputs, outputs);
+  }
+
+  std::optional<KernelUse> kernel_use() const final { return {{Attributes::kName, &attributes}}; }
+  RandomStream* random_stream() final {
+    if constexpr (requires { attributes.stream; }) return &attributes.stream;
+    if constexpr (requires { attributes.random_stream(); }) return attributes.random_stream();
+    return nullptr;
   }
 
  protected:

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "core/layout.h"
@@ -85,11 +87,20 @@ constexpr bool is_comparison(Opcode opcode) {
   return opcode >= Opcode::Less && opcode <= Opcode::NotEqual;
 }
 
+/// Gives "less_equal".
+std::string_view to_string(Opcode opcode);
+
 struct Instruction {
   Opcode opcode = Opcode::Constant;
   /// Earlier instructions. For Input, the first is the input's number.
   std::array<int16_t, 3> arguments{};
   double constant = 0;
+
+  /// Zeros of different signs differ, and NaN equals itself.
+  friend bool operator==(const Instruction& a, const Instruction& b) {
+    return a.opcode == b.opcode && a.arguments == b.arguments &&
+           std::bit_cast<uint64_t>(a.constant) == std::bit_cast<uint64_t>(b.constant);
+  }
 };
 
 /// A scalar function in SSA form, which back ends run in place of pointwise ops. It has no types:
@@ -101,6 +112,10 @@ struct Program {
 
   bool reads(int input) const;
   bool uses(Opcode opcode) const;
+  /// The place of `step`, which is added unless it is there already.
+  int16_t emit(const Instruction& step);
+
+  friend bool operator==(const Program&, const Program&) = default;
 };
 
 /// How a reduction combines a Program's values.

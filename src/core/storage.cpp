@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include "core/check.h"
 #include "core/copy.h"
 #include "core/shared_memory.h"
 
@@ -64,60 +65,31 @@ struct Storage::Packed {
   }
 };
 
-namespace {
-
-/// A distance in the row-major array, split over its three axes.
-struct Step {
-  int64_t sample;
-  int64_t channel;
-  int64_t position;
-};
-
-Step split(int64_t distance, const ImageShape& shape) {
-  const int64_t planes = distance / shape.positions;
-  return {planes / shape.channels, planes % shape.channels, distance % shape.positions};
+Storage::Storage(size_t bytes, Device device, Backing backing)
+    : bytes_(bytes), device_(device), backing_(backing) {
+  if (!is_placeholder()) allocation_ = backend_of(device).allocate(bytes, device);
 }
 
-int64_t physical_distance(const Step& step, const ImageShape& shape) {
-  return (step.sample * shape.positions + step.position) * shape.channels + step.channel;
-}
-
-/// The physical place is linear in the indices as long as no axis carries into the next.
-std::optional<Layout> physical_layout(const Layout& layout, const ImageShape& shape) {
-  Layout physical = layout;
-  Step last = split(layout.offset, shape);
-  physical.offset = physical_distance(last, shape);
-  for (size_t d = 0; d < layout.shape.size(); ++d) {
-    const Step step = split(layout.strides[d], shape);
-    physical.strides[d] = physical_distance(step, shape);
-    last.channel += step.channel * (layout.shape[d] - 1);
-    last.position += step.position * (layout.shape[d] - 1);
-  }
-  if (last.channel >= shape.channels || last.position >= shape.positions) return std::nullopt;
-  return physical;
-}
-
-}  // namespace
-
-Storage::Storage(size_t bytes, Device device)
-    : allocation_(backend_of(device).allocate(bytes, device)), bytes_(bytes), device_(device) {}
-
-Storage::Storage(ImageShape shape, DType dtype, Device device)
+Storage::Storage(ImageShape shape, DType dtype, Device device, Backing backing)
     : bytes_(shape.dims().product() * itemsize(dtype)),
       device_(device),
+      backing_(backing),
       is_packed_(true),
       packed_(std::make_unique<Packed>(shape, dtype, device, false)) {
-  packed_->use_packed(Access::Write);
+  if (!is_placeholder()) packed_->use_packed(Access::Write);
 }
 
-Storage::Storage(Format format, const Dims& shape, DType dtype, Device device)
-    : bytes_(shape.product() * itemsize(dtype)), device_(device), format_(format) {
+Storage::Storage(Format format, const Dims& shape, DType dtype, Device device, Backing backing)
+    : bytes_(shape.product() * itemsize(dtype)),
+      device_(device),
+      backing_(backing),
+      format_(format) {
   const bool blocked = format == Format::NC1HWC0;
   if (blocked || (format == Format::NHWC && shape.rank() > 2)) {
     packed_ = std::make_unique<Packed>(blocked ? ImageShape::lifted(shape) : ImageShape::of(shape),
                                        dtype, device, blocked);
     is_packed_ = true;
-  } else {
+  } else if (!is_placeholder()) {
     allocation_ = backend_of(device).allocate(bytes_, device);
   }
 }
@@ -133,7 +105,14 @@ Storage::Storage(std::shared_ptr<SharedMemory> memory, size_t bytes)
 
 Storage::~Storage() {
   if (release_) release_();
-  if (!is_borrowed_ && !is_packed()) backend_of(device_).deallocate(allocation_);
+  if (!is_borrowed_ && !is_packed() && !is_placeholder())
+    backend_of(device_).deallocate(allocation_);
+}
+
+void Storage::check_backed() const {
+  PLAIT_CHECK(!is_placeholder(),
+              "expected a tensor with values, but got one that was kept from plait.trace, which "
+              "computes none");
 }
 
 bool Storage::packs_channels_of(const Layout& layout) const {
@@ -159,6 +138,7 @@ bool Storage::is_blocked(const Layout& layout, DType dtype, Access access) const
 }
 
 void* Storage::plain_buffer() {
+  check_backed();
   if (!is_packed()) return allocation_.buffer;
   const std::lock_guard lock(packed_->mutex);
   if (!is_packed()) return allocation_.buffer;
@@ -172,10 +152,11 @@ void* Storage::plain_buffer() {
 
 TensorView Storage::resolve(const Layout& layout, DType dtype, std::shared_ptr<Storage>& owner,
                             Access access) {
+  check_backed();
   if (!is_packed()) return {allocation_.buffer, dtype, layout};
   std::optional<Layout> physical;
   if (dtype == packed_->dtype && !packed_->blocked) {
-    physical = layout.numel() == 0 ? layout : physical_layout(layout, packed_->shape);
+    physical = layout.numel() == 0 ? layout : channels_last_layout(layout, packed_->shape);
   }
   {
     const std::lock_guard lock(packed_->mutex);
@@ -194,6 +175,7 @@ TensorView Storage::resolve(const Layout& layout, DType dtype, std::shared_ptr<S
 
 TensorView Storage::resolve_blocked(const Layout& layout, Access access,
                                     std::shared_ptr<Storage>& owner) {
+  check_backed();
   const std::lock_guard lock(packed_->mutex);
   owner = packed_->use_packed(access);
   TensorView view(owner->allocation_.buffer, packed_->dtype, {layout.shape, layout.strides});
@@ -201,8 +183,14 @@ TensorView Storage::resolve_blocked(const Layout& layout, Access access,
   return view;
 }
 
+void* Storage::row_major_buffer() {
+  if (!format_ || !is_packed()) return plain_buffer();
+  const std::lock_guard lock(packed_->mutex);
+  return packed_->use_row_major(Access::Write)->allocation_.buffer;
+}
+
 void Storage::drop_row_major_copy() {
-  if (!format_ || !is_packed() || packed_->is_pinned) return;
+  if (!format_ || !is_packed() || packed_->is_pinned || is_placeholder()) return;
   const std::lock_guard lock(packed_->mutex);
   packed_->use_packed(Access::Write);
 }

@@ -19,6 +19,9 @@ class SharedMemory;
 
 enum class Access : uint8_t { Read, Write };
 
+/// A placeholder has a size and no memory. Tracing without running makes such storages.
+enum class Backing : uint8_t { Memory, Placeholder };
+
 /// The memory that a tensor and its views share.
 ///
 /// A storage can be *packed*: it then holds an (N, C, ...) array channels-last, while its tensors
@@ -32,10 +35,11 @@ enum class Access : uint8_t { Read, Write };
 /// is needed.
 class Storage {
  public:
-  Storage(size_t bytes, Device device);
+  Storage(size_t bytes, Device device, Backing backing = Backing::Memory);
   /// Channels-last for as long as that suits.
-  Storage(ImageShape shape, DType dtype, Device device);
-  Storage(Format format, const Dims& shape, DType dtype, Device device);
+  Storage(ImageShape shape, DType dtype, Device device, Backing backing = Backing::Memory);
+  Storage(Format format, const Dims& shape, DType dtype, Device device,
+          Backing backing = Backing::Memory);
   /// Borrows host memory until `release` is called.
   Storage(void* data, size_t bytes, std::function<void()> release);
   Storage(std::shared_ptr<SharedMemory> memory, size_t bytes);
@@ -46,6 +50,7 @@ class Storage {
   Device device() const { return device_; }
   size_t bytes() const { return bytes_; }
   bool is_packed() const { return is_packed_.load(std::memory_order_acquire); }
+  bool is_placeholder() const { return backing_ == Backing::Placeholder; }
   /// Whether the memory is someone else's, who may also write to it.
   bool is_borrowed() const { return is_borrowed_; }
   /// Whether this storage is packed, and dimension 1 of `layout` runs over its channels.
@@ -66,6 +71,8 @@ class Storage {
   TensorView resolve(const Layout& layout, DType dtype, std::shared_ptr<Storage>& owner,
                      Access access = Access::Read);
   TensorView resolve_blocked(const Layout& layout, Access access, std::shared_ptr<Storage>& owner);
+  /// Row-major memory to write the whole array to. Unlike `plain_buffer`, it keeps a format.
+  void* row_major_buffer();
   /// Leaves only the packed copy of a storage that was given a format.
   void drop_row_major_copy();
 
@@ -94,9 +101,12 @@ class Storage {
  private:
   struct Packed;
 
+  void check_backed() const;
+
   Allocation allocation_;
   size_t bytes_;
   Device device_;
+  Backing backing_ = Backing::Memory;
   bool is_borrowed_ = false;
   std::optional<Format> format_;
   std::atomic<bool> is_packed_ = false;

@@ -6,6 +6,7 @@
 #include "core/check.h"
 #include "core/dispatch.h"
 #include "core/tensor_impl.h"
+#include "core/tracer.h"
 
 namespace plait {
 namespace {
@@ -30,7 +31,10 @@ int64_t Tensor::stride(int64_t dim) const {
   return strides()[existing_dim("stride", dim, this->dim())];
 }
 
-int64_t Tensor::storage_offset() const { return impl().layout.offset; }
+int64_t Tensor::storage_offset() const {
+  if (Tracer* tracer = active_tracer()) tracer->depend_on_offsets();
+  return impl().layout.offset;
+}
 
 DType Tensor::dtype() const { return impl().dtype; }
 
@@ -46,6 +50,7 @@ bool Tensor::is_contiguous(MemoryFormat format) const {
 void* Tensor::data_ptr() const {
   PLAIT_CHECK(device().is_cpu(), "data_ptr: expected a tensor on the CPU, but got one on {}",
               device());
+  if (Tracer* tracer = active_tracer()) tracer->read_values(*this, true);
   impl().storage->expose();
   return TensorView(impl().storage->plain_buffer(), dtype(), impl().layout).bytes();
 }
@@ -59,6 +64,7 @@ void* Tensor::checked_data_ptr(DType expected) const {
 Scalar Tensor::item() const {
   PLAIT_CHECK(numel() == 1, "item: expected a tensor with one element, but got shape {}", shape());
   PLAIT_CHECK(!device().is_meta(), "item: a tensor on the meta device has no values");
+  if (Tracer* tracer = active_tracer()) tracer->read_values(*this, false);
   std::shared_ptr<Storage> owner;
   std::array<std::byte, sizeof(double)> bytes{};
   backend_of(device()).download(impl().storage->resolve(impl().layout, dtype(), owner),
@@ -81,9 +87,10 @@ Tensor Tensor::data() const {
 
 Tensor alias(const Tensor& tensor, Layout layout) {
   const TensorImpl& source = tensor.impl();
-  auto result = std::make_shared<TensorImpl>(source.storage, std::move(layout), source.dtype);
-  result->hides_writes = source.hides_writes;
-  return Tensor(std::move(result));
+  Tensor result(std::make_shared<TensorImpl>(source.storage, std::move(layout), source.dtype));
+  result.impl().hides_writes = source.hides_writes;
+  if (Tracer* tracer = active_tracer()) tracer->alias(tensor, result);
+  return result;
 }
 
 bool is_sole_owner(const Tensor& tensor) {

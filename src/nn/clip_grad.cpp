@@ -1,8 +1,8 @@
 #include "plait/nn/clip_grad.h"
 
-#include <cmath>
-
 #include "core/check.h"
+#include "core/tracer.h"
+#include "ops/value_checks.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/distance.h"
@@ -32,10 +32,15 @@ Tensor get_total_norm(const std::vector<Tensor>& tensors, double norm_type,
     norms.push_back(vector_norm(tensor, norm_type).to(tensors[0].device()));
   }
   Tensor total = vector_norm(stack(norms), norm_type);
-  PLAIT_CHECK(!error_if_nonfinite || std::isfinite(total.item<double>()),
-              "clip_grad_norm_: the total norm of order {} is non-finite ({}), so the gradients "
-              "cannot be clipped",
-              norm_type, total.item<double>());
+  if (error_if_nonfinite) {
+    require(
+        isfinite(total),
+        {fmt::format(
+            "clip_grad_norm_: the total norm of order {} is non-finite ({{}}), so the gradients "
+            "cannot be clipped",
+            norm_type)},
+        {total});
+  }
   return total;
 }
 
@@ -48,7 +53,7 @@ void clip_grads_with_norm_(const std::vector<Tensor>& parameters, double max_nor
   const NoGrad no_grad;
   const Tensor factor = clamp_max(max_norm / (total_norm.reshape({}) + kEps), 1);
   // On the CPU, looking at the factor costs nothing, and most steps need no clipping.
-  if (factor.device().is_cpu() && factor.item<double>() == 1) return;
+  if (factor.device().is_cpu() && active_tracer() == nullptr && factor.item<double>() == 1) return;
   for (const Tensor& grad : gradients_of(parameters)) grad *= factor.to(grad.device());
 }
 

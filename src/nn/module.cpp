@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "core/check.h"
+#include "core/tracer.h"
 #include "nn/zero_grad.h"
 #include "plait/grad_mode.h"
 
@@ -101,8 +102,16 @@ void Module::apply(const std::function<void(Module&)>& function) {
   function(*this);
 }
 
+bool Module::training() const {
+  if (Tracer* tracer = active_tracer()) {
+    tracer->watch(lifeline_.token(), [this, traced = training_] { return training_ == traced; });
+  }
+  return training_;
+}
+
 void Module::train(bool mode) {
-  training_ = mode;
+  // Reading shows a tracer the mode from before.
+  if (training() != mode) training_ = mode;
   for (const auto& child : children_) child.second->train(mode);
 }
 

@@ -97,7 +97,7 @@ Tensor Tensor::to(Device device) const {
   Dims undo = order;
   for (int64_t d = 0; d < order.rank(); ++d) undo[order[d]] = d;
   Tensor dense = layout.is_contiguous() ? contiguous() : permute(order).contiguous();
-  if (!device.is_meta()) dense.impl().storage->plain_buffer();
+  if (!device.is_meta() && dense.impl().storage->is_packed()) dense.impl().storage->plain_buffer();
   Tensor moved = apply_one(Transfer(source, device), {std::move(dense)});
   return layout.is_contiguous() ? moved : moved.permute(undo);
 }

@@ -18,8 +18,7 @@ void check_weights(std::string_view name, const Tensor& weights, int64_t count, 
   PLAIT_CHECK(weights.is_floating_point() == floating && weights.dtype() != DType::Bool,
               "cov: expected {} {}, but got {}", floating ? "floating-point" : "integer", name,
               weights.dtype());
-  const std::optional<double> stray = value_outside(weights, 0);
-  PLAIT_CHECK(!stray, "cov: expected non-negative {}, but got {}", name, *stray);
+  require_within(weights, fmt::format("cov: expected non-negative {}, but got {{}}", name), 0);
 }
 
 bool is_zero(const Tensor& number) {

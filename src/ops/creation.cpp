@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/tensor_impl.h"
+#include "core/tracer.h"
 #include "ops/attributes/creation.h"
 #include "ops/copy.h"
 #include "ops/pointwise.h"
@@ -17,6 +18,7 @@ class Empty final : public Cloneable<Empty> {
   explicit Empty(ResultSpec result) : result_(std::move(result)) {}
 
   std::string_view name() const override { return "empty"; }
+  bool only_allocates() const override { return true; }
   ResultSpecs infer(TensorSpan /*inputs*/) const override { return {result_}; }
 
  private:
@@ -194,7 +196,9 @@ Tensor from_blob(void* data, const Dims& shape, DType dtype, const std::optional
                  data);
   auto storage =
       std::make_shared<Storage>(data, layout.extent() * itemsize(dtype), std::move(release));
-  return Tensor(std::make_shared<TensorImpl>(std::move(storage), std::move(layout), dtype));
+  Tensor result(std::make_shared<TensorImpl>(std::move(storage), std::move(layout), dtype));
+  if (Tracer* tracer = active_tracer()) tracer->borrow(result);
+  return result;
 }
 
 Tensor tensor(const Tensor& input, const TensorOptions& options) {

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 #include "core/dispatch.h"
 #include "ops/attributes/poisson.h"
 #include "ops/pointwise.h"
 #include "ops/sampler.h"
+#include "ops/value_checks.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/random.h"
 #include "plait/ops/scan.h"
@@ -23,14 +25,9 @@ void check_floating(std::string_view op, const Tensor& tensor) {
                  "{}: expected a floating-point dtype, but got {}", op, tensor.dtype());
 }
 
-/// Reads values back, so it passes on the meta device.
 void check_finite_and_not_negative(std::string_view op, std::string_view what, const Tensor& x) {
-  if (x.device().is_meta() || x.numel() == 0) return;
-  const auto least = x.amin().item<double>();
-  const auto largest = x.amax().item<double>();
-  PLAIT_CHECK(least >= 0 && std::isfinite(largest),
-              "{}: expected finite {} of at least 0, but got some from {} to {}", op, what, least,
-              largest);
+  require_within(x, fmt::format("{}: expected finite {} of at least 0, but got {{}}", op, what), 0,
+                 std::numeric_limits<double>::max());
 }
 
 /// In float64, since the tails of a distribution come from the last bits.
@@ -81,8 +78,8 @@ Tensor multinomial(const Tensor& weights, int64_t num_samples, bool replacement,
   const Tensor values = weights.detach();
   check_finite_and_not_negative("multinomial", "weights", values);
   const Tensor largest = values.amax(-1, true).to(DType::Float64);
-  PLAIT_CHECK(device.is_meta() || all(largest > 0).item<bool>(),
-              "multinomial: expected a positive weight in each row, but got a row of zeros");
+  require(largest > 0,
+          {"multinomial: expected a positive weight in each row, but got a row of zeros"});
   const Tensor scaled = values / largest;
   if (!replacement && num_samples > 1) {
     // The order in which independent exponential clocks with these rates ring.

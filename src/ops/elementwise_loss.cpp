@@ -92,10 +92,11 @@ void check_binary(std::string_view op, const Tensor& input, const Tensor& target
 }
 
 void check_probabilities(std::string_view name, const Tensor& values) {
-  const std::optional<double> stray = value_outside(values, 0, 1);
-  PLAIT_CHECK(!stray,
-              "binary_cross_entropy: expected all elements of {} between 0 and 1, but got {}", name,
-              *stray);
+  require_within(
+      values,
+      fmt::format("binary_cross_entropy: expected all elements of {} between 0 and 1, but got {{}}",
+                  name),
+      0, 1);
 }
 
 Tensor reduce_binary(const Tensor& losses, const Tensor& weight, Reduction reduction) {

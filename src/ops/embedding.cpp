@@ -4,6 +4,7 @@
 #include "ops/attributes/embedding.h"
 #include "ops/run_numbers.h"
 #include "ops/selection.h"
+#include "ops/value_checks.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/distance.h"
@@ -75,12 +76,14 @@ void check_offsets(const Tensor& offsets, int64_t length, bool include_last) {
               "embedding_bag: expected int32 or int64 offsets, but got {}", offsets.dtype());
   PLAIT_CHECK(!include_last || offsets.numel() > 0,
               "embedding_bag: expected at least one offset with include_last_offset, but got none");
-  if (offsets.numel() == 0 || offsets.device().is_meta()) return;
-  PLAIT_CHECK(offsets[0].item<int64_t>() == 0 && offsets[-1].item<int64_t>() <= length &&
-                  all(slice(offsets, 0, 1) >= slice(offsets, 0, 0, -1)).item<bool>(),
+  if (offsets.numel() == 0) return;
+  require((offsets[0] == 0) & (offsets[-1] <= length) &
+              all(slice(offsets, 0, 1) >= slice(offsets, 0, 0, -1)),
+          {fmt::format(
               "embedding_bag: expected offsets that ascend from 0 to at most {}, but got others, "
-              "from {} to {}",
-              length, offsets[0].item(), offsets[-1].item());
+              "from {{}} to {{}}",
+              length)},
+          {offsets[0], offsets[-1]});
 }
 
 /// Checks the arguments of a look-up and applies `max_norm`. Returns the rows that are looked up.

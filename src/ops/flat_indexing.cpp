@@ -2,6 +2,7 @@
 
 #include "ops/results.h"
 #include "ops/selection.h"
+#include "ops/value_checks.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
@@ -45,12 +46,13 @@ Tensor masked_scatter(const Tensor& input, const Tensor& mask, const Tensor& sou
               input.dtype(), source.dtype());
   const Dims shape = broadcast_shapes("masked_scatter", input.shape(), mask.shape());
   const Tensor counts = cumsum(flatten(expand(mask, shape)), 0);
-  if (counts.numel() != 0 && !counts.device().is_meta()) {
-    const auto needed = counts[-1].item<int64_t>();
-    PLAIT_CHECK(
-        source.numel() >= needed,
-        "masked_scatter: expected a source with at least the mask's {} elements, but got {}",
-        needed, source.numel());
+  if (counts.numel() != 0) {
+    require(
+        counts[-1] <= source.numel(),
+        {fmt::format(
+            "masked_scatter: expected a source with at least the mask's {{}} elements, but got {}",
+            source.numel())},
+        {counts[-1]});
   }
   // Places outside the mask read some element, which `where` then drops.
   const Tensor values = source.numel() == 0 ? source.sum().to(source.dtype())

@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "core/copy.h"
 #include "core/tensor_impl.h"
 #include "ops/copy.h"
 #include "plait/ops/creation.h"
@@ -21,15 +20,12 @@ Tensor blocked_memory(const Tensor& input) {
   Dims lifted = input.shape();
   if (lifted.rank() < 4) lifted.insert(lifted.begin(), 1);
   lifted.resize(4, 1);
-  Tensor result =
-      empty({lifted[0], ceil_div(lifted[1], kChannelBlock), lifted[2], lifted[3], kChannelBlock},
-            input.options());
-  std::shared_ptr<Storage> owner;
-  const TensorView memory =
-      flat_memory(input.impl().storage->resolve_blocked(input.impl().layout, Access::Read, owner));
-  copy_elements(backend_of(input.device()),
-                {result.impl().storage->plain_buffer(), input.dtype(), memory}, memory);
-  return result;
+  const int64_t blocks = ceil_div(lifted[1], kChannelBlock);
+  const Tensor padded =
+      zeros({lifted[0], blocks * kChannelBlock, lifted[2], lifted[3]}, input.options());
+  padded.narrow(1, 0, lifted[1]).copy_(input.detach().view(lifted));
+  const Tensor memory = unflatten(padded, 1, {blocks, kChannelBlock}).permute({0, 1, 3, 4, 2});
+  return copy_as(memory, ResultSpec::contiguous(memory.shape(), memory.dtype()));
 }
 
 }  // namespace

@@ -35,7 +35,7 @@ class Update final : public Cloneable<Update, ProgramOp> {
 }  // namespace
 
 FusedUpdate::FusedUpdate(std::string name, std::span<const Expr> outputs)
-    : name_(std::move(name)), program_(std::make_shared<Program>(compile(outputs))) {}
+    : name_(std::move(name)), program_(std::make_shared<Program>(to_program(outputs))) {}
 
 void FusedUpdate::operator()(OperandSpan operands, TensorSpan destinations) const {
   PLAIT_CHECK(!is_grad_enabled(), "{}: expected gradients to be off", name_);

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "core/check.h"
+#include "core/tracer.h"
 #include "ops/attributes/random.h"
 #include "plait/ops/creation.h"
 
@@ -44,6 +45,7 @@ Generator::Generator() : Generator(kStartingSeed) {}
 Generator::Generator(uint64_t seed) : state_(std::make_shared<State>()) { manual_seed(seed); }
 
 const Generator& Generator::manual_seed(uint64_t seed) const {
+  interrupt_trace("makes or seeds a random generator");
   state_->store({.seed = seed});
   return *this;
 }
@@ -57,6 +59,7 @@ uint64_t Generator::seed() const {
 uint64_t Generator::initial_seed() const { return state_->load().seed; }
 
 Tensor Generator::get_state() const {
+  interrupt_trace("reads a random generator's state");
   const RandomStream stream = state_->load();
   Tensor state = empty({kStateBytes}, {.dtype = DType::UInt8, .device = Device()});
   std::memcpy(state.data_ptr(), &stream, kStateBytes);
@@ -70,6 +73,7 @@ const Generator& Generator::set_state(const Tensor& state) const {
   PLAIT_CHECK(state.shape() == Dims{kStateBytes},
               "set_state: expected a state of shape [{}] from get_state, but got {}", kStateBytes,
               state.shape());
+  interrupt_trace("sets a random generator's state");
   std::array<uint64_t, 2> words{};
   std::memcpy(words.data(), state.contiguous().data_ptr(), kStateBytes);
   state_->store({.seed = words[0], .counter = words[1]});
@@ -77,13 +81,17 @@ const Generator& Generator::set_state(const Tensor& state) const {
 }
 
 RandomStream Generator::next_stream() const {
+  if (Tracer* tracer = active_tracer()) return tracer->draw(*this);
   const std::scoped_lock lock(state_->mutex);
   return {.seed = state_->next.seed, .counter = state_->next.counter++};
 }
 
 const Generator& default_generator() {
   // Never destroyed, since other threads may still draw from it while the process exits.
-  static const auto* const generator = new Generator(system_seed());
+  static const auto* const generator = [] {
+    const TracePause made_once;
+    return new Generator(system_seed());
+  }();
   return *generator;
 }
 

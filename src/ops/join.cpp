@@ -5,9 +5,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/copy.h"
 #include "core/op.h"
 #include "core/tensor_impl.h"
+#include "ops/attributes/join.h"
+#include "plait/ops/creation.h"
 #include "plait/ops/views.h"
 
 namespace plait {
@@ -16,11 +17,9 @@ namespace {
 /// More pieces than this are a mistake, and would exhaust the memory before any error.
 constexpr int64_t kMaxPieces = int64_t{1} << 26;
 
-class Cat final : public Cloneable<Cat> {
+class Cat final : public StructuredOp<Cat, CatAttributes> {
  public:
-  Cat(int64_t dim, size_t count) : dim_(dim), count_(count) {}
-
-  std::string_view name() const override { return "cat"; }
+  Cat(int64_t dim, size_t count) : StructuredOp({dim}), count_(count) {}
 
   ResultSpecs infer(TensorSpan inputs) const override {
     Dims shape = inputs[0].shape();
@@ -28,16 +27,16 @@ class Cat final : public Cloneable<Cat> {
     int64_t total = 0;
     for (size_t i = 0; i < inputs.size(); ++i) {
       const Dims& other = inputs[i].shape();
-      if (other.size() == shape.size()) shape[dim_] = other[dim_];
+      if (other.size() == shape.size()) shape[attributes.dim] = other[attributes.dim];
       PLAIT_CHECK(other == shape,
                   "cat: expected shapes that match except in dimension {}, but got {} for tensor 0 "
                   "and {} for tensor {}",
-                  dim_, inputs[0].shape(), other, i);
-      PLAIT_CHECK(!__builtin_add_overflow(total, other[dim_], &total),
+                  attributes.dim, inputs[0].shape(), other, i);
+      PLAIT_CHECK(!__builtin_add_overflow(total, other[attributes.dim], &total),
                   "cat: the result is too large");
       dtype = promote_types(dtype, inputs[i].dtype());
     }
-    shape[dim_] = total;
+    shape[attributes.dim] = total;
     // As in PyTorch, the result has channels-last strides only if every input has.
     ResultSpec spec;
     for (const Tensor& input : inputs) {
@@ -47,25 +46,28 @@ class Cat final : public Cloneable<Cat> {
     return {spec};
   }
 
-  void run(Backend& backend, ViewSpan inputs, ViewSpan outputs) const override {
+  TensorList decompose(TensorSpan inputs) const override {
+    const ResultSpec spec = infer(inputs)[0];
+    const Tensor result =
+        empty(spec.layout.shape, {.dtype = spec.dtype, .device = inputs[0].device()});
     int64_t start = 0;
-    for (const TensorView& input : inputs) {
-      const int64_t length = input.shape[dim_];
-      copy_elements(backend, outputs[0].with(outputs[0].narrowed(dim_, start, length)), input);
+    for (const Tensor& input : inputs) {
+      const int64_t length = input.shape()[attributes.dim];
+      result.narrow(attributes.dim, start, length).copy_(input);
       start += length;
     }
+    return {result};
   }
 
   Gradient gradient() const override { return Gradient::Defined; }
   TensorList backward(const BackwardContext& context) const override {
     Dims sizes;
-    for (size_t i = 0; i < count_; ++i) sizes.push_back(context.input_shape(i)[dim_]);
-    const std::vector<Tensor> pieces = split_with_sizes(context.grad(), sizes, dim_);
+    for (size_t i = 0; i < count_; ++i) sizes.push_back(context.input_shape(i)[attributes.dim]);
+    const std::vector<Tensor> pieces = split_with_sizes(context.grad(), sizes, attributes.dim);
     return {pieces.begin(), pieces.end()};
   }
 
  private:
-  int64_t dim_;
   size_t count_;
 };
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "autograd/history.h"
+#include "core/tracer.h"
 #include "ops/strided.h"
 #include "ops/view_op.h"
 #include "plait/grad_mode.h"
@@ -119,7 +120,9 @@ Tensor as_strided(const Tensor& input, const Dims& shape, const Dims& strides,
   check_shape("as_strided", shape);
   PLAIT_CHECK(strides.size() == shape.size(),
               "as_strided: expected one stride for each size in {}, but got {}", shape, strides);
-  const Layout layout{shape, strides, storage_offset.value_or(input.storage_offset())};
+  const Layout layout{shape, strides, storage_offset.value_or(input.impl().layout.offset)};
+  if (Tracer* tracer = active_tracer(); tracer != nullptr && storage_offset)
+    tracer->depend_on_offsets();
   // Even an empty view stays below this, so that later views of it cannot overflow.
   constexpr int64_t kLimit = int64_t{1} << 59;
   int64_t reach = layout.offset;
@@ -164,7 +167,7 @@ Tensor view_as_dtype(const Tensor& input, DType dtype) {
     layout = to > from ? widened(layout, to / from, dtype) : narrowed(layout, from / to);
     check_shape("view", layout.shape);
   }
-  PLAIT_CHECK(!input.impl().storage->is_borrowed() ||
+  PLAIT_CHECK(to <= from || !input.impl().storage->is_borrowed() ||
                   reinterpret_cast<uintptr_t>(input.data_ptr()) % to == 0,
               "view: expected memory that is aligned to {} bytes to view as {}", to, dtype);
   Tensor result = alias(input, std::move(layout));
@@ -239,6 +242,7 @@ const Tensor& resize_(const Tensor& input, const Dims& shape) {
   check_shape("resize_", shape);
   PLAIT_CHECK(!input.requires_grad(), "resize_: cannot resize variables that require grad");
   if (shape == input.shape()) return input;
+  touch_in_trace(input);
   Layout layout = Layout::contiguous(shape);
   const int64_t offset = input.storage_offset();
   const int64_t room = std::max<int64_t>(storage_elements(input) - offset, 0);

@@ -8,6 +8,7 @@
 #include "ops/pointwise.h"
 #include "ops/reduce_losses.h"
 #include "ops/value_checks.h"
+#include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
 
@@ -101,11 +102,13 @@ Tensor gaussian_nll_loss(const Tensor& input, const Tensor& target, const Operan
                          const GaussianNllOptions& options) {
   static const Pointwise kLoss("gaussian_nll_loss", Rule::ToFloat, 5, gaussian);
   const Tensor aligned = var.is_tensor() ? aligned_variance(input, var.tensor()) : Tensor();
-  const double least =
-      var.is_tensor() ? value_outside(aligned, 0).value_or(0) : var.scalar().as<double>();
   // NaN passes, and gives a loss of NaN.
-  PLAIT_CHECK_AS(ValueError, !(least < 0),
-                 "gaussian_nll_loss: expected a non-negative var, but got {}", least);
+  if (!var.is_tensor() || aligned.numel() > 0) {
+    const Tensor least =
+        var.is_tensor() ? aligned.detach().amin() : full({}, var.scalar(), {DType::Float64});
+    require(logical_not(least < 0),
+            {"gaussian_nll_loss: expected a non-negative var, but got {}", true}, {least});
+  }
   const double constant = options.full ? std::log(kTwoPi) / 2 : 0;
   return reduce_losses(
       kLoss({input, target, var.is_tensor() ? Operand(aligned) : var, options.eps, constant}),

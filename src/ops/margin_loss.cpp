@@ -53,8 +53,8 @@ void check_multi_margin(const Tensor& input, const Tensor& target,
   PLAIT_CHECK(!options.weight.defined() || options.weight.shape() == Dims(classes),
               "{}: expected a weight of shape [{}], but got {}", kOp, classes,
               options.weight.shape());
-  const std::optional<double> stray = value_outside(target, 0, static_cast<double>(classes - 1));
-  PLAIT_CHECK(!stray, "{}: expected targets in [0, {}), but got {}", kOp, classes, *stray);
+  require_within(target, fmt::format("{}: expected targets in [0, {}), but got {{}}", kOp, classes),
+                 0, static_cast<double>(classes - 1));
 }
 
 }  // namespace

@@ -233,7 +233,7 @@ const Pointwise::Compiled& Pointwise::compiled(bool folds_parameter, bool gives_
 
   const double* folded = folds_parameter ? &*parameter_ : nullptr;
   const Expr value = definition_(variables(operands_, 0, folded, gives_bool)).value;
-  Program program = compile({&value, 1});
+  Program program = to_program({&value, 1});
   const bool divides = program.uses(Opcode::Div) || program.uses(Opcode::Fmod);
   auto made = std::make_unique<Compiled>(Compiled{std::move(program), divides});
   const Formula formula = definition_(variables(operands_, kFirstOperandSlot, folded, gives_bool));
@@ -242,7 +242,7 @@ const Pointwise::Compiled& Pointwise::compiled(bool folds_parameter, bool gives_
     const Expr& derivative = *formula.gradients[i];
     made->derivatives.resize(operands_);
     made->derivatives[i] = {
-        derivative, compile({&derivative, 1}),
+        derivative, to_program({&derivative, 1}),
         std::make_unique<Pointwise>(name_ + "_backward", Rule::First, kFirstOperandSlot + operands_,
                                     definition_of(derivative))};
   }

@@ -21,6 +21,9 @@ class ProgramOp : public Op {
   void run(Backend& backend, ViewSpan inputs, ViewSpan outputs) const final;
   bool can_overwrite(size_t /*input*/) const final { return reducer_ == Reducer::None; }
   BlockedUse blocked_use() const final;
+  std::optional<ProgramUse> program_use() const final {
+    return {{*program_, compute_, reducer_, numbers_}};
+  }
 
  protected:
   ProgramOp(const Program& program, DType compute, OperandSpan operands);

@@ -27,8 +27,7 @@ Tensor checked_fractions(std::string_view op, const Tensor& input, const Operand
   PLAIT_CHECK(fractions.dim() <= 1 && fractions.dtype() == input.dtype(),
               "{}: expected q to be a number or a vector of {}, but got shape {} and {}", op,
               input.dtype(), fractions.shape(), fractions.dtype());
-  const std::optional<double> stray = value_outside(fractions, 0, 1);
-  PLAIT_CHECK(!stray, "{}: expected q in [0, 1], but got {}", op, *stray);
+  require_within(fractions, fmt::format("{}: expected q in [0, 1], but got {{}}", op), 0, 1);
   return fractions;
 }
 

@@ -10,6 +10,7 @@
 #include "core/dispatch.h"
 #include "ops/pointwise.h"
 #include "ops/sampler.h"
+#include "ops/value_checks.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
 
@@ -26,11 +27,6 @@ void sample_into(const Tensor& tensor, Attributes attributes, const Generator& g
 void check_floating(std::string_view op, DType dtype) {
   PLAIT_CHECK_AS(NotImplementedError, is_floating_point(dtype),
                  "{}: expected a floating-point dtype, but got {}", op, dtype);
-}
-
-/// Reads values back, so it passes on the meta device.
-bool holds_everywhere(const Tensor& condition) {
-  return condition.device().is_meta() || all(condition).item<bool>();
 }
 
 /// The nearest value of a floating-point dtype.
@@ -118,9 +114,8 @@ Tensor sample_bernoulli(std::string_view op, const Tensor& p, const Dims& shape,
         return Formula{v.in[1] < v.in[0], {0}};
       });
   check_floating(op, p.dtype());
-  PLAIT_CHECK(holds_everywhere((p >= 0) & (p <= 1)),
-              "{}: expected probabilities between 0 and 1, but got some from {} to {}", op,
-              amin(p).item(), amax(p).item());
+  require_within(p, fmt::format("{}: expected probabilities between 0 and 1, but got {{}}", op), 0,
+                 1);
   return trial({p, rand(shape, {compute_dtype(p.dtype()), p.device()}, generator)});
 }
 
@@ -208,8 +203,7 @@ Tensor normal(const Operand& mean, const Operand& std, const Generator& generato
   check_floating("normal", model.dtype());
   Dims shape = model.shape();
   if (std.is_tensor()) {
-    PLAIT_CHECK(holds_everywhere(std.tensor() >= 0), "normal: expected std >= 0, but got {}",
-                amin(std.tensor()).item());
+    require_within(std.tensor(), "normal: expected std >= 0, but got {}", 0);
     shape = broadcast_shapes("normal", shape, std.tensor().shape());
   } else {
     check_std("normal", std.scalar().as<double>());

@@ -88,7 +88,7 @@ Tensor extreme_gradient(const BackwardContext& context, DimSet dims) {
 }
 
 struct Table {
-  static Program of(const Expr& formula) { return compile({&formula, 1}); }
+  static Program of(const Expr& formula) { return to_program({&formula, 1}); }
 
   Expr x = Expr::input(0);
 

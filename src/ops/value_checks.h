@@ -1,21 +1,23 @@
 #pragma once
 
+#include <initializer_list>
 #include <limits>
-#include <optional>
+#include <string>
 
+#include "ops/attributes/require.h"
 #include "plait/tensor.h"
+
+// Checks on values are ops, so that a graph makes them too. They pass on the meta device.
 
 namespace plait {
 
-/// An element that is NaN or outside [low, high], if there is one. `meta` tensors have none.
-inline std::optional<double> value_outside(const Tensor& values, double low,
-                                           double high = std::numeric_limits<double>::infinity()) {
-  if (values.numel() == 0 || values.device().is_meta()) return std::nullopt;
-  const Tensor plain = values.detach();
-  for (const double extreme : {plain.amin().item<double>(), plain.amax().item<double>()}) {
-    if (!(extreme >= low && extreme <= high)) return extreme;
-  }
-  return std::nullopt;
-}
+/// Throws unless `condition` holds everywhere. Each of `shown` has one element, and takes the place
+/// of a "{}" in the message.
+void require(const Tensor& condition, RequireAttributes failure,
+             std::initializer_list<Tensor> shown = {});
+
+/// Throws if an element is NaN or outside [low, high], and shows it in place of the "{}".
+void require_within(const Tensor& values, std::string message, double low,
+                    double high = std::numeric_limits<double>::infinity());
 
 }  // namespace plait

@@ -1,5 +1,3 @@
-#include <cmath>
-
 #include "optim/rules.h"
 #include "optim/variants.h"
 
@@ -34,6 +32,37 @@ std::vector<Expr> formulas(Passes::Switches on) {
   return {param, mean, square};
 }
 
+void take_step(const Tensor& param, const Tensor& grad, std::span<Tensor> state,
+               const auto& options, const LiveOptions& live, bool decoupled) {
+  static Passes passes("adam", formulas);
+  Passes::Switches on;
+  on[kMaximize] = options.maximize;
+  on[decoupled ? kDecaysParameter : kDecaysGradient] = options.weight_decay != 0;
+  on[kAmsgrad] = options.amsgrad;
+
+  Tensor& count = state[0];
+  const std::span<Tensor> moments = state.subspan(1, options.amsgrad ? 3 : 2);
+  prepare_state(UpdateRule<AdamOptions>::kName, param, moments);
+
+  const Number lr = live(options.lr);
+  const Number beta1 = live(options.betas[0]);
+  const Number beta2 = live(options.betas[1]);
+  const Number weight_decay = live(options.weight_decay);
+  const Number decay = on[kDecaysParameter] ? 1 - lr * weight_decay : weight_decay;
+  const Number step = number_in(count) + 1;
+  // Scaling the step size and eps by the second moment's correction saves a division per element.
+  const Number root_correction = (1 - beta2.to_the(step)).root();
+  const Number step_size = lr * root_correction / (1 - beta1.to_the(step));
+
+  const std::array destinations = {param, state[1], state[2], state[3]};
+  passes[on](
+      std::array<Operand, 11>{param, grad, state[1], state[2], read_if(options.amsgrad, state[3]),
+                              -step_size, decay, 1 - beta1, beta2, 1 - beta2,
+                              live(options.eps) * root_correction},
+      TensorSpan(destinations).first(1 + moments.size()));
+  count.fill_(step);
+}
+
 }  // namespace
 
 void UpdateRule<AdamOptions>::check(const AdamOptions& options) {
@@ -44,32 +73,15 @@ void UpdateRule<AdamOptions>::check(const AdamOptions& options) {
 }
 
 void UpdateRule<AdamOptions>::update(const Tensor& param, const Tensor& grad,
-                                     std::span<Tensor> state, const AdamOptions& options) {
-  static Passes passes("adam", formulas);
-  Passes::Switches on;
-  on[kMaximize] = options.maximize;
-  on[kDecaysGradient] = options.weight_decay != 0 && !options.decoupled_weight_decay;
-  on[kDecaysParameter] = options.weight_decay != 0 && options.decoupled_weight_decay;
-  on[kAmsgrad] = options.amsgrad;
+                                     std::span<Tensor> state, const AdamOptions& options,
+                                     const LiveOptions& live) {
+  take_step(param, grad, state, options, live, options.decoupled_weight_decay);
+}
 
-  Tensor& count = state[0];
-  const std::span<Tensor> moments = state.subspan(1, options.amsgrad ? 3 : 2);
-  prepare_state(kName, param, moments);
-
-  const double step = number_in(count) + 1;
-  const auto [beta1, beta2] = options.betas;
-  // Scaling the step size and eps by the second moment's correction saves a division per element.
-  const double root_correction = std::sqrt(1 - std::pow(beta2, step));
-  const double step_size = options.lr * root_correction / (1 - std::pow(beta1, step));
-  const double decay =
-      on[kDecaysParameter] ? 1 - options.lr * options.weight_decay : options.weight_decay;
-
-  const std::array<Operand, 11> operands = {
-      param, grad,      state[1], state[2],  read_if(options.amsgrad, state[3]), -step_size,
-      decay, 1 - beta1, beta2,    1 - beta2, options.eps * root_correction};
-  const std::array destinations = {param, state[1], state[2], state[3]};
-  passes[on](operands, TensorSpan(destinations).first(1 + moments.size()));
-  count.fill_(step);
+void UpdateRule<AdamWOptions>::update(const Tensor& param, const Tensor& grad,
+                                      std::span<Tensor> state, const AdamWOptions& options,
+                                      const LiveOptions& live) {
+  take_step(param, grad, state, options, live, true);
 }
 
 }  // namespace plait::optim

@@ -1,7 +1,5 @@
 // Adamax, NAdam and RAdam, which differ in how they make a step of Adam's two moments.
 
-#include <cmath>
-
 #include "optim/adaptive_rules.h"
 #include "optim/variants.h"
 
@@ -13,7 +11,7 @@ enum Switch : uint8_t {
   kDecaysGradient,
   kDecaysParameter,
   kKeepsMaximum,
-  kUnscaled,
+  kMayBeUnscaled,
   kCount
 };
 using Passes = Variants<kCount>;
@@ -22,9 +20,11 @@ using Passes = Variants<kCount>;
 /// the root of the second moment, or with kKeepsMaximum that moment itself.
 struct Move {
   Passes::Switches on{};
-  double of_grad = 0;
-  double of_mean = 0;
-  double eps = 0;
+  Number of_grad{};
+  Number of_mean{};
+  Number eps{};
+  /// With kMayBeUnscaled, zero leaves out the division.
+  Number is_scaled{};
 };
 
 std::vector<Expr> formulas(Passes::Switches on) {
@@ -39,6 +39,7 @@ std::vector<Expr> formulas(Passes::Switches on) {
   const Expr of_grad = Expr::input(8);
   const Expr of_mean = Expr::input(9);
   const Expr eps = Expr::input(10);
+  const Expr is_scaled = Expr::input(11);
 
   if (on[kMaximize]) grad = -grad;
   if (on[kDecaysGradient]) grad = fma(decay, param, grad);
@@ -46,9 +47,9 @@ std::vector<Expr> formulas(Passes::Switches on) {
   mean = fma(one_minus_beta1, grad - mean, mean);
   second = on[kKeepsMaximum] ? max(beta2 * second, abs(grad) + eps)
                              : fma(one_minus_beta2 * grad, grad, beta2 * second);
-  Expr step = fma(of_grad, grad, of_mean * mean);
-  if (!on[kUnscaled]) step = step / (on[kKeepsMaximum] ? second : sqrt(second) + eps);
-  return {param - step, mean, second};
+  Expr scale = on[kKeepsMaximum] ? second : sqrt(second) + eps;
+  if (on[kMayBeUnscaled]) scale = where(is_scaled, scale, 1);
+  return {param - fma(of_grad, grad, of_mean * mean) / scale, mean, second};
 }
 
 void check_shared(std::string_view rule, const auto& options) {
@@ -64,15 +65,17 @@ Passes& passes() {
 }
 
 void take(Move move, const Tensor& param, const Tensor& grad, std::span<Tensor> moments,
-          const auto& options, bool decoupled) {
+          const auto& options, const LiveOptions& live, bool decoupled) {
   move.on[kMaximize] = options.maximize;
   move.on[decoupled ? kDecaysParameter : kDecaysGradient] = options.weight_decay != 0;
-  const double decay = decoupled ? 1 - options.lr * options.weight_decay : options.weight_decay;
-  const auto [beta1, beta2] = options.betas;
-  const std::array<Operand, 11> operands = {param,        grad,         moments[0], moments[1],
-                                            decay,        1 - beta1,    beta2,      1 - beta2,
-                                            move.of_grad, move.of_mean, move.eps};
-  passes()[move.on](operands, std::array{param, moments[0], moments[1]});
+  const Number weight_decay = live(options.weight_decay);
+  const Number beta2 = live(options.betas[1]);
+  passes()[move.on](
+      std::array<Operand, 12>{param, grad, moments[0], moments[1],
+                              decoupled ? 1 - live(options.lr) * weight_decay : weight_decay,
+                              1 - live(options.betas[0]), beta2, 1 - beta2, move.of_grad,
+                              move.of_mean, move.eps, move.is_scaled},
+      std::array{param, moments[0], moments[1]});
 }
 
 }  // namespace
@@ -82,12 +85,14 @@ void UpdateRule<AdamaxOptions>::check(const AdamaxOptions& options) {
 }
 
 void UpdateRule<AdamaxOptions>::update(const Tensor& param, const Tensor& grad,
-                                       std::span<Tensor> state, const AdamaxOptions& options) {
+                                       std::span<Tensor> state, const AdamaxOptions& options,
+                                       const LiveOptions& live) {
   prepare_state(kName, param, state.last(2));
-  const double step = number_in(state[0]) + 1;
-  Move move = {.of_mean = options.lr / (1 - std::pow(options.betas[0], step)), .eps = options.eps};
+  const Number step = number_in(state[0]) + 1;
+  Move move = {.of_mean = live(options.lr) / (1 - live(options.betas[0]).to_the(step)),
+               .eps = live(options.eps)};
   move.on[kKeepsMaximum] = true;
-  take(move, param, grad, state.last(2), options, false);
+  take(move, param, grad, state.last(2), options, live, false);
   state[0].fill_(step);
 }
 
@@ -97,23 +102,26 @@ void UpdateRule<NAdamOptions>::check(const NAdamOptions& options) {
 }
 
 void UpdateRule<NAdamOptions>::update(const Tensor& param, const Tensor& grad,
-                                      std::span<Tensor> state, const NAdamOptions& options) {
+                                      std::span<Tensor> state, const NAdamOptions& options,
+                                      const LiveOptions& live) {
   prepare_state(kName, param, state.last(2));
-  const double step = number_in(state[0]) + 1;
+  const Number step = number_in(state[0]) + 1;
   // Dozat's schedule, which warms the momentum up from half of beta1.
-  const auto momentum = [&](double at) {
-    return options.betas[0] * (1 - 0.5 * std::pow(0.96, at * options.momentum_decay));
+  const auto momentum = [&](const Number& at) {
+    return live(options.betas[0]) *
+           (1 - 0.5 * Number(0.96).to_the(at * live(options.momentum_decay)));
   };
+  const Number now = momentum(step);
+  const Number next = momentum(step + 1);
   // It is kept in float32, and is rounded as in PyTorch so that both take the same steps.
-  const double product =
-      static_cast<float>(number_in(state[1], 1)) * static_cast<float>(momentum(step));
-  const double next = momentum(step + 1);
-  const double root_correction = std::sqrt(1 - std::pow(options.betas[1], step));
-  const double rate = options.lr * root_correction;
-  const Move move = {.of_grad = rate * (1 - momentum(step)) / (1 - product),
+  const Number product =
+      (number_in(state[1], 1).rounded_to_float() * now.rounded_to_float()).rounded_to_float();
+  const Number root_correction = (1 - live(options.betas[1]).to_the(step)).root();
+  const Number rate = live(options.lr) * root_correction;
+  const Move move = {.of_grad = rate * (1 - now) / (1 - product),
                      .of_mean = rate * next / (1 - product * next),
-                     .eps = options.eps * root_correction};
-  take(move, param, grad, state.last(2), options, options.decoupled_weight_decay);
+                     .eps = live(options.eps) * root_correction};
+  take(move, param, grad, state.last(2), options, live, options.decoupled_weight_decay);
   state[0].fill_(step);
   state[1].fill_(product);
 }
@@ -121,22 +129,25 @@ void UpdateRule<NAdamOptions>::update(const Tensor& param, const Tensor& grad,
 void UpdateRule<RAdamOptions>::check(const RAdamOptions& options) { check_shared(kName, options); }
 
 void UpdateRule<RAdamOptions>::update(const Tensor& param, const Tensor& grad,
-                                      std::span<Tensor> state, const RAdamOptions& options) {
+                                      std::span<Tensor> state, const RAdamOptions& options,
+                                      const LiveOptions& live) {
   constexpr double kLeastTrustedWindow = 5;
   prepare_state(kName, param, state.last(2));
-  const double step = number_in(state[0]) + 1;
-  const auto [beta1, beta2] = options.betas;
-  const double correction = 1 - std::pow(beta2, step);
+  const Number step = number_in(state[0]) + 1;
+  const Number beta2 = live(options.betas[1]);
+  const Number correction = 1 - beta2.to_the(step);
   // How many gradients the second moment averages, in the limit and now.
-  const double limit = 2 / (1 - beta2) - 1;
-  const double window = limit - 2 * step * std::pow(beta2, step) / correction;
-  Move move = {.of_mean = options.lr / (1 - std::pow(beta1, step)), .eps = options.eps};
-  move.on[kUnscaled] = window <= kLeastTrustedWindow;
-  if (!move.on[kUnscaled]) {
-    move.of_mean *= std::sqrt(correction * (window - 4) * (window - 2) * limit /
-                              ((limit - 4) * (limit - 2) * window));
-  }
-  take(move, param, grad, state.last(2), options, options.decoupled_weight_decay);
+  const Number limit = 2 / (1 - beta2) - 1;
+  const Number window = limit - 2 * step * beta2.to_the(step) / correction;
+  const Number rectification =
+      (correction * (window - 4) * (window - 2) * limit / ((limit - 4) * (limit - 2) * window))
+          .root();
+  Move move = {.of_mean = live(options.lr) / (1 - live(options.betas[0]).to_the(step)) *
+                          window.choose(kLeastTrustedWindow, rectification, 1),
+               .eps = live(options.eps),
+               .is_scaled = window.choose(kLeastTrustedWindow, 1, 0)};
+  move.on[kMayBeUnscaled] = true;
+  take(move, param, grad, state.last(2), options, live, options.decoupled_weight_decay);
   state[0].fill_(step);
 }
 

@@ -23,7 +23,7 @@ struct UpdateRule<RMSpropOptions> {
   }
   static void check(const RMSpropOptions& options);
   static void update(const Tensor& param, const Tensor& grad, std::span<Tensor> state,
-                     const RMSpropOptions& options);
+                     const RMSpropOptions& options, const LiveOptions& live);
 };
 
 template <>
@@ -41,7 +41,7 @@ struct UpdateRule<AdagradOptions> {
   }
   static void check(const AdagradOptions& options);
   static void update(const Tensor& param, const Tensor& grad, std::span<Tensor> state,
-                     const AdagradOptions& options);
+                     const AdagradOptions& options, const LiveOptions& live);
 };
 
 template <>
@@ -58,7 +58,7 @@ struct UpdateRule<AdadeltaOptions> {
   }
   static void check(const AdadeltaOptions& options);
   static void update(const Tensor& param, const Tensor& grad, std::span<Tensor> state,
-                     const AdadeltaOptions& options);
+                     const AdadeltaOptions& options, const LiveOptions& live);
 };
 
 template <>
@@ -75,7 +75,7 @@ struct UpdateRule<AdamaxOptions> {
   }
   static void check(const AdamaxOptions& options);
   static void update(const Tensor& param, const Tensor& grad, std::span<Tensor> state,
-                     const AdamaxOptions& options);
+                     const AdamaxOptions& options, const LiveOptions& live);
 };
 
 template <>
@@ -94,7 +94,7 @@ struct UpdateRule<NAdamOptions> {
   }
   static void check(const NAdamOptions& options);
   static void update(const Tensor& param, const Tensor& grad, std::span<Tensor> state,
-                     const NAdamOptions& options);
+                     const NAdamOptions& options, const LiveOptions& live);
 };
 
 template <>
@@ -112,7 +112,7 @@ struct UpdateRule<RAdamOptions> {
   }
   static void check(const RAdamOptions& options);
   static void update(const Tensor& param, const Tensor& grad, std::span<Tensor> state,
-                     const RAdamOptions& options);
+                     const RAdamOptions& options, const LiveOptions& live);
 };
 
 }  // namespace plait::optim

@@ -88,6 +88,7 @@ void BasicOptimizer<Options>::add_param_group(std::vector<Tensor> params, const 
   }
   state_.resize(seen.size(), std::vector<Tensor>(Rule::kStateNames.size()));
   groups_.push_back({std::move(params), options});
+  lifeline_.cut();
 }
 
 template <typename Options>
@@ -102,9 +103,14 @@ void BasicOptimizer<Options>::step() {
   const NoGrad no_grad;
   auto state = state_.begin();
   for (const auto& group : groups_) {
+    const LiveOptions live(group.options, [&] {
+      return [alive = std::weak_ptr(lifeline_.token()), options = &group.options] {
+        return alive.expired() ? std::nullopt : std::optional(*options);
+      };
+    });
     for (const Tensor& param : group.params) {
       const Tensor grad = param.grad();
-      if (grad.defined()) UpdateRule<Options>::update(param, grad, *state, group.options);
+      if (grad.defined()) UpdateRule<Options>::update(param, grad, *state, group.options, live);
       ++state;
     }
   }
@@ -167,6 +173,7 @@ void BasicOptimizer<Options>::load_state_dict(const Checkpoint& state) {
   }
   for (size_t i = 0; i < options.size(); ++i) groups_[i].options = options[i];
   state_ = std::move(tensors);
+  lifeline_.cut();
 }
 
 template class BasicOptimizer<SGDOptions>;

@@ -83,7 +83,8 @@ void UpdateRule<RMSpropOptions>::check(const RMSpropOptions& options) {
 }
 
 void UpdateRule<RMSpropOptions>::update(const Tensor& param, const Tensor& grad,
-                                        std::span<Tensor> state, const RMSpropOptions& options) {
+                                        std::span<Tensor> state, const RMSpropOptions& options,
+                                        const LiveOptions& live) {
   static Passes passes("rmsprop", rmsprop);
   Passes::Switches on = shared_switches(options);
   on[kMomentum] = options.momentum > 0;
@@ -95,19 +96,12 @@ void UpdateRule<RMSpropOptions>::update(const Tensor& param, const Tensor& grad,
     prepare_state(kName, param, state.subspan(i, 1));
     destinations.push_back(state[i]);
   }
-  const double step = number_in(state[0]) + 1;
-  const std::array<Operand, 11> operands = {param,
-                                            grad,
-                                            options.weight_decay,
-                                            -options.lr,
-                                            options.eps,
-                                            state[1],
-                                            options.alpha,
-                                            1 - options.alpha,
-                                            options.momentum,
-                                            read_if(is_used[2], state[2]),
-                                            read_if(is_used[3], state[3])};
-  passes[on](operands, destinations);
+  const Number step = number_in(state[0]) + 1;
+  passes[on](std::array<Operand, 11>{param, grad, live(options.weight_decay), -live(options.lr),
+                                     live(options.eps), state[1], live(options.alpha),
+                                     1 - live(options.alpha), live(options.momentum),
+                                     read_if(is_used[2], state[2]), read_if(is_used[3], state[3])},
+             destinations);
   state[0].fill_(step);
 }
 
@@ -118,14 +112,15 @@ void UpdateRule<AdagradOptions>::check(const AdagradOptions& options) {
 }
 
 void UpdateRule<AdagradOptions>::update(const Tensor& param, const Tensor& grad,
-                                        std::span<Tensor> state, const AdagradOptions& options) {
+                                        std::span<Tensor> state, const AdagradOptions& options,
+                                        const LiveOptions& live) {
   static Passes passes("adagrad", adagrad);
   prepare_state(kName, param, state.subspan(1), options.initial_accumulator_value);
-  const double taken = number_in(state[0]);
-  const double lr = options.lr / (1 + taken * options.lr_decay);
-  const std::array<Operand, 6> operands = {param, grad,        options.weight_decay,
-                                           -lr,   options.eps, state[1]};
-  passes[shared_switches(options)](operands, std::array{param, state[1]});
+  const Number taken = number_in(state[0]);
+  const Number lr = live(options.lr) / (1 + taken * live(options.lr_decay));
+  passes[shared_switches(options)](std::array<Operand, 6>{param, grad, live(options.weight_decay),
+                                                          -lr, live(options.eps), state[1]},
+                                   std::array{param, state[1]});
   state[0].fill_(taken + 1);
 }
 
@@ -136,14 +131,16 @@ void UpdateRule<AdadeltaOptions>::check(const AdadeltaOptions& options) {
 }
 
 void UpdateRule<AdadeltaOptions>::update(const Tensor& param, const Tensor& grad,
-                                         std::span<Tensor> state, const AdadeltaOptions& options) {
+                                         std::span<Tensor> state, const AdadeltaOptions& options,
+                                         const LiveOptions& live) {
   static Passes passes("adadelta", adadelta);
   prepare_state(kName, param, state.subspan(1));
-  const double step = number_in(state[0]) + 1;
-  const std::array<Operand, 9> operands = {
-      param,    grad,        options.weight_decay, -options.lr, options.eps,
-      state[1], options.rho, 1 - options.rho,      state[2]};
-  passes[shared_switches(options)](operands, std::array{param, state[1], state[2]});
+  const Number step = number_in(state[0]) + 1;
+  passes[shared_switches(options)](
+      std::array<Operand, 9>{param, grad, live(options.weight_decay), -live(options.lr),
+                             live(options.eps), state[1], live(options.rho), 1 - live(options.rho),
+                             state[2]},
+      std::array{param, state[1], state[2]});
   state[0].fill_(step);
 }
 

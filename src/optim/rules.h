@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 
+#include "optim/live_options.h"
 #include "plait/optim/optimizer.h"
 #include "plait/tensor.h"
 
@@ -18,7 +19,7 @@ namespace plait::optim {
 /// - `each_option`, which calls `visit(key, field)` for every option.
 /// - `check`, which throws ValueError for options out of range.
 /// - `update`, one step for one parameter, with gradients off. `state` follows `kStateNames`, and
-///   the undefined tensors in it are made when they are needed.
+///   the undefined tensors in it are made when they are needed. Numbers are read through `live`.
 template <typename Options>
 struct UpdateRule;
 
@@ -42,7 +43,7 @@ struct UpdateRule<SGDOptions> {
   }
   static void check(const SGDOptions& options);
   static void update(const Tensor& param, const Tensor& grad, std::span<Tensor> state,
-                     const SGDOptions& options);
+                     const SGDOptions& options, const LiveOptions& live);
 };
 
 template <>
@@ -64,7 +65,7 @@ struct UpdateRule<AdamOptions> {
   }
   static void check(const AdamOptions& options);
   static void update(const Tensor& param, const Tensor& grad, std::span<Tensor> state,
-                     const AdamOptions& options);
+                     const AdamOptions& options, const LiveOptions& live);
 };
 
 template <>
@@ -90,9 +91,7 @@ struct UpdateRule<AdamWOptions> {
   }
   static void check(const AdamWOptions& options) { Adam::check(as_adam(options)); }
   static void update(const Tensor& param, const Tensor& grad, std::span<Tensor> state,
-                     const AdamWOptions& options) {
-    Adam::update(param, grad, state, as_adam(options));
-  }
+                     const AdamWOptions& options, const LiveOptions& live);
 };
 
 }  // namespace plait::optim

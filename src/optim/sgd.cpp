@@ -39,9 +39,14 @@ void UpdateRule<SGDOptions>::check(const SGDOptions& options) {
 }
 
 void UpdateRule<SGDOptions>::update(const Tensor& param, const Tensor& grad,
-                                    std::span<Tensor> state, const SGDOptions& options) {
+                                    std::span<Tensor> state, const SGDOptions& options,
+                                    const LiveOptions& live) {
   static Passes passes("sgd", formulas);
   check_state(kName, param, state);
+  // From zeros, the first step is like every other, so that one graph serves all.
+  if (active_tracer() != nullptr && options.momentum != 0 && options.dampening == 0) {
+    prepare_state(kName, param, state);
+  }
   Passes::Switches on;
   on[kMaximize] = options.maximize;
   on[kDecays] = options.weight_decay != 0;
@@ -51,15 +56,11 @@ void UpdateRule<SGDOptions>::update(const Tensor& param, const Tensor& grad,
   on[kNesterov] = options.nesterov;
 
   const Tensor buffer = on[kFirstStep] ? empty_like(param) : state[0];
-  const std::array<Operand, 7> operands = {param,
-                                           grad,
-                                           read_if(on[kMomentum] && !on[kFirstStep], buffer),
-                                           -options.lr,
-                                           options.weight_decay,
-                                           options.momentum,
-                                           1 - options.dampening};
   const std::array destinations = {param, buffer};
-  passes[on](operands, TensorSpan(destinations).first(on[kMomentum] ? 2 : 1));
+  passes[on](std::array<Operand, 7>{param, grad, read_if(on[kMomentum] && !on[kFirstStep], buffer),
+                                    -live(options.lr), live(options.weight_decay),
+                                    live(options.momentum), 1 - live(options.dampening)},
+             TensorSpan(destinations).first(on[kMomentum] ? 2 : 1));
   state[0] = buffer;
 }
 

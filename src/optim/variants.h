@@ -10,7 +10,9 @@
 #include <vector>
 
 #include "core/check.h"
+#include "core/tracer.h"
 #include "ops/pointwise.h"
+#include "optim/number.h"
 #include "plait/ops/creation.h"
 
 namespace plait::optim {
@@ -68,21 +70,26 @@ inline void check_state(std::string_view rule, const Tensor& param, TensorSpan s
   }
 }
 
-/// Checks the state tensors that are shaped like `param`, and makes the missing ones.
+/// Checks the state tensors that are shaped like `param`, and makes the missing ones. To a trace,
+/// those have always been there.
 inline void prepare_state(std::string_view rule, const Tensor& param, std::span<Tensor> state,
                           double initial = 0) {
   check_state(rule, param, state);
   for (Tensor& tensor : state) {
-    if (!tensor.defined()) tensor = full_like(param, initial);
+    if (tensor.defined()) continue;
+    const TracePause made_once;
+    tensor = full_like(param, initial);
   }
 }
 
 /// The value of a state tensor that is one number, which is made if it is missing.
-inline double number_in(Tensor& state, double initial = 0) {
+inline Number number_in(Tensor& state, double initial = 0) {
   if (!state.defined()) {
+    const TracePause made_once;
     state = full({}, initial, {.dtype = promote_types(DType::Float32, get_default_dtype())});
   }
-  return state.item<double>();
+  if (active_tracer() == nullptr) return state.item<double>();
+  return Number(state.reshape({}).to(DType::Float64));
 }
 
 }  // namespace plait::optim

@@ -30,6 +30,7 @@ NOT_OPS = """
     set_default_dtype set_float32_matmul_precision set_num_interop_threads set_num_threads
     set_printoptions set_rng_state size storage_offset stride tensor tolist
     use_deterministic_algorithms asarray get_device new share_memory_ is_shared
+    compile stop_fuse
 """
 
 
@@ -102,6 +103,7 @@ def test_row(label):
         constants=[i for i, x in enumerate(row.inputs) if not x.grad],
         tolerance=row.tolerance,
         random=row.random,
+        fullgraph=not row.data_dependent,
     )
 
     def existing(names):

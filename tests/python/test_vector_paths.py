@@ -70,3 +70,17 @@ def test_sums_and_norms_of_long_rows(shape):
 
     # Small integers, whose sums are exact in any order.
     compare(reduce, random_array(shape, "int64").astype("float32"))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    "name", "exp exp2 expm1 log log1p log2 log10 sin cos tanh erf erfc erfinv atan2 pow".split()
+)
+def test_a_function_does_not_depend_on_the_elements_beside(name, dtype):
+    x = plait.tensor(abs(random_array((500, 2), dtype)) % 1)
+    beside_nans = x.clone()
+    beside_nans[:, 1] = np.nan
+    function, count = getattr(plait, name), 2 if name in ("atan2", "pow") else 1
+    results = [function(*[y, y * 3][:count]) for y in (x, beside_nans)]
+    assert plait.equal(results[0][:, 0], results[1][:, 0])
+    assert results[1][:, 1].isnan().all()

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "plait/lifeline.h"
 #include "plait/serialize.h"
 #include "plait/tensor.h"
 
@@ -58,7 +59,7 @@ class Module {
   void apply(const std::function<void(Module&)>& function);
 
   /// Whether dropout and batch norm behave as in training, which they do at first.
-  bool training() const { return training_; }
+  bool training() const;
   virtual void train(bool mode = true);
   void eval() { train(false); }
 
@@ -101,6 +102,7 @@ class Module {
   std::list<Slot> buffers_;
   std::vector<std::pair<std::string, std::unique_ptr<Module>>> children_;
   bool training_ = true;
+  Lifeline lifeline_;
 };
 
 /// A module from one tensor to another, which `Sequential` can chain. A module with another

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "plait/lifeline.h"
 #include "plait/serialize.h"
 #include "plait/tensor.h"
 
@@ -53,6 +54,7 @@ class BasicOptimizer : public Optimizer {
   std::vector<ParamGroup<Options>> groups_;
   /// The state tensors of each parameter, through all groups in order.
   std::vector<std::vector<Tensor>> state_;
+  Lifeline lifeline_;
 };
 
 struct SGDOptions {

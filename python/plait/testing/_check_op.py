@@ -1,5 +1,6 @@
 """Holds an op against a reference, and against itself in every form that it can take."""
 
+import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,9 +11,11 @@ from numpy.typing import NDArray
 
 from plait import _C
 from plait._C import Tensor
+from plait._compile import compile, trace
+from plait._compile.entry import CompiledFunction
 from plait.autograd import grad
 from plait.autograd._jacobians import Limits, check_derivatives
-from plait.autograd.grad_mode import enable_grad
+from plait.autograd.grad_mode import enable_grad, no_grad
 from plait.testing._comparison import describe_mismatch, to_array
 from plait.testing._layouts import FORMATS, STRIDES, Layout, row_major, with_gaps
 
@@ -27,6 +30,8 @@ CHECKS = (
     "inplace",
     "out",
     "decomposition",
+    "compiled",
+    "decomposed graph",
 )
 
 _HALVES = (_C.float16, _C.bfloat16)
@@ -312,6 +317,66 @@ class _Case:
             outcome: Any = _C._call_decomposed(lambda: self.run(self.op, self.copies()))
             self.require_plain(outcome)
 
+    def replayed(self, function: _Function, layout: Layout, fullgraph: bool) -> _Outcome:
+        """The outcome of a compiled function's second call, which runs its graph."""
+        compiled = compile(function, fullgraph=fullgraph)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "compile: ")
+            self.run(compiled, self.copies(layout))
+            outcome = self.run(compiled, self.copies(layout))
+        assert isinstance(compiled, CompiledFunction)
+        if fullgraph and not compiled._plait_cache.had_hit():
+            raise _Mismatch("expected the second call to run the graph of the first")
+        return outcome
+
+    def compiled(self, layouts: dict[str, Layout], fullgraph: bool) -> None:
+        for name, layout in {"row-major": row_major, **layouts}.items():
+            with _checking("compiled", self.dtype, f"every input {name}"):
+                values = not self.random or layout is row_major
+                self.require_plain(self.replayed(self.op, layout, fullgraph), values)
+
+    def graphs(self, function: _Function, fullgraph: bool) -> dict[str, _Function]:
+        """The function traced, as it is and decomposed; nothing if it needs values."""
+        examples = self.copies()
+        for i in self.variables:
+            examples[i].requires_grad_()
+        try:
+            graph = trace(lambda *inputs: function(*inputs), *examples)
+        except (RuntimeError, TypeError) as error:
+            if fullgraph or not str(error).startswith("trace: "):
+                raise
+            return {}
+        return {"traced": graph, "decomposed": graph.decompose()}
+
+    def decomposed_graph(self, fullgraph: bool) -> None:
+        with _checking("decomposed graph", self.dtype):
+            graphs = self.graphs(self.op, fullgraph)
+        for name, graph in graphs.items():
+            with _checking("decomposed graph", self.dtype, name):
+                try:
+                    outcome = self.run(graph, self.copies())
+                except RuntimeError as error:
+                    if fullgraph or not str(error).startswith("backward: cannot go through"):
+                        raise
+                    return
+                self.require_plain(outcome)
+
+    def inplace_in_graphs(self, function: _Function, fullgraph: bool) -> None:
+        first, *others = self.positions
+        target, result = self.inputs[first], self.plain.results[0]
+        if result.numel() != target.numel() or not _C.can_cast(result.dtype, target.dtype):
+            return
+        with _checking("compiled", self.dtype, "in place"), no_grad(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "compile: ")
+            compiled = compile(function, fullgraph=fullgraph)
+            self.call(compiled, *self.copies())
+            for form in (compiled, *self.graphs(function, fullgraph).values()):
+                inputs = self.copies()
+                if self.call(form, *inputs) is not inputs[first]:
+                    raise _Mismatch("expected it to return its first input")
+                self.require_results([inputs[first]], [result.to(target.dtype)])
+                self.require_unchanged(inputs, others)
+
 
 def _cast(inputs: Sequence[Any], dtype: _C.dtype) -> list[Any]:
     tensors = [_C.tensor(x) if isinstance(x, np.ndarray) else x for x in inputs]
@@ -330,6 +395,7 @@ def check_op(
     constants: Collection[int] = (),
     tolerance: float = 1,
     random: bool = False,
+    fullgraph: bool = False,
     skip: Collection[str] = (),
 ) -> None:
     """Makes every check of `CHECKS` on `op(*inputs)`, and raises AssertionError if one fails.
@@ -347,6 +413,8 @@ def check_op(
         tolerance: A factor on the default tolerances.
         random: The op draws from the default generator. The reference then gives only shapes and
             dtypes, and a seed must reproduce the values.
+        fullgraph: The op must become one graph. Otherwise the checks of graphs pass where it reads
+            values.
         skip: Checks to leave out, such as "meta" if the result's shape depends on values.
     """
     skipped = {skip} if isinstance(skip, str) else set(skip)
@@ -390,6 +458,13 @@ def check_op(
             case.out(out, {"with gaps": with_gaps, **formats})
         if "decomposition" in checks:
             case.decomposition()
+        if "compiled" in checks:
+            # Layouts are the same in every dtype.
+            case.compiled(strides | formats if dtype == dtypes[0] else {}, fullgraph)
+            if case.positions and inplace and "inplace" in checks:
+                case.inplace_in_graphs(inplace, fullgraph)
+        if "decomposed graph" in checks:
+            case.decomposed_graph(fullgraph)
 
     state = _C.get_rng_state()
     try:

@@ -10,13 +10,6 @@
 namespace plait::cpu {
 namespace {
 
-bool is_one_element(const TensorView& view) {
-  for (size_t d = 0; d < view.shape.size(); ++d) {
-    if (view.shape[d] != 1 && view.strides[d] != 0) return false;
-  }
-  return true;
-}
-
 /// Fills `count` elements with the one at `from`, which may be the first of them.
 void repeat(std::byte* to, const std::byte* from, DType dtype, int64_t count) {
   const Extent row = {1, count};
@@ -24,6 +17,32 @@ void repeat(std::byte* to, const std::byte* from, DType dtype, int64_t count) {
 }
 
 }  // namespace
+
+bool is_uniform(const ProgramInput& input) {
+  for (int64_t d = 0; input.tensor != nullptr && d < input.tensor->rank(); ++d) {
+    if (input.tensor->shape[d] != 1 && input.tensor->strides[d] != 0) return false;
+  }
+  return true;
+}
+
+void compute_uniform(std::byte* vector, const ProgramCall& call, const Instruction& step,
+                     const TileArgument* arguments) {
+  const ProgramInput input = step.opcode == Opcode::Input ? call.inputs[step.arguments[0]]
+                                                          : ProgramInput{nullptr, step.constant};
+  if (arity(step.opcode) > 0) {
+    tile_instructions(call.compute)[static_cast<size_t>(step.opcode)](vector, arguments, 1);
+  } else if (input.tensor != nullptr) {
+    load_block(vector, call.compute, Block::dense(input.tensor->bytes(), {}, input.tensor->dtype),
+               {});
+  } else if (call.compute < DType::Int32) {
+    const auto number = input.number.as<int32_t>();
+    tile_cast(call.compute, DType::Int32)(vector, reinterpret_cast<const std::byte*>(&number), 1);
+  } else {
+    dispatch_compute(call.compute,
+                     [&]<typename T>() { *reinterpret_cast<T*>(vector) = input.number.as<T>(); });
+  }
+  repeat(vector, vector, call.compute, kVectorBytes / itemsize(call.compute));
+}
 
 int64_t Interpreter::capacity(const ProgramCall& call) {
   const int64_t bytes = call.program.instructions.size() > 8 ? kTileBytes / 2 : kTileBytes;
@@ -52,10 +71,7 @@ Interpreter::Interpreter(const ProgramCall& call, int64_t tile_elements)
       argument.last_use = static_cast<int>(i);
       uniform = uniform && argument.where.uniform;
     }
-    if (step.opcode == Opcode::Input) {
-      const TensorView* tensor = call.inputs[step.arguments[0]].tensor;
-      uniform = tensor == nullptr || is_one_element(*tensor);
-    }
+    if (step.opcode == Opcode::Input) uniform = is_uniform(call.inputs[step.arguments[0]]);
     PLAIT_CHECK(arity(step.opcode) == 0 || loops_[static_cast<size_t>(step.opcode)] != nullptr,
                 "instruction {} cannot compute in {}", static_cast<int>(step.opcode), call.compute);
     if (uniform) make_uniform(i);
@@ -83,21 +99,7 @@ Interpreter::Interpreter(const ProgramCall& call, int64_t tile_elements)
 void Interpreter::make_uniform(size_t index) {
   const Instruction& step = call_.program.instructions[index];
   std::byte* room = std::exchange(unused_room_, unused_room_ + kVectorBytes);
-  const ProgramInput input = step.opcode == Opcode::Input ? call_.inputs[step.arguments[0]]
-                                                          : ProgramInput{nullptr, step.constant};
-  if (arity(step.opcode) > 0) {
-    execute(step, room, 1);
-  } else if (input.tensor != nullptr) {
-    load_block(room, call_.compute, Block::dense(input.tensor->bytes(), {}, input.tensor->dtype),
-               {});
-  } else if (call_.compute < DType::Int32) {
-    const auto number = input.number.as<int32_t>();
-    tile_cast(call_.compute, DType::Int32)(room, reinterpret_cast<const std::byte*>(&number), 1);
-  } else {
-    dispatch_compute(call_.compute,
-                     [&]<typename T>() { *reinterpret_cast<T*>(room) = input.number.as<T>(); });
-  }
-  repeat(room, room, call_.compute, kVectorBytes / itemsize(call_.compute));
+  compute_uniform(room, call_, step, arguments_of(step).data());
   values_[index].where = {room, true};
 }
 
@@ -136,11 +138,10 @@ void Interpreter::assign_rooms(int64_t tile_bytes) {
   spare_tile_ = unused_room_;
 }
 
-void Interpreter::execute(const Instruction& instruction, std::byte* result, int64_t count) const {
+std::array<TileArgument, 3> Interpreter::arguments_of(const Instruction& step) const {
   std::array<TileArgument, 3> arguments;
-  for (int a = 0; a < arity(instruction.opcode); ++a)
-    arguments[a] = values_[instruction.arguments[a]].where;
-  loops_[static_cast<size_t>(instruction.opcode)](result, arguments.data(), count);
+  for (int a = 0; a < arity(step.opcode); ++a) arguments[a] = values_[step.arguments[a]].where;
+  return arguments;
 }
 
 void Interpreter::load(Value& value, const Block& block, Extent extent, bool in_place) const {
@@ -177,7 +178,7 @@ void Interpreter::compute(std::span<const Block> blocks, Extent extent, size_t s
     const bool direct = writes && whole_vectors && value.writes_output >= 0 &&
                         blocks[value.writes_output].is_dense(extent);
     std::byte* result = direct ? blocks[value.writes_output].data : value.room;
-    execute(step, result, count);
+    loops_[static_cast<size_t>(step.opcode)](result, arguments_of(step).data(), count);
     value.where.data = result;
   }
 }

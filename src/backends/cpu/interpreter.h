@@ -12,6 +12,13 @@
 
 namespace plait::cpu {
 
+/// Whether the input has one value at every index.
+bool is_uniform(const ProgramInput& input);
+
+/// Fills one vector with the value of an instruction that is the same at every index.
+void compute_uniform(std::byte* vector, const ProgramCall& call, const Instruction& step,
+                     const TileArgument* arguments);
+
 /// Runs a Program on one tile at a time, with one SIMD loop for each instruction. Each thread has
 /// its own. Values that are the same at every index are computed once, and tensors that already
 /// have the compute dtype are read and written where they lie.
@@ -48,7 +55,7 @@ class Interpreter {
   /// Runs the first `steps` instructions.
   void compute(std::span<const Block> blocks, Extent extent, size_t steps, bool writes);
   void load(Value& value, const Block& block, Extent extent, bool in_place) const;
-  void execute(const Instruction& instruction, std::byte* result, int64_t count) const;
+  std::array<TileArgument, 3> arguments_of(const Instruction& step) const;
   const std::byte* dense(size_t index, int64_t count);
 
   const ProgramCall& call_;

@@ -31,17 +31,23 @@ HWY_NOINLINE V map_lanes(D d, V x, T (*function)(T)) {
   return hn::Load(d, lanes);
 }
 
-/// Whether every lane is in [low, high], and none is NaN.
+/// The lanes that are in [low, high], and not NaN.
 template <class D, class V = hn::Vec<D>>
-HWY_INLINE bool within(D d, V x, hn::TFromD<D> low, hn::TFromD<D> high) {
-  return hn::AllTrue(d, hn::And(hn::Ge(x, hn::Set(d, low)), hn::Le(x, hn::Set(d, high))));
+HWY_INLINE auto within(D d, V x, hn::TFromD<D> low, hn::TFromD<D> high) {
+  return hn::And(hn::Ge(x, hn::Set(d, low)), hn::Le(x, hn::Set(d, high)));
 }
 
-/// The same, for approximations that have only a float's accuracy.
-template <class D, class V = hn::Vec<D>>
-HWY_INLINE bool floats_within(D d, V x, float low, float high) {
-  return std::is_same_v<hn::TFromD<D>, float> && within(d, x, low, high);
+/// `fast` in the lanes where it `is_right`, and `function` of `x` in the others. A lane's result
+/// must not depend on its neighbours, which may be padding that holds anything.
+template <class D, class V = hn::Vec<D>, typename T = hn::TFromD<D>>
+HWY_INLINE V mended(D d, hn::Mask<D> is_right, V fast, V x, T (*function)(T)) {
+  if (HWY_LIKELY(hn::AllTrue(d, is_right))) return fast;
+  return hn::IfThenElse(is_right, fast, map_lanes(d, x, function));
 }
+
+/// Some approximations have only a float's accuracy.
+template <class D>
+inline constexpr bool kHasDoubles = std::is_same_v<hn::TFromD<D>, double>;
 
 /// For functions that map zero to itself, whose approximations lose its sign.
 template <class D, class V = hn::Vec<D>>
@@ -52,45 +58,45 @@ HWY_INLINE V keeping_zeros(D d, V x, V result) {
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_exp(D d, V x) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  constexpr bool kFloat = std::is_same_v<hn::TFromD<D>, float>;
-  if (!within(d, x, -kInfinity, kFloat ? 88.0F : 700.0F)) return map_lanes(d, x, std::exp);
   // Masked scores are -inf, and must stay on the fast path. At the bound the result is 0.
-  return hn::Exp(d, hn::Max(x, hn::Set(d, kFloat ? -110.0F : -1100.0F)));
+  const V fast = hn::Exp(d, hn::Max(x, hn::Set(d, kHasDoubles<D> ? -1100.0F : -110.0F)));
+  return mended(d, within(d, x, -kInfinity, kHasDoubles<D> ? 700.0F : 88.0F), fast, x, std::exp);
 }
 
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_expm1(D d, V x) {
-  return within(d, x, -80.0F, 80.0F) ? keeping_zeros(d, x, hn::Expm1(d, x))
-                                     : map_lanes(d, x, std::expm1);
+  return mended(d, within(d, x, -80.0F, 80.0F), keeping_zeros(d, x, hn::Expm1(d, x)), x,
+                std::expm1);
 }
 
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_log(D d, V x) {
   using Limits = std::numeric_limits<float>;
-  return within(d, x, Limits::min(), Limits::max()) ? hn::Log(d, x) : map_lanes(d, x, std::log);
+  return mended(d, within(d, x, Limits::min(), Limits::max()), hn::Log(d, x), x, std::log);
 }
 
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_log1p(D d, V x) {
-  return within(d, x, -0.999F, 1e30F) ? hn::Log1p(d, x) : map_lanes(d, x, std::log1p);
+  return mended(d, within(d, x, -0.999F, 1e30F), hn::Log1p(d, x), x, std::log1p);
 }
 
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_sin(D d, V x) {
-  return floats_within(d, x, -39000.0F, 39000.0F) ? keeping_zeros(d, x, hn::Sin(d, x))
-                                                  : map_lanes(d, x, std::sin);
+  if constexpr (kHasDoubles<D>) return map_lanes(d, x, std::sin);
+  return mended(d, within(d, x, -39000.0F, 39000.0F), keeping_zeros(d, x, hn::Sin(d, x)), x,
+                std::sin);
 }
 
 /// In doubles Highway's cosine of 0 is not quite 1, so those go to the C library.
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_cos(D d, V x) {
-  return floats_within(d, x, -39000.0F, 39000.0F) ? hn::Cos(d, x) : map_lanes(d, x, std::cos);
+  if constexpr (kHasDoubles<D>) return map_lanes(d, x, std::cos);
+  return mended(d, within(d, x, -39000.0F, 39000.0F), hn::Cos(d, x), x, std::cos);
 }
 
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_tanh(D d, V x) {
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  return within(d, x, -kInfinity, kInfinity) ? hn::Tanh(d, x) : map_lanes(d, x, std::tanh);
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(d, x));
 }
 
 /// Coefficients run from the highest power down.
@@ -106,8 +112,7 @@ HWY_INLINE V polynomial(D d, V x, const std::array<float, N>& coefficients) {
 /// nodes: of erf(x) / x in x^2 on [0, 1], and of erfc(x)^(1/8) in x - 1 on [1, 4].
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_erf(D d, V x) {
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  if (!floats_within(d, x, -kInfinity, kInfinity)) return map_lanes(d, x, std::erf);
+  if constexpr (kHasDoubles<D>) return map_lanes(d, x, std::erf);
   constexpr std::array kNear = {7.88249745e-05F,  -8.01885501e-04F, 5.18931216e-03F,
                                 -2.68543288e-02F, 1.12835974e-01F,  -3.76126260e-01F,
                                 1.12837911e+00F};
@@ -120,7 +125,8 @@ HWY_INLINE V vector_erf(D d, V x) {
   const V root = polynomial(d, hn::Sub(size, one), kFar);
   const V half_power = hn::Mul(hn::Mul(root, root), hn::Mul(root, root));
   const V far = hn::NegMulAdd(half_power, half_power, one);
-  return hn::CopySign(hn::IfThenElse(hn::Lt(size, one), near, far), x);
+  return hn::IfThenElse(hn::IsNaN(x), x,
+                        hn::CopySign(hn::IfThenElse(hn::Lt(size, one), near, far), x));
 }
 
 /// The larger of each pair of lanes, or NaN if either is.

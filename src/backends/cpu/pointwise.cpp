@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "backends/cpu/interpreter.h"
+#include "backends/cpu/evaluator.h"
 #include "backends/cpu/loop_nest.h"
 #include "backends/cpu/programs.h"
 #include "backends/cpu/threads.h"
@@ -11,8 +11,8 @@ namespace {
 
 /// A square tile uses whole cache lines of a tensor that is read across its rows.
 constexpr int64_t kTransposedColumns = 32;
-/// A copy needs no room in the cache, and long runs suit memcpy.
-constexpr int64_t kCopiedElements = 16384;
+/// For copies and machine code, which keep no tile in the cache, and gain from long runs.
+constexpr int64_t kLongRunElements = 16384;
 
 /// If some input runs fastest along another loop than the output does, makes that the rows.
 bool pair_transposed_loops(Loops& loops) {
@@ -55,14 +55,19 @@ int64_t cost(const Program& program) {
 void run_in_tiles(const ProgramCall& call, int64_t elements, const ProgramInput* copied) {
   Loops loops = plan_loops(call);
   const int64_t capacity = Interpreter::capacity(call);
+  const auto compiled = jit::compile(call, loops[0].strides);
+  const bool runs_long = copied != nullptr || (compiled && jit::takes_any_tile(*compiled));
   if (pair_transposed_loops(loops)) {
     choose_tiles(loops, capacity, std::max(kTransposedColumns, capacity / loops[1].size / 16 * 16));
   } else {
-    const int64_t size = copied != nullptr ? kCopiedElements : capacity;
+    // Threads get whole tiles, so there have to be several for each.
+    const int64_t longest =
+        std::clamp(elements / 16 / capacity * capacity, capacity, kLongRunElements);
+    const int64_t size = copied != nullptr ? kLongRunElements : runs_long ? longest : capacity;
     choose_tiles(loops, size, size);
     // Whole vectors are read and written where they lie, so a long row's odd end is its own tile.
     const int64_t lanes = kVectorBytes / itemsize(call.compute);
-    if (copied == nullptr && loops[1].tile == 1 && loops[0].tile > capacity / 2) {
+    if (!runs_long && loops[1].tile == 1 && loops[0].tile > capacity / 2) {
       loops[0].tile = loops[0].tile / lanes * lanes;
     }
   }
@@ -80,9 +85,9 @@ void run_in_tiles(const ProgramCall& call, int64_t elements, const ProgramInput*
       }
       return;
     }
-    Interpreter interpreter(call, tile_elements);
+    Evaluator evaluator(call, compiled.get(), tile_elements);
     for (int64_t tile = begin; tile < end; ++tile, cursor.advance(all)) {
-      interpreter.run(cursor.blocks(), cursor.extent());
+      evaluator.run(cursor.blocks(), cursor.extent());
     }
   };
   if (elements == tile_elements) return run_tiles(0, 1);

@@ -30,8 +30,8 @@ CellPrograms compile_cell(CellKind kind) {
     formulas.from_input.push_back(Expr::input(gate));
     formulas.from_hidden.push_back(Expr::input(gates + gate));
   }
-  return {compile(formulas.forward()),
-          compile(formulas.backward(Expr::input(2 * gates + 1), Expr::input(2 * gates + 2)))};
+  return {to_program(formulas.forward()),
+          to_program(formulas.backward(Expr::input(2 * gates + 1), Expr::input(2 * gates + 2)))};
 }
 
 const CellPrograms& programs_of(CellKind kind) {
@@ -176,7 +176,7 @@ void recurrent_layer(const RecurrentLayerAttributes& attributes, ViewSpan inputs
 
 void add_to(const TensorView& sums, const TensorView& terms) {
   static const Program& program =
-      *new Program(compile(std::array{Expr::input(0) + Expr::input(1)}));
+      *new Program(to_program(std::array{Expr::input(0) + Expr::input(1)}));
   run(program, {sums, terms}, {sums});
 }
 

@@ -2,7 +2,7 @@
 #include <array>
 #include <optional>
 
-#include "backends/cpu/interpreter.h"
+#include "backends/cpu/evaluator.h"
 #include "backends/cpu/loop_nest.h"
 #include "backends/cpu/programs.h"
 #include "backends/cpu/staging.h"
@@ -53,6 +53,7 @@ class Reduction {
     if (shortened_) {
       reducer_.each_row = tile_sum_of(call.program.instructions.back().opcode, call.compute);
     }
+    compiled_ = jit::compile(terms(), loops_[0].strides);
     const int64_t capacity = Interpreter::capacity(call);
     choose_tiles(loops_, capacity, capacity);
     for (size_t i = 0; i < loops_.size(); ++i) {
@@ -81,14 +82,18 @@ class Reduction {
     return partial_.data<std::byte>() + task * results_per_tile_ * kTotalBytes;
   }
 
+  ProgramCall terms() const {
+    return {shortened_ ? *shortened_ : call_.program,
+            call_.compute,
+            call_.shape,
+            call_.inputs,
+            call_.outputs,
+            call_.reducer};
+  }
+
   void run_tasks(int64_t begin, int64_t end) const {
-    const ProgramCall terms{shortened_ ? *shortened_ : call_.program,
-                            call_.compute,
-                            call_.shape,
-                            call_.inputs,
-                            call_.outputs,
-                            call_.reducer};
-    Interpreter interpreter(terms, tile_elements_);
+    const ProgramCall call = terms();
+    Evaluator evaluator(call, compiled_.get(), tile_elements_);
     TileCursor cursor(call_, loops_);
     alignas(kVectorBytes) Totals own;
     for (int64_t task = begin; task < end; ++task) {
@@ -101,12 +106,11 @@ class Reduction {
       int64_t step = first;
       if (sums_long_rows()) {
         for (; step + kGroupedRows <= last; step += kGroupedRows) {
-          take_in_group(own.data(), interpreter, cursor);
+          take_in_group(own.data(), evaluator, cursor);
         }
       }
       for (; step < last; ++step, cursor.advance(reduced_)) {
-        take_in(own.data(), interpreter.evaluate(cursor.blocks(), cursor.extent()),
-                cursor.extent());
+        take_in(own.data(), evaluator.evaluate(cursor.blocks(), cursor.extent()), cursor.extent());
       }
       if (parts_ == 1) {
         store(cursor, own.data());
@@ -123,7 +127,7 @@ class Reduction {
   }
 
   /// Adds a few rows in float32 first, since widening each costs more than reading it.
-  void take_in_group(std::byte* totals, Interpreter& interpreter, TileCursor& cursor) const {
+  void take_in_group(std::byte* totals, Evaluator& evaluator, TileCursor& cursor) const {
     const TileInstruction add = tile_instructions(call_.compute)[static_cast<size_t>(Opcode::Add)];
     const Extent extent = cursor.extent();
     // The instruction reads whole vectors, and a row may end where its memory does.
@@ -132,7 +136,7 @@ class Reduction {
     alignas(kVectorBytes) std::array<float, kMaxTileElements> group;
     auto* sums = reinterpret_cast<std::byte*>(group.data());
     for (int64_t row = 0; row < kGroupedRows; ++row, cursor.advance(reduced_)) {
-      const std::byte* bytes = interpreter.evaluate(cursor.blocks(), extent);
+      const std::byte* bytes = evaluator.evaluate(cursor.blocks(), extent);
       const auto* values = reinterpret_cast<const float*>(bytes);
       if (row == 0) {
         std::copy_n(values, extent.columns, group.data());
@@ -176,6 +180,7 @@ class Reduction {
   TileReducer reducer_;
   /// Set where the reducer does the last step, which saves a pass.
   std::optional<Program> shortened_;
+  std::shared_ptr<const jit::CompiledProgram> compiled_;
   Loops loops_;
   Dims kept_;
   Dims reduced_;

@@ -22,6 +22,8 @@ struct AttentionAttributes {
   BernoulliAttributes keep{};
   double keep_scale = 1;
 
+  RandomStream* random_stream() { return has_dropout ? &keep.stream : nullptr; }
+
   friend bool operator==(const AttentionAttributes&, const AttentionAttributes&) = default;
 };
 
@@ -31,6 +33,8 @@ struct AttentionBackwardAttributes {
   static constexpr std::string_view kName = "attention_backward";
   AttentionAttributes forward;
   bool wants_scores = false;
+
+  RandomStream* random_stream() { return forward.random_stream(); }
 
   friend bool operator==(const AttentionBackwardAttributes&,
                          const AttentionBackwardAttributes&) = default;

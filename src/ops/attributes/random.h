@@ -3,20 +3,11 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/random_stream.h"
+
 // Each op here has one output, and a kernel reads none of its inputs.
 
 namespace plait {
-
-/// An endless string of bits. Its n-th block of 128 is Philox4x32-10 with `seed` as the key, `n` as
-/// the first two words of the counter and `counter` as the last two, all little-endian.
-///
-/// An op cuts it into draws of equal width, and the element at row-major position i takes the i-th.
-struct RandomStream {
-  uint64_t seed = 0;
-  uint64_t counter = 0;
-
-  friend bool operator==(const RandomStream&, const RandomStream&) = default;
-};
 
 /// min(from + u * width, highest). For float64, u is the top 53 of 64 bits as a fraction, and the
 /// sum is fused. Otherwise it is the top 24 of 32, and the sum is taken in double, where the

@@ -34,7 +34,7 @@ These keywords belong to the row:
     order           How many derivatives to check: 2 by default, 0 if there is no gradient.
     tolerance       A factor on the default tolerances, for long sums and the like.
     random          Values are not compared with the reference; a seed must reproduce them.
-    data_dependent  The result's shape depends on values, so it cannot run on `meta`.
+    data_dependent  The result's shape depends on values, so it cannot run on `meta` or in a graph.
     skip            Names of checks that cannot apply, such as "inplace" when that name has
                     another meaning: "method", or see `plait.testing.CHECKS`. Say why in a comment.
     bench           False if there is nothing to time at a million elements.

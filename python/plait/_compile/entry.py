@@ -1,0 +1,150 @@
+"""`plait.compile`, and what it returns."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import types
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast, overload
+
+from plait._compile.cache import GraphCache
+from plait.nn import Module
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_MODES = (None, "default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+
+
+class _Settings(NamedTuple):
+    fullgraph: bool
+    cache_size: int
+
+
+class CompiledFunction:
+    """Stands for a function, also as a method."""
+
+    __wrapped__: Callable[..., Any]
+
+    def __init__(self, function: Callable[..., Any], settings: _Settings) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._plait_settings = settings
+        self._plait_cache = GraphCache(function, *settings)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._plait_cache.call(args, kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
+        # As a class's attribute, it binds just where the function would.
+        if instance is None or not isinstance(self.__wrapped__, types.FunctionType):
+            return self
+        return types.MethodType(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        # A decorated function's name leads here, so the function itself cannot be pickled.
+        found: object = sys.modules.get(self.__module__)
+        name: str = getattr(self, "__qualname__", "")
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        return name if found is self else (_restore, (self.__wrapped__, *self._plait_settings))
+
+
+def _compiled_module(module: Module, settings: _Settings) -> Module:
+    """A second face of `module`: an instance of a subclass, with the very same attributes."""
+    kind = type(module)
+
+    def call(self: Module, /, *args: Any, **kwargs: Any) -> Any:
+        return self._plait_cache.call(args, kwargs)
+
+    def reduce(self: Module, protocol: int) -> tuple[Any, ...]:
+        return _restore, (self._orig_mod, *settings)
+
+    members = {
+        "__slots__": ("_orig_mod", "_plait_cache"),
+        "__module__": kind.__module__,
+        "__call__": call,
+        "__reduce_ex__": reduce,
+        # Methods such as a slice's make more instances, which are to be plain ones.
+        "__new__": lambda _, *args, **kwargs: kind(*args, **kwargs),
+    }
+    face = object.__new__(
+        types.new_class(kind.__name__, (kind,), {}, lambda body: body.update(members))
+    )
+    object.__setattr__(face, "__dict__", vars(module))
+    object.__setattr__(face, "_orig_mod", module)
+    object.__setattr__(face, "_plait_cache", GraphCache(module, *settings))
+    return cast(Module, face)
+
+
+def _restore(model: Callable[..., Any], fullgraph: bool, cache_size: int) -> Callable[..., Any]:
+    """Pickles name this function."""
+    settings = _Settings(fullgraph, cache_size)
+    if isinstance(model, Module):
+        return _compiled_module(getattr(model, "_orig_mod", model), settings)
+    return CompiledFunction(model, settings)
+
+
+@overload
+def compile(
+    model: _Function,
+    *,
+    fullgraph: bool = ...,
+    dynamic: bool | None = ...,
+    backend: str = ...,
+    mode: str | None = ...,
+    options: dict[str, Any] | None = ...,
+    disable: bool = ...,
+    recompile_limit: int | None = ...,
+) -> _Function: ...
+@overload
+def compile(
+    model: None = None,
+    *,
+    fullgraph: bool = ...,
+    dynamic: bool | None = ...,
+    backend: str = ...,
+    mode: str | None = ...,
+    options: dict[str, Any] | None = ...,
+    disable: bool = ...,
+    recompile_limit: int | None = ...,
+) -> Callable[[_Function], _Function]: ...
+def compile(
+    model: Callable[..., Any] | None = None,
+    *,
+    fullgraph: bool = False,
+    dynamic: bool | None = None,
+    backend: str = "inductor",
+    mode: str | None = None,
+    options: dict[str, Any] | None = None,
+    disable: bool = False,
+    recompile_limit: int | None = None,
+) -> Any:
+    """Makes one graph of all that a function or module does to tensors, and runs that in its place.
+
+    It may be a whole training step, or a model whose result is differentiated outside. A compiled
+    module shares all its attributes with the original, so its state dict has the same keys.
+
+    Args:
+        fullgraph: Raises, instead of warning and running eagerly, if there cannot be one graph.
+        recompile_limit: The most graphs that are kept, by default 64.
+        disable: Returns `model` itself, as does `backend="eager"`.
+        dynamic, mode: Speed hints, which change nothing. Each shape gets a graph of its own.
+    """
+    if backend not in ("inductor", "plait", "eager"):
+        raise ValueError(
+            f"compile: expected the backend 'plait', 'inductor' or 'eager', but got {backend!r}"
+        )
+    if mode not in _MODES:
+        raise ValueError(f"compile: expected a mode among {_MODES}, but got {mode!r}")
+    if options:
+        raise NotImplementedError(f"compile: expected no options, but got {options!r}")
+    size = 64 if recompile_limit is None else recompile_limit
+    if not isinstance(size, int) or size < 1:
+        raise ValueError(f"compile: expected a positive recompile_limit, but got {size!r}")
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        if not callable(function) or isinstance(function, type):
+            raise TypeError(f"compile: expected a function or a module, but got {function!r}")
+        return function if disable or backend == "eager" else _restore(function, fullgraph, size)
+
+    return decorate if model is None else decorate(model)

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "core/op.h"
+#include "plait/serialize.h"
+
+// The attributes of structured kernels as plain data, by which graphs are compared, printed, saved
+// and exported.
+
+namespace plait::graph {
+
+/// A Dict of the fields, without any random stream.
+Checkpoint describe_attributes(const KernelUse& use);
+
+/// An op that can run that kernel, and nothing more.
+std::shared_ptr<const Op> restore_kernel(std::string_view name, const Checkpoint& attributes);
+
+/// Gives "dim=1, logarithm=true" for a Dict.
+std::string to_text(const Checkpoint& attributes);
+
+}  // namespace plait::graph

@@ -1,0 +1,255 @@
+#include "graph/executable.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/copy.h"
+#include "core/host.h"
+#include "core/launch.h"
+#include "core/profiling.h"
+#include "core/tensor_impl.h"
+#include "graph/passes.h"
+
+namespace plait::graph {
+namespace {
+
+using Views = SmallVector<TensorView, 8>;
+
+void add_views(Views& views, const Refs& refs, std::span<const Place> places) {
+  for (const Ref& ref : refs) {
+    if (!ref.defined()) {
+      views.emplace_back();
+      continue;
+    }
+    const Place& place = places[ref.buffer];
+    views.emplace_back(place.memory, ref.dtype, ref.layout).offset +=
+        place.byte / itemsize(ref.dtype);
+  }
+}
+
+/// Gives size 1 to the dimensions along which an input repeats, as an eager call has it.
+void shrink_repeats(Loop& loop) {
+  for (Ref& input : loop.inputs) {
+    for (int64_t d = 0; d < input.layout.rank(); ++d) {
+      int64_t& size = input.layout.shape[d];
+      if (input.layout.strides[d] == 0) size = std::min<int64_t>(size, 1);
+    }
+  }
+}
+
+bool has_same_strides(Layout actual, const Layout& wanted) {
+  actual.offset = wanted.offset;
+  return actual.addresses_same_elements(wanted);
+}
+
+}  // namespace
+
+Place Place::of(const Buffer& constant) {
+  const TensorImpl& impl = constant.values.impl();
+  return {impl.storage->plain_buffer(), impl.layout.offset * itemsize(impl.dtype)};
+}
+
+void run_node(const Ir& ir, const Node& node, std::span<const Place> places,
+              std::span<const RandomStream> streams) {
+  const Ref& first = node.kernel ? node.outputs[0] : node.loop->outputs[0];
+  Backend& backend = backend_of(ir.buffers[first.buffer].device);
+  Views inputs;
+  Views outputs;
+  add_views(inputs, node.inputs, places);
+  add_views(outputs, node.outputs, places);
+  if (!node.loop) {
+    const profiler::Timed timed(node.name, "op", inputs);
+    if (node.draw == kNone) return node.kernel->run(backend, inputs, outputs);
+    const std::unique_ptr<Op> sampler = node.kernel->clone();
+    *sampler->random_stream() = streams[node.draw];
+    return sampler->run(backend, inputs, outputs);
+  }
+
+  const Loop& loop = *node.loop;
+  Views loaded;
+  Views stored;
+  add_views(loaded, loop.inputs, places);
+  add_views(stored, loop.outputs, places);
+  SmallVector<ProgramInput, 8> bound;
+  for (const TensorView& view : loaded) bound.emplace_back().tensor = &view;
+  const ProgramCall call{loop.program, loop.compute, loop.shape, bound, stored, loop.reducer};
+  const profiler::Timed timed(node.name, "op", node.kernel ? inputs : loaded);
+  if (!node.kernel) return backend.run(call);
+  const KernelUse use = node.kernel->kernel_use().value();
+  backend.run_with_epilogue(kernel_id(use.name), use.attributes, inputs, outputs, call);
+}
+
+std::shared_ptr<Storage> Workspace::borrow(Device device, int64_t bytes) {
+  // Below this, a block is cut from memory that the allocator has anyway.
+  constexpr int64_t kLargeBytes = int64_t{16} << 20;
+  const std::lock_guard lock(mutex_);
+  auto kept = std::ranges::find(blocks_, device, &Storage::device);
+  if (kept != blocks_.end() && kept->use_count() > 1) {
+    return std::make_shared<Storage>(bytes, device);
+  }
+  if (kept != blocks_.end()) {
+    if ((*kept)->bytes() >= static_cast<size_t>(bytes)) return *kept;
+    blocks_.erase(kept);
+  }
+  // The traced call ran eagerly, and left as much again in pieces that are too small to serve.
+  if (bytes >= kLargeBytes) backend_of(device).empty_cache();
+  return blocks_.emplace_back(std::make_shared<Storage>(bytes, device));
+}
+
+Executable::Executable(Ir ir) : ir_(std::move(ir)) {
+  optimize(ir_);
+  plans_ = plan_memory(ir_);
+  writes_ = count_writes(ir_);
+  for (const Buffer& buffer : ir_.buffers) {
+    constant_places_.push_back(buffer.values.defined() ? Place::of(buffer) : Place());
+  }
+  int64_t elements = 0;
+  for (Node& node : ir_.nodes) {
+    each_ref(node,
+             [&](const Ref& ref) { elements += std::min(ref.layout.numel(), kHeavyElements); });
+    if (node.loop) shrink_repeats(*node.loop);
+    PLAIT_CHECK_AS(NotImplementedError,
+                   !node.kernel ||
+                       node.kernel->runs_on(backend_of(ir_.buffers[node.outputs[0].buffer].device)),
+                   "{}: not implemented for the graph's device", node.name);
+  }
+  is_heavy_ = elements >= kHeavyElements;
+}
+
+int64_t Executable::planned_bytes() const {
+  int64_t total = 0;
+  for (const MemoryPlan& plan : plans_) total += plan.bytes;
+  return total;
+}
+
+class Executable::Run {
+ public:
+  Run(const Executable& executable, Workspace& workspace)
+      : executable_(executable),
+        ir_(executable.ir_),
+        places_(executable.constant_places_),
+        homes_(ir_.buffers.size()) {
+    for (const MemoryPlan& plan : executable.plans_) {
+      void* memory = held_.emplace_back(workspace.borrow(plan.device, plan.bytes))->plain_buffer();
+      for (const MemoryPlan::Slot& slot : plan.slots) places_[slot.buffer] = {memory, slot.offset};
+    }
+  }
+
+  void bind(const Ref& input, const Tensor& tensor) {
+    const Buffer& buffer = ir_.buffers[input.buffer];
+    const TensorImpl& impl = tensor.impl();
+    Storage& storage = *impl.storage;
+    const bool is_written = executable_.writes_[input.buffer] > 0;
+    const bool lies_as_traced = has_same_strides(impl.layout, input.layout);
+    if (is_written) storage.count_write(buffer.hides_writes || impl.hides_writes);
+    if (is_written || (lies_as_traced && !buffer.is_packed && !storage.format())) {
+      storage.plain_buffer();
+    }
+    std::shared_ptr<Storage> owner;
+    const TensorView given = storage.resolve(impl.layout, impl.dtype, owner);
+    if (owner) held_.push_back(std::move(owner));
+
+    const Layout wanted =
+        buffer.is_packed && input.layout.numel() > 0
+            ? channels_last_layout(input.layout, ImageShape::of(buffer.shape)).value()
+            : input.layout;
+    Home& home = homes_[input.buffer];
+    if (lies_as_traced) {
+      home = {impl.storage, (impl.layout.offset - input.layout.offset) * itemsize(input.dtype)};
+    } else {
+      held_.push_back(impl.storage);
+    }
+    if (has_same_strides(given, wanted)) {
+      places_[input.buffer] = {given.buffer,
+                               (given.offset - wanted.offset) * itemsize(input.dtype)};
+      return;
+    }
+    const std::shared_ptr<Storage> copy = allocate(input.buffer);
+    const TensorView staged(places_[input.buffer].memory, input.dtype, wanted);
+    copy_elements(backend_of(buffer.device), staged, given);
+    if (is_written) write_backs_.push_back({given, staged, buffer.device});
+    if (!lies_as_traced) home = {copy};
+    held_.push_back(copy);
+  }
+
+  Tensor result(const Ref& ref) {
+    if (!ref.defined()) return {};
+    Home& home = homes_[ref.buffer];
+    if (!home.storage) home.storage = allocate(ref.buffer);
+    Layout layout = ref.layout;
+    layout.offset += home.byte / itemsize(ref.dtype);
+    return Tensor(std::make_shared<TensorImpl>(home.storage, std::move(layout), ref.dtype));
+  }
+
+  void execute(std::span<const RandomStream> streams) const {
+    const profiler::Timed timed("graph", "graph");
+    for (const Node& node : ir_.nodes) run_node(ir_, node, places_, streams);
+    for (const WriteBack& write : write_backs_) {
+      copy_elements(backend_of(write.device), write.given, write.staged);
+    }
+  }
+
+ private:
+  /// The storage that a buffer's results share, and where in that the buffer starts.
+  struct Home {
+    std::shared_ptr<Storage> storage;
+    int64_t byte = 0;
+  };
+  struct WriteBack {
+    TensorView given;
+    TensorView staged;
+    Device device;
+  };
+
+  std::shared_ptr<Storage> allocate(BufferId id) {
+    const Buffer& buffer = ir_.buffers[id];
+    if (buffer.is_packed) {
+      auto storage =
+          std::make_shared<Storage>(ImageShape::of(buffer.shape), buffer.dtype, buffer.device);
+      places_[id] = {storage
+                         ->resolve(Layout::contiguous(buffer.shape), buffer.dtype,
+                                   held_.emplace_back(), Access::Write)
+                         .buffer};
+      return storage;
+    }
+    auto storage = buffer.format ? std::make_shared<Storage>(*buffer.format, buffer.shape,
+                                                             buffer.dtype, buffer.device)
+                                 : std::make_shared<Storage>(buffer.bytes, buffer.device);
+    places_[id] = {storage->row_major_buffer()};
+    return storage;
+  }
+
+  const Executable& executable_;
+  const Ir& ir_;
+  std::vector<Place> places_;
+  std::vector<Home> homes_;
+  std::vector<std::shared_ptr<Storage>> held_;
+  std::vector<WriteBack> write_backs_;
+};
+
+std::vector<Tensor> Executable::run(TensorSpan inputs, std::span<const RandomStream> streams,
+                                    Workspace& workspace) const {
+  Run run(*this, workspace);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].defined()) run.bind(ir_.inputs[i], inputs[i]);
+  }
+  std::vector<Tensor> results;
+  results.reserve(ir_.results.size());
+  for (const Ref& ref : ir_.results) results.push_back(run.result(ref));
+  const auto execute = [&] { run.execute(streams); };
+  is_heavy_ ? host().run_unlocked(execute) : execute();
+  return results;
+}
+
+std::shared_ptr<const Executable> Variants::find(const Ir& ir, const Key& key,
+                                                 FunctionRef<void(Ir&)> specialize) {
+  constexpr size_t kMostVariants = 32;
+  const std::lock_guard lock(mutex_);
+  if (const auto found = known_.find(key); found != known_.end()) return found->second;
+  Ir copy = ir;
+  specialize(copy);
+  if (known_.size() == kMostVariants) known_.clear();
+  return known_.emplace(key, std::make_shared<Executable>(std::move(copy))).first->second;
+}
+
+}  // namespace plait::graph

@@ -1,0 +1,271 @@
+// Fusion. It changes no value: loops join only where the value between them would be stored as it
+// is computed, and no two instructions become one.
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "graph/passes.h"
+#include "ops/attributes/convolution.h"
+#include "ops/attributes/linalg.h"
+
+namespace plait::graph {
+namespace {
+
+/// These keep a fused loop within the first-level cache and the prefetcher's streams, and the time
+/// to build it constant.
+constexpr size_t kMostInstructions = 128;
+constexpr size_t kMostOperands = 16;
+
+/// `loop` over other indices, by which the elements of `from` are reached as `to` reaches them.
+std::optional<Loop> reindexed(const Loop& loop, const Layout& from, const Layout& to) {
+  if (from.addresses_same_elements(to)) return loop;
+  if (from.offset != to.offset || from.numel() != to.numel() || !from.is_dense() ||
+      !to.is_dense()) {
+    return std::nullopt;
+  }
+  const Dims old_order = stride_order(from.strides);
+  const Dims new_order = stride_order(to.strides);
+  Dims undo = new_order;
+  for (int64_t d = 0; d < new_order.rank(); ++d) undo[new_order[d]] = d;
+  const Dims ordered_shape = to.permuted(new_order).shape;
+  Loop result = loop;
+  result.shape = to.shape;
+  for (Refs* refs : {&result.inputs, &result.outputs}) {
+    for (Ref& ref : *refs) {
+      const std::optional<Layout> viewed = ref.layout.permuted(old_order).viewed_as(ordered_shape);
+      if (!viewed) return std::nullopt;
+      ref.layout = viewed->permuted(undo);
+    }
+  }
+  return result;
+}
+
+const Ref* find_in_buffer(const Refs& refs, BufferId buffer) {
+  const auto found = std::ranges::find(refs, buffer, &Ref::buffer);
+  return found == refs.end() ? nullptr : &*found;
+}
+
+/// Whether each index touches only its own elements of what `writer` writes.
+bool keeps_indices_apart(const Loop& writer, const Loop& other) {
+  return std::ranges::all_of(writer.outputs, [&](const Ref& written) {
+    const auto is_apart = [&](const Ref& ref) {
+      return !ref.may_overlap(written) || ref.is_same(written);
+    };
+    return std::ranges::all_of(other.inputs, is_apart) &&
+           std::ranges::all_of(other.outputs, is_apart);
+  });
+}
+
+/// One loop that does what `first` and then `second` do. Both have one shape.
+std::optional<Loop> spliced(const Ir& ir, Loop first, const Loop& second) {
+  if (!keeps_indices_apart(first, second) || !keeps_indices_apart(second, first)) {
+    return std::nullopt;
+  }
+  Program& program = first.program;
+  const auto place_of_output = [&](const Ref& ref) {
+    return std::ranges::find_if(first.outputs, [&](const Ref& own) { return own.is_same(ref); }) -
+           first.outputs.begin();
+  };
+  std::vector<int16_t> places;
+  for (Instruction step : second.program.instructions) {
+    if (step.opcode != Opcode::Input) {
+      for (int a = 0; a < arity(step.opcode); ++a) step.arguments[a] = places[step.arguments[a]];
+      places.push_back(program.emit(step));
+      continue;
+    }
+    const Ref& ref = second.inputs[step.arguments[0]];
+    const int64_t output = place_of_output(ref);
+    if (output == std::ssize(first.outputs)) {
+      places.push_back(first.load(ref));
+      continue;
+    }
+    const int16_t value = program.outputs[output];
+    const bool is_truth =
+        ref.dtype == DType::Bool && is_comparison(program.instructions[value].opcode);
+    if (ir.buffers[ref.buffer].stops_fusion || (ref.dtype != first.compute && !is_truth)) {
+      return std::nullopt;
+    }
+    places.push_back(value);
+  }
+  for (size_t k = 0; k < second.outputs.size(); ++k) {
+    const int64_t output = place_of_output(second.outputs[k]);
+    if (output == std::ssize(first.outputs)) {
+      first.outputs.push_back(second.outputs[k]);
+      program.outputs.push_back(0);
+    }
+    program.outputs[output] = places[second.program.outputs[k]];
+  }
+  first.reducer = second.reducer;
+  return first;
+}
+
+/// The first few names of a chain of ops.
+std::string joined(const std::string& first, const std::string& second) {
+  constexpr size_t kLongest = 48;
+  constexpr std::string_view kMore = "+...";
+  if (first.ends_with(kMore)) return first;
+  const std::string both = first + "+" + second;
+  return both.size() <= kLongest ? both : first + std::string(kMore);
+}
+
+/// Goes through the nodes in order. A loop stays *open* until a node comes that it cannot be moved
+/// past. A later loop that reads its results takes it in while it is open.
+class LoopFuser {
+ public:
+  explicit LoopFuser(Ir& ir)
+      : ir_(ir),
+        last_read_(ir.buffers.size()),
+        writer_(ir.buffers.size(), kNone),
+        readers_(ir.buffers.size()),
+        states_(ir.nodes.size(), State::Closed) {
+    for (int32_t i = 0; i < std::ssize(ir.nodes); ++i) {
+      each_read(ir.nodes[i], [&](const Ref& ref) { last_read_[ref.buffer] = i; });
+    }
+    for (const Refs* refs : {&ir.inputs, &ir.results}) {
+      for (const Ref& ref : *refs) {
+        if (ref.defined()) last_read_[ref.buffer] = static_cast<int32_t>(ir.nodes.size());
+      }
+    }
+  }
+
+  void run() {
+    for (int32_t i = 0; i < std::ssize(ir_.nodes); ++i) visit(i);
+    std::erase_if(ir_.nodes, [&](const Node& node) {
+      return states_[&node - ir_.nodes.data()] == State::Gone;
+    });
+  }
+
+ private:
+  enum class State : uint8_t { Open, Closed, Gone };
+
+  bool is_open(int32_t index) const { return index != kNone && states_[index] == State::Open; }
+  void close(int32_t index) {
+    if (is_open(index)) states_[index] = State::Closed;
+  }
+
+  void visit(int32_t index) {
+    Node& node = ir_.nodes[index];
+    for (const Ref& input : node.loop ? Refs(node.loop->inputs) : Refs()) {
+      const int32_t producer = writer_[input.buffer];
+      if (!is_open(producer)) continue;
+      std::optional<Loop> fused = fuse(*ir_.nodes[producer].loop, *node.loop, input.buffer, index);
+      if (!fused) {
+        close(producer);
+        continue;
+      }
+      node.loop = std::move(fused);
+      node.name = joined(ir_.nodes[producer].name, node.name);
+      ir_.nodes[producer] = {};
+      states_[producer] = State::Gone;
+    }
+
+    each_ref(node, [&](const Ref& ref) { close(writer_[ref.buffer]); });
+    each_write(node, [&](const Ref& ref) {
+      for (const int32_t reader : std::exchange(readers_[ref.buffer], {})) close(reader);
+    });
+    if (!node.loop || node.loop->reducer != Reducer::None) return;
+    states_[index] = State::Open;
+    each_read(node, [&](const Ref& ref) { readers_[ref.buffer].push_back(index); });
+    each_write(node, [&](const Ref& ref) { writer_[ref.buffer] = index; });
+  }
+
+  std::optional<Loop> fuse(const Loop& producer, const Loop& consumer, BufferId between,
+                           int32_t position) const {
+    const Ref* written = find_in_buffer(producer.outputs, between);
+    const Ref* read = find_in_buffer(consumer.inputs, between);
+    if (written == nullptr || read == nullptr || producer.compute != consumer.compute) {
+      return std::nullopt;
+    }
+    std::optional<Loop> fused;
+    if (auto first = reindexed(producer, written->layout, read->layout)) {
+      fused = spliced(ir_, std::move(*first), consumer);
+    } else if (consumer.reducer == Reducer::None) {
+      if (auto second = reindexed(consumer, read->layout, written->layout)) {
+        fused = spliced(ir_, producer, *second);
+      }
+    }
+    if (!fused) return std::nullopt;
+    drop_unread_outputs(*fused, producer, position);
+    const bool fits = !fused->outputs.empty() &&
+                      fused->program.instructions.size() <= kMostInstructions &&
+                      fused->inputs.size() + fused->outputs.size() <= kMostOperands &&
+                      (fused->reducer == Reducer::None || fused->outputs.size() == 1);
+    return fits ? fused : std::nullopt;
+  }
+
+  void drop_unread_outputs(Loop& fused, const Loop& producer, int32_t position) const {
+    for (size_t k = fused.outputs.size(); k-- > 0;) {
+      const BufferId buffer = fused.outputs[k].buffer;
+      if (last_read_[buffer] > position || find_in_buffer(producer.outputs, buffer) == nullptr) {
+        continue;
+      }
+      fused.outputs.erase(fused.outputs.begin() + static_cast<int64_t>(k));
+      fused.program.outputs.erase(fused.program.outputs.begin() + static_cast<int64_t>(k));
+    }
+    fused.prune();
+  }
+
+  Ir& ir_;
+  /// For each buffer.
+  std::vector<int32_t> last_read_;
+  std::vector<int32_t> writer_;
+  std::vector<std::vector<int32_t>> readers_;
+  /// For each node.
+  std::vector<State> states_;
+};
+
+bool takes_epilogue(const Node& node) {
+  const std::optional<KernelUse> use = node.kernel ? node.kernel->kernel_use() : std::nullopt;
+  return use && !node.loop &&
+         (use->name == MatmulAttributes::kName || use->name == ConvolutionAttributes::kName ||
+          use->name == ConvolutionDataGradientAttributes::kName);
+}
+
+/// `loop` over the indices of the kernel's result, if it can run on each part of that as soon as
+/// the part is done.
+std::optional<Loop> as_epilogue(const Ir& ir, const Node& kernel, const Loop& loop) {
+  const Ref& result = kernel.outputs[0];
+  const Ref* read = find_in_buffer(loop.inputs, result.buffer);
+  if (read == nullptr || loop.reducer != Reducer::None || ir.buffers[result.buffer].stops_fusion) {
+    return std::nullopt;
+  }
+  std::optional<Loop> epilogue = reindexed(loop, read->layout, result.layout);
+  const Loop producer{.program = {}, .outputs = {result}};
+  return epilogue && keeps_indices_apart(producer, *epilogue) ? epilogue : std::nullopt;
+}
+
+}  // namespace
+
+void fuse_loops(Ir& ir) { LoopFuser(ir).run(); }
+
+void fuse_epilogues(Ir& ir) {
+  // A layer's other gradients may come between a product and the loop that reads it.
+  constexpr size_t kFarthest = 6;
+  for (size_t i = 0; i < ir.nodes.size(); ++i) {
+    Node& kernel = ir.nodes[i];
+    if (!takes_epilogue(kernel)) continue;
+    for (size_t j = i + 1; j < std::min(ir.nodes.size(), i + kFarthest); ++j) {
+      Node& later = ir.nodes[j];
+      bool spoils_inputs = false;
+      bool uses_result = false;
+      each_write(later, [&](const Ref& ref) {
+        spoils_inputs = spoils_inputs || find_in_buffer(kernel.inputs, ref.buffer) != nullptr;
+      });
+      each_ref(later, [&](const Ref& ref) {
+        uses_result = uses_result || ref.buffer == kernel.outputs[0].buffer;
+      });
+      if (spoils_inputs || (uses_result && later.kernel)) break;
+      if (!uses_result) continue;
+      if (std::optional<Loop> epilogue = as_epilogue(ir, kernel, *later.loop)) {
+        kernel.name = joined(kernel.name, later.name);
+        kernel.loop = std::move(epilogue);
+        later = std::exchange(kernel, {});
+      }
+      break;
+    }
+  }
+  std::erase_if(ir.nodes, [](const Node& node) { return !node.kernel && !node.loop; });
+}
+
+}  // namespace plait::graph

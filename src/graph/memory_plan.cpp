@@ -1,0 +1,139 @@
+#include "graph/memory_plan.h"
+
+#include <algorithm>
+#include <map>
+#include <span>
+
+namespace plait::graph {
+namespace {
+
+constexpr int64_t kAlignment = 64;
+/// Packing takes quadratic time, so only this many of the largest blocks get it.
+constexpr size_t kMostPacked = 512;
+
+/// Memory for some buffers, each of which is computed in place from the one before.
+struct Block {
+  int64_t bytes;
+  /// The nodes that use it first and last.
+  int32_t first;
+  int32_t last;
+  std::vector<BufferId> buffers{};
+  int64_t offset = 0;
+};
+
+/// Whether the node's loop can write `output` over the buffer of `input`, which it reads last.
+bool can_overwrite(const Ir& ir, const Node& node, const Ref& output, const Ref& input) {
+  const Loop& loop = *node.loop;
+  const auto reads_in_step = [&](const Ref& ref) {
+    return ref.buffer != input.buffer ||
+           (ref.dtype == output.dtype && ref.layout.addresses_same_elements(output.layout));
+  };
+  return loop.reducer == Reducer::None &&
+         ir.buffers[input.buffer].bytes == ir.buffers[output.buffer].bytes &&
+         std::ranges::count(loop.outputs, output.buffer, &Ref::buffer) == 1 &&
+         std::ranges::count(loop.outputs, input.buffer, &Ref::buffer) == 0 &&
+         std::ranges::count(node.inputs, input.buffer, &Ref::buffer) == 0 &&
+         std::ranges::all_of(loop.inputs, reads_in_step);
+}
+
+/// In the order of their first use.
+std::vector<Block> find_blocks(const Ir& ir, Device device) {
+  const std::vector<bool> results = holds_result(ir);
+  std::vector<int32_t> last_use(ir.buffers.size());
+  for (int32_t i = 0; i < std::ssize(ir.nodes); ++i) {
+    each_ref(ir.nodes[i], [&](const Ref& ref) { last_use[ref.buffer] = i; });
+  }
+  std::vector<Block> blocks;
+  std::vector<int32_t> block_of(ir.buffers.size(), kNone);
+  for (int32_t i = 0; i < std::ssize(ir.nodes); ++i) {
+    const Node& node = ir.nodes[i];
+    const auto place = [&](const Ref& ref, std::span<const Ref> candidates) {
+      const Buffer& buffer = ir.buffers[ref.buffer];
+      if (buffer.kind != Buffer::Kind::Temporary || results[ref.buffer] ||
+          buffer.device != device || block_of[ref.buffer] != kNone) {
+        return;
+      }
+      const auto reused = std::ranges::find_if(candidates, [&](const Ref& input) {
+        const int32_t block = block_of[input.buffer];
+        return block != kNone && blocks[block].buffers.back() == input.buffer &&
+               last_use[input.buffer] == i && can_overwrite(ir, node, ref, input);
+      });
+      if (reused == candidates.end()) {
+        block_of[ref.buffer] = static_cast<int32_t>(blocks.size());
+        blocks.push_back({ceil_div(buffer.bytes, kAlignment) * kAlignment, i, i});
+      } else {
+        block_of[ref.buffer] = block_of[reused->buffer];
+      }
+      Block& block = blocks[block_of[ref.buffer]];
+      block.buffers.push_back(ref.buffer);
+      block.last = last_use[ref.buffer];
+    };
+    each_read(node, [&](const Ref& ref) { place(ref, {}); });
+    for (const Ref& ref : node.outputs) place(ref, {});
+    if (!node.loop) continue;
+    for (const Ref& ref : node.loop->outputs) place(ref, node.loop->inputs);
+  }
+  return blocks;
+}
+
+/// Gives each block in turn the lowest offset that is free while it lives. Returns the end.
+int64_t pack(std::span<Block* const> blocks) {
+  std::vector<const Block*> by_offset;
+  int64_t end = 0;
+  for (Block* block : blocks) {
+    for (const Block* other : by_offset) {
+      if (other->last < block->first || other->first > block->last) continue;
+      if (other->offset >= block->offset + block->bytes) break;
+      block->offset = std::max(block->offset, other->offset + other->bytes);
+    }
+    by_offset.insert(std::ranges::upper_bound(by_offset, block->offset, {}, &Block::offset), block);
+    end = std::max(end, block->offset + block->bytes);
+  }
+  return end;
+}
+
+/// Places blocks from `end` on. Each takes over from a dead one of its size if it can.
+int64_t recycle(std::span<Block*> blocks, int64_t end) {
+  std::ranges::sort(blocks, {}, [](const Block* block) { return std::pair(block->first, block); });
+  // For each size, the offsets by their last use.
+  std::map<int64_t, std::multimap<int32_t, int64_t>> taken;
+  for (Block* block : blocks) {
+    std::multimap<int32_t, int64_t>& alike = taken[block->bytes];
+    if (!alike.empty() && alike.begin()->first < block->first) {
+      block->offset = alike.extract(alike.begin()).mapped();
+    } else {
+      block->offset = std::exchange(end, end + block->bytes);
+    }
+    alike.emplace(block->last, block->offset);
+  }
+  return end;
+}
+
+MemoryPlan plan_device(const Ir& ir, Device device) {
+  std::vector<Block> blocks = find_blocks(ir, device);
+  std::vector<Block*> by_size;
+  by_size.reserve(blocks.size());
+  for (Block& block : blocks) by_size.push_back(&block);
+  std::ranges::stable_sort(by_size, std::greater(), &Block::bytes);
+  const std::span all(by_size);
+  const size_t packed = std::min(all.size(), kMostPacked);
+  MemoryPlan plan{device, recycle(all.subspan(packed), pack(all.first(packed)))};
+  for (const Block& block : blocks) {
+    for (const BufferId buffer : block.buffers) plan.slots.push_back({buffer, block.offset});
+  }
+  return plan;
+}
+
+}  // namespace
+
+std::vector<MemoryPlan> plan_memory(const Ir& ir) {
+  std::vector<MemoryPlan> plans;
+  for (const Buffer& buffer : ir.buffers) {
+    if (std::ranges::count(plans, buffer.device, &MemoryPlan::device) > 0) continue;
+    plans.push_back(plan_device(ir, buffer.device));
+  }
+  std::erase_if(plans, [](const MemoryPlan& plan) { return plan.slots.empty(); });
+  return plans;
+}
+
+}  // namespace plait::graph

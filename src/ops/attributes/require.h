@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace plait {
+
+/// Inputs: a bool, then a number for each "{}" in `message`, all of one element. The kernel throws
+/// unless the first is true. The one output is a 0-d bool that nothing reads.
+struct RequireAttributes {
+  static constexpr std::string_view kName = "require";
+  std::string message;
+  bool throws_value_error = false;
+
+  friend bool operator==(const RequireAttributes&, const RequireAttributes&) = default;
+};
+
+}  // namespace plait

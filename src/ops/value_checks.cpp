@@ -1,0 +1,40 @@
+#include "ops/value_checks.h"
+
+#include <utility>
+
+#include "core/op.h"
+#include "plait/grad_mode.h"
+#include "plait/ops/pointwise.h"
+#include "plait/ops/reduction.h"
+
+namespace plait {
+namespace {
+
+class Require final : public StructuredOp<Require, RequireAttributes> {
+ public:
+  using StructuredOp::StructuredOp;
+
+  ResultSpecs infer(TensorSpan /*inputs*/) const override {
+    return {ResultSpec::contiguous({}, DType::Bool)};
+  }
+  bool has_effects() const override { return true; }
+};
+
+}  // namespace
+
+void require(const Tensor& condition, RequireAttributes failure,
+             std::initializer_list<Tensor> shown) {
+  TensorList inputs = {condition.dim() == 0 ? condition : all(condition)};
+  inputs.append(shown.begin(), shown.end());
+  plait::apply(Require(std::move(failure)), inputs);
+}
+
+void require_within(const Tensor& values, std::string message, double low, double high) {
+  if (values.numel() == 0) return;
+  const NoGrad no_grad;
+  const Tensor least = values.amin().to(DType::Float64);
+  const Tensor stray = where(least >= low, values.amax().to(DType::Float64), least);
+  require((stray >= low) & (stray <= high), {std::move(message)}, {stray});
+}
+
+}  // namespace plait
