@@ -80,7 +80,7 @@ class profile:
 
 
 class record_function(ContextDecorator):
-    """Names a stretch of the program. Within a compiled function it shows only while that is traced."""
+    """Names a stretch of the program. In a compiled function, it shows only in traced calls."""
 
     def __init__(self, name: str) -> None:
         self._name = name

@@ -181,7 +181,10 @@ class Executable::Run {
     return Tensor(std::make_shared<TensorImpl>(home.storage, std::move(layout), ref.dtype));
   }
 
-  void execute(std::span<const RandomStream> streams) const {
+  void execute(std::span<const RandomStream> streams) {
+    for (const MemoryPlan& plan : executable_.plans_) {
+      for (const auto [buffer, host] : plan.guests) places_[buffer] = places_[host];
+    }
     const profiler::Timed timed("graph", "graph");
     for (const Node& node : ir_.nodes) run_node(ir_, node, places_, streams);
     for (const WriteBack& write : write_backs_) {

@@ -14,10 +14,16 @@ struct MemoryPlan {
     BufferId buffer;
     int64_t offset;
   };
+  /// A temporary that uses a result's memory before that is written.
+  struct Guest {
+    BufferId buffer;
+    BufferId host;
+  };
 
   Device device;
   int64_t bytes = 0;
   std::vector<Slot> slots{};
+  std::vector<Guest> guests{};
 };
 
 /// One for each device that has temporaries.

@@ -31,7 +31,7 @@ def no_warnings():
 
 
 def agree(scenario, graphs=1, tolerance=1e-12, **options):
-    """`scenario(compile)` gives the same with plait.compile, which runs at least `graphs` graphs."""
+    """`scenario(compile)` gives the same with plait.compile, and runs at least `graphs` graphs."""
     options = {"fullgraph": True} | options
     plait.manual_seed(0)
     expected = scenario(lambda function: function)

@@ -24,7 +24,7 @@ OPTIMIZERS = {
     "adamw": lambda p: optim.AdamW(p, plait.tensor(0.01), eps=1e-3),
     "rmsprop": lambda p: optim.RMSprop(p, eps=1e-3, momentum=0.5, centered=True),
     "adagrad": lambda p: optim.Adagrad(p, eps=1e-3, lr_decay=0.1),
-    "adadelta": lambda p: optim.Adadelta(p),
+    "adadelta": optim.Adadelta,
     "adamax": lambda p: optim.Adamax(p, eps=1e-3),
     "nadam": lambda p: optim.NAdam(p, eps=1e-3),
     "radam": lambda p: optim.RAdam(p, eps=1e-3),

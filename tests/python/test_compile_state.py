@@ -248,7 +248,7 @@ def test_arguments_and_results_that_a_graph_cannot_have():
     cyclic = []
     cyclic.append(cyclic)
     for function, argument, reason in [
-        (lambda a: plait.tensor(a), np.ones(2), "NumPy array"),
+        (plait.tensor, np.ones(2), "NumPy array"),
         (len, cyclic, "nested over 100 deep"),
         (lambda items: items.append(1), [], "changes a container"),
         (

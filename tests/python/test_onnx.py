@@ -126,7 +126,7 @@ def test_refusals(tmp_path):
     x, total = plait.randn(2), plait.zeros(2)
     for function, options, error, message in [
         (lambda x: x + plait.rand(2), {}, NotImplementedError, "draws random numbers"),
-        (lambda x: total.add_(x), {}, NotImplementedError, "writes to total"),
+        (lambda x: total.add_(x * 2), {}, NotImplementedError, "writes to total"),
         (lambda x: x * x.sum().item(), {}, RuntimeError, "reads a tensor's values"),
         (plait.sin, {"dynamic_axes": {"x": [0]}}, NotImplementedError, "static"),
         (plait.sin, {"opset_version": 11}, ValueError, "from 18 to 21"),

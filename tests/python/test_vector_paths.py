@@ -74,7 +74,24 @@ def test_sums_and_norms_of_long_rows(shape):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(
-    "name", "exp exp2 expm1 log log1p log2 log10 sin cos tanh erf erfc erfinv atan2 pow".split()
+    "name",
+    [
+        "exp",
+        "exp2",
+        "expm1",
+        "log",
+        "log1p",
+        "log2",
+        "log10",
+        "sin",
+        "cos",
+        "tanh",
+        "erf",
+        "erfc",
+        "erfinv",
+        "atan2",
+        "pow",
+    ],
 )
 def test_a_function_does_not_depend_on_the_elements_beside(name, dtype):
     x = plait.tensor(abs(random_array((500, 2), dtype)) % 1)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast, overload
 
 from plait._compile.cache import GraphCache
-from plait.nn import Module
+from plait.nn.modules.module import Module
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -67,7 +67,7 @@ def _compiled_module(module: Module, settings: _Settings) -> Module:
         # Methods such as a slice's make more instances, which are to be plain ones.
         "__new__": lambda _, *args, **kwargs: kind(*args, **kwargs),
     }
-    face = object.__new__(
+    face: Any = object.__new__(
         types.new_class(kind.__name__, (kind,), {}, lambda body: body.update(members))
     )
     object.__setattr__(face, "__dict__", vars(module))

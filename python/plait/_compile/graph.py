@@ -15,7 +15,7 @@ from plait._compile import structure
 from plait._compile.recording import Recording
 from plait._compile.structure import Spec, Unsupported
 from plait._compile.watch import put_back
-from plait.nn import Module
+from plait.nn.modules.module import Module
 
 _Path = str | os.PathLike[str]
 

@@ -24,8 +24,8 @@ RECORD = 5  # a dataclass's attribute names, and their specs
 
 Spec = tuple[Any, ...]
 
-_PLAIN = {type(None), type(...), bool, int, str, bytes, range, frozenset, Size, _C.device}
-_PLAIN |= {_C.dtype, _C.memory_format}
+_PLAIN: set[type] = {type(None), type(...), bool, int, str, bytes, range, frozenset, Size}
+_PLAIN |= {_C.device, _C.dtype, _C.memory_format}
 
 
 class Unsupported(Exception):

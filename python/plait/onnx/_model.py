@@ -17,7 +17,7 @@ _MOST_BYTES = 2**31 - 1
 
 
 def convert(graph: Graph, inputs: list[str], outputs: list[str], opset: int) -> ModelProto:
-    """A kernel whose converter refuses some use of it is decomposed, and the export starts again."""
+    """A kernel whose converter refuses some use of it is decomposed, and the export restarts."""
     kept = set(CONVERTERS)
     while True:
         description = graph._graph.describe("onnx.export", sorted(kept))

@@ -341,7 +341,7 @@ class _Case:
         for i in self.variables:
             examples[i].requires_grad_()
         try:
-            graph = trace(lambda *inputs: function(*inputs), *examples)
+            graph = trace(function, *examples)
         except (RuntimeError, TypeError) as error:
             if fullgraph or not str(error).startswith("trace: "):
                 raise

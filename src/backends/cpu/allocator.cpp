@@ -18,6 +18,7 @@ constexpr size_t kSmallBytes = size_t{16} << 10;
 constexpr size_t kHugePage = size_t{2} << 20;
 /// Pages that are never touched cost nothing, and roomy segments let more blocks merge.
 constexpr size_t kSegmentBytes = size_t{64} << 20;
+constexpr size_t kRoomySegmentBytes = size_t{256} << 20;
 
 constexpr size_t round_up(size_t value, size_t unit) { return (value + unit - 1) / unit * unit; }
 
@@ -97,8 +98,10 @@ void Allocator::count(int64_t bytes) {
 }
 
 Allocator::Block* Allocator::take_block(size_t bytes) {
-  Block wanted{nullptr, bytes};
-  const auto fit = free_.lower_bound(&wanted);
+  Block end{nullptr, bytes};
+  Block gap{.address = nullptr, .bytes = bytes, .after = &end};
+  auto fit = free_.lower_bound(&gap);
+  if (fit != free_.end() && (*fit)->after == nullptr) fit = free_.lower_bound(&end);
   Block* block = fit == free_.end() ? map_segment(bytes) : free_.extract(fit).value();
   if (block->bytes - bytes >= kSmallBytes) {
     auto* rest = new Block{block->address + bytes, block->bytes - bytes, true, block, block->after};
@@ -116,7 +119,9 @@ Allocator::Block* Allocator::map_segment(size_t bytes) {
   // Idle segments are all too small. Keeping them would let ever larger requests pile them up.
   unmap_idle_segments(0);
   const size_t needed = round_up(bytes, kHugePage);
-  for (const size_t size : {std::max(needed, kSegmentBytes), needed}) {
+  // A segment's untouched pages count against the cache limit, and must not use that up.
+  const size_t usual = cache_limit_ / 8 >= kRoomySegmentBytes ? kRoomySegmentBytes : kSegmentBytes;
+  for (const size_t size : {needed < kSegmentBytes ? usual : needed, needed}) {
     if (std::byte* address = map_huge_pages(size)) {
       mapped_ += size;
       ++system_allocations_;

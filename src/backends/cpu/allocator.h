@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <mutex>
 #include <set>
+#include <tuple>
 
 #include "core/backend.h"
 
@@ -38,9 +39,11 @@ class Allocator {
 
     bool is_whole_segment() const { return before == nullptr && after == nullptr; }
   };
+  /// The ends of segments come last, since their pages may not have been touched yet.
   struct BySize {
     bool operator()(const Block* a, const Block* b) const {
-      return a->bytes != b->bytes ? a->bytes < b->bytes : a->address < b->address;
+      return std::tuple(a->after == nullptr, a->bytes, a->address) <
+             std::tuple(b->after == nullptr, b->bytes, b->address);
     }
   };
 

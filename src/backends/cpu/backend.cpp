@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backends/cpu/allocator.h"
+#include "backends/cpu/epilogue.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/programs.h"
 #include "core/check.h"
@@ -11,9 +12,14 @@
 namespace plait::cpu {
 namespace {
 
-std::vector<Kernel>& kernels() {
+struct Entry {
+  Kernel kernel = nullptr;
+  KernelWithEpilogue with_epilogue = nullptr;
+};
+
+std::vector<Entry>& kernels() {
   // Never destroyed, since other threads may still run ops while the process exits.
-  static auto& table = *new std::vector<Kernel>;
+  static auto& table = *new std::vector<Entry>;
   return table;
 }
 
@@ -40,7 +46,13 @@ class CpuBackend final : public Backend {
   }
   Kernel find_kernel(KernelId id) const override {
     const auto index = static_cast<size_t>(id);
-    return index < kernels().size() ? kernels()[index] : nullptr;
+    return index < kernels().size() ? kernels()[index].kernel : nullptr;
+  }
+  void run_with_epilogue(KernelId id, const void* attributes, ViewSpan inputs, ViewSpan outputs,
+                         const ProgramCall& call) override {
+    Epilogue epilogue(call, outputs[0]);
+    kernels()[static_cast<size_t>(id)].with_epilogue(attributes, inputs, outputs, &epilogue);
+    epilogue.finish();
   }
 
   bool prefers_channels_last() const override { return true; }
@@ -57,11 +69,12 @@ class CpuBackend final : public Backend {
 
 }  // namespace
 
-void register_kernel(KernelId id, Kernel kernel) {
+void register_kernel(KernelId id, Kernel kernel, KernelWithEpilogue with_epilogue) {
   const auto index = static_cast<size_t>(id);
   if (index >= kernels().size()) kernels().resize(index + 1);
-  PLAIT_CHECK(kernels()[index] == nullptr, "two CPU kernels share the name of kernel {}", index);
-  kernels()[index] = kernel;
+  PLAIT_CHECK(kernels()[index].kernel == nullptr, "two CPU kernels share the name of kernel {}",
+              index);
+  kernels()[index] = {kernel, with_epilogue};
 }
 
 }  // namespace plait::cpu

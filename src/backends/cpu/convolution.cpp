@@ -63,7 +63,8 @@ void fill_channels(const TensorView& image, const TensorView& values) {
   copy(image, values.with({image.shape, strides, values.offset}));
 }
 
-void forward(const ConvolutionAttributes& attributes, ViewSpan inputs, ViewSpan outputs) {
+void forward(const ConvolutionAttributes& attributes, ViewSpan inputs, ViewSpan outputs,
+             Epilogue* epilogue) {
   if (inputs[0].numel() == 0) {
     inputs[2].defined ? fill_channels(outputs[0], inputs[2]) : fill(outputs[0], 0);
     return;
@@ -78,14 +79,14 @@ void forward(const ConvolutionAttributes& attributes, ViewSpan inputs, ViewSpan 
     const StagedInput bias(inputs[2], method.dtype);
     const StagedOutput output(outputs[0], method.dtype, Order::ChannelsLast);
     const bool solved = method.solve({ConvolutionPass::Forward, attributes.geometry, input.view(),
-                                      weight.view(), bias.view(), output.view()});
+                                      weight.view(), bias.view(), output.view(), epilogue});
     if (solved) output.commit();
     return solved;
   });
 }
 
 void data_gradient(const ConvolutionDataGradientAttributes& attributes, ViewSpan inputs,
-                   ViewSpan outputs) {
+                   ViewSpan outputs, Epilogue* epilogue) {
   if (inputs[0].numel() == 0) {
     fill(outputs[0], 0);
     return;
@@ -98,8 +99,9 @@ void data_gradient(const ConvolutionDataGradientAttributes& attributes, ViewSpan
     const StagedInput output(inputs[0], method.dtype, Order::ChannelsLast);
     const StagedInput weight(inputs[1], method.dtype, method.weight_order);
     const StagedOutput input(outputs[0], method.dtype, Order::ChannelsLast);
-    const bool solved = method.solve({ConvolutionPass::DataGradient, attributes.geometry,
-                                      input.view(), weight.view(), TensorView(), output.view()});
+    const bool solved =
+        method.solve({ConvolutionPass::DataGradient, attributes.geometry, input.view(),
+                      weight.view(), TensorView(), output.view(), epilogue});
     if (solved) input.commit();
     return solved;
   });

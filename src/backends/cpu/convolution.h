@@ -7,6 +7,8 @@
 
 namespace plait::cpu {
 
+class Epilogue;
+
 /// Which tensors of a ConvolutionProblem are computed from the others.
 enum class ConvolutionPass : uint8_t {
   /// `output`.
@@ -27,6 +29,8 @@ struct ConvolutionProblem {
   const TensorView& weight;
   const TensorView& bias;
   const TensorView& output;
+  /// For a method to claim, if it can.
+  Epilogue* epilogue = nullptr;
 
   /// Whether there are several channels, each with one filter of its own.
   bool is_depthwise() const {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "backends/cpu/convolution.h"
+#include "backends/cpu/epilogue.h"
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/gemm_tiles.h"
 #include "backends/cpu/staging.h"
@@ -144,6 +145,8 @@ class Winograd {
       factors.emplace_back(GemmFactor{weight.matrix(i), weight.stride(), !is_mirrored_},
                            DType::Float32, sources, results, is_narrow());
     }
+    const Epilogue* epilogue =
+        problem_.epilogue == nullptr ? nullptr : problem_.epilogue->claim(result_.bytes(), results);
     // A narrow layer has so little arithmetic that each thread must keep its blocks in cache.
     const int64_t block = is_narrow() ? kCachedChannels / (sources + results) / 6 * 6 : block_;
     const int64_t blocks = ceil_div(tiles_, block);
@@ -166,6 +169,7 @@ class Winograd {
         for_each_tile<2>(result_, first, count, 0, 0, [&](int64_t row, const Square<2>& tile) {
           transform<Matrix::ATransposed, 4, 2>(products.row(row), tile, results);
         });
+        if (epilogue != nullptr) run_on_tiles(*epilogue, first, count);
       }
     });
   }
@@ -293,6 +297,27 @@ class Winograd {
         if (corner_x >= 0 && corner_y >= 0 && corner_y + kLength <= height) {
           more_inside = std::min((width - kLength - corner_x) / 2, across_ - 1 - column);
         }
+      }
+    });
+  }
+
+  /// The epilogue's matrix has a row for each pixel.
+  void run_on_tiles(const Epilogue& epilogue, int64_t first, int64_t count) const {
+    const int64_t channels = result_.shape[1];
+    const int64_t height = result_.shape[2];
+    const int64_t width = result_.shape[3];
+    // Split as in `for_each_tile`, so that each thread finds the pixels that it has just written.
+    parallel_for(count, grain_for(kProducts * channels), [&](int64_t begin, int64_t end) {
+      for (int64_t tile = first + begin; tile < first + end;) {
+        const int64_t strip = tile / across_;
+        const int64_t next = std::min(first + end, (strip + 1) * across_);
+        const int64_t x = tile % across_ * 2;
+        const int64_t pixels = std::min(2 * (next - tile), width - x);
+        const int64_t top = strip % down_ * 2;
+        for (int64_t y = top; y < std::min(top + 2, height); ++y) {
+          epilogue.run((strip / down_ * height + y) * width + x, 0, {pixels, channels});
+        }
+        tile = next;
       }
     });
   }

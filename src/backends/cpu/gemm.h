@@ -6,6 +6,8 @@
 
 namespace plait::cpu {
 
+class Epilogue;
+
 /// A matrix with contiguous rows, or contiguous columns if `transposed`, `stride` elements apart.
 struct GemmFactor {
   const void* data = nullptr;
@@ -34,6 +36,8 @@ struct Gemm {
   const void* bias = nullptr;
   /// Whether to add to what `c` holds, in place of a bias.
   bool accumulate = false;
+  /// Claimed, if `c` is all of its result and the method of multiplying allows it.
+  Epilogue* epilogue = nullptr;
 
   double multiplications() const {
     return static_cast<double>(m) * static_cast<double>(n) * static_cast<double>(k);

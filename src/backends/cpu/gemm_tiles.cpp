@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "backends/cpu/epilogue.h"
 #include "backends/cpu/staging.h"
 #include "backends/cpu/threads.h"
 #include "backends/cpu/typed_dispatch.h"
@@ -24,12 +25,14 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// A tile's twelve sums, two vectors of b and one of a fit the sixteen registers of AVX2.
+// A tile's twelve sums, two vectors of b and one of a fit the sixteen registers of AVX2. With the
+// 32 of AVX-512, a tile takes two panels.
+constexpr bool kIsAvx512 = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
 constexpr int64_t kTileRows = 6;
 template <typename T>
 constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(hn::ScalableTag<T>()));
 template <typename T>
-constexpr int64_t kTileColumns = 2 * kLanes<T>;
+constexpr int64_t kPanelColumns = 2 * kLanes<T>;
 
 // A block of b takes 256 KiB, to fit a second-level cache.
 template <typename T>
@@ -68,12 +71,12 @@ HWY_INLINE void transpose(const T* from, int64_t stride, int64_t rows, int64_t d
   }
 }
 
-/// Copies (depth, columns) elements of `b` from (row, column) on into panels of kTileColumns
+/// Copies (depth, columns) elements of `b` from (row, column) on into panels of kPanelColumns
 /// columns each. Zeros fill the last.
 template <typename T>
 void pack_panels(const GemmFactor& b, int64_t row, int64_t column, int64_t depth, int64_t columns,
                  T* HWY_RESTRICT panels) {
-  constexpr int64_t kWidth = kTileColumns<T>;
+  constexpr int64_t kWidth = kPanelColumns<T>;
   const hn::ScalableTag<T> d;
   const T* from = static_cast<const T*>(b.data) + row * b.row_stride() + column * b.column_stride();
   const int64_t whole = columns / kWidth * kWidth;
@@ -135,66 +138,86 @@ struct Strip {
   int64_t start_stride;
 };
 
-template <int64_t kRows, typename T>
-HWY_NOINLINE void multiply_strip(const Strip<T>& strip) {
-  constexpr int64_t kWidth = kTileColumns<T>;
+/// The tile of `kPanels` panels that starts at column `j`. Only a single panel may be partial.
+template <int64_t kRows, int64_t kPanels, typename T>
+HWY_INLINE void multiply_tile(const Strip<T>& strip, int64_t j) {
+  constexpr int64_t kWidth = kPanelColumns<T>;
+  constexpr int64_t kVectors = 2 * kPanels;
+  constexpr int64_t kLineElements = 64 / sizeof(T);
   const hn::ScalableTag<T> d;
   const int64_t row_stride = strip.row_stride;
   const int64_t depth_stride = strip.depth_stride;
-  for (int64_t j = 0; j < strip.columns; j += kWidth) {
-    hn::Vec<decltype(d)> sums[kRows][2];
+  const int64_t panel_stride = strip.panel_stride;
+  hn::Vec<decltype(d)> sums[kRows][kVectors];
 #pragma GCC unroll 6
-    for (int64_t i = 0; i < kRows; ++i) {
-      sums[i][0] = sums[i][1] = hn::Zero(d);
-      __builtin_prefetch(strip.c + i * strip.c_stride + j + kWidth - 1);
-      // The rows of the next strip, a little with each tile.
-      __builtin_prefetch(strip.a + (kRows + i) * row_stride + j);
-    }
-    const T* a = strip.a;
-    const T* b = strip.panels + j / kWidth * strip.panel_stride;
+  for (int64_t i = 0; i < kRows; ++i) {
 #pragma GCC unroll 4
-    for (int64_t p = strip.depth; p > 0; --p, a += depth_stride, b += kWidth) {
-      const auto left = hn::LoadU(d, b);
-      const auto right = hn::LoadU(d, b + kLanes<T>);
-#pragma GCC unroll 6
-      for (int64_t i = 0; i < kRows; ++i) {
-        const auto factor = hn::Set(d, a[i * row_stride]);
-        sums[i][0] = hn::MulAdd(factor, left, sums[i][0]);
-        sums[i][1] = hn::MulAdd(factor, right, sums[i][1]);
-      }
+    for (int64_t v = 0; v < kVectors; ++v) sums[i][v] = hn::Zero(d);
+#pragma GCC unroll 4
+    for (int64_t x = 0; x < kPanels * kWidth; x += kLineElements) {
+      __builtin_prefetch(strip.c + i * strip.c_stride + j + x + kLineElements - 1);
+      // The rows of the next strip, a little with each tile.
+      __builtin_prefetch(strip.a + (kRows + i) * row_stride + j + x);
     }
-
-    T edge[kRows * kWidth];
-    const bool is_whole = j + kWidth <= strip.columns;
-    T* to = is_whole ? strip.c + j : edge;
-    const int64_t to_stride = is_whole ? strip.c_stride : kWidth;
-    const T* start = strip.start == nullptr ? nullptr : strip.start + j;
-    const int64_t start_stride = strip.start_stride;
+  }
+  const T* a = strip.a;
+  const T* b = strip.panels + j / kWidth * panel_stride;
+#pragma GCC unroll 4
+  for (int64_t p = strip.depth; p > 0; --p, a += depth_stride, b += kWidth) {
+    hn::Vec<decltype(d)> row[kVectors];
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < kVectors; ++v) {
+      row[v] = hn::LoadU(d, b + v / 2 * panel_stride + v % 2 * kLanes<T>);
+    }
 #pragma GCC unroll 6
     for (int64_t i = 0; i < kRows; ++i) {
-      if (is_whole && start != nullptr) {
-        sums[i][0] = hn::Add(sums[i][0], hn::LoadU(d, start + i * start_stride));
-        sums[i][1] = hn::Add(sums[i][1], hn::LoadU(d, start + i * start_stride + kLanes<T>));
-      }
-      hn::StoreU(sums[i][0], d, to + i * to_stride);
-      hn::StoreU(sums[i][1], d, to + i * to_stride + kLanes<T>);
+      const auto factor = hn::Set(d, a[i * row_stride]);
+#pragma GCC unroll 4
+      for (int64_t v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(factor, row[v], sums[i][v]);
     }
-    if (is_whole) continue;
-    for (int64_t at = 0; at < kRows * kWidth; ++at) {
-      const int64_t i = at / kWidth;
-      const int64_t x = at % kWidth;
-      if (j + x >= strip.columns) continue;
+  }
+
+  T edge[kRows * kWidth];
+  const bool is_whole = kPanels > 1 || j + kWidth <= strip.columns;
+  T* to = is_whole ? strip.c + j : edge;
+  const int64_t to_stride = is_whole ? strip.c_stride : kWidth;
+  const T* start = strip.start == nullptr ? nullptr : strip.start + j;
+  const int64_t start_stride = strip.start_stride;
+#pragma GCC unroll 6
+  for (int64_t i = 0; i < kRows; ++i) {
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < kVectors; ++v) {
+      if (is_whole && start != nullptr) {
+        sums[i][v] = hn::Add(sums[i][v], hn::LoadU(d, start + i * start_stride + v * kLanes<T>));
+      }
+      hn::StoreU(sums[i][v], d, to + i * to_stride + v * kLanes<T>);
+    }
+  }
+  for (int64_t i = 0; !is_whole && i < kRows; ++i) {
+    for (int64_t x = 0; x < strip.columns - j; ++x) {
+      const T sum = edge[i * kWidth + x];
       strip.c[i * strip.c_stride + j + x] =
-          start == nullptr ? edge[at] : edge[at] + start[i * start_stride + x];
+          start == nullptr ? sum : sum + start[i * start_stride + x];
     }
   }
 }
 
+template <int64_t kRows, typename T>
+HWY_NOINLINE void multiply_strip(const Strip<T>& strip) {
+  int64_t j = 0;
+  if constexpr (kIsAvx512) {
+    for (; j + 2 * kPanelColumns<T> <= strip.columns; j += 2 * kPanelColumns<T>) {
+      multiply_tile<kRows, 2>(strip, j);
+    }
+  }
+  for (; j < strip.columns; j += kPanelColumns<T>) multiply_tile<kRows, 1>(strip, j);
+}
+
 /// Computes rows [first_row, last_row) and columns [first_column, last_column) of the result.
 template <typename T>
-void multiply_part(const Gemm& problem, int64_t first_row, int64_t last_row, int64_t first_column,
-                   int64_t last_column) {
-  constexpr int64_t kWidth = kTileColumns<T>;
+void multiply_part(const Gemm& problem, const Epilogue* epilogue, int64_t first_row,
+                   int64_t last_row, int64_t first_column, int64_t last_column) {
+  constexpr int64_t kWidth = kPanelColumns<T>;
   constexpr void (*kStrips[])(const Strip<T>&) = {multiply_strip<1, T>, multiply_strip<2, T>,
                                                   multiply_strip<3, T>, multiply_strip<4, T>,
                                                   multiply_strip<5, T>, multiply_strip<6, T>};
@@ -224,6 +247,7 @@ void multiply_part(const Gemm& problem, int64_t first_row, int64_t last_row, int
         strip.panels = panels;
         strip.panel_stride = strip.depth * kWidth;
       }
+      int64_t finished = first_row;
       for (int64_t i = first_row; i < last_row; i += kTileRows) {
         strip.a = static_cast<const T*>(a.data) + i * a.row_stride() + p * a.column_stride();
         strip.row_stride = a.row_stride();
@@ -244,7 +268,13 @@ void multiply_part(const Gemm& problem, int64_t first_row, int64_t last_row, int
         } else if (problem.bias != nullptr) {
           strip.start = static_cast<const T*>(problem.bias) + j;
         }
-        kStrips[std::min(kTileRows, last_row - i) - 1](strip);
+        const int64_t end = std::min(i + kTileRows, last_row);
+        kStrips[end - i - 1](strip);
+        if (epilogue != nullptr && p + strip.depth == problem.k &&
+            (end == last_row || (end - finished) * strip.columns >= Epilogue::kPartElements)) {
+          epilogue->run(finished, j, {end - finished, strip.columns});
+          finished = end;
+        }
       }
     }
   }
@@ -253,24 +283,26 @@ void multiply_part(const Gemm& problem, int64_t first_row, int64_t last_row, int
 /// Threads share the longer side, which leaves each the least to read.
 template <typename T>
 void multiply_tiles(const Gemm& problem) {
+  const Epilogue* epilogue =
+      problem.epilogue == nullptr ? nullptr : problem.epilogue->claim(problem.c, problem.n);
   const bool by_rows = problem.m > problem.n;
-  const int64_t unit = by_rows ? kTileRows : kTileColumns<T>;
+  const int64_t unit = by_rows ? kTileRows : kPanelColumns<T>;
   const int64_t length = by_rows ? problem.m : problem.n;
   const int64_t units = ceil_div(length, unit);
   const double work = problem.multiplications() / static_cast<double>(units);
   parallel_for(units, grain_for_multiplications(work), [&](int64_t begin, int64_t end) {
     const int64_t last = std::min(length, end * unit);
     if (by_rows) {
-      multiply_part<T>(problem, begin * unit, last, 0, problem.n);
+      multiply_part<T>(problem, epilogue, begin * unit, last, 0, problem.n);
     } else {
-      multiply_part<T>(problem, 0, problem.m, begin * unit, last);
+      multiply_part<T>(problem, epilogue, 0, problem.m, begin * unit, last);
     }
   });
 }
 
 template <typename T>
 Scratch pack_whole(const GemmFactor& b, int64_t k, int64_t n) {
-  constexpr int64_t kWidth = kTileColumns<T>;
+  constexpr int64_t kWidth = kPanelColumns<T>;
   Scratch panels(ceil_div(n, kWidth) * kWidth * k * sizeof(T));
   parallel_for(ceil_div(n, kWidth), grain_for(kWidth * k), [&](int64_t begin, int64_t end) {
     const int64_t j = begin * kWidth;
@@ -279,7 +311,16 @@ Scratch pack_whole(const GemmFactor& b, int64_t k, int64_t n) {
   return panels;
 }
 
-bool is_avx2() { return HWY_TARGET == HWY_AVX2; }
+bool beats_onednn(const Gemm& problem) {
+  // oneDNN also packs `a`, which pays a few percent once every side is long.
+  constexpr int64_t kLongSide = 512;
+  if (!problem.a.transposed && std::min({problem.m, problem.n, problem.k}) >= kLongSide) {
+    return false;
+  }
+  // Thinner products waste lanes, or do not repay the packing of `b`.
+  if (kIsAvx512) return !problem.a.transposed && problem.m >= 192 && problem.n >= 64;
+  return HWY_TARGET == HWY_AVX2 && std::min(problem.m, problem.n) >= 16;
+}
 
 PLAIT_INSTANTIATE_FLOATS(multiply_tiles)
 PLAIT_INSTANTIATE_FLOATS(pack_whole)
@@ -292,7 +333,7 @@ HWY_AFTER_NAMESPACE();
 namespace plait::cpu {
 namespace {
 
-HWY_EXPORT(is_avx2);
+HWY_EXPORT(beats_onednn);
 PLAIT_EXPORT_FLOATS(multiply_tiles)
 PLAIT_EXPORT_FLOATS(pack_whole)
 
@@ -302,16 +343,7 @@ void gemm_in_tiles(const Gemm& problem) {
   dispatch_float(problem.dtype, [&]<typename T>() { dispatched_multiply_tiles<T>()(problem); });
 }
 
-bool tiles_are_fastest(const Gemm& problem) {
-  // Thinner products waste lanes, or do not repay the packing of `b`.
-  constexpr int64_t kLeastSide = 16;
-  // oneDNN also packs `a`, which pays a few percent once every side is long.
-  constexpr int64_t kLongSide = 512;
-  if (!problem.a.transposed && std::min({problem.m, problem.n, problem.k}) >= kLongSide) {
-    return false;
-  }
-  return std::min(problem.m, problem.n) >= kLeastSide && HWY_DYNAMIC_DISPATCH(is_avx2)();
-}
+bool tiles_are_fastest(const Gemm& problem) { return HWY_DYNAMIC_DISPATCH(beats_onednn)(problem); }
 
 PackedFactor::PackedFactor(GemmFactor b, DType dtype, int64_t k, int64_t n, bool is_reused)
     : factor_(b) {

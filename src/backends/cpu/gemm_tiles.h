@@ -11,7 +11,7 @@ namespace plait::cpu {
 /// start, and gives the same bits for every thread count.
 void gemm_in_tiles(const Gemm& problem);
 
-/// Whether `gemm_in_tiles` beats oneDNN on this float32 product. That is known only for AVX2.
+/// Whether `gemm_in_tiles` beats oneDNN on this float32 product. That is known only for x86.
 bool tiles_are_fastest(const Gemm& problem);
 
 /// The (k, n) factor `b` of several products, rearranged once for all of them.

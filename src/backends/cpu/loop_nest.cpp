@@ -8,12 +8,6 @@
 namespace plait::cpu {
 namespace {
 
-int64_t byte_stride(const TensorView* view, const Dims& shape, int64_t dim) {
-  if (view == nullptr) return 0;
-  const int64_t own = dim - (shape.rank() - view->rank());
-  return own < 0 || view->shape[own] == 1 ? 0 : view->strides[own] * itemsize(view->dtype);
-}
-
 /// The first operand that moves along both loops decides. Reading sets a reduction's pace, so its
 /// output has no say.
 bool is_faster(const Loop& a, const Loop& b, size_t first_operand) {
@@ -31,6 +25,12 @@ bool continues(const Loop& inner, const Loop& outer) {
 }
 
 }  // namespace
+
+int64_t byte_stride(const TensorView* view, const Dims& shape, int64_t dim) {
+  if (view == nullptr) return 0;
+  const int64_t own = dim - (shape.rank() - view->rank());
+  return own < 0 || view->shape[own] == 1 ? 0 : view->strides[own] * itemsize(view->dtype);
+}
 
 Loops plan_loops(const ProgramCall& call) {
   const size_t first_operand = call.reducer == Reducer::None ? 0 : 1;

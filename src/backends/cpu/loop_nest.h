@@ -25,6 +25,9 @@ struct Loop {
 
 using Loops = SmallVector<Loop, 4>;
 
+/// How far an operand, or null for a number, moves along a dimension that it is broadcast to.
+int64_t byte_stride(const TensorView* view, const Dims& shape, int64_t dim);
+
 /// The call's dimensions from the fastest in memory to the slowest, merged where every operand
 /// allows it. There are always at least two, which become a tile's columns and rows.
 Loops plan_loops(const ProgramCall& call);

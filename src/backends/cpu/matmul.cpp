@@ -80,7 +80,7 @@ class StagedFactor {
 
 /// `c` is contiguous, and has the dtype to compute in.
 void multiply_batches(const TensorView& a, const TensorView& b, const void* bias,
-                      const TensorView& c) {
+                      const TensorView& c, Epilogue* epilogue) {
   const StagedFactor left(a, c.dtype);
   const StagedFactor right(b, c.dtype);
   const int64_t m = *(c.shape.end() - 2);
@@ -99,7 +99,9 @@ void multiply_batches(const TensorView& a, const TensorView& b, const void* bias
 
   const int64_t count = matrix_count(c);
   if (count == 1) {
-    gemm(problem(0));
+    Gemm only = problem(0);
+    only.epilogue = epilogue;
+    gemm(only);
     return;
   }
   // Whole products are dealt out while they go round evenly. Threads share each of the rest.
@@ -112,7 +114,8 @@ void multiply_batches(const TensorView& a, const TensorView& b, const void* bias
   for (int64_t index = dealt; index < count; ++index) gemm(problem(index));
 }
 
-void matmul(const MatmulAttributes& attributes, ViewSpan inputs, ViewSpan outputs) {
+void matmul(const MatmulAttributes& attributes, ViewSpan inputs, ViewSpan outputs,
+            Epilogue* epilogue) {
   const TensorView a = without_repeats(attributes.transpose_a ? transposed(inputs[0]) : inputs[0]);
   const TensorView b = without_repeats(attributes.transpose_b ? transposed(inputs[1]) : inputs[1]);
   const int64_t k = a.shape.back();
@@ -136,9 +139,9 @@ void matmul(const MatmulAttributes& attributes, ViewSpan inputs, ViewSpan output
     multiply_batches(
         folded ? a.with(*folded) : dense->view().with(dense->view().viewed_as({rows, k}).value()),
         b.with({{k, n}, Dims(b.strides.end() - 2, b.strides.end()), b.offset}), bias.data<void>(),
-        c.with({{rows, n}, {n, 1}, c.offset}));
+        c.with({{rows, n}, {n, 1}, c.offset}), epilogue);
   } else {
-    multiply_batches(a, b, bias.data<void>(), c);
+    multiply_batches(a, b, bias.data<void>(), c, epilogue);
   }
   result.commit();
 }

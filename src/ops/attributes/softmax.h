@@ -14,7 +14,8 @@ struct SoftmaxAttributes {
   friend bool operator==(const SoftmaxAttributes&, const SoftmaxAttributes&) = default;
 };
 
-/// Inputs: the output's gradient, and the output. Output: the gradient of the input.
+/// Inputs: the output's gradient, and the output. Output: the gradient of the input, which may be
+/// the very elements of either.
 struct SoftmaxBackwardAttributes {
   static constexpr std::string_view kName = "softmax_backward";
   SoftmaxAttributes forward;

@@ -13,6 +13,12 @@ from typing import Any, cast
 
 from plait import _C
 from plait._C import Tensor
+from plait._C import _lp_pool1d as lp_pool1d
+from plait._C import _lp_pool2d as lp_pool2d
+from plait._C import _lp_pool3d as lp_pool3d
+from plait._C import _max_unpool1d as max_unpool1d
+from plait._C import _max_unpool2d as max_unpool2d
+from plait._C import _max_unpool3d as max_unpool3d
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -174,14 +180,6 @@ def adaptive_avg_pool2d(input: Tensor, output_size: _OutputSizes) -> Tensor:
 def adaptive_avg_pool3d(input: Tensor, output_size: _OutputSizes) -> Tensor:
     """Average pooling of the last three dimensions to `output_size`, where None keeps a size."""
     return _C._adaptive_avg_pool3d(input, _output_sizes(input, output_size, 3))
-
-
-lp_pool1d = _C._lp_pool1d
-lp_pool2d = _C._lp_pool2d
-lp_pool3d = _C._lp_pool3d
-max_unpool1d = _C._max_unpool1d
-max_unpool2d = _C._max_unpool2d
-max_unpool3d = _C._max_unpool3d
 
 
 def _with_indices(pool: Callable[..., Any]) -> Callable[..., tuple[Tensor, Tensor]]:

@@ -1,0 +1,47 @@
+"""Loops that run on each part of a kernel's result, against eager mode, bit for bit."""
+
+import pytest
+
+import plait
+from plait.testing import assert_close
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"), [(1025, 40, 67), (200, 300, 333), (64, 8, 1100)]
+)
+@pytest.mark.parametrize("dtype", [plait.float32, plait.float64])
+def test_an_epilogue_sees_each_element_of_a_product_once(rows, depth, columns, dtype):
+    def function(x, weight, row, column, total, places):
+        y = x @ weight
+        total.add_(y * row + column)
+        return (
+            (x @ weight * 2).tanh() > 0,
+            x @ -weight + places,
+            (x * 2) @ weight + total.mT.contiguous().mT,
+        )
+
+    shapes = [(2, rows, depth), (depth, columns), (columns,), (2, rows, 1), (2, rows, columns)]
+    expected = [plait.randn(shape, dtype=dtype) for shape in [*shapes, (rows, columns)]]
+    actual = [x.clone() for x in expected]
+    graph = plait.trace(function, *actual)
+    assert str(graph).count("# matmul+") >= 3
+    assert_close((graph(*actual), actual), (function(*expected), expected), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("channels", "height", "width"), [(32, 33, 41), (64, 24, 24), (64, 39, 15)]
+)
+def test_an_epilogue_sees_each_pixel_of_a_convolution_once(channels, height, width):
+    def function(x, weight, scale, total):
+        total.add_(plait.nn.functional.conv2d(x, weight, padding=1) * scale)
+        return (plait.nn.functional.conv_transpose2d(x, weight, padding=1) + x).relu()
+
+    image = (3, channels, height, width)
+    shapes = [image, (channels, channels, 3, 3), (channels, 1, 1), image]
+    expected = [plait.randn(shape) for shape in shapes]
+    for i in (0, 3):
+        expected[i] = expected[i].contiguous(memory_format=plait.channels_last)
+    actual = [x.clone() for x in expected]
+    graph = plait.trace(function, *actual)
+    assert graph.kernel_count == 2
+    assert_close((graph(*actual), actual), (function(*expected), expected), rtol=0, atol=0)
