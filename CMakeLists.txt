@@ -27,13 +27,15 @@ find_package(ZLIB REQUIRED)
 find_package(JPEG REQUIRED) # libjpeg-turbo, which can decode a crop
 find_package(PNG REQUIRED)
 find_package(Threads REQUIRED)
+find_package(MPI COMPONENTS C)
 find_package(PkgConfig REQUIRED)
 find_path(XBYAK_INCLUDE_DIR xbyak/xbyak.h REQUIRED) # the assembler, which is all headers
 pkg_check_modules(xxhash REQUIRED libxxhash) # only its header is used
 
 file(GLOB_RECURSE PLAIT_SOURCES CONFIGURE_DEPENDS src/*.cpp)
 file(GLOB PLAIT_VISION_SOURCES CONFIGURE_DEPENDS src/vision/*.cpp)
-list(REMOVE_ITEM PLAIT_SOURCES ${PLAIT_VISION_SOURCES})
+set(PLAIT_MPI_SOURCES ${PROJECT_SOURCE_DIR}/src/distributed/mpi/plugin.cpp)
+list(REMOVE_ITEM PLAIT_SOURCES ${PLAIT_VISION_SOURCES} ${PLAIT_MPI_SOURCES})
 add_library(plait SHARED ${PLAIT_SOURCES})
 add_library(plait::plait ALIAS plait)
 target_compile_features(plait PUBLIC cxx_std_20)
@@ -42,7 +44,8 @@ target_include_directories(plait
   PRIVATE src)
 target_include_directories(plait SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS} ${XBYAK_INCLUDE_DIR})
 target_link_libraries(plait PRIVATE
-  DNNL::dnnl hwy::hwy fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ZLIB::ZLIB)
+  DNNL::dnnl hwy::hwy fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ZLIB::ZLIB
+  ${CMAKE_DL_LIBS})
 target_compile_definitions(plait PRIVATE
   PLAIT_VERSION="${PROJECT_VERSION}"
   # Leaves the baseline, AVX2, AVX-512 and NEON. Each further target is compiled once more.
@@ -72,8 +75,20 @@ endforeach()
 target_compile_options(plait_vision PRIVATE -ffp-contract=off)
 set_target_properties(plait_vision PROPERTIES EXPORT_NAME vision INSTALL_RPATH $ORIGIN)
 
+# MPI is a plug-in, which the library looks for beside itself once it has several ranks.
+set(PLAIT_PLUGINS "")
+if(MPI_C_FOUND)
+  add_library(plait_mpi MODULE ${PLAIT_MPI_SOURCES})
+  target_include_directories(plait_mpi PRIVATE include src)
+  target_link_libraries(plait_mpi PRIVATE MPI::MPI_C)
+  target_compile_definitions(plait_mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  target_compile_options(plait_mpi PRIVATE ${PLAIT_WARNINGS} $<$<CONFIG:Release>:-O3>)
+  add_dependencies(plait plait_mpi)
+  set(PLAIT_PLUGINS plait_mpi)
+endif()
+
 # An installed library goes on finding dependencies that lie outside the system's folders.
-set_target_properties(plait plait_vision PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(plait plait_vision ${PLAIT_PLUGINS} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 # A wheel has its own rules, in python/, and cannot hold the links of a versioned library.
 if(NOT SKBUILD)
   include(cmake/install.cmake)

@@ -46,6 +46,21 @@ def conv_bn(cin: int, cout: int, kernel: int = 3, stride: int = 1, groups: int =
     return nn.Sequential(conv, nn.BatchNorm2d(cout))
 
 
+def cnn() -> Module:
+    return nn.Sequential(
+        conv_bn(1, 32),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
+        conv_bn(32, 64),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
+        nn.Flatten(),
+        nn.Linear(3136, 128),
+        nn.ReLU(),
+        nn.Linear(128, 10),
+    )
+
+
 class Residual(nn.Module):
     def __init__(self, cin: int, cout: int, stride: int) -> None:
         super().__init__()
@@ -134,14 +149,19 @@ class GPT(nn.Module):
         return self.body(self.tokens(x) + self.places.weight).flatten(0, 1)
 
 
-def train(model: Module, x: Tensor, y: Tensor, optimizer: Callable[..., Optimizer]) -> Workload:
-    """One whole training step; both frameworks start from the same weights."""
+def initialize(model: Module) -> None:
+    """Both frameworks start from the same weights."""
     with fw.no_grad():
         for _, p in sorted(model.named_parameters(), key=lambda item: item[0]):
             if p.ndim > 1:
                 p.copy_(floats(*p.shape) / float(np.sqrt(np.prod(tuple(p.shape)[1:]))))
             elif p.std().item() > 0:
                 p.zero_()
+
+
+def train(model: Module, x: Tensor, y: Tensor, optimizer: Callable[..., Optimizer]) -> Workload:
+    """One whole training step."""
+    initialize(model)
     if MODE != "eager" and x.ndim == 4:
         model, x = (
             model.to(memory_format=fw.channels_last),
@@ -211,18 +231,7 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
         adamw,
     ),
     "cnn": lambda: train(
-        nn.Sequential(
-            conv_bn(1, 32),
-            nn.ReLU(),
-            nn.MaxPool2d(2),
-            conv_bn(32, 64),
-            nn.ReLU(),
-            nn.MaxPool2d(2),
-            nn.Flatten(),
-            nn.Linear(3136, 128),
-            nn.ReLU(),
-            nn.Linear(128, 10),
-        ),
+        cnn(),
         floats(128, 1, 28, 28),
         ints(10, 128),
         momentum,

@@ -11,6 +11,7 @@ write_basic_package_version_file(plait-config-version.cmake COMPATIBILITY SameMi
 
 set(PLAIT_CONFIG_DIR ${CMAKE_INSTALL_LIBDIR}/cmake/plait)
 install(TARGETS plait plait_vision EXPORT plait INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS ${PLAIT_PLUGINS} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY include/plait TYPE INCLUDE)
 install(EXPORT plait NAMESPACE plait:: FILE plait-targets.cmake DESTINATION ${PLAIT_CONFIG_DIR})
 install(FILES cmake/plait-config.cmake ${PROJECT_BINARY_DIR}/plait-config-version.cmake

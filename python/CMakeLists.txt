@@ -35,6 +35,7 @@ if(SKBUILD)
   set_target_properties(_C _vision PROPERTIES
     INSTALL_RPATH $ORIGIN/lib INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS _C _vision LIBRARY DESTINATION plait COMPONENT python)
-  install(TARGETS plait plait_vision LIBRARY DESTINATION plait/lib COMPONENT python)
+  install(TARGETS plait plait_vision ${PLAIT_PLUGINS}
+    LIBRARY DESTINATION plait/lib COMPONENT python)
   install(FILES ${PLAIT_STUBS} DESTINATION plait COMPONENT python)
 endif()

@@ -40,6 +40,13 @@ void check_interrupt() {
   if (PyGILState_Check() != 0 && PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
+/// Only the main thread handles signals. Others must not take the lock from an exiting interpreter.
+void check_interrupt_unlocked() {
+  if (gettid() != getpid()) return;
+  const nb::gil_scoped_acquire locked;
+  check_interrupt();
+}
+
 void warn(const std::string& message) {
   const nb::gil_scoped_acquire locked;
   if (PyErr_WarnEx(PyExc_UserWarning, message.c_str(), 1) != 0) throw nb::python_error();
@@ -77,6 +84,7 @@ void translate(const std::exception_ptr& thrown, void* out_of_memory_type) {
 void bind_host(Binder& binder) {
   host() = {.run_unlocked = run_unlocked,
             .check_interrupt = check_interrupt,
+            .check_interrupt_unlocked = check_interrupt_unlocked,
             .warn = warn,
             .stack_trace = stack_trace};
   const nb::object out_of_memory = nb::steal(PyErr_NewExceptionWithDoc(

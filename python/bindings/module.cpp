@@ -16,7 +16,7 @@
   FAMILY(sort) FAMILY(distance) FAMILY(contraction) \
   FAMILY(sequence) \
   FAMILY(init) FAMILY(optim) FAMILY(data) FAMILY(workers) \
-  FAMILY(compile) FAMILY(watch) FAMILY(profiler)
+  FAMILY(compile) FAMILY(watch) FAMILY(profiler) FAMILY(distributed) FAMILY(spatial)
 // clang-format on
 
 namespace plait::python {

@@ -60,6 +60,7 @@ if _typing.TYPE_CHECKING:
     from plait import backends as backends
     from plait import compiler as compiler
     from plait import cuda as cuda
+    from plait import distributed as distributed
     from plait import jit as jit
     from plait import mps as mps
     from plait import multiprocessing as multiprocessing
@@ -77,6 +78,7 @@ else:
             "backends",
             "compiler",
             "cuda",
+            "distributed",
             "jit",
             "mps",
             "multiprocessing",

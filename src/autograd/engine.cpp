@@ -14,6 +14,7 @@
 #include "autograd/history.h"
 #include "autograd/hooks.h"
 #include "core/host.h"
+#include "core/split.h"
 #include "core/tracer.h"
 #include "plait/autocast.h"
 #include "plait/autograd.h"
@@ -24,11 +25,14 @@ namespace plait::autograd {
 namespace {
 
 thread_local bool in_partial_pass = false;
+/// Null outside `backward`.
+thread_local std::vector<Ending>* endings = nullptr;
 
 /// Undoes the broadcasting and promotion that the forward op applied to this tensor.
 Tensor conform(Tensor grad, const Node::Output& wanted) {
   if (grad.shape() != wanted.shape) grad = sum_to_size(grad, wanted.shape);
   if (grad.dtype() != wanted.dtype) grad = grad.to(wanted.dtype);
+  if (wanted.tiling || is_split_tensor(grad)) grad = tiled_as(grad, wanted.tiling);
   return grad.device() == wanted.device ? grad : grad.to(wanted.device);
 }
 
@@ -230,19 +234,8 @@ class BackwardPass {
   std::vector<Tensor> captured_;
 };
 
-}  // namespace
-
-bool is_in_partial_pass() { return in_partial_pass; }
-
-std::vector<Tensor> gradients_at(const std::vector<Edge>& boundary,
-                                 const std::vector<Tensor>& outputs,
-                                 const std::vector<Tensor>& gradients) {
-  return BackwardPass("backward", outputs, gradients, {.retain_graph = true}, boundary)
-      .run_to(boundary, false);
-}
-
-void backward(const std::vector<Tensor>& outputs, const std::vector<Tensor>& gradients,
-              const BackwardOptions& options, const std::vector<Tensor>& inputs) {
+void accumulate(const std::vector<Tensor>& outputs, const std::vector<Tensor>& gradients,
+                const BackwardOptions& options, const std::vector<Tensor>& inputs) {
   BackwardPass pass("backward", outputs, gradients, options);
   if (inputs.empty()) return pass.run_all();
   std::vector<Tensor> distinct;
@@ -255,6 +248,36 @@ void backward(const std::vector<Tensor>& outputs, const std::vector<Tensor>& gra
     if (!grads[i].defined()) continue;
     accumulate_into_grad(distinct[i], std::move(grads[i]));
     run_post_accumulate_hooks(distinct[i]);
+  }
+}
+
+}  // namespace
+
+bool is_in_partial_pass() { return in_partial_pass; }
+
+std::vector<Tensor> gradients_at(const std::vector<Edge>& boundary,
+                                 const std::vector<Tensor>& outputs,
+                                 const std::vector<Tensor>& gradients) {
+  return BackwardPass("backward", outputs, gradients, {.retain_graph = true}, boundary)
+      .run_to(boundary, false);
+}
+
+void after_backward(Ending ending) { endings->push_back(std::move(ending)); }
+
+void backward(const std::vector<Tensor>& outputs, const std::vector<Tensor>& gradients,
+              const BackwardOptions& options, const std::vector<Tensor>& inputs) {
+  if (endings != nullptr) return accumulate(outputs, gradients, options, inputs);
+  std::vector<Ending> own;
+  endings = &own;
+  size_t ended = 0;
+  try {
+    accumulate(outputs, gradients, options, inputs);
+    endings = nullptr;
+    while (ended < own.size()) own[ended++](true);
+  } catch (...) {
+    endings = nullptr;
+    while (ended < own.size()) own[ended++](false);
+    throw;
   }
 }
 

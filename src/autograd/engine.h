@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "core/node.h"
@@ -8,6 +9,11 @@ namespace plait::autograd {
 
 /// Whether this thread's innermost backward pass computes the gradients of chosen tensors only.
 bool is_in_partial_pass();
+
+/// Is told whether the pass has succeeded. If not, it must not throw.
+using Ending = std::function<void(bool has_succeeded)>;
+/// Calls `ending` when this thread's outermost `backward` ends, which must be under way.
+void after_backward(Ending ending);
 
 /// The gradients that arrive at `boundary`, undefined where none does. Nothing at or behind those
 /// nodes runs, their hooks included, and the graph is retained.

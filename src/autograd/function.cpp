@@ -60,7 +60,7 @@ class FunctionNode final : public Node, public std::enable_shared_from_this<Func
       const Output& kind = outputs()[i];
       arguments.grads.push_back(grads[i].defined() || !materialize_grads_
                                     ? std::move(grads[i])
-                                    : zeros(kind.shape, {kind.dtype, kind.device}));
+                                    : kind.zeros({kind.dtype, kind.device}));
     }
     for (const Saved& saved : std::vector(saved_)) {
       arguments.saved.push_back(restore(saved, arguments.saved.size()));
@@ -69,6 +69,8 @@ class FunctionNode final : public Node, public std::enable_shared_from_this<Func
     check(results);
     return {results.begin(), results.end()};
   }
+
+  bool is_custom() const override { return true; }
 
   void release_saved() override {
     released_ = released_ || !saved_.empty();

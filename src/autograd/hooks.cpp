@@ -78,6 +78,7 @@ void run_post_accumulate_hooks(const Tensor& leaf) {
   for (const auto& entry : entries_of(leaf.impl().history.post_accumulate_hooks)) {
     (*entry.hook)(leaf);
   }
+  if (const auto listener = leaf.impl().history.listener.lock()) listener->on_accumulated(leaf);
 }
 
 }  // namespace plait

@@ -9,6 +9,7 @@
 #include "autograd/saved_tensor.h"
 #include "core/autocast_state.h"
 #include "core/recording.h"
+#include "core/split.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 
@@ -97,13 +98,17 @@ class OpNode final : public Node, public std::enable_shared_from_this<OpNode>, p
     Tensor grad(size_t output) const override {
       if (has_grad(output)) return grads_[output];
       const Output& kind = node_.outputs()[output];
-      return zeros(kind.shape, {.dtype = kind.dtype, .device = kind.device});
+      return kind.zeros({.dtype = kind.dtype, .device = kind.device});
     }
     bool has_grad(size_t output) const override { return grads_[output].defined(); }
     bool needs(size_t input) const override { return input < needs_.size() && needs_[input]; }
     Tensor input(size_t input) const override { return read(false, input); }
     Tensor output(size_t output) const override { return read(true, output); }
     const Dims& input_shape(size_t input) const override { return node_.input_shapes_[input]; }
+    Tensor zeros_for(size_t input, const TensorOptions& options) const override {
+      const Edge& edge = node_.edges()[input];
+      return edge.node->outputs()[edge.output].zeros(options);
+    }
 
    private:
     struct Unpacked {
@@ -169,6 +174,11 @@ class OpNode final : public Node, public std::enable_shared_from_this<OpNode>, p
 };
 
 }  // namespace
+
+Tensor Node::Output::zeros(const TensorOptions& options) const {
+  if (!tiling) return plait::zeros(shape, options);
+  return tiled_as(plait::zeros({}, options).expand(shape), tiling);
+}
 
 std::shared_ptr<Node> begin_recording(const Op& op, TensorSpan inputs, TensorSpan outputs) {
   return std::make_shared<OpNode>(op, inputs, outputs);

@@ -5,6 +5,7 @@
 #include "core/launch.h"
 #include "core/op.h"
 #include "core/recording.h"
+#include "core/split.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
 #include "plait/grad_mode.h"
@@ -91,6 +92,9 @@ void check_destinations(const Op& op, const ResultSpecs& specs, TensorSpan desti
 TensorList make_views(const Op& op, TensorSpan inputs, ResultSpecs& specs, bool records) {
   TensorList views;
   for (ResultSpec& spec : specs) views.push_back(alias(inputs[0], std::move(spec.layout)));
+  if (is_split_tensor(inputs[0])) {
+    for (const Tensor& view : views) check_split_view(op.name(), view);
+  }
   link_views(inputs[0], views);
   if (records) finish_recording(begin_recording(op, inputs, views), views, false);
   return views;
@@ -115,6 +119,34 @@ TensorList deliver(TensorList results, TensorSpan destinations) {
   return results;
 }
 
+/// Whether the op needs a gradient node. Even values that need no gradient must replace the history
+/// of those they overwrite.
+bool check_writes(const Op& op, TensorSpan destinations, bool records) {
+  if (!is_grad_enabled()) return records;
+  for (const Tensor& destination : destinations) check_overwrite(op.name(), destination, records);
+  return records || any_requires_grad(destinations);
+}
+
+void count_writes(TensorSpan destinations) {
+  for (const Tensor& destination : destinations) {
+    destination.impl().storage->count_write(destination.impl().hides_writes);
+  }
+}
+
+/// Autograd sees the whole tensors. A tracer sees only the ops on their tiles.
+TensorList apply_to_tiles(const Op& op, TensorSpan inputs, const ResultSpecs& specs,
+                          TensorSpan destinations, bool records) {
+  const bool in_place = !destinations.empty();
+  records = check_writes(op, destinations, records);
+  std::shared_ptr<Node> node =
+      records && in_place ? begin_recording(op, inputs, destinations) : nullptr;
+  TensorList outputs = run_on_tiles(op, inputs, specs, destinations);
+  count_writes(destinations);
+  if (records && !in_place) node = begin_recording(op, inputs, outputs);
+  if (node) finish_recording(node, outputs, in_place);
+  return outputs;
+}
+
 }  // namespace
 
 TensorList apply(const Op& op, TensorSpan inputs, TensorSpan destinations) {
@@ -132,15 +164,18 @@ TensorList apply(const Op& op, TensorSpan inputs, TensorSpan destinations) {
   }
   Backend& backend = backend_of(device);
 
-  const bool must_decompose =
-      !op.runs_on(backend) || (records && op.gradient() == Gradient::Decomposed);
-  if (must_decompose || prefers_decompositions) {
+  const bool is_split = std::ranges::any_of(inputs, is_split_tensor) ||
+                        std::ranges::any_of(destinations, is_split_tensor);
+  const bool must_decompose = (is_split ? decomposes_on_tiles(op, inputs) : !op.runs_on(backend)) ||
+                              (records && op.gradient() == Gradient::Decomposed);
+  if (must_decompose || (prefers_decompositions && !is_split)) {
     const AutocastPause same_dtypes_as_the_kernel;
     TensorList results = op.decompose(inputs);
     if (!results.empty()) return deliver(std::move(results), destinations);
     PLAIT_CHECK_AS(NotImplementedError, !must_decompose, "{}: not implemented for device {}",
                    op.name(), device);
   }
+  if (is_split) return apply_to_tiles(op, inputs, specs, destinations, records);
 
   const BlockedUse blocked = blocked_use(op, backend, inputs, specs, destinations);
   TensorList outputs(destinations.begin(), destinations.end());
@@ -153,20 +188,19 @@ TensorList apply(const Op& op, TensorSpan inputs, TensorSpan destinations) {
       outputs.push_back(allocate(std::move(spec), device, packed,
                                  is_computed ? Backing::Memory : Backing::Placeholder));
     }
-  } else if (is_grad_enabled()) {
-    for (const Tensor& destination : destinations) check_overwrite(op.name(), destination, records);
-    // Even values that need no gradient must replace the history of those they overwrite.
-    records = records || any_requires_grad(destinations);
+  } else {
+    records = check_writes(op, destinations, records);
   }
 
   const std::shared_ptr<Node> node = records ? begin_recording(op, inputs, outputs) : nullptr;
   const auto run = [&] { launch(op, backend, inputs, outputs, in_place, blocked); };
   // The tracer may have stopped meanwhile.
-  tracer != nullptr&& tracer == active_tracer() ? tracer->record(op, inputs, outputs, in_place, run)
-                                                : run();
-  for (const Tensor& destination : destinations) {
-    destination.impl().storage->count_write(destination.impl().hides_writes);
+  if (tracer != nullptr && tracer == active_tracer()) {
+    tracer->record(op, inputs, outputs, in_place, run);
+  } else {
+    run();
   }
+  count_writes(destinations);
   if (node) finish_recording(node, outputs, in_place);
   return outputs;
 }

@@ -13,6 +13,8 @@ struct HostHooks {
   void (*run_unlocked)(FunctionRef<void()> work) = [](FunctionRef<void()> work) { work(); };
   /// Called between the steps of long loops. It throws to stop them, as on Ctrl-C.
   void (*check_interrupt)() = [] {};
+  /// The same within `run_unlocked`.
+  void (*check_interrupt_unlocked)() = [] {};
   void (*warn)(const std::string& message) = print_warning;
   /// The calls that led the program here, as text.
   std::string (*stack_trace)() = [] { return std::string(); };

@@ -183,7 +183,7 @@ void launch(const Op& op, Backend& backend, TensorSpan inputs, TensorSpan output
     if (blocked != BlockedUse::Elementwise) return op.run(backend, reads.all(), writes.all());
     run_over_blocked_memory(op, backend, reads.all(), writes.all());
   };
-  if (reads.elements() + writes.elements() < kHeavyElements) {
+  if (reads.elements() + writes.elements() < kHeavyElements && !op.communicates()) {
     run();
   } else {
     reads.keep_alive(inputs);

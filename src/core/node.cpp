@@ -3,6 +3,8 @@
 #include <atomic>
 #include <utility>
 
+#include "core/split.h"
+
 namespace plait {
 namespace {
 
@@ -13,7 +15,8 @@ std::atomic<uint64_t> nodes_made = 0;
 Node::Node(Edges edges, TensorSpan outputs)
     : edges_(std::move(edges)), sequence_(nodes_made.fetch_add(1, std::memory_order_relaxed)) {
   for (const Tensor& output : outputs) {
-    outputs_.push_back({output.shape(), output.dtype(), output.device()});
+    outputs_.push_back({output.shape(), output.dtype(), output.device(),
+                        is_split_tensor(output) ? tiling_of(output) : nullptr});
   }
 }
 

@@ -13,6 +13,7 @@ namespace plait {
 class Holdings;
 class HookList;
 class Node;
+struct Tiling;
 
 /// One output of a node: the place where a tensor's gradient is sent.
 struct Edge {
@@ -31,9 +32,14 @@ class Node {
     Dims shape;
     DType dtype;
     Device device;
+    /// Null unless the tensor is split over ranks.
+    std::shared_ptr<const Tiling> tiling{};
     /// The tensor that keeps this gradient, if `retain_grad` was called on it.
     std::weak_ptr<TensorImpl> retainer{};
     std::shared_ptr<HookList> hooks{};
+
+    /// Of this shape, and split alike.
+    Tensor zeros(const TensorOptions& options) const;
   };
 
   /// `edges` has one entry for each input, empty where no gradient is wanted.
@@ -51,6 +57,8 @@ class Node {
   virtual void release_saved() {}
   /// The tensor whose `grad` this node adds to, if that is what it does.
   virtual const Tensor* leaf() const { return nullptr; }
+  /// Whether `backward` is the user's own.
+  virtual bool is_custom() const { return false; }
   /// Shows the user's code that this node holds, other than hooks.
   virtual void show(Holdings& /*holdings*/) {}
   /// Where the program made this node. It is kept only while anomalies are being detected.

@@ -77,6 +77,8 @@ class BackwardContext {
   virtual Tensor output(size_t output = 0) const = 0;
   /// Known for every input, saved or not.
   virtual const Dims& input_shape(size_t input) const = 0;
+  /// Zeros of an input's shape, split over ranks as that is.
+  virtual Tensor zeros_for(size_t input, const TensorOptions& options) const = 0;
 
  protected:
   ~BackwardContext() = default;
@@ -151,6 +153,8 @@ class Op {
   virtual bool only_allocates() const { return false; }
   /// Whether a graph must run it although nothing reads its results.
   virtual bool has_effects() const { return false; }
+  /// Whether it talks to other processes. Then it may block, and its results are never constants.
+  virtual bool communicates() const { return false; }
   /// The random numbers that it uses, which a graph replaces for each run.
   virtual RandomStream* random_stream() { return nullptr; }
 

@@ -1,5 +1,6 @@
 #include "core/storage.h"
 
+#include <algorithm>
 #include <cstring>
 #include <mutex>
 #include <utility>
@@ -9,6 +10,16 @@
 #include "core/shared_memory.h"
 
 namespace plait {
+namespace {
+
+thread_local const std::shared_ptr<MemoryMeter::Count>* active_count = nullptr;
+
+}  // namespace
+
+MemoryMeter::MemoryMeter()
+    : count_(std::make_shared<Count>()), previous_(std::exchange(active_count, &count_)) {}
+
+MemoryMeter::~MemoryMeter() { active_count = previous_; }
 
 /// The two copies of a packed array. At first there is neither. Hold `mutex` to use them.
 struct Storage::Packed {
@@ -68,6 +79,7 @@ struct Storage::Packed {
 Storage::Storage(size_t bytes, Device device, Backing backing)
     : bytes_(bytes), device_(device), backing_(backing) {
   if (!is_placeholder()) allocation_ = backend_of(device).allocate(bytes, device);
+  meter();
 }
 
 Storage::Storage(ImageShape shape, DType dtype, Device device, Backing backing)
@@ -76,7 +88,11 @@ Storage::Storage(ImageShape shape, DType dtype, Device device, Backing backing)
       backing_(backing),
       is_packed_(true),
       packed_(std::make_unique<Packed>(shape, dtype, device, false)) {
-  if (!is_placeholder()) packed_->use_packed(Access::Write);
+  if (is_placeholder()) {
+    meter();
+  } else {
+    packed_->use_packed(Access::Write);
+  }
 }
 
 Storage::Storage(Format format, const Dims& shape, DType dtype, Device device, Backing backing)
@@ -92,6 +108,7 @@ Storage::Storage(Format format, const Dims& shape, DType dtype, Device device, B
   } else if (!is_placeholder()) {
     allocation_ = backend_of(device).allocate(bytes_, device);
   }
+  if (is_placeholder() || !is_packed()) meter();
 }
 
 Storage::Storage(void* data, size_t bytes, std::function<void()> release)
@@ -103,13 +120,31 @@ Storage::Storage(std::shared_ptr<SharedMemory> memory, size_t bytes)
       is_borrowed_(true),
       shared_(std::move(memory)) {}
 
+Storage::Storage(std::shared_ptr<const SplitArray> array, size_t bytes,
+                 std::shared_ptr<Storage> tile)
+    : bytes_(bytes),
+      device_(tile->device()),
+      backing_(Backing::Placeholder),
+      split_(std::move(array)),
+      tile_(std::move(tile)) {}
+
+void Storage::meter() {
+  if (active_count == nullptr) return;
+  count_ = *active_count;
+  count_->peak = std::max(count_->peak, count_->bytes += static_cast<int64_t>(bytes_));
+}
+
 Storage::~Storage() {
+  if (count_) count_->bytes -= static_cast<int64_t>(bytes_);
   if (release_) release_();
   if (!is_borrowed_ && !is_packed() && !is_placeholder())
     backend_of(device_).deallocate(allocation_);
 }
 
 void Storage::check_backed() const {
+  PLAIT_CHECK(!split_,
+              "expected a tensor with all its values here, but got one that is split over ranks; "
+              "use mesh.gather() for the whole, or mesh.tile() for this rank's part");
   PLAIT_CHECK(!is_placeholder(),
               "expected a tensor with values, but got one that was kept from plait.trace, which "
               "computes none");

@@ -16,11 +16,33 @@
 namespace plait {
 
 class SharedMemory;
+struct SplitArray;
 
 enum class Access : uint8_t { Read, Write };
 
 /// A placeholder has a size and no memory. Tracing without running makes such storages.
 enum class Backing : uint8_t { Memory, Placeholder };
+
+/// Until the end of the scope, follows the bytes of the storages that this thread makes, whether or
+/// not they have memory.
+class MemoryMeter {
+ public:
+  struct Count {
+    std::atomic<int64_t> bytes = 0;
+    int64_t peak = 0;
+  };
+
+  MemoryMeter();
+  MemoryMeter(const MemoryMeter&) = delete;
+  MemoryMeter& operator=(const MemoryMeter&) = delete;
+  ~MemoryMeter();
+
+  int64_t peak_bytes() const { return count_->peak; }
+
+ private:
+  std::shared_ptr<Count> count_;
+  const std::shared_ptr<Count>* previous_;
+};
 
 /// The memory that a tensor and its views share.
 ///
@@ -43,6 +65,8 @@ class Storage {
   /// Borrows host memory until `release` is called.
   Storage(void* data, size_t bytes, std::function<void()> release);
   Storage(std::shared_ptr<SharedMemory> memory, size_t bytes);
+  /// A placeholder for an array of which this process holds only `tile`.
+  Storage(std::shared_ptr<const SplitArray> array, size_t bytes, std::shared_ptr<Storage> tile);
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   ~Storage();
@@ -55,6 +79,11 @@ class Storage {
   bool is_borrowed() const { return is_borrowed_; }
   /// Whether this storage is packed, and dimension 1 of `layout` runs over its channels.
   bool packs_channels_of(const Layout& layout) const;
+
+  /// Null unless the values are split over ranks.
+  const SplitArray* split() const { return split_.get(); }
+  /// Whether a tensor other than the split array's own has this process's tile.
+  bool shares_tile() const { return tile_ && (tile_.use_count() > 2 || tile_->is_borrowed()); }
 
   /// The format that it was given, if any.
   std::optional<Format> format() const { return format_; }
@@ -84,7 +113,9 @@ class Storage {
   const std::shared_ptr<SharedMemory>& shared_memory() const { return shared_; }
 
   /// Counts in-place writes, by which autograd sees that a saved tensor has changed.
-  uint64_t version() const { return version_.load(std::memory_order_relaxed); }
+  uint64_t version() const {
+    return version_.load(std::memory_order_relaxed) + (tile_ ? tile_->version() : 0);
+  }
   void bump_version() { version_.fetch_add(1, std::memory_order_relaxed); }
   /// A hidden write, as one through `data()` is, leaves the version alone.
   void count_write(bool hidden) {
@@ -102,6 +133,7 @@ class Storage {
   struct Packed;
 
   void check_backed() const;
+  void meter();
 
   Allocation allocation_;
   size_t bytes_;
@@ -116,6 +148,9 @@ class Storage {
   std::unique_ptr<Packed> packed_;
   std::function<void()> release_;
   std::shared_ptr<SharedMemory> shared_;
+  std::shared_ptr<const SplitArray> split_;
+  std::shared_ptr<Storage> tile_;
+  std::shared_ptr<MemoryMeter::Count> count_;
 };
 
 }  // namespace plait

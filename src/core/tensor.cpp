@@ -99,7 +99,7 @@ bool is_sole_owner(const Tensor& tensor) {
   // A view's base also holds the storage, and does no harm if only the view holds the base.
   const bool owns_base = base.shared_impl().use_count() == 1 && base.impl().storage == impl.storage;
   return tensor.shared_impl().use_count() == 1 && !impl.storage->is_borrowed() &&
-         impl.storage.use_count() == (owns_base ? 2 : 1);
+         !impl.storage->shares_tile() && impl.storage.use_count() == (owns_base ? 2 : 1);
 }
 
 }  // namespace plait

@@ -11,6 +11,16 @@
 
 namespace plait {
 
+/// Hears from a leaf whenever a backward pass has added to its gradient. Unlike a hook, it does
+/// nothing that a graph could not repeat.
+class GradientListener {
+ public:
+  virtual void on_accumulated(const Tensor& leaf) = 0;
+
+ protected:
+  ~GradientListener() = default;
+};
+
 /// A tensor's place in the backward graph. Only floating-point tensors have any.
 struct History {
   /// Where its gradient goes, unless it is a leaf.
@@ -27,6 +37,7 @@ struct History {
   /// A leaf's hooks. Those of other tensors are on their node.
   std::shared_ptr<HookList> hooks;
   std::shared_ptr<HookList> post_accumulate_hooks;
+  std::weak_ptr<GradientListener> listener;
 
   /// For a view: the tensor that is no view itself, and its revision that `edge` reflects.
   Tensor base;

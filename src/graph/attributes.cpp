@@ -40,10 +40,10 @@ namespace {
 
 // Saved graphs hold the names of these fields, and enums as numbers. The structured binding does
 // not compile unless it names every field.
-#define PLAIT_FIELDS(Type, ...)                      \
-  void with_fields(Type& whole, const auto& visit) { \
-    auto& [__VA_ARGS__] = whole;                     \
-    visit(#__VA_ARGS__, __VA_ARGS__);                \
+#define PLAIT_FIELDS(Type, ...)                       \
+  void with_fields(Type& record, const auto& visit) { \
+    auto& [__VA_ARGS__] = record;                     \
+    visit(#__VA_ARGS__, __VA_ARGS__);                 \
   }
 
 PLAIT_FIELDS(AttentionAttributes, scale, is_causal, has_dropout, keep, keep_scale)
@@ -74,21 +74,23 @@ PLAIT_FIELDS(BatchNormInputGradientAttributes, eps, count)
 PLAIT_FIELDS(PadAttributes, shape, before, mode, value)
 PLAIT_FIELDS(TriangleAttributes, diagonal, upper)
 PLAIT_FIELDS(PoissonAttributes, stream)
-PLAIT_FIELDS(PoolAxis, input, output, adaptive, kernel, stride, padding, dilation)
+PLAIT_FIELDS(AxisPart, whole_input, whole_output, first_input, first_output)
+PLAIT_FIELDS(TensorPart, whole, origin)
+PLAIT_FIELDS(PoolAxis, input, output, adaptive, kernel, stride, padding, dilation, part)
 PLAIT_FIELDS(MaxPoolAttributes, axes)
 PLAIT_FIELDS(MaxPoolBackwardAttributes, axes)
 PLAIT_FIELDS(AvgPoolAttributes, axes, count_include_pad, divisor_override)
 PLAIT_FIELDS(AvgPoolBackwardAttributes, forward)
-PLAIT_FIELDS(UniformAttributes, stream, from, width, highest)
-PLAIT_FIELDS(NormalAttributes, stream, mean, std)
-PLAIT_FIELDS(BernoulliAttributes, stream, threshold)
-PLAIT_FIELDS(RandomIntegerAttributes, stream, lowest, highest)
+PLAIT_FIELDS(UniformAttributes, stream, from, width, highest, part)
+PLAIT_FIELDS(NormalAttributes, stream, mean, std, part)
+PLAIT_FIELDS(BernoulliAttributes, stream, threshold, part)
+PLAIT_FIELDS(RandomIntegerAttributes, stream, lowest, highest, part)
 PLAIT_FIELDS(PermutationAttributes, stream)
 PLAIT_FIELDS(RecurrentLayerAttributes, kind, batch_sizes, reverse, keeps_trace)
 PLAIT_FIELDS(RecurrentLayerBackwardAttributes, forward)
 PLAIT_FIELDS(ExtremeAttributes, dim, largest)
 PLAIT_FIELDS(RequireAttributes, message, throws_value_error)
-PLAIT_FIELDS(ResampleAxis, input, output, scale_factor, filter, align_corners, antialias)
+PLAIT_FIELDS(ResampleAxis, input, output, scale_factor, filter, align_corners, antialias, part)
 PLAIT_FIELDS(ResampleAttributes, axes, transposed)
 PLAIT_FIELDS(LayerNormAttributes, rank, eps, centered)
 PLAIT_FIELDS(LayerNormBackwardAttributes, forward)
@@ -153,6 +155,9 @@ Checkpoint encode(T value) {
   } else {
     Checkpoint::Dict fields;
     each_field(value, [&](std::string name, auto& field) {
+      if constexpr (requires { field.is_whole(); }) {
+        if (field.is_whole()) return;
+      }
       fields.emplace_back(std::move(name), encode(field));
     });
     return fields;
@@ -188,7 +193,9 @@ void decode(const Checkpoint& saved, T& value) {
                 items.size());
     for (size_t i = 0; i < items.size(); ++i) decode(items[i], value[i]);
   } else {
-    each_field(value, [&](const std::string& name, auto& field) { decode(saved.at(name), field); });
+    each_field(value, [&](const std::string& name, auto& field) {
+      if (name != "part" || saved.contains(name)) decode(saved.at(name), field);
+    });
   }
 }
 

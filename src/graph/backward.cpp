@@ -90,6 +90,10 @@ TracedBackward record_backward(const Recorder& forward, const Tensors& results) 
   const Boundary boundary(forward);
   const std::vector<const plait::Node*> nodes = nodes_behind(results, boundary);
   for (const plait::Node* node : nodes) check_unobserved(*node);
+  // Tracing it would run the user's code early, on tensors without values.
+  if (!forward.is_dry() && std::ranges::any_of(nodes, &plait::Node::is_custom)) {
+    throw Obstacle{"returns a result with a custom Function or a backward hook behind it"};
+  }
   const auto senders = find_senders(results, nodes);
   Tensors given;
   for (const Tensor& result : results) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/split.h"
 #include "ops/copy.h"
 
 namespace plait::graph {
@@ -113,6 +114,8 @@ std::vector<Tensor> Capture::finish(const std::vector<Tensor>& returned) {
     recorder_.interrupt("leaves the gradient mode, autocast or the default dtype changed");
   }
   if (recorder_.interruption()) return returned;
+  PLAIT_CHECK_AS(NotImplementedError, std::ranges::none_of(returned, is_split_tensor),
+                 "compile: expected no split tensor as a result; return its tile");
   for (const Tensor& tensor : returned) script_.returned.push_back(add_output(tensor));
   add_effects();
   if (!recorder_.interruption()) add_backward();

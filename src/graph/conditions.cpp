@@ -17,7 +17,7 @@ uint64_t hook_changes(const History& history) {
   for (const HookList* list : {history.hooks.get(), history.post_accumulate_hooks.get()}) {
     if (list != nullptr) changes += 2 * list->next_id - list->entries.size();
   }
-  return changes;
+  return changes + reinterpret_cast<uintptr_t>(history.listener.lock().get());
 }
 
 std::vector<size_t> find_twins(TensorSpan arguments) {

@@ -107,6 +107,7 @@ Executable::Executable(Ir ir) : ir_(std::move(ir)) {
   for (Node& node : ir_.nodes) {
     each_ref(node,
              [&](const Ref& ref) { elements += std::min(ref.layout.numel(), kHeavyElements); });
+    if (node.kernel && node.kernel->communicates()) elements += kHeavyElements;
     if (node.loop) shrink_repeats(*node.loop);
     PLAIT_CHECK_AS(NotImplementedError,
                    !node.kernel ||

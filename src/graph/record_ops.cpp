@@ -31,7 +31,7 @@ bool only_widens(const Loop& loop) {
 
 bool Recorder::is_constant(const Op& op, TensorSpan inputs) {
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the stream is not written
-  if (const_cast<Op&>(op).random_stream() != nullptr) return false;
+  if (const_cast<Op&>(op).random_stream() != nullptr || op.communicates()) return false;
   return std::ranges::all_of(inputs, [&](const Tensor& input) {
     const Made* made = input.defined() ? find_made(input) : nullptr;
     return !input.defined() || (made != nullptr && made->is_constant);

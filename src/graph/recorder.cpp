@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "autograd/hooks.h"
+#include "core/split.h"
 #include "graph/passes.h"
 #include "plait/autocast.h"
 #include "plait/ops/creation.h"
@@ -54,6 +55,9 @@ Recorder::Recorder(Mode mode, TensorSpan arguments, Complaint complaint, std::ve
     draws_.push_back(std::move(draw));
   }
   for (size_t i = 0; i < arguments.size(); ++i) {
+    PLAIT_CHECK_AS(NotImplementedError, !is_split_tensor(arguments[i]),
+                   "compile: expected no split tensor as an argument; pass its tile, and wrap that "
+                   "within the function");
     if (!root_index(arguments[i])) add_root(arguments[i], {Source::Kind::Argument, i});
   }
   set_active_tracer(this);
@@ -122,6 +126,11 @@ size_t Recorder::root_beneath(const Tensor& tensor) {
 
 Recorder::Root* Recorder::as_root(const Tensor& tensor) {
   if (born_.contains(&tensor.impl())) return nullptr;
+  // Only its tile, an ordinary tensor, has values for a graph to read.
+  if (is_split_tensor(tensor)) {
+    if (tensor.requires_grad()) interrupt("holds a split tensor that requires a gradient");
+    return nullptr;
+  }
   if (const std::optional<size_t> index = root_index(tensor)) return &roots_[*index];
   if (find_made(tensor) != nullptr) return nullptr;
   const size_t index = root_beneath(tensor);
@@ -139,7 +148,7 @@ void Recorder::capture(const Tensor& tensor, std::string name) {
 
 void Recorder::alias(const Tensor& source, const Tensor& result) {
   if (!root_index(result)) born_.try_emplace(&result.impl(), result.shared_impl());
-  if (find_made(source) != nullptr) return;
+  if (find_made(source) != nullptr || is_split_tensor(source)) return;
   const size_t root = root_beneath(source);
   aliases_[&result.impl()] = {result.shared_impl(), root};
 }

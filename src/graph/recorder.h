@@ -64,6 +64,7 @@ class Recorder final : public Tracer {
   ~Recorder();
 
   void stop();
+  bool is_dry() const { return mode_ == Mode::Dry; }
   /// The function can reach this tensor other than as an argument.
   void capture(const Tensor& tensor, std::string name);
   /// Lets backward passes go through nodes that were there before.

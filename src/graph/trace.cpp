@@ -57,7 +57,8 @@ std::optional<std::string> Trace::find_mismatch(const Source& source, const Tens
                        layout.offset);
   }
   const bool is_argument = source.kind == Source::Kind::Argument;
-  if (is_argument && !script_.effects.empty() && captured_.contains(&tensor.impl())) {
+  const bool identity_counts = match == Match::Exactly || !script_.effects.empty();
+  if (is_argument && identity_counts && captured_.contains(&tensor.impl())) {
     return fmt::format("expected {} to be no tensor that the function also holds", label(source));
   }
   if (match == Match::Exactly) {

@@ -12,6 +12,7 @@
 #include "core/dispatch.h"
 #include "core/host.h"
 #include "core/node.h"
+#include "core/split.h"
 
 namespace plait {
 namespace {
@@ -229,6 +230,9 @@ std::string to_string(const Tensor& tensor, const PrintOptions& options, std::st
   if (!tensor.defined()) return "None";
   std::string text = std::string(name) + "(";
   const size_t indent = text.size();
+  if (is_split_tensor(tensor)) {
+    return fmt::format("{}split, size={}, dtype=plait.{})", text, tensor.shape(), tensor.dtype());
+  }
   if (tensor.device().is_meta()) {
     text += "...";
   } else if (tensor.numel() == 0) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "core/split.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
 #include "ops/attributes/creation.h"
@@ -99,6 +100,7 @@ Tensor full(const Dims& shape, Scalar value, const TensorOptions& options) {
 }
 
 Tensor empty_like(const Tensor& input, const TensorOptions& options, MemoryFormat format) {
+  if (is_split_tensor(input)) return zeros_like(input, options, format);
   return finish(apply_one(Empty(spec_like("empty_like", input, options, format)), {}), options);
 }
 
@@ -112,6 +114,14 @@ Tensor ones_like(const Tensor& input, const TensorOptions& options, MemoryFormat
 
 Tensor full_like(const Tensor& input, Scalar value, const TensorOptions& options,
                  MemoryFormat format) {
+  if (const std::shared_ptr<const Tiling> tiling = tiling_of(input)) {
+    const TensorOptions kind{options.dtype.value_or(input.dtype()),
+                             options.device.value_or(input.device())};
+    const Tensor values = tiled_as(full({}, value, kind).expand(input.shape()), tiling);
+    const Layout layout = layout_like("full_like", input, format);
+    return finish(layout.is_contiguous() ? values : copy_as(values, {layout, values.dtype()}),
+                  options);
+  }
   return filled(spec_like("full_like", input, options, format), value, options);
 }
 

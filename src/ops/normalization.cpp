@@ -1,10 +1,12 @@
 #include "plait/ops/normalization.h"
 
 #include <array>
+#include <utility>
 
 #include "core/dispatch.h"
 #include "core/op.h"
 #include "ops/attributes/normalization.h"
+#include "ops/batch_norm_parts.h"
 #include "ops/pointwise.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
@@ -98,8 +100,9 @@ class InputGradient : public StructuredOp<InputGradient, BatchNormInputGradientA
 /// what would flow through them.
 class Normalize : public StructuredOp<Normalize, BatchNormAttributes> {
  public:
-  Normalize(double eps, bool has_own_statistics)
-      : StructuredOp({eps}), has_own_statistics_(has_own_statistics) {}
+  /// With `total`, the statistics are those of a larger batch, whose count is a further input.
+  Normalize(double eps, bool has_own_statistics, decltype(SharedBatch::total) total = {})
+      : StructuredOp({eps}), has_own_statistics_(has_own_statistics), total_(std::move(total)) {}
 
   ResultSpecs infer(TensorSpan inputs) const override { return one_like(inputs[kInput]); }
   TensorList decompose(TensorSpan inputs) const override {
@@ -117,8 +120,11 @@ class Normalize : public StructuredOp<Normalize, BatchNormAttributes> {
       request.save_input(kInput);
     }
     for (const size_t input : {kMean, kVariance, kWeight}) request.save_input(input);
+    if (total_) request.save_input(kCount);
   }
   TensorList backward(const BackwardContext& context) const override {
+    PLAIT_CHECK_AS(NotImplementedError, !total_ || !is_grad_enabled(),
+                   "batch_norm: create_graph=True cannot go through SyncBatchNorm");
     const double eps = attributes.eps;
     const Tensor grad = context.grad();
     const Tensor weight = context.input(kWeight);
@@ -131,12 +137,20 @@ class Normalize : public StructuredOp<Normalize, BatchNormAttributes> {
 
     TensorList grads(kBias + 1, Tensor());
     if (needs_sums) {
-      const TensorList sums = plait::apply(GradientSums({eps}), {grad, input, mean, variance});
+      const TensorList sums =
+          total_ && grad.numel() == 0
+              ? TensorList{zeros_like(mean), zeros_like(mean)}
+              : plait::apply(GradientSums({eps}), {grad, input, mean, variance});
       grads[kWeight] = sums[0];
       grads[kBias] = sums[1];
     }
     if (!context.needs(kInput)) return grads;
-    if (has_own_statistics_) {
+    if (total_) {
+      const TensorList sums = total_({grads[kWeight], grads[kBias]});
+      const Tensor count = context.input(kCount);
+      grads[kInput] = apply_one(InputGradient({eps, 1}), {grad, input, mean, variance, weight,
+                                                          sums[0] / count, sums[1] / count});
+    } else if (has_own_statistics_) {
       grads[kInput] =
           apply_one(InputGradient({eps, values_per_channel(grad)}),
                     {grad, input, mean, variance, weight, grads[kWeight], grads[kBias]});
@@ -147,15 +161,16 @@ class Normalize : public StructuredOp<Normalize, BatchNormAttributes> {
   }
 
  private:
-  enum Input : uint8_t { kInput, kMean, kVariance, kWeight, kBias };
+  enum Input : uint8_t { kInput, kMean, kVariance, kWeight, kBias, kCount };
 
   /// The statistics for a formula that autograd may record, which must see what they depend on.
   TensorList differentiable(const Tensor& input, const Tensor& mean, const Tensor& variance) const {
-    if (!has_own_statistics_ || !is_grad_enabled()) return {mean, variance};
+    if (!has_own_statistics_ || total_ || !is_grad_enabled()) return {mean, variance};
     return plait::apply(Statistics(), {input});
   }
 
   bool has_own_statistics_;
+  decltype(SharedBatch::total) total_;
 };
 
 void check_per_channel(std::string_view name, const Tensor& values, const Tensor& input) {
@@ -178,7 +193,8 @@ void check_running_statistic(std::string_view name, const Tensor& values, const 
 }
 
 void update_running_statistics(const Tensor& running_mean, const Tensor& running_var,
-                               const TensorList& batch, double momentum, int64_t count) {
+                               const TensorList& batch, double momentum,
+                               const Operand& correction) {
   static const FusedUpdate kUpdate = [] {
     const Expr share = Expr::input(4);
     const Expr unbiased = Expr::input(1) * Expr::input(5);
@@ -186,17 +202,14 @@ void update_running_statistics(const Tensor& running_mean, const Tensor& running
                                 (1 - share) * Expr::input(3) + share * unbiased};
     return FusedUpdate("batch_norm", outputs);
   }();
-  const double correction = static_cast<double>(count) / static_cast<double>(count - 1);
   const std::array<Operand, 6> operands = {batch[0],    batch[1], running_mean,
                                            running_var, momentum, correction};
   const NoGrad no_grad;
   kUpdate(operands, std::array{running_mean, running_var});
 }
 
-}  // namespace
-
-Tensor batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
-                  const Tensor& weight, const Tensor& bias, const BatchNormOptions& options) {
+void check_arguments(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
+                     const Tensor& weight, const Tensor& bias, const BatchNormOptions& options) {
   PLAIT_CHECK(input.dim() >= 2, "batch_norm: expected an input of shape (N, C, ...), but got {}",
               input.shape());
   PLAIT_CHECK_AS(NotImplementedError, input.is_floating_point(),
@@ -212,7 +225,32 @@ Tensor batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor&
   check_running_statistic("running_var", running_var, input);
   check_per_channel("weight", weight, input);
   check_per_channel("bias", bias, input);
+}
 
+}  // namespace
+
+TensorList channel_statistics(const Tensor& input) {
+  return plait::apply(Statistics(), {input.detach()});
+}
+
+Tensor shared_batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
+                         const Tensor& weight, const Tensor& bias, const BatchNormOptions& options,
+                         const SharedBatch& batch) {
+  check_arguments(input, running_mean, running_var, weight, bias, options);
+  const TensorList whole = batch.statistics(input);
+  const Tensor& count = whole[2];
+  Tensor result = apply_one(Normalize(options.eps, true, batch.total),
+                            {input, whole[0], whole[1], weight, bias, count});
+  if (running_mean.defined()) {
+    update_running_statistics(running_mean, running_var, whole, options.momentum,
+                              count / clamp_min(count - 1, 1));
+  }
+  return result;
+}
+
+Tensor batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
+                  const Tensor& weight, const Tensor& bias, const BatchNormOptions& options) {
+  check_arguments(input, running_mean, running_var, weight, bias, options);
   if (!options.training) {
     // Copies, so that a training step may come between this pass and its backward pass.
     const auto kept = [](const Tensor& values) {
@@ -230,11 +268,12 @@ Tensor batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor&
     const Tensor unused = ones(input.size(1), input.options());
     return apply_one(Normalize(options.eps, false), {input, unused, unused, weight, bias});
   }
-  const TensorList batch = plait::apply(Statistics(), {input.detach()});
+  const TensorList batch = channel_statistics(input);
   Tensor result =
       apply_one(Normalize(options.eps, true), {input, batch[0], batch[1], weight, bias});
   if (running_mean.defined()) {
-    update_running_statistics(running_mean, running_var, batch, options.momentum, count);
+    update_running_statistics(running_mean, running_var, batch, options.momentum,
+                              static_cast<double>(count) / static_cast<double>(count - 1));
   }
   return result;
 }

@@ -9,12 +9,14 @@
 
 #include "core/node.h"
 #include "core/op.h"
+#include "core/split.h"
 #include "ops/attributes/pad.h"
 #include "ops/autocast.h"
 #include "ops/copy.h"
 #include "ops/view_op.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
+#include "plait/ops/join.h"
 #include "plait/ops/rearrange.h"
 #include "plait/ops/views.h"
 
@@ -92,6 +94,37 @@ class Pad final : public StructuredOp<Pad, PadAttributes> {
   }
 };
 
+/// Positions `begin` to `end` of a padded dimension, which lie on one side of the input's ends.
+Tensor stretch(const Tensor& input, int64_t dim, const PadAxis& axis, int64_t begin, int64_t end) {
+  const int64_t first = axis.source(begin);
+  const int64_t last = axis.source(end - 1);
+  const Tensor slices = slice(input, dim, std::min(first, last), std::max(first, last) + 1);
+  Dims shape = input.shape();
+  shape[dim] = end - begin;
+  return first > last ? flip(slices, dim) : slices.expand(shape);
+}
+
+/// On a tensor that is split over ranks, borders are slices that are joined to it. Each rank then
+/// fetches only those that it needs, also from the far side.
+Tensor padded(PadAttributes attributes, const Tensor& input) {
+  if (!is_split_tensor(input) || attributes.mode == PadMode::Constant) {
+    return apply_one(Pad(std::move(attributes)), {input});
+  }
+  Tensor result = input;
+  for (int64_t dim = 0; dim < input.dim(); ++dim) {
+    const PadAxis axis = attributes.axis(input.shape(), dim);
+    if (!axis.is_padded()) continue;
+    const Dims bounds = {0, axis.begin(), axis.end(), axis.output_size};
+    std::vector<Tensor> parts;
+    for (size_t i = 1; i < bounds.size(); ++i) {
+      if (bounds[i] > bounds[i - 1])
+        parts.push_back(stretch(result, dim, axis, bounds[i - 1], bounds[i]));
+    }
+    result = parts.empty() ? narrow(result, dim, 0, 0).clone() : cat(parts, dim);
+  }
+  return result.is_same(input) ? input.clone() : result;
+}
+
 /// For the modes that take the border from the input.
 void check_batch(const Tensor& input, const Dims& widths) {
   const int64_t padded = widths.rank() / 2;
@@ -157,7 +190,7 @@ Tensor pad(const Tensor& input, const Dims& widths, PadMode mode, Scalar value) 
       attributes.before[dim] = std::max<int64_t>(before, 0);
     }
   }
-  return apply_one(Pad(std::move(attributes)), {source});
+  return padded(std::move(attributes), source);
 }
 
 Tensor roll(const Tensor& input, const Dims& shifts, const Dims& dims) {
@@ -173,7 +206,7 @@ Tensor roll(const Tensor& input, const Dims& shifts, const Dims& dims) {
     int64_t& before = attributes.before[wrap_dim("roll", dims[i], input.dim())];
     if (size != 0) before = (before + shifts[i] % size) % size;
   }
-  return credited_to("roll", apply_one(Pad(std::move(attributes)), {input}));
+  return credited_to("roll", padded(std::move(attributes), input));
 }
 
 }  // namespace plait

@@ -1,9 +1,11 @@
 #include "plait/ops/pooling.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "core/dispatch.h"
 #include "core/op.h"
+#include "core/split.h"
 #include "ops/attributes/pooling.h"
 #include "ops/autocast.h"
 #include "ops/pool_axes.h"
@@ -203,16 +205,31 @@ Tensor avg_pool(std::string_view op, int64_t spatial_dims, const Tensor& input,
                     {axes, options.count_include_pad, options.divisor_override});
 }
 
+/// As a window, that would have every rank fetch the whole input. As a reduction, it sends little.
+bool pools_tiles_globally(const Tensor& input, const PoolAxes& axes) {
+  return is_split_tensor(input) &&
+         std::ranges::all_of(axes, [](const PoolAxis& axis) { return axis.output == 1; });
+}
+
 ValuesAndIndices adaptive_max_pool(std::string_view op, int64_t spatial_dims, const Tensor& input,
                                    const Dims& output_size, Wanted wanted) {
   const PoolAxes axes = adaptive_axes<Error>(op, input.shape(), spatial_dims, output_size);
+  if (wanted == Wanted::Values && pools_tiles_globally(input, axes)) {
+    // From the last dimension on, so that the first of equal maxima wins.
+    Tensor values = input;
+    for (int64_t dim = 1; dim <= spatial_dims; ++dim) values = max(values, -dim, true).values;
+    return {values, {}};
+  }
   return pool_maxima(op, input, spatial_dims, axes, wanted);
 }
 
 Tensor adaptive_avg_pool(std::string_view op, int64_t spatial_dims, const Tensor& input,
                          const Dims& output_size) {
-  return pool_means(op, input, spatial_dims,
-                    {adaptive_axes<ValueError>(op, input.shape(), spatial_dims, output_size)});
+  const PoolAxes axes = adaptive_axes<ValueError>(op, input.shape(), spatial_dims, output_size);
+  if (!pools_tiles_globally(input, axes)) return pool_means(op, input, spatial_dims, {axes});
+  Dims dims;
+  for (int64_t dim = -spatial_dims; dim < 0; ++dim) dims.push_back(dim);
+  return input.mean(dims, true);
 }
 
 }  // namespace

@@ -23,35 +23,38 @@ Tensor affine(const Tensor& input, const Tensor& weight, const Tensor& bias = {}
   return bias.defined() ? scaled + bias : scaled;
 }
 
-/// Both norms in ops. Each normalizes the rows of its input, reshaped to `rows`.
+/// Both norms in ops. Each normalizes its input, reshaped to `rows`, over the dimensions from
+/// `first` on. None are merged, so that it also runs on tensors that are split over ranks.
 class NormalizedRows {
  public:
-  NormalizedRows(const Tensor& input, const Dims& rows, double eps, bool centered)
+  NormalizedRows(const Tensor& input, const Dims& rows, int64_t first, double eps, bool centered)
       : shape_(input.shape()), centered_(centered) {
+    for (int64_t dim = first; dim < rows.rank(); ++dim) dims_.push_back(dim);
     Tensor values = widened(input).reshape(rows);
     if (centered) {
-      mean_ = values.mean(-1, true);
+      mean_ = values.mean(dims_, true);
       values = values - mean_;
     }
-    variance_ = square(values).mean(-1, true);
+    variance_ = square(values).mean(dims_, true);
     scale_ = rsqrt(variance_ + eps);
     unit_ = values * scale_;
   }
 
-  Tensor mean() const { return mean_.squeeze(-1); }
-  Tensor variance() const { return variance_.squeeze(-1); }
+  Tensor mean() const { return mean_.squeeze(dims_); }
+  Tensor variance() const { return variance_.squeeze(dims_); }
   /// The result before weight and bias.
   Tensor unit() const { return unit_.reshape(shape_); }
 
   /// The gradient of the input, from that of `unit`.
   Tensor input_gradient(const Tensor& unit_grad) const {
     const Tensor grad = unit_grad.reshape(unit_.shape());
-    const Tensor projected = grad - unit_ * (grad * unit_).mean(-1, true);
-    return ((centered_ ? projected - grad.mean(-1, true) : projected) * scale_).reshape(shape_);
+    const Tensor projected = grad - unit_ * (grad * unit_).mean(dims_, true);
+    return ((centered_ ? projected - grad.mean(dims_, true) : projected) * scale_).reshape(shape_);
   }
 
  private:
   Dims shape_;
+  Dims dims_;
   bool centered_;
   Tensor mean_;
   Tensor variance_;
@@ -64,9 +67,7 @@ Dims trailing_shape(const Tensor& input, int64_t rank) {
 }
 
 NormalizedRows normalized_layers(const Tensor& input, const LayerNormAttributes& norm) {
-  const Dims leading(input.shape().begin(), input.shape().end() - norm.rank);
-  const Dims rows = {leading.product(), trailing_shape(input, norm.rank).product()};
-  return {input, rows, norm.eps, norm.centered};
+  return {input, input.shape(), input.dim() - norm.rank, norm.eps, norm.centered};
 }
 
 class LayerNormBackward : public StructuredOp<LayerNormBackward, LayerNormBackwardAttributes> {
@@ -114,7 +115,9 @@ class LayerNorm : public StructuredOp<LayerNorm, LayerNormAttributes> {
 };
 
 NormalizedRows normalized_groups(const Tensor& input, const GroupNormAttributes& norm) {
-  return {input, {input.size(0), norm.groups, -1}, norm.eps, true};
+  Dims rows = {input.size(0), norm.groups, input.size(1) / norm.groups};
+  rows.append(input.shape().begin() + 2, input.shape().end());
+  return {input, rows, 2, norm.eps, true};
 }
 
 /// The shape in which a vector broadcasts along the channels of `input`.

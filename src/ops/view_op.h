@@ -9,6 +9,8 @@ namespace plait {
 ///
 ///     Layout layout(const Layout& input) const;
 ///     Tensor inverse(const Tensor& grad, const Dims& input_shape) const;
+///
+/// The inverse may take the whole BackwardContext instead.
 template <typename Derived>
 class ViewOp : public Cloneable<Derived> {
  public:
@@ -22,7 +24,11 @@ class ViewOp : public Cloneable<Derived> {
     return specs;
   }
   TensorList backward(const BackwardContext& context) const final {
-    return {self().inverse(context.grad(), context.input_shape(0))};
+    if constexpr (requires { self().inverse(context); }) {
+      return {self().inverse(context)};
+    } else {
+      return {self().inverse(context.grad(), context.input_shape(0))};
+    }
   }
 
   Tensor of(const Tensor& input) const { return std::move(plait::apply(*this, {&input, 1})[0]); }

@@ -150,8 +150,9 @@ class Expand final : public ViewOp<Expand> {
 
 /// The inverse of a view that picks some elements: zeros, with the gradient in their places.
 template <typename View>
-Tensor spread(const View& view, const Tensor& grad, const Dims& input_shape) {
-  Tensor result = zeros(input_shape, grad.options());
+Tensor spread(const View& view, const BackwardContext& context) {
+  const Tensor grad = context.grad();
+  Tensor result = context.zeros_for(0, grad.options());
   view.of(result).copy_(grad);
   return result;
 }
@@ -171,8 +172,8 @@ class Range final : public ViewOp<Range> {
     if (length_ > 1 || stride <= kLongestUnusedStride / step_) stride *= step_;
     return result;
   }
-  Tensor inverse(const Tensor& grad, const Dims& input_shape) const {
-    return length_ == input_shape[dim_] ? grad : spread(*this, grad, input_shape);
+  Tensor inverse(const BackwardContext& context) const {
+    return length_ == context.input_shape(0)[dim_] ? context.grad() : spread(*this, context);
   }
 
  private:
@@ -189,9 +190,7 @@ class Select final : public ViewOp<Select> {
   Select(int64_t dim, int64_t index) : dim_(dim), index_(index) {}
 
   Layout layout(const Layout& input) const { return input.selected(dim_, index_); }
-  Tensor inverse(const Tensor& grad, const Dims& input_shape) const {
-    return spread(*this, grad, input_shape);
-  }
+  Tensor inverse(const BackwardContext& context) const { return spread(*this, context); }
 
  private:
   int64_t dim_;

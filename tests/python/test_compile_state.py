@@ -1,13 +1,17 @@
 """Which Python state a compiled function watches, and when it runs eagerly instead."""
 
+import datetime
 import functools
 import gc
 import inspect
+import operator
 import random
 import sys
 import time
 import types
+import warnings
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -187,6 +191,8 @@ def scope():
     optimizer = plait.optim.SGD([weight], 0.1)
     schedule = plait.optim.lr_scheduler.StepLR(optimizer, 1)
 
+    now, pool = datetime.datetime.now, ThreadPoolExecutor(1)
+
     def caught(function, x):
         try:
             return function()
@@ -210,6 +216,8 @@ def scope():
         ("return x * np.random.rand()", "draws random numbers"),
         ("return x * rng.normal()", "draws random numbers"),
         ("return x * (time.time() > 0)", "reads the clock"),
+        ("return x * (now().year > 0)", "reads the clock"),
+        ("return pool.submit(abs, x).result()", "another thread"),
         ("return x * next(state.items)", "uses the iterator `state.items`"),
         ("return x * float(large[0])", "too large to watch"),
         ("state.count += 1; return x * state.count", "changes `state.count` in each call"),
@@ -321,3 +329,106 @@ def test_a_model_that_holds_its_compiled_step_is_freed():
     del model, x
     gc.collect()
     assert [reference() for reference in references] == [None, None]
+
+
+def test_options_that_a_step_sets_are_not_frozen():
+    def set_rate(group, optimizer, rate):
+        group["lr"] = rate
+        optimizer.step()
+
+    def set_and_restore(group, optimizer, rate):
+        before, group["lr"] = group["lr"], rate
+        optimizer.step()
+        group["lr"] = before
+
+    def decay(group, optimizer, rate):
+        optimizer.step()
+        group["lr"] *= rate
+
+    for update in (set_rate, set_and_restore, decay):
+        outcomes = []
+        for wrap in (lambda function: function, plait.compile):
+            weight = plait.zeros(1, requires_grad=True)
+            weight.grad = plait.ones(1)
+            optimizer = plait.optim.SGD([weight], 1.0)
+            step = wrap(functools.partial(update, optimizer.param_groups[0], optimizer))
+            with warnings.catch_warnings(action="ignore"):
+                for rate in (1.0, 1.0, 0.5, 0.5, 1.0, 1.0, 0.5):
+                    step(rate)
+            outcomes.append(weight.item())
+        assert outcomes[0] == outcomes[1]
+
+
+@pytest.mark.parametrize(
+    ("read", "change"),
+    [
+        ("(lambda scale: scale)(**vars(settings))", "settings.scale = 3"),
+        ("operator.attrgetter('scale')(settings)", "settings.scale = 3"),
+        ("getattr(weight, 'scale', 2)", "weight.scale = 3"),
+        ("getattr(module, 'later', 2)", "module.later = 3"),
+        ("imported()", "module.scale = 3"),
+        ("weak().scale", "holder.scale = 3"),
+        ("next(iter(keyed)).scale", "holder.scale = 3"),
+        ("view['scale']", "table['scale'] = 3"),
+        ("defaulted()", "defaulted.__defaults__ = (3,)"),
+        ("defaulted()", "defaulted.__code__ = (lambda scale=0: 3).__code__"),
+    ],
+)
+def test_a_change_is_seen_by_an_indirect_path(read, change, monkeypatch):
+    module, holder, table = (
+        types.ModuleType("settings_module"),
+        type("Holder", (), {})(),
+        {"scale": 2},
+    )
+    module.scale = holder.scale = 2
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    variables = {
+        "__name__": "user",
+        "settings": types.SimpleNamespace(scale=2),
+        "weight": plait.ones(1),
+        "weak": weakref.ref(holder),
+        "keyed": {holder: 0},
+        "view": types.MappingProxyType(table),
+        "operator": operator,
+    } | {"module": module, "holder": holder, "table": table}
+    exec("def defaulted(scale=2): return scale", variables)
+    exec("def imported():\n from settings_module import scale\n return scale", variables)
+    function = plait.compile(eval(f"lambda x: x * {read}", variables), fullgraph=True)
+    function(plait.ones(()))
+    assert replays(function, plait.ones(())).item() == 2
+    exec(change, variables)
+    assert function(plait.ones(())).item() == 3
+
+
+def test_the_identity_and_the_attributes_of_arguments_count():
+    a, b = plait.ones(()), plait.ones(())
+    totals = {a: plait.zeros(()), b: plait.zeros(())}
+    add = plait.compile(lambda x: totals[x].add_(x), fullgraph=True)
+    pick = plait.compile(lambda x: x * 2 if x is b else x * 3, fullgraph=True)
+    for x in (a, a, b):
+        add(x)
+    assert [total.item() for total in totals.values()] == [2, 1]
+    assert [pick(x).item() for x in (a, a, b)] == [3, 3, 2]
+    scale = plait.compile(lambda x: x * getattr(x, "scale", 1), fullgraph=True)
+    b.scale = 5
+    assert [scale(x).item() for x in (a, a, b, b, a)] == [1, 1, 5, 5, 1]
+
+
+def test_a_backward_hook_behind_a_result_runs_eagerly_and_once():
+    model, seen = plait.nn.Linear(2, 2), []
+    model.register_full_backward_hook(lambda module, inputs, outputs: seen.append(outputs[0]))
+    compiled, x = plait.compile(model), plait.ones(2, requires_grad=True)
+    with pytest.warns(UserWarning, match="backward hook"):
+        compiled(x)
+    assert not seen
+    for factor in (1, 2):
+        (compiled(x) * factor).sum().backward()
+    assert [grad.tolist() for grad in seen] == [[1, 1], [2, 2]]
+
+
+def test_a_step_may_switch_its_model_to_training_once_an_epoch():
+    model = plait.nn.Dropout(1.0)
+    step = plait.compile(lambda x: model.train()(x), fullgraph=True)
+    for _ in range(5):
+        assert [step(plait.ones(())).item() for _ in range(3)] == [0] * 3
+        model.eval()

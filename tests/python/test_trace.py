@@ -294,3 +294,15 @@ def test_trace_of_a_matrix_is_still_its_diagonal_sum():
     assert plait.trace(plait.eye(3)).item() == plait.trace(input=plait.eye(3)).item() == 3
     with pytest.raises(TypeError, match="a function, a module or a matrix"):
         plait.trace(3)
+
+
+def test_a_step_whose_optimizer_state_was_replaced_is_refused():
+    model = small_net()
+    optimizer = plait.optim.Adam(model.parameters())
+    step = training_step(model, optimizer)
+    step(*batch())
+    graph = plait.trace(step, *batch())
+    graph(*batch())
+    optimizer.load_state_dict(optimizer.state_dict())
+    with pytest.raises(RuntimeError, match="trace the step again"):
+        graph(*batch())

@@ -12,7 +12,8 @@ _GLOBALS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL"}
 _READS = {"LOAD_ATTR", "LOAD_GLOBAL", "LOAD_DEREF", "IMPORT_FROM"}
 _STORES = {"STORE_ATTR", "STORE_GLOBAL", "STORE_DEREF", "STORE_SUBSCR"}
 _COLLECTING = {"add", "append", "appendleft", "extend"}
-_BY_NAME = {"getattr", "hasattr", "setattr", "vars", "__dict__"}
+_BY_NAME = {"getattr", "hasattr", "setattr", "vars", "__dict__", "attrgetter"}
+_WHOLESALE = {"vars", "__dict__", "asdict", "astuple"}
 # Where a module's attributes lie, for code that computes their names.
 _REGISTRIES = {"_buffers", "_modules", "_parameters", "entries"}
 
@@ -25,6 +26,8 @@ class Names(NamedTuple):
     # The names whose values can matter. `calls += 1` and `log.append(...)` only write theirs.
     read: frozenset[str]
     strings: frozenset[str]
+    imports: frozenset[str]
+    takes_all: bool
 
 
 def _is_method(instruction: dis.Instruction) -> bool:
@@ -68,7 +71,16 @@ def names_in(code: CodeType) -> Names:
         if step.opname in _READS and not collects and _start(step) not in targets:
             read.add(step.argval)
     strings = _strings(code.co_consts)
-    if _BY_NAME & (global_names | attributes):
+    used = global_names | attributes | methods
+    if _BY_NAME & used or any(step.opname == "MATCH_CLASS" for step in steps):
         attributes |= strings | _REGISTRIES
         read |= strings | _REGISTRIES
-    return Names(*map(frozenset, (attributes, methods, global_names, read, strings)))
+    return Names(
+        frozenset(attributes),
+        frozenset(methods),
+        frozenset(global_names),
+        frozenset(read),
+        frozenset(strings),
+        frozenset(step.argval for step in steps if step.opname == "IMPORT_NAME"),
+        bool(_WHOLESALE & used),
+    )

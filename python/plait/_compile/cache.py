@@ -68,7 +68,9 @@ class GraphCache:
         except Unsupported as error:
             self._give_up(Obstacle.here(str(error)))
             return self._function(*args, **kwargs)
-        key = (positional, named, _C.get_default_device())
+        # An argument with attributes of its own is watched like a tensor that the function holds.
+        attributed = any(map(vars, tensors)) and tuple(bool(vars(tensor)) for tensor in tensors)
+        key = (positional, named, attributed, _C.get_default_device())
         for entry in self._entries.get(key, ()):
             if not (entry.pattern.matches(tensors) and entry.watch.holds()):
                 continue
@@ -78,6 +80,8 @@ class GraphCache:
             entry.last_use, self._misses = next(self._clock), 0
             if results is None:
                 return self._function(*args, **kwargs)
+            if self._unsettled:
+                self._forget_unsettled(key)
             return rebuild(entry.result, iter(results))
 
         self._misses += 1
@@ -117,6 +121,10 @@ class GraphCache:
         )
         self._add(_Entry(key, pattern, recording.watch, trace, recording.result, next(self._clock)))
         return result
+
+    def _forget_unsettled(self, key: Spec) -> None:
+        others = (call for call in list(self._unsettled) if call[0] != key)
+        self._unsettled = deque(others, _MOST_MISSES)
 
     def _add(self, entry: _Entry) -> None:
         entries = [entry, *itertools.chain.from_iterable(self._entries.values())]

@@ -14,7 +14,7 @@ from plait._C import Tensor
 from plait._compile import structure
 from plait._compile.recording import Recording
 from plait._compile.structure import Spec, Unsupported
-from plait._compile.watch import put_back
+from plait._compile.watch import Entry, Watch, put_back
 from plait.nn.modules.module import Module
 
 _Path = str | os.PathLike[str]
@@ -28,7 +28,9 @@ class Graph:
 
     __module__ = "plait"
 
-    def __init__(self, graph: _C._Graph, result: Spec | None = None) -> None:
+    def __init__(
+        self, graph: _C._Graph, result: Spec | None = None, state: Watch | None = None
+    ) -> None:
         if not isinstance(graph, _C._Graph):
             raise TypeError("Graph: use plait.trace or Graph.load to make one")
         self._graph = graph
@@ -36,6 +38,7 @@ class Graph:
         # A graph that C++ traced has only names.
         self._form = json.loads(graph.structure() or "{}")
         self._result = result
+        self._optimizer_state = state or Watch([])
 
     @property
     def input_names(self) -> list[str]:
@@ -66,6 +69,11 @@ class Graph:
         the graph's writes need is computed.
         """
         inputs = self._bind(args, kwargs)
+        if not self._optimizer_state.holds():
+            raise RuntimeError(
+                "graph: expected the optimizer state that was traced, but load_state_dict has "
+                "replaced it; trace the step again"
+            )
         if outputs is None:
             return self._rebuild(self._graph.run(inputs, []))
         if isinstance(outputs, str | int):
@@ -75,7 +83,7 @@ class Graph:
 
     def decompose(self) -> Graph:
         """A graph in which structured ops are replaced by primitives, in gradients too."""
-        return Graph(self._graph.decompose(), self._result)
+        return Graph(self._graph.decompose(), self._result, self._optimizer_state)
 
     def dot(self) -> str:
         """The graph in Graphviz's language."""
@@ -214,6 +222,10 @@ def _holds_meta_tensors(function: Callable[..., Any], arguments: list[Any]) -> b
     return any(tensor.is_meta for tensor in tensors)
 
 
+def _is_optimizer_state(entry: Entry) -> bool:
+    return entry.key == "state" and isinstance(entry.owner, dict) and "param_groups" in entry.owner
+
+
 def _has_no_values(value: object) -> bool:
     tensors: list[Tensor] = []
     with contextlib.suppress(Unsupported):
@@ -267,4 +279,7 @@ def _trace_function(
         path or "output" for path, leaf in structure.leaves(result) if leaf[0] == structure.TENSOR
     ]
     form = {"parameters": parameters, "constants": constants, "result": _to_json(result)}
-    return Graph(_C._Graph(recording.trace, list(inputs), outputs, json.dumps(form)), result)
+    graph = _C._Graph(recording.trace, list(inputs), outputs, json.dumps(form))
+    entries = recording.watch.entries
+    state = [entry for entry in entries if _is_optimizer_state(entry)]
+    return Graph(graph, result, Watch(state))

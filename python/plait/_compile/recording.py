@@ -64,12 +64,20 @@ class Recording:
             for _, leaf in structure.leaves(given):
                 if leaf[0] == structure.OBJECT:
                     watcher.add(leaf[2].value, leaf[1].__name__)
+            for kind in structure.container_types(given):
+                watcher.add(kind, kind.__name__)
+            for tensor in filter(vars, tensors):
+                watcher.add(tensor, "an argument")
+            if is_split := structure.Split in structure.container_types(given):
+                # The graph's inputs are the tiles, so the function must start from those.
+                args, kwargs = structure.rebuild(given, iter(tensors))
             with watcher.following_calls():
                 # In a list, so that `_finish` can drop the only reference to it.
                 box = [self._function(*args, **kwargs)]
-                watcher.check_generators()
-                if not _are_unchanged((args, kwargs), given, tensors):
+                watcher.check_unrepeatable()
+                if not _are_unchanged((args, kwargs), given, None if is_split else tensors):
                     capture.interrupt("changes a container that it was given")
+                del args, kwargs
                 result = self._finish(capture, box)
             self.trace = capture.trace()
             if self.trace is not None:
@@ -119,11 +127,11 @@ class Recording:
             capture.check_no_new_state()
 
 
-def _are_unchanged(arguments: object, spec: Spec, tensors: list[Tensor]) -> bool:
+def _are_unchanged(arguments: object, spec: Spec, tensors: list[Tensor] | None) -> bool:
     now: list[Tensor] = []
     try:
-        return structure.flatten(arguments, now) == spec and list(map(id, now)) == list(
-            map(id, tensors)
+        return structure.flatten(arguments, now) == spec and (
+            tensors is None or list(map(id, now)) == list(map(id, tensors))
         )
     except Unsupported:
         return False

@@ -67,6 +67,16 @@ class _Along:
         return True
 
 
+class Split:
+    """Stands in a spec for a split tensor, as a named tuple of this rank's tile and its place."""
+
+    _fields = ("tile", "tiling")
+
+    @staticmethod
+    def _make(items: list[Any]) -> Tensor:
+        return _C._join_tiles(*items)
+
+
 def is_numpy(value: object, kind: str) -> bool:
     """Whether it is an instance of that class of NumPy's, which is not imported for this."""
     numpy = sys.modules.get("numpy")
@@ -77,6 +87,8 @@ def flatten(value: Any, tensors: list[Tensor], depth: int = 0) -> Spec:
     """Appends the tensors in `value` to `tensors`."""
     kind = type(value)
     if isinstance(value, Tensor):
+        if _C._is_split(value):
+            return _flatten_split(value, tensors)
         tensors.append(value)
         return (TENSOR, kind)
     if kind in _PLAIN:
@@ -101,6 +113,18 @@ def flatten(value: Any, tensors: list[Tensor], depth: int = 0) -> Spec:
     if is_numpy(value, "ndarray"):
         raise Unsupported("takes or returns a NumPy array, in place of a tensor")
     return (OBJECT, kind, Identity(value))
+
+
+def _flatten_split(value: Tensor, tensors: list[Tensor]) -> Spec:
+    parts = _C._tile_and_tiling(value)
+    if parts is None:
+        raise Unsupported("takes or returns a view of a split tensor that needs a clone()")
+    tile, tiling = parts
+    return (
+        SEQUENCE,
+        Split,
+        (flatten(tile, tensors), (VALUE, type(tiling), tiling, _Along(tiling))),
+    )
 
 
 def _is_record(value: object) -> bool:
@@ -146,3 +170,8 @@ def leaves(spec: Spec, path: str = "") -> Iterator[tuple[str, Spec]]:
         return
     for label, item in zip(labels(spec), spec[-1], strict=True):
         yield from leaves(item, f"{path}.{label}" if path else str(label))
+
+
+def container_types(spec: Spec) -> set[type]:
+    """The classes of the containers, at any depth."""
+    return {spec[1]}.union(*map(container_types, spec[-1])) if spec[0] >= SEQUENCE else set()

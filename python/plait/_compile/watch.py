@@ -7,11 +7,13 @@ function found it, and comparing them afterwards says what the function changed.
 from __future__ import annotations
 
 import functools
+import gc
 import io
 import random
 import sys
 import time
 import types
+import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,7 +21,7 @@ from typing import Any, NamedTuple
 
 from plait import _C
 from plait._C import Tensor
-from plait._compile.bytecode import names_in
+from plait._compile.bytecode import Names, names_in
 from plait._compile.structure import is_numpy
 from plait.optim.optimizer import _NativeOptimizer
 
@@ -30,6 +32,13 @@ _ABSENT = object()
 _ATOMS = {type(None), bool, int, float, complex, str, bytes}
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "plait"}
 _RANDOM_MODULES = {"random", "secrets", "uuid"}
+_SHARING_MODULES: tuple[str, ...] = (
+    "concurrent.",
+    "multiprocessing.pool",
+    "multiprocessing.queues",
+)
+_SHARING_MODULES += ("multiprocessing.connection", "multiprocessing.sharedctypes", "queue.")
+_DICT_VIEWS = (types.MappingProxyType, type({}.keys()), type({}.values()), type({}.items()))
 _DRAWS = "draws random numbers from Python or NumPy"
 
 
@@ -73,6 +82,16 @@ class _ArrayView:
         return self._contents() == self._seen
 
 
+class _Definition:
+    """Lets slots hold a function's code and defaults, which reloading replaces."""
+
+    def __init__(self, function: types.FunctionType) -> None:
+        self._function = function
+
+    def __getitem__(self, name: str) -> object:
+        return getattr(self._function, name)
+
+
 def _package(module_name: object) -> str:
     return module_name.partition(".")[0] if isinstance(module_name, str) else ""
 
@@ -104,6 +123,9 @@ class Watcher:
         self._unnamed_options: defaultdict[str, list[tuple[Any, Any, str]]] = defaultdict(list)
         self._idle: defaultdict[int, list[types.FunctionType]] = defaultdict(list)
         self._generators: list[tuple[Any, str]] = []
+        self._options: list[Entry] = []
+        # Whether some code takes all of an object's attributes, as `vars` does.
+        self._takes_all = False
         self._is_on = True
 
     def add(self, value: object, path: str) -> None:
@@ -128,9 +150,16 @@ class Watcher:
             if previous is not None and not callable(previous):
                 previous.enable()
 
-    def check_generators(self) -> None:
+    def check_unrepeatable(self) -> None:
+        """Looks for changes that no graph would make again."""
         if any(_numpy_state(generator) != state for generator, state in self._generators):
             self._capture.interrupt(_DRAWS)
+        self._check_options()
+
+    def _check_options(self) -> None:
+        # A graph reads an optimizer's options before it runs.
+        for entry in Watch(self._options).changes():
+            self._capture.interrupt(f"changes `{entry.path}`")
 
     def finish(self) -> tuple[Watch, list[Entry], list[Entry]]:
         """What still holds; and what the function changed, which it reads or only writes."""
@@ -152,13 +181,17 @@ class Watcher:
         if event == "call":
             if id(frame.f_code) not in self._codes:
                 self._enter(frame.f_code, frame.f_globals)
+            if frame.f_code is _NativeOptimizer.step.__code__:
+                self._check_options()
         elif event == "c_call":
             owner = getattr(argument, "__self__", None)
             if _package(frame.f_globals.get("__name__")) in _LIBRARIES:
                 return
             if isinstance(owner, random.Random):
                 self._capture.interrupt(_DRAWS)
-            elif owner is time and argument is not time.sleep:
+            elif (owner is time and argument is not time.sleep) or (
+                getattr(argument, "__qualname__", "").endswith((".now", ".utcnow", ".today"))
+            ):
                 self._capture.interrupt("reads the clock")
 
     def _enter(self, code: types.CodeType, global_names: dict[str, Any]) -> None:
@@ -170,6 +203,8 @@ class Watcher:
             return
         if package in _RANDOM_MODULES:
             self._capture.interrupt(_DRAWS)
+        if f"{module}.".startswith(_SHARING_MODULES) or code.co_qualname == "Thread.start":
+            self._capture.interrupt("works with another thread or process")
         for function in self._idle.pop(id(code), ()):
             self._open_function(function)
         # Other libraries keep state of their own, which would only be noise.
@@ -185,9 +220,22 @@ class Watcher:
             for name in sorted(names.strings):
                 for waiting in self._unnamed_options.pop(name, ()):
                     self._add_slot(name, *waiting)
-            for name in sorted(names.globals) if package not in _LIBRARIES else ():
-                self._add_slot(name, global_names, name, "")
+            if package not in _LIBRARIES:
+                self._follow_program(names, global_names)
         self._drain()
+
+    def _follow_program(self, names: Names, global_names: dict[str, Any]) -> None:
+        """What only the user's own code leads to."""
+        for name in sorted(names.globals):
+            self._add_slot(name, global_names, name, "")
+        for name in sorted(names.imports):
+            for full in (name.partition(".")[0], name, f"{global_names.get('__package__')}.{name}"):
+                self._queue.append((sys.modules.get(full.rstrip(".")), name, None))
+        if names.takes_all and not self._takes_all:
+            self._takes_all = True
+            for name in list(self._unnamed):
+                for waiting in self._unnamed.pop(name):
+                    self._offer(name, *waiting)
 
     def _add_entry(self, owner: Any, key: Any, value: Any, path: str, name: str | None) -> None:
         place = (id(owner), key if key is not None else type(value))
@@ -204,8 +252,11 @@ class Watcher:
 
     def _offer(self, name: str, owner: Any, key: Any, parent: str) -> None:
         """Watches an attribute, now or once code names it."""
-        if name in self._attributes or (
-            name in self._methods and _can_be_called(_C._read_slot(owner, key, _ABSENT))
+        value = _C._read_slot(owner, key, _ABSENT)
+        if (
+            name in self._attributes
+            or (name in self._methods and _can_be_called(value))
+            or (self._takes_all and _is_setting(name, value))
         ):
             self._add_slot(name, owner, key, parent)
         else:
@@ -228,7 +279,7 @@ class Watcher:
 
     def _add_tensor(self, tensor: Tensor, path: str) -> None:
         # A parameter is better known by its place in a model than by that in an optimizer.
-        if id(tensor) not in self._seen or "param_groups" not in path:
+        if id(tensor) not in self._seen or not ("param_groups" in path or "a key of" in path):
             self._capture.add_captured(tensor, path.encode(errors="replace").decode())
 
     def _open(self, value: Any, path: str, name: str | None) -> None:
@@ -257,6 +308,12 @@ class Watcher:
             self._open_groups(value, path)
         elif _package(kind.__module__) == "numpy":
             self._open_numpy(value, path, name)
+        elif kind is weakref.ref:
+            follow(value())
+        elif issubclass(kind, _DICT_VIEWS):
+            follow(*gc.get_referents(value))
+        elif issubclass(kind, weakref.ProxyTypes):
+            self._capture.interrupt(f"uses the weak proxy `{path}`")
         elif hasattr(kind, "__next__") and not issubclass(kind, io.IOBase):
             self._capture.interrupt(f"uses the iterator `{path}`")
         self._open_attributes(value, path)
@@ -268,6 +325,8 @@ class Watcher:
             snapshot = [part for pair in pairs for part in (pair if is_dict else pair[1:])]
             self._add_entry(container, None, tuple(snapshot), path, name)
         for label, item in pairs:
+            if type(label) not in _ATOMS:
+                self._queue.append((label, f"a key of {path}", name))
             if type(item) not in _ATOMS:
                 step = f".{label}" if isinstance(label, str | int) else ""
                 self._queue.append((item, (path + step).lstrip("."), name))
@@ -277,6 +336,10 @@ class Watcher:
             function.__code__.co_freevars, function.__closure__ or (), strict=True
         ):
             self._add_slot(name, cell, name, "")
+        if _package(function.__module__) not in _LIBRARIES:
+            definition = _Definition(function)
+            for name in ("__code__", "__defaults__"):
+                self._add_entry(definition, name, definition[name], function.__name__, None)
         self._queue.append((function.__defaults__, function.__name__, None))
         self._queue.append((function.__kwdefaults__, function.__name__, None))
 
@@ -285,6 +348,8 @@ class Watcher:
         for group in optimizer.param_groups:
             self._seen[id(group)] = group
             for key in group:
+                option = f"{path}.param_groups.{key}".lstrip(".")
+                self._options.append(Entry(group, key, group[key], option, set()))
                 if key in self._strings or key == "params":
                     self._add_slot(key, group, key, f"{path}.param_groups")
                 else:
@@ -324,7 +389,7 @@ class Watcher:
             return
         if issubclass(kind, type):
             attributes = vars(value)
-        if not issubclass(kind, types.ModuleType | types.FunctionType | Tensor):
+        if kind is not types.FunctionType and value is not sys.modules.get("__main__"):
             # A new attribute may hide one of the class, or answer a `hasattr`.
             self._add_entry(attributes, None, len(attributes), f"the attributes of {path}", None)
         for name in list(attributes):
@@ -333,6 +398,12 @@ class Watcher:
 
 def _can_be_called(value: object) -> bool:
     return callable(value) or isinstance(value, staticmethod | classmethod)
+
+
+def _is_setting(name: str, value: object) -> bool:
+    return not name.startswith("_") and (
+        type(value) in _ATOMS or issubclass(type(value), tuple | list | Tensor)
+    )
 
 
 def _members(kind: type) -> Iterator[tuple[str, Any]]:
@@ -351,9 +422,12 @@ def put_back(entry: Entry, is_spoiled: Callable[[object], bool]) -> None:
         if isinstance(before, tuple) and type(owner) is list and any(map(is_spoiled, owner)):
             owner[:] = before
         elif isinstance(before, tuple) and isinstance(owner, dict):
-            for name, value in zip(before[::2], before[1::2], strict=True):
-                if is_spoiled(owner.get(name)):
-                    owner[name] = value
+            earlier = dict(zip(before[::2], before[1::2], strict=True))
+            for name in [name for name in owner if is_spoiled(owner[name])]:
+                if name in earlier:
+                    owner[name] = earlier[name]
+                else:
+                    del owner[name]
     elif before is not _ABSENT and is_spoiled(_C._read_slot(owner, key, _ABSENT)):
         if isinstance(owner, types.CellType):
             owner.cell_contents = before

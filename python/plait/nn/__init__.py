@@ -3,6 +3,7 @@
 from plait.nn import common_types as common_types
 from plait.nn import functional as functional
 from plait.nn import init as init
+from plait.nn import parallel as parallel
 from plait.nn import utils as utils
 from plait.nn.modules import *
 from plait.nn.parameter import Buffer as Buffer

@@ -11,6 +11,8 @@
 #include <string>
 #include <thread>
 
+#include "core/launcher.h"
+
 namespace plait::cpu {
 namespace {
 
@@ -41,9 +43,9 @@ void read_group(const fs::path& group, ContainerLimits& limits) {
 }
 
 /// Hardware threads of one core share its vector units, so only one of them counts.
-int physical_cores() {
+int physical_cores(pid_t process) {
   cpu_set_t mask;
-  if (sched_getaffinity(0, sizeof(mask), &mask) != 0) {
+  if (sched_getaffinity(process, sizeof(mask), &mask) != 0) {
     return static_cast<int>(std::thread::hardware_concurrency());
   }
   std::set<int> cores;
@@ -75,9 +77,12 @@ ContainerLimits container_limits(const fs::path& root) {
 }
 
 int usable_cores() {
-  const int cores = physical_cores();
-  const double quota = container_limits().cores.value_or(cores);
-  return std::max(1, std::min(cores, static_cast<int>(std::lround(quota))));
+  const int cores = physical_cores(0);
+  const int ranks = launch_of_process().local_size;
+  // A launcher may bind a rank to cores that others use too. It has all of the job's itself.
+  const int shared = ranks > 1 ? std::max(cores, physical_cores(getppid())) : cores;
+  const double quota = std::min<double>(container_limits().cores.value_or(shared), shared);
+  return std::clamp(static_cast<int>(std::lround(quota)) / ranks, 1, std::max(cores, 1));
 }
 
 int64_t usable_memory_bytes() {

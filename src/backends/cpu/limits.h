@@ -16,6 +16,7 @@ struct ContainerLimits {
 ContainerLimits container_limits(const std::filesystem::path& root = "/");
 
 /// The physical cores in the affinity mask, at most as many as the container's quota pays for.
+/// The ranks of a job on one host share them.
 int usable_cores();
 
 /// The machine's memory, or the container's limit if that is lower.

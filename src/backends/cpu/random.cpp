@@ -3,6 +3,7 @@
 #include "ops/attributes/random.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <numbers>
@@ -25,27 +26,30 @@ namespace plait::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-void uniform_floats(UniformAttributes range, const void* bits, int64_t count, void* out) {
+void uniform_floats(const UniformAttributes& range, const void* bits, int64_t count, void* out) {
   const auto* draws = static_cast<const uint32_t*>(bits);
   const double step = range.width * 0x1p-24;
+  const double from = range.from;
   const auto highest = static_cast<float>(range.highest);
   for (int64_t i = 0; i < count; ++i) {
-    const auto value = static_cast<float>(range.from + static_cast<int32_t>(draws[i] >> 8) * step);
+    const auto value = static_cast<float>(from + static_cast<int32_t>(draws[i] >> 8) * step);
     static_cast<float*>(out)[i] = value < highest ? value : highest;
   }
 }
 
-void uniform_doubles(UniformAttributes range, const void* bits, int64_t count, void* out) {
+void uniform_doubles(const UniformAttributes& range, const void* bits, int64_t count, void* out) {
   const auto* draws = static_cast<const uint64_t*>(bits);
+  const auto [from, width, highest] = std::array{range.from, range.width, range.highest};
   for (int64_t i = 0; i < count; ++i) {
     const double fraction = static_cast<double>(static_cast<int64_t>(draws[i] >> 11)) * 0x1p-53;
-    const double value = std::fma(fraction, range.width, range.from);
-    static_cast<double*>(out)[i] = value < range.highest ? value : range.highest;
+    const double value = std::fma(fraction, width, from);
+    static_cast<double*>(out)[i] = value < highest ? value : highest;
   }
 }
 
 template <typename T>
-HWY_INLINE void box_muller(NormalAttributes normal, const void* bits, int64_t count, T* out) {
+HWY_INLINE void box_muller(const NormalAttributes& normal, const void* bits, int64_t count,
+                           T* out) {
   const hn::ScalableTag<T> d;
   const hn::RebindToUnsigned<decltype(d)> unsigned_lanes;
   const hn::RebindToSigned<decltype(d)> signed_lanes;
@@ -67,15 +71,15 @@ HWY_INLINE void box_muller(NormalAttributes normal, const void* bits, int64_t co
   }
 }
 
-void normal_floats(NormalAttributes normal, const void* bits, int64_t count, void* out) {
+void normal_floats(const NormalAttributes& normal, const void* bits, int64_t count, void* out) {
   box_muller(normal, bits, count, static_cast<float*>(out));
 }
 
-void normal_doubles(NormalAttributes normal, const void* bits, int64_t count, void* out) {
+void normal_doubles(const NormalAttributes& normal, const void* bits, int64_t count, void* out) {
   box_muller(normal, bits, count, static_cast<double*>(out));
 }
 
-void bernoulli_bools(BernoulliAttributes trial, const void* bits, int64_t count, void* out) {
+void bernoulli_bools(const BernoulliAttributes& trial, const void* bits, int64_t count, void* out) {
   const auto* draws = static_cast<const uint32_t*>(bits);
   const auto threshold = static_cast<uint32_t>(trial.threshold);
   const auto certain = static_cast<uint8_t>(trial.threshold >> 32);
@@ -106,7 +110,37 @@ constexpr int64_t kGroup = 32;
 
 /// Makes `count` values from as many draws. `count` is a multiple of kGroup.
 template <typename Attributes>
-using Transform = void (*)(Attributes, const void* bits, int64_t count, void* out);
+using Transform = void (*)(const Attributes&, const void* bits, int64_t count, void* out);
+
+/// Stretches of an output whose elements follow each other in the whole too.
+class Runs {
+ public:
+  Runs(const Dims& shape, const TensorPart& part) : shape_(shape), part_(part) {
+    outer_ = part.is_whole() ? 0 : shape.rank() - 1;
+    while (outer_ > 0 && shape[outer_] == part.whole[outer_]) --outer_;
+    length_ = Dims(shape.begin() + outer_, shape.end()).product();
+  }
+
+  int64_t length() const { return length_; }
+
+  /// The position in the whole of a run's first element.
+  int64_t start(int64_t run) const {
+    int64_t position = 0;
+    int64_t step = 1;
+    for (int64_t d = part_.whole.rank(); d-- > 0; step *= part_.whole[d]) {
+      position += (part_.origin[d] + (d < outer_ ? run % shape_[d] : 0)) * step;
+      if (d < outer_) run /= shape_[d];
+    }
+    return position;
+  }
+
+ private:
+  const Dims& shape_;
+  const TensorPart& part_;
+  /// The dimensions that count the runs.
+  int64_t outer_;
+  int64_t length_;
+};
 
 /// Fills `output` with values of dtype `produced`, each made from `draw_bytes` of the stream.
 template <typename Attributes>
@@ -115,24 +149,30 @@ void sample(const Attributes& attributes, Transform<Attributes> transform, int64
   const StagedOutput staged(output, output.dtype);
   const int64_t total = output.numel();
   const TensorView flat(staged.view().bytes(), output.dtype, Layout::contiguous({total}));
-  parallel_for(ceil_div(total, kTile), grain_for(2 * kTile), [&](int64_t begin, int64_t end) {
-    alignas(64) uint64_t bits[2 * kTile];
-    alignas(64) std::byte values[kTile * sizeof(double)];
-    for (int64_t first = begin * kTile; first < std::min(end * kTile, total); first += kTile) {
-      const int64_t count = std::min(kTile, total - first);
-      const int64_t padded = ceil_div(count, kGroup) * kGroup;
-      philox_blocks(attributes.stream, first / kPhiloxBlockBytes * draw_bytes,
+  const Runs runs(output.shape, attributes.part);
+  const int64_t tiles = ceil_div(runs.length(), kTile);
+  const int64_t grain = grain_for(2 * std::min(kTile, runs.length()));
+  parallel_for(total / runs.length() * tiles, grain, [&](int64_t begin, int64_t end) {
+    alignas(64) uint64_t bits[2 * (kTile + kGroup)];
+    alignas(64) std::byte values[(kTile + kGroup) * sizeof(double)];
+    for (int64_t tile = begin; tile < end; ++tile) {
+      const int64_t within = tile % tiles * kTile;
+      const int64_t first = tile / tiles * runs.length() + within;
+      const int64_t count = std::min(kTile, runs.length() - within);
+      const int64_t position = runs.start(tile / tiles) + within;
+      const int64_t skipped = position % kGroup;
+      const int64_t padded = ceil_div(skipped + count, kGroup) * kGroup;
+      philox_blocks(attributes.stream, (position - skipped) / kPhiloxBlockBytes * draw_bytes,
                     padded * draw_bytes / kPhiloxBlockBytes, bits);
       std::byte* destination = flat.bytes() + first * itemsize(flat.dtype);
+      const bool is_direct = produced == flat.dtype && padded == count;
+      transform(attributes, bits, padded, is_direct ? destination : values);
+      std::byte* wanted = values + skipped * itemsize(produced);
       if (produced != flat.dtype) {
-        transform(attributes, bits, padded, values);
         copy(flat.with(flat.narrowed(0, first, count)),
-             TensorView(values, produced, Layout::contiguous({count})));
-      } else if (padded == count) {
-        transform(attributes, bits, count, destination);
-      } else {
-        transform(attributes, bits, padded, values);
-        std::memcpy(destination, values, count * itemsize(produced));
+             TensorView(wanted, produced, Layout::contiguous({count})));
+      } else if (!is_direct) {
+        std::memcpy(destination, wanted, count * itemsize(produced));
       }
     }
   });
@@ -163,7 +203,8 @@ uint64_t span_of(const RandomIntegerAttributes& range) {
 }
 
 template <int kWords>
-void scale_to_integers(RandomIntegerAttributes range, const void* bits, int64_t count, void* out) {
+void scale_to_integers(const RandomIntegerAttributes& range, const void* bits, int64_t count,
+                       void* out) {
   const UInt128 values = UInt128{span_of(range)} + 1;
   const auto* draw = static_cast<const uint64_t*>(bits);
   for (int64_t i = 0; i < count; ++i) {

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "core/layout.h"
+#include "ops/attributes/part.h"
 
 namespace plait {
 
@@ -28,8 +29,14 @@ struct PoolAxis {
   int64_t stride = 1;
   int64_t padding = 0;
   int64_t dilation = 1;
+  AxisPart part{};
 
   PoolWindow window(int64_t index) const {
+    if (!part.is_whole()) {
+      PoolWindow shifted = part.whole_of(*this).window(index + part.first_output);
+      shifted.start -= part.first_input;
+      return shifted;
+    }
     if (adaptive) {
       // index * input / output, without a product that could overflow.
       const int64_t whole = input / output;
@@ -49,6 +56,7 @@ struct PoolAxis {
 
   /// No window has more taps.
   int64_t max_taps() const {
+    if (!part.is_whole()) return part.whole_of(*this).max_taps();
     if (!adaptive) return std::min(kernel, input);
     if (output == 0) return 1;
     return input % output == 0 ? input / output : std::min(input, input / output + 2);

@@ -4,8 +4,10 @@
 #include <string_view>
 
 #include "core/random_stream.h"
+#include "ops/attributes/part.h"
 
-// Each op here has one output, and a kernel reads none of its inputs.
+// Each op here has one output, and a kernel reads none of its inputs. With a `part`, the
+// output gets the numbers that its elements have in the whole.
 
 namespace plait {
 
@@ -19,6 +21,7 @@ struct UniformAttributes {
   double from = 0;
   double width = 1;
   double highest = 1;
+  TensorPart part{};
 
   friend bool operator==(const UniformAttributes&, const UniformAttributes&) = default;
 };
@@ -31,6 +34,7 @@ struct NormalAttributes {
   RandomStream stream;
   double mean = 0;
   double std = 1;
+  TensorPart part{};
 
   friend bool operator==(const NormalAttributes&, const NormalAttributes&) = default;
 };
@@ -40,6 +44,7 @@ struct BernoulliAttributes {
   static constexpr std::string_view kName = "bernoulli";
   RandomStream stream;
   uint64_t threshold = 0;
+  TensorPart part{};
 
   friend bool operator==(const BernoulliAttributes&, const BernoulliAttributes&) = default;
 };
@@ -51,6 +56,7 @@ struct RandomIntegerAttributes {
   RandomStream stream;
   int64_t lowest = 0;
   int64_t highest = 0;
+  TensorPart part{};
 
   friend bool operator==(const RandomIntegerAttributes&, const RandomIntegerAttributes&) = default;
 };

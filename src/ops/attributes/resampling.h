@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "ops/attributes/part.h"
+
 namespace plait {
 
 // Keys' cubic convolution kernel and its derivative, for numbers and for tensors. The near piece is
@@ -55,13 +57,27 @@ struct ResampleAxis {
   ResampleFilter filter = ResampleFilter::Nearest;
   bool align_corners = false;
   bool antialias = false;
+  AxisPart part{};
 
   /// Ordered by output. Positions are found in `T`, so that they round as PyTorch's do.
   template <typename T>
   std::vector<ResampleTap<T>> taps() const {
+    if (part.is_whole()) return taps_of<T>(0, output);
+    std::vector<ResampleTap<T>> shifted =
+        part.whole_of(*this).template taps_of<T>(part.first_output, part.first_output + output);
+    for (ResampleTap<T>& tap : shifted) {
+      tap.output -= part.first_output;
+      tap.input -= part.first_input;
+    }
+    return shifted;
+  }
+
+  /// Those of some outputs of a whole axis.
+  template <typename T>
+  std::vector<ResampleTap<T>> taps_of(int64_t begin, int64_t end) const {
     std::vector<ResampleTap<T>> result;
-    result.reserve(output);
-    for (int64_t index = 0; index < output; ++index) {
+    result.reserve(end - begin);
+    for (int64_t index = begin; index < end; ++index) {
       const auto add = [&](int64_t source, T weight) {
         result.push_back({index, std::clamp<int64_t>(source, 0, input - 1), weight});
       };

@@ -11,6 +11,7 @@ from plait.nn.modules.batchnorm import *
 from plait.nn.modules.container import *
 from plait.nn.modules.conv import *
 from plait.nn.modules.distance import *
+from plait.nn.modules.distributed import *
 from plait.nn.modules.dropout import *
 from plait.nn.modules.embedding import *
 from plait.nn.modules.flatten import *

@@ -95,13 +95,18 @@ class _BatchNorm(_NormBase):
         momentum = self.momentum
         if momentum is None:
             momentum = 0.0 if count is None else 1 / (int(count) + 1)
-        from_batch = self.training or mean is None
-        output = F.batch_norm(
-            input, mean, var, self.weight, self.bias, from_batch, momentum, self.eps
-        )
+        output = self._plait_normalize(input, mean, var, momentum)
         if count is not None:
             count.add_(1)
         return output
+
+    def _plait_normalize(
+        self, input: Tensor, mean: Tensor | None, var: Tensor | None, momentum: float
+    ) -> Tensor:
+        from_batch = self.training or mean is None
+        return F.batch_norm(
+            input, mean, var, self.weight, self.bias, from_batch, momentum, self.eps
+        )
 
 
 def _fill(*targets: tuple[Tensor | None, int]) -> None:

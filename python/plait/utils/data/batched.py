@@ -9,8 +9,10 @@ import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from plait import _C
 from plait.utils.data import _collate
 from plait.utils.data._loading.passes import Activity
+from plait.utils.data._sharding import ShardedBatches
 from plait.utils.data.dataloader import DataLoader, _check_workers
 from plait.utils.data.datapipes.datapipe import MapDataPipe
 from plait.utils.data.dataset import Dataset, IterableDataset
@@ -30,6 +32,8 @@ class BatchedDataset(Dataset[T_co]):
     A subclass defines `__getitem__`, and `__len__` or `total_len`. The attributes below are given
     here or to `set_attrs`, and take effect at the next epoch. `endless` goes on from one epoch into
     the next, and `keep_numpy_array` gives NumPy arrays instead of tensors.
+
+    Under an MPI launcher, `batch_size` is that of the whole world, and each rank gets its part.
     """
 
     total_len: int | None = None
@@ -143,14 +147,14 @@ def _loader(dataset: Any) -> DataLoader[Any]:
     collate = _collate.collate_batch if get("keep_numpy_array") else None
     if dataset.collate_batch is not BatchedDataset.collate_batch:
         collate = functools.partial(_collate_by, dataset.collate_batch, get("keep_numpy_array"))
+    batching = {name: get(name) for name in ("sampler", "shuffle", "batch_size", "drop_last")}
+    if _C._Group().size() > 1 and not hasattr(get("sampler"), "rank"):
+        batching = {"batch_sampler": ShardedBatches(len(dataset), **batching)}
     return DataLoader(
         dataset,
-        get("batch_size"),
-        get("shuffle"),
-        get("sampler"),
+        **batching,
         num_workers=get("num_workers"),
         collate_fn=collate,
-        drop_last=get("drop_last"),
         # The workers stay after a `break`, for `workers` and `terminate` to find them.
         persistent_workers=get("num_workers") > 0,
     )

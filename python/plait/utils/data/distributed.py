@@ -14,10 +14,11 @@ _STATE_VERSION = 1
 
 
 class DistributedSampler(Sampler[int]):
-    """The share of one of `num_replicas` ranks. Without them, it is the only rank.
+    """The share of one of `num_replicas` ranks. By default they are those of the world.
 
     All shares are equally long: the first indices are repeated to fill them up, or with
-    `drop_last` the last are left out. Ranks must agree on `seed`.
+    `drop_last` the last are left out. With `pad=False` no sample is counted twice, and shares
+    differ by at most one, which suits evaluation. Ranks must agree on `seed`.
 
     Each pass has a new order, the one that `set_epoch` with 0, 1, 2 and so on would give. After
     the first call of `set_epoch`, only that changes the order.
@@ -31,8 +32,13 @@ class DistributedSampler(Sampler[int]):
         shuffle: bool = True,
         seed: int = 0,
         drop_last: bool = False,
+        *,
+        pad: bool = True,
     ) -> None:
-        num_replicas = 1 if num_replicas is None else num_replicas
+        world = plait._C._Group()
+        num_replicas = world.size() if num_replicas is None else num_replicas
+        if rank is None and num_replicas == world.size():
+            rank = world.rank()
         if rank is None and num_replicas > 1:
             raise ValueError(
                 f"DistributedSampler: expected a rank with num_replicas={num_replicas}"
@@ -51,6 +57,9 @@ class DistributedSampler(Sampler[int]):
         self.epoch = 0
         self.num_samples = (len(dataset) + (0 if drop_last else num_replicas - 1)) // num_replicas
         self.total_size = self.num_samples * num_replicas
+        if not pad and not drop_last:
+            self.num_samples = len(range(rank, len(dataset), num_replicas))
+            self.total_size = len(dataset)
         self._plait_advances = True
 
     def set_epoch(self, epoch: int) -> None:

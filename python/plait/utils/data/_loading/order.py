@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from plait.utils.data._loading.fetch import stream_batches
-from plait.utils.data._loading.progress import Progress
+from plait.utils.data._loading.progress import UNKNOWN_CHECKSUM, Progress
 from plait.utils.data._loading.seeding import batch_seed
 from plait.utils.data._loading.sources import Sources, rank_of
 from plait.utils.data.dataset import IterableDataset
@@ -97,6 +97,8 @@ class Order:
                     reached, checksum = reached + 1, task.checksum
                 else:
                     self._drawn.append(task)
+            if self.progress.checksum == UNKNOWN_CHECKSUM:
+                self.progress.checksum = checksum
             if (reached, checksum) != (delivered, self.progress.checksum):
                 raise RuntimeError(
                     f"DataLoader: cannot resume after batch {delivered}, as the "

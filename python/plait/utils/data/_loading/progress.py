@@ -8,6 +8,9 @@ from typing import Any
 # By a worker's number: the states of its global generators, where a `worker_init_fn` seeds them.
 WorkerStates = dict[str, dict[str, Any]]
 
+# No checksum has this value. It stands for that of indices which another rank has drawn.
+UNKNOWN_CHECKSUM = 2**32
+
 
 @dataclasses.dataclass
 class Progress:

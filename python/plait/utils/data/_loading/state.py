@@ -6,9 +6,10 @@ import copy
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from plait.utils.data._loading.progress import Progress, WorkerStates
+from plait.utils.data._loading.progress import UNKNOWN_CHECKSUM, Progress, WorkerStates
 from plait.utils.data._loading.sources import Sources
 from plait.utils.data.dataset import IterableDataset
+from plait.utils.data.distributed import DistributedSampler
 
 if TYPE_CHECKING:
     from plait.utils.data.dataloader import DataLoader
@@ -27,6 +28,7 @@ def save_state(
         "sources": Sources(loader).get(),
         "workers": copy.deepcopy(workers),
         "pass": copy.deepcopy(position),
+        **({"share": share} if (share := _share(loader)) else {}),
     }
 
 
@@ -45,9 +47,17 @@ def load_state(
     try:
         found = {**state["settings"], "random state": sorted(state["sources"])}
         wanted = {**_settings(loader), "random state": sorted(present)}
+        own = _share(loader)
+        saved = state.get("share", own) if own else None
+        if own and saved and saved[1] != own[1]:
+            # The ranks take turns in one order, so equal batches of the world are the same ones.
+            for settings, share in ((found, saved), (wanted, own)):
+                settings["batch size over all ranks"] = (settings.pop("batch size") or 1) * share[1]
         differing = [name for name in wanted if found[name] != wanted[name]]
         if not differing:
             progress = state["pass"] and _progress(state["pass"], wanted["stream workers"] or 1)
+            if progress and saved != own:
+                progress.checksum, progress.ahead = UNKNOWN_CHECKSUM, {}
             workers = copy.deepcopy(dict(state["workers"]))
             sources.set(progress.sources if progress else {})  # to find faults in them now
             sources.set(state["sources"])
@@ -72,6 +82,12 @@ def _settings(loader: DataLoader[Any]) -> dict[str, Any]:
         "stream workers": loader.num_workers if is_stream else None,
         "worker_init_fn workers": loader.num_workers if loader.worker_init_fn else 0,
     }
+
+
+def _share(loader: DataLoader[Any]) -> list[int] | None:
+    """The rank and the number of ranks, if a DistributedSampler decides the order."""
+    sampler = getattr(loader.batch_sampler, "sampler", loader.sampler)
+    return [sampler.rank, sampler.num_replicas] if isinstance(sampler, DistributedSampler) else None
 
 
 def _progress(position: Mapping[str, Any], lanes: int) -> Progress:

@@ -1,0 +1,50 @@
+"""Times single-threaded ranks: two against one, and against PyTorch's two over Gloo.
+
+    scaling.py [--rounds N] [NAME:data|spatial ...]
+
+Exits 1 if a target is missed.
+"""
+
+import argparse
+import json
+import math
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+CASES = ["cnn:data", "resnet18:data", "unet:spatial"]
+LEAST_SPEEDUP = 1.8
+LAUNCHERS = {"plait": ["plait.run"], "torch": ["torch.distributed.run", "--standalone"]}
+
+
+def run(framework: str, ranks: int, case: str) -> dict[str, float]:
+    launcher = [sys.executable, "-m", *LAUNCHERS[framework], "--nproc-per-node", str(ranks)]
+    script = str(Path(__file__).with_name("rank_step.py"))
+    output = subprocess.check_output(
+        [*launcher, script, framework, *case.split(":")], env=os.environ | {"OMP_NUM_THREADS": "1"}
+    )
+    result: dict[str, float] = json.loads(output.splitlines()[-1])
+    return result
+
+
+def meets_targets(case: str, rounds: int) -> bool:
+    jobs = [("plait", 1), ("plait", 2), *[("torch", 2)] * case.endswith("data")]
+    results = [[run(framework, ranks, case) for framework, ranks in jobs] for _ in range(rounds)]
+    one, two, *peer = (min(runs, key=lambda r: r["best"]) for runs in zip(*results, strict=True))
+    speedup = one["best"] / two["best"]
+    line = f"{case:14} 1 rank {one['best'] * 1e3:.0f} ms, 2 ranks {two['best'] * 1e3:.0f} ms: {speedup:.2f}x"
+    if peer:
+        line += f"; PyTorch {peer[0]['best'] * 1e3:.0f} ms: {peer[0]['best'] / two['best']:.2f}x"
+    agrees = math.isclose(two["loss"], (peer or [one])[0]["loss"], rel_tol=1e-3)
+    print(line + ("" if agrees else " RESULTS DIFFER"), flush=True)
+    return agrees and speedup >= LEAST_SPEEDUP and all(two["best"] < r["best"] for r in peer)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Times single-threaded ranks.")
+    parser.add_argument("cases", nargs="*", default=CASES)
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    verdicts = [meets_targets(case, options.rounds) for case in options.cases]
+    sys.exit(0 if all(verdicts) else 1)

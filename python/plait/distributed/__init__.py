@@ -1,0 +1,14 @@
+"""Training across processes, over MPI. Without a launcher, the world has one rank."""
+
+from plait.distributed._collectives import *
+from plait.distributed._dry_run import *
+from plait.distributed._groups import *
+from plait.distributed._messages import *
+from plait.distributed._neighbors import *
+from plait.distributed._objects import *
+from plait.distributed._spatial import *
+from plait.distributed._work import *
+from plait.nn.modules.distributed import NeighborExchange as NeighborExchange
+from plait.nn.modules.distributed import SyncBatchNorm as SyncBatchNorm
+from plait.nn.parallel import DistributedDataParallel as DistributedDataParallel
+from plait.utils.data.distributed import DistributedSampler as DistributedSampler

@@ -1,0 +1,3 @@
+"""Data parallelism across processes."""
+
+from plait.nn.parallel.distributed import DistributedDataParallel as DistributedDataParallel

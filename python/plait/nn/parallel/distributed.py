@@ -1,0 +1,100 @@
+"""A wrapper that averages a model's gradients over ranks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import plait
+from plait import _C
+from plait.nn.modules.module import Module
+
+if TYPE_CHECKING:
+    from plait.distributed._groups import GroupLike
+
+__all__ = ["DistributedDataParallel"]
+
+
+class DistributedDataParallel(Module):
+    """While it lives, each backward pass through the module ends with gradients averaged over ranks.
+
+    They travel in buckets while the pass goes on. A rank that has not used a parameter counts as
+    zero, and one that no rank has used gets no gradient.
+
+    Args:
+        broadcast_buffers: Each backward pass also gives every rank the buffers of the first.
+        init_sync: Every rank starts from the parameters and buffers of the first.
+        bucket_cap_mb: A bucket's size in MiB, by default 25.
+        find_unused_parameters: Unused parameters are always allowed for.
+        gradient_as_bucket_view, static_graph: Speed hints, which change nothing.
+    """
+
+    def __init__(
+        self,
+        module: Module,
+        device_ids: object = None,
+        output_device: object = None,
+        dim: int = 0,
+        broadcast_buffers: bool = True,
+        init_sync: bool = True,
+        process_group: GroupLike = None,
+        bucket_cap_mb: float | None = None,
+        find_unused_parameters: bool = False,
+        *,
+        gradient_as_bucket_view: bool = False,
+        static_graph: bool = False,
+    ) -> None:
+        super().__init__()
+        if device_ids or output_device is not None or dim != 0:
+            raise ValueError(
+                "DistributedDataParallel: expected no device_ids, output_device or dim for a "
+                f"module on the CPU, but got {device_ids}, {output_device} and {dim}"
+            )
+        self.module = module
+        self.process_group = process_group
+        self.broadcast_buffers = broadcast_buffers
+        self.bucket_bytes_cap = int((25 if bucket_cap_mb is None else bucket_cap_mb) * 2**20)
+        self._plait_connect(init_sync)
+
+    def _plait_connect(self, init_sync: bool) -> None:
+        self._plait_reducer = _C._DataParallel(
+            list(self.module.parameters()),
+            list(self.module.buffers()),
+            plait.distributed._groups.native("DistributedDataParallel", self.process_group),
+            self.bucket_bytes_cap,
+            self.broadcast_buffers,
+            init_sync,
+        )
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        result = self.module(*args, **kwargs)
+        # The module may have replaced some of them.
+        self._plait_reducer.track(list(self.module.parameters()), list(self.module.buffers()))
+        return result
+
+    @property
+    def require_backward_grad_sync(self) -> bool:
+        """While it is False, gradients only accumulate on each rank."""
+        return self._plait_reducer.syncs()
+
+    @require_backward_grad_sync.setter
+    def require_backward_grad_sync(self, syncs: bool) -> None:
+        self._plait_reducer.set_syncs(syncs)
+
+    @contextmanager
+    def no_sync(self) -> Iterator[None]:
+        """Backward passes within it accumulate gradients, for the next one outside to average."""
+        before = self.require_backward_grad_sync
+        self.require_backward_grad_sync = False
+        try:
+            yield
+        finally:
+            self.require_backward_grad_sync = before
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_plait_reducer"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._plait_connect(init_sync=False)

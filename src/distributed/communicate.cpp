@@ -1,0 +1,261 @@
+#include "distributed/communicate.h"
+
+#include <algorithm>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+
+#include "core/copy.h"
+#include "core/dispatch.h"
+#include "core/expression.h"
+#include "core/host.h"
+#include "core/op.h"
+#include "core/split.h"
+#include "core/tensor_impl.h"
+#include "core/tracer.h"
+#include "distributed/engine.h"
+#include "plait/grad_mode.h"
+#include "plait/ops/creation.h"
+
+namespace plait::distributed {
+namespace {
+
+/// The requests between their start and their finish. A ticket is a tensor with the number of one.
+class Tickets {
+ public:
+  int64_t add(std::shared_ptr<Request> request) {
+    const std::lock_guard lock(mutex_);
+    requests_[++last_] = std::move(request);
+    return last_;
+  }
+  /// Null once it has been taken.
+  std::shared_ptr<Request> find(int64_t number, bool takes) {
+    const std::lock_guard lock(mutex_);
+    const auto found = requests_.find(number);
+    if (found == requests_.end()) return nullptr;
+    return takes ? std::move(requests_.extract(found).mapped()) : found->second;
+  }
+
+ private:
+  std::mutex mutex_;
+  int64_t last_ = 0;
+  std::unordered_map<int64_t, std::shared_ptr<Request>> requests_;
+};
+
+Tickets& tickets() {
+  static Tickets& all = *new Tickets;
+  return all;
+}
+
+Engine& engine_for(const GroupState& group) { return Engine::of(group.world.lock()->groups[0]); }
+
+TensorView view_of(const Request& request, const Plan::Slot& slot) {
+  return {request.memory(), slot.dtype, slot.layout};
+}
+
+template <typename Derived>
+class Communication : public Cloneable<Derived> {
+ public:
+  explicit Communication(std::shared_ptr<const Plan> what) : plan(std::move(what)) {}
+
+  bool has_effects() const final { return true; }
+  bool communicates() const final { return true; }
+  bool runs_on(const Backend& backend) const final {
+    return backend.name() == "cpu" || backend.name() == "meta";
+  }
+
+ protected:
+  std::shared_ptr<const Plan> plan;
+};
+
+/// From the plan's inputs, gives a ticket.
+class Start final : public Communication<Start> {
+ public:
+  Start(std::shared_ptr<const Plan> what, Device device, std::optional<RandomStream> stream)
+      : Communication(std::move(what)), device_(device), stream_(stream) {}
+
+  std::string_view name() const override { return plan->name; }
+  RandomStream* random_stream() override { return stream_ ? &*stream_ : nullptr; }
+  ResultSpecs infer(TensorSpan /*inputs*/) const override {
+    return {{Layout::contiguous({}), DType::Int64, Packing::Never, device_}};
+  }
+
+  void run(Backend& backend, ViewSpan inputs, ViewSpan outputs) const override {
+    if (device_.is_meta()) return;
+    const GroupState& group = *plan->group;
+    PLAIT_CHECK(!group.world.expired(), "{}: the dry run that this was traced in has ended",
+                plan->name);
+    const auto request = std::make_shared<Request>(
+        plan, stream_ ? fmt::format("{} with seed {} after {} draws", plan->signature,
+                                    stream_->seed, stream_->counter)
+                      : plan->signature);
+    if (group.is_dry) std::fill_n(request->memory(), plan->bytes, std::byte{0});
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      copy_elements(backend, view_of(*request, plan->inputs[i]), inputs[i]);
+    }
+    if (group.is_connected()) engine_for(group).start(request);
+    *outputs[0].data<int64_t>() = tickets().add(request);
+  }
+
+ private:
+  Device device_;
+  std::optional<RandomStream> stream_;
+};
+
+/// From the ticket, writes the plan's outputs, and last the rank that a message came from.
+class Finish final : public Communication<Finish> {
+ public:
+  Finish(std::shared_ptr<const Plan> what, ResultSpecs results, std::optional<Seconds> timeout)
+      : Communication(std::move(what)), results_(std::move(results)), timeout_(timeout) {}
+
+  std::string_view name() const override { return "wait"; }
+  ResultSpecs infer(TensorSpan /*inputs*/) const override { return results_; }
+
+  void run(Backend& backend, ViewSpan inputs, ViewSpan outputs) const override {
+    if (backend.name() == "meta") return;
+    const int64_t ticket = *inputs[0].data<int64_t>();
+    const std::shared_ptr<Request> request = tickets().find(ticket, false);
+    PLAIT_CHECK(request, "{}: a graph can wait only for what it has started itself", plan->name);
+    const GroupState& group = *plan->group;
+    if (group.is_connected()) engine_for(group).wait(*request, timeout_.value_or(group.timeout));
+    tickets().find(ticket, true);
+    for (size_t i = 0; i < plan->outputs.size(); ++i) {
+      deliver(backend, outputs[i], view_of(*request, plan->outputs[i]));
+    }
+    *outputs.back().data<int64_t>() = request->source();
+  }
+
+ private:
+  void deliver(Backend& backend, const TensorView& output, const TensorView& values) const {
+    if (plan->divisor == 1) return copy_elements(backend, output, values);
+    static const Program kQuotient = [] {
+      const Expr quotient = Expr::input(0) / Expr::input(1);
+      return to_program({&quotient, 1});
+    }();
+    const std::array<ProgramInput, 2> operands = {{{&values, {}}, {nullptr, plan->divisor}}};
+    backend.run({kQuotient, values.dtype, output.shape, operands, {&output, 1}});
+  }
+
+  ResultSpecs results_;
+  std::optional<Seconds> timeout_;
+};
+
+void log(const std::shared_ptr<const Plan>& plan, bool is_wait) {
+  const std::shared_ptr<World> world = plan->group->world.lock();
+  if (world && world->log) world->log->push_back({plan, is_wait});
+}
+
+}  // namespace
+
+class Work::State {
+ public:
+  State(std::shared_ptr<const Plan> plan, Tensor ticket, const std::vector<Tensor>& outputs)
+      : plan_(std::move(plan)), ticket_(std::move(ticket)) {
+    for (const Tensor& output : outputs) outputs_.push_back(output.detach());
+    Storage& storage = *ticket_.impl().storage;
+    if (storage.device().is_cpu() && !storage.is_placeholder()) {
+      number_ = *static_cast<const int64_t*>(storage.plain_buffer());
+    }
+  }
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() { tickets().find(number_, true); }
+
+  void wait(std::optional<Seconds> timeout) {
+    if (source_.defined()) return;
+    // Leaving the list must not free it.
+    const std::vector<std::shared_ptr<State>> earlier = leave_queue();
+    log(plan_, true);
+    const NoGrad no_grad;
+    TensorList outputs = outputs_;
+    outputs.push_back(empty({}, {DType::Int64, ticket_.device()}));
+    ResultSpecs results;
+    for (const Tensor& output : outputs) {
+      results.push_back(ResultSpec::contiguous(output.shape(), output.dtype()));
+    }
+    plait::apply(Finish(plan_, std::move(results), timeout), {&ticket_, 1}, outputs);
+    source_ = outputs.back();
+    outputs_.clear();
+    // As in PyTorch, a barrier also stands for the collectives before it.
+    for (const std::shared_ptr<State>& other : earlier) {
+      if (other.get() != this) other->wait({});
+    }
+  }
+
+  bool is_completed() {
+    interrupt_trace("asks whether communication has completed");
+    const std::shared_ptr<Request> request = tickets().find(number_, false);
+    const GroupState& group = *plan_->group;
+    if (request && group.is_connected() && !engine_for(group).is_settled(*request)) return false;
+    wait({});
+    return true;
+  }
+
+  int source_rank() const {
+    PLAIT_CHECK(source_.defined(), "source_rank: expected a receive that has been waited for");
+    return source_.item<int>();
+  }
+
+ private:
+  /// Takes this out of the group's unfinished collectives, and a barrier all those before it too.
+  std::vector<std::shared_ptr<State>> leave_queue() const {
+    std::vector<std::shared_ptr<State>>& queue = plan_->group->unfinished;
+    const auto own = std::ranges::find(queue, this, &std::shared_ptr<State>::get);
+    if (own == queue.end()) return {};
+    const auto first = plan_->name == "barrier" ? queue.begin() : own;
+    std::vector<std::shared_ptr<State>> taken(first, own + 1);
+    queue.erase(first, own + 1);
+    return taken;
+  }
+
+  std::shared_ptr<const Plan> plan_;
+  Tensor ticket_;
+  int64_t number_ = 0;
+  TensorList outputs_;
+  /// Defined once it has finished.
+  Tensor source_;
+};
+
+void Work::wait(std::optional<Seconds> timeout) const { state_->wait(timeout); }
+bool Work::is_completed() const { return state_->is_completed(); }
+int Work::source_rank() const { return state_->source_rank(); }
+
+Work start(Plan plan, const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs,
+           std::optional<RandomStream> stream) {
+  const std::vector<Tensor>& some = inputs.empty() ? outputs : inputs;
+  const Device device = some.empty() ? Device() : some[0].device();
+  // Once it has started, the other ranks count on its finish.
+  for (const Tensor& output : outputs) {
+    PLAIT_CHECK(!is_split_tensor(output),
+                "{}: expected an ordinary tensor, but got a split one; use mesh.gather() or "
+                "mesh.tile() first",
+                plan.name);
+    PLAIT_CHECK(output.device() == device && !output.impl().layout.repeats_elements(),
+                "{}: expected a tensor on {} with distinct elements to write to, but got one of "
+                "shape {} and strides {} on {}",
+                plan.name, device, output.shape(), output.strides(), output.device());
+  }
+  plan.signature = fmt::format("{}({})", plan.name, plan.signature);
+  if (plan.group->name != "world") plan.signature += " of group " + plan.group->name;
+  const auto shared = std::make_shared<const Plan>(std::move(plan));
+  const NoGrad no_grad;
+  const auto state = std::make_shared<Work::State>(
+      shared, plait::apply(Start(shared, device, stream), inputs)[0], outputs);
+  log(shared, false);
+  if (shared->is_collective && active_tracer() == nullptr) {
+    shared->group->unfinished.push_back(state);
+  }
+  return Work(state);
+}
+
+void agree(std::string_view op, const std::string& arguments, const Group& group,
+           std::optional<RandomStream> stream) {
+  start({std::string(op), joined(op, group), true, arguments}, {}, {}, stream).wait();
+}
+
+Layout layout_for_travel(const Dims& shape) {
+  return shape.rank() == 4 || shape.rank() == 5 ? Layout::channels_last(shape)
+                                                : Layout::contiguous(shape);
+}
+
+}  // namespace plait::distributed

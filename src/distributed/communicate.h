@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/random_stream.h"
+#include "distributed/plan.h"
+#include "plait/distributed/collectives.h"
+
+// A Plan runs as two ordinary ops, its start and its finish, so that graphs hold it like any other.
+
+namespace plait::distributed {
+
+/// Has a tensor for each of the plan's inputs and outputs. With `stream`, the ranks must agree on
+/// that too, in every run of a graph.
+Work start(Plan plan, const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs,
+           std::optional<RandomStream> stream = {});
+
+/// Returns once all of the group have called it, and throws unless they gave the same.
+void agree(std::string_view op, const std::string& arguments, const Group& group,
+           std::optional<RandomStream> stream = {});
+
+/// `all_reduce` of tensors of one dtype in one operation, from `inputs` into `outputs`.
+Work all_reduce_together(std::string_view name, const std::vector<Tensor>& outputs,
+                         const std::vector<Tensor>& inputs, ReduceOp op, const Group& group);
+
+/// From rank 0. Autograd does not see the writes, so a graph that has saved a buffer stays usable.
+void broadcast_data(const std::vector<Tensor>& tensors, const Group& group);
+
+/// The ranks' tensors of one shape, stacked.
+Tensor stack_of_ranks(const Tensor& tensor, const Group& group);
+
+/// An image's strips are sent channels-last, which is how they mostly lie.
+Layout layout_for_travel(const Dims& shape);
+
+}  // namespace plait::distributed

@@ -1,0 +1,222 @@
+#include "distributed/engine.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <map>
+#include <utility>
+
+#include "core/check.h"
+#include "core/host.h"
+
+namespace plait::distributed {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+/// Never destroyed: MPI may still hold addresses within it.
+std::atomic<Engine*> the_engine = nullptr;
+
+/// The plug-in lies beside this library.
+Transport* open_transport(void (*leave)()) {
+  Dl_info self{};
+  dladdr(&the_engine, &self);
+  const auto path = std::filesystem::path(self.dli_fname).replace_filename("libplait_mpi.so");
+  void* plugin = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);
+  PLAIT_CHECK(plugin != nullptr,
+              "distributed: several ranks need MPI, and plait built with its headers ({})",
+              dlerror());
+  return reinterpret_cast<decltype(&plait_open_transport)>(dlsym(plugin, "plait_open_transport"))(
+      leave);
+}
+
+/// Paces a loop that waits, and lets Ctrl-C end it.
+class Patience {
+ public:
+  Seconds elapsed() const { return Clock::now() - start_; }
+
+  void pause() {
+    // Sleeping adds some 100 microseconds, which only a long wait can afford.
+    elapsed() < 20ms ? std::this_thread::yield() : std::this_thread::sleep_for(50us);
+    if (elapsed() < next_check_) return;
+    next_check_ += 50ms;
+    host().check_interrupt_unlocked();
+  }
+
+ private:
+  Clock::time_point start_ = Clock::now();
+  Seconds next_check_ = 50ms;
+};
+
+}  // namespace
+
+Engine& Engine::of(const std::shared_ptr<GroupState>& world) {
+  static Engine& engine = *new Engine(world);
+  PLAIT_CHECK(getpid() == engine.process_,
+              "distributed: expected a rank's own process, but got a child of it, such as a "
+              "loader's worker");
+  if (engine.is_open_) return engine;
+  host().run_unlocked([&] {
+    for (Patience patience; engine.opened_.wait_for(1ms) != std::future_status::ready;
+         patience.pause()) {
+      PLAIT_CHECK(patience.elapsed() < world->timeout,
+                  "distributed: some ranks have not called init_process_group after {:g} s",
+                  world->timeout.count());
+    }
+  });
+  engine.opened_.get();
+  return engine;
+}
+
+Engine::Engine(const std::shared_ptr<GroupState>& world) : process_(getpid()) {
+  the_engine = this;
+  std::packaged_task<void()> opening([this, world] { open(world); });
+  opened_ = opening.get_future();
+  thread_ = std::thread([this, task = std::move(opening)]() mutable {
+    task();
+    if (is_open_) poll_until_closed();
+  });
+}
+
+void Engine::open(const std::shared_ptr<GroupState>& world) {
+  transport_.reset(open_transport([] { the_engine.load()->leave(0); }));
+  PLAIT_CHECK(transport_->size() == world->size() && transport_->rank() == world->rank,
+              "distributed: the launcher made this rank {} of {}, but for MPI it is rank {} of {}; "
+              "use the mpirun of the MPI that plait was built with, or srun --mpi=pmix",
+              world->rank, world->size(), transport_->rank(), transport_->size());
+  inquiry_.emplace(*transport_, world->members);
+  add(world);
+  // Unlike atexit, it tells the status.
+  on_exit([](int status, void* self) { static_cast<Engine*>(self)->leave(status); }, this);
+  is_open_ = true;
+}
+
+void Engine::add(const std::shared_ptr<GroupState>& group) {
+  const std::lock_guard lock(mutex_);
+  channels_.emplace(group->id, Channel{group, transport_->connect(group->members),
+                                       transport_->connect(group->members)});
+}
+
+void Engine::poll_until_closed() {
+  for (Clock::time_point last_use; is_open_;) {
+    std::this_thread::sleep_for(Clock::now() - last_use < 200ms ? 2ms : 20ms);
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock.owns_lock() || !is_open_) continue;
+    if (std::exchange(was_used_, false) || !active_.empty()) last_use = Clock::now();
+    try {
+      advance();
+    } catch (const std::exception& error) {
+      // No caller could catch it, and MPI cannot go on after an error.
+      fmt::print(stderr, "plait: rank {}: {}\n", transport_->rank(), error.what());
+      transport_->abort(1);
+    }
+  }
+  transport_->close();
+}
+
+void Engine::advance() {
+  SmallVector<uint64_t, 4> checking;
+  for (const std::shared_ptr<Request>& request : active_) {
+    const uint64_t group = request->plan().group->id;
+    const bool is_first = std::ranges::count(checking, group) == 0;
+    request->advance(is_first);
+    if (is_first && request->is_being_checked()) checking.push_back(group);
+  }
+  std::erase_if(active_, [](const auto& request) { return request->is_done(); });
+  inquiry_->serve(activity_, channels_);
+}
+
+void Engine::start(const std::shared_ptr<Request>& request) {
+  const std::lock_guard lock(mutex_);
+  PLAIT_CHECK(is_open_, "{}: MPI has been finalized", request->plan().name);
+  was_used_ = true;
+  if (!request->plan().is_collective) activity_.last_exchange = request->signature();
+  active_.emplace_back(request)->start(*transport_, channels_.at(request->plan().group->id));
+  advance();
+}
+
+bool Engine::is_settled(const Request& request) {
+  const std::lock_guard lock(mutex_);
+  if (!request.is_done()) advance();
+  return request.is_done() || !request.error().empty();
+}
+
+void Engine::wait(const Request& request, Seconds timeout) {
+  constexpr Seconds kQuestionPeriod = 1s;
+  const auto set_waiting = [this](const Request* awaited) {
+    const std::lock_guard lock(mutex_);
+    activity_.waits_for = awaited;
+  };
+  set_waiting(&request);
+  const std::shared_ptr<void> reset(nullptr, [&](void* /*none*/) { set_waiting(nullptr); });
+  Seconds next_question = kQuestionPeriod;
+  std::string hopeless;
+  for (Patience patience; !is_settled(request); patience.pause()) {
+    if (patience.elapsed() > timeout) fail_after(request, timeout);
+    if (patience.elapsed() < next_question) continue;
+    const std::lock_guard lock(mutex_);
+    // Only twice in a row is it certain, since a message may be slower than an answer.
+    const std::string before = std::exchange(
+        hopeless, next_question > kQuestionPeriod ? inquiry_->hopeless(request, channels_) : "");
+    PLAIT_CHECK(hopeless.empty() || hopeless != before,
+                "{}: the ranks do not match\n  rank {}: waits in {}{}", request.plan().name,
+                transport_->rank(), request.signature(), hopeless);
+    inquiry_->ask(request, false);
+    next_question = patience.elapsed() + kQuestionPeriod;
+  }
+  const std::lock_guard lock(mutex_);
+  if (!request.error().empty()) throw Error(request.error());
+}
+
+void Engine::fail_after(const Request& request, Seconds timeout) {
+  std::unique_lock lock(mutex_);
+  has_timed_out_ = true;
+  inquiry_->ask(request, true);
+  for (Patience patience; !inquiry_->has_all_answers() && patience.elapsed() < 2s; advance()) {
+    lock.unlock();
+    patience.pause();
+    lock.lock();
+  }
+  fail("{}: rank {} has waited {:g} s in {}, for{}", request.plan().name, transport_->rank(),
+       timeout.count(), request.signature(), inquiry_->absent(request));
+}
+
+void Engine::leave(int status) {
+  constexpr Seconds kGraceAfterTimeout = 5s;
+  if (getpid() != process_ || !is_open_) return;
+  std::fflush(nullptr);
+  std::unique_lock lock(mutex_);
+  if (status != 0) transport_->abort(status);
+  activity_.has_exited = true;
+  // Exiting is a collective of each group, so that ranks which start another one learn of it.
+  std::map<uint64_t, std::shared_ptr<Request>> exits;
+  for (const auto& [id, channel] : channels_) exits[id] = nullptr;
+  for (const Clock::time_point start = Clock::now(); !exits.empty();) {
+    for (auto& [id, request] : exits) {
+      if (request && request->error().empty()) continue;
+      Channel& channel = channels_.at(id);
+      request = std::make_shared<Request>(std::make_shared<Plan>(Plan{"exit", channel.group}),
+                                          "has exited");
+      active_.emplace_back(request)->start(*transport_, channel);
+    }
+    advance();
+    std::erase_if(exits, [](const auto& entry) {
+      return entry.second->is_done() && entry.second->error().empty();
+    });
+    if (has_timed_out_ && Clock::now() - start > kGraceAfterTimeout) {
+      fmt::print(stderr, "plait: rank {} ends the job after a timeout\n", transport_->rank());
+      transport_->abort(1);
+    }
+    std::this_thread::sleep_for(1ms);
+  }
+  is_open_ = false;
+  lock.unlock();
+  thread_.join();
+}
+
+}  // namespace plait::distributed

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <future>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "distributed/inquiry.h"
+#include "distributed/request.h"
+
+namespace plait::distributed {
+
+/// This process's connection to the job. MPI makes progress only while it is called, so a thread
+/// polls it while the program computes. A thread that waits polls too, and so is not woken late.
+class Engine {
+ public:
+  /// Loads MPI on the first call, which returns once all of `world` have made it.
+  static Engine& of(const std::shared_ptr<GroupState>& world);
+
+  /// Returns once all of the group's members have called it.
+  void add(const std::shared_ptr<GroupState>& group);
+
+  void start(const std::shared_ptr<Request>& request);
+  /// Whether `wait` would return or throw at once.
+  bool is_settled(const Request& request);
+  /// After an error the request goes on, so that later ones still pair with the right partners.
+  void wait(const Request& request, Seconds timeout);
+
+ private:
+  explicit Engine(const std::shared_ptr<GroupState>& world);
+
+  void open(const std::shared_ptr<GroupState>& world);
+  void poll_until_closed();
+  void advance();
+  [[noreturn]] void fail_after(const Request& request, Seconds timeout);
+  /// Ends the job if `status` is not zero. Otherwise it waits for the other ranks to exit.
+  void leave(int status);
+
+  const pid_t process_;
+  std::shared_future<void> opened_;
+  std::thread thread_;
+  std::atomic<bool> is_open_ = false;
+
+  /// Guards MPI, and everything below.
+  std::mutex mutex_;
+  std::unique_ptr<Transport> transport_;
+  std::optional<Inquiry> inquiry_;
+  Channels channels_;
+  /// In the order of their starts.
+  std::list<std::shared_ptr<Request>> active_;
+  Activity activity_;
+  bool was_used_ = false;
+  bool has_timed_out_ = false;
+};
+
+}  // namespace plait::distributed

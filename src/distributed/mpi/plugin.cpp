@@ -1,0 +1,202 @@
+#include <mpi.h>
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "distributed/transport.h"
+#include "plait/error.h"
+
+namespace plait::distributed {
+namespace {
+
+/// MPI counts in int, so longer steps go in several calls.
+constexpr int64_t kMostBytes = int64_t{1} << 30;
+
+void check(int status) {
+  if (status == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(status, text.data(), &length);
+  throw Error("MPI failed: " + std::string(text.data(), length));
+}
+
+/// Calls `visit(MPI type, a value of the C++ type)` for each dtype that is reduced.
+void each_type(const auto& visit) {
+  visit(DType::UInt8, MPI_UINT8_T, uint8_t{});
+  visit(DType::Int8, MPI_INT8_T, int8_t{});
+  visit(DType::Int16, MPI_INT16_T, int16_t{});
+  visit(DType::Int32, MPI_INT32_T, int32_t{});
+  visit(DType::Int64, MPI_INT64_T, int64_t{});
+  visit(DType::Float32, MPI_FLOAT, float{});
+  visit(DType::Float64, MPI_DOUBLE, double{});
+}
+
+template <ReduceOp kOp, typename T>
+T combined(T a, T b) {
+  using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+  if constexpr (kOp == ReduceOp::Sum) return static_cast<T>(Wrapping(a) + Wrapping(b));
+  if constexpr (kOp == ReduceOp::Product) return static_cast<T>(Wrapping(a) * Wrapping(b));
+  // NOLINTNEXTLINE(misc-redundant-expression): true for NaN
+  return a != a || (kOp == ReduceOp::Min ? a < b : a > b) ? a : b;
+}
+
+/// MPI's own minimum and maximum lose NaN, and Open MPI 4.1 saturates sums of small integers.
+template <ReduceOp kOp>
+// NOLINTNEXTLINE(readability-non-const-parameter): MPI prescribes the signature
+void combine(void* from, void* into, int* count, MPI_Datatype* type) {
+  each_type([&]<typename T>(DType /*dtype*/, MPI_Datatype candidate, T /*value*/) {
+    if (candidate != *type) return;
+    const auto* a = static_cast<const T*>(from);
+    auto* b = static_cast<T*>(into);
+    std::transform(a, a + *count, b, b, [](T x, T y) { return combined<kOp>(x, y); });
+  });
+}
+
+template <ReduceOp kOp>
+MPI_Op own_op() {
+  MPI_Op op = MPI_OP_NULL;
+  check(MPI_Op_create(combine<kOp>, 1, &op));
+  return op;
+}
+
+struct Requests final : Transport::Transfer {
+  std::vector<MPI_Request> all;
+
+  bool is_done() override {
+    int done = 0;
+    check(MPI_Testall(static_cast<int>(all.size()), all.data(), &done, MPI_STATUSES_IGNORE));
+    return done != 0;
+  }
+};
+
+class Mpi final : public Transport {
+ public:
+  explicit Mpi(void (*leave)()) {
+    int is_started = 0;
+    int threads = 0;
+    check(MPI_Initialized(&is_started));
+    is_own_ = is_started == 0;
+    check(is_own_ ? MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &threads)
+                  : MPI_Query_thread(&threads));
+    if (threads < (is_own_ ? MPI_THREAD_SERIALIZED : MPI_THREAD_MULTIPLE)) {
+      throw Error("distributed: expected MPI to be started with MPI_THREAD_MULTIPLE");
+    }
+    if (!is_own_) call_on_finalize(leave);
+    check(MPI_Comm_dup(MPI_COMM_WORLD, &world_));
+    check(MPI_Comm_set_errhandler(world_, MPI_ERRORS_RETURN));
+    check(MPI_Comm_rank(world_, &rank_));
+    check(MPI_Comm_size(world_, &size_));
+    // In the order of ReduceOp.
+    ops_ = {own_op<ReduceOp::Sum>(),
+            MPI_OP_NULL,
+            own_op<ReduceOp::Product>(),
+            own_op<ReduceOp::Min>(),
+            own_op<ReduceOp::Max>(),
+            MPI_BAND,
+            MPI_BOR,
+            MPI_BXOR};
+  }
+
+  int rank() const override { return rank_; }
+  int size() const override { return size_; }
+
+  Communicator connect(std::span<const int> ranks) override {
+    MPI_Group all = MPI_GROUP_NULL;
+    MPI_Group some = MPI_GROUP_NULL;
+    check(MPI_Comm_group(world_, &all));
+    check(MPI_Group_incl(all, static_cast<int>(ranks.size()), ranks.data(), &some));
+    check(MPI_Comm_create_group(world_, some, 0, &communicators_.emplace_back()));
+    check(MPI_Comm_set_errhandler(communicators_.back(), MPI_ERRORS_RETURN));
+    MPI_Group_free(&some);
+    MPI_Group_free(&all);
+    return communicators_.size() - 1;
+  }
+
+  std::unique_ptr<Transfer> start(Communicator communicator, const Step& step,
+                                  void* memory) override {
+    auto requests = std::make_unique<Requests>();
+    add(*requests, communicators_[communicator], step, static_cast<std::byte*>(memory));
+    return requests;
+  }
+
+  void abort(int status) override { MPI_Abort(MPI_COMM_WORLD, status); }
+  void close() override {
+    if (is_own_) MPI_Finalize();
+  }
+
+ private:
+  /// MPI deletes the attributes of MPI_COMM_SELF first of all.
+  static void call_on_finalize(void (*leave)()) {
+    const auto call = [](MPI_Comm /*self*/, int /*key*/, void* function, void* /*extra*/) {
+      reinterpret_cast<void (*)()>(function)();
+      return MPI_SUCCESS;
+    };
+    int key = 0;
+    check(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, call, &key, nullptr));
+    check(MPI_Comm_set_attr(MPI_COMM_SELF, key, reinterpret_cast<void*>(leave)));
+  }
+
+  void add(Requests& requests, MPI_Comm among, const Step& step, std::byte* memory) const {
+    int size = 0;
+    check(MPI_Comm_size(among, &size));
+    if (step.kind == Step::Kind::AllGather && step.bytes * size > kMostBytes) {
+      for (int root = 0; root < size; ++root) {
+        add(requests, among, {Step::Kind::Broadcast, step.bytes, root}, memory + root * step.bytes);
+      }
+      return;
+    }
+    for (int64_t first = 0; first < step.bytes; first += kMostBytes) {
+      check(post(among, step, memory + first,
+                 static_cast<int>(std::min(kMostBytes, step.bytes - first)),
+                 &requests.all.emplace_back()));
+    }
+  }
+
+  int post(MPI_Comm among, const Step& step, void* memory, int bytes, MPI_Request* request) const {
+    MPI_Datatype type = MPI_BYTE;
+    each_type([&](DType dtype, MPI_Datatype candidate, auto /*value*/) {
+      if (dtype == step.dtype) type = candidate;
+    });
+    const auto count = static_cast<int>(bytes / itemsize(step.dtype));
+    MPI_Op op = step.op == ReduceOp::Sum && is_floating_point(step.dtype)
+                    ? MPI_SUM
+                    : ops_[static_cast<size_t>(step.op)];
+    int rank = 0;
+    check(MPI_Comm_rank(among, &rank));
+    switch (step.kind) {
+      case Step::Kind::AllReduce:
+        return MPI_Iallreduce(MPI_IN_PLACE, memory, count, type, op, among, request);
+      case Step::Kind::Reduce:
+        return MPI_Ireduce(rank == step.peer ? MPI_IN_PLACE : memory,
+                           rank == step.peer ? memory : nullptr, count, type, op, step.peer, among,
+                           request);
+      case Step::Kind::Broadcast:
+        return MPI_Ibcast(memory, bytes, MPI_BYTE, step.peer, among, request);
+      case Step::Kind::AllGather:
+        return MPI_Iallgather(MPI_IN_PLACE, bytes, MPI_BYTE, memory, bytes, MPI_BYTE, among,
+                              request);
+      case Step::Kind::Send:
+        return MPI_Isend(memory, bytes, MPI_BYTE, step.peer, step.tag, among, request);
+      default:
+        return MPI_Irecv(memory, bytes, MPI_BYTE,
+                         step.peer == Step::kAnyRank ? MPI_ANY_SOURCE : step.peer, step.tag, among,
+                         request);
+    }
+  }
+
+  bool is_own_ = false;
+  MPI_Comm world_ = MPI_COMM_NULL;
+  int rank_ = 0;
+  int size_ = 1;
+  std::vector<MPI_Op> ops_;
+  std::vector<MPI_Comm> communicators_;
+};
+
+}  // namespace
+
+Transport* plait_open_transport(void (*leave)()) { return new Mpi(leave); }
+
+}  // namespace plait::distributed

@@ -1,0 +1,99 @@
+#include "distributed/spatial/fetch.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "distributed/communicate.h"
+#include "distributed/spatial/local.h"
+
+namespace plait::distributed {
+namespace {
+
+/// The other ranks along `axes` whose part of `tiling` meets `box`.
+std::vector<Dims> ranks_meeting(const Tiling& tiling, const Box& box, Axes axes) {
+  const Grid& grid = *tiling.grid;
+  if (is_empty(box)) return {};
+  std::vector<Dims> places = {grid.coordinates};
+  for (size_t axis = 0; axis < grid.shape.size(); ++axis) {
+    if ((axes >> axis & 1U) == 0) continue;
+    const auto cut = std::ranges::find(tiling.cuts, axis, &Cut::axis);
+    for (Dims place : std::exchange(places, {})) {
+      for (int64_t i = 0; i < grid.shape[axis]; ++i) {
+        place[axis] = i;
+        if (cut == tiling.cuts.end() || !(cut->parts[i] & box[cut->dim]).empty()) {
+          places.push_back(place);
+        }
+      }
+    }
+  }
+  std::erase_if(places, [&](const Dims& place) {
+    return place == grid.coordinates || is_empty(overlap(tiling.box_at(place), box));
+  });
+  return places;
+}
+
+}  // namespace
+
+Fetch::Fetch(std::string_view op, const Tiles& source, const Tiling& wanted)
+    : own_(source.piece()) {
+  const Tiling& held = source.tiling;
+  if (held.cuts.empty() || held.cuts == wanted.cuts) return;
+  const Grid& grid = *held.grid;
+  const DType dtype = source.local.dtype();
+  Plan plan{"halo_exchange", joined(op, grid.group), false,
+            fmt::format("{} of {}", op, describe(dtype, held.shape))};
+  const auto add_message = [&](Step::Kind kind, const Dims& place, const Box& box) {
+    Plan::Slot slot = plan.add(layout_for_travel(shape_of(box)), dtype);
+    plan.add_message(kind, slot, grid.rank_at(place), Plan::kTile,
+                     fmt::format("{} at {}", plan.signature, to_string(box)));
+    return slot;
+  };
+  std::vector<Tensor> received;
+  for (const Dims& place : ranks_meeting(held, wanted.own_box(), held.axes())) {
+    const Box box = overlap(held.box_at(place), wanted.own_box());
+    plan.outputs.push_back(add_message(Step::Kind::Receive, place, box));
+    received.push_back(blank({layout_for_travel(shape_of(box)), dtype}, source.local));
+    arrived_.push_back({received.back(), box});
+  }
+  std::vector<Tensor> sent;
+  for (const Dims& place : ranks_meeting(wanted, own_.box, held.axes())) {
+    const Box box = overlap(wanted.box_at(place), own_.box);
+    plan.inputs.push_back(add_message(Step::Kind::Send, place, box));
+    sent.push_back(own_.at(box));
+  }
+  if (!plan.moves.empty()) work_ = start(std::move(plan), sent, received);
+}
+
+const std::vector<Piece>& Fetch::arrived() {
+  if (work_) work_->wait();
+  return arrived_;
+}
+
+void Fetch::paste(const Piece& destination) {
+  const auto copy = [&](const Piece& piece) {
+    const Box shared = overlap(piece.box, destination.box);
+    if (!is_empty(shared)) destination.at(shared).copy_(piece.at(shared));
+  };
+  copy(own_);
+  std::ranges::for_each(arrived(), copy);
+}
+
+Tensor Fetch::assemble(const Box& box) {
+  if (std::ranges::equal(own_.box, box, &Range::contains)) {
+    arrived();
+    return own_.at(box);
+  }
+  const Tensor& model = own_.values;
+  const Piece whole{
+      blank(ResultSpec::image_like(model, shape_of(box), model.dtype(), Packing::LikeInputs),
+            model),
+      box};
+  paste(whole);
+  return whole.values;
+}
+
+Tensor fetched(std::string_view op, const Tiles& source, const Tiling& wanted) {
+  return Fetch(op, source, wanted).assemble(wanted.own_box());
+}
+
+}  // namespace plait::distributed

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "distributed/spatial/tiling.h"
+#include "plait/distributed/collectives.h"
+
+namespace plait::distributed {
+
+/// Brings each rank the part of a tensor that it wants. Halos, changes of tiling and gathering are
+/// all this. Only ranks whose parts meet exchange messages, which travel from the construction on.
+class Fetch {
+ public:
+  Fetch(std::string_view op, const Tiles& source, const Tiling& wanted);
+
+  const Piece& own() const { return own_; }
+  /// The pieces from other ranks. It waits for them, and every rank has to call it.
+  const std::vector<Piece>& arrived();
+
+  /// Copies in what lies within the destination's box.
+  void paste(const Piece& destination);
+  /// The values in a part of what was wanted: a view of this rank's own, if it has them all.
+  Tensor assemble(const Box& box);
+
+ private:
+  Piece own_;
+  std::vector<Piece> arrived_;
+  std::optional<Work> work_;
+};
+
+/// The values of `wanted.own_box()`, which may be a view of `source`.
+Tensor fetched(std::string_view op, const Tiles& source, const Tiling& wanted);
+
+}  // namespace plait::distributed

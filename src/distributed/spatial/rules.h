@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "core/op.h"
+#include "distributed/spatial/tiling.h"
+#include "plait/distributed/collectives.h"
+
+// Each op that can run on split tensors states its locality in a rule.
+
+namespace plait::distributed {
+
+/// An op whose shape rule has already accepted the whole tensors.
+struct Call {
+  const Op& op;
+  std::shared_ptr<const Grid> grid;
+  std::vector<Tiles> inputs;
+  const ResultSpecs& results;
+
+  /// For an op that needs all of this dimension on one rank.
+  [[noreturn]] void refuse(size_t input, int64_t dim) const;
+  /// All of a small input, such as a weight.
+  Tensor whole(size_t input) const;
+};
+
+using Results = std::vector<Tiles>;
+using Rule = Results (*)(const Call&);
+
+/// Makes `rule` that of the kernels with these names. With `decomposes`, the op runs as its
+/// decomposition wherever that returns true.
+struct RuleRegistration {
+  RuleRegistration(std::initializer_list<std::string_view> kernels, Rule rule,
+                   bool (*decomposes)(const Op&, TensorSpan inputs) = nullptr);
+};
+
+/// Pointwise ops and reductions. With `destinations` that are cut alike, it writes those.
+Results run_program(const Call& call, const Results& destinations);
+
+/// Combines in place the partial results of the ranks along `axes`.
+void combine(const Call& call, const std::vector<Tensor>& partials, ReduceOp op, Axes axes);
+
+}  // namespace plait::distributed

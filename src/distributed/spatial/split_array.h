@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "core/layout.h"
+#include "distributed/spatial/tiling.h"
+
+namespace plait {
+
+/// What a split storage stands for. The tile has no gaps, and its dimensions lie in the order of
+/// the whole's. So a view of the whole can be translated into one of the tile.
+struct SplitArray {
+  Layout layout;
+  distributed::Tiles tiles;
+};
+
+namespace distributed {
+
+/// A tensor with this layout and these values. It shares the tile's memory if that lies as needed,
+/// and is an ordinary tensor if nothing is cut.
+Tensor joined_tiles(const Tiles& tiles, const Layout& layout);
+/// The same in the tile's own order of dimensions.
+Tensor joined_tiles(const Tiles& tiles);
+
+/// Where the elements of a tensor lie.
+struct Location {
+  /// `local` is undefined on ranks that are not `owner`.
+  Tiles tiles;
+  /// A view may pick one position of a dimension that is cut. Along these axes, only the ranks at
+  /// the coordinates of `owner` then have its elements.
+  Axes picked = 0;
+  Dims owner{};
+};
+
+/// An ordinary tensor counts as whole on every rank of `grid`. Throws for a view without tiles.
+Location locate(std::string_view op, const Tensor& tensor, const std::shared_ptr<const Grid>& grid);
+
+/// A view of this rank's part, or a copy of it if only other ranks have that.
+Tiles read_tiles(std::string_view op, const Tensor& tensor,
+                 const std::shared_ptr<const Grid>& grid);
+void write_tiles(std::string_view op, const Tensor& destination, const Tiles& values);
+
+/// This rank's part, as a tensor that autograd follows.
+Tensor tile_of(const Tensor& tensor);
+/// Its inverse.
+Tensor tensor_of_tiles(const Tiles& tiles);
+/// The tiling that `tensor_of_tiles` needs to undo `tile_of`, if it can do so without a copy.
+std::optional<Tiling> tiling_to_rejoin(const Tensor& tensor);
+
+}  // namespace distributed
+}  // namespace plait

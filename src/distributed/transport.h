@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "plait/distributed/collectives.h"
+#include "plait/dtype.h"
+
+// What plait needs from MPI. Only the plug-in in mpi/ sees that library.
+
+namespace plait::distributed {
+
+/// One call of MPI, in place on some bytes.
+struct Step {
+  enum class Kind : uint8_t { AllReduce, Reduce, Broadcast, AllGather, Send, Receive };
+  static constexpr int kAnyRank = -1;
+
+  Kind kind;
+  /// For AllGather, those of one rank.
+  int64_t bytes = 0;
+  /// The root, or the other end of a message.
+  int peer = 0;
+  int tag = 0;
+  /// No half type and no bool.
+  DType dtype = DType::UInt8;
+  ReduceOp op = ReduceOp::Sum;
+};
+
+/// One thread uses it at a time.
+class Transport {
+ public:
+  using Communicator = size_t;
+
+  /// A Step under way. Its memory must outlive it, even if that is for ever.
+  class Transfer {
+   public:
+    virtual ~Transfer() = default;
+    virtual bool is_done() = 0;
+  };
+
+  virtual ~Transport() = default;
+
+  virtual int rank() const = 0;
+  virtual int size() const = 0;
+  /// Returns once all of these ranks of the world have called it.
+  virtual Communicator connect(std::span<const int> ranks) = 0;
+  virtual std::unique_ptr<Transfer> start(Communicator communicator, const Step& step,
+                                          void* memory) = 0;
+
+  /// Ends every process of the job.
+  virtual void abort(int status) = 0;
+  /// On the thread that opened it. It does nothing if the program started MPI itself.
+  virtual void close() = 0;
+};
+
+/// The plug-in's one function. If the program has started MPI itself, `leave` is called when it
+/// finalizes that.
+extern "C" Transport* plait_open_transport(void (*leave)());
+
+}  // namespace plait::distributed

@@ -1,0 +1,84 @@
+// These hold for any number of ranks. `./dev test` runs them alone and under mpirun.
+
+#include <gtest/gtest.h>
+
+#include <vector>
+
+#include "plait/plait.h"
+
+namespace plait::distributed {
+namespace {
+
+nn::Sequential seeded_net(uint64_t seed) {
+  manual_seed(seed);
+  nn::Sequential net(nn::Conv2d(1, 4, 3, {.padding = 1}), nn::ReLU(), nn::MaxPool2d(2),
+                     nn::Conv2d(4, 2, 3, {.stride = 2}));
+  net.to(DType::Float64);
+  return net;
+}
+
+void expect_same_gradients(const nn::Module& actual, const nn::Module& expected) {
+  for (size_t i = 0; i < expected.parameters().size(); ++i) {
+    EXPECT_TRUE(
+        allclose(actual.parameters()[i].grad(), expected.parameters()[i].grad(), 1e-9, 1e-12));
+  }
+}
+
+TEST(Distributed, CombinesAndPassesValues) {
+  const int size = world_size();
+  const Tensor sum = full({2}, rank() + 1);
+  const Work summing = all_reduce(sum);
+  const Tensor last = full({}, rank());
+  broadcast(last, size - 1).wait();
+  summing.wait();
+  EXPECT_EQ(sum[1].item<int>(), size * (size + 1) / 2);
+  EXPECT_EQ(last.item<int>(), size - 1);
+}
+
+TEST(Distributed, AveragesGradients) {
+  nn::Sequential whole = seeded_net(0);
+  const Tensor x = randn({2 * world_size(), 1, 12, 12}, {DType::Float64});
+  square(whole(x)).mean().backward();
+  nn::Sequential net = seeded_net(rank());
+  const DataParallel averaging(net);
+  auto step = compile(
+      [&](const Tensor& share) {
+        net.zero_grad();
+        square(net(share)).mean().backward();
+      },
+      {.fullgraph = true});
+  for (int i = 0; i < 3; ++i) {
+    step(x.narrow(0, 2 * int64_t{rank()}, 2));
+    expect_same_gradients(net, whole);
+  }
+}
+
+TEST(Distributed, SplitsOneSample) {
+  nn::Sequential whole = seeded_net(0);
+  const Tensor x = randn({1, 1, 17, 13}, {DType::Float64});
+  square(whole(x)).mean().backward();
+  const Mesh mesh(1, {world_size(), 1});
+  nn::Sequential net = seeded_net(rank());
+  mesh.replicate(net);
+  const Tensor y = net(mesh.split(x));
+  EXPECT_EQ(is_split(y), world_size() > 1);
+  EXPECT_TRUE(allclose(mesh.gather(y), whole(x), 1e-9, 1e-12));
+  square(y).mean().backward();
+  expect_same_gradients(net, whole);
+}
+
+TEST(Distributed, ChecksAProgramWithoutItsRanks) {
+  const auto pass_down = [](int64_t expected_rows) {
+    const int64_t size = world_size();
+    const Neighbors ring{{-1, -1, -1, -1, (rank() + 1) % size, -1, -1, -1},
+                         {0, 1, 0, 0},
+                         {(rank() + size - 1) % size, -1, -1, -1, -1, -1, -1, -1},
+                         {expected_rows, 0, 0, 0}};
+    EXPECT_EQ(neighbor_exchange(ones({1, 1, 4, 4}), ring).size(2), 4 + expected_rows);
+  };
+  EXPECT_EQ(check_program([&] { pass_down(1); }, 5).at(4).sent_bytes, 16);
+  EXPECT_THROW(check_program([&] { pass_down(rank() == 3 ? 2 : 1); }, 5), Error);
+}
+
+}  // namespace
+}  // namespace plait::distributed

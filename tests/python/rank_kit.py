@@ -1,0 +1,61 @@
+"""Runs a test's body on several MPI ranks. As a program, it is one of those ranks."""
+
+import importlib
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+def run_job(command, timeout=180, **variables):
+    """The finished process. Whatever happens, nothing of the job is left running."""
+    with subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        env=os.environ | variables,
+        start_new_session=True,
+    ) as job:
+        try:
+            output, errors = job.communicate(timeout=timeout)
+        finally:
+            job.send_signal(signal.SIGTERM)
+    return subprocess.CompletedProcess(command, job.returncode, output, errors)
+
+
+def launch(ranks, *arguments, **options):
+    command = [sys.executable, "-m", "plait.run", "--nproc-per-node", str(ranks)]
+    return run_job([*command, *map(str, arguments)], **options)
+
+
+def program_for(body, *arguments):
+    """The arguments for Python that call `body` with these strings."""
+    return [str(Path(__file__)), body.__module__, body.__name__, *map(str, arguments)]
+
+
+def run_on(ranks, body, *arguments, **options):
+    done = launch(ranks, *program_for(body, *arguments), **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def on_ranks(*counts):
+    def decorate(body):
+        @pytest.mark.parametrize("ranks", counts)
+        def test(ranks):
+            assert run_on(ranks, body).count("passed") == ranks
+
+        test.body = body
+        return test
+
+    return decorate
+
+
+if __name__ == "__main__":
+    function = getattr(importlib.import_module(sys.argv[1]), sys.argv[2])
+    getattr(function, "body", function)(*sys.argv[3:])
+    print("passed")
