@@ -217,10 +217,14 @@ def test_a_custom_function_and_a_gradient_penalty():
             (slope,) = plait.autograd.grad(
                 (x.requires_grad_() * w).tanh().sum(), x, create_graph=True
             )
-            return Reversed.apply(slope).square().sum()
+            return slope.square().sum(), plait.autograd.grad(Reversed.apply(x).sum(), x)
 
         inputs = [randn(3) for _ in range(3)]
-        return [plait.autograd.grad(penalty(x), [w, x]) for x in inputs]
+        results = [penalty(x) for x in inputs]
+        return [
+            (plait.autograd.grad(total, [w, x]), custom)
+            for (total, custom), x in zip(results, inputs, strict=True)
+        ]
 
     agree(scenario, graphs=5)
 

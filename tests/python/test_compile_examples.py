@@ -20,6 +20,7 @@ ARGUMENTS = {
     "char_gpt.py": [DATA / "text/tinyshakespeare.txt", "--batch-size=2"],
     "lstm_lm.py": [DATA / "text/tinyshakespeare.txt", "--batch-size=2"],
     "unet.py": [DATA / "membranes", "--crop=32", "--batch-size=2"],
+    "spatial_unet.py": [DATA / "membranes", "--size=32"],
     "cifar10.py": [DATA / "cifar10", "--width=4", "--batch-size=16", "--workers=0"],
     "vae.py": [FASHION_MNIST, "--batch-size=8"],
     "dcgan.py": [FASHION_MNIST, "--batch-size=8"],
@@ -58,6 +59,9 @@ def first_losses(name, dtype, flags, monkeypatch):
             runpy.run_path(str(EXAMPLES / name), run_name="__main__")
 
     with monkeypatch.context() as patch:
+        patch.syspath_prepend(EXAMPLES)
+        # The spatial example calls init_process_group.
+        patch.setattr(plait.distributed._groups, "_is_initialized", False)
         patch.setattr(plait, "compile", recording_compile)
         patch.setattr(sys, "argv", [name, *map(str, ARGUMENTS[name]), *flags])
         plait.set_default_dtype(dtype)
@@ -82,5 +86,5 @@ def test_first_losses(name, dtype, monkeypatch):
         assert_close(actual[:3], expected[:3], rtol=0, atol=1e-4)
 
 
-def test_every_example_is_listed():
-    assert set(ARGUMENTS) == {path.name for path in EXAMPLES.glob("*.py")}
+def test_every_example_that_trains_is_listed():
+    assert {*ARGUMENTS, "check_cluster.py"} == {path.name for path in EXAMPLES.glob("*.py")}

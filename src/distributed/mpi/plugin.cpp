@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
+#include <functional>
 #include <string>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "distributed/transport.h"
@@ -14,6 +17,8 @@ namespace {
 
 /// MPI counts in int, so longer steps go in several calls.
 constexpr int64_t kMostBytes = int64_t{1} << 30;
+/// Open MPI allocates room for each reduction, whose pages a longer one would fault in every time.
+constexpr int64_t kMostReducedBytes = int64_t{256} << 10;
 
 void check(int status) {
   if (status == MPI_SUCCESS) return;
@@ -62,13 +67,46 @@ MPI_Op own_op() {
   return op;
 }
 
-struct Requests final : Transport::Transfer {
-  std::vector<MPI_Request> all;
+/// One call of MPI, which has been made or waits for its turn.
+struct Call {
+  std::function<int(MPI_Request*)> make;
+  MPI_Request request = MPI_REQUEST_NULL;
+  bool is_done = false;
+};
+
+/// Makes calls in order, as collectives need, with only a few under way at once.
+class Queue {
+ public:
+  void add(std::shared_ptr<Call> call) { calls_.push_back(std::move(call)); }
+
+  void advance() {
+    constexpr size_t kMostUnderWay = 8;
+    for (size_t i = 0; i < std::min(kMostUnderWay, calls_.size());) {
+      Call& call = *calls_[i];
+      if (call.make) check(std::exchange(call.make, nullptr)(&call.request));
+      int done = 0;
+      check(MPI_Test(&call.request, &done, MPI_STATUS_IGNORE));
+      call.is_done = done != 0;
+      if (call.is_done) {
+        calls_.erase(calls_.begin() + static_cast<int64_t>(i));
+      } else {
+        ++i;
+      }
+    }
+  }
+
+ private:
+  std::deque<std::shared_ptr<Call>> calls_;
+};
+
+struct Calls final : Transport::Transfer {
+  std::shared_ptr<Queue> queue;
+  std::deque<std::shared_ptr<Call>> all;
 
   bool is_done() override {
-    int done = 0;
-    check(MPI_Testall(static_cast<int>(all.size()), all.data(), &done, MPI_STATUSES_IGNORE));
-    return done != 0;
+    queue->advance();
+    while (!all.empty() && all.front()->is_done) all.pop_front();
+    return all.empty();
   }
 };
 
@@ -108,8 +146,9 @@ class Mpi final : public Transport {
     MPI_Group some = MPI_GROUP_NULL;
     check(MPI_Comm_group(world_, &all));
     check(MPI_Group_incl(all, static_cast<int>(ranks.size()), ranks.data(), &some));
-    check(MPI_Comm_create_group(world_, some, 0, &communicators_.emplace_back()));
-    check(MPI_Comm_set_errhandler(communicators_.back(), MPI_ERRORS_RETURN));
+    MPI_Comm& among = communicators_.emplace_back().among;
+    check(MPI_Comm_create_group(world_, some, 0, &among));
+    check(MPI_Comm_set_errhandler(among, MPI_ERRORS_RETURN));
     MPI_Group_free(&some);
     MPI_Group_free(&all);
     return communicators_.size() - 1;
@@ -117,9 +156,13 @@ class Mpi final : public Transport {
 
   std::unique_ptr<Transfer> start(Communicator communicator, const Step& step,
                                   void* memory) override {
-    auto requests = std::make_unique<Requests>();
-    add(*requests, communicators_[communicator], step, static_cast<std::byte*>(memory));
-    return requests;
+    const auto& [among, collectives] = communicators_[communicator];
+    const bool is_message = step.kind == Step::Kind::Send || step.kind == Step::Kind::Receive;
+    auto calls = std::make_unique<Calls>();
+    calls->queue = is_message ? std::make_shared<Queue>() : collectives;
+    add(*calls, among, step, static_cast<std::byte*>(memory));
+    calls->queue->advance();
+    return calls;
   }
 
   void abort(int status) override { MPI_Abort(MPI_COMM_WORLD, status); }
@@ -128,6 +171,11 @@ class Mpi final : public Transport {
   }
 
  private:
+  struct Circle {
+    MPI_Comm among = MPI_COMM_NULL;
+    std::shared_ptr<Queue> collectives = std::make_shared<Queue>();
+  };
+
   /// MPI deletes the attributes of MPI_COMM_SELF first of all.
   static void call_on_finalize(void (*leave)()) {
     const auto call = [](MPI_Comm /*self*/, int /*key*/, void* function, void* /*extra*/) {
@@ -139,19 +187,23 @@ class Mpi final : public Transport {
     check(MPI_Comm_set_attr(MPI_COMM_SELF, key, reinterpret_cast<void*>(leave)));
   }
 
-  void add(Requests& requests, MPI_Comm among, const Step& step, std::byte* memory) const {
+  void add(Calls& calls, MPI_Comm among, const Step& step, std::byte* memory) const {
     int size = 0;
     check(MPI_Comm_size(among, &size));
     if (step.kind == Step::Kind::AllGather && step.bytes * size > kMostBytes) {
       for (int root = 0; root < size; ++root) {
-        add(requests, among, {Step::Kind::Broadcast, step.bytes, root}, memory + root * step.bytes);
+        add(calls, among, {Step::Kind::Broadcast, step.bytes, root}, memory + root * step.bytes);
       }
       return;
     }
-    for (int64_t first = 0; first < step.bytes; first += kMostBytes) {
-      check(post(among, step, memory + first,
-                 static_cast<int>(std::min(kMostBytes, step.bytes - first)),
-                 &requests.all.emplace_back()));
+    const bool reduces = step.kind == Step::Kind::AllReduce || step.kind == Step::Kind::Reduce;
+    const int64_t most = reduces ? kMostReducedBytes : kMostBytes;
+    for (int64_t first = 0; first < step.bytes; first += most) {
+      const auto bytes = static_cast<int>(std::min(most, step.bytes - first));
+      calls.all.push_back(std::make_shared<Call>(Call{[=, this](MPI_Request* request) {
+        return post(among, step, memory + first, bytes, request);
+      }}));
+      calls.queue->add(calls.all.back());
     }
   }
 
@@ -192,7 +244,7 @@ class Mpi final : public Transport {
   int rank_ = 0;
   int size_ = 1;
   std::vector<MPI_Op> ops_;
-  std::vector<MPI_Comm> communicators_;
+  std::vector<Circle> communicators_;
 };
 
 }  // namespace
