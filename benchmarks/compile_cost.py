@@ -34,7 +34,7 @@ def against_eager(name: str) -> bool:
     slower, larger = (compiled[key] / eager[key] for key in ("best", "peak_mb"))
     extra = compiled["first"] - compiled["best"]
     print(f"{name:9} time {slower:.2f}, memory {larger:.2f} of eager's; first call +{extra:.2f} s")
-    return max(slower, larger) <= MOST_LOSS and extra <= MOST_EXTRA_SECONDS
+    return bool(max(slower, larger) <= MOST_LOSS and extra <= MOST_EXTRA_SECONDS)
 
 
 def seconds_to_compile(nodes: int) -> float:

@@ -33,7 +33,8 @@ def meets_targets(case: str, rounds: int) -> bool:
     results = [[run(framework, ranks, case) for framework, ranks in jobs] for _ in range(rounds)]
     one, two, *peer = (min(runs, key=lambda r: r["best"]) for runs in zip(*results, strict=True))
     speedup = one["best"] / two["best"]
-    line = f"{case:14} 1 rank {one['best'] * 1e3:.0f} ms, 2 ranks {two['best'] * 1e3:.0f} ms: {speedup:.2f}x"
+    line = f"{case:14} 1 rank {one['best'] * 1e3:.0f} ms, "
+    line += f"2 ranks {two['best'] * 1e3:.0f} ms: {speedup:.2f}x"
     if peer:
         line += f"; PyTorch {peer[0]['best'] * 1e3:.0f} ms: {peer[0]['best'] / two['best']:.2f}x"
     agrees = math.isclose(two["loss"], (peer or [one])[0]["loss"], rel_tol=1e-3)

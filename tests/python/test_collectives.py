@@ -264,7 +264,7 @@ def test_a_job_that_torchrun_started_is_refused():
     ("call", "error", "message"),
     [
         (lambda x: dist.broadcast(x, 4), ValueError, "as src one of the group's 4 ranks"),
-        (lambda x: dist.broadcast(x), ValueError, "either src or group_src"),
+        (dist.broadcast, ValueError, "either src or group_src"),
         (lambda x: dist.send(x, 0), ValueError, "another rank"),
         (lambda x: dist.send(x, 1, tag=-1), ValueError, "a tag from 0"),
         (lambda x: dist.all_gather([x], x), ValueError, "a list of 4 tensors"),

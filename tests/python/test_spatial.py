@@ -94,14 +94,16 @@ def random_window_op(rng, rank, channels, dtype):
             *[f"conv{rank}d(x, w, b, {stride}, {each(0, 3)}, {dilation}, {groups})"] * 3,
             f"conv{rank}d(x, w, None, 1, 'same', {dilation}, {groups})",
             *[
-                f"conv_transpose{rank}d(x, w, b, {stride}, {each(0, 2)}, {extra}, {groups}, {dilation})"
+                f"conv_transpose{rank}d(x, w, b, {stride}, {each(0, 2)}, {extra}, {groups}, "
+                f"{dilation})"
             ]
             * 3,
             f"max_pool{rank}d(x, {kernel}, {stride}, {half}, {dilation}, {ceil})",
             f"avg_pool{rank}d(x, {kernel}, {stride}, {half}, {ceil}, {flag})",
             f"adaptive_{rng.choice(['max', 'avg'])}_pool{rank}d(x, {rng.choice([1, each(1, 9)])})",
             f"interpolate(x, {scale}, mode={rng.choice(['nearest', 'nearest-exact', 'area'])!r})",
-            f"interpolate(x, {scale}, mode={smooth!r}, align_corners={flag}, antialias={ceil and rank == 2})",
+            f"interpolate(x, {scale}, mode={smooth!r}, align_corners={flag}, "
+            f"antialias={ceil and rank == 2})",
             *[f"pad(x, {widths}, {rng.choice(['constant', 'reflect', 'replicate', 'circular'])!r})"]
             * 2,
         ]
@@ -188,10 +190,11 @@ OPS = """
     F.cross_entropy(x, (x.detach() * whole).argmax(1), reduction="none")
     F.cross_entropy(x, whole.softmax(1), reduction="sum")
     F.mse_loss(x, whole) + F.l1_loss(x, whole) + F.smooth_l1_loss(x, whole)
-    F.binary_cross_entropy_with_logits(x, whole.sigmoid()) + F.binary_cross_entropy(x.sigmoid(), whole.sigmoid())
+    F.binary_cross_entropy_with_logits(x, whole.sigmoid())
+    F.binary_cross_entropy(x.sigmoid(), whole.sigmoid())
     F.one_hot(x.argmax(1), 4).movedim(-1, 1) * x.gather(1, classes[:, None])
-    plait.autograd.grad(F.conv2d(x, w.expand(2, 3, 3, 4).movedim(-1, 1)).sin().sum(), x, create_graph=True)[0]
-    plait.utils.checkpoint.checkpoint(lambda x: F.dropout(F.avg_pool2d(x, 3)), x, use_reentrant=False)
+    grad(F.conv2d(x, w.expand(2, 3, 3, 4).movedim(-1, 1)).sin().sum(), x, create_graph=True)[0]
+    checkpoint(lambda x: F.dropout(F.avg_pool2d(x, 3)), x, use_reentrant=False)
 """.strip().splitlines()
 
 
@@ -206,6 +209,7 @@ def test_other_ops():
     plait.manual_seed(0)
     x, w = plait.randn(3, 4, 9, 9, dtype=plait.float64), leaf(4)
     scope = globals() | {"whole": plait.randn_like(x), "classes": plait.randint(4, (3, 9, 9))}
+    scope |= {"grad": plait.autograd.grad, "checkpoint": plait.utils.checkpoint.checkpoint}
     for mesh, source, tiling in itertools.product(meshes(), OPS, (None, rng)):
         check(mesh, eval(f"lambda x, w: {source}", scope), x, [w], tiling, note=source)
 

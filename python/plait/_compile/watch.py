@@ -15,7 +15,7 @@ import time
 import types
 import weakref
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -38,7 +38,7 @@ _SHARING_MODULES: tuple[str, ...] = (
     "multiprocessing.queues",
 )
 _SHARING_MODULES += ("multiprocessing.connection", "multiprocessing.sharedctypes", "queue.")
-_DICT_VIEWS = (types.MappingProxyType, type({}.keys()), type({}.values()), type({}.items()))
+_DICT_VIEWS = (types.MappingProxyType, KeysView, ValuesView, ItemsView)
 _DRAWS = "draws random numbers from Python or NumPy"
 
 

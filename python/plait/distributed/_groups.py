@@ -107,6 +107,11 @@ def rank_within(
     raise ValueError(f"{op}: expected either {name} or group_{name}, but got {rank}, {group_rank}")
 
 
+def duration(timeout: timedelta | float | None) -> timedelta | None:
+    """A number counts seconds."""
+    return timeout if timeout is None or isinstance(timeout, timedelta) else timedelta(0, timeout)
+
+
 def _check_backend(op: str, backend: str | None) -> None:
     if backend not in _BACKENDS:
         raise ValueError(
@@ -143,7 +148,7 @@ def init_process_group(
             f"{get_rank()} of {get_world_size()}; start the program with mpirun, srun or "
             "python -m plait.run --nproc-per-node N"
         )
-    _C._init_distributed(timeout)
+    _C._init_distributed(duration(timeout))
     _is_initialized = _is_initialized or not _C._is_dry_run()
 
 
@@ -189,7 +194,7 @@ def new_group(
     """A group of these ranks, or of all. Every rank of the world must call it."""
     _check_backend("new_group", backend)
     return ProcessGroup(
-        _C._new_group(list(range(get_world_size()) if ranks is None else ranks), timeout)
+        _C._new_group(list(range(get_world_size()) if ranks is None else ranks), duration(timeout))
     )
 
 

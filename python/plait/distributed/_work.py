@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from plait import _C
-from plait.distributed._groups import GroupLike, native
+from plait.distributed._groups import GroupLike, duration, native
 
 __all__ = ["Work"]
 
@@ -20,7 +20,7 @@ class Work:
 
     def wait(self, timeout: timedelta | float | None = None) -> bool:
         """Returns once the outputs are written. `timeout` replaces the group's."""
-        self._native.wait(timeout or None)
+        self._native.wait(duration(timeout or None))
         return True
 
     def is_completed(self) -> bool:

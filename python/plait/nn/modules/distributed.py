@@ -51,7 +51,7 @@ class SyncBatchNorm(_BatchNorm):
 
     @classmethod
     def convert_sync_batchnorm(cls, module: Module, process_group: GroupLike = None) -> Module:
-        """The module with each batch norm replaced by one of these, which takes over its tensors."""
+        """The module with each batch norm replaced by one of these that takes over its tensors."""
         if isinstance(module, _BatchNorm):
             options = (module.eps, module.momentum, module.affine, module.track_running_stats)
             layer = cls(module.num_features, *options, process_group).train(module.training)

@@ -17,7 +17,7 @@ __all__ = ["DistributedDataParallel"]
 
 
 class DistributedDataParallel(Module):
-    """While it lives, each backward pass through the module ends with gradients averaged over ranks.
+    """While it lives, each backward pass through the module averages its gradients over ranks.
 
     They travel in buckets while the pass goes on. A rank that has not used a parameter counts as
     zero, and one that no rank has used gets no gradient.
