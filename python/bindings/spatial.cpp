@@ -3,7 +3,10 @@
 #include <nanobind/stl/pair.h>
 
 #include "binder.h"
+#include "core/tracer.h"
+#include "distributed/communicate.h"
 #include "distributed/spatial/split_array.h"
+#include "plait/generator.h"
 
 namespace plait::python {
 
@@ -21,6 +24,19 @@ void bind_spatial(Binder& binder) {
       .def("tile", &Mesh::tile, "tensor"_a)
       .def("replicate", nb::overload_cast<const std::vector<Tensor>&>(&Mesh::replicate, nb::const_),
            "tensors"_a);
+  module.def("_next_random_stream", [] {
+    const TracePause only_looks;
+    const RandomStream next = Generator().set_state(default_generator().get_state()).next_stream();
+    return std::pair(next.seed, next.counter);
+  });
+  module.def(
+      "_agree_on_random_stream",
+      [](const Mesh& mesh, std::pair<uint64_t, uint64_t> used) {
+        agree("SpatialParallel",
+              "of a model that samples, for which ranks need equal random generators", mesh.group(),
+              RandomStream{used.first, used.second});
+      },
+      "mesh"_a, "stream"_a);
   module.def("_is_split", is_split, "tensor"_a);
 
   // A compiled function takes and returns tiles, and keeps their tilings beside them.

@@ -25,6 +25,7 @@ namespace plait::autograd {
 namespace {
 
 thread_local bool in_partial_pass = false;
+thread_local bool in_nested_pass = false;
 /// Null outside `backward`.
 thread_local std::vector<Ending>* endings = nullptr;
 
@@ -254,6 +255,7 @@ void accumulate(const std::vector<Tensor>& outputs, const std::vector<Tensor>& g
 }  // namespace
 
 bool is_in_partial_pass() { return in_partial_pass; }
+bool is_in_nested_pass() { return in_nested_pass; }
 
 std::vector<Tensor> gradients_at(const std::vector<Edge>& boundary,
                                  const std::vector<Tensor>& outputs,
@@ -266,7 +268,12 @@ void after_backward(Ending ending) { endings->push_back(std::move(ending)); }
 
 void backward(const std::vector<Tensor>& outputs, const std::vector<Tensor>& gradients,
               const BackwardOptions& options, const std::vector<Tensor>& inputs) {
-  if (endings != nullptr) return accumulate(outputs, gradients, options, inputs);
+  if (endings != nullptr) {
+    const bool was_nested = std::exchange(in_nested_pass, true);
+    const std::shared_ptr<void> reset(nullptr,
+                                      [=](void* /*none*/) { in_nested_pass = was_nested; });
+    return accumulate(outputs, gradients, options, inputs);
+  }
   std::vector<Ending> own;
   endings = &own;
   size_t ended = 0;

@@ -9,6 +9,8 @@ namespace plait::autograd {
 
 /// Whether this thread's innermost backward pass computes the gradients of chosen tensors only.
 bool is_in_partial_pass();
+/// Whether this thread runs a `backward` within another.
+bool is_in_nested_pass();
 
 /// Is told whether the pass has succeeded. If not, it must not throw.
 using Ending = std::function<void(bool has_succeeded)>;

@@ -18,6 +18,18 @@ namespace {
 
 using Tensors = std::vector<Tensor>;
 
+/// Buckets leave at times that depend on the rank, so they cannot share the order of the group's
+/// other collectives.
+Group group_for_gradients(const Group& group) {
+  const std::shared_ptr<GroupState> state = joined("DistributedDataParallel", group);
+  if (state->size() == 1) return group;
+  if (!state->for_gradients) {
+    agree("DistributedDataParallel", "", group);
+    state->for_gradients = subgroup(*state, state->members).state();
+  }
+  return Group(state->for_gradients);
+}
+
 /// Parameters of one dtype, whose gradients travel together.
 class Bucket {
  public:
@@ -31,17 +43,21 @@ class Bucket {
     bytes_ += parameter.numel() * itemsize(dtype_);
   }
 
-  /// A gradient that grows after it was sent, as under nested backward passes, is sent again.
-  void note_ready() { is_stale_ = ++ready_ > parameters_.size() || work_.has_value(); }
-  bool is_ready() const { return ready_ >= parameters_.size(); }
+  /// Nested passes may reach a parameter again, so after one of those the bucket waits for the end.
+  void note_ready(const Tensor& parameter) {
+    PLAIT_CHECK(!work_,
+                "DistributedDataParallel: a parameter of shape {} got a further gradient after its "
+                "first was sent; use checkpoint(..., use_reentrant=False)",
+                parameter.shape());
+    ++ready_;
+    is_held_ = is_held_ || autograd::is_in_nested_pass();
+  }
+  bool is_ready() const { return !is_held_ && ready_ == parameters_.size(); }
 
   void start(const Group& group) {
-    if (work_ && !is_stale_) return;
-    is_stale_ = false;
-    superseded_ = std::exchange(work_, {});
+    if (work_) return;
     Tensors inputs;
     std::vector<float> has_gradient;
-    outputs_.clear();
     for (const Tensor& parameter : parameters_) {
       const Tensor grad = parameter.grad();
       has_gradient.push_back(grad.defined() ? 1 : 0);
@@ -55,7 +71,6 @@ class Bucket {
   }
 
   void finish(bool is_dry) {
-    if (superseded_) superseded_->wait();
     work_.value().wait();
     for (size_t i = 0; i < parameters_.size(); ++i) {
       const Tensor& parameter = parameters_[i];
@@ -72,10 +87,9 @@ class Bucket {
   int64_t bytes_ = 0;
   Tensors parameters_;
   size_t ready_ = 0;
-  bool is_stale_ = false;
+  bool is_held_ = false;
   Tensors outputs_;
   std::optional<Work> work_;
-  std::optional<Work> superseded_;
 };
 
 }  // namespace
@@ -83,7 +97,9 @@ class Bucket {
 class DataParallel::Reducer final : public GradientListener,
                                     public std::enable_shared_from_this<Reducer> {
  public:
-  explicit Reducer(DataParallelOptions options) : options_(std::move(options)) {}
+  explicit Reducer(DataParallelOptions options) : options_(std::move(options)) {
+    options_.group = group_for_gradients(options_.group);
+  }
 
   void track(const Tensors& parameters, const Tensors& buffers) {
     for (const Tensor& parameter : parameters) parameter.impl().history.listener = weak_from_this();
@@ -106,7 +122,7 @@ class DataParallel::Reducer final : public GradientListener,
     if (buckets_.empty()) begin_pass();
     const auto found = bucket_of_.find(&leaf.impl());
     if (found == bucket_of_.end()) return;
-    buckets_[found->second].note_ready();
+    buckets_[found->second].note_ready(leaf);
     // All ranks start the buckets in one order, whichever gradients they find first.
     const NoGrad no_grad;
     for (; started_ < buckets_.size() && buckets_[started_].is_ready(); ++started_) {

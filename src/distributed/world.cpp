@@ -84,6 +84,7 @@ int world_size() { return Group().size(); }
 void init(std::optional<Seconds> timeout) {
   const std::shared_ptr<GroupState> all = Group().state();
   if (timeout) all->timeout = checked("init_process_group", *timeout);
+  if (all->for_gradients) all->for_gradients->timeout = all->timeout;
   if (all->is_connected()) Engine::of(all);
 }
 

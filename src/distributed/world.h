@@ -26,6 +26,8 @@ struct GroupState {
   std::weak_ptr<World> world{};
   bool is_dry = false;
   int64_t subgroups = 0;
+  /// The same ranks again, once DataParallel has needed them.
+  std::shared_ptr<GroupState> for_gradients{};
   /// Collectives that nobody has waited for yet, oldest first.
   std::vector<std::shared_ptr<Work::State>> unfinished{};
 

@@ -108,9 +108,10 @@ STEPS = [
     "{a} + {b}", "{a} * {b}", "{a} - {b} * 0.5", "{a} / ({b}.abs() + 1)", "{a}.relu()",
     "{a}.tanh()", "{a}.maximum({b})", "fw.where({a} > {b}, {a}, {c})", "({a} <= {b}) * {c}",
     "{a}.sigmoid()", "{a}.floor() + 3", "{a}.half()", "{a}.bfloat16()", "{a}.float()",
-    "{a}.double()", "({a} * 4).int().float()", "{a}.amax(-1, keepdim=True)", "{a}.amin(0, keepdim=True)",
-    "{a}.clone().mul_({b}.amax())", "{a}.mT.contiguous().mT", "{a}.flatten().exp().view({a}.shape)",
-    "{a}.stop_fuse()", "{a}.clamp(-1, 1) ** 2", "fw.full_like({a}, 2)", "{a}.copysign({b})",
+    "{a}.double()", "({a} * 4).int().float()", "{a}.amax(-1, keepdim=True)",
+    "{a}.amin(0, keepdim=True)", "{a}.clone().mul_({b}.amax())", "{a}.mT.contiguous().mT",
+    "{a}.flatten().exp().view({a}.shape)", "{a}.stop_fuse()", "{a}.clamp(-1, 1) ** 2",
+    "fw.full_like({a}, 2)", "{a}.copysign({b})",
 ]  # fmt: skip
 
 

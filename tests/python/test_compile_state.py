@@ -428,7 +428,7 @@ def test_a_backward_hook_behind_a_result_runs_eagerly_and_once():
 
 def test_a_step_may_switch_its_model_to_training_once_an_epoch():
     model = plait.nn.Dropout(1.0)
-    step = plait.compile(lambda x: model.train()(x), fullgraph=True)
+    step = plait.compile(lambda x: model.train()(x * 2), fullgraph=True)
     for _ in range(5):
         assert [step(plait.ones(())).item() for _ in range(3)] == [0] * 3
         model.eval()

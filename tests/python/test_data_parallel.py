@@ -88,11 +88,11 @@ def test_accumulation_unused_parameters_and_buffers():
         model(x, (0,) if rank else (0, 1)).backward()
         assert model.module.gradients() == [3, 1, None, 3]
 
-    # A gradient that grows in a nested pass, after its bucket has left.
+    # Gradients that grow in nested passes, of which the ranks take different numbers.
     model = DistributedDataParallel(Branches(), bucket_cap_mb=0)
     start = x.clone().requires_grad_()
     sum(
-        checkpoint(model.module.forward, start * 1, use_reentrant=True) for _ in range(3)
+        checkpoint(model.module.forward, start * 1, use_reentrant=True) for _ in range(1 + 3 * rank)
     ).backward()
     assert model.module.gradients() == [9] * 4
 
@@ -127,6 +127,14 @@ def test_a_compiled_step_follows_no_sync_and_the_wrapper():
     with model.no_sync():
         assert gradient() == x.item()
     assert gradient() == 3
+
+
+@on_ranks(2)
+def test_an_unused_parameter_beside_sync_batch_norm():
+    layers = [nn.Linear(2, 2), nn.SyncBatchNorm(2), nn.Linear(2, 2)]
+    model = DistributedDataParallel(nn.Sequential(*layers), bucket_cap_mb=0)
+    model.module[: 2 + dist.get_rank()](plait.randn(3, 2)).sin().sum().backward()
+    assert_close(*from_all([p.grad for p in model.parameters()]), rtol=0, atol=0)
 
 
 def test_buckets_leave_during_the_backward_pass():

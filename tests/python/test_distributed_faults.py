@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -39,6 +40,7 @@ def failing_job(fault, folder):
     if rank == 1:
         Path(folder, "time").write_text(repr(time.time()))
         if fault == "raise":
+            threading.Thread(target=time.sleep, args=[1000]).start()
             raise ValueError("the second rank's own error")
         if fault == "exit":
             sys.exit(3)

@@ -63,10 +63,7 @@ def test_training_matches_one_process():
         expected = train(build(), batches(name, dtype, size=4))
         for mesh in arrangements:
             model = dist.SpatialParallel(build(seed=dist.get_rank()), mesh)
-            data = (
-                (mesh.split(x), mesh.split(y) if y.dim() > 1 else y)
-                for x, y in batches(name, dtype, size=4)
-            )
+            data = ((mesh.split(x), mesh.split(y)) for x, y in batches(name, dtype, size=4))
             outputs, *rest = train(model, data, compiles)
             assert_same_training(([mesh.gather(y) for y in outputs], *rest), expected, dtype)
 
@@ -173,7 +170,7 @@ OPS = """
     x.max(2).values + x.min(1).values[:, :4]
     x.argmax(1) + x.argmax(2)[:, :1] + (x > 0).sum() + (x > 2).any(3)[:, :1]
     x.softmax(1) + x.log_softmax(2)
-    x.cumsum(1) + x.sort(1).values.detach()
+    x.cumsum(1) + x.sort(1).values + x.cummax(1).values
     plait.zeros_like(x) + plait.rand_like(x) * plait.randn_like(x) * x
     F.dropout(x, 0.3) + F.dropout2d(x, 0.5) + F.alpha_dropout(x, 0.2, True)
     F.dropout(x[:, :, 1:].transpose(1, 3), 0.5)
@@ -251,6 +248,17 @@ def test_wrapping_and_tiles():
     plait.manual_seed(rank)
     with pytest.raises(RuntimeError, match="equal random generators"):
         F.dropout(split)
+    with pytest.raises(ValueError, match="the same on all ranks"):
+        mesh.split(x.flip(1) if rank else x)
+    model = dist.SpatialParallel(nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Dropout()), mesh)
+    compiled, split = plait.compile(model, fullgraph=True), mesh.split(x)
+    compiled(split)
+    replays(compiled, split)
+    if rank == 0:
+        plait.rand(1)
+    for form in (model, compiled):
+        with pytest.raises(RuntimeError, match="equal random generators"):
+            form(split)
 
 
 @on_ranks(2)
@@ -325,8 +333,9 @@ def test_bad_meshes():
             with pytest.raises(ValueError, match="whose product is the 4 ranks"):
                 dist.Mesh(*arguments)
         mesh = dist.Mesh(2, (2, 1))
-        with pytest.raises(ValueError, match="at least 3 dimensions"):
-            mesh.split(plait.ones(4, 4))
+        with pytest.raises(ValueError, match="at least one dimension"):
+            mesh.split(plait.ones(()))
+        assert mesh.wrap(plait.ones(3)).shape == (6,)
         with pytest.raises(ValueError, match=r"expected the tile \[0:1, 0:2, 0:4\]"):
             mesh.wrap(plait.ones(2, 2, 4), (2, 4, 4))
         x = mesh.split(plait.ones(2, 4, 4))

@@ -33,14 +33,15 @@ class Mesh {
   /// Where `split` puts this rank's tile of such a tensor: its start and end in each dimension.
   std::vector<std::pair<int64_t, int64_t>> bounds(const Dims& shape) const;
 
-  /// Keeps this rank's tile of a tensor that every rank has.
+  /// Keeps this rank's tile of a tensor that every rank has, of which they compare a sample.
   Tensor split(const Tensor& whole) const;
   /// Joins the ranks' tiles, of any sizes that fit together, and shares their memory unless that
   /// has gaps. With the whole `shape`, they must be those of `bounds`, and nothing is sent.
   Tensor wrap(const Tensor& tile, const std::optional<Dims>& shape = {}) const;
   /// The whole tensor, on every rank.
   Tensor gather(const Tensor& tensor) const;
-  /// This rank's part, which shares its memory.
+  /// This rank's part, which shares its memory unless `tensor` picks one position of a split
+  /// dimension. Along an axis that splits nothing, ranks have the same.
   Tensor tile(const Tensor& tensor) const;
 
   /// Gives every rank these tensors of the first rank, and the state of its default generator.

@@ -1,5 +1,6 @@
 """Training across processes, over MPI. Without a launcher, the world has one rank."""
 
+from plait.distributed import _faults
 from plait.distributed._collectives import *
 from plait.distributed._dry_run import *
 from plait.distributed._groups import *
@@ -12,3 +13,5 @@ from plait.nn.modules.distributed import NeighborExchange as NeighborExchange
 from plait.nn.modules.distributed import SyncBatchNorm as SyncBatchNorm
 from plait.nn.parallel import DistributedDataParallel as DistributedDataParallel
 from plait.utils.data.distributed import DistributedSampler as DistributedSampler
+
+_faults.exit_soon_after_uncaught_errors()

@@ -22,7 +22,9 @@ __all__ = [
     "group",
     "init_process_group",
     "is_available",
+    "is_gloo_available",
     "is_initialized",
+    "is_nccl_available",
     "new_group",
 ]
 
@@ -162,6 +164,16 @@ def destroy_process_group(group: GroupLike = None) -> None:
 def is_available() -> bool:
     """Always true, as one rank needs no MPI."""
     return True
+
+
+def is_gloo_available() -> bool:
+    """Always true, as MPI stands in for it."""
+    return True
+
+
+def is_nccl_available() -> bool:
+    """Always false."""
+    return False
 
 
 def is_initialized() -> bool:

@@ -63,7 +63,10 @@ class Mesh:
         return self._native.gather(y)
 
     def tile(self, y: Tensor) -> Tensor:
-        """This rank's part, as an ordinary tensor that shares its memory."""
+        """This rank's part, as an ordinary tensor. Ranks have the same where nothing is split.
+
+        It shares the memory, unless `y` picks one position of a split dimension.
+        """
         return self._native.tile(y)
 
     def __repr__(self) -> str:
@@ -96,4 +99,9 @@ class SpatialParallel(Module):
         mesh._native.replicate([*module.parameters(), *module.buffers()])
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        return self.module(*args, **kwargs)
+        stream = _C._next_random_stream()
+        result = self.module(*args, **kwargs)
+        # Dropout after global pooling sees an ordinary tensor, and would differ unnoticed.
+        if _C._next_random_stream() != stream:
+            _C._agree_on_random_stream(self.mesh._native, stream)
+        return result

@@ -197,6 +197,7 @@ const RuleRegistration kRules[] = {
     reducing_along_one_dim<ExtremeAttributes>(),
     {{SortAttributes::kName}, along_one_dim<SortAttributes>},
     {{ScanAttributes::kName}, along_one_dim<ScanAttributes>},
+    {{RunningExtremeAttributes::kName}, along_one_dim<RunningExtremeAttributes>},
     {{LayerNormAttributes::kName, LayerNormBackwardAttributes::kName, GroupNormAttributes::kName,
       GroupNormBackwardAttributes::kName},
      nullptr,

@@ -1,12 +1,17 @@
 #include <algorithm>
+#include <cmath>
 
 #include "core/split.h"
 #include "core/tracer.h"
 #include "distributed/communicate.h"
 #include "distributed/spatial/split_array.h"
+#include "ops/value_checks.h"
 #include "plait/distributed/spatial.h"
 #include "plait/generator.h"
+#include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
+#include "plait/ops/pointwise.h"
+#include "plait/ops/views.h"
 
 namespace plait::distributed {
 namespace {
@@ -38,16 +43,40 @@ std::vector<int> line_through(const Grid& grid, const GroupState& all, Axes axes
   return members;
 }
 
-/// The dimension that each axis splits.
+/// The dimension that each axis splits. Only the first axis splits what has too few dimensions to
+/// be an image, such as class labels.
 Dims dims_for(std::string_view op, const Grid& grid, const Dims& shape) {
+  PLAIT_CHECK_AS(ValueError, !shape.empty(), "{}: expected at least one dimension, but got none",
+                 op);
   const int64_t spatial = grid.shape.rank() - 1;
-  const int64_t least = spatial + (grid.shape[0] > 1 ? 1 : 0);
-  PLAIT_CHECK_AS(ValueError, shape.rank() >= least,
-                 "{}: expected at least {} dimensions for a mesh of shape {}, but got shape {}", op,
-                 least, grid.shape, shape);
   Dims dims = {0};
+  if (shape.rank() < spatial + (grid.shape[0] > 1 ? 1 : 0)) return dims;
   for (int64_t dim = shape.rank() - spatial; dim < shape.rank(); ++dim) dims.push_back(dim);
   return dims;
+}
+
+/// Ranks that load different samples would otherwise stitch them into one. They compare some
+/// thousand values, and allow for processors that round differently.
+void check_same_on_all_ranks(const Tensor& whole, const Group& group) {
+  constexpr double kMostValues = 4096;
+  constexpr double kTolerance = 1e-2;
+  if (group.size() == 1 || is_split(whole) || whole.numel() == 0) return;
+  const NoGrad no_grad;
+  Tensor some = whole;
+  double room = kMostValues;
+  for (int64_t dim = 0; dim < whole.dim(); ++dim) {
+    const auto count =
+        static_cast<int64_t>(std::pow(room, 1.0 / static_cast<double>(whole.dim() - dim)));
+    some = slice(some, dim, 0, {}, ceil_div(whole.size(dim), std::max<int64_t>(count, 1)));
+    room /= static_cast<double>(some.size(dim));
+  }
+  some = some.to(DType::Float64);
+  const std::vector<Tensor> bounds = {some.clone(), -some};
+  all_reduce_together("split", bounds, bounds, ReduceOp::Max, group).wait();
+  require(logical_not(bounds[0] + bounds[1] > abs(some).amax() * kTolerance),
+          {"split: expected a tensor that is the same on all ranks, but got different values; load "
+           "one batch on all of them, or use mesh.wrap() for tiles",
+           true});
 }
 
 Tiling even_tiling(std::string_view op, const std::shared_ptr<const Grid>& grid,
@@ -86,7 +115,7 @@ Tiling tiling_of_tiles(const std::shared_ptr<const Grid>& grid, const Tensor& ti
     if (grid->shape[axis] == 1) continue;
     Cut& cut = tiling.cuts.emplace_back(Cut{dims[axis], axis, {}});
     int64_t& end = tiling.shape[cut.dim] = 0;
-    for (Dims place = Dims::filled(dims.size(), 0); place[axis] < grid->shape[axis];
+    for (Dims place = Dims::filled(grid->shape.size(), 0); place[axis] < grid->shape[axis];
          ++place[axis]) {
       cut.parts.push_back({end, end + shapes[grid->rank_at(place)][cut.dim]});
       end = cut.parts.back().end;
@@ -155,6 +184,7 @@ std::vector<std::pair<int64_t, int64_t>> Mesh::bounds(const Dims& shape) const {
 
 Tensor Mesh::split(const Tensor& whole) const {
   const auto tiling = std::make_shared<const Tiling>(even_tiling("split", grid_, whole.shape()));
+  check_same_on_all_ranks(whole, grid_->group);
   const Tensor split = tiled_as(whole, tiling->cuts.empty() ? nullptr : tiling);
   return split.is_same(whole) ? whole.clone() : split;
 }

@@ -74,11 +74,11 @@ void combine(const Call& call, const std::vector<Tensor>& partials, ReduceOp op,
   std::vector<Tensor> rest = partials;
   while (!rest.empty()) {
     const DType dtype = rest[0].dtype();
-    const auto others = std::ranges::stable_partition(
-        rest, [&](const Tensor& partial) { return partial.dtype() == dtype; });
-    const std::vector<Tensor> alike(rest.begin(), others.begin());
+    const auto others = std::stable_partition(
+        rest.begin(), rest.end(), [&](const Tensor& partial) { return partial.dtype() == dtype; });
+    const std::vector<Tensor> alike(rest.begin(), others);
     all_reduce_together(call.op.name(), alike, alike, op, call.grid->lines[axes]).wait();
-    rest.erase(rest.begin(), others.begin());
+    rest.erase(rest.begin(), others);
   }
 }
 

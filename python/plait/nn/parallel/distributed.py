@@ -52,7 +52,9 @@ class DistributedDataParallel(Module):
                 f"module on the CPU, but got {device_ids}, {output_device} and {dim}"
             )
         self.module = module
-        self.process_group = process_group
+        self.process_group = (
+            plait.distributed.group.WORLD if process_group is None else process_group
+        )
         self.broadcast_buffers = broadcast_buffers
         self.bucket_bytes_cap = int((25 if bucket_cap_mb is None else bucket_cap_mb) * 2**20)
         self._plait_connect(init_sync)

@@ -1,0 +1,26 @@
+"""Ends a rank that has failed, even while its threads would keep it alive."""
+
+import os
+import sys
+import threading
+from types import TracebackType
+
+from plait import _C
+
+# For the program's own clean-up.
+_GRACE_SECONDS = 2
+
+
+def exit_soon_after_uncaught_errors() -> None:
+    """The launcher ends the other ranks once this one has exited."""
+    if _C._Group().size() == 1 or sys.flags.inspect:
+        return
+    show = sys.excepthook
+
+    def hook(kind: type[BaseException], error: BaseException, stack: TracebackType | None) -> None:
+        timer = threading.Timer(_GRACE_SECONDS, os._exit, [1])
+        timer.daemon = True
+        timer.start()
+        show(kind, error, stack)
+
+    sys.excepthook = hook
