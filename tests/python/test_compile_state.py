@@ -432,3 +432,24 @@ def test_a_step_may_switch_its_model_to_training_once_an_epoch():
     for _ in range(5):
         assert [step(plait.ones(())).item() for _ in range(3)] == [0] * 3
         model.eval()
+
+
+def test_what_the_garbage_collector_runs_is_not_the_functions_doing():
+    times = []
+
+    def function(x):
+        gc.collect()
+        return x * 2
+
+    def late(x):
+        return function(x) * (time.time() > 0)
+
+    gc.callbacks.append(lambda phase, info: times.append(time.perf_counter()))
+    installed = list(gc.callbacks)
+    try:
+        assert plait.trace(function, plait.ones(2))(plait.ones(2)).tolist() == [2, 2]
+        with pytest.raises(RuntimeError, match="reads the clock"):
+            plait.trace(late, plait.ones(2))
+        assert times and gc.callbacks == installed
+    finally:
+        gc.callbacks.pop()

@@ -11,6 +11,7 @@ import gc
 import io
 import random
 import sys
+import threading
 import time
 import types
 import weakref
@@ -127,6 +128,7 @@ class Watcher:
         # Whether some code takes all of an object's attributes, as `vars` does.
         self._takes_all = False
         self._is_on = True
+        self._is_collecting = False
 
     def add(self, value: object, path: str) -> None:
         """Starts from something that the function is given."""
@@ -143,12 +145,29 @@ class Watcher:
         previous = sys.getprofile()
         sys.setprofile(self._on_event)
         try:
-            yield
+            with self._overlooking_collections():
+                yield
         finally:
             # cProfile's hook is an object that only it can install.
             sys.setprofile(previous if callable(previous) else None)
             if previous is not None and not callable(previous):
                 previous.enable()
+
+    @contextmanager
+    def _overlooking_collections(self) -> Iterator[None]:
+        """The garbage collector's callbacks and finalizers are not the function's doing."""
+        thread = threading.get_ident()
+
+        def mark(wanted: str, phase: str, _: object) -> None:
+            if phase == wanted and threading.get_ident() == thread:
+                self._is_collecting = phase == "start"
+
+        first, last = functools.partial(mark, "start"), functools.partial(mark, "stop")
+        gc.callbacks[:] = [first, *gc.callbacks, last]
+        try:
+            yield
+        finally:
+            gc.callbacks[:] = [each for each in gc.callbacks if each not in (first, last)]
 
     def check_unrepeatable(self) -> None:
         """Looks for changes that no graph would make again."""
@@ -176,7 +195,7 @@ class Watcher:
         return holding, read, written
 
     def _on_event(self, frame: types.FrameType, event: str, argument: Any) -> None:
-        if not self._is_on:
+        if not self._is_on or self._is_collecting:
             return
         if event == "call":
             if id(frame.f_code) not in self._codes:
