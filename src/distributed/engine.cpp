@@ -191,7 +191,11 @@ void Engine::leave(int status) {
   if (getpid() != process_ || !is_open_) return;
   std::fflush(nullptr);
   std::unique_lock lock(mutex_);
-  if (status != 0) transport_->abort(status);
+  if (status != 0) {
+    // Open MPI's own report can get lost as the job is torn down.
+    fmt::print(stderr, "plait: rank {} exits with status {}\n", transport_->rank(), status);
+    transport_->abort(status);
+  }
   activity_.has_exited = true;
   // Exiting is a collective of each group, so that ranks which start another one learn of it.
   std::map<uint64_t, std::shared_ptr<Request>> exits;

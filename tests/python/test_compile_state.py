@@ -453,3 +453,14 @@ def test_what_the_garbage_collector_runs_is_not_the_functions_doing():
         assert times and gc.callbacks == installed
     finally:
         gc.callbacks.pop()
+
+
+def test_a_collection_may_come_at_any_moment_of_a_trace():
+    thresholds = gc.get_threshold()
+    gc.callbacks.append(lambda phase, info: time.perf_counter())
+    gc.set_threshold(1, 10**6, 10**6)
+    try:
+        assert plait.trace(lambda x: x * 2, plait.ones(2))(plait.ones(2)).tolist() == [2, 2]
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.pop()

@@ -55,7 +55,7 @@ def failing_job(fault, folder):
     ("fault", "shown"),
     [
         ("raise", "ValueError: the second rank's own error"),
-        ("exit", "errorcode 3"),
+        ("exit", "rank 1 exits with status 3"),
         ("return", "rank 1: has exited"),
         ("SIGKILL", "signal 9"),
         ("SIGINT", "KeyboardInterrupt"),

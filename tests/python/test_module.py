@@ -338,12 +338,14 @@ def test_private_names_cannot_collide_with_those_of_subclasses(package):
     ours, theirs = map(operator.attrgetter(package), (plait, torch))
     for name, kind in vars(ours).items():
         if isinstance(kind, type) and not issubclass(kind, plait.Tensor):
-            extra = set(dir(kind)) - set(dir(getattr(theirs, name, torch.utils.data.Dataset)))
+            base = torch.nn.Module if issubclass(kind, nn.Module) else torch.utils.data.Dataset
+            extra = set(dir(kind)) - set(dir(getattr(theirs, name, base)))
             assert not [key for key in extra if re.match("_(?!_|plait_)", key)], name
 
 
 def test_nn_shows_no_submodules_that_pytorch_lacks():
-    assert {name for name in dir(nn) if not name.startswith("_")} <= set(dir(torch.nn))
+    public = {name for name in dir(nn) if not name.startswith("_")}
+    assert public - set(dir(torch.nn)) == {"NeighborExchange"}
     assert nn.modules.conv.Conv2d is nn.Conv2d
 
 

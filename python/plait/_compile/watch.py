@@ -143,15 +143,15 @@ class Watcher:
         if (numpy_random := sys.modules.get("numpy.random")) is not None:
             self._add_generator(numpy_random.get_bit_generator())
         previous = sys.getprofile()
-        sys.setprofile(self._on_event)
-        try:
-            with self._overlooking_collections():
+        with self._overlooking_collections():
+            sys.setprofile(self._on_event)
+            try:
                 yield
-        finally:
-            # cProfile's hook is an object that only it can install.
-            sys.setprofile(previous if callable(previous) else None)
-            if previous is not None and not callable(previous):
-                previous.enable()
+            finally:
+                # cProfile's hook is an object that only it can install.
+                sys.setprofile(previous if callable(previous) else None)
+                if previous is not None and not callable(previous):
+                    previous.enable()
 
     @contextmanager
     def _overlooking_collections(self) -> Iterator[None]:
