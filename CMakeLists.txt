@@ -28,14 +28,19 @@ find_package(JPEG REQUIRED) # libjpeg-turbo, which can decode a crop
 find_package(PNG REQUIRED)
 find_package(Threads REQUIRED)
 find_package(MPI COMPONENTS C)
+find_package(OpenCL)
 find_package(PkgConfig REQUIRED)
+pkg_check_modules(clblast IMPORTED_TARGET clblast)
 find_path(XBYAK_INCLUDE_DIR xbyak/xbyak.h REQUIRED) # the assembler, which is all headers
 pkg_check_modules(xxhash REQUIRED libxxhash) # only its header is used
 
 file(GLOB_RECURSE PLAIT_SOURCES CONFIGURE_DEPENDS src/*.cpp)
 file(GLOB PLAIT_VISION_SOURCES CONFIGURE_DEPENDS src/vision/*.cpp)
 set(PLAIT_MPI_SOURCES ${PROJECT_SOURCE_DIR}/src/distributed/mpi/plugin.cpp)
-list(REMOVE_ITEM PLAIT_SOURCES ${PLAIT_VISION_SOURCES} ${PLAIT_MPI_SOURCES})
+file(GLOB PLAIT_CUDA_SOURCES CONFIGURE_DEPENDS src/backends/cuda/*.cpp)
+file(GLOB PLAIT_OPENCL_SOURCES CONFIGURE_DEPENDS src/backends/opencl/*.cpp)
+list(REMOVE_ITEM PLAIT_SOURCES
+  ${PLAIT_VISION_SOURCES} ${PLAIT_MPI_SOURCES} ${PLAIT_CUDA_SOURCES} ${PLAIT_OPENCL_SOURCES})
 add_library(plait SHARED ${PLAIT_SOURCES})
 add_library(plait::plait ALIAS plait)
 target_compile_features(plait PUBLIC cxx_std_20)
@@ -87,6 +92,34 @@ if(MPI_C_FOUND)
   set(PLAIT_PLUGINS plait_mpi)
 endif()
 
+# So are the devices. They share src/backends/gpu, which is in the library. CUDA's needs nothing of
+# NVIDIA's to be built.
+function(plait_add_device name)
+  add_library(${name} MODULE ${ARGN})
+  target_include_directories(${name} PRIVATE src)
+  target_link_libraries(${name} PRIVATE plait fmt::fmt ${CMAKE_DL_LIBS})
+  target_compile_options(${name} PRIVATE ${PLAIT_WARNINGS})
+  target_link_options(${name} PRIVATE LINKER:--no-undefined)
+  set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN)
+  add_dependencies(plait_devices ${name})
+  set(PLAIT_PLUGINS ${PLAIT_PLUGINS} ${name} PARENT_SCOPE)
+endfunction()
+add_custom_target(plait_devices)
+plait_add_device(plait_cuda ${PLAIT_CUDA_SOURCES})
+target_include_directories(plait_cuda SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
+if(OpenCL_FOUND AND clblast_FOUND)
+  plait_add_device(plait_opencl ${PLAIT_OPENCL_SOURCES})
+  target_link_libraries(plait_opencl PRIVATE OpenCL::OpenCL PkgConfig::clblast)
+  target_compile_definitions(plait_opencl PRIVATE CL_TARGET_OPENCL_VERSION=120)
+endif()
+
+# What other people's plug-ins build against: headers, and no library.
+add_library(plait_plugin INTERFACE)
+add_library(plait::plugin ALIAS plait_plugin)
+target_compile_features(plait_plugin INTERFACE cxx_std_20)
+target_include_directories(plait_plugin INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+set_target_properties(plait_plugin PROPERTIES EXPORT_NAME plugin)
+
 # An installed library goes on finding dependencies that lie outside the system's folders.
 set_target_properties(plait plait_vision ${PLAIT_PLUGINS} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 # A wheel has its own rules, in python/, and cannot hold the links of a versioned library.
@@ -100,4 +133,5 @@ endif()
 if(PLAIT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
+  add_subdirectory(tests/cuda)
 endif()

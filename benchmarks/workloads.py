@@ -1,6 +1,6 @@
 """The benchmark workloads, written once against the PyTorch API.
 
-    python workloads.py FRAMEWORK NAME [eager|channels_last|compile] [bf16]
+    python workloads.py FRAMEWORK NAME [eager|channels_last|compile] [bf16] [on=DEVICE]
 
 FRAMEWORK is `torch` or `plait`. Prints one JSON line: the fastest and the median seconds per call,
 the seconds of the first call, peak memory, and a checksum by which two frameworks are seen to do
@@ -24,6 +24,7 @@ nn = fw.nn
 F = nn.functional
 MODE = sys.argv[3] if len(sys.argv) > 3 else "eager"
 BF16 = "bf16" in sys.argv[4:]
+DEVICE = next((word[3:] for word in sys.argv[4:] if word.startswith("on=")), "cpu")
 rng = np.random.default_rng(7)
 
 # The framework is chosen at run time, so its types are unknown.
@@ -34,11 +35,11 @@ Workload = Callable[[], Tensor]
 
 
 def floats(*shape: int) -> Tensor:
-    return fw.from_numpy(rng.standard_normal(shape, dtype=np.float32))
+    return fw.from_numpy(rng.standard_normal(shape, dtype=np.float32)).to(DEVICE)
 
 
 def ints(high: int, *shape: int) -> Tensor:
-    return fw.from_numpy(rng.integers(0, high, shape))
+    return fw.from_numpy(rng.integers(0, high, shape)).to(DEVICE)
 
 
 def conv_bn(cin: int, cout: int, kernel: int = 3, stride: int = 1, groups: int = 1) -> Module:
@@ -161,7 +162,7 @@ def initialize(model: Module) -> None:
 
 def train(model: Module, x: Tensor, y: Tensor, optimizer: Callable[..., Optimizer]) -> Workload:
     """One whole training step."""
-    initialize(model)
+    initialize(model.to(DEVICE))
     if MODE != "eager" and x.ndim == 4:
         model, x = (
             model.to(memory_format=fw.channels_last),
@@ -172,7 +173,7 @@ def train(model: Module, x: Tensor, y: Tensor, optimizer: Callable[..., Optimize
     opt = optimizer(model.parameters(), **tuned)
 
     def forward(x: Tensor, y: Tensor) -> Tensor:
-        with fw.autocast("cpu", dtype=fw.bfloat16) if BF16 else contextlib.nullcontext():
+        with fw.autocast(DEVICE, dtype=fw.bfloat16) if BF16 else contextlib.nullcontext():
             return F.cross_entropy(model(x), y)
 
     if MODE == "compile" and fw.__name__ == "torch":
@@ -249,30 +250,32 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "scatter_set": lambda: op(
         scatter_set,
         floats(183826, 256),
-        fw.from_numpy(rng.permutation(183826)),
+        fw.from_numpy(rng.permutation(183826)).to(DEVICE),
         floats(183826, 256),
     ),
     "chain": lambda: op(chain, floats(1 << 24), floats(1 << 24)),
 }
 
 
+def seconds_for(call: Workload, repeat: int = 1) -> float:
+    """Of each call, until the device has done it."""
+    start = time.perf_counter()
+    for _ in range(repeat):
+        call()
+    getattr(fw, DEVICE).synchronize()
+    return (time.perf_counter() - start) / repeat
+
+
 def main() -> None:
     call = WORKLOADS[sys.argv[2]]()
-    start = time.perf_counter()
-    call()
-    first = time.perf_counter() - start
+    first = seconds_for(call)
     # Taken from the second call, so that a training step's backward pass and update count too.
-    checksum = float(np.abs(call().detach().float().numpy()).mean(dtype=np.float64))
-    start = time.perf_counter()
-    call()
-    repeat = max(1, min(20000, int(0.02 / (time.perf_counter() - start))))
+    checksum = float(np.abs(call().detach().float().cpu().numpy()).mean(dtype=np.float64))
+    repeat = max(1, min(20000, int(0.02 / seconds_for(call))))
     times: list[float] = []
     stop = time.perf_counter() + 2
     while len(times) < 4 or time.perf_counter() < stop:
-        start = time.perf_counter()
-        for _ in range(repeat):
-            call()
-        times.append((time.perf_counter() - start) / repeat)
+        times.append(seconds_for(call, repeat))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(
         json.dumps(

@@ -10,7 +10,8 @@ set_target_properties(plait plait_vision PROPERTIES
 write_basic_package_version_file(plait-config-version.cmake COMPATIBILITY SameMinorVersion)
 
 set(PLAIT_CONFIG_DIR ${CMAKE_INSTALL_LIBDIR}/cmake/plait)
-install(TARGETS plait plait_vision EXPORT plait INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS plait plait_vision plait_plugin EXPORT plait
+  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS ${PLAIT_PLUGINS} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY include/plait TYPE INCLUDE)
 install(EXPORT plait NAMESPACE plait:: FILE plait-targets.cmake DESTINATION ${PLAIT_CONFIG_DIR})

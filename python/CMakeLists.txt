@@ -7,6 +7,7 @@ file(GLOB PLAIT_BINDING_SOURCES CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_C NB_SUPPRESS_WARNINGS ${PLAIT_BINDING_SOURCES})
 target_include_directories(_C PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(_C PRIVATE plait fmt::fmt)
+add_dependencies(_C plait_devices)
 target_compile_options(_C PRIVATE ${PLAIT_WARNINGS})
 target_precompile_headers(_C PRIVATE <nanobind/nanobind.h> ${PLAIT_COMMON_HEADERS})
 

@@ -8,16 +8,17 @@
 
 namespace plait {
 
-/// Identifies a back end. Those registered at run time take the values after these. All of these
-/// can be named, but only the first two can hold tensors.
-enum class DeviceType : uint8_t { Cpu, Meta, Cuda, Mps, Xpu };
+/// A kind of device. Those of `load_device` take the values after these. Mps and Xpu can be named,
+/// and hold tensors only if a plug-in of that name is loaded.
+enum class DeviceType : uint8_t { Cpu, Meta, Cuda, Mps, Xpu, OpenCL };
 
-/// Where a tensor lives: "cpu", or "meta" for tensors that have a shape and no values.
+/// Where a tensor lives: "cpu", an accelerator such as "cuda:0", or "meta" for tensors that have a
+/// shape and no values. An accelerator without an index is this thread's current one.
 class Device {
  public:
   constexpr Device() = default;
   Device(DeviceType type, std::optional<int64_t> index = std::nullopt);
-  /// Parses "cpu" or "cpu:0".
+  /// Parses "cpu" or "cuda:0".
   Device(std::string_view name);
   Device(const char* name) : Device(std::string_view(name)) {}
 
@@ -28,6 +29,7 @@ class Device {
   }
   constexpr bool is_cpu() const { return type_ == DeviceType::Cpu; }
   constexpr bool is_meta() const { return type_ == DeviceType::Meta; }
+  constexpr bool is_accelerator() const { return !is_cpu() && !is_meta(); }
 
   friend constexpr bool operator==(Device, Device) = default;
 

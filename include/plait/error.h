@@ -40,6 +40,12 @@ class OutOfMemoryError : public Error {
   using Error::Error;
 };
 
+/// A device has no driver here, or its driver finds no hardware.
+class UnavailableError : public Error {
+ public:
+  using Error::Error;
+};
+
 /// The operating system refused a file operation; the matching OSError in Python.
 class FileError : public Error {
  public:

@@ -2,6 +2,7 @@
 
 // The whole of plait's C++ API.
 
+#include "plait/accelerator.h"
 #include "plait/autocast.h"
 #include "plait/autograd.h"
 #include "plait/compile.h"

@@ -24,6 +24,7 @@ struct MemoryStats {
   int64_t reserved_bytes = 0;        ///< taken from the system, in use or kept for reuse
   int64_t cache_limit_bytes = 0;     ///< see `set_cache_limit`
   int64_t system_allocations = 0;    ///< how often the cache had to ask the system for memory
+  int64_t peak_reserved_bytes = 0;   ///< counted only on accelerators
 };
 
 MemoryStats memory_stats(Device device = {});

@@ -113,10 +113,12 @@ class Tensor {
 
   // Copies and conversions. `to` and `contiguous` return this tensor where it already complies.
   Tensor to(DType dtype) const;
-  Tensor to(Device device) const;
+  /// With `non_blocking`, a copy from pinned memory may still be reading it when this returns.
+  Tensor to(Device device, bool non_blocking = false) const;
   Tensor contiguous(MemoryFormat format = MemoryFormat::Contiguous) const;
   Tensor clone(MemoryFormat format = MemoryFormat::Preserve) const;
-  const Tensor& copy_(const Tensor& source) const;
+  /// With `non_blocking`, a copy between a device and pinned memory ends in its stream's own time.
+  const Tensor& copy_(const Tensor& source, bool non_blocking = false) const;
   const Tensor& fill_(const Operand& value) const;
   const Tensor& zero_() const;
 

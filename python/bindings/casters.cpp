@@ -2,8 +2,10 @@
 
 #include <utility>
 
+#include "core/backend.h"
 #include "core/tensor_impl.h"
 #include "foreign_array.h"
+#include "plait/accelerator.h"
 
 namespace plait::python {
 namespace {
@@ -152,7 +154,19 @@ nb::handle wrap_named_pair(const char* type, const Tensor& first, const Tensor& 
 
 Device DeviceArgument::get() const {
   if (nb::isinstance<nb::str>(object)) return {nb::cast<std::string>(object)};
-  return nb::cast<Device>(object);
+  if (nb::isinstance<Device>(object)) return nb::cast<Device>(object);
+  return of_type(current_accelerator().value_or(DeviceType::Cuda));
+}
+
+Device DeviceArgument::of_type(DeviceType type) const {
+  type = resolve_alias(type);
+  if (int64_t index = 0; nb::try_cast(object, index)) return {type, index};
+  PLAIT_CHECK(!nb::isinstance<nb::int_>(object), "device: the index {} is out of range",
+              nb::str(object).c_str());
+  const Device device = get();
+  PLAIT_CHECK(resolve_alias(device.type()) == type, "device: expected one of type '{}', but got {}",
+              Device(type), device);
+  return device;
 }
 
 }  // namespace plait::python

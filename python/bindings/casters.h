@@ -60,12 +60,14 @@ struct Constant {
 /// Python's `float`, `int` and `bool` stand for dtypes, as in PyTorch.
 bool load_builtin_type(nb::handle object, DType& dtype) noexcept;
 
-/// The argument of `device=`: a string or a device. It is parsed after overload resolution, so that
-/// an unknown name gets its own message.
+/// The argument of `device=`: a string, a device or an accelerator's index. It is parsed after
+/// overload resolution, so that an unknown name gets its own message.
 struct DeviceArgument {
   nb::object object;
 
   Device get() const;
+  /// Throws if it names a device of another type.
+  Device of_type(DeviceType type) const;
 };
 
 }  // namespace plait::python
@@ -179,11 +181,13 @@ struct type_caster<plait::Dims> {
 
 template <>
 struct type_caster<plait::python::DeviceArgument> {
-  NB_TYPE_CASTER(plait::python::DeviceArgument, const_name<plait::Device>() + const_name(" | str"))
+  NB_TYPE_CASTER(plait::python::DeviceArgument,
+                 const_name<plait::Device>() + const_name(" | str | int"))
 
   bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
     value.object = borrow(source);
-    return isinstance<str>(source) || isinstance<plait::Device>(source);
+    return isinstance<str>(source) || PyLong_CheckExact(source.ptr()) ||
+           isinstance<plait::Device>(source);
   }
 };
 

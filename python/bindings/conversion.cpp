@@ -8,8 +8,9 @@
 namespace plait::python {
 namespace {
 
-Tensor convert(const Tensor& self, Device device, DType dtype, bool copy, OptionalFormat format) {
-  Tensor result = self.to(device);
+Tensor convert(const Tensor& self, Device device, DType dtype, bool copy, OptionalFormat format,
+               bool non_blocking = false) {
+  Tensor result = self.to(device, non_blocking);
   const MemoryFormat wanted = format.value_or(MemoryFormat::Preserve);
   const bool complies =
       dtype == self.dtype() && (wanted == MemoryFormat::Preserve || result.is_contiguous(wanted));
@@ -17,17 +18,16 @@ Tensor convert(const Tensor& self, Device device, DType dtype, bool copy, Option
   return copy_as(result, {layout_like("to", result, wanted), dtype, Packing::LikeInputs});
 }
 
-// `non_blocking` is a speed hint, and no device here copies in the background.
 #define PLAIT_TO_KEYWORDS \
   "non_blocking"_a = false, "copy"_a = false, nb::kw_only(), "memory_format"_a = nb::none()
 
 void bind_to(nb::class_<TensorObject>& tensor) {
   tensor.def(
       "to",
-      [](const Tensor& self, const OptionalDevice& device, OptionalDType dtype,
-         bool /*non_blocking*/, bool copy, OptionalFormat format) {
+      [](const Tensor& self, const OptionalDevice& device, OptionalDType dtype, bool non_blocking,
+         bool copy, OptionalFormat format) {
         return convert(self, device ? device->get() : self.device(), dtype.value_or(self.dtype()),
-                       copy, format);
+                       copy, format, non_blocking);
       },
       "device"_a = nb::none(), "dtype"_a = nb::none(), PLAIT_TO_KEYWORDS,
       "The tensor on another device, in another dtype or format; itself if it already complies.");
@@ -39,9 +39,9 @@ void bind_to(nb::class_<TensorObject>& tensor) {
       "dtype"_a, PLAIT_TO_KEYWORDS);
   tensor.def(
       "to",
-      [](const Tensor& self, const Tensor& other, bool /*non_blocking*/, bool copy,
+      [](const Tensor& self, const Tensor& other, bool non_blocking, bool copy,
          OptionalFormat format) {
-        return convert(self, other.device(), other.dtype(), copy, format);
+        return convert(self, other.device(), other.dtype(), copy, format, non_blocking);
       },
       "other"_a, PLAIT_TO_KEYWORDS);
   tensor.def(
@@ -70,13 +70,19 @@ void bind_to(nb::class_<TensorObject>& tensor) {
       },
       nb::kw_only(), "memory_format"_a = nb::none());
 
-  tensor.def(
-      "cuda",
-      [](const Tensor& self, nb::handle /*device*/, bool /*non_blocking*/) {
-        return self.to(Device(DeviceType::Cuda));
-      },
-      "device"_a = nb::none(), "non_blocking"_a = false,
-      "Raises RuntimeError, since this build has no CUDA back end.");
+  for (const auto& [name, type] :
+       {std::pair{"cuda", DeviceType::Cuda}, {"opencl", DeviceType::OpenCL}}) {
+    tensor.def(
+        name,
+        [type = type](const Tensor& self, const OptionalDevice& device, bool non_blocking,
+                      OptionalFormat format) {
+          return convert(self, device ? device->of_type(type) : type, self.dtype(), false, format,
+                         non_blocking);
+        },
+        "device"_a = nb::none(), "non_blocking"_a = false, nb::kw_only(),
+        "memory_format"_a = nb::none(),
+        "The tensor on the current device of this type, or another.");
+  }
 
   constexpr std::array kCasts = {"bool", "byte", "char",     "short", "int",
                                  "long", "half", "bfloat16", "float", "double"};
@@ -106,8 +112,8 @@ void bind_conversion(Binder& binder) {
       nb::kw_only(), "memory_format"_a = MemoryFormat::Contiguous);
   binder.tensor.def(
       "copy_",
-      [](const Tensor& self, const Operand& source, bool /*non_blocking*/) -> Tensor {
-        return source.is_tensor() ? self.copy_(source.tensor()) : self.fill_(source);
+      [](const Tensor& self, const Operand& source, bool non_blocking) -> Tensor {
+        return source.is_tensor() ? self.copy_(source.tensor(), non_blocking) : self.fill_(source);
       },
       "other"_a, "non_blocking"_a = false, "Overwrites the values; `other` broadcasts.");
   binder.tensor.def(

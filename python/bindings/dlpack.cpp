@@ -4,8 +4,12 @@
 #include <utility>
 
 #include "core/layout.h"
+#include "core/plain_loop.h"
+#include "core/tensor_impl.h"
 #include "core/tracer.h"
+#include "devices/plugin_kind.h"
 #include "foreign_array.h"
+#include "plait/accelerator.h"
 
 namespace plait::python {
 namespace {
@@ -36,14 +40,40 @@ DType plait_dtype(nb::dlpack::dtype foreign) {
          foreign.bits, foreign.lanes);
 }
 
-void check_on_cpu(std::string_view op, const Tensor& tensor) {
-  if (!tensor.device().is_cpu()) {
-    refuse("{}: expected a tensor on the CPU, but got one on {}", op, tensor.device());
+IntPair dlpack_device(Device device) {
+  if (device.is_cpu()) return kCpu;
+  if (device.is_meta()) refuse("DLPack: expected a tensor with values, but got one on meta");
+  return {device_properties(device).dlpack_type, device.index().value_or(0)};
+}
+
+/// The accelerator that DLPack's numbers name.
+Device plait_device(IntPair foreign) {
+  constexpr std::array<std::pair<int64_t, DeviceType>, 2> kKnown = {
+      {{nb::device::cuda::value, DeviceType::Cuda},
+       {nb::device::opencl::value, DeviceType::OpenCL}}};
+  for (const auto& [number, type] : kKnown) {
+    if (number == foreign.first && resolve_alias(type) == type) return {type, foreign.second};
   }
+  for (const devices::PluginKind* kind : devices::plugin_kinds()) {
+    for (const Backend* backend : kind->opened()) {
+      if (dlpack_device(backend->device()) == foreign) return backend->device();
+    }
+  }
+  refuse("DLPack: plait has no device ({}, {})", foreign.first, foreign.second);
+}
+
+/// They may have queued work on shared memory, on streams of their own.
+void wait_for_other_libraries(Device device) {
+  if (!device.is_accelerator()) return;
+  devices::plugin_backend(device).with_accelerator(
+      std::mem_fn(&plugin::Accelerator::wait_for_other_libraries));
+}
+
+bool is_host_memory(int64_t type) {
+  return type == nb::device::cpu::value || type == nb::device::cuda_host::value;
 }
 
 nb::object to_dlpack(const Tensor& tensor, std::optional<IntPair> max_version) {
-  check_on_cpu("to_dlpack", tensor);
   return export_array(tensor).attr("__dlpack__")("max_version"_a = max_version);
 }
 
@@ -53,14 +83,19 @@ nb::object dlpack_method(const Tensor& self, std::optional<int64_t> stream,
   if (self.requires_grad()) {
     refuse("__dlpack__: cannot export a tensor that requires grad; use tensor.detach()");
   }
-  if (stream.value_or(-1) != -1) {
+  if (stream.value_or(-1) != -1 && self.device().is_cpu()) {
     refuse("__dlpack__: expected no stream for a tensor on the CPU, but got {}", *stream);
   }
-  if (dl_device.value_or(kCpu) != kCpu) {
-    refuse("__dlpack__: expected the CPU, device (1, 0), but got ({}, {})", dl_device->first,
+  const IntPair own = dlpack_device(self.device());
+  if (dl_device.value_or(own) == own) {
+    return to_dlpack(copy.value_or(false) ? self.clone() : self, max_version);
+  }
+  if (dl_device != kCpu || copy == false) {
+    refuse("__dlpack__: expected the tensor's device ({}, {}){}, but got ({}, {})", own.first,
+           own.second, own == kCpu ? "" : " or a copy to the CPU", dl_device->first,
            dl_device->second);
   }
-  return to_dlpack(copy.value_or(false) ? self.clone() : self, max_version);
+  return to_dlpack(self.to(Device()), max_version);
 }
 
 nb::object request_capsule(nb::handle source) {
@@ -68,13 +103,22 @@ nb::object request_capsule(nb::handle source) {
   PLAIT_CHECK(nb::hasattr(source, "__dlpack__"),
               "from_dlpack: expected a DLPack capsule or an object with __dlpack__, but got {}",
               type_of(source));
+  // A producer on CUDA makes this stream wait for its own.
+  nb::dict keywords;
+  if (nb::hasattr(source, "__dlpack_device__")) {
+    const nb::object place = source.attr("__dlpack_device__")();
+    const auto number = [&](int i) { return nb::cast<int64_t>(nb::int_(place[i])); };
+    if (number(0) == nb::device::cuda::value) {
+      keywords["stream"] = Stream::current(plait_device({number(0), number(1)})).handle();
+    }
+  }
   try {
     const IntPair version{nb::dlpack::major_version, nb::dlpack::minor_version};
-    return source.attr("__dlpack__")("max_version"_a = version);
+    return source.attr("__dlpack__")("max_version"_a = version, **keywords);
   } catch (const nb::python_error& error) {
     // This is how the protocol recognises producers from before it had versions.
     if (!error.matches(PyExc_TypeError)) throw;
-    return source.attr("__dlpack__")();
+    return source.attr("__dlpack__")(**keywords);
   }
 }
 
@@ -88,12 +132,14 @@ ForeignArray consume(nb::handle capsule) {
                 "from_dlpack: got an invalid capsule; each one can be consumed only once");
     array = nb::ndarray<>(read_only);
   }
-  if (array.device_type() != nb::device::cpu::value &&
-      array.device_type() != nb::device::cuda_host::value) {
-    refuse("from_dlpack: expected memory on the CPU, but got DLPack device type {}",
-           array.device_type());
-  }
   foreign.data = static_cast<std::byte*>(array.data());
+  if (!is_host_memory(array.device_type())) {
+    foreign.device = plait_device({array.device_type(), array.device_id()});
+    foreign.data = static_cast<std::byte*>(
+        as_buffer(devices::plugin_backend(foreign.device).with_accelerator([&](auto& device) {
+          return device.adopt({array.data_handle(), array.byte_offset()});
+        })));
+  }
   foreign.dtype = plait_dtype(array.dtype());
   foreign.shape = Dims(array.shape_ptr(), array.shape_ptr() + array.ndim());
   check_shape("from_dlpack", foreign.shape);
@@ -105,10 +151,15 @@ ForeignArray consume(nb::handle capsule) {
 }
 
 Tensor from_dlpack(nb::handle source, const OptionalDevice& device, std::optional<bool> copy) {
-  const Device target = device ? device->get() : Device();
   const ForeignArray array = consume(request_capsule(source));
-  if (copy == false && !(array.can_share() && target.is_cpu())) {
-    refuse("from_dlpack: copy=False, but {} needs a copy", !target.is_cpu() ? "another device"
+  // A capsule's producer was told of no stream.
+  if (nb::isinstance<nb::capsule>(source)) wait_for_other_libraries(array.device);
+  const Device target = device ? backend_of(device->get()).device() : array.device;
+  if (!array.device.is_cpu() && !array.layout_obstacle().empty()) {
+    refuse("from_dlpack: cannot take memory on {} with {}", array.device, array.layout_obstacle());
+  }
+  if (copy == false && !(array.can_share() && target == array.device)) {
+    refuse("from_dlpack: copy=False, but {} needs a copy", target != array.device ? "another device"
                                                            : !array.writable
                                                                ? "read-only memory"
                                                                : array.layout_obstacle());
@@ -118,15 +169,43 @@ Tensor from_dlpack(nb::handle source, const OptionalDevice& device, std::optiona
 
 }  // namespace
 
+uintptr_t exposed_address(const Tensor& tensor) {
+  if (tensor.device().is_meta()) return 0;
+  if (tensor.device().is_cpu()) return reinterpret_cast<uintptr_t>(tensor.data_ptr());
+  interrupt_trace("takes the address of a tensor on a device");
+  const TensorImpl& impl = tensor.impl();
+  impl.storage->expose();
+  return address_of({impl.storage->plain_buffer(), impl.dtype, impl.layout});
+}
+
 nb::object export_array(const Tensor& tensor) {
   interrupt_trace("hands a tensor's memory to another library");
   // A detached handle keeps this storage alive even if the tensor is later pointed at another.
   auto held = std::make_unique<Tensor>(tensor.detach());
-  const nb::capsule owner(held.get(), [](void* p) noexcept { delete static_cast<Tensor*>(p); });
+  const nb::capsule owner(held.get(), [](void* p) noexcept {
+    const std::unique_ptr<Tensor> released(static_cast<Tensor*>(p));
+    try {
+      wait_for_other_libraries(released->device());
+    } catch (const Error&) {
+      // A device that has failed, or was left behind by a fork, does no more work.
+    }
+  });
   const Tensor& kept = *held.release();
   const std::vector<size_t> shape(kept.shape().begin(), kept.shape().end());
-  return nb::cast(nb::ndarray<nb::array_api>(kept.data_ptr(), shape.size(), shape.data(), owner,
-                                             kept.strides().data(), dlpack_dtype(kept.dtype())));
+  const auto [type, index] = dlpack_device(kept.device());
+  const uintptr_t address = exposed_address(kept);
+  plugin::SharedPlace place{as_buffer(address)};
+  if (kept.device().is_accelerator()) {
+    // Then the values are there on whichever stream the consumer reads them.
+    Stream::current(kept.device()).synchronize();
+    place = devices::plugin_backend(kept.device()).with_accelerator([&](auto& device) {
+      return device.share(address);
+    });
+  }
+  return nb::cast(nb::ndarray<nb::array_api>(place.data, shape.size(), shape.data(), owner,
+                                             kept.strides().data(), dlpack_dtype(kept.dtype()),
+                                             static_cast<int>(type), static_cast<int>(index), '\0',
+                                             place.byte_offset));
 }
 
 void bind_dlpack(Binder& binder) {
@@ -134,9 +213,9 @@ void bind_dlpack(Binder& binder) {
                     "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none(),
                     "Exports the tensor's memory as a DLPack capsule.");
   binder.tensor.def("__dlpack_device__", [](const Tensor& self) {
-    PLAIT_CHECK_AS(ValueError, self.device().is_cpu(),
+    PLAIT_CHECK_AS(ValueError, !self.device().is_meta(),
                    "__dlpack_device__: DLPack has no device type {}", self.device());
-    return kCpu;
+    return dlpack_device(self.device());
   });
   binder.module.def(
       "_to_dlpack", [](const Tensor& tensor) { return to_dlpack(tensor, std::nullopt); },

@@ -3,6 +3,9 @@
 #include <cstdint>
 #include <cstring>
 
+#include "core/tensor_impl.h"
+#include "core/tracer.h"
+#include "devices/plugin_kind.h"
 #include "plait/ops/creation.h"
 
 namespace plait::python {
@@ -35,10 +38,26 @@ std::string_view ForeignArray::layout_obstacle() const {
 }
 
 Tensor ForeignArray::share() const {
-  if (shape.product() == 0) return empty(shape, {.dtype = dtype});
+  if (shape.product() == 0) return empty(shape, {dtype, device});
   Dims strides;
   for (const int64_t stride : byte_strides) strides.push_back(std::abs(stride) / itemsize(dtype));
-  return from_blob(data, shape, dtype, strides, [held = owner]() mutable { held.reset(); });
+  if (device.is_cpu()) {
+    return from_blob(data, shape, dtype, strides, [held = owner]() mutable { held.reset(); });
+  }
+  interrupt_trace("takes a device's memory from another library");
+  const Layout layout{shape, strides};
+  // The owner knows nothing of the work that is queued on its memory here.
+  const auto release = [held = owner, where = device]() mutable {
+    try {
+      devices::plugin_backend(where).synchronize();
+    } catch (const Error&) {
+      // A device that has failed, or was left behind by a fork, does no more work.
+    }
+    held.reset();
+  };
+  auto storage =
+      std::make_shared<Storage>(data, layout.extent() * itemsize(dtype), release, device);
+  return Tensor(std::make_shared<TensorImpl>(std::move(storage), layout, dtype));
 }
 
 Tensor ForeignArray::copy() const {

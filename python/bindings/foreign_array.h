@@ -9,9 +9,10 @@
 
 namespace plait::python {
 
-/// Host memory that another library owns, in a layout that a tensor may not be able to have.
+/// Memory that another library owns, in a layout that a tensor may not be able to have.
 struct ForeignArray {
   std::byte* data = nullptr;
+  Device device{};
   DType dtype = DType::Float32;
   Dims shape;
   Dims byte_strides;
@@ -42,7 +43,11 @@ enum class Sharing : uint8_t { Never, IfPossible };
 /// unsigned type, which plait lacks.
 Tensor convert_ndarray(std::string_view op, nb::handle array, OptionalDType dtype, Sharing sharing);
 
-/// A Python object over the memory of a CPU tensor, which has the buffer protocol and `__dlpack__`.
+/// The address of the first element on its device, or 0 on `meta`. Others may write through it.
+uintptr_t exposed_address(const Tensor& tensor);
+
+/// A Python object over the tensor's memory, with `__dlpack__` and, on the CPU, the buffer
+/// protocol.
 nb::object export_array(const Tensor& tensor);
 
 }  // namespace plait::python

@@ -58,7 +58,20 @@ std::string stack_trace() {
   return nb::bytes(nb::str("").attr("join")(lines).attr("encode")("utf-8", "replace")).c_str();
 }
 
-void translate(const std::exception_ptr& thrown, void* out_of_memory_type) {
+// They live as long as the process.
+PyObject* out_of_memory_type = nullptr;
+PyObject* unavailable_type = nullptr;
+
+std::vector<std::string> package_folders() {
+  std::vector<std::string> folders;
+  for (const nb::handle entry : nb::module_::import_("sys").attr("path")) {
+    if (!nb::isinstance<nb::str>(entry)) continue;
+    folders.emplace_back(nb::steal<nb::bytes>(PyUnicode_EncodeFSDefault(entry.ptr())).c_str());
+  }
+  return folders;
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const IndexError& error) {
@@ -70,7 +83,9 @@ void translate(const std::exception_ptr& thrown, void* out_of_memory_type) {
   } catch (const NotImplementedError& error) {
     raise(PyExc_NotImplementedError, error);
   } catch (const OutOfMemoryError& error) {
-    raise(static_cast<PyObject*>(out_of_memory_type), error);
+    raise(out_of_memory_type, error);
+  } catch (const UnavailableError& error) {
+    raise(unavailable_type, error);
   } catch (const FileError& error) {
     errno = error.code().value();
     PyErr_SetFromErrnoWithFilename(PyExc_OSError, error.path().c_str());
@@ -86,12 +101,20 @@ void bind_host(Binder& binder) {
             .check_interrupt = check_interrupt,
             .check_interrupt_unlocked = check_interrupt_unlocked,
             .warn = warn,
-            .stack_trace = stack_trace};
-  const nb::object out_of_memory = nb::steal(PyErr_NewExceptionWithDoc(
+            .stack_trace = stack_trace,
+            .package_folders = package_folders()};
+  out_of_memory_type = PyErr_NewExceptionWithDoc(
       "plait._C.OutOfMemoryError", "An allocation was refused. The program can go on.",
-      PyExc_RuntimeError, nullptr));
-  binder.module.attr("OutOfMemoryError") = out_of_memory;
-  nb::register_exception_translator(translate, out_of_memory.inc_ref().ptr());
+      PyExc_RuntimeError, nullptr);
+  binder.module.attr("OutOfMemoryError") = nb::handle(out_of_memory_type);
+  // PyTorch raises the one where it finds no driver, and the other where it was built without one.
+  const nb::tuple bases =
+      nb::make_tuple(nb::handle(PyExc_RuntimeError), nb::handle(PyExc_AssertionError));
+  unavailable_type = PyErr_NewExceptionWithDoc(
+      "plait._C.UnavailableError", "A device has no driver here, or its driver finds no hardware.",
+      bases.ptr(), nullptr);
+  binder.module.attr("UnavailableError") = nb::handle(unavailable_type);
+  nb::register_exception_translator(translate);
 }
 
 }  // namespace plait::python

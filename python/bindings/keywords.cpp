@@ -16,6 +16,7 @@
 
 #include "binder.h"
 #include "ops/results.h"
+#include "plait/accelerator.h"
 
 namespace plait::python {
 namespace {
@@ -62,13 +63,15 @@ class Call {
       const nb::object layout = take(kLayout);
       check_type(layout.is_none() || layout.ptr() == strided, kLayout, "plait.strided", layout);
     }
-    if (given[kPinMemory]) {
-      // A speed hint for copies to a device.
-      const nb::object hint = take(kPinMemory);
-      check_type(hint.is_none() || nb::isinstance<nb::bool_>(hint), kPinMemory, "a bool", hint);
-    }
+    const nb::object pins = given[kPinMemory] ? take(kPinMemory) : nb::none();
+    check_type(pins.is_none() || nb::isinstance<nb::bool_>(pins), kPinMemory, "a bool", pins);
     const nb::object out = given[kOut] ? take(kOut) : nb::none();
-    return out.is_none() ? function_(*arguments_, **keywords_) : run_into(out);
+    if (!out.is_none()) return run_into(out);
+    const nb::object result = function_(*arguments_, **keywords_);
+    // Without an accelerator it is a hint that has nothing to act on.
+    if (!pins.is(nb::bool_(true)) || !current_accelerator()) return result;
+    const auto values = nb::cast<Tensor>(result);
+    return nb::cast(pin_memory(values.detach()).requires_grad_(values.requires_grad()));
   }
 
  private:

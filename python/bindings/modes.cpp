@@ -37,10 +37,23 @@ void bind_default_device(nb::module_& module) {
 
 void bind_autocast(nb::module_& module) {
   nb::class_<AutocastState>(module, "_AutocastState")
-      .def(nb::init<bool, DType, bool>(), "enabled"_a, "fast_dtype"_a, "cache_enabled"_a)
-      .def_ro("enabled", &AutocastState::enabled)
-      .def_ro("fast_dtype", &AutocastState::dtype)
-      .def_ro("cache_enabled", &AutocastState::cache_enabled);
+      .def_rw("cache_enabled", &AutocastState::cache_enabled)
+      .def(
+          "is_enabled",
+          [](const AutocastState& self, Device device) {
+            return device.is_cpu() ? self.enabled : self.accelerator == device.type();
+          },
+          "device"_a)
+      .def(
+          "dtype_on",
+          [](const AutocastState& self, Device device) {
+            return device.is_cpu() ? self.dtype : self.accelerator_dtype;
+          },
+          "device"_a);
+  module.def(
+      "_set_autocast",
+      [](Device device, DType half, bool enabled) { set_autocast(device.type(), half, enabled); },
+      "device"_a, "half"_a, "enabled"_a);
   module.def("_autocast_state", autocast_state);
   module.def("_set_autocast_state", set_autocast_state, "state"_a);
   module.def("clear_autocast_cache", clear_autocast_cache, "Drops the casts that autocast keeps.");

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "binder.h"
+#include "core/backend.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/distributions.h"
 
@@ -32,10 +33,8 @@ void bind_generator(nb::module_& module) {
       .def(
           "__init__",
           [](Generator* self, const OptionalDevice& device) {
-            PLAIT_CHECK(!device || device->get().is_cpu(),
-                        "Generator: expected the device cpu, whose generators serve all devices, "
-                        "but got {}",
-                        device->get());
+            // One kind of generator serves every device, provided that there is such a device.
+            if (device) backend_of(device->get());
             new (self) Generator();
           },
           "device"_a = nb::none())

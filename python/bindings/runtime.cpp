@@ -17,6 +17,7 @@ nb::typed<nb::dict, std::string, int64_t> stats_of(Device device) {
   named["reserved_bytes"] = stats.reserved_bytes;
   named["cache_limit_bytes"] = stats.cache_limit_bytes;
   named["system_allocations"] = stats.system_allocations;
+  if (device.is_accelerator()) named["peak_reserved_bytes"] = stats.peak_reserved_bytes;
   return named;
 }
 

@@ -132,10 +132,13 @@ class FromPython {
   size_t spent_ = 0;
 };
 
-/// The inverse. `place` is called once for each distinct tensor, and gives what stands for it.
+/// The inverse. `place` is called once with each distinct tensor and its origin, and gives what
+/// stands for it.
 class ToPython {
  public:
   explicit ToPython(nb::callable place) : place_(std::move(place)) {}
+
+  io::Origins origins;
 
   nb::object convert(const Checkpoint& checkpoint) {
     return std::visit([this](const auto& value) { return object(value); }, checkpoint.value());
@@ -152,7 +155,9 @@ class ToPython {
   }
   nb::object object(const Tensor& tensor) {
     nb::object& placed = placed_[&tensor.impl()];
-    if (!placed.is_valid()) placed = place_(tensor);
+    if (!placed.is_valid()) {
+      placed = place_(tensor, origins.try_emplace(&tensor.impl(), "cpu").first->second);
+    }
     return placed;
   }
   nb::object object(const Checkpoint::List& items) {
@@ -197,7 +202,8 @@ nb::object load_from_stream(const nb::callable& read, uint64_t size, const std::
     }
     return true;
   };
-  return ToPython(place).convert(io::read_checkpoint(fill, size, name));
+  ToPython converter(place);
+  return converter.convert(io::read_checkpoint(fill, size, name, converter.origins));
 }
 
 /// A vector whose bytes are the pieces in turn. Bools may spell true as any byte but zero.
@@ -219,8 +225,8 @@ Tensor read_vector(const nb::iterable& pieces, int64_t length, DType dtype) {
 }  // namespace
 
 nb::object to_python(const Checkpoint& checkpoint) {
-  return ToPython(nb::borrow<nb::callable>(
-                      nb::cpp_function([](const Tensor& tensor) { return tensor; })))
+  return ToPython(nb::borrow<nb::callable>(nb::cpp_function(
+                      [](const Tensor& tensor, nb::handle /*origin*/) { return tensor; })))
       .convert(checkpoint);
 }
 
@@ -243,7 +249,8 @@ void bind_serialize(Binder& binder) {
   binder.module.def(
       "_load_from_path",
       [](const nb::bytes& path, const nb::callable& place) {
-        return ToPython(place).convert(load(path_of(path)));
+        ToPython converter(place);
+        return converter.convert(io::read_file(path_of(path), converter.origins));
       },
       "path"_a, "place"_a);
   binder.module.def("_save_to_stream", save_to_stream, "obj"_a.none(), "write"_a);

@@ -1,6 +1,8 @@
 // The Tensor class: construction, what a tensor tells about itself, and Python's protocols.
 
 #include "binder.h"
+#include "core/backend.h"
+#include "foreign_array.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/pointwise.h"
@@ -67,7 +69,13 @@ void bind_description(Binder& binder) {
       .def_prop_ro("device", [](const Tensor& self) { return self.device(); })
       .def_prop_ro("is_cpu", [](const Tensor& self) { return self.device().is_cpu(); })
       .def_prop_ro("is_cuda",
-                   [](const Tensor& self) { return self.device().type_name() == "cuda"; })
+                   [](const Tensor& self) {
+                     return self.device().type() == resolve_alias(DeviceType::Cuda);
+                   })
+      .def_prop_ro("is_opencl",
+                   [](const Tensor& self) {
+                     return self.device().type() == resolve_alias(DeviceType::OpenCL);
+                   })
       .def_prop_ro("is_mps",
                    [](const Tensor& self) { return self.device().type() == DeviceType::Mps; })
       .def_prop_ro("is_sparse", [](const Tensor& /*self*/) { return false; })
@@ -91,12 +99,8 @@ void bind_description(Binder& binder) {
           "is_contiguous",
           [](const Tensor& self, MemoryFormat format) { return self.is_contiguous(format); },
           nb::kw_only(), "memory_format"_a = MemoryFormat::Contiguous)
-      .def(
-          "data_ptr",
-          [](const Tensor& self) {
-            return self.device().is_meta() ? 0 : reinterpret_cast<uintptr_t>(self.data_ptr());
-          },
-          "The address of the first element.");
+      .def("data_ptr", exposed_address,
+           "The address of the first element, on the tensor's device.");
   binder.function_and_method("numel", [](const Tensor& self) { return self.numel(); });
   binder.function_and_method("is_floating_point",
                              [](const Tensor& self) { return self.is_floating_point(); });

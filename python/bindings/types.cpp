@@ -66,7 +66,10 @@ std::string device_repr(Device self) {
 void bind_device(nb::module_& module) {
   nb::class_<Device>(module, "device", nb::is_final(), "Where a tensor lives.")
       .def("__init__", construct_device, "type"_a, "index"_a = nb::none())
-      .def(nb::init<Device>(), "device"_a)
+      .def(
+          "__init__",
+          [](Device* self, const DeviceArgument& device) { new (self) Device(device.get()); },
+          "device"_a)
       .def_prop_ro("type", &Device::type_name)
       .def_prop_ro("index", &Device::index)
       .def("__repr__", device_repr)

@@ -57,6 +57,8 @@ int share(const Tensor& tensor) {
 }
 
 nb::object share_in_place(nb::pointer_and_handle<TensorObject> self) {
+  // As in PyTorch. Other processes get a copy of such a tensor.
+  if (self.p->tensor.device().is_accelerator()) return nb::borrow(self.h);
   share(self.p->tensor);
   // Otherwise the queues of Python's own module would send a copy.
   nb::module_::import_("plait.multiprocessing._reductions").attr("register")(self.h.type());

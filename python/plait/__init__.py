@@ -9,6 +9,9 @@ from math import pi as pi
 
 from plait import _C
 from plait._C import *
+from plait._devices.plugins import get_cpu_fallback as get_cpu_fallback
+from plait._devices.plugins import load_device as load_device
+from plait._devices.plugins import set_cpu_fallback as set_cpu_fallback
 from plait._dtype_info import finfo as finfo
 from plait._dtype_info import iinfo as iinfo
 from plait._einsum import einsum as einsum
@@ -53,7 +56,7 @@ newaxis: None = None
 # Pickles and messages name these classes by their public home.
 for _type in (_C.Tensor, _C.dtype, _C.device, _C.memory_format, _C.Generator, _C.OutOfMemoryError):
     _type.__module__ = __name__
-_C.layout.__module__ = __name__
+_C.layout.__module__ = _C.UnavailableError.__module__ = __name__
 
 if _typing.TYPE_CHECKING:
     from plait import accelerator as accelerator
@@ -65,6 +68,7 @@ if _typing.TYPE_CHECKING:
     from plait import mps as mps
     from plait import multiprocessing as multiprocessing
     from plait import onnx as onnx
+    from plait import opencl as opencl
     from plait import profiler as profiler
     from plait import testing as testing
     from plait import version as version
@@ -83,6 +87,7 @@ else:
             "mps",
             "multiprocessing",
             "onnx",
+            "opencl",
             "profiler",
             "testing",
             "version",

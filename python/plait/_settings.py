@@ -1,4 +1,6 @@
-"""Settings that programs make as they start, and that plait meets whatever their values."""
+"""Settings that programs make as they start."""
+
+from plait import _C
 
 __all__ = [
     "are_deterministic_algorithms_enabled",
@@ -37,13 +39,16 @@ def is_deterministic_algorithms_warn_only_enabled() -> bool:
 
 
 def set_float32_matmul_precision(precision: str) -> None:
-    """Allows float32 products to be less precise. plait makes no use of the permission."""
+    """Below "highest", float32 products on CUDA may round their operands to TensorFloat-32."""
     if precision not in ("highest", "high", "medium"):
         raise ValueError(
             "set_float32_matmul_precision: expected 'highest', 'high' or 'medium', "
             f"but got {precision!r}"
         )
     _Settings.matmul_precision = precision
+    settings = _C._accelerator_settings()
+    settings.tf32_products = precision != "highest"
+    _C._set_accelerator_settings(settings)
 
 
 def get_float32_matmul_precision() -> str:

@@ -1,47 +1,30 @@
-"""What programs ask about whichever accelerator there is. This build has none."""
-
-from typing import NoReturn
+"""Whichever accelerator there is: "cuda" if that is available, or else one that is in use."""
 
 from plait import _C
+from plait._devices.module import DeviceModule
 
-__all__ = [
-    "current_accelerator",
-    "current_device_index",
-    "device_count",
-    "empty_cache",
-    "is_available",
-    "set_device_index",
-    "synchronize",
-]
+_devices = DeviceModule(None)
 
-
-def is_available() -> bool:
-    """False."""
-    return False
-
-
-def device_count() -> int:
-    """Zero."""
-    return 0
+current_device_index = _devices.current_device
+current_stream = _devices.current_stream
+device_count = _devices.device_count
+device_index = _devices.device
+empty_cache = _devices.empty_cache
+is_available = _devices.is_available
+max_memory_allocated = _devices.max_memory_allocated
+max_memory_reserved = _devices.max_memory_reserved
+memory_allocated = _devices.memory_allocated
+memory_reserved = _devices.memory_reserved
+memory_stats = _devices.memory_stats
+reset_peak_memory_stats = _devices.reset_peak_memory_stats
+set_device_index = _devices.set_device
+set_stream = _devices.set_stream
+synchronize = _devices.synchronize
 
 
 def current_accelerator(check_available: bool = False) -> _C.device | None:
-    """None."""
-    return None
+    """Its type, as a device without an index. Only one that is available counts."""
+    return _C._current_accelerator()
 
 
-def empty_cache() -> None:
-    """There is no accelerator's memory to return."""
-
-
-def synchronize(device: object = None, /) -> NoReturn:
-    """Raises RuntimeError."""
-    raise RuntimeError("Cannot access accelerator device when none is available.")
-
-
-def current_device_index() -> NoReturn:
-    """Raises RuntimeError."""
-    synchronize()
-
-
-set_device_index = synchronize
+__all__ = [name for name in dir() if name[0].islower()]

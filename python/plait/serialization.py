@@ -40,17 +40,17 @@ def load(
 ) -> Any:
     """Reads what `save` wrote, any safetensors file as a dict, or the data in a PyTorch file.
 
-    `map_location` chooses where tensors go. It is a device, a mapping from the name of the device
-    that they were saved from to another, or a function of a tensor and that name which returns the
-    tensor to use. `weights_only` makes no difference, as no code is ever run, and `mmap` is a speed
-    hint. A truncated or corrupt file is a RuntimeError that names it.
+    Tensors return to their devices unless `map_location` says otherwise. It is a device, a mapping
+    from the name of the device that they were saved from to another, or a function of a tensor and
+    that name which returns the tensor to use. `weights_only` makes no difference, as no code is
+    ever run, and `mmap` is a speed hint. A damaged file is a RuntimeError that names it.
     """
-    place = functools.partial(_place, map_location)
     if isinstance(f, str | bytes | os.PathLike):
         if os.path.isfile(f):
             with open(f, "rb") as file:
                 if _is_from_pytorch(file):
                     return _load_from_pytorch(file, os.fsdecode(f), map_location)
+        place = functools.partial(_place, map_location, os.fsdecode(f))
         return _C._load_from_path(os.fsencode(f), place)
     _check_binary_file("load", f, "read")
     name = str(getattr(f, "name", type(f).__name__)).encode(errors="replace").decode()
@@ -63,7 +63,7 @@ def load(
     f.seek(0, os.SEEK_END)
     size = max(f.tell() - start, 0)
     f.seek(start)
-    return _C._load_from_stream(f.read, size, name, place)
+    return _C._load_from_stream(f.read, size, name, functools.partial(_place, map_location, name))
 
 
 def _is_from_pytorch(f: IO[bytes]) -> bool:
@@ -80,12 +80,7 @@ def _load_from_pytorch(f: IO[bytes], name: str, map_location: _MapLocation) -> A
 
     def place(values: Tensor, location: str) -> Tensor:
         placed = _moved(map_location, values, location)
-        if placed is None and location.partition(":")[0] != "cpu":
-            raise RuntimeError(
-                f"load: '{name}' has tensors from the device {location!r:.100}, which is not "
-                "available; pass map_location='cpu'"
-            )
-        return values if placed is None else placed
+        return _returned(name, values, location) if placed is None else placed
 
     return reader.load(f, name, place)
 
@@ -108,9 +103,24 @@ def _write_all(f: IO[bytes], data: bytes) -> None:
         rest = rest[count:]
 
 
-def _place(map_location: _MapLocation, tensor: Tensor) -> Tensor:
-    placed = _moved(map_location, tensor.detach(), "cpu")
+def _place(map_location: _MapLocation, name: str, tensor: Tensor, location: str) -> Tensor:
+    placed = _moved(map_location, tensor.detach(), location)
+    if placed is None and location != "cpu":
+        placed = _returned(name, tensor.detach(), location)
     return tensor if placed is None else placed.requires_grad_(tensor.requires_grad)
+
+
+def _returned(name: str, values: Tensor, location: str) -> Tensor:
+    """Puts values on the device that they were saved from."""
+    try:
+        return values.to(location)
+    except _C.OutOfMemoryError:
+        raise
+    except RuntimeError as error:
+        raise RuntimeError(
+            f"load: '{name}' has tensors from the device {location!r:.100}, which is not "
+            "available; pass map_location='cpu'"
+        ) from error
 
 
 def _moved(map_location: _MapLocation, values: Tensor, location: str) -> Tensor | None:

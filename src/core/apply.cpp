@@ -133,18 +133,49 @@ void count_writes(TensorSpan destinations) {
   }
 }
 
-/// Autograd sees the whole tensors. A tracer sees only the ops on their tiles.
-TensorList apply_to_tiles(const Op& op, TensorSpan inputs, const ResultSpecs& specs,
-                          TensorSpan destinations, bool records) {
+/// Has `compute` stand in for the kernel. Autograd sees the op, and a tracer the ops that `compute`
+/// applies. If that gives nothing, so does this.
+TensorList apply_through(const Op& op, TensorSpan inputs, TensorSpan destinations, bool records,
+                         FunctionRef<TensorList()> compute) {
   const bool in_place = !destinations.empty();
   records = check_writes(op, destinations, records);
   std::shared_ptr<Node> node =
       records && in_place ? begin_recording(op, inputs, destinations) : nullptr;
-  TensorList outputs = run_on_tiles(op, inputs, specs, destinations);
+  TensorList outputs = compute();
+  if (outputs.empty()) return {};
   count_writes(destinations);
   if (records && !in_place) node = begin_recording(op, inputs, outputs);
   if (node) finish_recording(node, outputs, in_place);
   return outputs;
+}
+
+/// `values` as a kernel would have given them: with the spec's strides, in memory of their own.
+Tensor conformed(const Tensor& values, const ResultSpec& spec, TensorSpan others) {
+  Tensor result = values.to(spec.dtype);
+  const TensorImpl& impl = result.impl();
+  const auto shares_storage = [&](const Tensor& other) {
+    return other.defined() && other.impl().storage == impl.storage;
+  };
+  if (!impl.layout.addresses_same_elements(spec.layout) || impl.storage->format() ||
+      std::ranges::any_of(others, shares_storage)) {
+    result = result.permute(stride_order(spec.layout.strides)).clone(MemoryFormat::Contiguous);
+  }
+  return alias(result, spec.layout);
+}
+
+/// Does the work of a missing kernel, or nothing if the op has no decomposition.
+TensorList run_decomposition(const Op& op, TensorSpan inputs, const ResultSpecs& specs,
+                             TensorSpan destinations) {
+  const NoGrad no_grad;
+  const AutocastPause same_dtypes_as_the_kernel;
+  TensorList results = op.decompose(inputs);
+  if (results.empty()) return {};
+  if (!destinations.empty()) return deliver(std::move(results), destinations);
+  TensorList earlier(inputs.begin(), inputs.end());
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] = earlier.emplace_back(conformed(results[i], specs[i], earlier));
+  }
+  return results;
 }
 
 }  // namespace
@@ -159,14 +190,12 @@ TensorList apply(const Op& op, TensorSpan inputs, TensorSpan destinations) {
 
   const bool in_place = !destinations.empty();
   if (in_place) check_destinations(op, specs, destinations);
-  if (const std::optional<Device>& asked = specs[0].device; asked && !in_place) {
-    device = backend_of(*asked).canonical(*asked);
-  }
-  Backend& backend = backend_of(device);
+  Backend& backend = backend_of(in_place ? device : specs[0].device.value_or(device));
+  device = backend.device();
 
   const bool is_split = std::ranges::any_of(inputs, is_split_tensor) ||
                         std::ranges::any_of(destinations, is_split_tensor);
-  const bool must_decompose = (is_split ? decomposes_on_tiles(op, inputs) : !op.runs_on(backend)) ||
+  const bool must_decompose = (is_split && decomposes_on_tiles(op, inputs)) ||
                               (records && op.gradient() == Gradient::Decomposed);
   if (must_decompose || (prefers_decompositions && !is_split)) {
     const AutocastPause same_dtypes_as_the_kernel;
@@ -175,9 +204,20 @@ TensorList apply(const Op& op, TensorSpan inputs, TensorSpan destinations) {
     PLAIT_CHECK_AS(NotImplementedError, !must_decompose, "{}: not implemented for device {}",
                    op.name(), device);
   }
-  if (is_split) return apply_to_tiles(op, inputs, specs, destinations, records);
+  if (is_split) {
+    return apply_through(op, inputs, destinations, records,
+                         [&] { return run_on_tiles(op, inputs, specs, destinations); });
+  }
+  if (!op.runs_on(backend, specs[0].dtype)) {
+    TensorList results = apply_through(op, inputs, destinations, records, [&] {
+      return run_decomposition(op, inputs, specs, destinations);
+    });
+    if (!results.empty()) return results;
+    PLAIT_CHECK_AS(NotImplementedError, backend.falls_back(), "{}: not implemented for device {}",
+                   op.name(), device);
+  }
 
-  const BlockedUse blocked = blocked_use(op, backend, inputs, specs, destinations);
+  const BlockedUse blocked = blocked_use(op, inputs, specs, destinations);
   TensorList outputs(destinations.begin(), destinations.end());
   Tracer* const tracer = active_tracer();
   if (!in_place) {

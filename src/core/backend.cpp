@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <mutex>
 #include <string>
-#include <vector>
+#include <utility>
 
 #include "core/check.h"
 
@@ -12,40 +13,79 @@ namespace plait {
 namespace {
 
 // Constant-initialized, so back ends can register from any static initializer.
-std::array<Backend*, 256> backends{};
+std::array<std::atomic<DeviceKind*>, kMostDeviceTypes> kinds{};
+/// For each type, one more than the type that it stands for, or 0.
+std::array<std::atomic<uint8_t>, 256> aliases{};
+std::array<std::string_view, 256> kernel_names{};
+
+class SingleDevice final : public DeviceKind {
+ public:
+  SingleDevice(std::string_view name, std::unique_ptr<Backend> backend)
+      : name_(name), backend_(std::move(backend)) {}
+
+  std::string_view name() const override { return name_; }
+  Backend& backend(std::optional<int> /*index*/) override { return *backend_; }
+
+ private:
+  std::string_view name_;
+  std::unique_ptr<Backend> backend_;
+};
 
 }  // namespace
 
 KernelId kernel_id(std::string_view name) {
   static std::mutex mutex;
-  static std::vector<std::string> names;
   const std::lock_guard lock(mutex);
-  auto found = std::find(names.begin(), names.end(), name);
-  if (found == names.end()) found = names.emplace(found, name);
-  return static_cast<KernelId>(found - names.begin());
+  const auto found = std::ranges::find_if(
+      kernel_names, [&](std::string_view known) { return known == name || known.empty(); });
+  if (found->empty()) *found = *new std::string(name);
+  return static_cast<KernelId>(found - kernel_names.begin());
 }
 
-void register_backend(DeviceType type, std::unique_ptr<Backend> backend) {
-  backends[static_cast<size_t>(type)] = backend.release();
+std::string_view kernel_name(KernelId id) { return kernel_names[static_cast<size_t>(id)]; }
+
+void register_kind(DeviceType type, std::unique_ptr<DeviceKind> kind) {
+  kinds[static_cast<size_t>(type)] = kind.release();
+}
+
+void register_backend(DeviceType type, std::string_view name, std::unique_ptr<Backend> backend) {
+  register_kind(type, std::make_unique<SingleDevice>(name, std::move(backend)));
+}
+
+DeviceKind* find_kind(DeviceType type) {
+  const auto index = static_cast<size_t>(type);
+  return index < kinds.size() ? kinds[index].load(std::memory_order_acquire) : nullptr;
+}
+
+DeviceKind& kind_of(DeviceType type) {
+  DeviceKind* kind = find_kind(type);
+  PLAIT_CHECK(kind != nullptr, "device: no back end has the type number {}",
+              static_cast<int>(type));
+  return *kind;
+}
+
+void set_alias(DeviceType type, DeviceType target) {
+  aliases[static_cast<size_t>(type)] = static_cast<uint8_t>(target) + 1;
+}
+
+DeviceType resolve_alias(DeviceType type) {
+  const uint8_t alias = aliases[static_cast<size_t>(type)].load(std::memory_order_relaxed);
+  return alias == 0 ? type : static_cast<DeviceType>(alias - 1);
 }
 
 Backend& backend_of(Device device) {
-  Backend* backend = backends[static_cast<size_t>(device.type())];
-  PLAIT_CHECK(backend != nullptr, "device: no back end has the type number {}",
-              static_cast<int>(device.type()));
-  return *backend;
+  return kind_of(resolve_alias(device.type())).backend(device.index());
 }
 
 DeviceType device_type_named(std::string_view name) {
-  for (size_t type = 0; type < backends.size(); ++type) {
-    if (backends[type] != nullptr && backends[type]->name() == name) {
-      return static_cast<DeviceType>(type);
-    }
+  for (size_t type = 0; type < kinds.size(); ++type) {
+    const DeviceKind* kind = kinds[type];
+    if (kind != nullptr && kind->name() == name)
+      return resolve_alias(static_cast<DeviceType>(type));
   }
   std::string known;
-  for (const Backend* backend : backends) {
-    if (backend != nullptr)
-      known += fmt::format("{}'{}'", known.empty() ? "" : ", ", backend->name());
+  for (const DeviceKind* kind : kinds) {
+    if (kind != nullptr) known += fmt::format("{}'{}'", known.empty() ? "" : ", ", kind->name());
   }
   fail("device: expected one of {}, but got '{}'", known, name);
 }

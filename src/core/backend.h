@@ -2,8 +2,12 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string_view>
+#include <vector>
 
+#include "core/function_ref.h"
 #include "core/program.h"
 #include "core/tensor_view.h"
 #include "plait/device.h"
@@ -18,41 +22,67 @@ struct Allocation {
   void* context = nullptr;
 };
 
-/// The kernel of a structured op. `attributes` points to the op's attribute struct.
-using Kernel = void (*)(const void* attributes, ViewSpan inputs, ViewSpan outputs);
-
 /// A small number that stands for a kernel's name in this process.
-enum class KernelId : uint16_t {};
+enum class KernelId : uint8_t {};
 KernelId kernel_id(std::string_view name);
+std::string_view kernel_name(KernelId id);
 
-/// Everything that plait needs from a kind of device. Pointwise ops, reductions, casts and copies
-/// all arrive as Programs. Other kernels are optional wherever the op has a decomposition.
+/// Whether a copy has finished with the host's memory when its call returns.
+enum class Blocking : bool { No, Yes };
+
+/// Runs a fixed list of steps again and again, for less than the cost of queuing each.
+class Repeater {
+ public:
+  struct Step {
+    /// Whether it is the same work on this device whenever its buffers lie where they did.
+    bool is_repeatable;
+    std::vector<int32_t> buffers;
+  };
+
+  virtual ~Repeater() = default;
+  /// `addresses` says where each buffer lies in this run.
+  virtual void run(std::span<const uintptr_t> addresses, FunctionRef<void(size_t)> run_step) = 0;
+};
+
+/// Everything that plait needs from one device. Pointwise ops, reductions, casts and copies all
+/// arrive as Programs. Other kernels are optional wherever the op has a decomposition.
 class Backend {
  public:
   virtual ~Backend() = default;
 
-  /// The device type's name, such as "cpu".
-  virtual std::string_view name() const = 0;
-  /// Turns the user's spelling of a device into the one that its tensors report, or throws.
-  virtual Device canonical(Device device) const { return {device.type()}; }
+  /// As its tensors report it.
+  virtual Device device() const = 0;
 
   /// Throws OutOfMemoryError if it cannot.
-  virtual Allocation allocate(size_t bytes, Device device) = 0;
+  virtual Allocation allocate(size_t bytes) = 0;
   virtual void deallocate(const Allocation& allocation) noexcept = 0;
+  /// Host memory that the device copies in the background; null if there is no such thing.
+  virtual std::shared_ptr<void> allocate_pinned(size_t /*bytes*/) { return nullptr; }
   /// Copies between host memory and a contiguous tensor.
-  virtual void upload(const void* source, const TensorView& destination) = 0;
-  virtual void download(const TensorView& source, void* destination) = 0;
+  virtual void upload(const void* source, const TensorView& destination, Blocking blocking) = 0;
+  virtual void download(const TensorView& source, void* destination, Blocking blocking) = 0;
 
   virtual void run(const ProgramCall& call) = 0;
-  /// Null where the back end has no such kernel.
-  virtual Kernel find_kernel(KernelId id) const = 0;
+  /// `dtype` is that of the first output.
+  virtual bool has_kernel(KernelId id, DType dtype) const = 0;
+  virtual void run_kernel(KernelId id, const void* attributes, ViewSpan inputs,
+                          ViewSpan outputs) = 0;
+  /// Whether `run_kernel` also takes the kernels that it lacks, by way of the CPU.
+  virtual bool falls_back() const { return false; }
 
   /// Runs a kernel and then `epilogue`, which has the shape of the first output, reads it element
   /// by element, and writes nothing that the kernel reads. A back end may interleave the two.
   virtual void run_with_epilogue(KernelId id, const void* attributes, ViewSpan inputs,
                                  ViewSpan outputs, const ProgramCall& epilogue) {
-    find_kernel(id)(attributes, inputs, outputs);
+    run_kernel(id, attributes, inputs, outputs);
     run(epilogue);
+  }
+
+  /// The stream on which this thread queues work. Only work on one stream runs in order.
+  virtual int current_stream() const { return 0; }
+  /// Null if the device has no cheaper way than to run each step.
+  virtual std::unique_ptr<Repeater> make_repeater(std::span<const Repeater::Step> /*steps*/) {
+    return nullptr;
   }
 
   /// Whether image-like results should be stored channels-last; see Storage.
@@ -66,11 +96,34 @@ class Backend {
   virtual void set_cache_limit(int64_t /*bytes*/) {}
 };
 
-/// Back ends live as long as the process, since tensors in static storage may outlive anything.
-void register_backend(DeviceType type, std::unique_ptr<Backend> backend);
+/// The devices of one DeviceType.
+class DeviceKind {
+ public:
+  virtual ~DeviceKind() = default;
+
+  /// Such as "cpu".
+  virtual std::string_view name() const = 0;
+  /// Without an index, this thread's current device. Throws if there is no such device.
+  virtual Backend& backend(std::optional<int> index) = 0;
+};
+
+inline constexpr size_t kMostDeviceTypes = 64;
+
+/// Kinds live as long as the process, since tensors in static storage may outlive anything.
+void register_kind(DeviceType type, std::unique_ptr<DeviceKind> kind);
+/// For a type that has one device, whatever the index.
+void register_backend(DeviceType type, std::string_view name, std::unique_ptr<Backend> backend);
+/// Null if there is none.
+DeviceKind* find_kind(DeviceType type);
+DeviceKind& kind_of(DeviceType type);
+
+/// Makes `type` stand for `target` from now on; for itself again if they are the same.
+void set_alias(DeviceType type, DeviceType target);
+DeviceType resolve_alias(DeviceType type);
+
 Backend& backend_of(Device device);
 
-/// The type of the back end called `name`. Throws, listing the known ones, if there is none.
+/// What `name` stands for. Throws, listing the known names, if it is none of them.
 DeviceType device_type_named(std::string_view name);
 
 }  // namespace plait

@@ -34,7 +34,7 @@ Device::Device(DeviceType type, std::optional<int64_t> index) : type_(type) {
 Device::Device(std::string_view name)
     : Device(device_type_named(name.substr(0, name.find(':'))), parse_index(name)) {}
 
-std::string_view Device::type_name() const { return backend_of(*this).name(); }
+std::string_view Device::type_name() const { return kind_of(type_).name(); }
 
 std::string to_string(Device device) {
   const std::optional<int> index = device.index();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "core/function_ref.h"
 
@@ -18,6 +19,8 @@ struct HostHooks {
   void (*warn)(const std::string& message) = print_warning;
   /// The calls that led the program here, as text.
   std::string (*stack_trace)() = [] { return std::string(); };
+  /// Where the interpreter's packages lie, some of which hold a device's libraries.
+  std::vector<std::string> package_folders{};
 
   static void print_warning(const std::string& message);
 };

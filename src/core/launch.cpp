@@ -72,10 +72,10 @@ uintptr_t address(const TensorView& view) {
   return reinterpret_cast<uintptr_t>(view.buffer) + view.offset * itemsize(view.dtype);
 }
 
-/// Host memory is compared by address, since two storages can borrow the same array.
+/// Memory is compared by address, since two storages can borrow the same array.
 bool may_overlap(const TensorView& a, const TensorView& b, Device device) {
   if (!a.defined || a.numel() == 0 || b.numel() == 0) return false;
-  if (!device.is_cpu() && a.buffer != b.buffer) return false;
+  if (device.is_meta()) return false;
   return address(a) < address(b) + b.extent() * itemsize(b.dtype) &&
          address(b) < address(a) + a.extent() * itemsize(a.dtype);
 }
@@ -119,8 +119,8 @@ void run_over_blocked_memory(const Op& op, Backend& backend, ViewSpan inputs, Vi
 
 }  // namespace
 
-BlockedUse blocked_use(const Op& op, const Backend& backend, TensorSpan inputs,
-                       const ResultSpecs& results, TensorSpan destinations) {
+BlockedUse blocked_use(const Op& op, TensorSpan inputs, const ResultSpecs& results,
+                       TensorSpan destinations) {
   const auto first = std::find_if(inputs.begin(), inputs.end(), [](const Tensor& input) {
     return input.defined() && input.impl().storage->format() == Format::NC1HWC0;
   });
@@ -141,8 +141,8 @@ BlockedUse blocked_use(const Op& op, const Backend& backend, TensorSpan inputs,
   const BlockedUse use = op.blocked_use();
   bool inputs_suit = false;
   if (use == BlockedUse::Image) {
-    inputs_suit = backend.takes_blocked_images() && inputs[0].dim() == 4 && inputs[0].numel() > 0 &&
-                  is_blocked(inputs[0], Access::Read);
+    inputs_suit =
+        inputs[0].dim() == 4 && inputs[0].numel() > 0 && is_blocked(inputs[0], Access::Read);
   } else if (use == BlockedUse::Elementwise) {
     inputs_suit = std::any_of(inputs.begin(), inputs.end(), is_like_result) &&
                   std::all_of(inputs.begin(), inputs.end(), [&](const Tensor& input) {
@@ -157,6 +157,8 @@ void launch(const Op& op, Backend& backend, TensorSpan inputs, TensorSpan output
   if (std::all_of(outputs.begin(), outputs.end(), [](const Tensor& t) { return t.numel() == 0; })) {
     return;
   }
+  // The result keeps its format, and the kernel gets row-major copies.
+  if (blocked == BlockedUse::Image && !backend.takes_blocked_images()) blocked = BlockedUse::None;
   // Resolving a view can unpack its storage. A read may still use the packed memory, but a write
   // there would be lost, so destinations are resolved last, when all unpacking is done.
   const size_t blocked_outputs = blocked == BlockedUse::None ? 0 : outputs.size();

@@ -13,7 +13,7 @@ void launch(const Op& op, Backend& backend, TensorSpan inputs, TensorSpan output
             BlockedUse blocked);
 
 /// How this call can work on memory in NC1HWC0 as it lies. Unless None, its results are in NC1HWC0.
-BlockedUse blocked_use(const Op& op, const Backend& backend, TensorSpan inputs,
-                       const ResultSpecs& results, TensorSpan destinations);
+BlockedUse blocked_use(const Op& op, TensorSpan inputs, const ResultSpecs& results,
+                       TensorSpan destinations);
 
 }  // namespace plait

@@ -136,8 +136,9 @@ class Op {
   /// Whether the results are layouts over the first input's storage. Then nothing runs.
   virtual bool is_view() const { return false; }
 
-  /// Whether `run` works on this back end. If not, the decomposition runs instead.
-  virtual bool runs_on(const Backend& /*backend*/) const { return true; }
+  /// Whether the back end has what `run` needs for a first result of this dtype. If not, the
+  /// decomposition stands in for it.
+  virtual bool runs_on(const Backend& /*backend*/, DType /*dtype*/) const { return true; }
   /// Computes the results. It is not called when all of them are empty.
   virtual void run(Backend& /*backend*/, ViewSpan /*inputs*/, ViewSpan /*outputs*/) const {}
   /// Whether `run` is right when an output is the very elements of this input. `apply` copies an
@@ -155,6 +156,8 @@ class Op {
   virtual bool has_effects() const { return false; }
   /// Whether it talks to other processes. Then it may block, and its results are never constants.
   virtual bool communicates() const { return false; }
+  /// Whether it copies between the host and a device.
+  virtual bool transfers() const { return false; }
   /// The random numbers that it uses, which a graph replaces for each run.
   virtual RandomStream* random_stream() { return nullptr; }
 
@@ -186,9 +189,11 @@ class StructuredOp : public Cloneable<Derived> {
   explicit StructuredOp(Attributes values = {}) : attributes(std::move(values)) {}
 
   std::string_view name() const override { return Attributes::kName; }
-  bool runs_on(const Backend& backend) const final { return kernel(backend) != nullptr; }
+  bool runs_on(const Backend& backend, DType dtype) const final {
+    return backend.has_kernel(id(), dtype);
+  }
   void run(Backend& backend, ViewSpan inputs, ViewSpan outputs) const final {
-    kernel(backend)(&attributes, inputs, outputs);
+    backend.run_kernel(id(), &attributes, inputs, outputs);
   }
 
   std::optional<KernelUse> kernel_use() const final { return {{Attributes::kName, &attributes}}; }
@@ -202,9 +207,9 @@ class StructuredOp : public Cloneable<Derived> {
   Attributes attributes;
 
  private:
-  static Kernel kernel(const Backend& backend) {
-    static const KernelId id = kernel_id(Attributes::kName);
-    return backend.find_kernel(id);
+  static KernelId id() {
+    static const KernelId kId = kernel_id(Attributes::kName);
+    return kId;
   }
 };
 

@@ -1,25 +1,8 @@
 #include "core/program.h"
 
-#include <algorithm>
+#include <array>
 
 namespace plait {
-
-bool Program::reads(int input) const {
-  return std::any_of(instructions.begin(), instructions.end(), [&](const Instruction& step) {
-    return step.opcode == Opcode::Input && step.arguments[0] == input;
-  });
-}
-
-bool Program::uses(Opcode opcode) const {
-  return std::any_of(instructions.begin(), instructions.end(),
-                     [&](const Instruction& step) { return step.opcode == opcode; });
-}
-
-int16_t Program::emit(const Instruction& step) {
-  auto found = std::ranges::find(instructions, step);
-  if (found == instructions.end()) found = instructions.insert(found, step);
-  return static_cast<int16_t>(found - instructions.begin());
-}
 
 std::string_view to_string(Opcode opcode) {
   // Saved graphs hold these.

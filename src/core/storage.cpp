@@ -78,7 +78,7 @@ struct Storage::Packed {
 
 Storage::Storage(size_t bytes, Device device, Backing backing)
     : bytes_(bytes), device_(device), backing_(backing) {
-  if (!is_placeholder()) allocation_ = backend_of(device).allocate(bytes, device);
+  if (!is_placeholder()) allocation_ = backend_of(device).allocate(bytes);
   meter();
 }
 
@@ -106,13 +106,17 @@ Storage::Storage(Format format, const Dims& shape, DType dtype, Device device, B
                                        dtype, device, blocked);
     is_packed_ = true;
   } else if (!is_placeholder()) {
-    allocation_ = backend_of(device).allocate(bytes_, device);
+    allocation_ = backend_of(device).allocate(bytes_);
   }
   if (is_placeholder() || !is_packed()) meter();
 }
 
-Storage::Storage(void* data, size_t bytes, std::function<void()> release)
-    : allocation_{data, bytes}, bytes_(bytes), is_borrowed_(true), release_(std::move(release)) {}
+Storage::Storage(void* data, size_t bytes, std::function<void()> release, Device device)
+    : allocation_{data, bytes},
+      bytes_(bytes),
+      device_(device),
+      is_borrowed_(true),
+      release_(std::move(release)) {}
 
 Storage::Storage(std::shared_ptr<SharedMemory> memory, size_t bytes)
     : allocation_{memory->data(), bytes},

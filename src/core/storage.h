@@ -62,8 +62,8 @@ class Storage {
   Storage(ImageShape shape, DType dtype, Device device, Backing backing = Backing::Memory);
   Storage(Format format, const Dims& shape, DType dtype, Device device,
           Backing backing = Backing::Memory);
-  /// Borrows host memory until `release` is called.
-  Storage(void* data, size_t bytes, std::function<void()> release);
+  /// Borrows memory until `release` is called.
+  Storage(void* data, size_t bytes, std::function<void()> release, Device device = {});
   Storage(std::shared_ptr<SharedMemory> memory, size_t bytes);
   /// A placeholder for an array of which this process holds only `tile`.
   Storage(std::shared_ptr<const SplitArray> array, size_t bytes, std::shared_ptr<Storage> tile);

@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "core/dispatch.h"
+#include "core/host.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
 
@@ -67,8 +68,12 @@ Scalar Tensor::item() const {
   if (Tracer* tracer = active_tracer()) tracer->read_values(*this, false);
   std::shared_ptr<Storage> owner;
   std::array<std::byte, sizeof(double)> bytes{};
-  backend_of(device()).download(impl().storage->resolve(impl().layout, dtype(), owner),
-                                bytes.data());
+  const std::shared_ptr<Storage> storage = impl().storage;
+  const TensorView element = storage->resolve(impl().layout, dtype(), owner);
+  const auto read = [&] {
+    backend_of(storage->device()).download(element, bytes.data(), Blocking::Yes);
+  };
+  device().is_cpu() ? read() : host().run_unlocked(read);
   if (dtype() == DType::Bool) return bytes[0] != std::byte{0};
   return dispatch(dtype(), [&]<typename T>() -> Scalar {
     T value;

@@ -11,7 +11,7 @@ namespace plait {
 /// What a kernel sees of a tensor: its memory and physical layout, with no ownership. The strides
 /// can differ from the tensor's own; see Storage. A kernel must accept any strides.
 struct TensorView : Layout {
-  /// What the back end allocated. It is an address on devices that the host can read.
+  /// An address on the tensor's device. The host can follow only the CPU's.
   void* buffer = nullptr;
   DType dtype = DType::Float32;
   /// False for an optional input that was left out.

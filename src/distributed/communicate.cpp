@@ -49,8 +49,45 @@ Tickets& tickets() {
 
 Engine& engine_for(const GroupState& group) { return Engine::of(group.world.lock()->groups[0]); }
 
-TensorView view_of(const Request& request, const Plan::Slot& slot) {
-  return {request.memory(), slot.dtype, slot.layout};
+/// A request's memory as a device sees it: the memory itself on the CPU, and elsewhere a twin,
+/// whose slots are copied to and from it.
+class Staging {
+ public:
+  Staging(Backend& backend, const Request& request) : backend_(backend), host_(request.memory()) {
+    if (!backend.device().is_cpu()) twin_.emplace(request.plan().bytes, backend.device());
+  }
+
+  void put(const Plan::Slot& slot, const TensorView& values) {
+    copy_elements(backend_, view_of(slot), values);
+    if (twin_) backend_.download(span_of(slot), host_ + slot.first_byte(), Blocking::Yes);
+  }
+
+  TensorView get(const Plan::Slot& slot) {
+    if (twin_) backend_.upload(host_ + slot.first_byte(), span_of(slot), Blocking::No);
+    return view_of(slot);
+  }
+
+ private:
+  TensorView view_of(const Plan::Slot& slot) {
+    return {twin_ ? twin_->plain_buffer() : host_, slot.dtype, slot.layout};
+  }
+  TensorView span_of(const Plan::Slot& slot) {
+    return view_of(slot).with({slot.layout.extent(), 1, slot.layout.offset});
+  }
+
+  Backend& backend_;
+  std::byte* host_;
+  std::optional<Storage> twin_;
+};
+
+int64_t read_number(Backend& backend, const TensorView& element) {
+  int64_t number = 0;
+  backend.download(element, &number, Blocking::Yes);
+  return number;
+}
+
+void write_number(Backend& backend, const TensorView& element, int64_t number) {
+  backend.upload(&number, element, Blocking::Yes);
 }
 
 template <typename Derived>
@@ -60,9 +97,6 @@ class Communication : public Cloneable<Derived> {
 
   bool has_effects() const final { return true; }
   bool communicates() const final { return true; }
-  bool runs_on(const Backend& backend) const final {
-    return backend.name() == "cpu" || backend.name() == "meta";
-  }
 
  protected:
   std::shared_ptr<const Plan> plan;
@@ -86,15 +120,15 @@ class Start final : public Communication<Start> {
     PLAIT_CHECK(!group.world.expired(), "{}: the dry run that this was traced in has ended",
                 plan->name);
     const auto request = std::make_shared<Request>(
-        plan, stream_ ? fmt::format("{} with seed {} after {} draws", plan->signature,
-                                    stream_->seed, stream_->counter)
-                      : plan->signature);
+        plan, backend,
+        stream_ ? fmt::format("{} with seed {} after {} draws", plan->signature, stream_->seed,
+                              stream_->counter)
+                : plan->signature);
     if (group.is_dry) std::fill_n(request->memory(), plan->bytes, std::byte{0});
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      copy_elements(backend, view_of(*request, plan->inputs[i]), inputs[i]);
-    }
+    Staging staging(backend, *request);
+    for (size_t i = 0; i < inputs.size(); ++i) staging.put(plan->inputs[i], inputs[i]);
     if (group.is_connected()) engine_for(group).start(request);
-    *outputs[0].data<int64_t>() = tickets().add(request);
+    write_number(backend, outputs[0], tickets().add(request));
   }
 
  private:
@@ -112,17 +146,18 @@ class Finish final : public Communication<Finish> {
   ResultSpecs infer(TensorSpan /*inputs*/) const override { return results_; }
 
   void run(Backend& backend, ViewSpan inputs, ViewSpan outputs) const override {
-    if (backend.name() == "meta") return;
-    const int64_t ticket = *inputs[0].data<int64_t>();
+    if (backend.device().is_meta()) return;
+    const int64_t ticket = read_number(backend, inputs[0]);
     const std::shared_ptr<Request> request = tickets().find(ticket, false);
     PLAIT_CHECK(request, "{}: a graph can wait only for what it has started itself", plan->name);
     const GroupState& group = *plan->group;
     if (group.is_connected()) engine_for(group).wait(*request, timeout_.value_or(group.timeout));
     tickets().find(ticket, true);
+    Staging staging(backend, *request);
     for (size_t i = 0; i < plan->outputs.size(); ++i) {
-      deliver(backend, outputs[i], view_of(*request, plan->outputs[i]));
+      deliver(backend, outputs[i], staging.get(plan->outputs[i]));
     }
-    *outputs.back().data<int64_t>() = request->source();
+    write_number(backend, outputs.back(), request->source());
   }
 
  private:
@@ -153,8 +188,9 @@ class Work::State {
       : plan_(std::move(plan)), ticket_(std::move(ticket)) {
     for (const Tensor& output : outputs) outputs_.push_back(output.detach());
     Storage& storage = *ticket_.impl().storage;
-    if (storage.device().is_cpu() && !storage.is_placeholder()) {
-      number_ = *static_cast<const int64_t*>(storage.plain_buffer());
+    if (!storage.device().is_meta() && !storage.is_placeholder()) {
+      number_ =
+          read_number(backend_of(storage.device()), {storage.plain_buffer(), DType::Int64, {}});
     }
   }
   State(const State&) = delete;

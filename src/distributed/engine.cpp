@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
-#include <filesystem>
 #include <map>
 #include <utility>
 
 #include "core/check.h"
 #include "core/host.h"
+#include "core/shipped_plugin.h"
 
 namespace plait::distributed {
 namespace {
@@ -22,12 +22,8 @@ using Clock = std::chrono::steady_clock;
 /// Never destroyed: MPI may still hold addresses within it.
 std::atomic<Engine*> the_engine = nullptr;
 
-/// The plug-in lies beside this library.
 Transport* open_transport(void (*leave)()) {
-  Dl_info self{};
-  dladdr(&the_engine, &self);
-  const auto path = std::filesystem::path(self.dli_fname).replace_filename("libplait_mpi.so");
-  void* plugin = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);
+  void* plugin = dlopen(shipped_plugin("mpi").c_str(), RTLD_NOW | RTLD_GLOBAL);
   PLAIT_CHECK(plugin != nullptr,
               "distributed: several ranks need MPI, and plait built with its headers ({})",
               dlerror());
@@ -205,7 +201,7 @@ void Engine::leave(int status) {
       if (request && request->error().empty()) continue;
       Channel& channel = channels_.at(id);
       request = std::make_shared<Request>(std::make_shared<Plan>(Plan{"exit", channel.group}),
-                                          "has exited");
+                                          backend_of(Device()), "has exited");
       active_.emplace_back(request)->start(*transport_, channel);
     }
     advance();

@@ -13,12 +13,18 @@ std::array<uint64_t, 2> hashes_of(std::string_view signature) {
   return {hash_of(signature), ~hash_of(signature)};
 }
 
+std::unique_ptr<Storage> host_memory(Backend& backend, size_t bytes) {
+  const std::shared_ptr<void> pinned = backend.allocate_pinned(bytes);
+  if (!pinned) return std::make_unique<Storage>(bytes, Device());
+  return std::make_unique<Storage>(pinned.get(), bytes, [pinned] {});
+}
+
 }  // namespace
 
-Request::Request(std::shared_ptr<const Plan> plan, std::string signature)
+Request::Request(std::shared_ptr<const Plan> plan, Backend& backend, std::string signature)
     : plan_(std::move(plan)),
       signature_(std::move(signature)),
-      memory_(std::make_unique<Storage>(plan_->bytes, Device())) {}
+      memory_(host_memory(backend, plan_->bytes)) {}
 
 void Request::start(Transport& transport, Channel& channel) {
   transport_ = &transport;

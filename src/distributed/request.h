@@ -38,7 +38,8 @@ struct Channel {
 /// would hang or misread it.
 class Request {
  public:
-  Request(std::shared_ptr<const Plan> plan, std::string signature);
+  /// Its memory is pinned if the tensors' back end has such memory.
+  Request(std::shared_ptr<const Plan> plan, Backend& backend, std::string signature);
 
   const Plan& plan() const { return *plan_; }
   const std::string& signature() const { return signature_; }

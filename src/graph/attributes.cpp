@@ -212,7 +212,18 @@ class Restored final : public StructuredOp<Restored<Attributes>, Attributes> {
 struct Codec {
   Checkpoint (*describe)(const void* attributes);
   std::shared_ptr<const Op> (*restore)(const Checkpoint& saved);
+  RandomStream (*stream)(const void* attributes);
 };
+
+template <typename Attributes>
+RandomStream stream_of(const void* attributes) {
+  Attributes values = *static_cast<const Attributes*>(attributes);
+  if constexpr (requires { values.stream; }) return values.stream;
+  if constexpr (requires { values.random_stream(); }) {
+    if (const RandomStream* stream = values.random_stream()) return *stream;
+  }
+  return {};
+}
 
 template <typename... Attributes>
 std::unordered_map<std::string_view, Codec> codecs_of() {
@@ -222,7 +233,8 @@ std::unordered_map<std::string_view, Codec> codecs_of() {
         [](const Checkpoint& saved) {
           return std::shared_ptr<const Op>(
               std::unique_ptr<const Op>(new Restored<Attributes>(saved)));
-        }}}...};
+        },
+        stream_of<Attributes>}}...};
 }
 
 const Codec& codec(std::string_view name) {
@@ -253,6 +265,10 @@ const Codec& codec(std::string_view name) {
 
 Checkpoint describe_attributes(const KernelUse& use) {
   return codec(use.name).describe(use.attributes);
+}
+
+RandomStream random_stream_of(const KernelUse& use) {
+  return codec(use.name).stream(use.attributes);
 }
 
 std::shared_ptr<const Op> restore_kernel(std::string_view name, const Checkpoint& attributes) {

@@ -14,6 +14,8 @@ namespace plait::graph {
 
 /// A Dict of the fields, without any random stream.
 Checkpoint describe_attributes(const KernelUse& use);
+/// Zeros if it draws no numbers.
+RandomStream random_stream_of(const KernelUse& use);
 
 /// An op that can run that kernel, and nothing more.
 std::shared_ptr<const Op> restore_kernel(std::string_view name, const Checkpoint& attributes);

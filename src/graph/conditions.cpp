@@ -53,8 +53,12 @@ bool Signature::matches(const Tensor& tensor) const {
 
 Modes Modes::current() {
   const AutocastState autocast = autocast_state();
-  return {is_grad_enabled(), is_inference_mode_enabled(),
-          autocast.enabled ? std::optional(autocast.dtype) : std::nullopt, get_default_dtype()};
+  Modes modes{is_grad_enabled(), is_inference_mode_enabled(),
+              autocast.enabled ? std::optional(autocast.dtype) : std::nullopt, get_default_dtype()};
+  if (autocast.accelerator) {
+    modes.accelerator_autocast.emplace(*autocast.accelerator, autocast.accelerator_dtype);
+  }
+  return modes;
 }
 
 CallPattern::CallPattern(TensorSpan arguments) : twins_(find_twins(arguments)) {

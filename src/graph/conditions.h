@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "core/op.h"
@@ -32,6 +33,7 @@ struct Modes {
   bool inference;
   std::optional<DType> autocast;
   DType default_dtype;
+  std::optional<std::pair<DeviceType, DType>> accelerator_autocast{};
 
   static Modes current();
 

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/autocast_state.h"
 #include "graph/passes.h"
 #include "graph/recorder.h"
-#include "plait/autocast.h"
 #include "plait/grad_mode.h"
 
 namespace plait::graph {
@@ -27,7 +27,7 @@ std::optional<Recorded> trace_decomposition(const Ir& ir, const Node& node) {
     draws.push_back({default_generator(), *node.kernel->clone()->random_stream()});
   }
   const NoGrad no_grad;
-  const Autocast same_dtypes(DType::BFloat16, false);
+  const AutocastPause same_dtypes;
   try {
     Recorder recorder(
         Recorder::Mode::Dry, arguments, [](const std::string& /*reason*/) { throw NeedsValues(); },

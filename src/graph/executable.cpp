@@ -42,6 +42,23 @@ bool has_same_strides(Layout actual, const Layout& wanted) {
   return actual.addresses_same_elements(wanted);
 }
 
+/// For the first accelerator that the graph uses, if that has one.
+std::unique_ptr<Repeater> make_repeater(const Ir& ir) {
+  const auto first = std::ranges::find_if(
+      ir.buffers, [](const Buffer& buffer) { return buffer.device.is_accelerator(); });
+  if (first == ir.buffers.end()) return nullptr;
+  std::vector<Repeater::Step> steps;
+  for (const Node& node : ir.nodes) {
+    Repeater::Step step{node.draw == kNone && !node.has_effects, {}};
+    each_ref(node, [&](const Ref& ref) {
+      step.is_repeatable = step.is_repeatable && ir.buffers[ref.buffer].device == first->device;
+      step.buffers.push_back(ref.buffer);
+    });
+    steps.push_back(std::move(step));
+  }
+  return backend_of(first->device).make_repeater(steps);
+}
+
 }  // namespace
 
 Place Place::of(const Buffer& constant) {
@@ -83,17 +100,20 @@ std::shared_ptr<Storage> Workspace::borrow(Device device, int64_t bytes) {
   // Below this, a block is cut from memory that the allocator has anyway.
   constexpr int64_t kLargeBytes = int64_t{16} << 20;
   const std::lock_guard lock(mutex_);
-  auto kept = std::ranges::find(blocks_, device, &Storage::device);
-  if (kept != blocks_.end() && kept->use_count() > 1) {
-    return std::make_shared<Storage>(bytes, device);
-  }
+  Backend& backend = backend_of(device);
+  const int stream = backend.current_stream();
+  const auto kept = std::ranges::find_if(blocks_, [&](const Block& block) {
+    return block.memory->device() == device && block.stream == stream;
+  });
   if (kept != blocks_.end()) {
-    if ((*kept)->bytes() >= static_cast<size_t>(bytes)) return *kept;
+    if (kept->memory.use_count() > 1) return std::make_shared<Storage>(bytes, device);
+    if (kept->memory->bytes() >= static_cast<size_t>(bytes)) return kept->memory;
     blocks_.erase(kept);
   }
   // The traced call ran eagerly, and left as much again in pieces that are too small to serve.
-  if (bytes >= kLargeBytes) backend_of(device).empty_cache();
-  return blocks_.emplace_back(std::make_shared<Storage>(bytes, device));
+  if (bytes >= kLargeBytes) backend.empty_cache();
+  blocks_.push_back({std::make_shared<Storage>(bytes, device), stream});
+  return blocks_.back().memory;
 }
 
 Executable::Executable(Ir ir) : ir_(std::move(ir)) {
@@ -109,12 +129,9 @@ Executable::Executable(Ir ir) : ir_(std::move(ir)) {
              [&](const Ref& ref) { elements += std::min(ref.layout.numel(), kHeavyElements); });
     if (node.kernel && node.kernel->communicates()) elements += kHeavyElements;
     if (node.loop) shrink_repeats(*node.loop);
-    PLAIT_CHECK_AS(NotImplementedError,
-                   !node.kernel ||
-                       node.kernel->runs_on(backend_of(ir_.buffers[node.outputs[0].buffer].device)),
-                   "{}: not implemented for the graph's device", node.name);
   }
   is_heavy_ = elements >= kHeavyElements;
+  repeater_ = make_repeater(ir_);
 }
 
 int64_t Executable::planned_bytes() const {
@@ -187,7 +204,17 @@ class Executable::Run {
       for (const auto [buffer, host] : plan.guests) places_[buffer] = places_[host];
     }
     const profiler::Timed timed("graph", "graph");
-    for (const Node& node : ir_.nodes) run_node(ir_, node, places_, streams);
+    if (executable_.repeater_) {
+      std::vector<uintptr_t> addresses;
+      addresses.reserve(places_.size());
+      for (const Place& place : places_) {
+        addresses.push_back(reinterpret_cast<uintptr_t>(place.memory) + place.byte);
+      }
+      executable_.repeater_->run(
+          addresses, [&](size_t step) { run_node(ir_, ir_.nodes[step], places_, streams); });
+    } else {
+      for (const Node& node : ir_.nodes) run_node(ir_, node, places_, streams);
+    }
     for (const WriteBack& write : write_backs_) {
       copy_elements(backend_of(write.device), write.given, write.staged);
     }

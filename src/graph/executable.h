@@ -33,7 +33,13 @@ class Workspace {
 
  private:
   std::mutex mutex_;
-  std::vector<std::shared_ptr<Storage>> blocks_;
+  struct Block {
+    std::shared_ptr<Storage> memory;
+    /// An earlier run may still be using it, which only its own stream waits for.
+    int stream;
+  };
+
+  std::vector<Block> blocks_;
 };
 
 /// An optimized graph with its memory plan. Several threads may run it at once.
@@ -59,6 +65,7 @@ class Executable {
   std::vector<Place> constant_places_;
   /// Whether a run is long enough to let the interpreter's other threads run meanwhile.
   bool is_heavy_ = false;
+  std::unique_ptr<Repeater> repeater_;
 };
 
 /// The executables that have been made from one graph, each when it was first needed.

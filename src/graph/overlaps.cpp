@@ -9,7 +9,7 @@ namespace plait::graph {
 namespace {
 
 struct Span {
-  /// 0 for host memory, which is compared by address since two storages can borrow one array.
+  /// The device's back end if the memory has an address, since two storages can borrow one array.
   uintptr_t space;
   uintptr_t begin;
   uintptr_t end;
@@ -19,11 +19,12 @@ struct Span {
 Span span_of(const TensorImpl& impl, size_t input) {
   Storage& storage = *impl.storage;
   const bool has_address =
-      storage.device().is_cpu() && !storage.is_packed() && !storage.is_placeholder();
+      !storage.device().is_meta() && !storage.is_packed() && !storage.is_placeholder();
   const uintptr_t begin = (has_address ? reinterpret_cast<uintptr_t>(storage.plain_buffer()) : 0) +
                           impl.layout.offset * itemsize(impl.dtype);
-  return {has_address ? 0 : reinterpret_cast<uintptr_t>(&storage), begin,
-          begin + impl.layout.extent() * itemsize(impl.dtype), input};
+  return {has_address ? reinterpret_cast<uintptr_t>(&backend_of(storage.device()))
+                      : reinterpret_cast<uintptr_t>(&storage),
+          begin, begin + impl.layout.extent() * itemsize(impl.dtype), input};
 }
 
 }  // namespace

@@ -66,8 +66,9 @@ Loop zeros_in(const Ref& output) {
 
 void optimize(Ir& ir) {
   const TracePause own_work;
-  for (const auto pass : {remove_dead_code, share_common_work, lower_batch_norm, fold_constants,
-                          remove_dead_code, assign_layouts, fuse_loops, fuse_epilogues}) {
+  for (const auto pass :
+       {remove_dead_code, share_common_work, lower_batch_norm, fold_constants, remove_dead_code,
+        assign_layouts, fuse_loops, fuse_epilogues, join_uploads}) {
     pass(ir);
   }
   verify(ir, "compile");
@@ -150,7 +151,7 @@ void fold_constants(Ir& ir) {
     });
     each_write(node, [&](const Ref& ref) {
       const Buffer& buffer = ir.buffers[ref.buffer];
-      folds = folds && !buffer.stops_fusion && buffer.device.is_cpu();
+      folds = folds && !buffer.stops_fusion && !buffer.device.is_meta();
       bytes += buffer.bytes;
     });
     if (!folds || bytes > std::min(kMostBytes, budget)) return false;

@@ -27,6 +27,8 @@ void assign_layouts(Ir& ir);
 void fuse_loops(Ir& ir);
 /// Joins matrix products and convolutions with the loop that reads their result.
 void fuse_epilogues(Ir& ir);
+/// Sends the numbers that a run of loops on a device needs, such as an optimizer's, in one copy.
+void join_uploads(Ir& ir);
 
 /// Replaces each kernel that has a decomposition, but for those whose names are `kept`.
 void decompose(Ir& ir, const std::vector<std::string>& kept = {});

@@ -153,6 +153,11 @@ void save(const Checkpoint& checkpoint, const std::string& path) {
 }
 
 Checkpoint load(const std::string& path) {
+  io::Origins origins;
+  return io::read_file(path, origins);
+}
+
+Checkpoint io::read_file(const std::string& path, Origins& origins) {
   check_path("load", path);
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
   const File file(path, path, O_RDONLY | O_NONBLOCK);
@@ -162,7 +167,7 @@ Checkpoint load(const std::string& path) {
   PLAIT_CHECK(S_ISREG(status.st_mode), "load: cannot read {}: it is not a regular file",
               io::quote(path));
   return io::read_checkpoint([&](std::span<std::byte> bytes) { return file.read(bytes); },
-                             status.st_size, path);
+                             status.st_size, path, origins);
 }
 
 }  // namespace plait

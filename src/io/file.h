@@ -12,4 +12,6 @@ namespace plait::io {
 /// it survives any failure. `op` is for messages.
 void write_file(std::string_view op, const std::string& path, FunctionRef<void(Write)> produce);
 
+Checkpoint read_file(const std::string& path, Origins& origins);
+
 }  // namespace plait::io

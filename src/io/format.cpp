@@ -101,12 +101,13 @@ void write_checkpoint(const Checkpoint& checkpoint, Write write) {
   }
 }
 
-Checkpoint read_checkpoint(Read read, uint64_t size, std::string_view name) {
+Checkpoint read_checkpoint(Read read, uint64_t size, std::string_view name, Origins& origins) {
   try {
     std::string text = read_header(read, size);
     const uint64_t data_bytes = size - sizeof(uint64_t) - text.size();
     DecodedHeader header = decode_header(std::move(text), data_bytes);
     for (const StoredTensor& stored : header.tensors) read_values(read, stored);
+    origins = std::move(header.origins);
     return std::move(header.checkpoint);
   } catch (const FileError&) {
     throw;

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 
 #include "core/function_ref.h"
 #include "plait/serialize.h"
@@ -23,11 +24,14 @@ using Write = FunctionRef<void(std::span<const std::byte>)>;
 /// Fills all of the bytes, or returns false at the end of the stream.
 using Read = FunctionRef<bool(std::span<std::byte>)>;
 
+/// The devices, other than the CPU, that tensors were saved from.
+using Origins = std::unordered_map<const TensorImpl*, std::string>;
+
 /// Nothing is written if the checkpoint cannot be represented.
 void write_checkpoint(const Checkpoint& checkpoint, Write write);
 
 /// `size` is the length of the stream, and bounds every allocation. `name` is for messages.
-Checkpoint read_checkpoint(Read read, uint64_t size, std::string_view name);
+Checkpoint read_checkpoint(Read read, uint64_t size, std::string_view name, Origins& origins);
 
 /// Untrusted text for a message: in quotes, escaped, and shortened if it is very long.
 std::string quote(std::string_view text);

@@ -111,6 +111,7 @@ class StructureWriter {
     spend(known->second.size());
     Json reference = tagged("tensor", known->second);
     if (tensor.requires_grad()) reference["requires_grad"] = true;
+    if (!tensor.device().is_cpu()) reference["from"] = to_string(tensor.device());
     return reference;
   }
 
@@ -242,7 +243,7 @@ uint64_t parse_hex(std::string_view text) {
 /// The inverse of StructureWriter.
 class StructureReader {
  public:
-  explicit StructureReader(const std::vector<StoredTensor>& tensors) {
+  StructureReader(const std::vector<StoredTensor>& tensors, Origins& origins) : origins_(origins) {
     for (const StoredTensor& stored : tensors) tensors_.emplace(stored.name, stored.tensor);
   }
 
@@ -289,6 +290,7 @@ class StructureReader {
     const auto found = tensors_.find(as_string(json.at("tensor")));
     expect(found != tensors_.end());
     if (json.value("requires_grad", false)) found->second.requires_grad_();
+    if (json.contains("from")) origins_[&found->second.impl()] = as_string(json.at("from"));
     return found->second;
   }
 
@@ -312,6 +314,7 @@ class StructureReader {
   }
 
   std::unordered_map<std::string_view, Tensor> tensors_;
+  Origins& origins_;
 };
 
 /// Whether plait wrote the file. Any one key decides, so damage to another cannot turn checks off.
@@ -399,8 +402,9 @@ DecodedHeader decode(std::string& text, uint64_t data_bytes) {
     stored.checksum = parse_hex(as_string(checksums.at(stored.name)));
   }
   const Json structure = parse(as_string(metadata.at(kStructureKey)), kMaxDepth);
-  Checkpoint checkpoint = StructureReader(tensors).read(structure);
-  return {std::move(checkpoint), std::move(tensors)};
+  Origins origins;
+  Checkpoint checkpoint = StructureReader(tensors, origins).read(structure);
+  return {std::move(checkpoint), std::move(tensors), std::move(origins)};
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/function_ref.h"
+#include "io/format.h"
 #include "plait/serialize.h"
 
 namespace plait::io {
@@ -36,6 +37,7 @@ struct DecodedHeader {
   Checkpoint checkpoint;
   /// The tensors of `checkpoint`, whose values are not yet set, in the order of the file.
   std::vector<StoredTensor> tensors;
+  Origins origins{};
 };
 
 /// Throws an Error that gives the reason unless the header is sound and accounts for exactly

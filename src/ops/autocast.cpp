@@ -22,6 +22,14 @@ constexpr auto kFloat32 = std::to_array<std::string_view>({
     "smooth_l1_loss", "soft_margin_loss", "triplet_margin_loss",
     "cdist", "grid_sample", "index_copy", "max_unpool", "nanquantile", "pad", "pool3d", "prod",
     "quantile", "trace"});
+// Of those, PyTorch's lists for CUDA leave these alone.
+constexpr auto kOnlyOnCpu = std::to_array<std::string_view>({
+    "index_copy", "max_unpool", "nanquantile", "pad", "pool3d", "quantile", "trace"});
+// The pointwise ops and reductions that those lists add.
+constexpr auto kFloat32OnAccelerators = std::to_array<std::string_view>({
+    "acos", "asin", "cosh", "cumprod", "cumsum", "erfinv", "exp", "expm1", "group_norm",
+    "layer_norm", "log", "log10", "log1p", "log2", "log_softmax", "logsumexp", "norm", "pow",
+    "reciprocal", "rsqrt", "sinh", "softmax", "softplus", "sum", "tan"});
 // clang-format on
 
 /// A cast, and all that it depends on.
@@ -61,10 +69,25 @@ Tensor cast_parameter(const Tensor& parameter, DType dtype) {
 AutocastState autocast_state() { return current_autocast(); }
 
 void set_autocast_state(AutocastState state) {
-  PLAIT_CHECK_AS(ValueError, state.dtype == DType::BFloat16 || state.dtype == DType::Float16,
-                 "autocast: expected bfloat16 or float16, but got {}", state.dtype);
+  for (const DType dtype : {state.dtype, state.accelerator_dtype}) {
+    PLAIT_CHECK_AS(ValueError, is_half(dtype), "autocast: expected bfloat16 or float16, but got {}",
+                   dtype);
+  }
   current_autocast() = state;
-  if (!state.enabled) clear_autocast_cache();
+  if (!state.enabled && !state.accelerator) clear_autocast_cache();
+}
+
+void set_autocast(DeviceType type, DType dtype, bool enabled) {
+  AutocastState state = current_autocast();
+  type = resolve_alias(type);
+  if (type == DeviceType::Cpu) {
+    state.enabled = enabled;
+    state.dtype = dtype;
+  } else if (enabled || state.accelerator == type) {
+    state.accelerator = enabled ? std::optional(type) : std::nullopt;
+    state.accelerator_dtype = dtype;
+  }
+  set_autocast_state(state);
 }
 
 void clear_autocast_cache() {
@@ -74,9 +97,11 @@ void clear_autocast_cache() {
 
 Tensor AutocastOp::operator()(const Tensor& tensor) const {
   if (!tensor.defined() || !tensor.is_floating_point() || tensor.dtype() == DType::Float64 ||
-      !tensor.device().is_cpu()) {
+      !pause_.was_enabled_on(tensor.device())) {
     return tensor;
   }
+  const bool is_cpu = tensor.device().is_cpu();
+  if (!is_cpu && std::ranges::find(kOnlyOnCpu, op_) != kOnlyOnCpu.end()) return tensor;
   if (std::ranges::find(kLowerPrecision, op_) == kLowerPrecision.end()) {
     PLAIT_CHECK(std::ranges::find(kFloat32, op_) != kFloat32.end(),
                 "{}: is on none of autocast's lists", op_);
@@ -85,7 +110,13 @@ Tensor AutocastOp::operator()(const Tensor& tensor) const {
   const AutocastState state = current_autocast();
   const bool is_cached = state.cache_enabled && tensor.dtype() == DType::Float32 &&
                          tensor.impl().history.is_leaf_requiring_grad;
-  return is_cached ? cast_parameter(tensor, state.dtype) : tensor.to(state.dtype);
+  const DType dtype = is_cpu ? state.dtype : state.accelerator_dtype;
+  return is_cached ? cast_parameter(tensor, dtype) : tensor.to(dtype);
+}
+
+bool autocast_widens(std::string_view op, const Tensor& input) {
+  return is_half(input.dtype()) && current_autocast().accelerator == input.device().type() &&
+         std::ranges::find(kFloat32OnAccelerators, op) != kFloat32OnAccelerators.end();
 }
 
 }  // namespace plait

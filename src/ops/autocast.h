@@ -33,4 +33,11 @@ class AutocastOp {
   AutocastPause pause_;
 };
 
+/// Whether autocast has this op take `input` in float32, as it does only on accelerators.
+bool autocast_widens(std::string_view op, const Tensor& input);
+
+inline Tensor autocast_widened(std::string_view op, const Tensor& input) {
+  return input.defined() && autocast_widens(op, input) ? input.to(DType::Float32) : input;
+}
+
 }  // namespace plait

@@ -4,9 +4,13 @@
 
 #include <utility>
 
+#include "core/launch.h"
 #include "core/tensor_impl.h"
+#include "core/tracer.h"
 #include "ops/pointwise.h"
 #include "ops/program_op.h"
+#include "plait/grad_mode.h"
+#include "plait/ops/creation.h"
 #include "plait/ops/views.h"
 
 namespace plait {
@@ -20,7 +24,8 @@ Formula overwrite(const Variables& v) { return {v.in[0], {v.g, 0}}; }
 /// Copies a contiguous tensor to or from the host.
 class Transfer final : public Cloneable<Transfer> {
  public:
-  Transfer(Device source, Device target) : source_(source), target_(target) {}
+  Transfer(Device source, Device target, bool non_blocking)
+      : source_(source), target_(target), blocking_(non_blocking ? Blocking::No : Blocking::Yes) {}
 
   std::string_view name() const override { return "to"; }
 
@@ -31,9 +36,10 @@ class Transfer final : public Cloneable<Transfer> {
   }
 
   void run(Backend& target, ViewSpan inputs, ViewSpan outputs) const override {
-    if (source_.is_cpu()) return target.upload(inputs[0].bytes(), outputs[0]);
-    backend_of(source_).download(inputs[0], outputs[0].bytes());
+    if (source_.is_cpu()) return target.upload(inputs[0].bytes(), outputs[0], blocking_);
+    backend_of(source_).download(inputs[0], outputs[0].bytes(), blocking_);
   }
+  bool transfers() const override { return true; }
 
   /// The engine moves the gradient back.
   Gradient gradient() const override { return Gradient::Defined; }
@@ -42,7 +48,20 @@ class Transfer final : public Cloneable<Transfer> {
  private:
   Device source_;
   Device target_;
+  Blocking blocking_;
 };
+
+/// Whether one transfer can write `destination`, with nothing for autograd or a trace to follow.
+bool can_transfer_into(const Tensor& destination, const Tensor& source) {
+  const auto is_plain = [](const Tensor& tensor) {
+    const Storage& storage = *tensor.impl().storage;
+    return tensor.is_contiguous() && !storage.is_packed() && !storage.is_placeholder() &&
+           !storage.device().is_meta() && !(tensor.requires_grad() && is_grad_enabled());
+  };
+  return destination.device().is_cpu() != source.device().is_cpu() &&
+         destination.shape() == source.shape() && destination.dtype() == source.dtype() &&
+         is_plain(destination) && is_plain(source) && active_tracer() == nullptr;
+}
 
 }  // namespace
 
@@ -86,10 +105,13 @@ Tensor Tensor::to(DType dtype) const {
                  {layout_like("to", *this, MemoryFormat::Preserve), dtype, Packing::LikeInputs});
 }
 
-Tensor Tensor::to(Device device) const {
-  device = backend_of(device).canonical(device);
+Tensor Tensor::to(Device device, bool non_blocking) const {
+  device = backend_of(device).device();
   const Device source = this->device();
   if (device == source) return *this;
+  if (device.is_meta() && !source.is_cpu() && !requires_grad()) {
+    return empty_like(*this, {.device = device});
+  }
   if (!device.is_cpu() && !source.is_cpu()) return to(Device()).to(device);
   // The dimensions travel in the order of their strides, so that the result keeps that order.
   const Layout layout = layout_like("to", *this, MemoryFormat::Preserve);
@@ -98,16 +120,22 @@ Tensor Tensor::to(Device device) const {
   for (int64_t d = 0; d < order.rank(); ++d) undo[order[d]] = d;
   Tensor dense = layout.is_contiguous() ? contiguous() : permute(order).contiguous();
   if (!device.is_meta() && dense.impl().storage->is_packed()) dense.impl().storage->plain_buffer();
-  Tensor moved = apply_one(Transfer(source, device), {std::move(dense)});
+  Tensor moved = apply_one(Transfer(source, device, non_blocking), {std::move(dense)});
   return layout.is_contiguous() ? moved : moved.permute(undo);
 }
 
-const Tensor& Tensor::copy_(const Tensor& source) const {
+const Tensor& Tensor::copy_(const Tensor& source, bool non_blocking) const {
   static const Pointwise copy("copy_", Rule::First, 2, overwrite);
   PLAIT_CHECK(broadcasts_to(source.shape(), shape()),
               "copy_: expected a source that broadcasts to shape {}, but got {}", shape(),
               source.shape());
-  copy.store(*this, {source.to(device()), *this});
+  if (can_transfer_into(*this, source)) {
+    const Transfer transfer(source.device(), device(), non_blocking);
+    launch(transfer, backend_of(device()), {&source, 1}, {this, 1}, false, BlockedUse::None);
+    impl().storage->count_write(impl().hides_writes);
+  } else {
+    copy.store(*this, {source.to(device(), non_blocking), *this});
+  }
   return *this;
 }
 

@@ -109,6 +109,7 @@ Tensor kept_norm(std::string_view op, const Tensor& x, double p, const Dims& dim
 
 Tensor norm_as(std::string_view op, const Tensor& input, double p, const Dims& dims, bool keepdim,
                std::optional<DType> asked = {}) {
+  if (!asked && autocast_widens("norm", input)) asked = DType::Float32;
   const DType dtype = norm_dtype(op, input, asked);
   const Tensor norms = kept_norm(op, widened(input, dtype), p, dims).to(dtype);
   return drop_reduced(norms, reduced_dims(op, input, dims), keepdim);

@@ -5,6 +5,7 @@
 
 #include "core/dispatch.h"
 #include "core/tensor_impl.h"
+#include "ops/autocast.h"
 #include "ops/program_op.h"
 #include "ops/promotion.h"
 #include "ops/results.h"
@@ -252,6 +253,13 @@ const Pointwise::Compiled& Pointwise::compiled(bool folds_parameter, bool gives_
 }
 
 Tensor Pointwise::operator()(OperandSpan operands) const {
+  if (operands[0].is_tensor() && is_half(operands[0].tensor().dtype()) &&
+      autocast_widens(name_, operands[0].tensor())) {
+    const Tensor wide = operands[0].tensor().to(DType::Float32);
+    std::vector<Operand> widened = {wide};
+    std::copy(operands.begin() + 1, operands.end(), std::back_inserter(widened));
+    return Call(*this, widened).evaluate();
+  }
   return Call(*this, operands).evaluate();
 }
 

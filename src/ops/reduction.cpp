@@ -126,7 +126,8 @@ Tensor product_over(const Tensor& input, DimSet dims) {
 Tensor accumulate(const Reduction& row, const Tensor& input, const Dims& dims, bool keepdim,
                   std::optional<DType> dtype) {
   const DimSet set = reduced_dims(row.name, input, dims);
-  const DType result = dtype.value_or(accumulated_dtype(input));
+  const DType result =
+      dtype.value_or(autocast_widens(row.name, input) ? DType::Float32 : accumulated_dtype(input));
   // A widening cast happens as the values are read.
   const bool widens = promote_types(input.dtype(), result) == result;
   return drop_reduced(reduce(row, widens ? input : input.to(result), set, result), set, keepdim);

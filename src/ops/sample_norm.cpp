@@ -6,6 +6,7 @@
 #include "core/dispatch.h"
 #include "core/op.h"
 #include "ops/attributes/sample_norm.h"
+#include "ops/autocast.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/join.h"
@@ -236,7 +237,8 @@ Tensor empty_result(const Tensor& input, const Tensor& weight, const Tensor& bia
 Tensor layer_norm(const Tensor& input, const Dims& normalized_shape, const Tensor& weight,
                   const Tensor& bias, double eps) {
   const LayerNorm op({.rank = normalized_shape.rank(), .eps = eps});
-  return apply_layer_norm(op, input, normalized_shape, weight, bias);
+  const auto wide = [](const Tensor& tensor) { return autocast_widened("layer_norm", tensor); };
+  return apply_layer_norm(op, wide(input), normalized_shape, wide(weight), wide(bias));
 }
 
 Tensor rms_norm(const Tensor& input, const Dims& normalized_shape, const Tensor& weight,
@@ -252,6 +254,10 @@ Tensor rms_norm(const Tensor& input, const Dims& normalized_shape, const Tensor&
 
 Tensor group_norm(const Tensor& input, int64_t num_groups, const Tensor& weight, const Tensor& bias,
                   double eps) {
+  if (autocast_widens("group_norm", input)) {
+    const auto wide = [](const Tensor& tensor) { return autocast_widened("group_norm", tensor); };
+    return group_norm(wide(input), num_groups, wide(weight), wide(bias), eps);
+  }
   check_channel_norm("group_norm", input, weight, bias);
   PLAIT_CHECK(num_groups > 0 && input.size(1) % num_groups == 0,
               "group_norm: expected channels that are divisible by a positive num_groups, but got "

@@ -3,6 +3,7 @@
 #include "core/dispatch.h"
 #include "core/op.h"
 #include "ops/attributes/softmax.h"
+#include "ops/autocast.h"
 #include "plait/ops/pointwise.h"
 
 namespace plait {
@@ -55,7 +56,7 @@ class Softmax : public StructuredOp<Softmax, SoftmaxAttributes> {
 };
 
 Tensor apply_softmax(const Softmax& op, const Tensor& input, std::optional<DType> dtype) {
-  const Tensor cast = input.to(dtype.value_or(input.dtype()));
+  const Tensor cast = dtype ? input.to(*dtype) : autocast_widened(op.name(), input);
   return cast.dim() == 0 ? apply_one(op, {cast.unsqueeze(0)}).squeeze(0) : apply_one(op, {cast});
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/dispatch.h"
+#include "ops/autocast.h"
 #include "ops/formulas.h"
 #include "ops/pointwise.h"
 #include "ops/reduced_dims.h"
@@ -102,7 +103,8 @@ Tensor logsumexp(const Tensor& input, const Dims& dims, bool keepdim) {
     const Expr value = exp(v.in[1] - v.in[0]);
     return Formula{value, {std::nullopt, v.g * value}};
   });
-  const Tensor x = input.is_floating_point() ? input : input.to(get_default_dtype());
+  const Tensor x = input.is_floating_point() ? autocast_widened("logsumexp", input)
+                                             : input.to(get_default_dtype());
   const DimSet set = reduced_dims("logsumexp", x, dims);
   if (x.numel() == 0) return log(sum(x, dims, keepdim));
   const Tensor largest = amax(x.detach(), dims, true).to(compute_dtype(x.dtype()));

@@ -93,7 +93,7 @@ class Subscript {
   void add(const Tensor& index) {
     if (is_mask(index)) {
       add_mask(index);
-    } else if (index.dim() == 0 && is_integer(index.dtype()) && index.device().is_cpu()) {
+    } else if (index.dim() == 0 && is_integer(index.dtype()) && !index.device().is_meta()) {
       add(index.item<int64_t>());
     } else {
       PLAIT_CHECK_AS(IndexError, is_index_dtype(index.dtype()),

@@ -1,5 +1,7 @@
 #include "ops/attributes/unscale.h"
 
+#include <algorithm>
+
 #include "core/tensor_impl.h"
 #include "plait/autocast.h"
 #include "plait/grad_mode.h"
@@ -35,20 +37,22 @@ bool unscale_gradients(const std::vector<Tensor>& grads, double inverse_scale) {
   }
   const NoGrad no_grad;
   const Unscale op({static_cast<float>(inverse_scale)});
-  bool all_finite = true;
+  // A flag for each device, which is read only at the end, since that waits for the device.
+  std::vector<Tensor> flags;
   for (const Tensor& grad : grads) {
     if (grad.device().is_meta()) continue;
+    auto finite = std::ranges::find(flags, grad.device(), &Tensor::device);
+    if (finite == flags.end())
+      finite = flags.insert(finite, full({}, true, {.device = grad.device()}));
     const TensorImpl& impl = grad.impl();
     if (impl.dtype == DType::Float32 && impl.layout.is_dense() && !impl.storage->is_packed()) {
-      const Tensor finite = full({}, true, {.device = grad.device()});
-      plait::apply(op, {grad, finite}, {grad, finite});
-      all_finite = all_finite && finite.item<bool>();
+      plait::apply(op, {grad, *finite}, {grad, *finite});
     } else {
-      all_finite = all_finite && all(isfinite(grad)).item<bool>();
+      *finite = logical_and(*finite, all(isfinite(grad)));
       grad.mul_(inverse_scale);
     }
   }
-  return all_finite;
+  return std::ranges::all_of(flags, [](const Tensor& finite) { return finite.item<bool>(); });
 }
 
 }  // namespace plait

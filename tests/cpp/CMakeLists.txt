@@ -9,3 +9,10 @@ target_link_libraries(plait_tests PRIVATE plait plait::vision fmt::fmt PNG::PNG 
 target_compile_options(plait_tests PRIVATE ${PLAIT_WARNINGS} -O0)
 target_precompile_headers(plait_tests PRIVATE <gtest/gtest.h> ${PLAIT_COMMON_HEADERS})
 add_test(NAME plait_tests COMMAND plait_tests)
+
+# `./dev test` also builds it as a user would, against the installed headers.
+add_library(toy_device MODULE ${PROJECT_SOURCE_DIR}/examples/device/toy_device.cpp)
+target_link_libraries(toy_device PRIVATE plait::plugin)
+target_compile_options(toy_device PRIVATE ${PLAIT_WARNINGS})
+add_dependencies(plait_tests toy_device)
+target_compile_definitions(plait_tests PRIVATE "PLAIT_TOY_DEVICE=\"$<TARGET_FILE:toy_device>\"")

@@ -158,47 +158,53 @@ TEST(Autograd, ThreadsAccumulateIntoOneLeaf) {
 }
 
 /// The least that a device can offer: memory and Programs. It borrows both from the CPU.
-class ToyBackend final : public Backend {
+class BareBackend final : public Backend {
  public:
   static inline int programs = 0;
   static inline int allocations = 0;
 
-  std::string_view name() const override { return "toy"; }
-  Allocation allocate(size_t bytes, Device /*device*/) override {
+  static constexpr DeviceType kType{kMostDeviceTypes - 1};
+
+  Device device() const override { return {kType}; }
+  Allocation allocate(size_t bytes) override {
     ++allocations;
-    return backend_of({}).allocate(bytes, {});
+    return backend_of({}).allocate(bytes);
   }
   void deallocate(const Allocation& allocation) noexcept override {
     --allocations;
     backend_of({}).deallocate(allocation);
   }
-  void upload(const void* source, const TensorView& destination) override {
-    backend_of({}).upload(source, destination);
+  void upload(const void* source, const TensorView& destination, Blocking blocking) override {
+    backend_of({}).upload(source, destination, blocking);
   }
-  void download(const TensorView& source, void* destination) override {
-    backend_of({}).download(source, destination);
+  void download(const TensorView& source, void* destination, Blocking blocking) override {
+    backend_of({}).download(source, destination, blocking);
   }
   void run(const ProgramCall& call) override {
     ++programs;
     backend_of({}).run(call);
   }
-  Kernel find_kernel(KernelId /*id*/) const override { return nullptr; }
+  bool has_kernel(KernelId /*id*/, DType /*dtype*/) const override { return false; }
+  void run_kernel(KernelId /*id*/, const void* /*attributes*/, ViewSpan /*inputs*/,
+                  ViewSpan /*outputs*/) override {
+    FAIL() << "it has no kernels";
+  }
 };
 
 class CustomBackend : public testing::Test {
  protected:
   static void SetUpTestSuite() {
-    register_backend(DeviceType{200}, std::make_unique<ToyBackend>());
+    register_backend(BareBackend::kType, "bare", std::make_unique<BareBackend>());
   }
-  void TearDown() override { EXPECT_EQ(ToyBackend::allocations, 0); }
+  void TearDown() override { EXPECT_EQ(BareBackend::allocations, 0); }
 };
 
 TEST_F(CustomBackend, GetsOneProgramForEachOp) {
-  const Tensor x = tensor({1.0F, -2.0F, 3.0F}, {.device = "toy"});
-  const int before = ToyBackend::programs;
+  const Tensor x = tensor({1.0F, -2.0F, 3.0F}, {.device = "bare"});
+  const int before = BareBackend::programs;
   const Tensor total = (relu(x) * 2).sum();
-  EXPECT_EQ(ToyBackend::programs - before, 3);
-  EXPECT_EQ(to_string(total.device()), "toy");
+  EXPECT_EQ(BareBackend::programs - before, 3);
+  EXPECT_EQ(to_string(total.device()), "bare");
   EXPECT_EQ(total.item<float>(), 8);
   EXPECT_THROW(x + ones(3), Error);
   EXPECT_THROW(x.data_ptr(), Error);
@@ -212,7 +218,7 @@ TEST_F(CustomBackend, FallsBackOnDecompositions) {
     const Tensor loss = max(log_softmax(matmul(moved * ramp, moved.t()), 1), 0).values.sum();
     return cat({loss.view(1).to(Device()), autograd::grad({loss}, {x})[0].flatten()});
   };
-  EXPECT_TRUE(allclose(run("toy"), run("cpu"), 1e-5, 1e-5));
+  EXPECT_TRUE(allclose(run("bare"), run("cpu"), 1e-5, 1e-5));
 }
 
 }  // namespace

@@ -1,4 +1,12 @@
+import multiprocessing
+
+import pytest
 from hypothesis import HealthCheck, settings
+
+import plait
+from device_kit import prepare
+
+FORKSERVER = multiprocessing.get_context("forkserver")
 
 # The same examples on every run, and no verdict that depends on the machine's speed.
 settings.register_profile(
@@ -9,3 +17,51 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("plait")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", help="run the tests marked on_devices or needs_device, there")
+    parser.addoption("--part", help="K/N runs every Nth test, from the Kth on")
+
+
+def pytest_configure(config):
+    for marker in (
+        "on_devices: also runs with --device, where factories and from_numpy then put tensors",
+        "needs_device: runs only with --device, which the `device` fixture names",
+        "host_only: is about the host's memory or threads, whatever its module is marked",
+    ):
+        config.addinivalue_line("markers", marker)
+    if name := config.getoption("device"):
+        prepare(name)
+        FORKSERVER.set_forkserver_preload(["hypothesis", "plait", "pytest", "torch"])
+
+
+def pytest_collection_modifyitems(config, items):
+    def applies(item):
+        marks = {mark.name for mark in item.iter_markers()}
+        if config.getoption("device"):
+            return marks & {"on_devices", "needs_device"} and "host_only" not in marks
+        return "needs_device" not in marks
+
+    part, parts = map(int, (config.getoption("part") or "1/1").split("/"))
+    items[:] = list(filter(applies, items))[part - 1 :: parts]
+
+
+@pytest.fixture
+def device(request):
+    return plait.empty(0, device=request.config.getoption("device") or "cpu").device
+
+
+@pytest.fixture(autouse=True)
+def tensors_on_the_device(request):
+    name = request.config.getoption("device")
+    if not (name and request.node.get_closest_marker("on_devices")):
+        yield
+        return
+    from_numpy, numpy = plait.from_numpy, plait.Tensor.numpy
+    with pytest.MonkeyPatch.context() as patch, plait.device(name):
+        patch.setattr(plait, "from_numpy", lambda array: from_numpy(array).to(name))
+        patch.setattr(plait.Tensor, "numpy", lambda self, **options: numpy(self.cpu(), **options))
+        # A forked worker cannot use its parent's driver.
+        patch.setattr(multiprocessing.context._default_context, "_actual_context", FORKSERVER)
+        yield

@@ -10,6 +10,8 @@ import pytest
 import plait
 from oracle import ALL_DTYPES, FLOAT_DTYPES, random_array, to_numpy
 
+pytestmark = pytest.mark.on_devices
+
 NAMES = ["lt", "le", "gt", "ge", "eq", "ne"]
 FORMATS = ["NCHW", "ND", "NHWC", "NC1HWC0"]
 SHAPES = [
@@ -149,6 +151,7 @@ def test_a_bad_out_is_refused_and_unchanged(name):
 
 
 @each_comparison
+@pytest.mark.host_only
 def test_a_0d_cpu_tensor_joins_any_device(name):
     x, number = plait.ones(2, 3, device="meta"), plait.tensor(1.0)
     function = getattr(plait, name)
@@ -157,6 +160,7 @@ def test_a_0d_cpu_tensor_joins_any_device(name):
 
 
 @each_comparison
+@pytest.mark.host_only
 def test_other_mixes_of_devices_name_both(name):
     function = getattr(plait, name)
     cpu, meta, meta_number = (

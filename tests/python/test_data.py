@@ -13,6 +13,8 @@ from oracle import assert_same, compare_error, random_array
 from plait.utils import data
 from snippets import evaluate, lines
 
+pytestmark = pytest.mark.on_devices
+
 Pair = collections.namedtuple("Pair", "left right")
 
 
@@ -53,8 +55,12 @@ def nested_subset(fw):
         {"batch_size": 3, "drop_last": True},
         {"batch_size": None},
         {"batch_size": 4, "collate_fn": len},
-        {"batch_size": 3, "num_workers": 2},
-        {"batch_size": None, "num_workers": 1, "prefetch_factor": 1},
+        # Only a fork can hand over the datasets whose classes are local.
+        pytest.param({"batch_size": 3, "num_workers": 2}, marks=pytest.mark.host_only),
+        pytest.param(
+            {"batch_size": None, "num_workers": 1, "prefetch_factor": 1},
+            marks=pytest.mark.host_only,
+        ),
     ],
     ids=str,
 )
@@ -319,6 +325,7 @@ def test_images_stack_as_bytes():
         data.default_collate([Image.fromarray(pixels), Image.new("L", (1, 1))])
 
 
+@pytest.mark.host_only
 def test_pin_memory_says_that_it_does_nothing():
     with pytest.warns(UserWarning, match="no accelerator"):
         assert len(list(data.DataLoader(range(3), pin_memory=True))) == 3

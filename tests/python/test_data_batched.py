@@ -18,6 +18,8 @@ from plait.utils.data import BatchedDataset, DataLoader, TensorDataset
 from plait.utils.data.datapipes.map import SequenceWrapper
 from plait.vision.datasets import CIFAR10
 
+pytestmark = pytest.mark.on_devices
+
 
 class Counting(BatchedDataset):
     offset = 0
@@ -124,7 +126,7 @@ def test_a_subclass_collates_in_its_own_way():
         def collate_batch(self, samples):
             return np.array([sum(samples)])
 
-    assert repr(list(Summed(batch_size=5))) == "[tensor([10]), tensor([35])]"
+    plait.testing.assert_close(list(Summed(batch_size=5)), [plait.tensor([10]), plait.tensor([35])])
 
 
 @pytest.mark.skipif("PLAIT_TEST_DATA" not in os.environ, reason="PLAIT_TEST_DATA is not set")

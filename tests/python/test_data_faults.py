@@ -127,8 +127,9 @@ def test_a_pass_can_go_on_after_a_worker_was_killed():
     seen = [int(next(batches))]
     os.kill(pid := loader.workers[1].pid, signal.SIGKILL)
     assert kit.eventually(lambda: not kit.is_running(pid))
+    # What the worker had sent before it died is delivered first.
     with pytest.raises(RuntimeError, match="SIGKILL"):
-        next(batches)
+        seen.extend(map(int, batches))
     assert seen + [int(x) for x in batches] == list(range(40))
 
 

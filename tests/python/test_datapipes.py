@@ -19,6 +19,8 @@ from plait.utils.data.datapipes.iter import FileLister, IterableWrapper
 from plait.utils.data.datapipes.utils.decoder import handle_extension, imagehandler
 from snippets import lines
 
+pytestmark = pytest.mark.on_devices
+
 
 def double(x):
     return 2 * x

@@ -10,6 +10,8 @@ import plait
 from oracle import ALL_DTYPES, assert_same, compare, random_array
 from plait.nn import functional as F
 
+pytestmark = pytest.mark.on_devices
+
 FORMATS = ["ND", "NCHW", "NHWC", "NC1HWC0"]
 SHAPES = [(), (5,), (17, 3), (33, 2, 3), (2, 20, 2, 3), (1, 16, 1, 1), (2, 0, 3, 3), (0, 3, 2, 2)]
 
@@ -112,8 +114,8 @@ def test_writes_keep_the_format_and_are_never_lost(name):
             y[1, 3:18] = 0.5
         assert_stored(x, array, name)
         if shared is not None:
-            np.testing.assert_array_equal(shared, array)
-        shared = x.numpy()
+            np.testing.assert_array_equal(shared.tolist(), array)
+        shared = x.numpy() if x.is_cpu else plait.from_dlpack(x)
         shared[0, 19, 1] = array[0, 19, 1] = -4
         assert_stored(x + x, array + array, "NC1HWC0" if name == "NC1HWC0" else (x + x).format)
 

@@ -30,7 +30,8 @@ NOT_OPS = """
     set_default_dtype set_float32_matmul_precision set_num_interop_threads set_num_threads
     set_printoptions set_rng_state size storage_offset stride tensor tolist
     use_deterministic_algorithms asarray get_device new share_memory_ is_shared
-    compile stop_fuse
+    compile stop_fuse alias_device cpu_fallbacks get_cpu_fallback is_pinned load_device opencl
+    pin_memory record_stream reset_cpu_fallbacks set_cpu_fallback
 """
 
 
@@ -89,8 +90,9 @@ def takes_out(fw, row):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.on_devices
 @pytest.mark.parametrize("label", ROWS)
-def test_row(label):
+def test_row(label, device):
     row = ROWS[label]
     skip = {row.skip} if isinstance(row.skip, str) else set(row.skip)
     skip = skip - {"method"} | ({"meta"} if row.data_dependent else set())
@@ -104,6 +106,7 @@ def test_row(label):
         tolerance=row.tolerance,
         random=row.random,
         fullgraph=not row.data_dependent,
+        device=device,
     )
 
     def existing(names):

@@ -8,6 +8,8 @@ import pytest
 import plait
 from oracle import ALL_DTYPES, random_array, to_numpy
 
+pytestmark = pytest.mark.on_devices
+
 MODES = pytest.mark.parametrize("overwrite", [True, False])
 
 

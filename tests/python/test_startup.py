@@ -23,7 +23,7 @@ def test_questions_about_devices_are_answered_without_importing_them_up_front():
     assert output == "False 0 False False False None None True high True"
 
 
-def test_cuda_can_be_named_but_holds_no_tensor():
+def test_cuda_can_be_named_without_a_driver():
     device = plait.device("cuda", 1)
     assert (device.type, device.index, str(device)) == ("cuda", 1, "cuda:1")
     x = plait.ones(2)
@@ -37,7 +37,7 @@ def test_cuda_can_be_named_but_holds_no_tensor():
     ):
         with pytest.raises(RuntimeError, match="cannot put a tensor on"):
             attempt()
-    with pytest.raises(AssertionError, match="not compiled with CUDA"):
+    with pytest.raises(AssertionError, match="no NVIDIA driver"):
         plait.cuda.synchronize()
 
 

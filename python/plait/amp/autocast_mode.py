@@ -27,24 +27,24 @@ def is_autocast_available(device_type: str) -> bool:
     return _C.device(device_type).type != "meta"
 
 
-def _is_cpu(device_type: str) -> bool:
+def _device(device_type: str) -> _C.device:
     if not isinstance(device_type, str):
         raise ValueError(
             f"autocast: expected a str as device_type, but got {type(device_type).__name__}"
         )
     if not is_autocast_available(device_type):
         raise RuntimeError(f"autocast: unsupported device_type '{device_type}'")
-    return _C.device(device_type).type == "cpu"
+    return _C.device(device_type)
 
 
 def is_autocast_enabled(device_type: str = "cuda") -> bool:
     """Whether this thread autocasts on a type of device. The default is PyTorch's, not the CPU."""
-    return _is_cpu(device_type) and _C._autocast_state().enabled
+    return _C._autocast_state().is_enabled(_device(device_type))
 
 
 def get_autocast_dtype(device_type: str) -> _C.dtype:
     """The half type that autocast uses on this thread."""
-    return _C._autocast_state().fast_dtype if _is_cpu(device_type) else _C.float16
+    return _C._autocast_state().dtype_on(_device(device_type))
 
 
 def is_autocast_cache_enabled() -> bool:
@@ -55,8 +55,9 @@ def is_autocast_cache_enabled() -> bool:
 class autocast:
     """Within a `with` block or a decorated function, ops choose the precision that suits them.
 
-    `dtype` is bfloat16 or float16; left out, it stays what it is, at first bfloat16. Parameters and
-    their gradients keep their own dtype. For a device that is absent, this warns and does nothing.
+    `dtype` is bfloat16 or float16; left out, it stays what it is, at first bfloat16 on the CPU
+    and float16 on accelerators. Parameters and their gradients keep their own dtype. For a device
+    that is absent, this warns and does nothing.
     """
 
     def __init__(
@@ -66,32 +67,32 @@ class autocast:
         enabled: bool = True,
         cache_enabled: bool | None = None,
     ) -> None:
-        self._on_cpu = _is_cpu(device_type)
+        is_there = _C._device_count(_device(device_type)) > 0
         self.device = device_type
         self.fast_dtype = get_autocast_dtype(device_type) if dtype is None else dtype
         is_half = self.fast_dtype in (_C.bfloat16, _C.float16)
-        if enabled and not (self._on_cpu and is_half):
+        if enabled and not (is_there and is_half):
             reason = (
-                f"{dtype} is not a half type" if self._on_cpu else f"{device_type} is not available"
+                f"{dtype} is not a half type" if is_there else f"{device_type} is not available"
             )
             warnings.warn(f"autocast: {reason}. Disabling autocast.", stacklevel=2)
-        self._enabled = bool(enabled) and is_half
+        self._enabled = bool(enabled) and is_half and is_there
         self._dtype = dtype if is_half else None
         self._cache_enabled = cache_enabled
         self._previous: list[_C._AutocastState] = []
 
     def __enter__(self) -> Self:
-        if self._on_cpu:
+        device, state = _device(self.device), _C._autocast_state()
+        self._previous.append(state)
+        _C._set_autocast(device, self._dtype or state.dtype_on(device), self._enabled)
+        if self._cache_enabled is not None:
             state = _C._autocast_state()
-            self._previous.append(state)
-            caches = state.cache_enabled if self._cache_enabled is None else self._cache_enabled
-            dtype = self._dtype or state.fast_dtype
-            _C._set_autocast_state(_C._AutocastState(self._enabled, dtype, caches))
+            state.cache_enabled = self._cache_enabled
+            _C._set_autocast_state(state)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._on_cpu:
-            _C._set_autocast_state(self._previous.pop())
+        _C._set_autocast_state(self._previous.pop())
 
     def __call__(self, function: _Function) -> _Function:
         @functools.wraps(function)
@@ -105,14 +106,14 @@ class autocast:
         return cast(_Function, wrapper)
 
 
-def _cast(value: Any, dtype: _C.dtype) -> Any:
+def _cast(value: Any, kind: str, dtype: _C.dtype) -> Any:
     if isinstance(value, Tensor):
-        is_eligible = value.is_floating_point() and value.is_cpu and value.dtype != _C.float64
-        return value.to(dtype) if is_eligible else value
+        is_eligible = value.is_floating_point() and value.dtype != _C.float64
+        return value.to(dtype) if is_eligible and value.device.type == kind else value
     if type(value) is dict:
-        return {key: _cast(item, dtype) for key, item in value.items()}
+        return {key: _cast(item, kind, dtype) for key, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(_cast(item, dtype) for item in value)
+        return type(value)(_cast(item, kind, dtype) for item in value)
     return value
 
 
@@ -133,7 +134,7 @@ def custom_fwd(
         if not enabled or cast_inputs is None:
             return fwd(ctx, *args)
         with autocast(device_type, enabled=False):
-            return fwd(ctx, *_cast(args, cast_inputs))
+            return fwd(ctx, *_cast(args, _device(device_type).type, cast_inputs))
 
     return wrapper
 

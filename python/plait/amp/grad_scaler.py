@@ -27,7 +27,7 @@ class GradScaler:
     not finite is skipped, and multiplies the scale by `backoff_factor`. `growth_interval` good
     steps in a row multiply it by `growth_factor`.
 
-    As in PyTorch, `device` is "cuda" unless it is given, which warns and disables the scaler.
+    As in PyTorch, `device` is "cuda" unless it is given. One that is absent disables the scaler.
     """
 
     def __init__(
@@ -39,7 +39,7 @@ class GradScaler:
         growth_interval: int = 2000,
         enabled: bool = True,
     ) -> None:
-        self._enabled = enabled and _C.device(device).type == "cpu"
+        self._enabled = enabled and _C._device_count(_C.device(device)) > 0
         if enabled and not self._enabled:
             warnings.warn(
                 f"GradScaler is enabled, but {device} is not available. Disabling.", stacklevel=2

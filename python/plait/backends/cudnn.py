@@ -1,21 +1,36 @@
-"""cuDNN, which this build lacks. The flags can be set and read, and have nothing to act on."""
+"""The flags of convolutions on CUDA. `benchmark` is a hint, and results are deterministic."""
 
-from types import SimpleNamespace
+import sys
+import types
+
+from plait import _C
+from plait.backends._flags import precision, setting
 
 __all__ = ["allow_tf32", "benchmark", "conv", "deterministic", "enabled", "is_available", "version"]
 
-enabled = True
+
+class _Convolutions:
+    fp32_precision: str = precision("tf32_convolutions", "ieee")
+
+
+class _Module(types.ModuleType):
+    enabled = setting("library_convolutions")
+    allow_tf32 = setting("tf32_convolutions")
+
+
+enabled: bool
+allow_tf32: bool
 benchmark = False
 deterministic = False
-allow_tf32 = True
-conv = SimpleNamespace(fp32_precision="tf32")
+conv = _Convolutions()
+sys.modules[__name__].__class__ = _Module
 
 
 def is_available() -> bool:
-    """False."""
-    return False
+    """Whether there is a GPU, and cuDNN is installed."""
+    return version() is not None
 
 
 def version() -> int | None:
-    """None."""
-    return None
+    """Such as 91300."""
+    return _C._library_version(_C.device("cuda"), "cudnn") or None

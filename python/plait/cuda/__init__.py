@@ -1,74 +1,46 @@
-"""What programs ask about CUDA. This build has no such back end, and says so."""
+"""NVIDIA's GPUs, or whichever device `alias_device` has put in their place."""
 
-from typing import NoReturn
+from plait._devices.module import DeviceModule as _DeviceModule
+from plait.cuda import amp as amp
 
-from plait.cuda import amp
+_devices = _DeviceModule("cuda")
 
-__all__ = [
-    "amp",
-    "current_device",
-    "device_count",
-    "empty_cache",
-    "get_device_capability",
-    "get_device_name",
-    "get_device_properties",
-    "is_available",
-    "is_bf16_supported",
-    "is_initialized",
-    "manual_seed",
-    "manual_seed_all",
-    "max_memory_allocated",
-    "max_memory_reserved",
-    "memory_allocated",
-    "memory_reserved",
-    "set_device",
-    "synchronize",
-]
+Event = _devices.Event
+OutOfMemoryError = _devices.OutOfMemoryError
+Stream = _devices.Stream
+current_device = _devices.current_device
+current_stream = _devices.current_stream
+default_stream = _devices.default_stream
+device = _devices.device
+device_count = _devices.device_count
+empty_cache = _devices.empty_cache
+get_device_capability = _devices.get_device_capability
+get_device_name = _devices.get_device_name
+get_device_properties = _devices.get_device_properties
+get_rng_state = _devices.get_rng_state
+get_rng_state_all = _devices.get_rng_state_all
+init = _devices.init
+initial_seed = _devices.initial_seed
+is_available = _devices.is_available
+is_bf16_supported = _devices.is_bf16_supported
+is_initialized = _devices.is_initialized
+manual_seed = _devices.manual_seed
+manual_seed_all = _devices.manual_seed_all
+max_memory_allocated = _devices.max_memory_allocated
+max_memory_reserved = _devices.max_memory_reserved
+mem_get_info = _devices.mem_get_info
+memory_allocated = _devices.memory_allocated
+memory_reserved = _devices.memory_reserved
+memory_stats = _devices.memory_stats
+reset_peak_memory_stats = _devices.reset_peak_memory_stats
+seed = _devices.seed
+seed_all = _devices.seed_all
+set_device = _devices.set_device
+set_per_process_memory_fraction = _devices.set_per_process_memory_fraction
+set_rng_state = _devices.set_rng_state
+set_rng_state_all = _devices.set_rng_state_all
+set_stream = _devices.set_stream
+stream = _devices.stream
+synchronize = _devices.synchronize
 
-
-def is_available() -> bool:
-    """False."""
-    return False
-
-
-def is_initialized() -> bool:
-    """False."""
-    return False
-
-
-def is_bf16_supported(including_emulation: bool = True) -> bool:
-    """False."""
-    return False
-
-
-def device_count() -> int:
-    """Zero."""
-    return 0
-
-
-def manual_seed(seed: int) -> None:
-    """Seeds each of the CUDA devices, of which there are none."""
-
-
-def empty_cache() -> None:
-    """There is no CUDA memory to return."""
-
-
-def memory_allocated(device: object = None) -> int:
-    """Zero."""
-    return 0
-
-
-def synchronize(device: object = None) -> NoReturn:
-    """Raises AssertionError, as a CPU build of PyTorch does."""
-    raise AssertionError("plait not compiled with CUDA enabled")
-
-
-def current_device() -> NoReturn:
-    """Raises AssertionError, as a CPU build of PyTorch does."""
-    synchronize()
-
-
-manual_seed_all = manual_seed
-max_memory_allocated = max_memory_reserved = memory_reserved = memory_allocated
-get_device_capability = get_device_name = get_device_properties = set_device = synchronize
+__all__ = [name for name in dir() if not name.startswith("_")]

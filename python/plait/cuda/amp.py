@@ -1,4 +1,4 @@
-"""The older names of mixed precision on CUDA. With no such device, they warn and do nothing."""
+"""The older names of mixed precision on CUDA. Without such a device, they warn and do nothing."""
 
 from plait import _C, amp
 

@@ -36,31 +36,38 @@ def _parse_arguments() -> argparse.Namespace:
         metavar="DIR",
         help="receives the results (default: %(default)s)",
     )
+    parser.add_argument(
+        "--device", default="cpu", help="such as cuda or opencl (default: %(default)s)"
+    )
     arguments = parser.parse_args()
+    try:
+        arguments.device = plait.empty(0, device=arguments.device).device
+    except RuntimeError as error:
+        parser.error(str(error))
     if arguments.epochs < 1:
         parser.error(f"expected at least 1 epoch, but got {arguments.epochs}")
     return arguments
 
 
-def _run(folder: Path, epochs: int, output: Path) -> None:
+def _run(folder: Path, epochs: int, output: Path, device: plait.device) -> None:
     train_set, test_set = _dataset.load(folder, "train"), _dataset.load(folder, "t10k")
     output.mkdir(parents=True, exist_ok=True)
 
     plait.manual_seed(0)
-    model = _training.make_model()
+    model = _training.make_model().to(device)
     optimizer = plait.optim.AdamW(model.parameters(), weight_decay=0.05)
     size = sum(parameter.numel() for parameter in model.parameters())
+    means = f"{plait.get_num_threads()} threads" if device.type == "cpu" else device
     print(
-        f"Training a CNN of {size:,} parameters on {len(train_set):,} images, "
-        f"with {plait.get_num_threads()} threads.",
+        f"Training a CNN of {size:,} parameters on {len(train_set):,} images, with {means}.",
         flush=True,
     )
     start = time.perf_counter()
-    losses = _training.train(model, optimizer, train_set, epochs)
+    losses = _training.train(model, optimizer, train_set, epochs, device)
     seconds = time.perf_counter() - start
 
     images, labels = test_set.tensors
-    probabilities = _training.predict(model, images)
+    probabilities = _training.predict(model, images.to(device)).cpu()
     accuracy = float((probabilities.argmax(1) == labels).float().mean())
     summary = f"Test accuracy: {accuracy:.2%} after {seconds:.0f} s of training"
     print(summary)
@@ -75,7 +82,7 @@ def main() -> None:
     """Runs the demo with the command line's arguments."""
     arguments = _parse_arguments()
     try:
-        _run(arguments.folder, arguments.epochs, arguments.output)
+        _run(arguments.folder, arguments.epochs, arguments.output, arguments.device)
     except (_dataset.DatasetError, OSError) as error:
         sys.exit(f"plait.demo: {error}")
     except KeyboardInterrupt:

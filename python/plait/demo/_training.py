@@ -42,10 +42,14 @@ def learning_rate(progress: float) -> float:
 
 
 def train(
-    model: nn.Module, optimizer: plait.optim.Optimizer, dataset: TensorDataset, epochs: int
+    model: nn.Module,
+    optimizer: plait.optim.Optimizer,
+    dataset: TensorDataset,
+    epochs: int,
+    device: plait.device,
 ) -> list[float]:
     """Returns the loss of every step."""
-    loader = DataLoader(dataset, BATCH_SIZE, shuffle=True)
+    loader = DataLoader(dataset, BATCH_SIZE, shuffle=True, device=device)
     steps = epochs * len(loader)
     losses: list[float] = []
     model.train()

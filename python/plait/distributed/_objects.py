@@ -90,8 +90,9 @@ def broadcast_object_list(
     if get_rank(group) < 0:
         return
     op = "broadcast_object_list"
-    if device is not None and str(device) != "cpu":
-        raise ValueError(f"{op}: expected the device 'cpu', but got {device!r}")
+    # The bytes travel through the host's memory whichever device is named.
+    if device is not None and not _C._device_count(_C.device(str(device))):
+        raise ValueError(f"{op}: expected a device that is available, but got {device!r}")
     root = _collectives.root_of(op, native(op, group), "src", src, group_src)
     is_root = root == get_rank(group)
     data = _encode(object_list) if is_root else _room(0)

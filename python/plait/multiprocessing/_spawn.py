@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from plait import _C
+from plait._devices.plugins import DeviceSetup
 
 # How long a process has between SIGTERM and SIGKILL, unless `join` is told otherwise.
 _GRACE_IN_SECONDS = 30.0
@@ -113,7 +114,9 @@ class ProcessContext:
         )
 
 
-def _run(fn: Callable[..., object], index: int, args: tuple[Any, ...], report: Any) -> None:
+def _run(
+    devices: object, fn: Callable[..., object], index: int, args: tuple[Any, ...], report: Any
+) -> None:
     parent = multiprocessing.parent_process()
     assert parent is not None
     _C._exit_with_parent(parent.sentinel)
@@ -143,7 +146,9 @@ def start_processes(
     for index in range(nprocs):
         ours, theirs = starter.Pipe(duplex=False)
         with theirs:
-            process = starter.Process(target=_run, args=(fn, index, args, theirs), daemon=daemon)
+            process = starter.Process(
+                target=_run, args=(DeviceSetup(), fn, index, args, theirs), daemon=daemon
+            )
             process.start()
         processes.append(process)
         reports.append(ours)

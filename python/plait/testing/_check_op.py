@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -127,7 +127,7 @@ class _Case:
         """The gradient that a result is given; the same values in every floating dtype."""
         if position not in self.weights:
             sixteenths = np.random.default_rng(position).integers(-32, 33, tuple(result.shape))
-            self.weights[position] = _C.tensor(np.array(sixteenths / 16))
+            self.weights[position] = _C.tensor(np.array(sixteenths / 16), device=result.device)
         return self.weights[position].to(result.dtype)
 
     def run(
@@ -200,7 +200,7 @@ class _Case:
                 if not self.random:
                     # Rounded as the result is, which may overflow.
                     if result.dtype in _HALVES:
-                        array = to_array(_C.tensor(array).to(result.dtype))
+                        array = to_array(_C.tensor(array, device="cpu").to(result.dtype))
                     _require_close(f"result {i}", result, array, self.allowance(result))
         if self.random:
             with _checking("values", self.dtype, "with the same seed again"):
@@ -396,6 +396,7 @@ def check_op(
     tolerance: float = 1,
     random: bool = False,
     fullgraph: bool = False,
+    device: _C.device | str | None = None,
     skip: Collection[str] = (),
 ) -> None:
     """Makes every check of `CHECKS` on `op(*inputs)`, and raises AssertionError if one fails.
@@ -415,6 +416,7 @@ def check_op(
             dtypes, and a seed must reproduce the values.
         fullgraph: The op must become one graph. Otherwise the checks of graphs pass where it reads
             values.
+        device: Where the input tensors go, and what factories default to meanwhile.
         skip: Checks to leave out, such as "meta" if the result's shape depends on values.
     """
     skipped = {skip} if isinstance(skip, str) else set(skip)
@@ -430,6 +432,7 @@ def check_op(
 
     def check(dtype: _C.dtype) -> None:
         given = list(inputs(dtype)) if callable(inputs) else _cast(inputs, dtype)
+        given = [x.to(device) if isinstance(x, Tensor) else x for x in given]
         variables = [
             i
             for i, x in enumerate(given)
@@ -468,7 +471,7 @@ def check_op(
 
     state = _C.get_rng_state()
     try:
-        with enable_grad():
+        with enable_grad(), nullcontext() if device is None else _C.device(device):
             for dtype in dtypes:
                 check(dtype)
     finally:

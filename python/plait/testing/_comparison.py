@@ -21,7 +21,9 @@ _TOLERANCES = {
 def to_array(tensor: Tensor) -> NDArray[Any]:
     """A row-major copy. Half types become float32, since NumPy has no bfloat16."""
     dtype = _C.float32 if tensor.dtype in (_C.float16, _C.bfloat16) else tensor.dtype
-    return np.asarray(_C.empty(tensor.shape, dtype=dtype).copy_(tensor.detach()).numpy())
+    return np.asarray(
+        _C.empty(tensor.shape, dtype=dtype, device="cpu").copy_(tensor.detach()).numpy()
+    )
 
 
 def describe_mismatch(

@@ -3,9 +3,9 @@
 import importlib as _importlib
 import typing as _typing
 
-from plait.utils import checkpoint, hooks
+from plait.utils import checkpoint, dlpack, hooks
 
-__all__ = ["checkpoint", "data", "hooks"]
+__all__ = ["checkpoint", "data", "dlpack", "hooks"]
 
 if _typing.TYPE_CHECKING:
     from plait.utils import data

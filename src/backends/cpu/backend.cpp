@@ -12,31 +12,24 @@
 namespace plait::cpu {
 namespace {
 
-struct Entry {
-  Kernel kernel = nullptr;
-  KernelWithEpilogue with_epilogue = nullptr;
-};
-
-std::vector<Entry>& kernels() {
+std::vector<Kernel>& kernels() {
   // Never destroyed, since other threads may still run ops while the process exits.
-  static auto& table = *new std::vector<Entry>;
+  static auto& table = *new std::vector<Kernel>;
   return table;
 }
 
 class CpuBackend final : public Backend {
  public:
-  std::string_view name() const override { return "cpu"; }
+  Device device() const override { return {}; }
 
-  Allocation allocate(size_t bytes, Device /*device*/) override {
-    return allocator().allocate(bytes);
-  }
+  Allocation allocate(size_t bytes) override { return allocator().allocate(bytes); }
   void deallocate(const Allocation& allocation) noexcept override {
     allocator().deallocate(allocation);
   }
-  void upload(const void* source, const TensorView& destination) override {
+  void upload(const void* source, const TensorView& destination, Blocking /*blocking*/) override {
     std::memcpy(destination.bytes(), source, destination.numel() * itemsize(destination.dtype));
   }
-  void download(const TensorView& source, void* destination) override {
+  void download(const TensorView& source, void* destination, Blocking /*blocking*/) override {
     std::memcpy(destination, source.bytes(), source.numel() * itemsize(source.dtype));
   }
 
@@ -44,14 +37,17 @@ class CpuBackend final : public Backend {
     if (call.reducer == Reducer::None) return run_pointwise(call);
     run_reduction(call);
   }
-  Kernel find_kernel(KernelId id) const override {
+  bool has_kernel(KernelId id, DType /*dtype*/) const override {
     const auto index = static_cast<size_t>(id);
-    return index < kernels().size() ? kernels()[index].kernel : nullptr;
+    return index < kernels().size() && kernels()[index] != nullptr;
+  }
+  void run_kernel(KernelId id, const void* attributes, ViewSpan inputs, ViewSpan outputs) override {
+    kernels()[static_cast<size_t>(id)](attributes, inputs, outputs, nullptr);
   }
   void run_with_epilogue(KernelId id, const void* attributes, ViewSpan inputs, ViewSpan outputs,
                          const ProgramCall& call) override {
     Epilogue epilogue(call, outputs[0]);
-    kernels()[static_cast<size_t>(id)].with_epilogue(attributes, inputs, outputs, &epilogue);
+    kernels()[static_cast<size_t>(id)](attributes, inputs, outputs, &epilogue);
     epilogue.finish();
   }
 
@@ -65,16 +61,15 @@ class CpuBackend final : public Backend {
 };
 
 [[maybe_unused]] const bool kRegistered =
-    (register_backend(DeviceType::Cpu, std::make_unique<CpuBackend>()), true);
+    (register_backend(DeviceType::Cpu, "cpu", std::make_unique<CpuBackend>()), true);
 
 }  // namespace
 
-void register_kernel(KernelId id, Kernel kernel, KernelWithEpilogue with_epilogue) {
+void register_kernel(KernelId id, Kernel kernel) {
   const auto index = static_cast<size_t>(id);
   if (index >= kernels().size()) kernels().resize(index + 1);
-  PLAIT_CHECK(kernels()[index].kernel == nullptr, "two CPU kernels share the name of kernel {}",
-              index);
-  kernels()[index] = {kernel, with_epilogue};
+  PLAIT_CHECK(kernels()[index] == nullptr, "two CPU kernels share the name of kernel {}", index);
+  kernels()[index] = kernel;
 }
 
 }  // namespace plait::cpu

@@ -8,35 +8,11 @@
 namespace plait::cpu {
 namespace {
 
-/// The selection's shape, with 1 wherever all indices repeat. So an index that was expanded along
-/// rows, as `gather` requires, costs as little as one index per row.
-Dims varying_shape(const IndexMap& map, ViewSpan indices) {
-  Dims shape = Dims::filled(map.shape.size(), 1);
-  for (const TensorView& index : indices) {
-    const int64_t first = map.first_dim_of(index.shape);
-    for (int64_t dim = 0; dim < index.rank(); ++dim) {
-      if (index.shape[dim] != 1 && index.strides[dim] != 0) shape[first + dim] = index.shape[dim];
-    }
-  }
-  return shape;
-}
-
-TensorView spread_over(const Dims& shape, const IndexMap& map, const TensorView& index) {
-  Layout layout{shape, Dims::filled(shape.size(), 0), index.offset};
-  const int64_t first = map.first_dim_of(index.shape);
-  for (int64_t dim = 0; dim < index.rank(); ++dim) {
-    if (index.shape[dim] != 1) layout.strides[first + dim] = index.strides[dim];
-  }
-  return index.with(layout);
-}
-
 /// One dimension of the table.
 struct Axis {
   int64_t lowest_index;
   int64_t size;
   int64_t stride;
-
-  bool contains(int64_t index) const { return index >= lowest_index && index < size; }
 };
 
 /// Returns whether all indices are in bounds. The arithmetic is unsigned, as others may overflow.
@@ -54,25 +30,16 @@ bool fold(Axis axis, const int64_t* indices, int64_t count, uint64_t* offsets) {
   return largest < size;
 }
 
-[[noreturn]] void fail_first(const IndexMap& map, int64_t dim, Axis axis, const int64_t* indices,
-                             int64_t count) {
-  const int64_t* bad =
-      std::find_if(indices, indices + count - 1, [&](int64_t i) { return !axis.contains(i); });
-  map.fail_bounds(fmt::format(
-      "index {} is out of bounds for dimension {} with size {}: expected [{}, {}) at position {}",
-      *bad, dim, axis.size, axis.lowest_index, axis.size, bad - indices));
-}
-
 }  // namespace
 
 IndexOffsets::IndexOffsets(const IndexMap& map, const Layout& table, ViewSpan indices)
-    : layout_(Layout::contiguous(varying_shape(map, indices))) {
+    : layout_(Layout::contiguous(map.varying_shape(indices))) {
   const int64_t count = layout_.numel();
   offsets_ = Scratch(count * itemsize(DType::Int64));
   for (size_t i = 0; i < indices.size(); ++i) {
     const int64_t dim = map.indexed[i];
     const Axis axis{map.rules.wraps ? -table.shape[dim] : 0, table.shape[dim], table.strides[dim]};
-    const StagedInput index(spread_over(layout_.shape, map, indices[i]), DType::Int64);
+    const StagedInput index(map.spread_over(layout_.shape, indices[i]), DType::Int64);
     std::atomic<bool> in_bounds = true;
     parallel_for(count, kGrainElements, [&](int64_t begin, int64_t end) {
       const auto run = i == 0 ? fold<false> : fold<true>;
@@ -81,7 +48,8 @@ IndexOffsets::IndexOffsets(const IndexMap& map, const Layout& table, ViewSpan in
         in_bounds = false;
       }
     });
-    if (!in_bounds) fail_first(map, dim, axis, index.data<int64_t>(), count);
+    if (!in_bounds)
+      map.fail_first(dim, axis.size, {index.data<int64_t>(), static_cast<size_t>(count)});
   }
 }
 

@@ -8,10 +8,11 @@
 namespace plait::cpu {
 
 class Epilogue;
-using KernelWithEpilogue = void (*)(const void* attributes, ViewSpan inputs, ViewSpan outputs,
-                                    Epilogue* epilogue);
+/// `attributes` points to the op's attribute struct.
+using Kernel = void (*)(const void* attributes, ViewSpan inputs, ViewSpan outputs,
+                        Epilogue* epilogue);
 
-void register_kernel(KernelId id, Kernel kernel, KernelWithEpilogue with_epilogue);
+void register_kernel(KernelId id, Kernel kernel);
 
 /// Makes `kernel` the CPU kernel of the op with these attributes:
 ///
@@ -34,14 +35,7 @@ struct KernelRegistration {
     }
   }
 
-  KernelRegistration() {
-    register_kernel(
-        kernel_id(Attributes::kName),
-        [](const void* attributes, ViewSpan inputs, ViewSpan outputs) {
-          run(attributes, inputs, outputs, nullptr);
-        },
-        run);
-  }
+  KernelRegistration() { register_kernel(kernel_id(Attributes::kName), run); }
 };
 
 }  // namespace plait::cpu

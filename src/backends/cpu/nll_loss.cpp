@@ -35,9 +35,7 @@ class Targets {
     for (int64_t sample = begin; sample < end; ++sample) {
       const int64_t target = targets[sample];
       if (target != ignore_index_) {
-        PLAIT_CHECK_AS(IndexError, target >= 0 && target < classes_,
-                       "nll_loss: expected targets in [0, {}), but got {}, which is out of bounds",
-                       classes_, target);
+        NllLossAttributes::check_target(target, classes_);
         body(sample, target, image + target * positions_ + position);
       }
       if (++position == positions_) {

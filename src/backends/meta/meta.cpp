@@ -8,23 +8,25 @@ namespace {
 
 class MetaBackend final : public Backend {
  public:
-  std::string_view name() const override { return "meta"; }
+  Device device() const override { return {DeviceType::Meta}; }
 
-  Allocation allocate(size_t bytes, Device /*device*/) override { return {nullptr, bytes}; }
+  Allocation allocate(size_t bytes) override { return {nullptr, bytes}; }
   void deallocate(const Allocation& /*allocation*/) noexcept override {}
-  void upload(const void* /*source*/, const TensorView& /*destination*/) override {}
-  void download(const TensorView& /*source*/, void* /*destination*/) override {
+  void upload(const void* /*source*/, const TensorView& /*destination*/,
+              Blocking /*blocking*/) override {}
+  void download(const TensorView& /*source*/, void* /*destination*/,
+                Blocking /*blocking*/) override {
     fail<NotImplementedError>("a tensor on the meta device has no values");
   }
 
   void run(const ProgramCall& /*call*/) override {}
-  Kernel find_kernel(KernelId /*id*/) const override {
-    return [](const void* /*attributes*/, ViewSpan /*inputs*/, ViewSpan /*outputs*/) {};
-  }
+  bool has_kernel(KernelId /*id*/, DType /*dtype*/) const override { return true; }
+  void run_kernel(KernelId /*id*/, const void* /*attributes*/, ViewSpan /*inputs*/,
+                  ViewSpan /*outputs*/) override {}
 };
 
 [[maybe_unused]] const bool kRegistered =
-    (register_backend(DeviceType::Meta, std::make_unique<MetaBackend>()), true);
+    (register_backend(DeviceType::Meta, "meta", std::make_unique<MetaBackend>()), true);
 
 }  // namespace
 }  // namespace plait

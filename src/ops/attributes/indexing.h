@@ -1,9 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 #include "core/check.h"
+#include "core/tensor_view.h"
 #include "plait/dims.h"
 
 namespace plait {
@@ -43,6 +46,39 @@ struct IndexMap {
   /// The selection's dimension on which the first one of an index tensor lies.
   int64_t first_dim_of(const Dims& index_shape) const {
     return shape.rank() - trailing_dims - index_shape.rank();
+  }
+
+  /// The selection's shape, with 1 wherever all indices repeat. So an index that was expanded along
+  /// rows, as `gather` requires, costs as little as one index per row.
+  Dims varying_shape(ViewSpan indices) const {
+    Dims varying = Dims::filled(shape.size(), 1);
+    for (const TensorView& index : indices) {
+      const int64_t first = first_dim_of(index.shape);
+      for (int64_t dim = 0; dim < index.rank(); ++dim) {
+        if (index.shape[dim] != 1 && index.strides[dim] != 0)
+          varying[first + dim] = index.shape[dim];
+      }
+    }
+    return varying;
+  }
+
+  TensorView spread_over(const Dims& varying, const TensorView& index) const {
+    Layout layout{varying, Dims::filled(varying.size(), 0), index.offset};
+    const int64_t first = first_dim_of(index.shape);
+    for (int64_t dim = 0; dim < index.rank(); ++dim) {
+      if (index.shape[dim] != 1) layout.strides[first + dim] = index.strides[dim];
+    }
+    return index.with(layout);
+  }
+
+  /// Throws for the first of `indices` that is out of bounds for this dimension of the table.
+  [[noreturn]] void fail_first(int64_t dim, int64_t size, std::span<const int64_t> indices) const {
+    const int64_t lowest = rules.wraps ? -size : 0;
+    const auto bad = std::find_if(indices.begin(), indices.end() - 1,
+                                  [&](int64_t index) { return index < lowest || index >= size; });
+    fail_bounds(fmt::format(
+        "index {} is out of bounds for dimension {} with size {}: expected [{}, {}) at position {}",
+        *bad, dim, size, lowest, size, bad - indices.begin()));
   }
 
   /// Throws what the rules ask for. `problem` is the message after the op's name.

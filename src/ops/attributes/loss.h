@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/check.h"
+
 namespace plait {
 
 /// Inputs: log-probabilities (N, C, ...), targets (N, ...) and optional class weights (C).
@@ -14,6 +16,12 @@ struct NllLossAttributes {
   bool reduces = false;
   /// Whether that sum is divided by the sum of the weights.
   bool averages = false;
+
+  static void check_target(int64_t target, int64_t classes) {
+    PLAIT_CHECK_AS(IndexError, target >= 0 && target < classes,
+                   "nll_loss: expected targets in [0, {}), but got {}, which is out of bounds",
+                   classes, target);
+  }
 
   friend bool operator==(const NllLossAttributes&, const NllLossAttributes&) = default;
 };

@@ -17,7 +17,7 @@ M = TypeVar("M", bound="Module")
 
 def parse_to(
     *args: Any,
-    device: plait.device | str | None = None,
+    device: plait.device | str | int | None = None,
     dtype: plait.dtype | None = None,
     non_blocking: bool = False,
     memory_format: plait.memory_format | None = None,
@@ -28,7 +28,7 @@ def parse_to(
             device, dtype = argument.device, argument.dtype
         elif isinstance(argument, plait.dtype) and dtype is None:
             dtype = argument
-        elif isinstance(argument, (str, plait.device)) and device is None:
+        elif (isinstance(argument, str | plait.device) or type(argument) is int) and device is None:
             device = argument
         elif not (argument is None or isinstance(argument, bool)):
             raise TypeError(
@@ -36,13 +36,13 @@ def parse_to(
             )
     if dtype is not None and not dtype.is_floating_point:
         raise TypeError(f"Module.to: expected a floating-point dtype, but got {dtype}")
-    if isinstance(device, str):
+    if isinstance(device, str | int):
         device = plait.device(device)
     ranks = {plait.channels_last: (4,), plait.channels_last_3d: (5,)}
 
     def conversion(tensor: Tensor) -> Tensor:
         if device is not None:
-            tensor = tensor.to(device)
+            tensor = tensor.to(device, non_blocking=non_blocking)
         if dtype is not None and tensor.is_floating_point():
             tensor = tensor.to(dtype)
         if memory_format is not None and tensor.dim() in ranks.get(memory_format, (4, 5)):

@@ -293,9 +293,13 @@ class Module:
             tensor.share_memory_()
         return self
 
-    def cuda(self: M, device: object = None) -> M:
-        """Raises RuntimeError if there are tensors, since this build has no CUDA back end."""
-        return self.to("cuda")
+    def cuda(self: M, device: plait.device | str | int | None = None) -> M:
+        """Moves all parameters and buffers to the current CUDA device, or another."""
+        return _conversion.convert_tree(self, lambda tensor: tensor.cuda(device))
+
+    def opencl(self: M, device: plait.device | str | int | None = None) -> M:
+        """Moves all parameters and buffers to the current OpenCL device, or another."""
+        return _conversion.convert_tree(self, lambda tensor: tensor.opencl(device))
 
     def type(self: M, dst_type: object) -> M:
         """Casts all parameters and buffers, whatever their dtypes, as `Tensor.type` does."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,16 @@ if TYPE_CHECKING:
 __all__ = ["DistributedDataParallel"]
 
 
+def _is_only(name: plait.device | str | int, places: set[plait.device]) -> bool:
+    """Whether it names the one accelerator among `places`."""
+    if len(places) != 1 or (place := next(iter(places))).index is None:
+        return False
+    device = plait.device(place.type, name) if isinstance(name, int) else plait.device(name)
+    return device.type == place.type and (
+        place.index == (_C._current_device(device).index if device.index is None else device.index)
+    )
+
+
 class DistributedDataParallel(Module):
     """While it lives, each backward pass through the module averages its gradients over ranks.
 
@@ -23,6 +33,7 @@ class DistributedDataParallel(Module):
     zero, and one that no rank has used gets no gradient.
 
     Args:
+        device_ids: The module's one accelerator, to which tensor arguments are then moved.
         broadcast_buffers: Each backward pass also gives every rank the buffers of the first.
         init_sync: Every rank starts from the parameters and buffers of the first.
         bucket_cap_mb: A bucket's size in MiB, by default 25.
@@ -30,11 +41,13 @@ class DistributedDataParallel(Module):
         gradient_as_bucket_view, static_graph: Speed hints, which change nothing.
     """
 
+    device_ids: list[plait.device | str | int] | None = None
+
     def __init__(
         self,
         module: Module,
-        device_ids: object = None,
-        output_device: object = None,
+        device_ids: Sequence[plait.device | str | int] | None = None,
+        output_device: plait.device | str | int | None = None,
         dim: int = 0,
         broadcast_buffers: bool = True,
         init_sync: bool = True,
@@ -46,11 +59,15 @@ class DistributedDataParallel(Module):
         static_graph: bool = False,
     ) -> None:
         super().__init__()
-        if device_ids or output_device is not None or dim != 0:
+        places = {parameter.device for parameter in module.parameters()}
+        named = [*(device_ids or ()), *([] if output_device is None else [output_device])]
+        if dim != 0 or len(device_ids or ()) > 1 or not all(_is_only(d, places) for d in named):
             raise ValueError(
-                "DistributedDataParallel: expected no device_ids, output_device or dim for a "
-                f"module on the CPU, but got {device_ids}, {output_device} and {dim}"
+                "DistributedDataParallel: expected dim=0, and no device_ids or output_device but "
+                f"the module's accelerator; it is on {', '.join(sorted(map(str, places)))}, but "
+                f"got {dim}, {device_ids} and {output_device}"
             )
+        self.device_ids = list(device_ids) if device_ids else None
         self.module = module
         self.process_group = (
             plait.distributed.group.WORLD if process_group is None else process_group
@@ -70,6 +87,11 @@ class DistributedDataParallel(Module):
         )
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
+        if self.device_ids:
+            from plait.utils.data._loading.placing import map_tensors
+
+            device = next(self.module.parameters()).device
+            args, kwargs = map_tensors((args, kwargs), lambda tensor: tensor.to(device))
         result = self.module(*args, **kwargs)
         # The module may have replaced some of them.
         self._plait_reducer.track(list(self.module.parameters()), list(self.module.buffers()))

@@ -9,10 +9,12 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+import plait
 from plait import Generator
 from plait.utils.data._collate import default_collate, default_convert
 from plait.utils.data._loading.engine import PREFETCH_FACTOR
 from plait.utils.data._loading.passes import Activity, Pass, choose_path
+from plait.utils.data._loading.placing import PinningPass, PrefetchingPass
 from plait.utils.data._loading.state import load_state, save_state
 from plait.utils.data._loading.worker_info import get_worker_info
 from plait.utils.data.datapipes.datapipe import IterDataPipe
@@ -43,9 +45,11 @@ class DataLoader(Generic[T_co]):
     The arguments are PyTorch's. With one seed, a map-style dataset gives the same batches for any
     `num_workers`. An image folder with built-in transforms is loaded by that many threads in C++
     instead of processes; `native` requires (True) or forbids (False) this, and `explain` tells.
+    With a `device`, batches arrive there, and each is copied while the one before is in use.
     """
 
     native: bool | None = None
+    _plait_device: plait.device | None = None
     __initialized = False
 
     def __init__(
@@ -69,6 +73,7 @@ class DataLoader(Generic[T_co]):
         pin_memory_device: str = "",
         in_order: bool = True,
         native: bool | None = None,
+        device: plait.device | str | int | None = None,
     ) -> None:
         _check_workers(num_workers, timeout, prefetch_factor, persistent_workers)
         if isinstance(dataset, IterableDataset):
@@ -123,6 +128,7 @@ class DataLoader(Generic[T_co]):
         self.pin_memory_device = pin_memory_device
         self.in_order = in_order
         self.native = native
+        self._plait_device = None if device is None else plait.device(device)
         self.__initialized = True  # PyTorch's name, which some subclasses reset
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -140,7 +146,12 @@ class DataLoader(Generic[T_co]):
         return {name: value for name, value in vars(self).items() if name != "_plait_activity"}
 
     def __iter__(self) -> Pass:
+        if self._plait_device is not None:
+            return PrefetchingPass(self, self._plait_activity, self._plait_device)
         if self.pin_memory:
+            device = self.pin_memory_device or plait.accelerator.current_accelerator()
+            if device is not None and plait._C._device_count(plait.device(device)):
+                return PinningPass(self, self._plait_activity, plait.device(device))
             warnings.warn(
                 "'pin_memory' argument is set as true but no accelerator is found, then device "
                 "pinned memory won't be used.",

@@ -41,6 +41,10 @@ def _tensor_at(place: Place) -> Tensor:
     raise AssertionError("pickles name this, and `_Unpacker` replaces it")
 
 
+def _moved(values: Tensor, device: plait.device) -> Tensor:
+    return values.to(device)
+
+
 def _array_over(memory: Tensor, dtype: np.dtype[Any], shape: tuple[int, ...]) -> np.ndarray:
     return np.ndarray(shape, dtype, memory.numpy())
 
@@ -138,8 +142,10 @@ class _Packer(pickle.Pickler):
             assert memory is not None
             _array_over(memory, value.dtype, value.shape)[...] = value
             return _array_over, (memory, value.dtype, value.shape)
-        if type(value) is not Tensor or not value.is_cpu or value.requires_grad:
+        if type(value) is not Tensor or value.is_meta or value.requires_grad:
             return NotImplemented
+        if not value.is_cpu:
+            return _moved, (value.cpu(), value.device), value.__getstate__()
         if value.nbytes >= INLINE_BYTES:
             return _tensor_at, (self._outbox.place_of(value),), value.__getstate__()
         # A pickle holds the gaps between a tensor's elements too.

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from plait import Tensor
 from plait._C import _SharedBuffer
+from plait._devices.plugins import DeviceSetup
 from plait.multiprocessing._reductions import reduce_tensor
 
 # A spawned worker gets large tensors in shared memory. Each takes a descriptor, of which a fork
@@ -56,7 +57,7 @@ class Handover:
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._file = open(os.memfd_create("plait"), "r+b")  # noqa: SIM115, as `close` closes it
-        _Pickler(self._file, pickle.HIGHEST_PROTOCOL).dump(self._setup)
+        _Pickler(self._file, pickle.HIGHEST_PROTOCOL).dump((DeviceSetup(), self._setup))
         self._file.seek(0)
         return _arrive, (self.link, DupFd(self.board.descriptor), DupFd(self._file.fileno()))
 
@@ -65,7 +66,7 @@ class Handover:
         if isinstance(self._setup, Setup):
             return self._setup
         with open(self._setup, "rb") as file:
-            setup: Setup = pickle.load(file)
+            setup: Setup = pickle.load(file)[1]
         return setup
 
     def close(self) -> None:

@@ -1,0 +1,1 @@
+"""What `plait.cuda`, `plait.opencl`, `plait.accelerator` and the modules of plug-ins share."""

@@ -1,0 +1,141 @@
+#pragma once
+
+// What CUDA and OpenCL have in common. A driver derives from Target and Queue, and supplies memory,
+// a compiler, launches and its vendor's libraries. All kernels are here, in a C that both accept.
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "core/function_ref.h"
+#include "ops/attributes/convolution.h"
+#include "plait/plugin.h"
+
+namespace plait::gpu {
+
+using plugin::Address;
+
+/// The name of the one kernel in each source.
+inline constexpr const char* kEntryPoint = "entry";
+
+/// The helpers that kernels use, for values of `compute` and groups of `lanes` threads. It follows
+/// a dialect, which defines:
+///
+///     KERNEL, FUNCTION, GLOBAL, LOCAL    qualifiers
+///     LOCAL_ARRAY, BARRIER               for the memory that a group shares
+///     GROUP, LANE                        the numbers of the group, and of the thread within it
+///     MEMORY(x), OPEN(x)                 a parameter, and the statement that makes it `Bytes x`
+///     uchar, ushort, uint, ulong, INFINITY, NAN, mul_hi, as_int, as_float, as_long, as_double
+///     load_half(Bytes, long), store_half(Bytes, long, float)
+///     SWAP_IN_WARP(value, distance)      optional: the value of lane `LANE ^ distance`, within 32
+std::string prelude(DType compute, int lanes);
+
+/// A compiled kernel.
+class Binary {
+ public:
+  virtual ~Binary() = default;
+};
+
+/// Points to the value of one of a kernel's parameters.
+struct Parameter {
+  const void* value;
+  size_t bytes;
+  /// Then the value is an Address.
+  bool is_memory;
+};
+
+class Target : public plugin::Accelerator {
+ public:
+  /// The threads of a group, a power of two. With one, each takes a long run of elements, as suits
+  /// a CPU.
+  virtual int lanes() const = 0;
+  virtual int processors() const = 0;
+
+  bool has_kernel(std::string_view name, DType dtype) final;
+
+  /// `print` is called for a new `key`, and gives the source after the prelude.
+  Binary& binary(const std::string& key, DType compute, FunctionRef<std::string()> print);
+
+ private:
+  /// `source` follows the dialect.
+  virtual std::unique_ptr<Binary> compile(const std::string& source) = 0;
+
+  std::unordered_map<std::string, std::unique_ptr<Binary>> binaries_;
+};
+
+/// If PLAIT_KERNEL_LOG names a folder, writes what `print` gives to a file there, once for each
+/// key.
+void log_kernel(const std::string& key, DType compute, FunctionRef<std::string()> print);
+
+/// `c = scale * a b`, or that added to `c`, for each of a batch. All sizes fit an int.
+struct Gemm {
+  /// Row-major, and stored as its transpose if `transposed`.
+  struct Matrix {
+    Address address;
+    bool transposed;
+    int64_t leading;
+    int64_t batch_stride;
+  };
+
+  DType dtype;
+  /// `dtype`, or float32 for a half type.
+  DType result_dtype;
+  int64_t batch;
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  Matrix a;
+  Matrix b;
+  /// Never transposed.
+  Matrix c;
+  double scale;
+  bool accumulates;
+  bool allows_tf32;
+};
+
+/// One pass of a convolution. The three arrays are dense, channels-last, aligned to 16 bytes and
+/// not empty.
+struct Convolution {
+  /// Which of the arrays is computed from the other two.
+  enum class Result : uint8_t { Output, Input, Weight };
+
+  Result result;
+  const ConvolutionGeometry& geometry;
+  DType dtype;
+  int64_t samples;
+  int64_t input_channels;
+  int64_t output_channels;
+  Address input;
+  Address weight;
+  Address output;
+  bool allows_tf32;
+};
+
+class Queue : public plugin::Stream {
+ public:
+  explicit Queue(Target& target) : target_(target) {}
+
+  Target& target() const { return target_; }
+
+  void run(const plugin::Loop& loop, plugin::Services& services) final;
+  void run_kernel(const plugin::Kernel& kernel, plugin::Services& services) final;
+
+  /// Queues `groups` groups of the target's `lanes()` threads.
+  virtual void launch(Binary& binary, std::span<const Parameter> parameters, int64_t groups) = 0;
+
+  /// Whether `multiply` takes half types. It always takes float32 and float64.
+  virtual bool multiplies_halves() const { return false; }
+  /// These return false, having done nothing, where the library cannot do the job.
+  virtual bool multiply(const Gemm& gemm, plugin::Services& services) = 0;
+  virtual bool has_convolutions(plugin::Services& /*services*/) { return false; }
+  virtual bool convolve(const Convolution& /*pass*/, plugin::Services& /*services*/) {
+    return false;
+  }
+
+ private:
+  Target& target_;
+};
+
+}  // namespace plait::gpu

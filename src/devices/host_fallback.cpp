@@ -1,0 +1,96 @@
+#include "devices/host_fallback.h"
+
+#include <atomic>
+#include <deque>
+#include <mutex>
+#include <set>
+
+#include "core/check.h"
+#include "core/copy.h"
+#include "core/host.h"
+#include "core/storage.h"
+#include "ops/attributes/random.h"
+#include "ops/attributes/require.h"
+#include "plait/accelerator.h"
+
+namespace plait {
+namespace {
+
+struct Ledger {
+  std::atomic<CpuFallback> policy = CpuFallback::Warn;
+  std::mutex mutex;
+  std::map<std::string, int64_t> counts;
+  std::set<std::pair<DeviceType, KernelId>> warned;
+};
+
+Ledger& ledger() {
+  static Ledger& shared = *new Ledger;
+  return shared;
+}
+
+void account_for(Device device, KernelId id, DType dtype) {
+  const std::string_view name = kernel_name(id);
+  // Raising an error, and a shuffle in which each swap needs the last, are the host's work anyway.
+  if (name == RequireAttributes::kName || name == PermutationAttributes::kName) return;
+  const CpuFallback policy = ledger().policy;
+  PLAIT_CHECK_AS(NotImplementedError, policy != CpuFallback::Error,
+                 "{}: '{}' has no kernel for {}, and set_cpu_fallback forbids using the CPU's",
+                 name, device.type_name(), dtype);
+  std::unique_lock lock(ledger().mutex);
+  ++ledger().counts[std::string(name)];
+  const bool warns =
+      policy == CpuFallback::Warn && ledger().warned.emplace(device.type(), id).second;
+  lock.unlock();
+  if (!warns) return;
+  host().warn(fmt::format("{}: '{}' has no kernel for {}, so it runs on the CPU, which is slow",
+                          name, device.type_name(), dtype));
+}
+
+}  // namespace
+
+void devices::run_on_host(Backend& backend, KernelId id, const void* attributes, ViewSpan inputs,
+                          ViewSpan outputs) {
+  account_for(backend.device(), id, outputs[0].dtype);
+  std::deque<Storage> memory;
+  const auto dense_like = [&](const TensorView& model, Device device) {
+    if (!model.defined) return model;
+    Storage& storage = memory.emplace_back(model.numel() * itemsize(model.dtype), device);
+    return TensorView(storage.plain_buffer(), model.dtype, Layout::contiguous(model.shape));
+  };
+  const auto for_transfer = [&](const TensorView& view) {
+    return view.is_contiguous() ? view : dense_like(view, backend.device());
+  };
+  std::vector<TensorView> read;
+  for (const TensorView& input : inputs) {
+    read.push_back(dense_like(input, Device()));
+    if (!input.defined) continue;
+    const TensorView dense = for_transfer(input);
+    if (dense.buffer != input.buffer) copy_elements(backend, dense, input);
+    backend.download(dense, read.back().bytes(), Blocking::Yes);
+  }
+  std::vector<TensorView> written;
+  for (const TensorView& output : outputs) written.push_back(dense_like(output, Device()));
+  backend_of(Device()).run_kernel(id, attributes, read, written);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const TensorView dense = for_transfer(outputs[i]);
+    backend.upload(written[i].bytes(), dense, Blocking::Yes);
+    if (dense.buffer != outputs[i].buffer) copy_elements(backend, outputs[i], dense);
+  }
+}
+
+CpuFallback get_cpu_fallback() { return ledger().policy; }
+
+void set_cpu_fallback(CpuFallback policy) { ledger().policy = policy; }
+
+std::map<std::string, int64_t> cpu_fallbacks() {
+  const std::lock_guard lock(ledger().mutex);
+  return ledger().counts;
+}
+
+void reset_cpu_fallbacks() {
+  const std::lock_guard lock(ledger().mutex);
+  ledger().counts.clear();
+  ledger().warned.clear();
+}
+
+}  // namespace plait

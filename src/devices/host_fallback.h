@@ -1,0 +1,11 @@
+#pragma once
+
+#include "core/backend.h"
+
+namespace plait::devices {
+
+/// Runs the CPU's kernel on copies of a device's memory, as far as `CpuFallback` allows.
+void run_on_host(Backend& backend, KernelId id, const void* attributes, ViewSpan inputs,
+                 ViewSpan outputs);
+
+}  // namespace plait::devices
