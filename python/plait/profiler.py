@@ -38,14 +38,15 @@ class Averages(list[_C._Average]):
 class profile:
     """Times the kernels of all threads until the end of the `with` block.
 
-    Shapes are always recorded, so `record_shapes` changes nothing.
+    Shapes are always recorded, so `record_shapes` changes nothing. Each kernel on a device is
+    waited for, so its time includes the device's.
     """
 
     def __init__(
         self, *, activities: Iterable[ProfilerActivity] | None = None, record_shapes: bool = False
     ) -> None:
-        if others := set(activities or ()) - {ProfilerActivity.CPU}:
-            raise NotImplementedError(f"profile: expected only CPU activity, but got {others}")
+        if others := set(activities or ()) - set(ProfilerActivity):
+            raise NotImplementedError(f"profile: expected CPU or CUDA activity, but got {others}")
         self._events: list[_C._Event] | None = None
         self._is_running = False
 

@@ -128,7 +128,13 @@ def _moved(map_location: _MapLocation, values: Tensor, location: str) -> Tensor 
     if map_location is None:
         return None
     if isinstance(map_location, Mapping):
-        return values.to(map_location[location]) if location in map_location else None
+        # A key may be an alias of the device that the file names.
+        names = {source: name for name, source, _ in _C._device_kinds() if name != source}
+        kind, colon, index = location.partition(":")
+        for key in (location, names.get(kind, kind) + colon + index):
+            if key in map_location:
+                return values.to(map_location[key])
+        return None
     if isinstance(map_location, str | device):
         return values.to(map_location)
     if callable(map_location):

@@ -27,7 +27,7 @@ constexpr auto kOnlyOnCpu = std::to_array<std::string_view>({
     "index_copy", "max_unpool", "nanquantile", "pad", "pool3d", "quantile", "trace"});
 // The pointwise ops and reductions that those lists add.
 constexpr auto kFloat32OnAccelerators = std::to_array<std::string_view>({
-    "acos", "asin", "cosh", "cumprod", "cumsum", "erfinv", "exp", "expm1", "group_norm",
+    "acos", "asin", "cosh", "cosine_similarity", "cumprod", "cumsum", "erfinv", "exp", "expm1", "group_norm",
     "layer_norm", "log", "log10", "log1p", "log2", "log_softmax", "logsumexp", "norm", "pow",
     "reciprocal", "rsqrt", "sinh", "softmax", "softplus", "sum", "tan"});
 // clang-format on
@@ -112,6 +112,18 @@ Tensor AutocastOp::operator()(const Tensor& tensor) const {
                          tensor.impl().history.is_leaf_requiring_grad;
   const DType dtype = is_cpu ? state.dtype : state.accelerator_dtype;
   return is_cached ? cast_parameter(tensor, dtype) : tensor.to(dtype);
+}
+
+bool autocast_promotes(std::initializer_list<Tensor> operands) {
+  if (current_autocast().accelerator != operands.begin()->device().type()) return false;
+  size_t halves = 0;
+  size_t floats = 0;
+  for (const Tensor& operand : operands) {
+    if (!operand.defined()) continue;
+    if (!is_half(operand.dtype()) && operand.dtype() != DType::Float32) return false;
+    ++(is_half(operand.dtype()) ? halves : floats);
+  }
+  return halves > 0 && floats > 0;
 }
 
 bool autocast_widens(std::string_view op, const Tensor& input) {

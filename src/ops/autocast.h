@@ -1,5 +1,6 @@
 #pragma once
 
+#include <initializer_list>
 #include <string_view>
 
 #include "core/autocast_state.h"
@@ -35,6 +36,10 @@ class AutocastOp {
 
 /// Whether autocast has this op take `input` in float32, as it does only on accelerators.
 bool autocast_widens(std::string_view op, const Tensor& input);
+
+/// Whether these mix float32 with a half type under an accelerator's autocast. The ops that need
+/// one dtype, and that PyTorch's lists for CUDA promote, then take them all in float32.
+bool autocast_promotes(std::initializer_list<Tensor> operands);
 
 inline Tensor autocast_widened(std::string_view op, const Tensor& input) {
   return input.defined() && autocast_widens(op, input) ? input.to(DType::Float32) : input;

@@ -107,6 +107,8 @@ class Chain {
 }  // namespace
 
 Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& dims_a, const Dims& dims_b) {
+  if (autocast_promotes({a, b}))
+    return tensordot(a.to(DType::Float32), b.to(DType::Float32), dims_a, dims_b);
   return sum_over_pairs("tensordot", a, b, dims_a, dims_b);
 }
 
@@ -140,6 +142,8 @@ Tensor cross(const Tensor& input, const Tensor& other, std::optional<int64_t> di
     const auto& x = v.in;
     return Formula{x[0] * x[1] - x[2] * x[3], {v.g * x[1], v.g * x[0], -v.g * x[3], -v.g * x[2]}};
   });
+  if (autocast_promotes({input, other}))
+    return cross(input.to(DType::Float32), other.to(DType::Float32), dim);
   check_same_dtype("cross", input, other);
   const Dims& shape = input.shape();
   const int64_t along = dim ? wrap_dim("cross", *dim, input.dim())
@@ -234,6 +238,10 @@ Tensor addbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2, S
 
 Tensor bilinear(const Tensor& input1, const Tensor& input2, const Tensor& weight,
                 const Tensor& bias) {
+  if (autocast_promotes({input1, input2, weight, bias})) {
+    return bilinear(input1.to(DType::Float32), input2.to(DType::Float32), weight.to(DType::Float32),
+                    bias.defined() ? bias.to(DType::Float32) : bias);
+  }
   const Dims& shape = input1.shape();
   PLAIT_CHECK(weight.dim() == 3 && input1.dim() > 0 && input1.dim() == input2.dim() &&
                   std::equal(shape.begin(), shape.end() - 1, input2.shape().begin()) &&

@@ -184,12 +184,15 @@ Tensor pairwise_distance(const Tensor& x1, const Tensor& x2, double p, double ep
 Tensor normalize(const Tensor& input, double p, const Dims& dims, double eps) {
   check_floating("normalize", input.dtype());
   const Tensor x = widened(input, input.dtype());
-  return (x / clamp_min(kept_norm("normalize", x, p, dims), eps)).to(input.dtype());
+  const DType dtype = autocast_widens("norm", input) ? x.dtype() : input.dtype();
+  return (x / clamp_min(kept_norm("normalize", x, p, dims), eps)).to(dtype);
 }
 
 Tensor cosine_similarity(const Tensor& x1, const Tensor& x2, int64_t dim, double eps) {
   constexpr std::string_view kOp = "cosine_similarity";
-  const DType dtype = result_type(x1, x2);
+  const DType dtype = result_type(autocast_widened(kOp, x1), x2);
+  // Autocast would round the dot products to a half type.
+  const AutocastPause pause;
   PLAIT_CHECK(is_floating_point(dtype), "{}: expected a floating-point dtype, but got {}", kOp,
               dtype);
   PLAIT_CHECK(eps >= 0, "{}: expected a non-negative eps, but got {}", kOp, eps);

@@ -219,6 +219,8 @@ const Tensor& scatter_(const Tensor& input, int64_t dim, const Tensor& index, co
 }
 
 Tensor scatter_add(const Tensor& input, int64_t dim, const Tensor& index, const Operand& src) {
+  if (src.is_tensor() && autocast_promotes({input, src.tensor()}))
+    return scatter_add(input.to(DType::Float32), dim, index, src.tensor().to(DType::Float32));
   return write_elements("scatter_add", input, dim, index, src, Combine::Add).to_copy_of(input);
 }
 

@@ -213,6 +213,8 @@ Tensor mv(const Tensor& input, const Tensor& vec) {
 }
 
 Tensor dot(const Tensor& input, const Tensor& other) {
+  if (autocast_promotes({input, other}))
+    return dot(input.to(DType::Float32), other.to(DType::Float32));
   check_ranks("dot", input, 1, other, 1);
   return checked_product("dot", input, {other});
 }

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "core/host.h"
+#include "ops/autocast.h"
 #include "ops/selection.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
@@ -222,6 +223,9 @@ const Tensor& index_put_(const Tensor& input, const Indices& indices, const Oper
 
 Tensor index_put(const Tensor& input, const Indices& indices, const Operand& values,
                  bool accumulate) {
+  if (values.is_tensor() && autocast_promotes({input, values.tensor()}))
+    return index_put(input.to(DType::Float32), indices, values.tensor().to(DType::Float32),
+                     accumulate);
   Tensor result = input.clone();
   put("index_put", result, indices, values, accumulate);
   return result;

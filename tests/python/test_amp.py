@@ -210,3 +210,10 @@ def test_scaler_misuse():
         disabled = plait.cuda.amp.GradScaler()
     disabled.step(optimizer)
     assert (w.item(), disabled.scale(w) is w, disabled.state_dict()) == (-1, True, {})
+
+
+def test_cosine_similarity_is_not_rounded():
+    x, y = plait.randn(2, 4, 512) * 20
+    expected = plait.cosine_similarity(x, y)
+    with plait.autocast("cpu", plait.float16):
+        assert plait.cosine_similarity(x, y).equal(expected)

@@ -243,6 +243,22 @@ def test_autocast_follows_the_lists_for_cuda(device):
     assert layer.bias.equal(bias) and scaler.get_scale() == 2.0**16
 
 
+def test_autocast_promotes_mixed_operands(device):
+    x, index = plait.full((3, 3), 200.0, device=device), plait.eye(3, device=device).long()
+    for op in (
+        lambda a, b: a.scatter_add(0, index, b),
+        lambda a, b: a.index_put((index[0],), b[0]),
+        lambda a, b: a[0].dot(b[0]),
+        lambda a, b: plait.cross(a, b + index, dim=0),
+        lambda a, b: F.bilinear(a, b, a.expand(2, 3, 3)),
+        lambda a, b: F.cosine_similarity(b, b) * a,
+        lambda a, b: F.normalize(b),
+    ):
+        with plait.autocast(device.type):
+            actual = op(x, x.half())
+        assert_close(actual, op(x, x))
+
+
 def test_a_script_for_cuda_runs_under_an_alias(device):
     if device.type == "cuda":
         with pytest.raises(RuntimeError, match="already in use"):
@@ -257,6 +273,10 @@ def test_a_script_for_cuda_runs_under_an_alias(device):
             y = model(plait.ones(2, device="cuda:0") + plait.ones(2).cuda())
             assert y.is_cuda and y.device == device and y.dtype == plait.bfloat16
         assert scaler.is_enabled() and plait.cuda.memory_allocated() > 0
+        file, selection = io.BytesIO(), plait.cuda.device(0)
+        with selection, selection:
+            plait.save(y.detach(), file)
+        assert plait.load(io.BytesIO(file.getvalue()), {"cuda:0": "cpu"}).is_cpu
         plait.cuda.synchronize()
     finally:
         plait.alias_device("cuda", None)

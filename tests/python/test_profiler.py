@@ -67,5 +67,5 @@ def test_misuse():
             run.events()
     with pytest.raises(ValueError, match="sort_by"):
         run.key_averages().table(sort_by="cuda_time_total")
-    with pytest.raises(NotImplementedError, match="only CPU"):
-        profile(activities=[ProfilerActivity.CUDA])
+    with pytest.raises(NotImplementedError, match="CPU or CUDA"):
+        profile(activities=[ProfilerActivity.CUDA, "XPU"])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import types
-from collections.abc import Iterator
 
 from plait import _C
 from plait._C import Tensor
@@ -70,15 +69,9 @@ class DeviceModule(types.ModuleType):
         if not (isinstance(device, int) and device < 0):
             _C._set_current_device(self._device(device))
 
-    @contextlib.contextmanager
-    def device(self, device: DeviceLike) -> Iterator[None]:
+    def device(self, device: DeviceLike) -> contextlib.AbstractContextManager[None]:
         """Makes a device the current one within a `with` block."""
-        before = self.current_device()
-        self.set_device(device)
-        try:
-            yield
-        finally:
-            self.set_device(before)
+        return _Selection(self, device)
 
     def get_device_properties(self, device: DeviceLike = None) -> _C._DeviceProperties:
         """Its `name`, `total_memory`, `multi_processor_count`, `major` and `minor`."""
@@ -194,3 +187,17 @@ class DeviceModule(types.ModuleType):
         """Takes what `get_rng_state_all` returned."""
         for state in new_states:
             _C.set_rng_state(state)
+
+
+class _Selection:
+    def __init__(self, module: DeviceModule, device: DeviceLike) -> None:
+        self._module, self._device = module, device
+        self._earlier: list[int] = []
+
+    def __enter__(self) -> None:
+        before = self._module.current_device()
+        self._module.set_device(self._device)
+        self._earlier.append(before)
+
+    def __exit__(self, *_: object) -> None:
+        self._module.set_device(self._earlier.pop())
