@@ -11,14 +11,16 @@ import statistics
 import sys
 import time
 
+import models
 import workloads
-from workloads import F, floats, fw, ints, momentum
+from framework import F, floats, fw, ints
+from workloads import momentum
 
 # The model, and the shapes of the whole world's input and target.
 SETUPS = {
-    "cnn": (workloads.cnn, (256, 1, 28, 28), (256,), 10),
-    "resnet18": (workloads.resnet18, (16, 3, 224, 224), (16,), 1000),
-    "unet": (workloads.UNet, (1, 1, 768, 768), (1, 768, 768), 2),
+    "cnn": (models.cnn, (256, 1, 28, 28), (256,), 10),
+    "resnet18": (models.resnet18, (16, 3, 224, 224), (16,), 1000),
+    "unet": (models.UNet, (1, 1, 768, 768), (1, 768, 768), 2),
 }
 STEPS = {"cnn": 40, "resnet18": 4, "unet": 4}
 

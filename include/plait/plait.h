@@ -6,6 +6,7 @@
 #include "plait/autocast.h"
 #include "plait/autograd.h"
 #include "plait/compile.h"
+#include "plait/cpu.h"
 #include "plait/data/idx.h"
 #include "plait/data/loader.h"
 #include "plait/device.h"

@@ -2,9 +2,11 @@
 
 #include <nanobind/stl/string_view.h>
 
+#include "backends/cpu/instruction_limit.h"
 #include "backends/cpu/jit/compiled_program.h"
 #include "binder.h"
 #include "core/op.h"
+#include "plait/cpu.h"
 
 namespace plait::python {
 namespace {
@@ -45,6 +47,9 @@ void bind_runtime(Binder& binder) {
       "Calls `function` with the interpreter (0), AVX2 (1) or AVX-512 (2).");
   module.def("_jit_calls", cpu::jit::compiled_calls);
   module.def("_cpu_capability", cpu_capability);
+  module.def("_limit_instructions", cpu::limit_instructions, "allows_avx2"_a);
+  module.def("_allows_winograd", allows_winograd);
+  module.def("_set_allow_winograd", set_allow_winograd, "allows"_a);
   module.def("_memory_stats", stats_of, "device"_a);
   module.def("_reset_peak_memory_stats", reset_peak_memory_stats, "device"_a);
   module.def("_empty_cache", empty_cache, "device"_a);

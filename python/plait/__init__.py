@@ -7,6 +7,9 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 
+from plait import _threads as _threads  # before all else that loads the extension
+
+# isort: split
 from plait import _C
 from plait._C import *
 from plait._devices.plugins import get_cpu_fallback as get_cpu_fallback

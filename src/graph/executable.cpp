@@ -132,6 +132,7 @@ Executable::Executable(Ir ir) : ir_(std::move(ir)) {
   }
   is_heavy_ = elements >= kHeavyElements;
   repeater_ = make_repeater(ir_);
+  steady_weights_ = std::make_unique<SteadyWeights>(ir_);
 }
 
 int64_t Executable::planned_bytes() const {
@@ -153,13 +154,21 @@ class Executable::Run {
     }
   }
 
+  /// Another thread may have cached the old values under the count that `bind` gave them.
+  ~Run() {
+    for (const std::shared_ptr<Storage>& storage : written_) storage->count_write(true);
+  }
+
   void bind(const Ref& input, const Tensor& tensor) {
     const Buffer& buffer = ir_.buffers[input.buffer];
     const TensorImpl& impl = tensor.impl();
     Storage& storage = *impl.storage;
     const bool is_written = executable_.writes_[input.buffer] > 0;
     const bool lies_as_traced = has_same_strides(impl.layout, input.layout);
-    if (is_written) storage.count_write(buffer.hides_writes || impl.hides_writes);
+    if (is_written) {
+      storage.count_write(buffer.hides_writes || impl.hides_writes);
+      written_.push_back(impl.storage);
+    }
     if (is_written || (lies_as_traced && !buffer.is_packed && !storage.format())) {
       storage.plain_buffer();
     }
@@ -199,7 +208,7 @@ class Executable::Run {
     return Tensor(std::make_shared<TensorImpl>(home.storage, std::move(layout), ref.dtype));
   }
 
-  void execute(std::span<const RandomStream> streams) {
+  void execute(std::span<const RandomStream> streams, const SteadyWeights::Forms& forms) {
     for (const MemoryPlan& plan : executable_.plans_) {
       for (const auto [buffer, host] : plan.guests) places_[buffer] = places_[host];
     }
@@ -213,7 +222,10 @@ class Executable::Run {
       executable_.repeater_->run(
           addresses, [&](size_t step) { run_node(ir_, ir_.nodes[step], places_, streams); });
     } else {
-      for (const Node& node : ir_.nodes) run_node(ir_, node, places_, streams);
+      for (size_t i = 0; i < ir_.nodes.size(); ++i) {
+        const KeptForm::Loan loan(forms.empty() ? nullptr : forms[i].get());
+        run_node(ir_, ir_.nodes[i], places_, streams);
+      }
     }
     for (const WriteBack& write : write_backs_) {
       copy_elements(backend_of(write.device), write.given, write.staged);
@@ -255,6 +267,7 @@ class Executable::Run {
   std::vector<Place> places_;
   std::vector<Home> homes_;
   std::vector<std::shared_ptr<Storage>> held_;
+  std::vector<std::shared_ptr<Storage>> written_;
   std::vector<WriteBack> write_backs_;
 };
 
@@ -267,7 +280,8 @@ std::vector<Tensor> Executable::run(TensorSpan inputs, std::span<const RandomStr
   std::vector<Tensor> results;
   results.reserve(ir_.results.size());
   for (const Ref& ref : ir_.results) results.push_back(run.result(ref));
-  const auto execute = [&] { run.execute(streams); };
+  const SteadyWeights::Forms forms = steady_weights_->forms_for(inputs);
+  const auto execute = [&] { run.execute(streams, forms); };
   is_heavy_ ? host().run_unlocked(execute) : execute();
   return results;
 }

@@ -10,6 +10,7 @@
 #include "core/storage.h"
 #include "graph/ir.h"
 #include "graph/memory_plan.h"
+#include "graph/steady_weights.h"
 
 namespace plait::graph {
 
@@ -66,6 +67,7 @@ class Executable {
   /// Whether a run is long enough to let the interpreter's other threads run meanwhile.
   bool is_heavy_ = false;
   std::unique_ptr<Repeater> repeater_;
+  std::unique_ptr<SteadyWeights> steady_weights_;
 };
 
 /// The executables that have been made from one graph, each when it was first needed.

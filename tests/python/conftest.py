@@ -1,4 +1,5 @@
 import multiprocessing
+import os
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -21,6 +22,7 @@ settings.load_profile("plait")
 
 def pytest_addoption(parser):
     parser.addoption("--device", help="run the tests marked on_devices or needs_device, there")
+    parser.addoption("--cpu", choices=["avx2", "portable"], help="use no wider instructions")
     parser.addoption("--part", help="K/N runs every Nth test, from the Kth on")
 
 
@@ -31,6 +33,10 @@ def pytest_configure(config):
         "host_only: is about the host's memory or threads, whatever its module is marked",
     ):
         config.addinivalue_line("markers", marker)
+    if limit := config.getoption("cpu"):
+        os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2" if limit == "avx2" else "SSE41"
+        plait._C._limit_instructions(limit == "avx2")
+        assert plait.cpu.capability() not in ("AVX512", "AVX2" if limit == "portable" else "")
     if name := config.getoption("device"):
         prepare(name)
         FORKSERVER.set_forkserver_preload(["hypothesis", "plait", "pytest", "torch"])

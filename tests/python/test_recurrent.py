@@ -107,6 +107,27 @@ def test_without_gradients_decomposed_in_half_types_and_on_meta(name, kind):
     assert shapes == [y.shape for y in halves]
 
 
+@kinds
+def test_threads_that_each_take_some_sequences(name, kind):
+    def call(fw, layer, x, *state):
+        rnn = fw.nn.utils.rnn
+        packed = rnn.pack_padded_sequence(x, [1 + n % 5 for n in range(37)], enforce_sorted=False)
+        output, last = layer(packed, as_state(state))
+        with fw.no_grad():
+            untraced = layer(packed, as_state(state))[0]
+        return rnn.pad_packed_sequence(output)[0] + rnn.pad_packed_sequence(untraced)[0], last
+
+    def make(nn):
+        return getattr(nn, name)(3, 4, **kind, bidirectional=True)
+
+    threads = plait.get_num_threads()
+    plait.set_num_threads(3)
+    try:
+        compare_layers(make, call, (5, 37, 3), *state_shapes(name, kind, 2, 37), order=1)
+    finally:
+        plait.set_num_threads(threads)
+
+
 def test_saturated_gates_stay_finite():
     def call(fw, layer, x):
         return layer(x * 1e4)

@@ -1,5 +1,8 @@
 """The lines that programs begin with."""
 
+import os
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -58,3 +61,13 @@ def test_the_default_device_reaches_factories_but_not_those_that_copy_a_tensor()
         assert plait.get_default_device() == plait.ones(1).device == plait.device("meta")
     finally:
         plait.set_default_device(None)
+
+
+@pytest.mark.parametrize(("policy", "spins"), [({}, "3000"), ({"OMP_WAIT_POLICY": "passive"}, "0")])
+def test_idle_threads_spin_briefly_unless_the_user_has_chosen(policy, spins):
+    source = "import os, plait; assert 'GOMP_SPINCOUNT' not in os.environ"
+    env = os.environ | policy | {"OMP_DISPLAY_ENV": "verbose"}
+    done = subprocess.run(
+        [sys.executable, "-c", source], env=env, capture_output=True, text=True, check=True
+    )
+    assert f"GOMP_SPINCOUNT = '{spins}'" in done.stderr

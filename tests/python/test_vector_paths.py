@@ -101,3 +101,16 @@ def test_a_function_does_not_depend_on_the_elements_beside(name, dtype):
     results = [function(*[y, y * 3][:count]) for y in (x, beside_nans)]
     assert plait.equal(results[0][:, 0], results[1][:, 0])
     assert results[1][:, 1].isnan().all()
+
+
+@pytest.mark.parametrize("channels", [3, 16, 37])
+def test_bfloat16_images_are_computed_in_float32_and_rounded_once(channels):
+    def run(dtype):
+        plait.manual_seed(0)
+        x = plait.randn(3, channels, 13, 11).contiguous(memory_format=plait.channels_last)
+        x = x.bfloat16().to(dtype).requires_grad_()
+        for y in plait.nn.BatchNorm2d(channels)(x), plait.nn.functional.max_pool2d(x, 3, 2, 1):
+            yield y.bfloat16()
+            yield plait.autograd.grad(y, x, plait.randn(y.shape).bfloat16().to(dtype))[0].bfloat16()
+
+    plait.testing.assert_close([*run(plait.bfloat16)], [*run(plait.float32)], rtol=0, atol=0)

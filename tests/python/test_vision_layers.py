@@ -57,32 +57,6 @@ def test_wide_padding(stride):
     )
 
 
-@pytest.mark.parametrize(
-    ("shape", "filters", "padding", "weight_layout"),
-    [
-        ((3, 64, 16, 16), 64, 1, "row_major"),
-        ((5, 80, 21, 19), 64, (0, 2), "channels_last"),
-        ((14, 64, 7, 7), 96, (3, 1), "row_major"),
-        ((2, 16, 41, 38), 32, 1, "row_major"),
-        ((3, 48, 23, 30), 16, (2, 0), "channels_last"),
-        ((9, 32, 12, 9), 32, (0, 3), "row_major"),
-    ],
-)
-def test_winograd_is_about_as_accurate_as_direct_sums(shape, filters, padding, weight_layout):
-    def run(fw, dtype):
-        shapes = shape, (filters, shape[1], 3, 3), filters
-        x, w, b = leaves = [
-            fw.from_numpy(random_array(s, seed=i)).to(dtype).requires_grad_()
-            for i, s in enumerate(shapes)
-        ]
-        y = fw.conv2d(x, in_layout(fw, w, weight_layout), b, padding=padding)
-        grad = fw.from_numpy(random_array(tuple(y.shape), seed=9)).to(dtype)
-        return [t.detach().numpy() for t in (y, *fw.autograd.grad(y, leaves, grad))]
-
-    for ours, exact in zip(run(plait, plait.float32), run(torch, torch.float64), strict=True):
-        assert abs(ours - exact).max() < 2e-6 * abs(exact).max()
-
-
 LAYERS = [
     (lambda nn: nn.PixelShuffle(2), (2, 12, 3, 4)),
     (lambda nn: nn.PixelShuffle(3), (2, 2, 9, 2, 3)),

@@ -68,13 +68,16 @@ class ChannelPass {
   ChannelPass(const TensorView& input, const TensorView& grad,
               std::initializer_list<std::reference_wrapper<const PerChannel>> coefficients)
       : dtype_(compute_dtype(input.dtype)),
+        stored_(input.dtype == DType::BFloat16 && (!grad.defined || grad.dtype == input.dtype)
+                    ? input.dtype
+                    : dtype_),
         order_(nearest_order(input)),
         channels_(input.shape[1]),
         tiling_(tile(input.shape, order_)),
         rows_per_run_(ceil_div(tiling_.run_length, tiling_.period)),
         rows_(input.numel() / tiling_.run_length * rows_per_run_),
-        input_(input, dtype_, order_),
-        grad_(grad, dtype_, order_),
+        input_(input, stored_, order_),
+        grad_(grad, stored_, order_),
         bytes_per_kind_(std::ssize(coefficients) * tiling_.period * itemsize(dtype_)),
         coefficients_(tiling_.kinds * bytes_per_kind_) {
     dispatch_float(dtype_, [&]<typename T>() {
@@ -91,7 +94,7 @@ class ChannelPass {
   }
 
   void write(const TensorView& output, void (*loop)(const ChannelStretch&)) const {
-    const StagedOutput staged(output, dtype_, order_);
+    const StagedOutput staged(output, stored_, order_);
     parallel_for(rows_, grain_for(tiling_.period), [&](int64_t begin, int64_t end) {
       for_each_stretch(begin, end, staged.data<std::byte>(),
                        [&](const ChannelStretch& stretch, int64_t /*kind*/) { loop(stretch); });
@@ -161,9 +164,9 @@ class ChannelPass {
       const int64_t kind = run % tiling_.kinds;
       const int64_t rows = std::min(end, (run + 1) * rows_per_run_) - row;
       const int64_t start = row % rows_per_run_ * tiling_.period;
-      const int64_t bytes = (run * tiling_.run_length + start) * itemsize(dtype_);
+      const int64_t bytes = (run * tiling_.run_length + start) * itemsize(stored_);
       const auto at = [&](std::byte* data) { return data == nullptr ? nullptr : data + bytes; };
-      body({.dtype = dtype_,
+      body({.dtype = stored_,
             .length = std::min(rows * tiling_.period, tiling_.run_length - start),
             .period = tiling_.period,
             .input = at(input_.data<std::byte>()),
@@ -176,6 +179,7 @@ class ChannelPass {
   }
 
   DType dtype_;
+  DType stored_;
   Order order_;
   int64_t channels_;
   Tiling tiling_;

@@ -9,7 +9,7 @@ namespace plait::cpu {
 /// A stretch of dense memory in which the channels repeat every `period` elements. So it is a
 /// matrix, whose last row may be short, with one channel in each column.
 struct ChannelStretch {
-  /// float32 or float64, for all of the pointers.
+  /// float64, float32 or bfloat16. The coefficients of the last are float32.
   DType dtype = DType::Float32;
   int64_t length = 0;
   int64_t period = 0;

@@ -1,12 +1,44 @@
 #include "backends/cpu/convolution.h"
 
+#include <atomic>
+
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/onednn/onednn.h"
+#include "backends/cpu/programs.h"
 #include "backends/cpu/staging.h"
+#include "core/copy.h"
+#include "core/dispatch.h"
 #include "core/function_ref.h"
+#include "plait/cpu.h"
+
+namespace plait {
+namespace {
+
+std::atomic<bool> winograd_is_allowed = true;
+
+}  // namespace
+
+bool allows_winograd() { return winograd_is_allowed; }
+void set_allow_winograd(bool allows) { winograd_is_allowed = allows; }
+
+}  // namespace plait
 
 namespace plait::cpu {
+
+void sum_channels(const TensorView& image, const TensorView& sums) {
+  Dims shape = Dims::filled(image.shape.size(), 1);
+  shape[1] = image.shape[1];
+  const TensorView totals = sums.with(sums.viewed_as(shape).value());
+  const ProgramInput input{&image, {}};
+  run_reduction({identity_program(),
+                 compute_dtype(image.dtype),
+                 image.shape,
+                 {&input, 1},
+                 {&totals, 1},
+                 Reducer::Sum});
+}
+
 namespace {
 
 /// A way to convolve, with the dtype and the order of the weight that it needs.
@@ -17,8 +49,13 @@ struct Method {
   bool (*solve)(const ConvolutionProblem&);
 };
 
+bool solve_in_bfloat16(const ConvolutionProblem& problem) {
+  return (allows_winograd() && !onednn::has_matrix_units() && convolve_by_winograd(problem)) ||
+         onednn::convolve(problem);
+}
+
 bool solve_in_float32(const ConvolutionProblem& problem) {
-  if (convolve_by_winograd(problem)) return true;
+  if (allows_winograd() && convolve_by_winograd(problem)) return true;
   if (problem.pass == ConvolutionPass::WeightGradient && weight_gradient_in_bands(problem)) {
     return true;
   }
@@ -30,7 +67,7 @@ void try_methods(const TensorView& weight, FunctionRef<bool(const Method&)> atte
   const Order as_stored = weight.is_channels_last() ? Order::ChannelsLast : Order::RowMajor;
   DType dtype = gemm_dtype(weight.dtype);
   if (dtype == DType::BFloat16) {
-    if (attempt({dtype, as_stored, onednn::convolve})) return;
+    if (attempt({dtype, as_stored, solve_in_bfloat16})) return;
     dtype = DType::Float32;
   }
   if (dtype == DType::Float32 && attempt({dtype, as_stored, solve_in_float32})) return;

@@ -39,6 +39,9 @@ struct ConvolutionProblem {
   }
 };
 
+/// The gradient of a bias: the sum over all but the channels.
+void sum_channels(const TensorView& image, const TensorView& sums);
+
 /// Solves any problem in float32, float64 or int64 by matrix products over unfolded patches of the
 /// input (im2col). The weight must be channels-last too.
 void convolve_unfolded(const ConvolutionProblem& problem);
@@ -46,8 +49,8 @@ void convolve_unfolded(const ConvolutionProblem& problem);
 /// Solves a float32 problem. Returns false, having written nothing, unless it is depthwise.
 bool convolve_depthwise(const ConvolutionProblem& problem);
 
-/// Solves a float32 problem. Returns false, having written nothing, unless it has a 3x3 kernel at
-/// stride 1, and enough channels and positions for Winograd's method to pay.
+/// Solves a float32 or bfloat16 problem. Returns false, having written nothing, unless it has a 3x3
+/// kernel at stride 1, and enough channels and positions for Winograd's method to pay.
 bool convolve_by_winograd(const ConvolutionProblem& problem);
 
 /// Computes a float32 weight gradient. Returns false, having written nothing, unless the problem is

@@ -74,6 +74,13 @@ void Epilogue::run(int64_t row, int64_t column, Extent part) const {
   }
 }
 
+void Epilogue::announce(int64_t row, int64_t rows, Upcoming& upcoming) const {
+  for (const Block& block : blocks_) {
+    if (block.data == result_.bytes() || block.column_stride != itemsize(block.dtype)) continue;
+    upcoming.add(block.data + row * block.row_stride, rows * block.row_stride);
+  }
+}
+
 void Epilogue::finish() const {
   if (blocks_.empty()) run_pointwise(call_);
 }

@@ -5,6 +5,7 @@
 
 #include "backends/cpu/jit/compiled_program.h"
 #include "backends/cpu/loop_nest.h"
+#include "backends/cpu/upcoming.h"
 #include "core/program.h"
 
 namespace plait::cpu {
@@ -25,6 +26,9 @@ class Epilogue {
 
   /// Runs it on the part of the matrix that starts at (row, column). Threads may call it at once.
   void run(int64_t row, int64_t column, Extent part) const;
+
+  /// Adds what it will read and write in these rows, besides the result.
+  void announce(int64_t row, int64_t rows, Upcoming& upcoming) const;
 
   /// Runs all of it, unless the kernel has claimed it.
   void finish() const;

@@ -10,6 +10,8 @@
 
 #include <cstdint>
 
+#include "backends/cpu/widen-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 
@@ -37,7 +39,7 @@ template <class D, typename T>
 HWY_INLINE hn::Vec<D> load_and_prefetch(D d, const T* from, int64_t ahead) {
   constexpr int kSecondLevel = 2;
   if constexpr (hn::MaxLanes(D()) > 1) __builtin_prefetch(from + ahead, 0, kSecondLevel);
-  return hn::LoadU(d, from);
+  return load_widened(d, from);
 }
 
 }  // namespace plait::cpu::HWY_NAMESPACE

@@ -78,8 +78,11 @@ DType gemm_dtype(DType dtype) {
 void gemm(const Gemm& problem) {
   if (is_dot_product(problem)) {
     dot_product(problem);
+  } else if (is_few_dot_products(problem)) {
+    few_dot_products(problem);
   } else if (problem.dtype == DType::Float64 || problem.b.is_packed ||
-             (problem.dtype == DType::Float32 && tiles_are_fastest(problem))) {
+             (problem.dtype == DType::Float32 &&
+              tiles_are_fastest(problem, suits_sgemm(problem)))) {
     gemm_in_tiles(problem);
   } else if (problem.dtype == DType::Int64) {
     start_sums(problem);

@@ -19,6 +19,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "backends/cpu/transpose-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace {
@@ -38,38 +40,6 @@ constexpr int64_t kPanelColumns = 2 * kLanes<T>;
 template <typename T>
 constexpr int64_t kBlockDepth = 1024 / sizeof(T);
 constexpr int64_t kBlockColumns = 256;
-
-/// Writes element j of each of the `rows` of `from` to row j of `to`, for j below `depth`.
-template <typename T>
-HWY_INLINE void transpose(const T* from, int64_t stride, int64_t rows, int64_t depth,
-                          T* HWY_RESTRICT to, int64_t width) {
-  int64_t p = 0;
-#if HWY_TARGET != HWY_SCALAR
-  if constexpr (sizeof(T) == 4) {
-    const hn::FixedTag<T, 4> d;
-    for (; rows % 4 == 0 && p + 4 <= depth; p += 4) {
-      for (int64_t i = 0; i < rows; i += 4) {
-        const auto row = [&](int64_t k)
-                             HWY_ATTR { return hn::LoadU(d, from + (i + k) * stride + p); };
-        const auto low_even = hn::InterleaveLower(d, row(0), row(2));
-        const auto low_odd = hn::InterleaveLower(d, row(1), row(3));
-        const auto high_even = hn::InterleaveUpper(d, row(0), row(2));
-        const auto high_odd = hn::InterleaveUpper(d, row(1), row(3));
-        // One row of the next panel in turn, so that each of its cache lines is asked for once.
-        __builtin_prefetch(from + (rows + i + p / 4 % 4) * stride + p);
-        T* first = to + p * width + i;
-        hn::StoreU(hn::InterleaveLower(d, low_even, low_odd), d, first);
-        hn::StoreU(hn::InterleaveUpper(d, low_even, low_odd), d, first + width);
-        hn::StoreU(hn::InterleaveLower(d, high_even, high_odd), d, first + 2 * width);
-        hn::StoreU(hn::InterleaveUpper(d, high_even, high_odd), d, first + 3 * width);
-      }
-    }
-  }
-#endif
-  for (int64_t i = 0; i < rows; ++i) {
-    for (int64_t q = p; q < depth; ++q) to[q * width + i] = from[i * stride + q];
-  }
-}
 
 /// Copies (depth, columns) elements of `b` from (row, column) on into panels of kPanelColumns
 /// columns each. Zeros fill the last.
@@ -311,7 +281,8 @@ Scratch pack_whole(const GemmFactor& b, int64_t k, int64_t n) {
   return panels;
 }
 
-bool beats_onednn(const Gemm& problem) {
+bool beats_onednn(const Gemm& problem, bool against_sgemm) {
+  if (kIsAvx512 && against_sgemm && std::min(problem.m, problem.n) >= 64) return true;
   // oneDNN also packs `a`, which pays a few percent once every side is long.
   constexpr int64_t kLongSide = 512;
   if (!problem.a.transposed && std::min({problem.m, problem.n, problem.k}) >= kLongSide) {
@@ -343,7 +314,9 @@ void gemm_in_tiles(const Gemm& problem) {
   dispatch_float(problem.dtype, [&]<typename T>() { dispatched_multiply_tiles<T>()(problem); });
 }
 
-bool tiles_are_fastest(const Gemm& problem) { return HWY_DYNAMIC_DISPATCH(beats_onednn)(problem); }
+bool tiles_are_fastest(const Gemm& problem, bool against_sgemm) {
+  return HWY_DYNAMIC_DISPATCH(beats_onednn)(problem, against_sgemm);
+}
 
 PackedFactor::PackedFactor(GemmFactor b, DType dtype, int64_t k, int64_t n, bool is_reused)
     : factor_(b) {

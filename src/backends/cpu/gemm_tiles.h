@@ -11,8 +11,9 @@ namespace plait::cpu {
 /// start, and gives the same bits for every thread count.
 void gemm_in_tiles(const Gemm& problem);
 
-/// Whether `gemm_in_tiles` beats oneDNN on this float32 product. That is known only for x86.
-bool tiles_are_fastest(const Gemm& problem);
+/// Whether `gemm_in_tiles` beats oneDNN on this float32 product, given which of its two routines
+/// would take it. That is known only for x86.
+bool tiles_are_fastest(const Gemm& problem, bool against_sgemm);
 
 /// The (k, n) factor `b` of several products, rearranged once for all of them.
 class PackedFactor {

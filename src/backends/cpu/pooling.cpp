@@ -44,8 +44,11 @@ void tabulate_readers(PoolPass& pass) {
 /// Completes `pass` and runs it. Row-major tensors are pooled as N * C images of one channel.
 void run(PoolPass pass, RowLoop loop, Direction direction, Order order, const TensorView& source,
          const TensorView& destination) {
-  pass.dtype = pooling_dtype(source.dtype);
   pass.channels = order == Order::ChannelsLast ? source.shape[1] : 1;
+  const bool takes_bfloat16 =
+      pass.codes != nullptr && pass.code_dtype == DType::UInt8 && pass.channels > 1;
+  pass.dtype = source.dtype == DType::BFloat16 && takes_bfloat16 ? source.dtype
+                                                                 : pooling_dtype(source.dtype);
   const StagedInput from(source, pass.dtype, order);
   const StagedOutput to(destination, pass.dtype, order);
   pass.source = from.data<void>();

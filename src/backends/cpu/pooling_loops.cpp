@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 #include <span>
+#include <type_traits>
+#include <vector>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/pooling_loops.cpp"
@@ -11,6 +13,7 @@
 
 #include "backends/cpu/for_each_vector-inl.h"
 #include "backends/cpu/vector_sum-inl.h"
+#include "backends/cpu/widen-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
@@ -106,11 +109,11 @@ HWY_INLINE hn::Vec<D> load_codes(D d, const Code* from) {
 
 /// Stores the greatest tap and its code for each lane. `load(position)` reads the lanes of one tap,
 /// and the taps of a row lie `step` apart from `start` on.
-template <class D, typename T, typename Code, class Load>
+template <class D, typename Stored, typename Code, class Load>
 HWY_INLINE void store_maxima(D d, std::span<const LinkedRow> rows, int64_t start, int64_t taps,
-                             int64_t step, const Load& load, T* output, Code* codes) {
+                             int64_t step, const Load& load, Stored* output, Code* codes) {
   const hn::RebindToUnsigned<D> du;
-  auto best = hn::Set(d, -std::numeric_limits<T>::infinity());
+  auto best = hn::Set(d, -std::numeric_limits<hn::TFromD<D>>::infinity());
   auto best_code = hn::Zero(du);
   for (const LinkedRow& row : rows) {
     for (int64_t tap = 0; tap < taps; ++tap) {
@@ -120,7 +123,7 @@ HWY_INLINE void store_maxima(D d, std::span<const LinkedRow> rows, int64_t start
       best_code = hn::IfThenElse(hn::RebindMask(du, wins), hn::Set(du, row.code + tap), best_code);
     }
   }
-  hn::StoreU(best, d, output);
+  store_narrowed(best, d, output);
   store_codes(best_code, du, codes);
 }
 
@@ -171,15 +174,15 @@ void take_maxima_along_rows(const PoolPass& pass, int64_t begin, int64_t end) {
   }
 }
 
-template <typename T, typename Code>
+template <typename T, typename Code, typename Stored = T>
 void take_maxima(const PoolPass& pass, int64_t begin, int64_t end) {
   const int64_t channels = pass.channels;
   if (channels == 1 && !pass.axes[2].adaptive && pass.axes[2].stride <= 2) {
     return take_maxima_along_rows<T, Code>(pass, begin, end);
   }
   const int64_t step = pass.axes[2].dilation * channels;
-  const auto* input = static_cast<const T*>(pass.source);
-  T* output = static_cast<T*>(pass.destination) + begin * pass.axes[2].output * channels;
+  const auto* input = static_cast<const Stored*>(pass.source);
+  Stored* output = static_cast<Stored*>(pass.destination) + begin * pass.axes[2].output * channels;
   Code* codes = static_cast<Code*>(pass.codes) + begin * pass.axes[2].output * channels;
   const int64_t ahead = lookahead(pass);
   LinkedRows linked;
@@ -202,23 +205,26 @@ void take_maxima(const PoolPass& pass, int64_t begin, int64_t end) {
 // The backward passes clear one row and add to it while it is in cache. So memory is written once,
 // and no two threads add to the same element.
 
-template <typename T, typename Code>
+template <typename T, typename Code, typename Stored = T>
 void route_to_maxima(const PoolPass& pass, int64_t begin, int64_t end) {
   const int64_t channels = pass.channels;
   const int64_t step = pass.axes[2].dilation * channels;
   const int64_t row_size = pass.axes[2].input * channels;
+  std::vector<T> wide_row(std::is_same_v<T, Stored> ? 0 : row_size);
   LinkedRows rows;
   for (int64_t index = begin; index < end; ++index) {
-    T* result = static_cast<T*>(pass.destination) + index * row_size;
+    Stored* destination = static_cast<Stored*>(pass.destination) + index * row_size;
+    T* result = wide_row.data();
+    if constexpr (std::is_same_v<T, Stored>) result = destination;
     std::fill_n(result, row_size, T{0});
     find_output_rows(pass, index, rows);
     for (const LinkedRow row : rows) {
-      const T* grad = static_cast<const T*>(pass.source) + row.offset;
+      const Stored* grad = static_cast<const Stored*>(pass.source) + row.offset;
       const Code* codes = static_cast<const Code*>(pass.codes) + row.offset;
       for (const PoolWindow window : pass.windows[2]) {
         for_each_vector<T>(channels, [&]<class D>(D d, int64_t channel) HWY_ATTR {
           const hn::RebindToUnsigned<D> du;
-          const auto value = hn::LoadU(d, grad + channel);
+          const auto value = load_widened(d, grad + channel);
           const auto code = load_codes(du, codes + channel);
           T* first = result + window.start * channels + channel;
           for (int64_t tap = 0; tap < window.taps; ++tap) {
@@ -230,6 +236,11 @@ void route_to_maxima(const PoolPass& pass, int64_t begin, int64_t end) {
         grad += channels;
         codes += channels;
       }
+    }
+    if constexpr (!std::is_same_v<T, Stored>) {
+      for_each_vector<T>(row_size, [&](auto d, int64_t i) HWY_ATTR {
+        store_narrowed(hn::LoadU(d, result + i), d, destination + i);
+      });
     }
   }
 }
@@ -311,7 +322,9 @@ void spread_over_windows(const PoolPass& pass, int64_t begin, int64_t end) {
 
 void max_forward(const PoolPass& pass, int64_t begin, int64_t end) {
   const bool bytes = pass.code_dtype == DType::UInt8;
-  if (pass.dtype == DType::Float32) {
+  if (pass.dtype == DType::BFloat16) {
+    take_maxima<float, uint8_t, BFloat16>(pass, begin, end);
+  } else if (pass.dtype == DType::Float32) {
     (bytes ? take_maxima<float, uint8_t> : take_maxima<float, uint32_t>)(pass, begin, end);
   } else {
     (bytes ? take_maxima<double, uint8_t> : take_maxima<double, uint32_t>)(pass, begin, end);
@@ -320,7 +333,9 @@ void max_forward(const PoolPass& pass, int64_t begin, int64_t end) {
 
 void max_backward(const PoolPass& pass, int64_t begin, int64_t end) {
   const bool bytes = pass.code_dtype == DType::UInt8;
-  if (pass.dtype == DType::Float32) {
+  if (pass.dtype == DType::BFloat16) {
+    route_to_maxima<float, uint8_t, BFloat16>(pass, begin, end);
+  } else if (pass.dtype == DType::Float32) {
     (bytes ? route_to_maxima<float, uint8_t> : route_to_maxima<float, uint32_t>)(pass, begin, end);
   } else {
     (bytes ? route_to_maxima<double, uint8_t> : route_to_maxima<double, uint32_t>)(pass, begin,

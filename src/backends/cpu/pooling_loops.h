@@ -20,7 +20,7 @@ struct PoolReader {
 struct PoolPass {
   PoolAxes axes;
   int64_t channels = 0;
-  /// float32 or float64.
+  /// float32 or float64; or bfloat16 in max pooling of several channels with uint8 codes.
   DType dtype = DType::Float32;
   const void* source = nullptr;
   void* destination = nullptr;

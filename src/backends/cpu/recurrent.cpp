@@ -3,12 +3,14 @@
 
 #include "ops/attributes/recurrent.h"
 
+#include <algorithm>
 #include <array>
 
 #include "backends/cpu/gemm_tiles.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/programs.h"
 #include "backends/cpu/staging.h"
+#include "backends/cpu/threads.h"
 #include "core/dispatch.h"
 #include "core/expression.h"
 
@@ -123,6 +125,19 @@ struct Layer {
     return views;
   }
 
+  /// Calls `body(first_sequence, first_row, rows)` for the parts of each step in turn. Where each
+  /// thread gets enough sequences, it takes those through all steps and waits for no other.
+  void for_each_step(const std::vector<RecurrentStep>& steps,
+                     FunctionRef<void(int64_t, int64_t, int64_t)> body) const {
+    constexpr int64_t kLeastSequences = 12;
+    const bool is_shared = steps.size() > 1 && batch >= kLeastSequences * available_threads();
+    parallel_for(batch, is_shared ? 1 : batch, [&](int64_t begin, int64_t end) {
+      for (const auto [first_row, rows] : steps) {
+        if (rows > begin) body(begin, first_row + begin, std::min(rows, end) - begin);
+      }
+    });
+  }
+
   CellKind kind;
   DType dtype;
   int64_t gate_columns;
@@ -150,17 +165,18 @@ void recurrent_layer(const RecurrentLayerAttributes& attributes, ViewSpan inputs
   copy(hiddens.view(), inputs[1]);
   if (is_lstm) copy(cells.view(), inputs[2]);
 
-  for (const auto [first_row, rows] : steps_of(attributes)) {
-    const TensorView trace = rows_of(traces.view(), attributes.keeps_trace ? first_row : 0, rows);
-    const TensorView hidden = rows_of(hiddens.view(), 0, rows);
+  layer.for_each_step(steps_of(attributes), [&](int64_t sequence, int64_t first_row, int64_t rows) {
+    const TensorView trace =
+        rows_of(traces.view(), attributes.keeps_trace ? first_row : sequence, rows);
+    const TensorView hidden = rows_of(hiddens.view(), sequence, rows);
     Gemm shares = product(layer.shares(trace), plain(hidden), weight.factor(), layer.width);
     shares.bias = bias.data<void>();
     gemm(shares);
     copy(layer.hidden(trace), hidden);
 
-    Views results = {layer.is_projected ? rows_of(unprojected.view(), 0, rows) : hidden};
+    Views results = {layer.is_projected ? rows_of(unprojected.view(), sequence, rows) : hidden};
     if (is_lstm) {
-      results.push_back(rows_of(cells.view(), 0, rows));
+      results.push_back(rows_of(cells.view(), sequence, rows));
       copy(layer.cell(trace), results[1]);
     }
     run(programs_of(layer.kind).forward, layer.operands(first_row, trace), results);
@@ -168,7 +184,7 @@ void recurrent_layer(const RecurrentLayerAttributes& attributes, ViewSpan inputs
       gemm(product(hidden, plain(results[0]), transposed(layer.projection.view()), layer.units));
     }
     copy(rows_of(outputs[0], first_row, rows), hidden);
-  }
+  });
   hiddens.commit();
   if (is_lstm) cells.commit();
   traces.commit();
@@ -195,19 +211,18 @@ void recurrent_layer_backward(const RecurrentLayerBackwardAttributes& attributes
   const TensorView& share_grads = is_gru ? own_share_grads.view() : outputs[0];
   const Matrix projected_grads(layer.is_projected ? total : 0, layer.width, layer.dtype);
   const Matrix unprojected(layer.is_projected ? total : 0, units, layer.dtype);
-  const std::vector<RecurrentStep> steps = steps_of(attributes.forward);
+  std::vector<RecurrentStep> steps = steps_of(attributes.forward);
+  std::ranges::reverse(steps);
   const PackedFactor weight(plain(layer.weight.view()), layer.dtype, layer.gate_columns,
                             layer.width, steps.size() > 1);
   copy(outputs[1], inputs[7]);
   if (is_lstm) copy(outputs[2], inputs[8]);
 
-  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-    const auto own = [&](const TensorView& all) {
-      return rows_of(all, step->first_row, step->rows);
-    };
-    const TensorView hidden_grad = rows_of(outputs[1], 0, step->rows);
+  layer.for_each_step(steps, [&](int64_t sequence, int64_t first_row, int64_t rows) {
+    const auto own = [&](const TensorView& all) { return rows_of(all, first_row, rows); };
+    const TensorView hidden_grad = rows_of(outputs[1], sequence, rows);
     add_to(hidden_grad, own(inputs[6]));
-    Views operands = layer.operands(step->first_row, own(traces.view()));
+    Views operands = layer.operands(first_row, own(traces.view()));
     operands.push_back(layer.is_projected ? own(unprojected.view()) : hidden_grad);
     if (layer.is_projected) {
       copy(own(projected_grads.view()), hidden_grad);
@@ -218,7 +233,7 @@ void recurrent_layer_backward(const RecurrentLayerBackwardAttributes& attributes
     Views results;
     layer.append_gates(results, own(outputs[0]));
     if (is_lstm) {
-      operands.push_back(rows_of(outputs[2], 0, step->rows));
+      operands.push_back(rows_of(outputs[2], sequence, rows));
       results.push_back(operands.back());
     } else if (is_gru) {
       results.push_back(hidden_grad);
@@ -232,7 +247,7 @@ void recurrent_layer_backward(const RecurrentLayerBackwardAttributes& attributes
         product(hidden_grad, plain(own(share_grads)), weight.factor(), layer.gate_columns);
     earlier.accumulate = is_gru;
     gemm(earlier);
-  }
+  });
 
   gemm(product(outputs[3], transposed(share_grads), plain(layer.hidden(traces.view())), total));
   const Matrix ones(1, total, layer.dtype);

@@ -8,6 +8,7 @@
 #include "backends/cpu/staging.h"
 #include "backends/cpu/threads.h"
 #include "core/dispatch.h"
+#include "core/kept_form.h"
 
 namespace plait::cpu::onednn {
 namespace {
@@ -113,7 +114,8 @@ Plan make_plan(const ConvolutionProblem& problem, const Layout& weight) {
   return plan;
 }
 
-void run(const Plan& plan, const ConvolutionProblem& problem) {
+void run(const std::shared_ptr<const Plan>& recipe, const ConvolutionProblem& problem) {
+  const Plan& plan = *recipe;
   const auto run_kernel = [&](const void* weight) {
     plan.kernel.value().run({problem.input.bytes(), weight,
                              problem.bias.defined ? problem.bias.bytes() : nullptr,
@@ -123,14 +125,18 @@ void run(const Plan& plan, const ConvolutionProblem& problem) {
     run_kernel(problem.weight.bytes());
     return;
   }
-  const Scratch weight(plan.kernel_weight_bytes);
   if (problem.pass == ConvolutionPass::WeightGradient) {
+    const Scratch weight(plan.kernel_weight_bytes);
     run_kernel(weight.data());
     plan.weight_reorder->run({weight.data(), problem.weight.bytes()});
-  } else {
-    plan.weight_reorder->run({problem.weight.bytes(), weight.data()});
-    run_kernel(weight.data());
+    return;
   }
+  const KeptForm::Pointer packed = KeptForm::get(recipe, [&] {
+    const auto weight = std::make_shared<Scratch>(plan.kernel_weight_bytes);
+    plan.weight_reorder->run({problem.weight.bytes(), weight->data()});
+    return KeptForm::Pointer(weight, weight->data());
+  });
+  run_kernel(packed.get());
 }
 
 /// The output's positions in the whole batch, each of which uses every weight once.
@@ -160,7 +166,7 @@ bool solve(const ConvolutionProblem& problem, const Layout& weight) {
   translating_errors("convolution", [&] {
     const auto plan = find_plan(key, [&] { return make_plan(problem, weight); });
     solved = plan->kernel.has_value();
-    if (solved) run(*plan, problem);
+    if (solved) run(plan, problem);
   });
   return solved;
 }

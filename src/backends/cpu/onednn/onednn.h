@@ -9,6 +9,8 @@ namespace plait::cpu::onednn {
 
 /// Whether the processor multiplies bfloat16 itself. Emulation is slower than float32.
 bool has_bfloat16();
+/// Whether it has AMX, whose bfloat16 products are many times as fast as vectors.
+bool has_matrix_units();
 
 /// The product in float32 by kernels that serve all shapes. It ignores `bias` and `accumulate`.
 void sgemm(const Gemm& problem, bool add_to_c);

@@ -72,6 +72,11 @@ std::shared_ptr<const Plan> find_plan(const PlanKey& key, FunctionRef<Plan()> ma
   return plan;
 }
 
+bool has_matrix_units() {
+  constexpr auto kAmx = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_amx);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kAmx) == kAmx;
+}
+
 bool has_bfloat16() {
   // The value of each instruction set includes the bits of those that it extends.
   constexpr auto kNeeded = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
