@@ -70,6 +70,10 @@ class Row:
         )
 
 
+def has_bfloat16() -> bool:
+    return "bf16" in Path("/proc/cpuinfo").read_text()
+
+
 def fastest_rate(dtype: plait.dtype) -> float:
     """Of large matrix products, in operations a second."""
     x = plait.randn(2048, 2048).to(dtype)
@@ -107,7 +111,7 @@ def measure(
 
 def line_for(row: Row) -> str:
     def milliseconds(kind: str) -> str:
-        return f"{row.seconds(kind) * 1e3:.3g}" if kind in row.runs else ""
+        return f"{float(f'{row.seconds(kind) * 1e3:.3g}'):g}" if kind in row.runs else ""
 
     others = [
         f"{name} {milliseconds(peer)}" for peer, name in PEER_NAMES.items() if peer in row.runs
@@ -143,7 +147,9 @@ def main() -> int:
     settings = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = str(plait.get_num_threads())
     rates = [fastest_rate(dtype) for dtype in (plait.float32, plait.bfloat16)]
-    rows = [measure(*case, rates["bf16" in case[1]], settings) for case in CASES]
+    # Where bfloat16 is only emulated, nobody trains in it, and PyTorch takes minutes for a step.
+    cases = [case for case in CASES if "bf16" not in case[1] or has_bfloat16()]
+    rows = [measure(*case, rates["bf16" in case[1]], settings) for case in cases]
     mean = statistics.geometric_mean(row.speed() for row in rows if row.label in MAIN)
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
     peers = ", ".join(
@@ -151,8 +157,8 @@ def main() -> int:
     )
     lines = [
         f"Machine: {plait.get_num_threads()} cores of {''.join(processor) or 'a processor'} with "
-        f"{plait.cpu.capability()}. Large matrix products reach {rates[0] / 1e9:.0f} GFLOP/s, "
-        f"and {rates[1] / 1e9:.0f} in bfloat16.",
+        f"{plait.cpu.capability()}. Large matrix products reach {rates[0] / 1e9:.0f} GFLOP/s"
+        + (f", and {rates[1] / 1e9:.0f} in bfloat16." if has_bfloat16() else "."),
         f"Peers: {peers}. Rounds: {settings.rounds}.",
         "",
         "| Workload | plait, ms | Compiled | Tuned PyTorch | `torch.compile` | Ratio "
