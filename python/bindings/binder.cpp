@@ -7,6 +7,15 @@
 
 namespace plait::python {
 
+void Binder::variadic_method(const char* name, Tensor (*op)(const Tensor&, const Dims&),
+                             const char* argument, const char* doc) {
+  tensor.def(name, op, nb::arg(argument), doc);
+  tensor.def(
+      name,
+      [=](const Tensor& self, const nb::args& dims) { return op(self, variadic_dims(name, dims)); },
+      nb::arg(argument));
+}
+
 void Binder::alias(const char* alias, const char* name) {
   for (const nb::handle scope : {nb::handle(module), nb::handle(tensor)}) {
     for (const char* suffix : {"", "_"}) {

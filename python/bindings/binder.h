@@ -25,6 +25,10 @@ struct Binder {
     tensor.def(name, function, extra...);
   }
 
+  /// Binds a method that takes its sizes as one argument or one by one.
+  void variadic_method(const char* name, Tensor (*op)(const Tensor&, const Dims&),
+                       const char* argument, const char* doc);
+
   /// Makes `alias` a further name of whatever function and methods `name` has.
   void alias(const char* alias, const char* name);
 };

@@ -12,7 +12,7 @@
   FAMILY(reduction) FAMILY(indexing) FAMILY(linalg) FAMILY(convolution) FAMILY(pooling) \
   FAMILY(resampling) FAMILY(patches) \
   FAMILY(normalization) FAMILY(softmax) FAMILY(loss) \
-  FAMILY(rearrange) FAMILY(lookup) \
+  FAMILY(rearrange) FAMILY(scatter) FAMILY(search) FAMILY(embedding) \
   FAMILY(sort) FAMILY(distance) FAMILY(contraction) \
   FAMILY(sequence) \
   FAMILY(init) FAMILY(optim) FAMILY(data) FAMILY(workers) \

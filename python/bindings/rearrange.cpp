@@ -182,18 +182,9 @@ void bind_diagonals(Binder& binder) {
   bind_triangle_indices(binder, "triu_indices", triu_indices);
 }
 
-void bind_counts(Binder& binder, const char* name, decltype(&repeat) op, const char* argument,
-                 const char* doc) {
-  binder.tensor.def(name, op, nb::arg(argument), doc);
-  binder.tensor.def(
-      name,
-      [=](const Tensor& self, const nb::args& dims) { return op(self, variadic_dims(name, dims)); },
-      nb::arg(argument));
-}
-
 void bind_repeats(Binder& binder) {
-  bind_counts(binder, "repeat", repeat, "repeats", "Copies of the tensor along each dimension.");
-  bind_counts(binder, "tile", tile, "dims", "`repeat`, where missing leading counts are 1.");
+  binder.variadic_method("repeat", repeat, "repeats", "Copies of the tensor along each dimension.");
+  binder.variadic_method("tile", tile, "dims", "`repeat`, where missing leading counts are 1.");
   binder.module.def("tile", tile, "input"_a, "dims"_a);
   binder.function_and_method(
       "repeat_interleave",

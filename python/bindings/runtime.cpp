@@ -4,6 +4,7 @@
 
 #include "backends/cpu/instruction_limit.h"
 #include "backends/cpu/jit/compiled_program.h"
+#include "backends/cpu/onednn/onednn.h"
 #include "binder.h"
 #include "core/op.h"
 #include "plait/cpu.h"
@@ -47,6 +48,7 @@ void bind_runtime(Binder& binder) {
       "Calls `function` with the interpreter (0), AVX2 (1) or AVX-512 (2).");
   module.def("_jit_calls", cpu::jit::compiled_calls);
   module.def("_cpu_capability", cpu_capability);
+  module.def("_onednn_version", cpu::onednn::library_version);
   module.def("_limit_instructions", cpu::limit_instructions, "allows_avx2"_a);
   module.def("_allows_winograd", allows_winograd);
   module.def("_set_allow_winograd", set_allow_winograd, "allows"_a);

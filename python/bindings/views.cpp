@@ -12,16 +12,6 @@ namespace {
 
 using WithDims = Tensor (*)(const Tensor&, const Dims&);
 
-/// A method that takes its sizes as one argument or one by one.
-void bind_variadic(Binder& binder, const char* name, WithDims op, const char* argument,
-                   const char* doc) {
-  binder.tensor.def(name, op, nb::arg(argument), doc);
-  binder.tensor.def(
-      name,
-      [=](const Tensor& self, const nb::args& dims) { return op(self, variadic_dims(name, dims)); },
-      nb::arg(argument));
-}
-
 void bind_like(Binder& binder, const char* name, WithDims op) {
   binder.tensor.def(
       name, [op](const Tensor& self, const Tensor& other) { return op(self, other.shape()); },
@@ -48,10 +38,10 @@ Tensor adjoint_of_matrix(const Tensor& self) {
 
 void bind_shapes(Binder& binder) {
   binder.tensor.def("view", view_as_dtype, "dtype"_a, "The same bytes as another dtype.");
-  bind_variadic(binder, "view", view, "size", "The same elements in another shape.");
-  bind_variadic(binder, "reshape", reshape, "shape", "Like `view`, but copies where it has to.");
-  bind_variadic(binder, "expand", expand, "size", "Repeats dimensions of size 1 without copying.");
-  bind_variadic(binder, "broadcast_to", expand, "size", "`expand`.");
+  binder.variadic_method("view", view, "size", "The same elements in another shape.");
+  binder.variadic_method("reshape", reshape, "shape", "Like `view`, but copies where it has to.");
+  binder.variadic_method("expand", expand, "size", "Repeats dimensions of size 1 without copying.");
+  binder.variadic_method("broadcast_to", expand, "size", "`expand`.");
   bind_like(binder, "view_as", view);
   bind_like(binder, "reshape_as", reshape);
   bind_like(binder, "expand_as", expand);
@@ -70,7 +60,7 @@ void bind_shapes(Binder& binder) {
 }
 
 void bind_orders(Binder& binder) {
-  bind_variadic(binder, "permute", permute, "dims", "Reorders the dimensions.");
+  binder.variadic_method("permute", permute, "dims", "Reorders the dimensions.");
   binder.module.def("permute", permute, "input"_a, "dims"_a);
   binder.function_and_method("transpose", transpose, "dim0"_a, "dim1"_a, "Swaps two dimensions.");
   binder.function_and_method("t", t, "Transposes a matrix.");

@@ -120,6 +120,10 @@ Tensor with_origin(const Tensor& values, Edge edge) {
   return attached;
 }
 
+void adopt_history(const Tensor& tensor, const Tensor& view) {
+  set_origin(tensor, gradient_edge(view));
+}
+
 void set_origin(const Tensor& tensor, Edge edge) {
   History& history = tensor.impl().history;
   if (history.retains_grad) {

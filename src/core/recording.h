@@ -23,4 +23,7 @@ void finish_recording(const std::shared_ptr<Node>& node, TensorSpan outputs, boo
 /// Links new views to the base of `input`, so that writes to either reach the other's history.
 void link_views(const Tensor& input, TensorSpan views);
 
+/// Makes `tensor` stand where `view`, a view of it, stands in the graph.
+void adopt_history(const Tensor& tensor, const Tensor& view);
+
 }  // namespace plait

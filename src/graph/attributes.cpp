@@ -33,6 +33,7 @@
 #include "ops/attributes/search.h"
 #include "ops/attributes/softmax.h"
 #include "ops/attributes/sort.h"
+#include "ops/attributes/triangle.h"
 #include "ops/attributes/unscale.h"
 
 namespace plait::graph {

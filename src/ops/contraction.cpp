@@ -7,6 +7,7 @@
 
 #include "core/host.h"
 #include "ops/autocast.h"
+#include "ops/dtypes.h"
 #include "ops/labelled.h"
 #include "ops/pointwise.h"
 #include "ops/reduced_dims.h"
@@ -23,11 +24,6 @@ Dims counting(int64_t first, int64_t count) {
   Dims numbers = Dims::filled(count, 0);
   std::iota(numbers.begin(), numbers.end(), first);
   return numbers;
-}
-
-void check_same_dtype(std::string_view op, const Tensor& a, const Tensor& b) {
-  PLAIT_CHECK(a.dtype() == b.dtype(), "{}: expected tensors of the same dtype, but got {} and {}",
-              op, a.dtype(), b.dtype());
 }
 
 void check_addend(std::string_view op, const Tensor& input, const Dims& shape) {

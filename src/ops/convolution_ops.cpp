@@ -6,6 +6,7 @@
 #include "core/dispatch.h"
 #include "core/function_ref.h"
 #include "core/op.h"
+#include "ops/dtypes.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/linalg.h"
 #include "plait/ops/reduction.h"
@@ -79,8 +80,6 @@ void add_matrices(const Tensor& image, const Tensor& matrices) {
   const Tensor by_channel = image.transpose(0, 1);
   by_channel.add_(matrices.reshape(by_channel.shape()));
 }
-
-Tensor widened(const Tensor& tensor) { return tensor.to(compute_dtype(tensor.dtype())); }
 
 Tensor accumulator(const ResultSpec& result, Device device) {
   return zeros(result.layout.shape, {.dtype = compute_dtype(result.dtype), .device = device});

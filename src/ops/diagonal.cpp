@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <numeric>
 
-#include "ops/attributes/pad.h"
+#include "ops/attributes/triangle.h"
 #include "ops/autocast.h"
 #include "ops/view_op.h"
 #include "plait/ops/creation.h"

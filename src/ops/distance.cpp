@@ -5,6 +5,7 @@
 
 #include "core/dispatch.h"
 #include "ops/autocast.h"
+#include "ops/dtypes.h"
 #include "ops/formulas.h"
 #include "ops/pointwise.h"
 #include "ops/reduced_dims.h"
@@ -18,11 +19,6 @@
 
 namespace plait {
 namespace {
-
-void check_floating(std::string_view op, DType dtype) {
-  PLAIT_CHECK_AS(NotImplementedError, is_floating_point(dtype),
-                 "{}: expected a floating-point dtype, but got {}", op, dtype);
-}
 
 /// The dtype of a norm that was asked for in `dtype`.
 DType norm_dtype(std::string_view op, const Tensor& input, std::optional<DType> asked) {

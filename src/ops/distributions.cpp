@@ -7,6 +7,7 @@
 
 #include "core/dispatch.h"
 #include "ops/attributes/poisson.h"
+#include "ops/dtypes.h"
 #include "ops/pointwise.h"
 #include "ops/sampler.h"
 #include "ops/value_checks.h"
@@ -19,11 +20,6 @@
 
 namespace plait {
 namespace {
-
-void check_floating(std::string_view op, const Tensor& tensor) {
-  PLAIT_CHECK_AS(NotImplementedError, tensor.is_floating_point(),
-                 "{}: expected a floating-point dtype, but got {}", op, tensor.dtype());
-}
 
 void check_finite_and_not_negative(std::string_view op, std::string_view what, const Tensor& x) {
   require_within(x, fmt::format("{}: expected finite {} of at least 0, but got {{}}", op, what), 0,
@@ -52,7 +48,7 @@ Tensor alpha_dropped(std::string_view op, const Tensor& input, const Dims& mask_
       });
   check_probability(op, p);
   if (!training || p == 0 || input.numel() == 0) return input;
-  check_floating(op, input);
+  check_floating(op, input.dtype());
   const double scale = p == 1 ? 0 : 1 / std::sqrt((kSaturation * kSaturation * p + 1) * (1 - p));
   const Tensor factors = empty(mask_shape, {compute_dtype(input.dtype()), input.device()});
   bernoulli_(factors, 1 - p, generator).mul_(scale);
@@ -95,7 +91,7 @@ Tensor multinomial(const Tensor& weights, int64_t num_samples, bool replacement,
 }
 
 Tensor poisson(const Tensor& rates, const Generator& generator) {
-  check_floating("poisson", rates);
+  check_floating("poisson", rates.dtype());
   check_finite_and_not_negative("poisson", "rates", rates.detach());
   const Sampler op(PoissonAttributes{stream_for(rates, generator)},
                    ResultSpec::contiguous(rates.shape(), rates.dtype()));
@@ -103,7 +99,7 @@ Tensor poisson(const Tensor& rates, const Generator& generator) {
 }
 
 const Tensor& exponential_(const Tensor& tensor, double rate, const Generator& generator) {
-  check_floating("exponential_", tensor);
+  check_floating("exponential_", tensor.dtype());
   PLAIT_CHECK(rate > 0, "exponential_: expected a positive rate, but got {}", rate);
   return tensor.copy_(exponentials(tensor.shape(), tensor.device(), rate, generator));
 }
@@ -121,7 +117,7 @@ const Tensor& cauchy_(const Tensor& tensor, double median, double sigma,
         const Expr angle = std::numbers::pi * (v.in[0] - 0.5);
         return Formula{v.in[1] + v.in[2] * sin(angle) / cos(angle)};
       });
-  check_floating("cauchy_", tensor);
+  check_floating("cauchy_", tensor.dtype());
   PLAIT_CHECK(sigma > 0, "cauchy_: expected a positive sigma, but got {}", sigma);
   return tensor.copy_(
       inverse({uniforms(tensor.shape(), tensor.device(), generator), median, sigma}));
@@ -129,7 +125,7 @@ const Tensor& cauchy_(const Tensor& tensor, double median, double sigma,
 
 const Tensor& log_normal_(const Tensor& tensor, double mean, double std,
                           const Generator& generator) {
-  check_floating("log_normal_", tensor);
+  check_floating("log_normal_", tensor.dtype());
   PLAIT_CHECK(std > 0, "log_normal_: expected a positive std, but got {}", std);
   const TensorOptions options{compute_dtype(tensor.dtype()), tensor.device()};
   return tensor.copy_(normal(mean, std, tensor.shape(), options, generator).exp_());

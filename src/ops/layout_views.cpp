@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "autograd/history.h"
 #include "core/tracer.h"
 #include "ops/strided.h"
 #include "ops/view_op.h"
-#include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/views.h"
 
@@ -63,10 +61,6 @@ class Unfold final : public ViewOp<Unfold> {
   int64_t step_;
 };
 
-int64_t storage_elements(const Tensor& tensor) {
-  return static_cast<int64_t>(tensor.impl().storage->bytes()) / itemsize(tensor.dtype());
-}
-
 /// The same bytes in elements `ratio` times as wide.
 Layout widened(const Layout& layout, int64_t ratio, DType dtype) {
   Layout result = layout;
@@ -88,29 +82,6 @@ Layout narrowed(Layout layout, int64_t ratio) {
   layout.offset *= ratio;
   for (int64_t d = 0; d < layout.rank() - 1; ++d) layout.strides[d] *= ratio;
   return layout;
-}
-
-/// Gives `input` the layout and the history of the view that `make` takes of it.
-template <typename Make>
-const Tensor& become_view(std::string_view op, const Tensor& input, const Make& make) {
-  const bool is_leaf = input.is_leaf();
-  PLAIT_CHECK(!is_leaf || !input.requires_grad() || !is_grad_enabled(),
-              "{}: a leaf Variable that requires grad is being used in an in-place operation; do "
-              "this under no_grad()",
-              op);
-  PLAIT_CHECK(is_leaf || !is_inference_mode_enabled(),
-              "{}: cannot change the shape of a tensor in a graph under inference_mode()", op);
-  // Within a graph the step is recorded in every mode, or gradients would arrive in the wrong
-  // shape.
-  const GradMode mode(!is_leaf);
-  const Tensor view = make();
-  if (is_leaf) {
-    input.impl().history.accumulator.reset();
-  } else {
-    set_origin(input, gradient_edge(view));
-  }
-  input.impl().layout = view.impl().layout;
-  return input;
 }
 
 }  // namespace
@@ -219,44 +190,6 @@ std::vector<Tensor> tensor_split_at(const Tensor& input, const Dims& indices, in
     pieces.push_back(slice(input, dim, std::exchange(start, end), end));
   pieces.push_back(slice(input, dim, start));
   return pieces;
-}
-
-const Tensor& squeeze_(const Tensor& input, const std::optional<Dims>& dims) {
-  return become_view("squeeze_", input,
-                     [&] { return dims ? squeeze(input, *dims) : squeeze(input); });
-}
-
-const Tensor& unsqueeze_(const Tensor& input, int64_t dim) {
-  return become_view("unsqueeze_", input, [&] { return unsqueeze(input, dim); });
-}
-
-const Tensor& transpose_(const Tensor& input, int64_t dim0, int64_t dim1) {
-  return become_view("transpose_", input, [&] { return transpose(input, dim0, dim1); });
-}
-
-const Tensor& t_(const Tensor& input) {
-  return become_view("t_", input, [&] { return t(input); });
-}
-
-const Tensor& resize_(const Tensor& input, const Dims& shape) {
-  check_shape("resize_", shape);
-  PLAIT_CHECK(!input.requires_grad(), "resize_: cannot resize variables that require grad");
-  if (shape == input.shape()) return input;
-  touch_in_trace(input);
-  Layout layout = Layout::contiguous(shape);
-  const int64_t offset = input.storage_offset();
-  const int64_t room = std::max<int64_t>(storage_elements(input) - offset, 0);
-  if (layout.numel() <= room) {
-    layout.offset = offset;
-    input.impl().layout = std::move(layout);
-    ++input.impl().history.placement;
-    input.impl().history.accumulator.reset();
-    return input;
-  }
-  const Tensor larger = zeros(shape, input.options());
-  narrow(ravel(larger), 0, 0, room).copy_(as_strided(input, {room}, {1}));
-  input.set_data(larger);
-  return input;
 }
 
 }  // namespace plait

@@ -9,6 +9,7 @@
 #include "core/split.h"
 #include "ops/attributes/linalg.h"
 #include "ops/autocast.h"
+#include "ops/dtypes.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
@@ -109,11 +110,6 @@ Factor as_stored(const Factor& factor) {
   const Tensor& tensor = factor.tensor;
   if (!tensor.requires_grad() || tensor.stride(-2) != 1 || tensor.stride(-1) <= 1) return factor;
   return {tensor.transpose(-1, -2), !factor.transposed};
-}
-
-void check_same_dtype(std::string_view op, const Tensor& a, const Tensor& b) {
-  PLAIT_CHECK(a.dtype() == b.dtype(), "{}: expected tensors of the same dtype, but got {} and {}",
-              op, a.dtype(), b.dtype());
 }
 
 void check_ranks(std::string_view op, const Tensor& a, int64_t rank_a, const Tensor& b,

@@ -7,6 +7,7 @@
 #include "core/op.h"
 #include "ops/attributes/normalization.h"
 #include "ops/batch_norm_parts.h"
+#include "ops/dtypes.h"
 #include "ops/pointwise.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
@@ -26,8 +27,6 @@ Dims sample_dims(const Tensor& input) {
 int64_t values_per_channel(const Tensor& input) {
   return input.numel() == 0 ? 0 : input.numel() / input.size(1);
 }
-
-Tensor widened(const Tensor& tensor) { return tensor.to(compute_dtype(tensor.dtype())); }
 
 /// A vector of shape (C), made to broadcast along the channels of `input`.
 Tensor along_channels(const Tensor& values, const Tensor& input) {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/dispatch.h"
+#include "ops/dtypes.h"
 #include "ops/pointwise.h"
 #include "ops/sampler.h"
 #include "ops/value_checks.h"
@@ -22,11 +23,6 @@ void sample_into(const Tensor& tensor, Attributes attributes, const Generator& g
   attributes.stream = stream_for(tensor, generator);
   const Sampler op(attributes, ResultSpec::contiguous(tensor.shape(), tensor.dtype()));
   plait::apply(op, {tensor}, {tensor});
-}
-
-void check_floating(std::string_view op, DType dtype) {
-  PLAIT_CHECK_AS(NotImplementedError, is_floating_point(dtype),
-                 "{}: expected a floating-point dtype, but got {}", op, dtype);
 }
 
 /// The nearest value of a floating-point dtype.

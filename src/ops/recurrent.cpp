@@ -7,6 +7,7 @@
 #include "core/dispatch.h"
 #include "core/op.h"
 #include "ops/attributes/recurrent.h"
+#include "ops/dtypes.h"
 #include "ops/sampler.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
@@ -20,10 +21,6 @@ namespace plait {
 namespace {
 
 enum Input : uint8_t { kGates, kHidden, kCell, kWeight, kBias, kProjection, kOutputGrad };
-
-Tensor widened(const Tensor& tensor) {
-  return tensor.defined() ? tensor.to(compute_dtype(tensor.dtype())) : tensor;
-}
 
 /// `state` with `rows` in place of its first rows.
 Tensor with_first_rows(const Tensor& state, const Tensor& rows) {

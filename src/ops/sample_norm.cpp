@@ -7,6 +7,7 @@
 #include "core/op.h"
 #include "ops/attributes/sample_norm.h"
 #include "ops/autocast.h"
+#include "ops/dtypes.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/join.h"
@@ -16,8 +17,6 @@
 
 namespace plait {
 namespace {
-
-Tensor widened(const Tensor& tensor) { return tensor.to(compute_dtype(tensor.dtype())); }
 
 Tensor affine(const Tensor& input, const Tensor& weight, const Tensor& bias = {}) {
   const Tensor scaled = weight.defined() ? input * weight : input;
@@ -186,11 +185,6 @@ class GroupNorm : public StructuredOp<GroupNorm, GroupNormAttributes> {
   }
 };
 
-void check_floating(std::string_view op, const Tensor& input) {
-  PLAIT_CHECK_AS(NotImplementedError, input.is_floating_point(),
-                 "{}: expected a floating-point input, but got {}", op, input.dtype());
-}
-
 void check_parameter(std::string_view op, std::string_view name, const Tensor& values,
                      const Dims& shape, const Tensor& input) {
   if (!values.defined()) return;
@@ -211,7 +205,7 @@ Tensor apply_layer_norm(const LayerNorm& op, const Tensor& input, const Dims& sh
   PLAIT_CHECK(input.dim() >= shape.rank() && trailing_shape(input, shape.rank()) == shape,
               "{}: expected an input whose shape ends in normalized_shape {}, but got {}",
               op.name(), shape, input.shape());
-  check_floating(op.name(), input);
+  check_floating(op.name(), input.dtype());
   check_parameter(op.name(), "weight", weight, shape, input);
   check_parameter(op.name(), "bias", bias, shape, input);
   return apply_one(op, {input, weight, bias});
@@ -221,7 +215,7 @@ void check_channel_norm(std::string_view op, const Tensor& input, const Tensor& 
                         const Tensor& bias) {
   PLAIT_CHECK(input.dim() >= 2, "{}: expected an input of shape (N, C, ...), but got {}", op,
               input.shape());
-  check_floating(op, input);
+  check_floating(op, input.dtype());
   check_parameter(op, "weight", weight, input.size(1), input);
   check_parameter(op, "bias", bias, input.size(1), input);
 }
@@ -307,7 +301,7 @@ Tensor local_response_norm(const Tensor& input, int64_t size, double alpha, doub
                  "local_response_norm: expected an input with 3 or more dimensions, but got {}",
                  input.shape());
   PLAIT_CHECK(size > 0, "local_response_norm: expected a positive size, but got {}", size);
-  check_floating("local_response_norm", input);
+  check_floating("local_response_norm", input.dtype());
   const Tensor values = widened(input);
   const int64_t channels = input.size(1);
   const int64_t before = std::min(size / 2, channels);

@@ -41,4 +41,9 @@ class ViewOp : public Cloneable<Derived> {
 /// tensor in its own right, so that writing to it is as cheap as writing to any result.
 Tensor unlinked_view(const Tensor& temporary, const Dims& shape);
 
+/// How many elements of its dtype the whole storage of `tensor` holds.
+inline int64_t storage_elements(const Tensor& tensor) {
+  return static_cast<int64_t>(tensor.impl().storage->bytes()) / itemsize(tensor.dtype());
+}
+
 }  // namespace plait

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/cpu/philox.h"
 #include "core/check.h"
+#include "core/random_stream.h"
 
 namespace plait::vision {
 namespace {
@@ -15,7 +15,7 @@ constexpr int kCropTries = 10;
 class Draws {
  public:
   Draws(const Generator& generator, int64_t count) {
-    cpu::philox_blocks(generator.next_stream(), 0, (count + 1) / 2, words_.data());
+    philox_blocks(generator.next_stream(), 0, (count + 1) / 2, words_.data());
   }
 
   double uniform(double low, double high) {
@@ -30,7 +30,7 @@ class Draws {
   }
 
  private:
-  std::array<uint64_t, 2 * cpu::kPhiloxBatch> words_;
+  std::array<uint64_t, 2 * kPhiloxBatch> words_;
   size_t next_ = 0;
 };
 

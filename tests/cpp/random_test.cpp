@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include "backends/cpu/philox.h"
+#include "core/random_stream.h"
 #include "plait/plait.h"
 
 namespace plait {
@@ -14,8 +14,8 @@ namespace {
 using Block = std::array<uint64_t, 2>;
 
 Block philox_block(RandomStream stream, uint64_t number) {
-  std::array<uint64_t, 2 * cpu::kPhiloxBatch> words{};
-  cpu::philox_blocks(stream, number, 1, words.data());
+  std::array<uint64_t, 2 * kPhiloxBatch> words{};
+  philox_blocks(stream, number, 1, words.data());
   return {words[0], words[1]};
 }
 

@@ -3,18 +3,10 @@
 #include <cstdint>
 #include <vector>
 
+#include "plait/op_modes.h"
 #include "plait/tensor.h"
 
 namespace plait {
-
-/// The first two are plain recurrent networks.
-enum class CellKind : uint8_t { Tanh, ReLU, LSTM, GRU };
-
-/// How many blocks of `hidden_size` rows the weights of a cell have.
-constexpr int64_t gate_count(CellKind kind) {
-  if (kind == CellKind::LSTM) return 4;
-  return kind == CellKind::GRU ? 3 : 1;
-}
 
 /// One direction of one layer, laid out as in PyTorch. The last three are optional.
 struct CellWeights {

@@ -10,7 +10,7 @@ from typing import IO, Any, BinaryIO, NamedTuple, cast
 import plait
 from plait import _C, Tensor
 from plait._torch_files import objects
-from plait._torch_files.unpickle import Refused, Unpickler
+from plait._torch_files.unpickle import NeedsCode, Refused, Unpickler
 
 #: Gives the tensor that stands for a storage's values, which were saved from the named device.
 Place = Callable[[Tensor, str], Tensor]
@@ -186,6 +186,11 @@ def load(file: IO[bytes], name: str, place: Place) -> Any:
         contents, values = read(window)
     except plait.OutOfMemoryError:
         raise
+    except NeedsCode as error:
+        raise RuntimeError(
+            f"load: refusing '{name}': {error}. Only tensors, plain values and containers of them "
+            "load, so save a model's state_dict()"
+        ) from None
     except Refused as error:
         raise RuntimeError(f"load: refusing '{name}': {error}") from None
     except _DAMAGE as error:

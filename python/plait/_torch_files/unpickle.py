@@ -35,6 +35,10 @@ class Refused(Exception):
     """The file may be sound, but holds what plait does not load."""
 
 
+class NeedsCode(Refused):
+    """It names a class or a function that is not allowed."""
+
+
 def checked_keys(keys: Iterable[Any]) -> list[Any]:
     """The keys, if each is cheap to hash."""
     listed = list(keys)
@@ -143,10 +147,7 @@ class Unpickler:
             raise ValueError("the name of a global is not a string")
         qualified = f"{'builtins' if module == '__builtin__' else module}.{name}"
         if qualified not in self._names:
-            raise Refused(
-                f"it needs {qualified!r:.200}, and plait never runs pickled code. Only tensors, "
-                "plain values and containers of them load, so save a model's state_dict()"
-            )
+            raise NeedsCode(f"it needs {qualified!r:.200}, and plait never runs pickled code")
         return self._names[qualified]
 
     def _charge(self, arguments: object) -> None:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import os
-from pathlib import Path
 from typing import IO, Any
 
 from PIL import Image
 
 import plait
-from plait import Tensor
-from plait.vision._files import draft_of
+from plait import _C, Tensor
 
 __all__ = ["make_grid", "save_image"]
 
@@ -70,11 +69,13 @@ def save_image(
         raise RuntimeError(f"save_image: expected floats from 0 to 1, but got {grid.dtype}")
     pixels = (grid.float() * 255 + 0.5).clamp(0, 255).to("cpu", plait.uint8)
     image = Image.fromarray(pixels.permute(1, 2, 0).contiguous().numpy())
-    if not isinstance(fp, str | os.PathLike) or (os.path.exists(fp) and not os.path.isfile(fp)):
+    if not isinstance(fp, str | os.PathLike):
         image.save(fp, format)
         return
-    with draft_of(Path(fp)) as draft:
-        image.save(draft, format)
+    encoded = io.BytesIO()
+    encoded.name = os.fspath(fp)  # from which Pillow takes the format
+    image.save(encoded, format)
+    _C._write_file("save_image", os.fsencode(fp), encoded.getvalue())
 
 
 def _as_batch(tensor: Tensor | list[Tensor]) -> Tensor:

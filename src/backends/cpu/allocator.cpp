@@ -1,6 +1,7 @@
 #include "backends/cpu/allocator.h"
 
 #include <pthread.h>
+#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -72,12 +73,15 @@ Allocation Allocator::allocate(size_t bytes) {
     if (allocation.context == nullptr) refuse(bytes, allocated_);
     allocation.buffer = static_cast<std::byte*>(allocation.context) +
                         distance_to_multiple(allocation.context, kAlignment);
+    ASAN_POISON_MEMORY_REGION(allocation.context, bytes + kAlignment);
   } else {
     const std::lock_guard lock(mutex_);
     Block* block = take_block(round_up(bytes, kAlignment));
     allocation.context = block;
     allocation.buffer = block->address;
   }
+  // These macros are empty except under AddressSanitizer, which otherwise sees only whole segments.
+  ASAN_UNPOISON_MEMORY_REGION(allocation.buffer, bytes);
   count(static_cast<int64_t>(bytes));
   return allocation;
 }
@@ -86,6 +90,7 @@ void Allocator::deallocate(const Allocation& allocation) noexcept {
   if (allocation.context == nullptr) return;
   count(-static_cast<int64_t>(allocation.bytes));
   if (allocation.bytes < kSmallBytes) return std::free(allocation.context);
+  ASAN_POISON_MEMORY_REGION(allocation.buffer, allocation.bytes);
   const std::lock_guard lock(mutex_);
   return_block(static_cast<Block*>(allocation.context));
 }
@@ -164,6 +169,7 @@ void Allocator::unmap_idle_segments(size_t bytes_to_keep) {
     }
     const std::unique_ptr<Block> segment(*it);
     it = free_.erase(it);
+    ASAN_UNPOISON_MEMORY_REGION(segment->address, segment->bytes);
     munmap(segment->address, segment->bytes);
     mapped_ -= segment->bytes;
   }

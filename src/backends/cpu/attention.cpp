@@ -14,10 +14,10 @@
 #include "backends/cpu/attention_loops.h"
 #include "backends/cpu/gemm_tiles.h"
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/philox.h"
 #include "backends/cpu/staging.h"
 #include "backends/cpu/threads.h"
 #include "core/dispatch.h"
+#include "ops/attributes/random.h"
 
 namespace plait::cpu {
 namespace {

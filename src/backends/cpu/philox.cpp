@@ -1,6 +1,6 @@
 // Philox4x32-10, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3" (SC 2011).
 
-#include "backends/cpu/philox.h"
+#include "core/random_stream.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/philox.cpp"
@@ -83,9 +83,13 @@ namespace plait::cpu {
 
 HWY_EXPORT(generate_blocks);
 
-void philox_blocks(RandomStream stream, uint64_t first, int64_t count, uint64_t* words) {
+static void dispatch_blocks(RandomStream stream, uint64_t first, int64_t count, uint64_t* words) {
   HWY_DYNAMIC_DISPATCH(generate_blocks)(stream, first, count, words);
 }
 
 }  // namespace plait::cpu
+
+void plait::philox_blocks(RandomStream stream, uint64_t first, int64_t count, uint64_t* words) {
+  cpu::dispatch_blocks(stream, first, count, words);
+}
 #endif

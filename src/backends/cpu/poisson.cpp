@@ -5,9 +5,9 @@
 #include <cmath>
 
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/philox.h"
 #include "backends/cpu/staging.h"
 #include "backends/cpu/threads.h"
+#include "ops/attributes/random.h"
 
 namespace plait::cpu {
 namespace {

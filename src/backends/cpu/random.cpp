@@ -9,10 +9,10 @@
 #include <numbers>
 
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/philox.h"
 #include "backends/cpu/staging.h"
 #include "backends/cpu/threads.h"
 #include "core/dispatch.h"
+#include "ops/attributes/random.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/random.cpp"

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "plait/dims.h"
-#include "plait/ops/pad.h"
+#include "plait/op_modes.h"
 #include "plait/scalar.h"
 
 namespace plait {
@@ -53,17 +53,6 @@ struct PadAttributes {
   PadAxis axis(const Dims& input_shape, int64_t dim) const {
     return {mode, input_shape[dim], shape[dim], before[dim]};
   }
-};
-
-/// From a batch of matrices, gives them with zeros on one side of a diagonal.
-struct TriangleAttributes {
-  static constexpr std::string_view kName = "triangle";
-  /// In [-rows, columns].
-  int64_t diagonal = 0;
-  /// Whether the upper side is kept.
-  bool upper = false;
-
-  friend bool operator==(const TriangleAttributes&, const TriangleAttributes&) = default;
 };
 
 }  // namespace plait

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "plait/ops/recurrent.h"
+#include "plait/op_modes.h"
 
 namespace plait {
 

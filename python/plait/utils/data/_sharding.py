@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sized
 from typing import Any
 
 import plait
-from plait.utils.data.sampler import Sampler, _draw_seed
+from plait.utils.data.sampler import Sampler, _batch_count, _draw_seed
 
 
 class ShardedBatches(Sampler[list[Any]]):
@@ -37,7 +37,7 @@ class ShardedBatches(Sampler[list[Any]]):
         self._batch_size, self._drop_last = batch_size, drop_last
 
     def __len__(self) -> int:
-        return (self._count + (0 if self._drop_last else self._batch_size - 1)) // self._batch_size
+        return _batch_count(self._count, self._batch_size, self._drop_last)
 
     def __iter__(self) -> Iterator[list[Any]]:
         order = self._order()

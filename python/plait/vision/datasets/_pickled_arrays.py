@@ -66,9 +66,7 @@ def read_fields(path: Path, *keys: str) -> list[Any]:
         if not isinstance(loaded, dict):
             raise Refused(f"it holds a {type(loaded).__name__}, not a dict")
     except Refused as error:
-        # Its advice is for checkpoints.
-        reason = str(error).partition(". Only tensors")[0]
-        raise RuntimeError(f"cannot read {path}: {reason}") from None
+        raise RuntimeError(f"cannot read {path}: {error}") from None
     except (ValueError, TypeError, LookupError, OverflowError, MemoryError) as error:
         raise RuntimeError(f"cannot read {path}: it is damaged ({error})") from error
     fields = {text(key): value for key, value in loaded.items()}

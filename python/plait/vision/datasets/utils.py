@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import os
+import tempfile
 import urllib.parse
 from pathlib import Path
 
-from plait.vision._files import draft_of
 from plait.vision.datasets._archives import extract_archive
 from plait.vision.datasets.vision import Location
 
@@ -51,10 +51,13 @@ def download_url(
     if check_integrity(path, md5):
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    with draft_of(path) as draft:
+    target = path.resolve()
+    with tempfile.TemporaryDirectory(prefix=".plait-", dir=target.parent) as folder:
+        draft = Path(folder, path.name)
         _fetch(url, draft)
         if md5 is not None and (actual := calculate_md5(draft)) != md5.lower():
             raise RuntimeError(f"expected the MD5 checksum {md5} for {url}, but got {actual}")
+        draft.replace(target)
 
 
 def _fetch(url: str, path: Path) -> None:
@@ -74,6 +77,8 @@ def _fetch(url: str, path: Path) -> None:
             # Reading in pieces does not notice a connection that closes early.
             if size is not None and file.tell() != size:
                 raise ConnectionError(f"it ended after {file.tell()} of {size} bytes")
+            file.flush()
+            os.fsync(file.fileno())
     except (OSError, HTTPException) as error:
         raise RuntimeError(f"cannot download {url}: {error}") from error
 

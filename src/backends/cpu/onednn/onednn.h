@@ -1,11 +1,16 @@
 #pragma once
 
+#include <string>
+
 #include "backends/cpu/convolution.h"
 #include "backends/cpu/gemm.h"
 
 // All that plait asks of oneDNN, 2.6 or 3.x. These functions may be called from any thread.
 
 namespace plait::cpu::onednn {
+
+/// Of the library that is loaded, such as "2.6.3".
+std::string library_version();
 
 /// Whether the processor multiplies bfloat16 itself. Emulation is slower than float32.
 bool has_bfloat16();

@@ -72,6 +72,11 @@ std::shared_ptr<const Plan> find_plan(const PlanKey& key, FunctionRef<Plan()> ma
   return plan;
 }
 
+std::string library_version() {
+  const dnnl::version_t& found = *dnnl::version();
+  return fmt::format("{}.{}.{}", found.major, found.minor, found.patch);
+}
+
 bool has_matrix_units() {
   constexpr auto kAmx = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_amx);
   return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kAmx) == kAmx;

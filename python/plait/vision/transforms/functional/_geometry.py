@@ -57,8 +57,6 @@ def _resized(height: int, width: int, size: Size, max_size: int | None) -> tuple
         if max_size is not None:
             raise ValueError(f"resize: expected max_size only with one size, but got {size}")
         return wanted
-    if max_size is not None and max_size <= wanted[0]:
-        raise ValueError(f"resize: expected max_size above the size {size}, but got {max_size}")
     return _vision.resized_size(height, width, wanted[0], max_size)
 
 

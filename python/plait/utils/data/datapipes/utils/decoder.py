@@ -79,13 +79,11 @@ class ImageHandler:
         if extension.lower() not in _IMAGES:
             return None
         import numpy as np  # these two are slow to import
-        from PIL import Image
+
+        from plait.vision._decoding import MAX_PIXELS, decode_options, open_with_pillow
 
         holder, mode, as_bytes = _IMAGE_SPECS[self.imagespec]
-        image: Image.Image = Image.open(io.BytesIO(data))
-        if image.mode.startswith("I"):  # Pillow would clip 16-bit values to white
-            image = Image.fromarray(((np.asarray(image, np.int32) + 128) // 257).astype(np.uint8))
-        image = image.convert(mode)
+        image = open_with_pillow(io.BytesIO(data), decode_options(False, MAX_PIXELS), mode)
         if holder == "pil":
             return image
         pixels = np.array(image) if as_bytes else np.asarray(image, np.float32) / 255

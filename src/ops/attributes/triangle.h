@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace plait {
+
+/// From a batch of matrices, gives them with zeros on one side of a diagonal.
+struct TriangleAttributes {
+  static constexpr std::string_view kName = "triangle";
+  /// In [-rows, columns].
+  int64_t diagonal = 0;
+  /// Whether the upper side is kept.
+  bool upper = false;
+
+  friend bool operator==(const TriangleAttributes&, const TriangleAttributes&) = default;
+};
+
+}  // namespace plait
