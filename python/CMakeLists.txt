@@ -18,8 +18,8 @@ target_link_libraries(_vision PRIVATE plait::vision fmt::fmt)
 target_compile_options(_vision PRIVATE ${PLAIT_WARNINGS})
 
 # Generating a stub imports its extension, which must therefore lie in the package. A development
-# build puts it beside the sources, so they import in place; a wheel's build works on a copy.
-if(SKBUILD)
+# build puts it beside the sources, so they import in place; other builds work on a copy.
+if(SKBUILD OR PLAIT_SANITIZE)
   set(PLAIT_IMPORT_DIR ${CMAKE_CURRENT_BINARY_DIR})
   file(COPY plait DESTINATION ${PLAIT_IMPORT_DIR} FILES_MATCHING PATTERN *.py)
 else()
@@ -39,4 +39,8 @@ if(SKBUILD)
   install(TARGETS plait plait_vision ${PLAIT_PLUGINS}
     LIBRARY DESTINATION plait/lib COMPONENT python)
   install(FILES ${PLAIT_STUBS} DESTINATION plait COMPONENT python)
+  if(PLAIT_NOTICES)
+    install(DIRECTORY ${PLAIT_NOTICES}/
+      DESTINATION ${SKBUILD_METADATA_DIR}/licenses/bundled COMPONENT python)
+  endif()
 endif()

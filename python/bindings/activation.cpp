@@ -11,8 +11,11 @@ namespace {
 template <typename Function, typename InPlace, typename... Settings>
 void bind_both(nb::module_& module, const char* name, Function function, InPlace in_place,
                const Settings&... settings) {
-  module.def(name, function, "input"_a, settings...);
-  module.def(fmt::format("{}_", name).c_str(), in_place, "input"_a, settings...);
+  const char* bare = name + (*name == '_' ? 1 : 0);
+  module.def(name, function, "input"_a, settings...,
+             fmt::format("See `nn.functional.{}`.", bare).c_str());
+  module.def(fmt::format("{}_", name).c_str(), in_place, "input"_a, settings...,
+             in_place_doc(bare).c_str());
 }
 
 template <auto kFunction>
@@ -52,7 +55,7 @@ void bind_activation(Binder& binder) {
       },
       "input"_a, "lambd"_a = 0.5, nb::kw_only(), PLAIT_OUT_KEYWORD,
       "0 where |input| is at most lambd, otherwise input.");
-  binder.tensor.def("hardshrink", hardshrink, "lambd"_a = 0.5);
+  binder.tensor.def("hardshrink", hardshrink, "lambd"_a = 0.5, "See `plait.hardshrink`.");
   binder.function_and_method("prelu", prelu, "weight"_a,
                              "leaky_relu with one slope, or with one for each channel.");
 }

@@ -82,12 +82,13 @@ void bind_tensor_side(Binder& binder) {
       .def(
           "requires_grad_",
           [](const Tensor& self, bool value) -> Tensor { return self.requires_grad_(value); },
-          "requires_grad"_a = true)
+          "requires_grad"_a = true, "Sets whether gradients are computed for this leaf.")
       .def(
           "retain_grad", [](const Tensor& self) { self.retain_grad(); },
           "Makes backward passes fill `grad` although this tensor is not a leaf.");
-  binder.function_and_method("detach_",
-                             [](const Tensor& self) -> Tensor { return self.detach_(); });
+  binder.function_and_method(
+      "detach_", [](const Tensor& self) -> Tensor { return self.detach_(); },
+      "Cuts the tensor from its history, in place.");
   binder.function_and_method(
       "detach", [](const Tensor& self) { return self.detach(); },
       "Shares the values and leaves the graph.");

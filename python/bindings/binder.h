@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "casters.h"
@@ -60,6 +61,8 @@ std::optional<Device> default_device();
 Dims variadic_dims(std::string_view op, const nb::args& arguments);
 
 nb::typed<nb::tuple, Tensor, nb::ellipsis> to_tuple(const std::vector<Tensor>& tensors);
+
+inline std::string in_place_doc(std::string_view op) { return fmt::format("`{}` in place.", op); }
 
 /// The name of the object's type, for messages.
 inline std::string_view type_of(nb::handle object) { return Py_TYPE(object.ptr())->tp_name; }

@@ -17,7 +17,8 @@ void bind_scaled_sum(Binder& binder, const char* name, decltype(&addmm) compute,
       fmt::format("{}_", name).c_str(),
       [=](const Tensor& self, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha)
           -> Tensor { return assign_in_place(name, self, compute(self, a, b, beta, alpha)); },
-      nb::arg(first), nb::arg(second), nb::kw_only(), "beta"_a = 1, "alpha"_a = 1);
+      nb::arg(first), nb::arg(second), nb::kw_only(), "beta"_a = 1, "alpha"_a = 1,
+      in_place_doc(name).c_str());
 }
 
 }  // namespace

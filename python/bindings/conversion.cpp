@@ -62,13 +62,13 @@ void bind_to(nb::class_<TensorObject>& tensor) {
       [](const Tensor& self, const Tensor& other) {
         return convert(self, other.device(), other.dtype(), false, std::nullopt);
       },
-      "other"_a);
+      "other"_a, "`to` the other tensor's dtype and device.");
   tensor.def(
       "cpu",
       [](const Tensor& self, OptionalFormat format) {
         return convert(self, Device(), self.dtype(), false, format);
       },
-      nb::kw_only(), "memory_format"_a = nb::none());
+      nb::kw_only(), "memory_format"_a = nb::none(), "`to` the CPU.");
 
   for (const auto& [name, type] :
        {std::pair{"cuda", DeviceType::Cuda}, {"opencl", DeviceType::OpenCL}}) {
@@ -93,7 +93,7 @@ void bind_to(nb::class_<TensorObject>& tensor) {
         [dtype](const Tensor& self, OptionalFormat format) {
           return convert(self, self.device(), dtype, false, format);
         },
-        nb::kw_only(), "memory_format"_a = nb::none());
+        nb::kw_only(), "memory_format"_a = nb::none(), fmt::format("`to` {}.", dtype).c_str());
   }
 }
 
@@ -109,7 +109,8 @@ void bind_conversion(Binder& binder) {
       nb::kw_only(), "memory_format"_a = nb::none(), "A copy that passes its gradient on.");
   binder.tensor.def(
       "contiguous", [](const Tensor& self, MemoryFormat format) { return self.contiguous(format); },
-      nb::kw_only(), "memory_format"_a = MemoryFormat::Contiguous);
+      nb::kw_only(), "memory_format"_a = MemoryFormat::Contiguous,
+      "The tensor itself if it is contiguous in that format, or else a copy.");
   binder.tensor.def(
       "copy_",
       [](const Tensor& self, const Operand& source, bool non_blocking) -> Tensor {
@@ -118,8 +119,10 @@ void bind_conversion(Binder& binder) {
       "other"_a, "non_blocking"_a = false, "Overwrites the values; `other` broadcasts.");
   binder.tensor.def(
       "fill_", [](const Tensor& self, const Operand& value) -> Tensor { return self.fill_(value); },
-      "value"_a);
-  binder.tensor.def("zero_", [](const Tensor& self) -> Tensor { return self.zero_(); });
+      "value"_a, "Sets every element to value.");
+  binder.tensor.def(
+      "zero_", [](const Tensor& self) -> Tensor { return self.zero_(); },
+      "Sets every element to 0.");
   binder.module.def(
       "_packed",
       [](const Tensor& input) {

@@ -46,13 +46,15 @@ void bind_filled(Binder& binder, const char* name, Sized sized, Like like, const
         return like(input, make_like_options(dtype, device, requires_grad),
                     format.value_or(MemoryFormat::Preserve));
       },
-      "input"_a, nb::kw_only(), PLAIT_FACTORY_KEYWORDS, PLAIT_FORMAT_KEYWORD);
+      "input"_a, nb::kw_only(), PLAIT_FACTORY_KEYWORDS, PLAIT_FORMAT_KEYWORD,
+      "A new tensor with the input's shape, and by default its dtype and device.");
 
   const std::string method_name = fmt::format("new_{}", name);
   const auto method = [sized](const Tensor& self, const Dims& size, PLAIT_FACTORY_PARAMETERS) {
     return sized(size, options_like(self, dtype, device, requires_grad), MemoryFormat::Contiguous);
   };
-  binder.tensor.def(method_name.c_str(), method, "size"_a, nb::kw_only(), PLAIT_FACTORY_KEYWORDS);
+  binder.tensor.def(method_name.c_str(), method, "size"_a, nb::kw_only(), PLAIT_FACTORY_KEYWORDS,
+                    "A new tensor, by default of this one's dtype and device.");
   binder.tensor.def(
       method_name.c_str(),
       [=](const Tensor& self, const nb::args& size, PLAIT_FACTORY_PARAMETERS) {
@@ -81,13 +83,15 @@ void bind_full(Binder& binder) {
         return full_like(input, value, make_like_options(dtype, device, requires_grad),
                          format.value_or(MemoryFormat::Preserve));
       },
-      "input"_a, "fill_value"_a, nb::kw_only(), PLAIT_FACTORY_KEYWORDS, PLAIT_FORMAT_KEYWORD);
+      "input"_a, "fill_value"_a, nb::kw_only(), PLAIT_FACTORY_KEYWORDS, PLAIT_FORMAT_KEYWORD,
+      "`full` with the input's shape, and by default its dtype and device.");
   binder.tensor.def(
       "new_full",
       [](const Tensor& self, const Dims& size, Scalar value, PLAIT_FACTORY_PARAMETERS) {
         return full(size, value, options_like(self, dtype, device, requires_grad));
       },
-      "size"_a, "fill_value"_a, nb::kw_only(), PLAIT_FACTORY_KEYWORDS);
+      "size"_a, "fill_value"_a, nb::kw_only(), PLAIT_FACTORY_KEYWORDS,
+      "A new tensor, by default of this one's dtype and device.");
 }
 
 void bind_new_tensor(Binder& binder) {

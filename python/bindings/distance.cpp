@@ -122,7 +122,7 @@ void bind_distance(Binder& binder) {
         const Tensor input = self.requires_grad() ? self.clone() : self;
         return assign_in_place("renorm_", self, renorm(input, p, dim, maxnorm));
       },
-      "p"_a, "dim"_a, "maxnorm"_a);
+      "p"_a, "dim"_a, "maxnorm"_a, "`renorm` in place.");
 
   module.def("_get_total_norm", nn::get_total_norm);
   module.def("_clip_grads_with_norm_", nn::clip_grads_with_norm_);

@@ -180,7 +180,7 @@ void bind_slice_ops(Binder& binder) {
                     "source"_a, nb::kw_only(), "alpha"_a = 1, PLAIT_OUT_KEYWORD,
                     "Adds alpha times slice i of source to slice index[i], along dim.");
   binder.tensor.def("index_add", index_add, "dim"_a, "index"_a, "source"_a, nb::kw_only(),
-                    "alpha"_a = 1);
+                    "alpha"_a = 1, "See `plait.index_add`.");
   binder.tensor.def("index_add_", index_add_, "dim"_a, "index"_a, "source"_a, nb::kw_only(),
                     "alpha"_a = 1, "`index_add` in place.");
   bind_with_out(binder, "index_copy", index_copy,
@@ -218,7 +218,7 @@ void bind_element_ops(Binder& binder) {
         nb::arg(source), nb::kw_only(), "reduce"_a = nb::none(), PLAIT_OUT_KEYWORD,
         "For dim 1, result[i][index[i][j]] = src[i][j]. Among duplicates the last wins.");
     binder.tensor.def("scatter", scatter_with, "dim"_a, "index"_a, nb::arg(source), nb::kw_only(),
-                      "reduce"_a = nb::none());
+                      "reduce"_a = nb::none(), "See `plait.scatter`.");
     binder.tensor.def("scatter_", scatter_in_place_with, "dim"_a, "index"_a, nb::arg(source),
                       nb::kw_only(), "reduce"_a = nb::none(), "`scatter` in place.");
   }
@@ -226,7 +226,8 @@ void bind_element_ops(Binder& binder) {
                 "For dim 1, result[i][index[i][j]] += src[i][j].", "dim"_a, "index"_a, "src"_a);
   binder.tensor.def("scatter_add_", scatter_add_, "dim"_a, "index"_a, "src"_a,
                     "`scatter_add` in place.");
-  binder.module.def("_one_hot", one_hot, "tensor"_a, "num_classes"_a = -1);
+  binder.module.def("_one_hot", one_hot, "tensor"_a, "num_classes"_a = -1,
+                    "Adds a last dimension that is 1 at each index and 0 elsewhere.");
 }
 
 void bind_mask_ops(Binder& binder) {

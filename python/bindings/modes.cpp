@@ -70,17 +70,21 @@ void bind_modes(Binder& binder) {
   nb::module_& module = binder.module;
   bind_default_device(module);
   bind_autocast(module);
-  module.def("is_inference_mode_enabled", is_inference_mode_enabled);
+  module.def("is_inference_mode_enabled", is_inference_mode_enabled,
+             "Whether this thread is inside `inference_mode`.");
   module.def("_set_inference_mode", set_inference_mode, "mode"_a);
-  module.def("is_anomaly_enabled", [] { return autograd::anomaly_detection().enabled; });
-  module.def("is_anomaly_check_nan_enabled",
-             [] { return autograd::anomaly_detection().check_nan; });
+  module.def(
+      "is_anomaly_enabled", [] { return autograd::anomaly_detection().enabled; },
+      "Whether anomaly detection is on.");
+  module.def(
+      "is_anomaly_check_nan_enabled", [] { return autograd::anomaly_detection().check_nan; },
+      "Whether anomaly detection looks for NaN in gradients.");
   module.def(
       "set_anomaly_enabled",
       [](bool enabled, bool check_nan) {
         autograd::set_anomaly_detection({enabled, check_nan});
       },
-      "enabled"_a, "check_nan"_a = true);
+      "enabled"_a, "check_nan"_a = true, "Switches `autograd.detect_anomaly` on or off.");
   module.def("_is_in_partial_pass", autograd::is_in_partial_pass);
 }
 

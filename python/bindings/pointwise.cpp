@@ -39,11 +39,12 @@ void bind_forms(Binder& binder, const PointwiseRow& row, const Names&... names) 
     return self;
   };
   const std::string in_place_name = function->name() + "_";
-  binder.tensor.def(in_place_name.c_str(), in_place, names...);
+  binder.tensor.def(in_place_name.c_str(), in_place, names..., in_place_doc(name).c_str());
   // As in PyTorch, few ops of several operands are also in-place functions.
   constexpr std::array<std::string_view, 4> kAlsoFunctions = {"gcd_", "lcm_", "ldexp_", "xlogy_"};
   if (sizeof...(Rest) == 0 || std::ranges::count(kAlsoFunctions, in_place_name) > 0) {
-    binder.module.def(in_place_name.c_str(), in_place, "input"_a, names...);
+    binder.module.def(in_place_name.c_str(), in_place, "input"_a, names...,
+                      in_place_doc(name).c_str());
   }
 }
 
@@ -93,14 +94,14 @@ void bind_div(Binder& binder) {
       [](const Tensor& self, const Operand& other, const OptionalText& mode) {
         return divide(self, other, mode);
       },
-      "other"_a, nb::kw_only(), mode);
+      "other"_a, nb::kw_only(), mode, "See `plait.div`.");
   binder.tensor.def(
       "div_",
       [](const Tensor& self, const Operand& other, const OptionalText& mode) -> Tensor {
         if (!mode) return self.true_divide_(other);
         return assign_in_place("div_", self, divide(self, other, mode));
       },
-      "other"_a, nb::kw_only(), mode);
+      "other"_a, nb::kw_only(), mode, "`div` in place.");
 }
 
 /// Binds `clamp_min` or `clamp_max`.
@@ -116,7 +117,7 @@ void bind_one_bound(Binder& binder, const char* name, const char* bound, auto fu
   binder.function_and_method(
       fmt::format("{}_", name).c_str(),
       [=](const Tensor& self, const Operand& limit) -> Tensor { return (self.*in_place)(limit); },
-      nb::arg(bound));
+      nb::arg(bound), in_place_doc(name).c_str());
 }
 
 void bind_clamp_and_round(Binder& binder) {
@@ -129,8 +130,8 @@ void bind_clamp_and_round(Binder& binder) {
         return deliver("clamp", out, clamp(input, min, max), tensors_among({input, min, max}));
       },
       "input"_a, low, high, nb::kw_only(), PLAIT_OUT_KEYWORD, "Limits input to [min, max].");
-  binder.tensor.def("clamp", clamp, low, high);
-  binder.function_and_method("clamp_", clamp_, low, high);
+  binder.tensor.def("clamp", clamp, low, high, "See `plait.clamp`.");
+  binder.function_and_method("clamp_", clamp_, low, high, "`clamp` in place.");
   bind_one_bound(binder, "clamp_min", "min", clamp_min, &Tensor::clamp_min_,
                  "input, raised to at least min.");
   bind_one_bound(binder, "clamp_max", "max", clamp_max, &Tensor::clamp_max_,
@@ -143,13 +144,13 @@ void bind_clamp_and_round(Binder& binder) {
         return deliver("round", out, rounded(input, decimals), {input});
       },
       "input"_a, nb::kw_only(), "decimals"_a = 0, PLAIT_OUT_KEYWORD, "Rounds; ties go to even.");
-  binder.tensor.def("round", rounded, "decimals"_a = 0);
+  binder.tensor.def("round", rounded, "decimals"_a = 0, "See `plait.round`.");
   binder.function_and_method(
       "round_",
       [=](const Tensor& self, int64_t decimals) -> Tensor {
         return assign_in_place("round_", self, rounded(self, decimals));
       },
-      "decimals"_a = 0);
+      "decimals"_a = 0, "`round` in place.");
 }
 
 void bind_choices(Binder& binder) {
@@ -166,10 +167,10 @@ void bind_choices(Binder& binder) {
       [](const Tensor& self, const Tensor& condition, const Operand& other) {
         return where(condition, self, other);
       },
-      "condition"_a, "other"_a);
+      "condition"_a, "other"_a, "The tensor where condition holds, and other elsewhere.");
   binder.function_and_method("masked_fill", masked_fill, "mask"_a, "value"_a,
                              "value where mask holds, and input elsewhere.");
-  binder.tensor.def("masked_fill_", masked_fill_, "mask"_a, "value"_a);
+  binder.tensor.def("masked_fill_", masked_fill_, "mask"_a, "value"_a, "`masked_fill` in place.");
 }
 
 void bind_variants(Binder& binder) {
@@ -185,7 +186,7 @@ void bind_variants(Binder& binder) {
   binder.tensor.def(
       "float_power",
       [](const Tensor& self, const Operand& exponent) { return float_power(self, exponent); },
-      "exponent"_a);
+      "exponent"_a, "See `plait.float_power`.");
   binder.tensor.def(
       "float_power_",
       [](const Tensor& self, const Operand& exponent) -> Tensor {
@@ -193,7 +194,7 @@ void bind_variants(Binder& binder) {
                     "float_power_: expected a float64 tensor, but got {}", self.dtype());
         return self.pow_(exponent);
       },
-      "exponent"_a);
+      "exponent"_a, "`float_power` in place.");
   binder.module.def("rsub", rsub, "input"_a, "other"_a, "alpha"_a = 1, "other - alpha * input.");
   binder.function_and_method("positive", positive, "input itself, unless it is bool.");
 }

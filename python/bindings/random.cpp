@@ -230,7 +230,8 @@ void bind_draws(Binder& binder) {
       [](const Tensor& self, int64_t count, bool replacement, const Generator* generator) {
         return multinomial(self, count, replacement, or_default(generator));
       },
-      "num_samples"_a, "replacement"_a = false, nb::kw_only(), PLAIT_GENERATOR_KEYWORD);
+      "num_samples"_a, "replacement"_a = false, nb::kw_only(), PLAIT_GENERATOR_KEYWORD,
+      "See `plait.multinomial`.");
   binder.module.def(
       "poisson",
       [](const Tensor& input, const Generator* generator) {

@@ -127,8 +127,8 @@ void bind_in_place_shapes(nb::class_<TensorObject>& tensor) {
   tensor.def("squeeze_", squeeze_, "dim"_a = nb::none(), "`squeeze` in place.");
   tensor.def("unsqueeze_", unsqueeze_, "dim"_a, "`unsqueeze` in place.");
   tensor.def("transpose_", transpose_, "dim0"_a, "dim1"_a, "`transpose` in place.");
-  tensor.def("swapdims_", transpose_, "dim0"_a, "dim1"_a);
-  tensor.def("swapaxes_", transpose_, "axis0"_a, "axis1"_a);
+  tensor.def("swapdims_", transpose_, "dim0"_a, "dim1"_a, "`transpose` in place.");
+  tensor.def("swapaxes_", transpose_, "axis0"_a, "axis1"_a, "`transpose` in place.");
   tensor.def("t_", t_, "`t` in place.");
   tensor.def(
       "resize_",
@@ -139,7 +139,7 @@ void bind_in_place_shapes(nb::class_<TensorObject>& tensor) {
   tensor.def(
       "resize_as_",
       [](const Tensor& self, const Tensor& other) { return resize_(self, other.shape()); },
-      "the_template"_a);
+      "the_template"_a, "`resize_` to the template's shape.");
 }
 
 void bind_with_diagonal(Binder& binder, const char* name, decltype(&tril) op, const char* doc) {
@@ -185,7 +185,7 @@ void bind_diagonals(Binder& binder) {
 void bind_repeats(Binder& binder) {
   binder.variadic_method("repeat", repeat, "repeats", "Copies of the tensor along each dimension.");
   binder.variadic_method("tile", tile, "dims", "`repeat`, where missing leading counts are 1.");
-  binder.module.def("tile", tile, "input"_a, "dims"_a);
+  binder.module.def("tile", tile, "input"_a, "dims"_a, "See `Tensor.tile`.");
   binder.function_and_method(
       "repeat_interleave",
       [](const Tensor& input, const Operand& repeats, OptionalInt dim, OptionalInt size) {
@@ -209,7 +209,7 @@ void bind_repeats(Binder& binder) {
         return deliver("kron", out, kron(input, other), {input, other});
       },
       "input"_a, "other"_a, nb::kw_only(), PLAIT_OUT_KEYWORD, "The Kronecker product.");
-  binder.tensor.def("kron", kron, "other"_a);
+  binder.tensor.def("kron", kron, "other"_a, "See `plait.kron`.");
 }
 
 void bind_stack(Binder& binder, const char* name, decltype(&hstack) op, const char* doc) {
@@ -278,7 +278,7 @@ void bind_shifts(Binder& binder) {
       "append"_a.none() = nb::none(), nb::kw_only(), PLAIT_OUT_KEYWORD,
       "The differences of neighbours along dim, taken n times.");
   binder.tensor.def("diff", diff, "n"_a = 1, "dim"_a = -1, "prepend"_a.none() = nb::none(),
-                    "append"_a.none() = nb::none());
+                    "append"_a.none() = nb::none(), "See `plait.diff`.");
   binder.module.def(
       "_pad",
       [](const Tensor& input, const Dims& widths, const std::string& mode,

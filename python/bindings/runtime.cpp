@@ -29,7 +29,8 @@ nb::typed<nb::dict, std::string, int64_t> stats_of(Device device) {
 void bind_runtime(Binder& binder) {
   nb::module_& module = binder.module;
   module.def("get_num_threads", get_num_threads, "The threads that one CPU op may use.");
-  module.def("set_num_threads", set_num_threads, "num"_a);
+  module.def("set_num_threads", set_num_threads, "num"_a,
+             "Sets how many threads kernels on the CPU use.");
   module.def("_version", version);
   module.def(
       "_call_decomposed",

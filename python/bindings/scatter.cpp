@@ -46,7 +46,8 @@ void bind_reducing(Binder& binder, const char* name, const char* in_place_name,
         return assign_in_place(in_place_name, self,
                                run(self.clone(), dim, index, values, reduce, include_self));
       },
-      "dim"_a, "index"_a, nb::arg(source), "reduce"_a, nb::kw_only(), "include_self"_a = true);
+      "dim"_a, "index"_a, nb::arg(source), "reduce"_a, nb::kw_only(), "include_self"_a = true,
+      in_place_doc(name).c_str());
 }
 
 }  // namespace
@@ -69,7 +70,7 @@ void bind_scatter(Binder& binder) {
       },
       "input"_a, "index"_a, nb::kw_only(), PLAIT_OUT_KEYWORD,
       "The elements of the flattened input, in the shape of index.");
-  binder.tensor.def("take", take, "index"_a);
+  binder.tensor.def("take", take, "index"_a, "See `plait.take`.");
   binder.function_and_method(
       "put",
       [](const Tensor& input, const Tensor& index, const Tensor& source, bool adds) -> Tensor {

@@ -100,7 +100,8 @@ void bind_counts(Binder& binder) {
       },
       "input"_a, "bins"_a = 100, "min"_a = 0, "max"_a = 0, nb::kw_only(), PLAIT_OUT_KEYWORD,
       "The counts in equal bins over [min, max], or over the input's range if those are equal.");
-  binder.tensor.def("histc", count_in_bins, "bins"_a = 100, "min"_a = 0, "max"_a = 0);
+  binder.tensor.def("histc", count_in_bins, "bins"_a = 100, "min"_a = 0, "max"_a = 0,
+                    "See `plait.histc`.");
 }
 
 }  // namespace

@@ -58,7 +58,7 @@ void bind_accumulation(Binder& binder, const char* name, decltype(&cumsum) scan,
         const Tensor input = self.requires_grad() ? self.clone() : self;
         return assign_in_place(name, self, into(self, input, dim, dtype));
       },
-      "dim"_a, nb::kw_only(), "dtype"_a = nb::none());
+      "dim"_a, nb::kw_only(), "dtype"_a = nb::none(), in_place_doc(name).c_str());
 }
 
 }  // namespace

@@ -31,7 +31,7 @@ void bind_forms(Binder& binder, const char* name, Tensor (*function)(const Tenso
       [=](const Tensor& self, Settings... settings) -> Tensor {
         return assign_in_place(name, self, function(preserved(self), settings...));
       },
-      names...);
+      names..., in_place_doc(name).c_str());
 }
 
 /// `name` starts with the underscore that hides it.
@@ -53,13 +53,14 @@ void bind_polygamma(Binder& binder) {
       },
       "n"_a, "input"_a, nb::kw_only(), PLAIT_OUT_KEYWORD, "The n-th derivative of digamma.");
   binder.tensor.def(
-      "polygamma", [](const Tensor& self, int64_t n) { return polygamma(n, self); }, "n"_a);
+      "polygamma", [](const Tensor& self, int64_t n) { return polygamma(n, self); }, "n"_a,
+      "See `plait.polygamma`.");
   binder.tensor.def(
       "polygamma_",
       [](const Tensor& self, int64_t n) -> Tensor {
         return assign_in_place("polygamma_", self, polygamma(n, preserved(self)));
       },
-      "n"_a);
+      "n"_a, "`polygamma` in place.");
 }
 
 }  // namespace

@@ -86,31 +86,45 @@ void bind_description(Binder& binder) {
       .def_prop_ro("itemsize", [](const Tensor& self) { return itemsize(self.dtype()); })
       .def_prop_ro("nbytes",
                    [](const Tensor& self) { return self.numel() * itemsize(self.dtype()); })
-      .def("element_size", [](const Tensor& self) { return itemsize(self.dtype()); })
-      .def("dim", [](const Tensor& self) { return self.dim(); })
       .def(
-          "size", [](const Tensor& self, int64_t dim) { return self.size(dim); }, "dim"_a)
+          "element_size", [](const Tensor& self) { return itemsize(self.dtype()); },
+          "The bytes of one element.")
+      .def(
+          "dim", [](const Tensor& self) { return self.dim(); }, "The number of dimensions.")
+      .def(
+          "size", [](const Tensor& self, int64_t dim) { return self.size(dim); }, "dim"_a,
+          "The size of one dimension, or the shape.")
       .def("size", [](const Tensor& self) { return self.shape(); })
       .def(
-          "stride", [](const Tensor& self, int64_t dim) { return self.stride(dim); }, "dim"_a)
+          "stride", [](const Tensor& self, int64_t dim) { return self.stride(dim); }, "dim"_a,
+          "The step in elements along one dimension, or along each.")
       .def("stride", strides)
-      .def("storage_offset", [](const Tensor& self) { return self.storage_offset(); })
+      .def(
+          "storage_offset", [](const Tensor& self) { return self.storage_offset(); },
+          "Where the first element lies in the storage, in elements.")
       .def(
           "is_contiguous",
           [](const Tensor& self, MemoryFormat format) { return self.is_contiguous(format); },
-          nb::kw_only(), "memory_format"_a = MemoryFormat::Contiguous)
+          nb::kw_only(), "memory_format"_a = MemoryFormat::Contiguous,
+          "Whether the elements lie without gaps, in the order of that format.")
       .def("data_ptr", exposed_address,
            "The address of the first element, on the tensor's device.");
-  binder.function_and_method("numel", [](const Tensor& self) { return self.numel(); });
-  binder.function_and_method("is_floating_point",
-                             [](const Tensor& self) { return self.is_floating_point(); });
-  binder.function_and_method("is_complex", [](const Tensor& /*self*/) { return false; });
-  binder.function_and_method("is_signed",
-                             [](const Tensor& self) { return self.dtype() > DType::UInt8; });
+  binder.function_and_method(
+      "numel", [](const Tensor& self) { return self.numel(); }, "The number of elements.");
+  binder.function_and_method(
+      "is_floating_point", [](const Tensor& self) { return self.is_floating_point(); },
+      "Whether the dtype is a floating-point one.");
+  binder.function_and_method(
+      "is_complex", [](const Tensor& /*self*/) { return false; },
+      "False, as there are no complex dtypes.");
+  binder.function_and_method(
+      "is_signed", [](const Tensor& self) { return self.dtype() > DType::UInt8; },
+      "Whether the dtype holds negative numbers.");
   binder.tensor.attr("ndimension") = binder.tensor.attr("dim");
   binder.tensor.attr("nelement") = binder.tensor.attr("numel");
   binder.module.def(
-      "is_tensor", [](nb::handle object) { return as_tensor(object) != nullptr; }, "obj"_a.none());
+      "is_tensor", [](nb::handle object) { return as_tensor(object) != nullptr; }, "obj"_a.none(),
+      "Whether obj is a tensor.");
 }
 
 void bind_protocols(nb::class_<TensorObject>& tensor) {

@@ -48,7 +48,8 @@ void bind_dtype(nb::module_& module) {
              "The smallest dtype that holds both.");
   module.def("can_cast", can_cast, "from_"_a, "to"_a, "Whether a cast keeps the kind of value.");
   module.def("get_default_dtype", get_default_dtype, "The floating-point dtype of new tensors.");
-  module.def("set_default_dtype", set_default_dtype, "d"_a);
+  module.def("set_default_dtype", set_default_dtype, "d"_a,
+             "Sets the dtype that Python floats and factories give.");
 }
 
 void construct_device(Device* self, const std::string& type, std::optional<int64_t> index) {

@@ -15,7 +15,7 @@ using WithDims = Tensor (*)(const Tensor&, const Dims&);
 void bind_like(Binder& binder, const char* name, WithDims op) {
   binder.tensor.def(
       name, [op](const Tensor& self, const Tensor& other) { return op(self, other.shape()); },
-      "other"_a);
+      "other"_a, "Takes the shape from other.");
 }
 
 Tensor reversed_dims(const Tensor& self) {
@@ -45,8 +45,8 @@ void bind_shapes(Binder& binder) {
   bind_like(binder, "view_as", view);
   bind_like(binder, "reshape_as", reshape);
   bind_like(binder, "expand_as", expand);
-  binder.module.def("reshape", reshape, "input"_a, "shape"_a);
-  binder.module.def("broadcast_to", expand, "input"_a, "size"_a);
+  binder.module.def("reshape", reshape, "input"_a, "shape"_a, "See `Tensor.reshape`.");
+  binder.module.def("broadcast_to", expand, "input"_a, "size"_a, "See `Tensor.broadcast_to`.");
   binder.function_and_method("flatten", flatten, "start_dim"_a = 0, "end_dim"_a = -1,
                              "Merges a run of dimensions.");
   binder.function_and_method("unflatten", unflatten, "dim"_a, "sizes"_a, "Splits a dimension.");
@@ -61,7 +61,7 @@ void bind_shapes(Binder& binder) {
 
 void bind_orders(Binder& binder) {
   binder.variadic_method("permute", permute, "dims", "Reorders the dimensions.");
-  binder.module.def("permute", permute, "input"_a, "dims"_a);
+  binder.module.def("permute", permute, "input"_a, "dims"_a, "See `Tensor.permute`.");
   binder.function_and_method("transpose", transpose, "dim0"_a, "dim1"_a, "Swaps two dimensions.");
   binder.function_and_method("t", t, "Transposes a matrix.");
   binder.function_and_method("movedim", movedim, "source"_a, "destination"_a,
@@ -95,8 +95,9 @@ void bind_pieces(Binder& binder) {
   };
   binder.module.def("split", either, "tensor"_a, "split_size_or_sections"_a, "dim"_a = 0,
                     "Pieces of one size, or of the listed sizes.");
-  binder.tensor.def("split", either, "split_size"_a, "dim"_a = 0);
-  binder.function_and_method("split_with_sizes", by_sizes, "split_sizes"_a, "dim"_a = 0);
+  binder.tensor.def("split", either, "split_size"_a, "dim"_a = 0, "See `plait.split`.");
+  binder.function_and_method("split_with_sizes", by_sizes, "split_sizes"_a, "dim"_a = 0,
+                             "Views of consecutive pieces of these sizes along dim.");
   binder.function_and_method(
       "chunk",
       [](const Tensor& input, int64_t chunks, int64_t dim) {

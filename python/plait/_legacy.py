@@ -50,42 +50,62 @@ class _LegacyTensor(metaclass=_LegacyType):
 
 
 class BoolTensor(_LegacyTensor):
+    """Makes a CPU tensor of bool, from data or of a size."""
+
     dtype = _C.bool
 
 
 class ByteTensor(_LegacyTensor):
+    """Makes a CPU tensor of uint8, from data or of a size."""
+
     dtype = _C.uint8
 
 
 class CharTensor(_LegacyTensor):
+    """Makes a CPU tensor of int8, from data or of a size."""
+
     dtype = _C.int8
 
 
 class ShortTensor(_LegacyTensor):
+    """Makes a CPU tensor of int16, from data or of a size."""
+
     dtype = _C.int16
 
 
 class IntTensor(_LegacyTensor):
+    """Makes a CPU tensor of int32, from data or of a size."""
+
     dtype = _C.int32
 
 
 class LongTensor(_LegacyTensor):
+    """Makes a CPU tensor of int64, from data or of a size."""
+
     dtype = _C.int64
 
 
 class HalfTensor(_LegacyTensor):
+    """Makes a CPU tensor of float16, from data or of a size."""
+
     dtype = _C.float16
 
 
 class BFloat16Tensor(_LegacyTensor):
+    """Makes a CPU tensor of bfloat16, from data or of a size."""
+
     dtype = _C.bfloat16
 
 
 class FloatTensor(_LegacyTensor):
+    """Makes a CPU tensor of float32, from data or of a size."""
+
     dtype = _C.float32
 
 
 class DoubleTensor(_LegacyTensor):
+    """Makes a CPU tensor of float64, from data or of a size."""
+
     dtype = _C.float64
 
 

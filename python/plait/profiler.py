@@ -17,6 +17,8 @@ _ORDERS = ("self_cpu_time_total", "cpu_time_total", "cpu_time", "count")
 
 
 class ProfilerActivity(enum.Enum):
+    """Whose work to record."""
+
     CPU = 0
     CUDA = 2
 
@@ -51,10 +53,12 @@ class profile:
         self._is_running = False
 
     def start(self) -> None:
+        """Begins recording, as entering the `with` block does."""
         _C._start_profiler()
         self._events, self._is_running = None, True
 
     def stop(self) -> None:
+        """Ends recording, as leaving the `with` block does."""
         if not self._is_running:
             raise RuntimeError("profile: expected start() before stop()")
         self._events, self._is_running = _C._stop_profiler(), False
@@ -73,6 +77,7 @@ class profile:
         return list(self._events)
 
     def key_averages(self, group_by_input_shape: bool = False) -> Averages:
+        """The events summed by op, or by op and input shapes."""
         return Averages(_C._profile_averages(self.events(), group_by_input_shape))
 
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:

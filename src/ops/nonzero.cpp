@@ -1,5 +1,6 @@
 #include "core/op.h"
 #include "ops/attributes/indexing.h"
+#include "ops/value_checks.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/views.h"
 
@@ -22,9 +23,7 @@ class Nonzero final : public StructuredOp<Nonzero, NonzeroAttributes> {
 }  // namespace
 
 Tensor nonzero(const Tensor& input) {
-  PLAIT_CHECK_AS(NotImplementedError, !input.device().is_meta(),
-                 "nonzero: expected a tensor with values, which decide the result's shape, but got "
-                 "one on the meta device");
+  check_has_values("nonzero", input);
   const Tensor mask = input.detach().to(DType::Bool);
   return apply_one(Nonzero({.count = mask.sum().item<int64_t>()}), {mask});
 }

@@ -4,6 +4,7 @@
 #include <limits>
 #include <string>
 
+#include "core/check.h"
 #include "ops/attributes/require.h"
 #include "plait/tensor.h"
 
@@ -19,5 +20,13 @@ void require(const Tensor& condition, RequireAttributes failure,
 /// Throws if an element is NaN or outside [low, high], and shows it in place of the "{}".
 void require_within(const Tensor& values, std::string message, double low,
                     double high = std::numeric_limits<double>::infinity());
+
+/// For an op whose result's shape depends on values. This is no op, and throws on the meta device.
+inline void check_has_values(std::string_view op, const Tensor& input) {
+  PLAIT_CHECK_AS(NotImplementedError, !input.device().is_meta(),
+                 "{}: expected a tensor with values, which decide the result's shape, but got one "
+                 "on the meta device",
+                 op);
+}
 
 }  // namespace plait

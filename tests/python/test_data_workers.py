@@ -50,6 +50,7 @@ def test_draws_of_the_program_change_no_batch_of_a_running_pass():
 
 
 @pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.on_devices
 def test_no_random_number_repeats(workers):
     epochs = [
         epoch
@@ -64,6 +65,7 @@ def test_no_random_number_repeats(workers):
 
 
 @pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.on_devices
 def test_the_callers_generators_are_undisturbed(workers):
     def draws(load):
         random.seed(1), np.random.seed(1), plait.manual_seed(1), np.random.randn()
@@ -257,6 +259,7 @@ def test_spawned_workers_get_large_tensors_and_their_views(method):
     assert rows.is_shared() and not dataset.tensors[2].is_shared()
 
 
+@pytest.mark.uninstrumented
 def test_200_epochs_leak_nothing():
     printed = kit.output_of("""
         def usage():

@@ -132,6 +132,16 @@ def test_pointwise_ops_run_on_blocked_memory():
     assert_stored(x < 0.5, expected < 0.5, "NC1HWC0")
 
 
+@pytest.mark.host_only
+def test_convolution_runs_on_blocked_memory():
+    x, weight = plait.format_cast(plait.ones(4, 32, 64, 64), "NC1HWC0"), plait.ones(16, 32, 1, 1)
+    before = plait.cpu.memory_stats()["allocated_bytes"]
+    plait.cpu.reset_peak_memory_stats()
+    y = plait.conv2d(x, weight, stride=4)
+    assert plait.cpu.memory_stats()["peak_allocated_bytes"] - before < x.nbytes / 2
+    assert y.format == "NC1HWC0" and y.unique().tolist() == [32]
+
+
 def test_padding_is_no_division_by_zero():
     x = plait.format_cast(plait.tensor([4, 6, 9]), "NC1HWC0")
     assert (x // x).tolist() == [1, 1, 1]

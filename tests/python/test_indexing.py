@@ -205,8 +205,10 @@ def test_results_are_laid_out_as_in_pytorch(function, device):
         lambda x, index, values: x.scatter(0, index, values),
         lambda x, index, values: x.index_copy(0, index, values),
         lambda x, index, values: x.index_put((index,), values),
+        lambda x, index, values: x.put(index, values),
     ],
 )
+@pytest.mark.on_devices
 def test_the_last_duplicate_wins_and_alone_gets_a_gradient(write):
     x = plait.tensor([1.0, 2, 3, 4], requires_grad=True)
     values = plait.tensor([10.0, 20, 30], requires_grad=True)

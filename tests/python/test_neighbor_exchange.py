@@ -1,11 +1,12 @@
 import pytest
 
 import plait
+from device_kit import prepare
 from graph_kit import replays
 from plait import distributed as dist
 from plait import nn
 from plait.testing import assert_close
-from rank_kit import on_ranks
+from rank_kit import on_ranks, run_on
 
 NOBODY = [-1] * 8
 
@@ -129,6 +130,21 @@ SQUARE = [at(s2=1, s3=3, s4=2), at(s4=3, s5=2, s6=0), at(s0=0, s1=1, s2=3), at(s
 
 @on_ranks(4)
 def test_values_and_gradients_on_a_square():
+    check_a_square()
+
+
+def check_a_square_on(name):
+    prepare(name)
+    with plait.device(name):
+        check_a_square()
+
+
+@pytest.mark.needs_device
+def test_a_square_of_devices(device):
+    assert run_on(4, check_a_square_on, device.type, timeout=500).count("passed") == 4
+
+
+def check_a_square():
     rank = dist.get_rank()
     top, left = rank // 2, rank % 2
     image = plait.arange(16.0).view(1, 1, 4, 4)
@@ -153,6 +169,22 @@ def test_values_and_gradients_on_a_square():
     y = dist.neighbor_exchange(image[own], SQUARE[rank], [2, 3, 1, 5], SQUARE[rank], [3, 2, 5, 1])
     assert_close(y, windows[rank])
     assert_close(plait.autograd.grad(y.sin().sum(), image)[0][own], expected[own])
+
+
+@on_ranks(3)
+def test_messages_pair_by_rank_within_the_group():
+    group, rank = dist.new_group([1, 2]), dist.get_rank() - 1
+    if rank < 0:
+        return
+    # Each has the other below it, so pairing by opposite slots would find nobody.
+    below, lengths = at(s4=1 - rank), [0, 1, 0, 0]
+    x = plait.tensor([[[[1.0], [2]]]]).add(10 * rank).requires_grad_()
+    y = dist.neighbor_exchange(x, below, lengths, below, lengths, group=group)
+    y.backward(plait.tensor([[[[1.0], [2], [3]]]]) * (1 + rank))
+    assert y.flatten().tolist() == [[1, 2, 12], [11, 12, 2]][rank]
+    assert x.grad.flatten().tolist() == [[1, 8], [2, 7]][rank]
+    with pytest.raises(ValueError, match="2"):
+        dist.neighbor_exchange(x, at(s4=2), lengths, NOBODY, lengths, group=group)
 
 
 def test_a_rank_may_be_its_own_neighbour():

@@ -54,6 +54,7 @@ def test_memory_stays_flat_over_many_steps():
     assert len(set(history[64:])) == 1
 
 
+@pytest.mark.uninstrumented
 def test_the_cache_is_reused_bounded_and_emptied():
     run_script("""
         import os

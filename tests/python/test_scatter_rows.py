@@ -6,14 +6,16 @@ import numpy as np
 import pytest
 
 import plait
+from graph_kit import replays
 from oracle import ALL_DTYPES, random_array, to_numpy
 
 pytestmark = pytest.mark.on_devices
 
+FORMS = ["kernel", "decomposed", "compiled"]
 MODES = pytest.mark.parametrize("overwrite", [True, False])
 
 
-@pytest.fixture(params=["kernel", "decomposed", "in place", "decomposed in place"])
+@pytest.fixture(params=[f"{form}{place}" for form in FORMS for place in ("", " in place")])
 def scatter(request):
     def call(x, *args, **kwargs):
         if "in place" not in request.param:
@@ -22,6 +24,17 @@ def scatter(request):
         assert copy.scatter_rows_(*args, **kwargs) is copy
         return copy
 
+    def replayed(x, index, *args, **kwargs):
+        # Recording meets only sound indices, so a bad one has to be found by the graph.
+        compiled = plait.compile(call, fullgraph=True)
+        for _ in range(3):
+            compiled(
+                x, plait.zeros_like(index) if index.is_contiguous() else index, *args, **kwargs
+            )
+        return replays(compiled, x, index, *args, **kwargs)
+
+    if "compiled" in request.param:
+        return replayed
     if "decomposed" in request.param:
         return lambda *args, **kwargs: plait._C._call_decomposed(lambda: call(*args, **kwargs))
     return call

@@ -1,6 +1,7 @@
 """The lines that programs begin with."""
 
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -71,3 +72,22 @@ def test_idle_threads_spin_briefly_unless_the_user_has_chosen(policy, spins):
         [sys.executable, "-c", source], env=env, capture_output=True, text=True, check=True
     )
     assert f"GOMP_SPINCOUNT = '{spins}'" in done.stderr
+
+
+def test_import_loads_nothing_for_clusters_devices_or_images():
+    output = run_script("""
+        import sys, plait
+        print(*sys.modules, open("/proc/self/maps").read())
+    """)
+    assert "libplait" in output
+    assert not re.findall(r"\b(?:numpy|PIL|torch|lib(?:mpi|cuda|pocl|clblast|jpeg|png))", output)
+
+
+def test_the_report_says_why_a_device_is_missing():
+    report = subprocess.check_output([sys.executable, "-m", "plait"], text=True)
+    facts = dict(line.split(maxsplit=1) for line in report.splitlines())
+    assert facts["plait"].startswith(plait.__version__)
+    assert facts["threads"] == str(plait.get_num_threads())
+    assert plait.cpu.capability() in facts["kernels"]
+    assert re.match("missing: .*no NVIDIA driver", facts["cuda"])
+    assert facts["opencl:0"].endswith("GiB")

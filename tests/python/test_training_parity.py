@@ -76,6 +76,7 @@ def test_float32_training_stays_near_pytorch(batches):
     assert gaps.max() < 0.05
 
 
+@pytest.mark.uninstrumented
 def test_memory_stays_flat_over_ten_thousand_steps():
     plait.manual_seed(0)
     model = cnn(plait.nn, widths=(2, 4), side=8, hidden=8)

@@ -321,6 +321,14 @@ def test_cifar_in_both_layouts(name, folder, protocol, server, tmp_path):
     assert len(server.requests) == 1
 
 
+def test_cifar_batches_itself(tmp_path):
+    _, binary = cifar_files(datasets.CIFAR10, pickle.dumps)
+    doubled = {name: data * (1 + name.endswith(".bin")) for name, data in binary.items()}
+    write(tmp_path / "cifar-10-batches-bin", doubled)
+    images, labels = next(iter(datasets.CIFAR10(tmp_path).set_attrs(batch_size=16)))
+    assert (images.shape, labels.shape) == ((16, 32, 32, 3), (16,))
+
+
 def test_a_cifar_pickle_runs_no_code(tmp_path):
     class MakesFolder:
         def __reduce__(self):

@@ -116,3 +116,10 @@ def test_a_failed_save_keeps_the_old_file(tmp_path):
     with pytest.raises(OSError, match="cannot write mode RGBA"):
         utils.save_image(plait.ones(4, 2, 2), path)
     assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == b"old"
+
+
+def test_save_image_keeps_a_files_permissions(tmp_path):
+    path = tmp_path / "private.png"
+    path.touch(0o600)
+    utils.save_image(plait.ones(3, 2, 2), path)
+    assert path.read_bytes().startswith(b"\x89PNG") and path.stat().st_mode & 0o777 == 0o600

@@ -190,6 +190,7 @@ def test_workers_can_be_forked_while_the_threads_run(root):
     assert native_threads() == 0
 
 
+@pytest.mark.uninstrumented
 def test_200_native_epochs_leak_nothing_and_may_end_in_the_middle(root):
     (root / "folder.pickle").write_bytes(pickle.dumps(ImageFolder(root, training())))
     printed = kit.output_of(f"""
@@ -207,6 +208,7 @@ def test_200_native_epochs_leak_nothing_and_may_end_in_the_middle(root):
     assert printed == "True True"
 
 
+@pytest.mark.uninstrumented
 def test_workers_do_not_copy_the_list_of_files(root):
     printed = kit.output_of(f"""
         from plait.vision._samples import Samples

@@ -45,7 +45,7 @@ void bind_images(nb::module_& module) {
       .def(nb::init<bool, int64_t>(), "apply_exif_orientation"_a, "max_pixels"_a)
       .def_ro("apply_exif_orientation", &DecodeOptions::apply_exif_orientation)
       .def_ro("max_pixels", &DecodeOptions::max_pixels);
-  nb::enum_<ImageReadMode>(module, "ImageReadMode")
+  nb::enum_<ImageReadMode>(module, "ImageReadMode", "The channels that decoding gives.")
       .value("UNCHANGED", ImageReadMode::Unchanged)
       .value("GRAY", ImageReadMode::Gray)
       .value("GRAY_ALPHA", ImageReadMode::GrayAlpha)

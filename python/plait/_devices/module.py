@@ -29,9 +29,13 @@ class DeviceModule(types.ModuleType):
         """Without a kind, it follows the current accelerator."""
         super().__init__(f"plait.{kind or 'accelerator'}", f"The {kind} devices.")
         self._kind = kind
-        own = {"_plait_kind": kind, "__module__": self.__name__}
-        self.Stream: type[streams.Stream] = type("Stream", (streams.Stream,), own)
-        self.Event: type[streams.Event] = type("Event", (streams.Event,), own)
+
+        def of_this_kind(base: type) -> type:
+            own = {"_plait_kind": kind, "__module__": self.__name__, "__doc__": base.__doc__}
+            return type(base.__name__, (base,), own)
+
+        self.Stream: type[streams.Stream] = of_this_kind(streams.Stream)
+        self.Event: type[streams.Event] = of_this_kind(streams.Event)
 
     def __dir__(self) -> list[str]:
         return [*vars(self), *(name for name in vars(DeviceModule) if not name.startswith("_"))]

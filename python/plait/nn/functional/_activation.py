@@ -49,17 +49,21 @@ __all__ = [
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """`max(input, 0)`."""
-    return input.relu_() if inplace else input.relu()
+    return Tensor.relu_(input) if inplace else Tensor.relu(input)
 
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """`input` where it is positive, otherwise `negative_slope * input`."""
-    return input.leaky_relu_(negative_slope) if inplace else input.leaky_relu(negative_slope)
+    return (
+        Tensor.leaky_relu_(input, negative_slope)
+        if inplace
+        else Tensor.leaky_relu(input, negative_slope)
+    )
 
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """`input * sigmoid(input)`."""
-    return input.silu_() if inplace else input.silu()
+    return Tensor.silu_(input) if inplace else Tensor.silu(input)
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
@@ -69,12 +73,12 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
 
 def sigmoid(input: Tensor) -> Tensor:
     """`1 / (1 + exp(-input))`."""
-    return input.sigmoid()
+    return Tensor.sigmoid(input)
 
 
 def tanh(input: Tensor) -> Tensor:
     """The hyperbolic tangent."""
-    return input.tanh()
+    return Tensor.tanh(input)
 
 
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
@@ -171,7 +175,7 @@ def rrelu(
 
 def leaky_relu_(input: Tensor, negative_slope: float = 0.01) -> Tensor:
     """`leaky_relu` in place."""
-    return input.leaky_relu_(negative_slope)
+    return Tensor.leaky_relu_(input, negative_slope)
 
 
 celu_ = _C.celu_
@@ -201,7 +205,7 @@ def softmax(
     """`exp(input)`, scaled to sum to 1 along `dim`. With `dtype`, the input is cast to it first."""
     if dim is None:
         dim = _implicit_dim("softmax", input, _stacklevel)
-    return input.softmax(dim, dtype)
+    return Tensor.softmax(input, dim, dtype)
 
 
 def log_softmax(
@@ -210,7 +214,7 @@ def log_softmax(
     """The logarithm of `softmax`, accurate also where that would round to zero."""
     if dim is None:
         dim = _implicit_dim("log_softmax", input, _stacklevel)
-    return input.log_softmax(dim, dtype)
+    return Tensor.log_softmax(input, dim, dtype)
 
 
 def softmin(
@@ -219,7 +223,7 @@ def softmin(
     """The softmax of `-input`."""
     if dim is None:
         dim = _implicit_dim("softmin", input, _stacklevel)
-    return (-input).softmax(dim, dtype)
+    return Tensor.neg(input).softmax(dim, dtype)
 
 
 def gumbel_softmax(

@@ -40,11 +40,11 @@ def dropout1d(
 ) -> Tensor:
     """`dropout` of whole channels of an (N, C, L) or (C, L) input."""
     _check_probability("dropout1d", p)
-    if input.dim() not in (2, 3):
+    if Tensor.dim(input) not in (2, 3):
         raise RuntimeError(
             f"dropout1d: expected a 2-D or 3-D input, but got shape {list(input.shape)}"
         )
-    return _drop_channels(input, p, training, inplace, batched=input.dim() == 3)
+    return _drop_channels(input, p, training, inplace, batched=Tensor.dim(input) == 3)
 
 
 def dropout2d(
@@ -55,7 +55,7 @@ def dropout2d(
     As in PyTorch, the channels are dimension 1 at every rank, so a 3-D input is (N, C, L).
     """
     _check_probability("dropout2d", p)
-    if input.dim() != 4:
+    if Tensor.dim(input) != 4:
         warnings.warn(
             f"dropout2d: expected a 4-D input, but got shape {list(input.shape)}; "
             "dimension 1 is taken for the channels",
@@ -69,13 +69,13 @@ def dropout3d(
 ) -> Tensor:
     """`dropout` of whole channels of an (N, C, D, H, W) or (C, D, H, W) input."""
     _check_probability("dropout3d", p)
-    if input.dim() not in (4, 5):
+    if Tensor.dim(input) not in (4, 5):
         warnings.warn(
             f"dropout3d: expected a 4-D or 5-D input, but got shape {list(input.shape)}; "
             "dimension 0 is taken for the channels",
             stacklevel=2,
         )
-    return _drop_channels(input, p, training, inplace, batched=input.dim() == 5)
+    return _drop_channels(input, p, training, inplace, batched=Tensor.dim(input) == 5)
 
 
 def alpha_dropout(

@@ -45,7 +45,7 @@ def interpolate(
     when shrinking, as Pillow does.
     """
     return _C._interpolate(
-        input, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
+        input, size, scale_factor, mode, align_corners, recompute_scale_factor, bool(antialias)
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from pathlib import Path
 from typing import Any
 
@@ -61,13 +62,13 @@ def text(value: Any) -> Any:
 
 def read_fields(path: Path, *keys: str) -> list[Any]:
     try:
-        with path.open("rb") as file:
-            loaded = Unpickler(_NAMES, _no_persistent_id, _fill).load(file)
+        # A file object would allocate whatever length the pickle claims, before reading.
+        loaded = Unpickler(_NAMES, _no_persistent_id, _fill).load(io.BytesIO(path.read_bytes()))
         if not isinstance(loaded, dict):
             raise Refused(f"it holds a {type(loaded).__name__}, not a dict")
     except Refused as error:
         raise RuntimeError(f"cannot read {path}: {error}") from None
-    except (ValueError, TypeError, LookupError, OverflowError, MemoryError) as error:
+    except (ValueError, TypeError, LookupError, OverflowError) as error:
         raise RuntimeError(f"cannot read {path}: it is damaged ({error})") from error
     fields = {text(key): value for key, value in loaded.items()}
     for key in keys:

@@ -24,7 +24,8 @@ class _Round:
     def __init__(self, branches: int) -> None:
         self.process = os.getpid()
         self.items: Iterator[Any] | None = None
-        self.queues: list[deque[Any]] = [deque() for _ in range(branches)]
+        # Repeating first makes an impossible count fail at once.
+        self.queues: list[deque[Any]] = list(map(deque, [()] * branches))
         self.joined: set[int] = set()
         self.left: set[int] = set()
         self.source_ended = False

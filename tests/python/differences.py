@@ -1,0 +1,62 @@
+"""What awkward arguments may find, under the topics of docs/pytorch.md that list it.
+
+A finding is a call, and then how plait differs: it `accepts` or `refuses` what PyTorch does not, or
+gives other `values`, or another `kind` of shape and dtype. Each pattern is searched for in that.
+"""
+
+import re
+
+DIFFERENCES = {
+    "Size": [r"=1180591620717411303424 (accepts|refuses)", r"refuses: .*fewer than 2\^60 elements"],
+    "Integer operands": [r"shift__ 1=\S+ values"],
+    "Pointwise ops": [r"=number accepts: TypeError", r"^(heaviside|lerp) .* accepts"],
+    "Special functions": [r"polygamma_? .* values"],
+    "`resize_`": [r"^Tensor.resize\S* .* values: \[0. 0.\]"],
+    "`poisson`": [r"^poisson 0=inf refuses"],
+    "`sort`, `topk`, `kthvalue`, `median`, `mode`, `cummax`": [
+        r"^(sort|topk|kthvalue|median)\S* 0=(int64|bool) values",
+        r"^(sort|topk|kthvalue)\S* 0=overlapping values",
+    ],
+    "`linalg`": [r"^matrix_power 1=-\d refuses"],
+    "More dtypes": [r"=(bool|int64) accepts: NotImplementedError"],
+    "Losses": [
+        r"^F.\w+(_loss|_entropy\w*) \S+=(int64|bool|float64) (accepts|kind)",
+        r"_loss \(.*float64.* kind",
+    ],
+    "Fewer dtypes": [r"(_pool\dd|local_response_norm) 0=(int64|bool) refuses"],
+    "More arguments": [
+        r"^(prod|squeeze|eye|\S*logsumexp) 1=None accepts",
+        r"=(1e\+300|1099511627776|4611686018427387904|-?922337203685477580\d) accepts",
+        r"^(F.(embedding_bag|\w+_norm|scaled_\w+|multilabel_soft\w+)|take_along_dim)\S* "
+        r"\S+=(empty\S*|0-d) accepts",
+        r"^index_put (1=\(\)|2=deeper) accepts",
+    ],
+    "Stricter checks": [
+        r"^(Tensor.random_|randint_like) .* refuses: .*holds exactly",
+        r"^(take_along_dim|index_add|F.ctc_loss) .* refuses: .*(out of bounds|targets in)",
+        r"^F.batch_norm\S* \d=deeper refuses",
+        r"^F.cross_entropy\S* label_smoothing=(-|nan)\S* refuses",
+        r"^F.\w+_loss 1=number refuses",
+        r"^(F.scaled_dot\S*|adaptive_avg_pool1d) \S+=empty\S* refuses",
+        r"^max_pool1d 2=\d{13,} refuses",
+    ],
+    "Huge and non-finite values": [
+        r"=inf values: .*nan",
+        r"^std(_mean)? 0=huge values: \[inf\]",
+        r"^F.(\w+_norm|soft_margin_loss|grid_sample)\S* \d=huge values",
+        r"^(F.scaled_dot\S*|F.multi_margin_loss|bucketize|std_mean) \S+=nan values",
+    ],
+    "Unsorted boundaries": [r"^(bucketize|searchsorted) \(.* values"],
+    "PyTorch's slips": [
+        r"^median\S* 0=overlapping values",
+        r"^pixel_unshuffle 0=empty\S* kind",
+        r"^unique_consecutive (\d=False|\(.*(True|False).*) kind",
+        r"^F.multi_margin_loss all=empty values",
+        r"^F.multilabel_soft_margin_loss 1=deeper values",
+    ],
+}
+
+
+def unlisted(findings):
+    listed = re.compile("|".join(pattern for group in DIFFERENCES.values() for pattern in group))
+    return [finding for finding in findings if not listed.search(finding)]
