@@ -31,6 +31,8 @@ test_sanitized() {
   rm -rf "$reports"
   mkdir "$reports"
   local -x ASAN_OPTIONS=log_path=$reports/report UBSAN_OPTIONS=log_path=$reports/report
+  # Beside a preloaded ASan, g++'s UBSan reports to stderr, which pytest would swallow.
+  [[ $1 == *clang* ]] || UBSAN_OPTIONS+=:halt_on_error=1
   "$sanitized/tests/cpp/plait_tests" --gtest_brief=1 || status=1
   with_runtime "$1" pytest_on_all_cpus -m 'not uninstrumented' "${@:2}" || status=1
   ! grep -rsE 'runtime error|SUMMARY' "$reports" || { say "See $reports" && status=1; }
@@ -44,10 +46,10 @@ sanitize_address() {
 
 sanitize_short() {
   build_sanitized sanitize-short address,undefined \
-    'src/(io/(file|format|header)|data/idx|vision/(decoder|jpeg|png)|.*/allocator|core/storage)' \
+    'src/(io/|data/idx|graph/(descr|verify)|vision/(decoder|jpeg|png)|.*/allocator|core/storage)' \
     plait_tests _C _vision
   test_sanitized "$(c++ -print-file-name=libasan.so)" \
-    tests/python/test_{checkpoints,idx,vision_io}.py
+    tests/python/test_{checkpoints,idx,trace,vision_io}.py
 }
 
 sanitize_thread() {

@@ -11,6 +11,7 @@ from plait import _threads as _threads  # before all else that loads the extensi
 
 # isort: split
 from plait import _C
+from plait import _native_types as _native_types
 from plait._C import *
 from plait._devices.plugins import get_cpu_fallback as get_cpu_fallback
 from plait._devices.plugins import load_device as load_device
@@ -55,11 +56,6 @@ from plait._compile import trace as trace
 __version__ = _C._version()
 
 newaxis: None = None
-
-# Pickles and messages name these classes by their public home.
-for _type in (_C.Tensor, _C.dtype, _C.device, _C.memory_format, _C.Generator, _C.OutOfMemoryError):
-    _type.__module__ = __name__
-_C.layout.__module__ = _C.UnavailableError.__module__ = __name__
 
 if _typing.TYPE_CHECKING:
     from plait import accelerator as accelerator

@@ -57,7 +57,7 @@ std::string read_header(Read read, uint64_t size) {
   const bool plausible = length <= kMaxHeaderBytes;
   PLAIT_CHECK(plausible || static_cast<uint32_t>(length) != kZipMagic,
               "it is a zip archive, as PyTorch's pickled checkpoints are, and not a safetensors "
-              "file; convert it with the safetensors package");
+              "file; Python's plait.load reads those");
   PLAIT_CHECK(plausible, "it is corrupt or not a safetensors file: it claims a header of {} bytes",
               length);
   PLAIT_CHECK(length <= size - sizeof(length),

@@ -1,6 +1,7 @@
 #include "ops/attributes/scatter_rows.h"
 
 #include "ops/selection.h"
+#include "ops/value_checks.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/scatter.h"
@@ -90,9 +91,10 @@ TensorList operands(std::string_view op, const Tensor& input, const Tensor& inde
                  count, row, updates.shape());
   const Tensor positions = flatten(index);
   if (input.numel() == 0 && input.size(0) != 0) {
-    // No kernel runs for rows without elements, so a gather checks the index.
+    // No kernel runs for rows without elements, so a gather checks the index. It throws by itself;
+    // `require` only keeps a graph from dropping it as unused.
     const Tensor column = zeros({}, index.options()).expand(input.size(0));
-    rows_of(column.shape(), positions).gather(column);
+    require(rows_of(column.shape(), positions).gather(column) == 0, {});
   }
   return {input, positions, rows.size(0) == count ? rows : narrow(rows, 0, 0, count)};
 }

@@ -5,6 +5,7 @@ A parser may refuse its input with a documented error. Anything else is a findin
 
 import contextlib
 import io
+import os
 import re
 import shutil
 import sys
@@ -25,6 +26,15 @@ with atheris.instrument_imports(include=["plait", "pickletools", "tarfile", "zip
     from plait.vision.datasets import cifar as cifar_module
 
 SCRATCH = tempfile.TemporaryDirectory()
+
+
+@contextlib.contextmanager
+def refusal(*kinds):
+    try:
+        yield
+    except kinds as error:
+        if re.search("OutOfMemory|MemoryError|out of memory", repr((error, error.__cause__))):
+            raise
 
 
 def as_file(data, name="input"):
@@ -51,50 +61,56 @@ def with_png_checksums(data):
 
 
 def checkpoint(data):
-    with contextlib.suppress(RuntimeError):
+    with refusal(RuntimeError):
         plait.load(io.BytesIO(sealed(data)))
 
 
 def graph(data):
-    with contextlib.suppress(RuntimeError):
+    with refusal(RuntimeError):
         str(plait.Graph.load(as_file(sealed(data))))
 
 
 def pytorch(data):
-    with contextlib.suppress(RuntimeError):
+    with refusal(RuntimeError):
         plait.load(io.BytesIO(data), map_location="cpu")
 
 
 def idx(data):
-    with contextlib.suppress(RuntimeError):
+    with refusal(RuntimeError):
         plait._C._read_idx(str(as_file(data)))
 
 
 def cifar(data):
-    with contextlib.suppress(RuntimeError):
+    with refusal(RuntimeError):
         cifar_module._read_pickle(as_file(data), "labels")
-    with contextlib.suppress(RuntimeError):
+    with refusal(RuntimeError):
         cifar_module._read_records(as_file(data), 1)
 
 
 def image(data):
     path = as_file(with_png_checksums(data) if data[1:4] == b"PNG" else data)
     for mode in ("UNCHANGED", "RGB", "GRAY_ALPHA"):
-        with contextlib.suppress(OSError, ValueError):
+        with refusal(OSError, ValueError):
             images.read_image(path, mode, apply_exif_orientation=True, max_pixels=2**18)
 
 
 def archive(data):
-    outer = Path(SCRATCH.name, "outer")
-    shutil.rmtree(outer, ignore_errors=True)
-    outer.mkdir()
-    with contextlib.suppress(RuntimeError, OSError):
-        path = as_file(data, "input.zip" if data[:2] == b"PK" else "input.tar")
-        _archives.extract_archive(path, outer / "inner")
-    assert [path.name for path in outer.iterdir()] == ["inner"]
+    path = as_file(data, "input.zip" if data[:2] == b"PK" else "input.tar")
+    inner = Path(SCRATCH.name, "inner")
+    shutil.rmtree(inner, ignore_errors=True)
+    with refusal(RuntimeError, OSError):
+        _archives.extract_archive(path, inner)
+
+
+def keep_writes_inside(event, arguments):
+    """An audit hook, which stops an escape before it happens."""
+    if event == "os.mkdir" or (event == "open" and arguments[1] == "w"):
+        target = Path(os.path.realpath(arguments[0]))
+        assert target.parent == Path(SCRATCH.name) or Path(SCRATCH.name, "inner") in target.parents
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    sys.addaudithook(keep_writes_inside)
     atheris.Setup(sys.argv[1:], globals()[sys.argv[1]])
     atheris.Fuzz()

@@ -8,9 +8,9 @@ import re
 
 DIFFERENCES = {
     "Size": [r"=1180591620717411303424 (accepts|refuses)", r"refuses: .*fewer than 2\^60 elements"],
-    "Integer operands": [r"shift__ 1=\S+ values"],
+    "Integer operands": [r"shift__ 1=-?\d{13,} values"],
     "Pointwise ops": [r"=number accepts: TypeError", r"^(heaviside|lerp) .* accepts"],
-    "Special functions": [r"polygamma_? .* values"],
+    "Special functions": [r"polygamma\S* .*\d{13}\)? values"],
     "`resize_`": [r"^Tensor.resize\S* .* values: \[0. 0.\]"],
     "`poisson`": [r"^poisson 0=inf refuses"],
     "`sort`, `topk`, `kthvalue`, `median`, `mode`, `cummax`": [
@@ -46,7 +46,6 @@ DIFFERENCES = {
         r"^F.(\w+_norm|soft_margin_loss|grid_sample)\S* \d=huge values",
         r"^(F.scaled_dot\S*|F.multi_margin_loss|bucketize|std_mean) \S+=nan values",
     ],
-    "Unsorted boundaries": [r"^(bucketize|searchsorted) \(.* values"],
     "PyTorch's slips": [
         r"^median\S* 0=overlapping values",
         r"^pixel_unshuffle 0=empty\S* kind",

@@ -25,10 +25,13 @@ CALLS = int(os.environ.get("PLAIT_AWKWARD_CALLS", "60"))
 NOT_CALLED = r"download|CIFAR|MNIST|\.spawn$|start_processes|\.main$"
 # They change the process, which a later call would then be blamed for.
 SETTINGS = r"\.set_|seed|alias_device|use_determ|_mode|anomaly|no_grad|enable_grad|register_module"
+# Their results are random, of the framework's own choosing, or defined only for sorted input.
 NOT_COMPARED = re.compile(
-    SETTINGS + r"|rand|empty|dropout|normal|uniform|bernoulli|poisson$|multinomial|gumbel|rrelu"
-    r"|cauchy|exponential|geometric|init\.|resize|Tensor$|\.new$|data_ptr|stride|rng|\.get_|Pipe$"
+    SETTINGS + r"|rand|empty|dropout|normal_?$|uniform|bernoulli|poisson$|multinomial|gumbel|rrelu"
+    r"|cauchy|exponential|geometric|init\.|resize_|bucketize|searchsorted|Tensor$|\.new$|data_ptr|stride|rng|\.get_|available$|initialized$"
 )
+
+COMPARED = (plait.Tensor, tuple, list, int, float)
 
 SHAPES = [(), (0,), (1,), (3,), (0, 3), (3, 0), (2, 3), (3, 3), (2, 3, 4), (1, 3, 4, 4)]
 PLAIN = [0, 1, 2, 3, -1, -2, 9, 2**62, -(2**63), 2**70, 0.5, -1.5, math.nan, math.inf, True, False]
@@ -95,7 +98,8 @@ def subjects():
     for name, value in public_api.python_names():
         owner = name.rpartition(".")[0]
         is_free = outcome(importlib.import_module, owner)[0] == "value"
-        if callable(value) and (is_free or owner == "plait.Tensor"):
+        is_pythons = str(getattr(value, "__module__", "")).startswith("multiprocessing")
+        if callable(value) and not is_pythons and (is_free or owner == "plait.Tensor"):
             found.setdefault(value, name)
     return {name: value for value, name in found.items() if not re.search(NOT_CALLED, name)}
 
@@ -127,7 +131,7 @@ def test_no_crash_no_hang_and_no_other_answer(changes_process, tmp_path, monkeyp
         plait.set_default_device(None)
         if how == "value" and inspect.isclass(known[name]) and not isinstance(ours, plait.Tensor):
             use(ours, rng)
-        if how == "error" or not facts(name)[1] or not isinstance(ours, (plait.Tensor, tuple)):
+        if how == "error" or not facts(name)[1] or not isinstance(ours, COMPARED):
             return None
         enter("torch", 1)
         expected, theirs = outcome(lambda: facts(name)[1](*(make(torch) for make in makers)))

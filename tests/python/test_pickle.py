@@ -194,3 +194,20 @@ def test_damaged_pickles_are_refused(damage, error, match):
     sound = {"data": bytes(8), "dtype": "float32", "shape": (2,), "strides": (1,), "device": "cpu"}
     with pytest.raises(error, match=match):
         rebuild_tensor_v1(**{"subclass": None, "requires_grad": False, **sound, **damage})
+
+
+@pytest.mark.parametrize(
+    "function", [plait.tanh, plait.clip, plait.nn.functional.linear, plait.Tensor.sum]
+)
+def test_a_module_may_hold_a_native_function(function):
+    layer = plait.nn.Linear(2, 2)
+    layer.activation = function
+    assert copy.deepcopy(layer).activation is function
+    assert pickle.loads(pickle.dumps(layer)).activation is function
+
+
+def test_a_subclass_is_told_that_its_override_is_never_called():
+    with pytest.warns(UserWarning, match="never calls Logged.__torch_function__"):
+
+        class Logged(plait.Tensor):
+            __torch_function__ = None

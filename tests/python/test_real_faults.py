@@ -121,6 +121,25 @@ def test_threads_share_a_model(wrap):
     assert_close([p.grad for p in model.parameters()], list(totals))
 
 
+@pytest.mark.parametrize("options", [{}, {"num_workers": 2}, {"device": "cpu"}], ids=str)
+def test_threads_share_a_pass(options):
+    def slowly(samples):
+        time.sleep(0.005)
+        return samples[0]
+
+    batches = iter(plait.utils.data.DataLoader(range(24), collate_fn=slowly, **options))
+    with ThreadPoolExecutor(3) as pool:
+        shares = list(pool.map(list, [batches] * 3))
+    assert sorted(item for share in shares for item in share) == list(range(24))
+
+
+def test_a_beginners_mistakes_are_named():
+    with pytest.raises(TypeError, match="SGD: expected an iterable of Tensors.* got a Linear"):
+        plait.optim.SGD(nn.Linear(2, 2), 0.1)
+    with pytest.raises(TypeError, match="TensorDataset: expected tensors, but got ndarray"):
+        plait.utils.data.TensorDataset(plait.ones(2).numpy())
+
+
 ACTIVITIES = {
     "reading": """
         plait.save([plait.ones(2**18) for _ in range(8)], "run")

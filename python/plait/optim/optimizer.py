@@ -41,9 +41,12 @@ class Optimizer:
     """
 
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
-        if isinstance(params, Tensor):
+        if isinstance(params, Tensor) or not (
+            hasattr(params, "__iter__") or hasattr(params, "__getitem__")
+        ):
             raise TypeError(
-                f"{type(self).__name__}: expected an iterable of Tensors or dicts, but got a Tensor"
+                f"{type(self).__name__}: expected an iterable of Tensors or dicts, "
+                f"but got a {type(params).__name__}"
             )
         self.defaults = defaults
         self.state: defaultdict[Tensor, Any] = defaultdict(dict)

@@ -54,10 +54,19 @@ bool solve_in_bfloat16(const ConvolutionProblem& problem) {
          onednn::convolve(problem);
 }
 
+/// Without AVX-512, oneDNN sums a weight gradient in long chains. Products of unfolded patches are
+/// as fast once a pixel fills a cache line, and round less.
+bool is_better_unfolded(const ConvolutionProblem& problem) {
+  constexpr int64_t kFewestChannels = 16;
+  return problem.geometry.groups == 1 && problem.input.shape[1] >= kFewestChannels &&
+         cpu_capability() != "AVX512";
+}
+
 bool solve_in_float32(const ConvolutionProblem& problem) {
   if (allows_winograd() && convolve_by_winograd(problem)) return true;
-  if (problem.pass == ConvolutionPass::WeightGradient && weight_gradient_in_bands(problem)) {
-    return true;
+  if (problem.pass == ConvolutionPass::WeightGradient) {
+    if (weight_gradient_in_bands(problem)) return true;
+    if (is_better_unfolded(problem)) return false;
   }
   return onednn::convolve(problem) || convolve_depthwise(problem);
 }

@@ -65,6 +65,9 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
     """Sample `i` is the tuple of every tensor's row `i`."""
 
     def __init__(self, *tensors: Tensor) -> None:
+        for tensor in tensors:
+            if not callable(getattr(tensor, "size", None)):
+                raise TypeError(f"TensorDataset: expected tensors, but got {type(tensor).__name__}")
         lengths = [tensor.size(0) for tensor in tensors]
         if len(set(lengths)) > 1:
             raise _SizeMismatch(f"Size mismatch between tensors: their lengths are {lengths}")

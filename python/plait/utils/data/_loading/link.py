@@ -5,6 +5,7 @@ Replies are single packets, so the main process never has to wait for the rest o
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import errno
 import os
@@ -77,11 +78,13 @@ def packets(request: Begin | Load | None) -> Iterator[bytes]:
 def receive_request(link: socket.socket) -> Begin | Load | None:
     """Waits for it. A closed socket counts as None."""
     data = bytearray()
-    while packet := link.recv(_PACKET_BYTES):
-        data += packet[1:]
-        if packet.startswith(_LAST):
-            request: Begin | Load | None = pickle.loads(data)
-            return request
+    # Closing it with replies unread resets it.
+    with contextlib.suppress(ConnectionResetError):
+        while packet := link.recv(_PACKET_BYTES):
+            data += packet[1:]
+            if packet.startswith(_LAST):
+                request: Begin | Load | None = pickle.loads(data)
+                return request
     return None
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import threading
 import warnings
 import weakref
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -69,11 +70,12 @@ def choose_path(loader: DataLoader[Any]) -> Source | str:
 
 
 class Pass:
-    """One pass over a loader. It has the loader's length."""
+    """One pass over a loader. It has the loader's length. Threads that share it take turns."""
 
     def __init__(self, loader: DataLoader[Any], activity: Activity) -> None:
         self._loader, self._activity = loader, activity
         self._delivered = 0
+        self._lock = threading.RLock()
         # Each worker's share of a stream can end in a short batch.
         self._slack = max(loader.num_workers - 1, 0) if (loader.batch_size or 1) > 1 else 0
         source = choose_path(loader)
@@ -102,6 +104,10 @@ class Pass:
         return self
 
     def __next__(self) -> Any:
+        with self._lock:
+            return self._next()
+
+    def _next(self) -> Any:
         engine = self._engine
         if engine is None or engine.is_terminated:
             raise StopIteration
@@ -145,5 +151,5 @@ class Pass:
             f"{self._activity.promised_length} (when accessing len(dataloader)), but "
             f"{self._delivered} batches have been fetched."
             f"{advice if loader.num_workers else ''}",
-            stacklevel=3,
+            stacklevel=4,
         )

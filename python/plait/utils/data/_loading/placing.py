@@ -53,8 +53,8 @@ class PinningPass(Pass):
         super().__init__(loader, activity)
         self._device = device
 
-    def __next__(self) -> Any:
-        return map_tensors(super().__next__(), lambda x: _pinned(x, self._device), "pin_memory")
+    def _next(self) -> Any:
+        return map_tensors(super()._next(), lambda x: _pinned(x, self._device), "pin_memory")
 
 
 class PrefetchingPass(Pass):
@@ -67,7 +67,7 @@ class PrefetchingPass(Pass):
         self._ahead: tuple[Any, Event | None] | Exception | None = None
         self._shown: Progress | None = None
 
-    def __next__(self) -> Any:
+    def _next(self) -> Any:
         activity = self._activity
         if activity.terminations != self._terminations:
             raise StopIteration
@@ -95,7 +95,7 @@ class PrefetchingPass(Pass):
     def _fetch(self) -> tuple[Any, Event | None] | Exception:
         device = self._device
         try:
-            batch = super().__next__()
+            batch = super()._next()
             if device.type in ("cpu", "meta"):
                 return map_tensors(batch, lambda x: x.to(device), "to", device), None
             stream = _copying_stream(device)

@@ -40,6 +40,12 @@ def _close_links() -> None:
 os.register_at_fork(after_in_child=_close_links)
 
 
+def leave_if_abandoned() -> None:
+    """Quietly ends a daemon thread, once the program's exit has begun to end the pools."""
+    if multiprocessing.util.is_exiting() and threading.current_thread().daemon:
+        raise SystemExit
+
+
 class Worker:
     """One of a loader's processes. Its public attributes are `id` and `pid`."""
 
@@ -90,10 +96,14 @@ class Pool:
         self.lock = threading.RLock()
         self._owner = os.getpid()
         # It runs before `multiprocessing` ends daemons at exit, and never in a forked child.
-        self._finalize = multiprocessing.util.Finalize(self, _end, (self.workers,), exitpriority=1)
+        self._finalize = multiprocessing.util.Finalize(
+            self, _end_in_turn, (self.workers, self.lock), exitpriority=1
+        )
         try:
-            for number in range(setup.num_workers):
-                self.workers.append(Worker(number, setup, context or multiprocessing, prefetch))
+            with self.lock:
+                for number in range(setup.num_workers):
+                    leave_if_abandoned()
+                    self.workers.append(Worker(number, setup, context or multiprocessing, prefetch))
         except BaseException:
             self.kill()
             raise
@@ -168,6 +178,14 @@ def _join(worker: Worker, seconds: float) -> None:
         time.sleep(0.0005)
 
 
+def _end_in_turn(workers: list[Worker], lock: threading.RLock) -> None:
+    # At exit a daemon thread may be using them. It may also be stuck, in a sampler.
+    with contextlib.ExitStack() as stack:
+        if lock.acquire(timeout=_GRACE_IN_SECONDS):
+            stack.callback(lock.release)
+        _end(workers)
+
+
 def _end(workers: list[Worker]) -> None:
     ending, workers[:] = list(workers), []
     try:
@@ -183,6 +201,7 @@ def _end(workers: list[Worker]) -> None:
             worker._link.close()
         for worker in ending:
             _join(worker, _GRACE_IN_SECONDS)
-            if worker._process.exitcode is not None:
+            # At exit, `multiprocessing` may be about to join it from another thread.
+            if worker._process.exitcode is not None and not multiprocessing.util.is_exiting():
                 worker._process.close()
             worker._inbox = Inbox(1)

@@ -14,7 +14,7 @@ from plait.utils.data._loading.failure import Failure
 from plait.utils.data._loading.fetch import name_samples
 from plait.utils.data._loading.handover import Setup
 from plait.utils.data._loading.order import Order, Task
-from plait.utils.data._loading.pool import Pool, Worker, WorkerDied
+from plait.utils.data._loading.pool import Pool, Worker, WorkerDied, leave_if_abandoned
 from plait.utils.data._loading.progress import WorkerStates
 from plait.utils.data.dataset import IterableDataset
 
@@ -118,8 +118,13 @@ class Processes(Engine):
 
     def _start(self, pool: Pool | None) -> None:
         """Takes over the pool, or a new one, and gives it all the tasks that are open."""
-        progress = self.order.progress
         self.pool = pool or self._new_pool()
+        with self.pool.lock:
+            leave_if_abandoned()
+            self._begin()
+
+    def _begin(self) -> None:
+        progress = self.order.progress
         skips = progress.lanes if self._is_stream else [0] * self._count
         self._turn = self.pool.begin(progress.seed, skips, progress.workers)
         if self._is_stream or self.loader.worker_init_fn:
