@@ -44,6 +44,9 @@ list(REMOVE_ITEM PLAIT_SOURCES
   ${PLAIT_VISION_SOURCES} ${PLAIT_MPI_SOURCES} ${PLAIT_CUDA_SOURCES} ${PLAIT_OPENCL_SOURCES})
 add_library(plait SHARED ${PLAIT_SOURCES})
 add_library(plait::plait ALIAS plait)
+if(CMAKE_CXX_COMPILER_ID MATCHES Clang AND fmt_VERSION VERSION_EQUAL 9.1)
+  target_sources(plait PRIVATE cmake/fmt_for_clang.cpp)
+endif()
 target_compile_features(plait PUBLIC cxx_std_20)
 target_include_directories(plait
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>

@@ -33,9 +33,13 @@ test_sanitized() {
   local -x ASAN_OPTIONS=log_path=$reports/report UBSAN_OPTIONS=log_path=$reports/report
   # Beside a preloaded ASan, g++'s UBSan reports to stderr, which pytest would swallow.
   [[ $1 == *clang* ]] || UBSAN_OPTIONS+=:halt_on_error=1
-  "$sanitized/tests/cpp/plait_tests" --gtest_brief=1 || status=1
+  # The toy device disguises its pointers, so its cached blocks look lost.
+  echo leak:libtoy_device >"$sanitized/known-leaks"
+  LSAN_OPTIONS=suppressions=$sanitized/known-leaks:print_suppressions=0 \
+    "$sanitized/tests/cpp/plait_tests" --gtest_brief=1 || status=1
   with_runtime "$1" pytest_on_all_cpus -m 'not uninstrumented' "${@:2}" || status=1
-  ! grep -rsE 'runtime error|SUMMARY' "$reports" || { say "See $reports" && status=1; }
+  # The runtime is also preloaded into mpirun and beside PyTorch, whose faults are not plait's.
+  ! grep -rlE 'runtime error|plait::' "$reports" || { say "See those reports" && status=1; }
   return "$status"
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <deque>
 #include <mutex>
 #include <string>
 #include <utility>
@@ -35,10 +36,11 @@ class SingleDevice final : public DeviceKind {
 
 KernelId kernel_id(std::string_view name) {
   static std::mutex mutex;
+  static auto& copies = *new std::deque<std::string>;
   const std::lock_guard lock(mutex);
   const auto found = std::ranges::find_if(
       kernel_names, [&](std::string_view known) { return known == name || known.empty(); });
-  if (found->empty()) *found = *new std::string(name);
+  if (found->empty()) *found = copies.emplace_back(name);
   return static_cast<KernelId>(found - kernel_names.begin());
 }
 

@@ -30,7 +30,7 @@ def pytest_configure(config):
     for marker in (
         "on_devices: also runs with --device, where factories and from_numpy then put tensors",
         "needs_device: runs only with --device, which the `device` fixture names",
-        "uninstrumented: measures or limits memory, which a sanitizer would upset",
+        "uninstrumented: counts memory, descriptors or /dev/shm, which sanitized builds use too",
         "host_only: is about the host's memory or threads, whatever its module is marked",
     ):
         config.addinivalue_line("markers", marker)

@@ -10,7 +10,7 @@ DIFFERENCES = {
     "Size": [r"=1180591620717411303424 (accepts|refuses)", r"refuses: .*fewer than 2\^60 elements"],
     "Integer operands": [r"shift__ 1=-?\d{13,} values"],
     "Pointwise ops": [r"=number accepts: TypeError", r"^(heaviside|lerp) .* accepts"],
-    "Special functions": [r"polygamma\S* .*\d{13}\)? values"],
+    "Special functions": [r"polygamma\S* .*\d{13}.* values"],
     "`resize_`": [r"^Tensor.resize\S* .* values: \[0. 0.\]"],
     "`poisson`": [r"^poisson 0=inf refuses"],
     "`sort`, `topk`, `kthvalue`, `median`, `mode`, `cummax`": [
@@ -18,6 +18,8 @@ DIFFERENCES = {
         r"^(sort|topk|kthvalue)\S* 0=overlapping values",
     ],
     "`linalg`": [r"^matrix_power 1=-\d refuses"],
+    "`all`, `any`": [r"^(Tensor.)?(all|any) \(\S+, \(\).* kind"],
+    "`add`, `sub`": [r"^(Tensor.)?add \(bool\S+, \S+, (True|False)\) kind"],
     "More dtypes": [r"=(bool|int64) accepts: NotImplementedError"],
     "Losses": [
         r"^F.\w+(_loss|_entropy\w*) \S+=(int64|bool|float64) (accepts|kind)",
@@ -41,12 +43,15 @@ DIFFERENCES = {
         r"^max_pool1d 2=\d{13,} refuses",
     ],
     "Huge and non-finite values": [
+        r"(elu_?|norm) \(\S+, (nan|inf)\) values",
         r"=inf values: .*nan",
         r"^std(_mean)? 0=huge values: \[inf\]",
         r"^F.(\w+_norm|soft_margin_loss|grid_sample)\S* \d=huge values",
         r"^(F.scaled_dot\S*|F.multi_margin_loss|bucketize|std_mean) \S+=nan values",
     ],
     "PyTorch's slips": [
+        r"^(rsub|Tensor.__rtruediv__) \((int64|bool)\S+, float64\[\].* kind",
+        r"(cross_entropy|soft_margin_loss) \(.*[\[,]0\]\S*\) values",
         r"^median\S* 0=overlapping values",
         r"^pixel_unshuffle 0=empty\S* kind",
         r"^unique_consecutive (\d=False|\(.*(True|False).*) kind",

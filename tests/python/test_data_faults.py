@@ -175,6 +175,7 @@ def gone_within(pids, seconds):
 
 
 @pytest.mark.parametrize("method", START_METHODS)
+@pytest.mark.uninstrumented
 def test_stuck_workers_end_with_a_killed_parent(method):
     named = set(os.listdir("/dev/shm"))
     with kit.program(STUCK_LOOP.format(method)) as parent:
@@ -229,6 +230,7 @@ def test_many_kept_tensors_need_no_descriptors():
     """) == str(sum(range(900)) + sum(range(300)))
 
 
+@pytest.mark.uninstrumented
 def test_each_descriptor_limit_works_or_is_named():
     printed = kit.output_of("""
         import resource
@@ -247,6 +249,7 @@ def test_each_descriptor_limit_works_or_is_named():
     assert set(printed.splitlines()) == {"named", "15"}
 
 
+@pytest.mark.uninstrumented
 def test_a_small_dev_shm_is_enough():
     mount = 'mount -t tmpfs -o size=4k tmpfs /dev/shm && exec "$@"'
     wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]

@@ -1,4 +1,6 @@
+#include <cmath>
 #include <cstring>
+#include <limits>
 #include <tuple>
 #include <type_traits>
 
@@ -24,6 +26,13 @@ using Elements =
 template <typename T>
 using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
 
+/// C++ leaves NaN and values out of range undefined. They give the least integer, as x86 does.
+template <typename To, typename From>
+HWY_INLINE To truncate(From value) {
+  constexpr auto kLeast = static_cast<From>(std::numeric_limits<To>::min());
+  return static_cast<To>(std::abs(value) < -kLeast ? value : kLeast);
+}
+
 template <typename To, typename From>
 HWY_INLINE Stored<To> cast(Stored<From> value) {
   if constexpr (std::is_class_v<From>) {
@@ -33,7 +42,9 @@ HWY_INLINE Stored<To> cast(Stored<From> value) {
   } else if constexpr (std::is_same_v<To, bool> || std::is_same_v<From, bool>) {
     return value != 0 ? 1 : 0;
   } else if constexpr (std::is_floating_point_v<From> && sizeof(To) < sizeof(int32_t)) {
-    return static_cast<To>(static_cast<int32_t>(value));  // wraps around, as in PyTorch
+    return static_cast<To>(truncate<int32_t>(value));  // wraps around, as in PyTorch
+  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
+    return truncate<To>(value);
   } else {
     return static_cast<To>(value);
   }

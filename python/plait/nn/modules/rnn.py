@@ -73,6 +73,11 @@ class RNNBase(Module):
         super().__init__()
         if mode not in _GATES:
             raise ValueError(f"RNN: expected one of the modes {list(_GATES)}, but got {mode!r}")
+        if not all(hasattr(size, "__index__") for size in (input_size, hidden_size, num_layers)):
+            raise TypeError(
+                f"{mode}: expected integers as input_size, hidden_size and num_layers, but got "
+                f"{input_size!r}, {hidden_size!r} and {num_layers!r}"
+            )
         if min(input_size, hidden_size, num_layers) <= 0:
             raise ValueError(
                 f"{mode}: expected a positive input_size, hidden_size and num_layers, but got "
@@ -94,12 +99,13 @@ class RNNBase(Module):
         self.bias = bias
         self.batch_first = batch_first
         self.dropout = float(dropout)
-        self.bidirectional = bidirectional
+        self.bidirectional = bool(bidirectional)
         self.proj_size = proj_size
 
         directions = ("", "_reverse") if bidirectional else ("",)
         rows, width = _GATES[mode] * hidden_size, proj_size or hidden_size
-        self._plait_suffixes = [f"_l{i}{way}" for i in range(num_layers) for way in directions]
+        layers = list(range(num_layers))  # which fails at once for an impossible count
+        self._plait_suffixes = [f"_l{i}{way}" for i in layers for way in directions]
         for index, suffix in enumerate(self._plait_suffixes):
             inputs = input_size if index < len(directions) else len(directions) * width
             shapes: dict[str, Any] = {"weight_ih": (rows, inputs), "weight_hh": (rows, width)}

@@ -152,6 +152,8 @@ def unpad_sequence(
     padded_sequences: Tensor, lengths: Tensor, batch_first: bool = False
 ) -> list[Tensor]:
     """Undoes `pad_sequence`."""
+    if any(length % 1 for length in lengths):
+        raise ValueError(f"unpad_sequence: expected whole numbers as lengths, but got {lengths}")
     items = padded_sequences.unbind(0 if batch_first else 1)
     return [item[: int(length)] for item, length in zip(items, lengths, strict=True)]
 
