@@ -16,8 +16,8 @@ for _function in (_C.tanh, _C.Tensor.tanh):
     copyreg.pickle(type(_function), lambda function: str(function.__qualname__))
 
 
-def _check_subclass(cls: type, **options: Any) -> None:
-    super(_C.Tensor, cls).__init_subclass__(**options)  # type: ignore[arg-type]
+def _check_subclass(cls: type[_C.Tensor], /, **options: Any) -> None:
+    super(_C.Tensor, cls).__init_subclass__(**options)
     if "__torch_function__" in vars(cls):
         warnings.warn(f"plait never calls {cls.__name__}.__torch_function__", stacklevel=2)
 

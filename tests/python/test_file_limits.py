@@ -52,6 +52,7 @@ HUGE_BYTES = b"\x80\x04\x8e" + HUGE.to_bytes(8, "little")
 HUGE_MEMO = b"\x80\x02Nr\xff\xff\xff\x7f"
 LOAD, GRAPH, IDX = "plait.load(path)", "plait.Graph.load(path)", "plait._C._read_idx(path)"
 CIFAR, IMAGE = "cifar._read_pickle(pathlib.Path(path), 'labels')", "io.read_image(path)"
+UNPACK = "utils.extract_archive(pathlib.Path(path).rename(path + '.tar'))"
 CASES = {
     "long header": (LOAD, lambda: HUGE.to_bytes(8, "little") + b"{}"),
     "deep header": (LOAD, lambda: safetensors(b'{"x":' + b"[" * 10**7)),
@@ -65,6 +66,7 @@ CASES = {
     "huge gzipped idx": (IDX, lambda: gzip.compress(HUGE_IDX)),
     "huge cifar bytes": (CIFAR, lambda: HUGE_BYTES),
     "huge cifar memo": (CIFAR, lambda: HUGE_MEMO),
+    "huge dictionary": (UNPACK, lambda: b"\0" + b"\xff" * 16 + b"\2"),
     "huge png": (IMAGE, lambda: png(10**5)),
     "huge jpeg": (IMAGE, lambda: jpeg(60_000)),
 }
@@ -79,7 +81,7 @@ def test_refusal_is_cheap(case, tmp_path):
     message = run_script(f"""
         import pathlib, resource, plait
         from plait.vision import io
-        from plait.vision.datasets import cifar
+        from plait.vision.datasets import cifar, utils
         path = {str(path)!r}
         limit = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize() + 2**27
         resource.setrlimit(resource.RLIMIT_AS, (limit, limit))

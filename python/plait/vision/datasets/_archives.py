@@ -52,6 +52,8 @@ def extract_archive(
     with tempfile.TemporaryDirectory(prefix=".plait-", dir=folder) as draft:
         try:
             _unpack(members, Path(draft), folder.resolve())
+        except MemoryError:
+            raise RuntimeError(f"cannot unpack {archive}: it needs too much memory") from None
         except (*_DAMAGE, OSError) as error:
             # gzip and bz2 report damage as an OSError without a number.
             if isinstance(error, OSError) and error.errno is not None:
