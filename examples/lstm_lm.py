@@ -64,7 +64,7 @@ def main() -> None:
     options = parser.parse_args()
     torch.manual_seed(0)
 
-    text = options.text.read_text(encoding="utf-8")
+    text = options.text.read_text(encoding="utf-8-sig")
     alphabet = sorted(set(text))
     codes = {character: code for code, character in enumerate(alphabet)}
     data = torch.tensor([codes[character] for character in text])
