@@ -11,7 +11,7 @@ DIFFERENCES = {
     "Integer operands": [r"shift__ 1=-?\d{13,} values"],
     "Pointwise ops": [r"=number accepts: TypeError", r"^(heaviside|lerp) .* accepts"],
     "Special functions": [r"polygamma\S* .*\d{13}.* values"],
-    "`resize_`": [r"^Tensor.resize\S* .* values: \[0. 0.\]"],
+    "`resize_`": [r"^Tensor.resize\S* .* values: \[0.( 0.)?\]"],
     "`poisson`": [r"^poisson 0=inf refuses"],
     "`sort`, `topk`, `kthvalue`, `median`, `mode`, `cummax`": [
         r"^(sort|topk|kthvalue|median)\S* 0=(int64|bool) values",

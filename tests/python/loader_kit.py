@@ -117,7 +117,9 @@ def private_megabytes(pid="self"):
 @contextlib.contextmanager
 def program(source, *wrapper):
     """A running script that has this module's names, in a process group of its own."""
-    script = "from loader_kit import *\n" + textwrap.dedent(source)
+    # A shell starts its background jobs with Ctrl-C ignored, and children inherit that.
+    script = "from loader_kit import *; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    script += textwrap.dedent(source)
     with subprocess.Popen(
         [*wrapper, sys.executable, "-u", "-c", script],
         cwd=Path(__file__).parent,
