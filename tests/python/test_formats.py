@@ -133,12 +133,13 @@ def test_pointwise_ops_run_on_blocked_memory():
 
 
 @pytest.mark.host_only
-def test_convolution_runs_on_blocked_memory():
+def test_convolution_runs_on_blocked_memory_with_avx512():
     x, weight = plait.format_cast(plait.ones(4, 32, 64, 64), "NC1HWC0"), plait.ones(16, 32, 1, 1)
     before = plait.cpu.memory_stats()["allocated_bytes"]
     plait.cpu.reset_peak_memory_stats()
     y = plait.conv2d(x, weight, stride=4)
-    assert plait.cpu.memory_stats()["peak_allocated_bytes"] - before < x.nbytes / 2
+    was_converted = plait.cpu.memory_stats()["peak_allocated_bytes"] - before > x.nbytes / 2
+    assert was_converted == (plait.cpu.capability() != "AVX512")
     assert y.format == "NC1HWC0" and y.unique().tolist() == [32]
 
 
