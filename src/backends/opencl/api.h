@@ -25,6 +25,17 @@ template <typename Handle, auto release>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>,
                               std::integral_constant<decltype(release), release>>;
 
+/// Calls `build` again if it could not build a program. PoCL sometimes fails at that without a
+/// reason, where another process is putting the same program into its cache.
+template <typename Build>
+cl_int build_patiently(const Build& build) {
+  cl_int status = build();
+  for (int retries = 2; retries > 0 && status == CL_BUILD_PROGRAM_FAILURE; --retries) {
+    status = build();
+  }
+  return status;
+}
+
 }  // namespace plait::opencl
 
 #define PLAIT_CL(function, ...) ::plait::opencl::check(function(__VA_ARGS__), #function)

@@ -204,7 +204,10 @@ std::unique_ptr<gpu::Binary> Device::compile(const std::string& source) {
                           CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
   const char* options =
       can_round ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt" : "-cl-std=CL1.2 -w";
-  if (clBuildProgram(program.get(), 1, &id_, options, nullptr, nullptr) != CL_SUCCESS) {
+  const auto build = [&] {
+    return clBuildProgram(program.get(), 1, &id_, options, nullptr, nullptr);
+  };
+  if (build_patiently(build) != CL_SUCCESS) {
     fail("opencl: cannot compile a kernel:\n{}", text_from([&](auto... rest) {
            return clGetProgramBuildInfo(program.get(), id_, CL_PROGRAM_BUILD_LOG, rest...);
          }));

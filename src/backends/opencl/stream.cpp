@@ -124,17 +124,21 @@ class Stream final : public gpu::Queue {
     const auto alpha = static_cast<T>(gemm.scale);
     const T beta = gemm.accumulates ? 1 : 0;
     constexpr clblast::Layout kRows = clblast::Layout::kRowMajor;
-    const clblast::StatusCode status =
-        gemm.batch == 1
-            ? clblast::Gemm(kRows, a.transpose, b.transpose, gemm.m, gemm.n, gemm.k, alpha,
-                            a.buffer, a.offset, gemm.a.leading, b.buffer, b.offset, gemm.b.leading,
-                            beta, c.buffer, c.offset, gemm.c.leading, &queue)
-            : clblast::GemmStridedBatched(kRows, a.transpose, b.transpose, gemm.m, gemm.n, gemm.k,
-                                          alpha, a.buffer, a.offset, gemm.a.leading,
-                                          gemm.a.batch_stride, b.buffer, b.offset, gemm.b.leading,
-                                          gemm.b.batch_stride, beta, c.buffer, c.offset,
-                                          gemm.c.leading, gemm.c.batch_stride, gemm.batch, &queue);
-    check(static_cast<cl_int>(status), "CLBlast's gemm");
+    // It builds its programs before it launches anything.
+    const auto multiply = [&] {
+      const clblast::StatusCode status =
+          gemm.batch == 1
+              ? clblast::Gemm(kRows, a.transpose, b.transpose, gemm.m, gemm.n, gemm.k, alpha,
+                              a.buffer, a.offset, gemm.a.leading, b.buffer, b.offset,
+                              gemm.b.leading, beta, c.buffer, c.offset, gemm.c.leading, &queue)
+              : clblast::GemmStridedBatched(
+                    kRows, a.transpose, b.transpose, gemm.m, gemm.n, gemm.k, alpha, a.buffer,
+                    a.offset, gemm.a.leading, gemm.a.batch_stride, b.buffer, b.offset,
+                    gemm.b.leading, gemm.b.batch_stride, beta, c.buffer, c.offset, gemm.c.leading,
+                    gemm.c.batch_stride, gemm.batch, &queue);
+      return static_cast<cl_int>(status);
+    };
+    check(build_patiently(multiply), "CLBlast's gemm");
     return true;
   }
 
