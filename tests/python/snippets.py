@@ -90,3 +90,10 @@ def run_script(source, **options):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def memory_cap(spare_bytes):
+    """A line for a script, after which it can map only that much more."""
+    mapped = 'int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()'
+    limits = f"[{mapped} + {spare_bytes}] * 2"
+    return f"import resource; resource.setrlimit(resource.RLIMIT_AS, {limits})"

@@ -10,7 +10,7 @@ import zlib
 import pytest
 import torch
 
-from snippets import run_script
+from snippets import memory_cap, run_script
 
 HUGE = 2**34
 
@@ -83,8 +83,7 @@ def test_refusal_is_cheap(case, tmp_path):
         from plait.vision import io
         from plait.vision.datasets import cifar, utils
         path = {str(path)!r}
-        limit = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize() + 2**27
-        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+        {memory_cap(2**27)}
         resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
         try:
             {call}

@@ -14,7 +14,7 @@ import plait
 from plait import nn
 from plait.testing import assert_close
 from rank_kit import launch
-from snippets import run_script
+from snippets import memory_cap, run_script
 
 
 def test_a_kill_during_a_save_keeps_the_old_checkpoint(tmp_path):
@@ -71,7 +71,7 @@ def test_a_full_disk_keeps_the_old_checkpoint(tmp_path):
 @pytest.mark.parametrize("wrap", ["lambda step: step", "plait.compile"])
 def test_training_goes_on_with_a_smaller_batch_after_memory_ran_out(wrap):
     output = run_script(f"""
-        import resource, plait
+        import plait
         from plait import nn
         model = nn.Sequential(*(nn.Conv2d(16, 16, 3, padding=1) for _ in range(8)))
         optimizer = plait.optim.Adam(model.parameters())
@@ -87,8 +87,7 @@ def test_training_goes_on_with_a_smaller_batch_after_memory_ran_out(wrap):
         small = plait.randn(2, 16, 64, 64)
         first = [step(small).item() for _ in range(3)][0]
         before = plait.cpu.memory_stats()["allocated_bytes"]
-        limit = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize() + 2**28
-        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+        {memory_cap(2**28)}
         for batch in (1024, 512, 256):
             try:
                 step(plait.zeros(batch, 16, 64, 64))
