@@ -86,8 +86,8 @@ void bind_to(nb::class_<TensorObject>& tensor) {
 
   constexpr std::array kCasts = {"bool", "byte", "char",     "short", "int",
                                  "long", "half", "bfloat16", "float", "double"};
-  static_assert(kCasts.size() == kAllDTypes.size());
   for (const DType dtype : kAllDTypes) {
+    if (is_wide_unsigned(dtype)) continue;  // PyTorch has no methods for these
     tensor.def(
         kCasts[static_cast<size_t>(dtype)],
         [dtype](const Tensor& self, OptionalFormat format) {

@@ -118,7 +118,7 @@ void bind_description(Binder& binder) {
       "is_complex", [](const Tensor& /*self*/) { return false; },
       "False, as there are no complex dtypes.");
   binder.function_and_method(
-      "is_signed", [](const Tensor& self) { return self.dtype() > DType::UInt8; },
+      "is_signed", [](const Tensor& self) { return is_signed(self.dtype()); },
       "Whether the dtype holds negative numbers.");
   binder.tensor.attr("ndimension") = binder.tensor.attr("dim");
   binder.tensor.attr("nelement") = binder.tensor.attr("numel");

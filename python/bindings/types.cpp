@@ -37,7 +37,7 @@ void bind_dtype(nb::module_& module) {
       .def_prop_ro("itemsize", [](DType self) { return itemsize(self); })
       .def_prop_ro("is_floating_point", [](DType self) { return is_floating_point(self); })
       .def_prop_ro("is_complex", [](DType /*self*/) { return false; })
-      .def_prop_ro("is_signed", [](DType self) { return self > DType::UInt8; });
+      .def_prop_ro("is_signed", [](DType self) { return is_signed(self); });
   for (const auto& [name, dtype] :
        {std::pair{"short", DType::Int16}, std::pair{"int", DType::Int32},
         std::pair{"long", DType::Int64}, std::pair{"half", DType::Float16},

@@ -12,7 +12,8 @@ namespace plait {
 /// The dtype in which arithmetic on `dtype` is done: int32, int64, float32 or float64.
 constexpr DType compute_dtype(DType dtype) {
   if (is_half(dtype)) return DType::Float32;
-  return dtype < DType::Int32 ? DType::Int32 : dtype;
+  if (is_floating_point(dtype)) return dtype;
+  return itemsize(dtype) < 4 || dtype == DType::Int32 ? DType::Int32 : DType::Int64;
 }
 
 /// `T` is the element type.
@@ -23,6 +24,12 @@ decltype(auto) dispatch(DType dtype, Body&& body) {
       return body.template operator()<bool>();
     case DType::UInt8:
       return body.template operator()<uint8_t>();
+    case DType::UInt16:
+      return body.template operator()<uint16_t>();
+    case DType::UInt32:
+      return body.template operator()<uint32_t>();
+    case DType::UInt64:
+      return body.template operator()<uint64_t>();
     case DType::Int8:
       return body.template operator()<int8_t>();
     case DType::Int16:
@@ -53,7 +60,7 @@ decltype(auto) dispatch_float(DType dtype, Body&& body) {
 template <typename Body>
 decltype(auto) dispatch_compute(DType dtype, Body&& body) {
   if (is_floating_point(dtype)) return dispatch_float(dtype, body);
-  if (dtype == DType::Int64) return body.template operator()<int64_t>();
+  if (compute_dtype(dtype) == DType::Int64) return body.template operator()<int64_t>();
   return body.template operator()<int32_t>();
 }
 

@@ -36,8 +36,8 @@ void set_default_dtype(DType dtype) {
 
 std::string_view to_string(DType dtype) {
   static constexpr std::array<std::string_view, kAllDTypes.size()> kNames = {
-      "bool",  "uint8",   "int8",     "int16",   "int32",
-      "int64", "float16", "bfloat16", "float32", "float64"};
+      "bool",     "uint8",   "int8",    "int16",  "int32",  "int64", "float16",
+      "bfloat16", "float32", "float64", "uint16", "uint32", "uint64"};
   return kNames[static_cast<size_t>(dtype)];
 }
 

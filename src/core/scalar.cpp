@@ -22,9 +22,13 @@ bool Scalar::fits(DType dtype) const {
       if (is_floating_point()) {
         return real >= Limits::min() && real < std::ldexp(1.0, Limits::digits);
       }
-      // As in PyTorch, a negative integer may wrap around into an unsigned type.
-      const int64_t lowest = Limits::is_signed ? int64_t{Limits::min()} : -int64_t{Limits::max()};
-      return integer_ >= lowest && integer_ <= Limits::max();
+      if constexpr (std::is_same_v<T, uint64_t>) {
+        return true;
+      } else {
+        // As in PyTorch, a negative integer may wrap around into an unsigned type.
+        const int64_t lowest = Limits::is_signed ? int64_t{Limits::min()} : -int64_t{Limits::max()};
+        return dtype_ != DType::UInt64 && integer_ >= lowest && integer_ <= int64_t{Limits::max()};
+      }
     }
     return true;
   });
@@ -33,6 +37,7 @@ bool Scalar::fits(DType dtype) const {
 std::string to_string(Scalar scalar) {
   if (scalar.dtype() == DType::Bool) return scalar.as<bool>() ? "True" : "False";
   if (scalar.is_floating_point()) return fmt::format("{}", scalar.as<double>());
+  if (scalar.dtype() == DType::UInt64) return std::to_string(scalar.as<uint64_t>());
   return std::to_string(scalar.as<int64_t>());
 }
 

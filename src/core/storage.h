@@ -77,6 +77,9 @@ class Storage {
   bool is_placeholder() const { return backing_ == Backing::Placeholder; }
   /// Whether the memory is someone else's, who may also write to it.
   bool is_borrowed() const { return is_borrowed_; }
+  /// Whether writing is refused, as it is for a read-only memory map.
+  bool is_read_only() const { return is_read_only_; }
+  void forbid_writes() { is_read_only_ = true; }
   /// Whether this storage is packed, and dimension 1 of `layout` runs over its channels.
   bool packs_channels_of(const Layout& layout) const;
 
@@ -109,6 +112,9 @@ class Storage {
   /// memory lives as long as this storage if its address is known outside, or if `keep_old` says
   /// that another thread may be reading it.
   void share(bool keep_old);
+  /// Moves to `bytes` of memory, beneath all of its tensors. The bytes that it gains are zeros. The
+  /// old memory lives on as it does for `share`.
+  void grow(size_t bytes, bool keep_old);
   /// Null unless the memory is shared.
   const std::shared_ptr<SharedMemory>& shared_memory() const { return shared_; }
 
@@ -140,6 +146,7 @@ class Storage {
   Device device_;
   Backing backing_ = Backing::Memory;
   bool is_borrowed_ = false;
+  bool is_read_only_ = false;
   std::optional<Format> format_;
   std::atomic<bool> is_packed_ = false;
   std::atomic<bool> is_exposed_ = false;

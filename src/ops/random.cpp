@@ -93,7 +93,7 @@ void fill_integers(std::string_view op, const Tensor& tensor, int64_t low,
   PLAIT_CHECK(!high || low < *high, "{}: expected a lower bound below the upper, but got {} and {}",
               op, low, *high);
   const int64_t largest = largest_exact_integer(dtype);
-  const bool is_signed = dtype != DType::Bool && dtype != DType::UInt8;
+  const bool is_signed = plait::is_signed(dtype);
   const int64_t smallest = is_signed ? -largest - (is_integer(dtype) ? 1 : 0) : 0;
   const int64_t highest = high ? *high - 1 : std::max(low, largest);
   // Beyond these limits rounding would skip values, and could reach the upper bound.

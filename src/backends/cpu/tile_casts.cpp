@@ -19,8 +19,8 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;  // NOLINT(misc-unused-alias-decls): unused on some targets
 
 /// In the order of DType.
-using Elements =
-    std::tuple<bool, uint8_t, int8_t, int16_t, int32_t, int64_t, Float16, BFloat16, float, double>;
+using Elements = std::tuple<bool, uint8_t, int8_t, int16_t, int32_t, int64_t, Float16, BFloat16,
+                            float, double, uint16_t, uint32_t, uint64_t>;
 
 /// A bool is read and written as a byte, since borrowed memory may hold any value there.
 template <typename T>
