@@ -83,10 +83,7 @@ def check_exactly(name, shapes, options, dtype, layouts=LAYOUTS[:1] * 2):
         return [y, *fw.autograd.grad([y], leaves, [grad])]
 
     exact = [t.to(getattr(torch, dtype)) for t in run(torch, "float64", LAYOUTS[:1] * 2)]
-    # Winograd's transforms divide by 3. test_winograd.py holds them to their bound.
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plait.backends.cpu, "allow_winograd", False)
-        assert_same(run(plait, dtype, layouts), exact, tolerance=1e-30)
+    assert_same(run(plait, dtype, layouts), exact, tolerance=1e-30)
 
 
 @settings(max_examples=300, deadline=None, derandomize=True)

@@ -101,3 +101,118 @@ def test_a_large_image_does_not_add_up_errors():
     y = F.conv2d(plait.full((4, 16, 514, 514), 0.1), weight)
     y.backward(plait.full_like(y, 0.1))
     assert abs(weight.grad.numpy() / (4 * 512 * 512 * 0.01) - 1).max() < BOUND
+
+
+# One layer for each way of blocking the image and the weight's gradient.
+LAYERS = [((2, 32, 39, 42), 32), ((8, 200, 8, 7), 170)]
+
+
+def passes(fw, x, weight, grad, dtype):
+    x, weight, grad = (fw.from_numpy(a).to(getattr(fw, dtype)) for a in (x, weight, grad))
+    y = fw.conv2d(x.requires_grad_(), weight.requires_grad_(), padding=1)
+    return [t.detach().double().numpy() for t in (y, *fw.autograd.grad(y, (x, weight), grad))]
+
+
+def operands(shape, filters, rng):
+    shapes = shape, (filters, shape[1], 3, 3), (shape[0], filters, *shape[2:])
+    return [rng.standard_normal(one, dtype=np.float32) for one in shapes]
+
+
+def assert_errors_are_local(x, weight, grad, dtype="float32"):
+    """Each error is bounded by the sum that the pixels in its own window could reach."""
+    if dtype == "bfloat16":
+        x, weight, grad = (torch.from_numpy(a).bfloat16().float().numpy() for a in (x, weight, grad))
+    pixels = [np.broadcast_to(abs(a).max(1, keepdims=True), a.shape).copy() for a in (x, grad)]
+    taps = np.where(weight == 0, 0, abs(weight).max()).astype("float32")
+    scales = passes(torch, pixels[0], taps, pixels[1], "float64")
+    exact = passes(torch, x, weight, grad, "float64")
+    for ours, right, scale in zip(passes(plait, x, weight, grad, dtype), exact, scales, strict=True):
+        np.testing.assert_array_equal(ours[~np.isfinite(right)], right[~np.isfinite(right)])
+        assert np.isfinite(ours[np.isfinite(right)]).all()
+        known = np.isfinite(scale)
+        rounding = 2**-8 * abs(right[known]) if dtype == "bfloat16" else 0
+        assert (abs(ours[known] - right[known]) <= 1e-6 * scale[known] + rounding).all()
+
+
+def patch(rng, image):
+    y, x = (rng.integers(-1, size) for size in image.shape[2:])
+    height, width = rng.choice([1, 2, 3, 5, 20], 2)
+    return np.s_[rng.integers(len(image)), :, max(y, 0) : y + height + 1, max(x, 0) : x + width + 1]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("factor", [0, 1e-30, 1e-4, 1e5, 1e20, np.inf, np.nan])
+@pytest.mark.parametrize("layer", LAYERS, ids=str)
+def test_holes_outliers_and_non_finite_values_stay_in_their_windows(layer, factor, dtype):
+    rng = np.random.default_rng(0)
+    for spoilt in (0, 2):
+        values = operands(*layer, rng)
+        scaled = values[spoilt] * np.float32(factor)
+        for _ in range(3):
+            where = patch(rng, scaled)
+            values[spoilt][where] = scaled[where]
+        assert_errors_are_local(*values, dtype)
+
+
+@pytest.mark.parametrize("fill", [1e6, 1e20, np.nan])
+@pytest.mark.parametrize("layer", LAYERS, ids=str)
+def test_a_fill_value_in_one_channel_that_the_loss_masks_out(layer, fill):
+    x, weight, grad = operands(*layer, np.random.default_rng(0))
+    x[1, 3, 0, 5] = fill
+    grad[1, :, :2, 4:7] = 0
+    assert_errors_are_local(x, weight, grad)
+
+
+@pytest.mark.parametrize("layer", LAYERS, ids=str)
+def test_taps_that_meet_nothing_get_no_gradient(layer):
+    x, weight, grad = operands(*layer, np.random.default_rng(0))
+    x[:, :, 1::2] = 0
+    grad[:, :, 1::2] = 0
+    assert not passes(plait, x, weight, grad, "float32")[2][:, :, ::2].any()
+
+
+@pytest.mark.parametrize("zeros", [np.s_[..., 2, :], np.s_[..., 1, 1], np.s_[:16, 16:]], ids=str)
+@pytest.mark.parametrize("layer", LAYERS, ids=str)
+def test_zero_taps_let_no_bit_through(layer, zeros):
+    x, weight, grad = operands(*layer, np.random.default_rng(0))
+    weight[zeros] = 0
+    before = passes(plait, x, weight, grad, "float32")[0]
+    moved = np.zeros_like(x)
+    moved[:, 20, 4, 4] = 1
+    is_reached = passes(torch, moved, abs(weight), grad, "float64")[0] > 0
+    changed = passes(plait, x + moved, weight, grad, "float32")[0] != before
+    assert changed.any() and not changed[~is_reached].any()
+
+
+@pytest.mark.parametrize("unit", [1, 1 / 16, 2**-30])
+@pytest.mark.parametrize("layer", LAYERS, ids=str)
+def test_round_numbers_without_a_zero_give_exact_sums(layer, unit):
+    rng = np.random.default_rng(0)
+    values = [np.sign(a) * np.ceil(abs(a)) * np.float32(unit) for a in operands(*layer, rng)]
+    exact = passes(torch, *values, "float64")
+    for ours, right in zip(passes(plait, *values, "float32"), exact, strict=True):
+        np.testing.assert_array_equal(ours, right)
+
+
+@pytest.mark.parametrize("layer", LAYERS, ids=str)
+def test_one_counting_filter_among_learned_ones_is_exact(layer):
+    x, weight, grad = operands(*layer, np.random.default_rng(0))
+    mask, weight[7] = (x > 0).astype("float32"), 1
+    counts = passes(plait, mask, weight, grad, "float32")[0][:, 7]
+    np.testing.assert_array_equal(counts, passes(torch, mask, weight, grad, "float64")[0][:, 7])
+
+
+@pytest.mark.parametrize("layer", LAYERS, ids=str)
+def test_repaired_pixels_do_not_depend_on_threads_or_on_an_epilogue(layer, settings):
+    x, weight, _ = operands(*layer, np.random.default_rng(0))
+    x[:, :, 2:7, 1:6] = 0
+    x, weight, bias = plait.from_numpy(x), plait.from_numpy(weight), plait.randn(layer[1])
+
+    def run(x):
+        return F.conv2d(x, weight, bias, padding=1).relu()
+
+    expected, compiled = run(x), plait.compile(run, fullgraph=True)
+    assert expected[:, :, 4, 3].equal(bias.relu().expand(len(x), -1))
+    for threads in (1, 3, 2):
+        plait.set_num_threads(threads)
+        assert run(x).equal(expected) and compiled(x).equal(expected)

@@ -45,7 +45,7 @@ namespace {
 struct Method {
   DType dtype;
   Order weight_order;
-  /// Returns false, having written nothing, if the problem does not suit it.
+  /// Returns false, leaving the result to the next method, if the problem does not suit it.
   bool (*solve)(const ConvolutionProblem&);
 };
 

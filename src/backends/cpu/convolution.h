@@ -49,8 +49,9 @@ void convolve_unfolded(const ConvolutionProblem& problem);
 /// Solves a float32 problem. Returns false, having written nothing, unless it is depthwise.
 bool convolve_depthwise(const ConvolutionProblem& problem);
 
-/// Solves a float32 or bfloat16 problem. Returns false, having written nothing, unless it has a 3x3
-/// kernel at stride 1, and enough channels and positions for Winograd's method to pay.
+/// Solves a float32 or bfloat16 problem. Returns false unless it has a 3x3 kernel at stride 1,
+/// enough channels and positions for Winograd's method to pay, and values for which that is safe.
+/// It may have written to the result by then, but has not claimed the epilogue.
 bool convolve_by_winograd(const ConvolutionProblem& problem);
 
 /// Computes a float32 weight gradient. Returns false, having written nothing, unless the problem is

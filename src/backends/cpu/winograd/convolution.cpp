@@ -6,6 +6,9 @@
 // A spectrum is up to four times the size of its source. So the smaller operand is transformed
 // whole, and the larger one a piece at a time that stays in cache. Pieces follow from the shapes
 // alone, and so does the rounding.
+//
+// Pixels that the checks find unsafe are computed again by direct sums. A weight or a weight's
+// gradient that fails them leaves the whole problem to another method.
 
 #include "backends/cpu/convolution.h"
 
@@ -18,12 +21,15 @@
 #include "backends/cpu/epilogue.h"
 #include "backends/cpu/staging.h"
 #include "backends/cpu/threads.h"
+#include "backends/cpu/winograd/direct_sums.h"
+#include "backends/cpu/winograd/round_numbers.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/winograd/convolution.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "backends/cpu/winograd/checks-inl.h"
 #include "backends/cpu/winograd/spectrum-inl.h"
 #include "backends/cpu/winograd/transforms-inl.h"
 
@@ -31,6 +37,8 @@ HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace winograd {
 namespace {
+
+using cpu::winograd::DirectSums;
 
 // The pieces that keep a thread's work near a second-level cache. Speed is flat around these.
 constexpr int64_t kImageTiles = 24;
@@ -78,7 +86,7 @@ class Convolution {
     return own < (problem_.input.dtype == DType::BFloat16 ? direct / 2 : direct);
   }
 
-  void write_image() const {
+  bool write_image() const {
     const StagedInput weight(problem_.weight, DType::Float32, weight_order());
     const Dims& strides = weight.view().strides;
     const Kernels kernels{weight.data<float>() + (is_mirrored_ ? 8 * strides[3] : 0),
@@ -87,26 +95,45 @@ class Convolution {
                           strides[is_mirrored_ ? 0 : 1],
                           strides[is_mirrored_ ? 1 : 0],
                           is_mirrored_ ? -strides[3] : strides[3]};
+    const TensorView taps =
+        weight.view().with({{9, kernels.rows, kernels.columns},
+                            {strides[3], kernels.row_stride, kernels.column_stride},
+                            weight.view().offset});
+    if (cpu::winograd::has_round_filter(taps)) return false;
     std::vector<float> bias(problem_.bias.defined ? result_vectors_ * kLanes : 0);
     if (!bias.empty())
       copy({bias.data(), DType::Float32, Layout::contiguous(result_.channels())}, problem_.bias);
     const float* addend = bias.empty() ? nullptr : bias.data();
-    if (tiles_ < result_.channels()) return image_by_panels(kernels, addend);
-    image_by_tiles(kernels, addend);
+    const DirectSums direct(
+        {source_.view, result_.view, taps, is_mirrored_, source_.top, source_.left, addend});
+    return tiles_ < result_.channels() ? image_by_panels(kernels, addend, direct)
+                                       : image_by_tiles(kernels, addend, direct);
   }
 
-  void write_weight() const {
+  bool write_weight() const {
+    if (cpu::winograd::are_both_round(source_.view, result_.view)) return false;
     const StagedOutput weight(problem_.weight, DType::Float32, weight_order());
     const Dims& strides = weight.view().strides;
     const Kernels kernels{weight.data<float>(), result_.channels(), source_.channels(),
                           strides[0],           strides[1],         strides[3]};
-    kernels.rows* kernels.columns <= kMostCachedKernels ? weight_by_tiles(kernels)
-                                                        : weight_by_panels(kernels);
+    GradientNotes notes{std::vector<TileNote>(tiles_), std::vector<TileNote>(tiles_)};
+    if (kernels.rows * kernels.columns <= kMostCachedKernels) {
+      weight_by_tiles(kernels, notes);
+    } else {
+      weight_by_panels(kernels, notes);
+    }
+    if (!is_weight_gradient_safe(source_, result_, notes.of_input, notes.of_grad)) return false;
     weight.commit();
     if (problem_.bias.defined) sum_channels(problem_.output, problem_.bias);
+    return true;
   }
 
  private:
+  struct GradientNotes {
+    std::vector<TileNote> of_input;
+    std::vector<TileNote> of_grad;
+  };
+
   static TiledImage tiled(const TensorView& image) {
     return {image, ceil_div(image.shape[2], 4), ceil_div(image.shape[3], 4)};
   }
@@ -122,22 +149,25 @@ class Convolution {
   }
 
   template <Matrix kMatrix>
-  static void read_in_parallel(const TiledImage& image, Tiles tiles, const Spectrum& to) {
+  static void read_in_parallel(const TiledImage& image, Tiles tiles, const Spectrum& to,
+                               TileNote* notes) {
     parallel_for(ceil_div(tiles.count, kRows), 1, [&](int64_t begin, int64_t end) {
       const int64_t first = begin * kRows;
       image.read<kMatrix>({tiles.first + first, std::min(tiles.count, end * kRows) - first},
-                          to.from(0, first));
+                          to.from(0, first), notes + first);
     });
   }
 
-  void image_by_tiles(const Kernels& kernels, const float* bias) const {
+  bool image_by_tiles(const Kernels& kernels, const float* bias, const DirectSums& direct) const {
     const int64_t depth = source_vectors_ * kLanes;
     const OwnedSpectrum weights(depth, vectors_in(0), panels());
+    WeightCheck check(problem_.weight.numel());
     parallel_for(panels(), grain_for(kProducts * depth), [&](int64_t begin, int64_t end) {
       for (int64_t panel = begin; panel < end; ++panel) {
-        kernels.read(0, depth, panel * kPanelVectors, vectors_in(panel), weights[panel]);
+        check.add(kernels.read(0, depth, panel * kPanelVectors, vectors_in(panel), weights[panel]));
       }
     });
+    if (!check.has_passed()) return false;
     const Epilogue* epilogue =
         problem_.epilogue == nullptr
             ? nullptr
@@ -155,9 +185,13 @@ class Convolution {
         return Tiles{first, std::min(block, tiles_ - first)};
       };
       Upcoming upcoming;
+      std::vector<TileNote> notes(block);
+      std::vector<int64_t> unsafe;
       for (Tiles next = block_from(0); next.count > 0;) {
         const Tiles tiles = std::exchange(next, block_from(next.first + block));
-        source_.read<Matrix::BTransposed>(tiles, inputs);
+        source_.read<Matrix::BTransposed>(tiles, inputs, notes.data());
+        unsafe.clear();
+        find_unsafe_pixels(source_, result_.view, tiles, notes.data(), unsafe);
         upcoming.clear();
         result_.announce(tiles, 4, upcoming);
         if (epilogue != nullptr) {
@@ -172,19 +206,23 @@ class Convolution {
                           upcoming);
           result_.write(tiles, panel * kPanelVectors, vectors_in(panel), sums, bias);
         }
+        direct.write(unsafe);
         if (epilogue == nullptr) continue;
         result_.for_each_run(tiles, 4, [&](int64_t pixel, int64_t count) {
           epilogue->run(pixel, 0, {count, result_.channels()});
         });
       }
     });
+    return true;
   }
 
-  void image_by_panels(const Kernels& kernels, const float* bias) const {
+  bool image_by_panels(const Kernels& kernels, const float* bias, const DirectSums& direct) const {
     const int64_t depth = source_vectors_ * kLanes;
     const int64_t piece = even_piece(depth, kPanelDepth, kLanes);
     const OwnedSpectrum inputs(tiles_, source_vectors_);
-    read_in_parallel<Matrix::BTransposed>(source_, {0, tiles_}, inputs);
+    std::vector<TileNote> notes(tiles_);
+    read_in_parallel<Matrix::BTransposed>(source_, {0, tiles_}, inputs, notes.data());
+    WeightCheck check(problem_.weight.numel());
     share_out(panels(), [&](Tasks& tasks) {
       const OwnedSpectrum weights(piece, vectors_in(0));
       const OwnedSpectrum sums(tiles_, vectors_in(0));
@@ -192,7 +230,9 @@ class Convolution {
       while (const auto panel = tasks.next()) {
         for (int64_t first = 0; first < depth; first += piece) {
           const int64_t count = std::min(piece, depth - first);
-          kernels.read(first, count, *panel * kPanelVectors, vectors_in(*panel), weights);
+          check.add(
+              kernels.read(first, count, *panel * kPanelVectors, vectors_in(*panel), weights));
+          if (!check.has_passed()) return;
           upcoming.clear();
           if (first + piece < depth)
             kernels.announce(first + piece, piece, *panel * kPanelVectors, vectors_in(*panel),
@@ -205,10 +245,15 @@ class Convolution {
         result_.write({0, tiles_}, *panel * kPanelVectors, vectors_in(*panel), sums, bias);
       }
     });
+    if (!check.has_passed()) return false;
+    std::vector<int64_t> unsafe;
+    find_unsafe_pixels(source_, result_.view, {0, tiles_}, notes.data(), unsafe);
+    direct.write(unsafe);
+    return true;
   }
 
   /// Each part of the tiles has a gradient of its own, and those are added in turn.
-  void weight_by_tiles(const Kernels& kernels) const {
+  void weight_by_tiles(const Kernels& kernels, GradientNotes& notes) const {
     // Parts are for threads to share, and beyond 32 of them to keep float sums short.
     constexpr int64_t kMostPartials = 1 << 21;
     const int64_t size = problem_.weight.numel();
@@ -226,8 +271,8 @@ class Convolution {
         const int64_t end = tiles_ * (*part + 1) / parts;
         for (int64_t first = begin; first < end; first += block) {
           const Tiles tiles{first, std::min(block, end - first)};
-          source_.read<Matrix::BTransposed>(tiles, inputs);
-          result_.read<Matrix::A>(tiles, grads);
+          source_.read<Matrix::BTransposed>(tiles, inputs, &notes.of_input[first]);
+          result_.read<Matrix::A>(tiles, grads, &notes.of_grad[first]);
           const Tiles next{first + block, std::min(block, end - first - block)};
           upcoming.clear();
           source_.announce(next, 6, upcoming);
@@ -252,15 +297,15 @@ class Convolution {
     });
   }
 
-  void weight_by_panels(const Kernels& kernels) const {
+  void weight_by_panels(const Kernels& kernels, GradientNotes& notes) const {
     const int64_t block = even_piece(tiles_, kSharedTiles, kRows);
     const int64_t columns = ceil_div(source_vectors_, kPanelVectors);
     const OwnedSpectrum inputs(block, source_vectors_);
     const OwnedSpectrum grads(block, result_vectors_);
     for (int64_t first = 0; first < tiles_; first += block) {
       const Tiles tiles{first, std::min(block, tiles_ - first)};
-      read_in_parallel<Matrix::BTransposed>(source_, tiles, inputs);
-      read_in_parallel<Matrix::A>(result_, tiles, grads);
+      read_in_parallel<Matrix::BTransposed>(source_, tiles, inputs, &notes.of_input[first]);
+      read_in_parallel<Matrix::A>(result_, tiles, grads, &notes.of_grad[first]);
       share_out(ceil_div(kernels.rows, kPanelFilters) * columns, [&](Tasks& tasks) {
         const OwnedSpectrum sums(kPanelFilters, kPanelVectors);
         Upcoming upcoming;
@@ -304,9 +349,8 @@ bool solve_winograd(const ConvolutionProblem& problem) {
   }
   const winograd::Convolution convolution(problem);
   if (!convolution.beats_direct_sums()) return false;
-  problem.pass == ConvolutionPass::WeightGradient ? convolution.write_weight()
-                                                  : convolution.write_image();
-  return true;
+  return problem.pass == ConvolutionPass::WeightGradient ? convolution.write_weight()
+                                                         : convolution.write_image();
 }
 
 }  // namespace

@@ -11,9 +11,11 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <utility>
 
 #include "backends/cpu/transpose-inl.h"
 #include "backends/cpu/widen-inl.h"
+#include "backends/cpu/winograd/magnitudes-inl.h"
 #include "backends/cpu/winograd/spectrum-inl.h"
 #include "core/function_ref.h"
 #include "core/tensor_view.h"
@@ -117,13 +119,23 @@ struct Square {
 };
 
 template <Matrix kMatrix, int64_t kSide, typename T>
-HWY_NOINLINE void to_spectrum(Square<T> from, float* to, int64_t stride) {
-  transform<kMatrix, kSide, 6>([&](int64_t i, int64_t j)
-                                   HWY_ATTR { return load_widened(D(), from.at(i, j)); },
-                               [&](int64_t /*i*/, int64_t /*j*/, V value) HWY_ATTR {
-                                 hn::Store(value, D(), to);
-                                 to += stride;
-                               });
+HWY_NOINLINE void to_spectrum(Square<T> from, float* to, int64_t stride, Tally& tally) {
+  VI largest = tally.largest;
+  VI nonzeros = tally.nonzeros;
+  transform<kMatrix, kSide, 6>(
+      [&](int64_t i, int64_t j) HWY_ATTR {
+        const V value = load_widened(D(), from.at(i, j));
+        const VI magnitude = magnitudes(value);
+        largest = hn::Max(largest, magnitude);
+        nonzeros = hn::Add(nonzeros, hn::Min(magnitude, hn::Set(DI(), 1)));
+        return value;
+      },
+      [&](int64_t /*i*/, int64_t /*j*/, V value) HWY_ATTR {
+        hn::Store(value, D(), to);
+        to += stride;
+      });
+  tally.largest = largest;
+  if constexpr (kMatrix == Matrix::G) tally.nonzeros = nonzeros;
 }
 
 template <Matrix kMatrix, int64_t kSide, typename T>
@@ -226,18 +238,54 @@ struct TiledImage {
     });
   }
 
-  /// All channels of these tiles: 6x6 squares by B', or 4x4 ones by A.
+  /// All channels of these tiles: 6x6 squares by B', or 4x4 ones by A. Each tile gets a note.
   template <Matrix kMatrix>
-  void read(Tiles tiles, const Spectrum& to) const {
+  void read(Tiles tiles, const Spectrum& to, TileNote* notes) const {
     constexpr int64_t kSide = kMatrix == Matrix::A ? 4 : 6;
+    constexpr int64_t kMiddlePixels = kSide == 6 ? 4 : 0;
     const int64_t vectors = vectors_for(channels());
     with_element([&]<typename T>() HWY_ATTR {
-      for_each_square<kSide, false, T>(
-          tiles, 0, vectors, [&](int64_t row, int64_t vector, Square<T> square) HWY_ATTR {
-            to_spectrum<kMatrix, kSide>(square, to.at(0, vector, row), to.product_stride);
-          });
+      Tally tally = empty_tally();
+      VI middle[4] = {};
+      const auto read_square = [&](int64_t row, int64_t vector, Square<T> square) HWY_ATTR {
+        to_spectrum<kMatrix, kSide>(square, to.at(0, vector, row), to.product_stride, tally);
+        for (int64_t i = 0; i < kMiddlePixels; ++i) {
+          const V values = load_widened(D(), square.at(2 + i / 2, 2 + i % 2));
+          middle[i] = hn::Max(middle[i], magnitudes(values));
+        }
+        if (vector + 1 < vectors) return;
+        TileNote note{largest_lane(std::exchange(tally.largest, hn::Zero(DI()))), true};
+        const VI least = hn::BitCast(DI(), hn::Set(D(), note.largest / kSpread));
+        for (int64_t i = 0; i < kMiddlePixels; ++i) {
+          note.is_even &= !hn::AllTrue(DI(), hn::Lt(middle[i], least));
+          middle[i] = hn::Zero(DI());
+        }
+        notes[row] = note;
+      };
+      for_each_square<kSide, false, T>(tiles, 0, vectors, read_square);
     });
     for (int64_t vector = 0; vector < vectors; ++vector) to.clear_after(tiles.count, vector);
+  }
+
+  template <int64_t kSide>
+  auto pixel_magnitudes(int64_t tile) const {
+    VI lanes[kSide * kSide] = {};
+    with_element([&]<typename T>() HWY_ATTR {
+      for_each_square<kSide, false, T>(
+          {tile, 1}, 0, vectors_for(channels()),
+          [&](int64_t /*row*/, int64_t /*vector*/, Square<T> square) HWY_ATTR {
+            for (int64_t i = 0; i < kSide; ++i) {
+              for (int64_t j = 0; j < kSide; ++j) {
+                VI& pixel = lanes[i * kSide + j];
+                pixel = hn::Max(pixel, magnitudes(load_widened(D(), square.at(i, j))));
+              }
+            }
+          });
+    });
+    std::array<std::array<float, kSide>, kSide> pixels;
+    for (int64_t i = 0; i < kSide * kSide; ++i)
+      pixels[i / kSide][i % kSide] = largest_lane(lanes[i]);
+    return pixels;
   }
 
   /// `bias` is null, or has whole vectors.
@@ -295,8 +343,10 @@ struct Kernels {
   }
 
   /// `count` rows from `first` on, a multiple of kLanes of which those beyond the end are zeros.
-  void read(int64_t first, int64_t count, int64_t first_vector, int64_t vectors,
-            const Spectrum& to) const {
+  WeightNote read(int64_t first, int64_t count, int64_t first_vector, int64_t vectors,
+                  const Spectrum& to) const {
+    Tally tally = empty_tally();
+    int64_t taps = 0;
     HWY_ALIGN std::array<float, kLanes * 9 * kLanes> room;
     for (int64_t vector = 0; vector < vectors; ++vector) {
       const int64_t column = (first_vector + vector) * kLanes;
@@ -305,16 +355,20 @@ struct Kernels {
         const int64_t present = std::min(kLanes, rows - first - start);
         const bool is_whole = present == kLanes && lanes == kLanes;
         const bool is_direct = is_whole && column_stride == 1;
+        taps += 9 * present * lanes;
         if (!is_whole) room.fill(0);
         if (!is_direct) gather(at(first + start, column), present, lanes, room.data());
         for (int64_t row = 0; row < kLanes; ++row) {
           const Square<float> square =
               is_direct ? Square<float>{at(first + start + row, column), 3 * tap_stride, tap_stride}
                         : Square<float>{&room[row * kLanes], 3 * kLanes * kLanes, kLanes * kLanes};
-          to_spectrum<Matrix::G, 3>(square, to.at(0, vector, start + row), to.product_stride);
+          to_spectrum<Matrix::G, 3>(square, to.at(0, vector, start + row), to.product_stride,
+                                    tally);
         }
       }
     }
+    return {taps - hn::GetLane(hn::SumOfLanes(DI(), tally.nonzeros)),
+            is_moderate(largest_lane(tally.largest))};
   }
 
   /// Writes or adds the gradient of `count` rows from `first` on.
