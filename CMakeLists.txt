@@ -63,7 +63,8 @@ target_compile_options(plait PRIVATE
   ${PLAIT_WARNINGS} -fno-math-errno -fno-trapping-math -fno-semantic-interposition
   -fvisibility-inlines-hidden)
 target_precompile_headers(plait PRIVATE ${PLAIT_COMMON_HEADERS})
-target_link_options(plait PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+# It is never unloaded, as its threads and oneDNN go on calling into it.
+target_link_options(plait PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined LINKER:-z,nodelete)
 file(GLOB_RECURSE PLAIT_KERNEL_SOURCES CONFIGURE_DEPENDS src/backends/cpu/*.cpp)
 # After a precompiled header, Highway's target pragmas put g++ back to that header's -O2.
 set_source_files_properties(${PLAIT_KERNEL_SOURCES} PROPERTIES

@@ -58,9 +58,9 @@ sanitize_short() {
 
 sanitize_thread() {
   build_sanitized sanitize-thread thread \
-    'src/(core|data|vision)/|cpu/allocator|tests/cpp/(image_loader|threads)' plait_tests
-  # The sanitizer cannot see OpenMP's barriers, nor run in a widely randomized address space.
-  OMP_NUM_THREADS=1 setarch -R "$sanitized/tests/cpp/plait_tests" --gtest_brief=1 \
+    'src/(core|data|vision)/|cpu/(allocator|team|threads|waiter)|tests/cpp/(image_loader|threads)' plait_tests
+  # The sanitizer cannot run in a widely randomized address space.
+  setarch -R "$sanitized/tests/cpp/plait_tests" --gtest_brief=1 \
     '--gtest_filter=ImageLoaderTest.*:Threads.*'
 }
 

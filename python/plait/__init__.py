@@ -7,9 +7,6 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 
-from plait import _threads as _threads  # before all else that loads the extension
-
-# isort: split
 from plait import _C
 from plait import _native_types as _native_types
 from plait._C import *

@@ -1,14 +1,17 @@
 // What threads share. `./dev sanitize thread` runs these under ThreadSanitizer.
 
 #include <gtest/gtest.h>
+#include <omp.h>
 
 #include <algorithm>
 #include <atomic>
 #include <mutex>
 #include <random>
+#include <stdexcept>
 #include <thread>
 #include <vector>
 
+#include "backends/cpu/team.h"
 #include "plait/plait.h"
 
 namespace plait {
@@ -55,6 +58,55 @@ TEST(Threads, ShareAModel) {
     for (int step = 0; step < 50; ++step) wrong += model(x).to_vector<float>() != expected;
   });
   EXPECT_EQ(wrong, 0);
+}
+
+TEST(Threads, ATeamRunsEachPartOnce) {
+  cpu::Team team(5);
+  for (int job = 0; job < 2000; ++job) {
+    std::vector<int> runs(2 + job % 4);
+    team.run(static_cast<int>(runs.size()), [&](int part) { ++runs[part]; });
+    ASSERT_EQ(runs, std::vector<int>(runs.size(), 1));
+  }
+}
+
+TEST(Threads, ATeamsPartsMeetAtBarriers) {
+  cpu::Team team(4);
+  std::vector<int> rounds(3);
+  std::atomic<int> early = 0;
+  team.run(3, [&](int part) {
+    for (int round = 1; round <= 200; ++round) {
+      rounds[part] = round;
+      team.barrier();
+      early += std::ranges::count(rounds, round) != 3;
+      team.barrier();
+    }
+  });
+  EXPECT_EQ(early, 0);
+}
+
+TEST(Threads, ATeamPassesAnExceptionOnAndGoesOn) {
+  cpu::Team team(3);
+  const auto fail_in_last = [](int part) {
+    if (part == 2) throw std::out_of_range("last");
+  };
+  EXPECT_THROW(team.run(3, fail_in_last), std::out_of_range);
+  EXPECT_NO_THROW(team.run(2, fail_in_last));
+}
+
+TEST(OpenMp, KernelsAreRightWithinTheProgramsOwnRegions) {
+  const int count = omp_get_max_threads();
+  for (const int outer : {1, 3}) {
+    std::atomic<int> wrong = 0;
+#pragma omp parallel num_threads(outer)
+    {
+      const Tensor a = ones({512, 512});
+      const Tensor weight = ones({64, 8, 2, 2}).requires_grad_();
+      conv2d(ones({8, 8, 17, 17}), weight).sum().backward();
+      wrong += !equal(matmul(a, a), a * 512) || !equal(weight.grad(), weight.detach() * 2048);
+    }
+    EXPECT_EQ(wrong, 0) << outer;
+  }
+  EXPECT_EQ(omp_get_max_threads(), count);
 }
 
 }  // namespace

@@ -64,16 +64,6 @@ def test_the_default_device_reaches_factories_but_not_those_that_copy_a_tensor()
         plait.set_default_device(None)
 
 
-@pytest.mark.parametrize(("policy", "spins"), [({}, "3000"), ({"OMP_WAIT_POLICY": "passive"}, "0")])
-def test_idle_threads_spin_briefly_unless_the_user_has_chosen(policy, spins):
-    source = "import os, plait; assert 'GOMP_SPINCOUNT' not in os.environ"
-    env = os.environ | policy | {"OMP_DISPLAY_ENV": "verbose"}
-    done = subprocess.run(
-        [sys.executable, "-c", source], env=env, capture_output=True, text=True, check=True
-    )
-    assert f"GOMP_SPINCOUNT = '{spins}'" in done.stderr
-
-
 def test_import_loads_nothing_for_clusters_devices_or_images():
     output = run_script("""
         import sys, plait

@@ -1,6 +1,7 @@
 #include "backends/cpu/limits.h"
 
 #include <fmt/core.h>
+#include <omp.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 #include <set>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "core/launcher.h"
 
@@ -42,12 +44,25 @@ void read_group(const fs::path& group, ContainerLimits& limits) {
   }
 }
 
+/// The processors that OpenMP may pin threads to, if it pins them.
+std::optional<cpu_set_t> openmp_places() {
+  if (omp_get_proc_bind() == omp_proc_bind_false || omp_get_num_places() == 0) return std::nullopt;
+  cpu_set_t mask{};
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    std::vector<int> processors(omp_get_place_num_procs(place));
+    omp_get_place_proc_ids(place, processors.data());
+    for (const int processor : processors) CPU_SET(processor, &mask);
+  }
+  return mask;
+}
+
 /// Hardware threads of one core share its vector units, so only one of them counts.
 int physical_cores(pid_t process) {
   cpu_set_t mask;
   if (sched_getaffinity(process, sizeof(mask), &mask) != 0) {
     return static_cast<int>(std::thread::hardware_concurrency());
   }
+  if (process == 0) mask = openmp_places().value_or(mask);
   std::set<int> cores;
   for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
     if (!CPU_ISSET(cpu, &mask)) continue;
@@ -83,6 +98,10 @@ int usable_cores() {
   const int shared = ranks > 1 ? std::max(cores, physical_cores(getppid())) : cores;
   const double quota = std::min<double>(container_limits().cores.value_or(shared), shared);
   return std::clamp(static_cast<int>(std::lround(quota)) / ranks, 1, std::max(cores, 1));
+}
+
+void leave_openmp_place(pthread_t thread) {
+  if (const auto mask = openmp_places()) pthread_setaffinity_np(thread, sizeof(*mask), &*mask);
 }
 
 int64_t usable_memory_bytes() {

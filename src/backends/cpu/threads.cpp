@@ -6,26 +6,42 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
-#include <exception>
+#include <memory>
 
 #include "backends/cpu/limits.h"
+#include "backends/cpu/team.h"
 #include "core/check.h"
 #include "plait/runtime.h"
 
 namespace plait {
 namespace {
 
-/// OpenMP ends the process if it cannot start a thread, so absurd counts are refused here.
 constexpr int64_t kMaxThreads = 1024;
+
+/// Set once the thread's team is gone for good, as it is for the destructors of statics.
+thread_local bool thread_is_ending = false;
+
+/// Each thread that runs kernels has helpers of its own, so that none waits for another's job.
+thread_local struct OwnTeam {
+  std::unique_ptr<cpu::Team> team;
+
+  ~OwnTeam() { thread_is_ending = true; }
+} own;
 
 std::atomic<int>& thread_count() {
   static std::atomic<int> count = [] {
-    // A child has none of its parent's threads, and OpenMP would wait for them for ever. So the
-    // pool is ended before a fork, and each process starts its own when it next needs one.
-    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
-    const char* asked = std::getenv("OMP_NUM_THREADS");
-    const int64_t count = asked != nullptr ? std::strtol(asked, nullptr, 10) : 0;
-    return count > 0 ? static_cast<int>(std::min(count, kMaxThreads)) : cpu::usable_cores();
+    // A child has none of its parent's threads. So the team is ended before a fork, and each
+    // process starts its own when it next needs one.
+    pthread_atfork(
+        [] {
+          if (!thread_is_ending) own.team.reset();
+          omp_pause_resource_all(omp_pause_soft);  // for a oneDNN that keeps OpenMP's threads
+        },
+        nullptr, nullptr);
+    const char* text = std::getenv("OMP_NUM_THREADS");
+    const int64_t asked = text != nullptr ? std::strtol(text, nullptr, 10) : 0;
+    const int64_t count = asked > 0 ? std::min(asked, kMaxThreads) : cpu::usable_cores();
+    return std::min(static_cast<int>(count), omp_get_thread_limit());
   }();
   return count;
 }
@@ -42,37 +58,31 @@ void set_num_threads(int64_t count) {
 
 namespace cpu {
 
-int available_threads() { return omp_in_parallel() != 0 ? 1 : get_num_threads(); }
+int available_threads() {
+  const bool is_alone = Team::place().team != nullptr || thread_is_ending || omp_in_parallel() != 0;
+  return is_alone ? 1 : get_num_threads();
+}
+
+void run_parts(int parts, FunctionRef<void(int)> job) {
+  // Another thread may have lowered the count since `parts` was chosen.
+  const int size = std::max(parts, get_num_threads());
+  if (!own.team || own.team->size() != size) {
+    own.team.reset();
+    own.team = std::make_unique<Team>(size);
+  }
+  own.team->run(parts, job);
+}
 
 void parallel_for(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t)> body) {
   const int64_t most = count <= grain ? 1 : count / std::max<int64_t>(grain, 1);
-  const int threads = most > 1 ? available_threads() : 1;
-  if (threads == 1) {
+  const int64_t parts = most > 1 ? std::min<int64_t>(most, available_threads()) : 1;
+  if (parts == 1) {
     if (count > 0) body(0, count);
     return;
   }
-  std::exception_ptr failure;
-  // The whole team takes part even if some of it is idle: resizing a team restarts its threads.
-#pragma omp parallel num_threads(threads)
-  {
-    const int64_t parts = std::min<int64_t>(most, omp_get_num_threads());
-    const int64_t part = omp_get_thread_num();
-    const auto bound = [&](int64_t i) { return count / parts * i + std::min(i, count % parts); };
-    try {
-      if (part < parts) body(bound(part), bound(part + 1));
-    } catch (...) {
-#pragma omp critical(plait_failure)
-      failure = std::current_exception();
-    }
-  }
-  if (failure) std::rethrow_exception(failure);
+  const auto bound = [&](int64_t i) { return count / parts * i + std::min(i, count % parts); };
+  run_parts(static_cast<int>(parts), [&](int part) { body(bound(part), bound(part + 1)); });
 }
-
-OpenMpThreads::OpenMpThreads(int count) : previous_(omp_get_max_threads()) {
-  omp_set_num_threads(count);
-}
-
-OpenMpThreads::~OpenMpThreads() { omp_set_num_threads(previous_); }
 
 }  // namespace cpu
 }  // namespace plait

@@ -39,20 +39,12 @@ inline void share_out(int64_t count, FunctionRef<void(Tasks&)> worker) {
 /// The `grain` for items that each take `work` simple operations.
 constexpr int64_t grain_for(int64_t work) { return kGrainElements / (work < 1 ? 1 : work) + 1; }
 
-/// The threads that a kernel may use here: `get_num_threads()`, or 1 inside `parallel_for`.
+/// The threads that a kernel may use here: `get_num_threads()`, or 1 inside `parallel_for` or the
+/// program's own OpenMP region.
 int available_threads();
 
-/// oneDNN sizes its work by OpenMP's setting for the calling thread. This applies a count until the
-/// end of the scope, and leaves the setting as it was for other libraries in the process.
-class OpenMpThreads {
- public:
-  explicit OpenMpThreads(int count);
-  OpenMpThreads(const OpenMpThreads&) = delete;
-  OpenMpThreads& operator=(const OpenMpThreads&) = delete;
-  ~OpenMpThreads();
-
- private:
-  int previous_;
-};
+/// Calls `job(part)` for each of `parts`, at most `available_threads()`, on this thread's team.
+/// Parts may wait for each other.
+void run_parts(int parts, FunctionRef<void(int)> job);
 
 }  // namespace plait::cpu

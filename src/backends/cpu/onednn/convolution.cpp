@@ -5,6 +5,7 @@
 
 #include "backends/cpu/onednn/onednn.h"
 #include "backends/cpu/onednn/primitive.h"
+#include "backends/cpu/onednn/threading.h"
 #include "backends/cpu/staging.h"
 #include "backends/cpu/threads.h"
 #include "core/dispatch.h"
@@ -31,6 +32,19 @@ bool is_ordinary(const ConvolutionProblem& problem) {
   }
   return std::max(*std::ranges::max_element(problem.input.shape),
                   *std::ranges::max_element(problem.output.shape)) <= kLargestSize;
+}
+
+/// Shapes that oneDNN accepts and gets wrong. tests/cpp/degenerate_shapes_test.cpp looks for them.
+bool meets_known_fault(const ConvolutionProblem& problem) {
+  const ConvolutionGeometry& geometry = problem.geometry;
+  if (problem.pass != ConvolutionPass::WeightGradient) return false;
+  // A strided 1x1 kernel gathers its input in whole vectors, into room for only the true channels.
+  constexpr int64_t kWidestVector = 16;
+  if (geometry.kernel_size.product() == 1 && std::ranges::max(geometry.stride) > 1 &&
+      problem.weight.shape[1] < kWidestVector) {
+    return true;
+  }
+  return false;
 }
 
 /// plait's depthwise kernel is several times faster than oneDNN's general ones.
@@ -145,14 +159,13 @@ int64_t positions(const ConvolutionProblem& problem) {
 }
 
 bool solve(const ConvolutionProblem& problem, const Layout& weight) {
-  if (!is_ordinary(problem)) return false;
-  const int thread_count =
-      threads_for(static_cast<double>(positions(problem)) * static_cast<double>(weight.numel()));
-  const OpenMpThreads threads(thread_count);
+  if (!is_ordinary(problem) || meets_known_fault(problem)) return false;
+  const Threads threads(static_cast<double>(positions(problem)) *
+                        static_cast<double>(weight.numel()));
 
   const ConvolutionGeometry& geometry = problem.geometry;
   PlanKey key{dnnl_convolution,
-              thread_count,
+              threads.count(),
               static_cast<int64_t>(problem.input.dtype),
               static_cast<int64_t>(problem.pass),
               problem.input.rank(),

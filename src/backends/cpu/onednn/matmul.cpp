@@ -1,14 +1,14 @@
 #include "backends/cpu/onednn/onednn.h"
 #include "backends/cpu/onednn/primitive.h"
-#include "backends/cpu/threads.h"
+#include "backends/cpu/onednn/threading.h"
 
 namespace plait::cpu::onednn {
 namespace {
 
 /// Thin products wait for memory, where an element takes about as long as eight multiplications.
-int threads_for_product(const Gemm& problem) {
+double work_of(const Gemm& problem) {
   const int64_t elements = (problem.m + problem.n) * problem.k + problem.m * problem.n;
-  return threads_for(problem.multiplications() + 8 * static_cast<double>(elements));
+  return problem.multiplications() + 8 * static_cast<double>(elements);
 }
 
 Plan plan_matmul(const Gemm& problem) {
@@ -31,7 +31,7 @@ Plan plan_matmul(const Gemm& problem) {
 }  // namespace
 
 void sgemm(const Gemm& problem, bool add_to_c) {
-  const OpenMpThreads threads(threads_for_product(problem));
+  const Threads threads(work_of(problem));
   translating_errors("matmul", [&] {
     dnnl::error::wrap_c_api(
         dnnl_sgemm(problem.a.transposed ? 'T' : 'N', problem.b.transposed ? 'T' : 'N', problem.m,
@@ -43,10 +43,9 @@ void sgemm(const Gemm& problem, bool add_to_c) {
 }
 
 void matmul(const Gemm& problem) {
-  const int thread_count = threads_for_product(problem);
-  const OpenMpThreads threads(thread_count);
+  const Threads threads(work_of(problem));
   const PlanKey key{dnnl_matmul,
-                    thread_count,
+                    threads.count(),
                     static_cast<int64_t>(problem.dtype),
                     problem.m,
                     problem.n,

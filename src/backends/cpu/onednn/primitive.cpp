@@ -9,7 +9,6 @@
 
 #include "backends/cpu/onednn/onednn.h"
 #include "backends/cpu/staging.h"
-#include "backends/cpu/threads.h"
 
 namespace plait::cpu::onednn {
 namespace {
@@ -100,10 +99,6 @@ dnnl::primitive_attr user_scratchpad() {
   return attributes;
 }
 
-int threads_for(double multiplications) {
-  return multiplications < 2 * kGrainMultiplications ? 1 : available_threads();
-}
-
 void translating_errors(std::string_view op, FunctionRef<void()> body) {
   try {
     body();
@@ -142,7 +137,7 @@ void Primitive::run(std::initializer_list<const void*> tensors) const {
     scratchpad = Scratch(scratchpad_bytes_);
     bind(DNNL_ARG_SCRATCHPAD, scratchpad_, scratchpad.data());
   }
-  // With OpenMP, this returns only when the work is done.
+  // On the CPU, this returns only when the work is done.
   dnnl::error::wrap_c_api(dnnl_primitive_execute(primitive_.get(), stream.get(),
                                                  static_cast<int>(bound.size()), bound.data()),
                           "could not execute a primitive");

@@ -24,10 +24,6 @@ dnnl::memory::data_type data_type(DType dtype);
 /// Has primitives take their working memory from the caller, which lets threads share them.
 dnnl::primitive_attr user_scratchpad();
 
-/// All available threads, or one for work that would not repay them. Counts in between would have
-/// OpenMP end and restart threads.
-int threads_for(double multiplications);
-
 /// Describes an operation. oneDNN 2 takes the same `arguments` as oneDNN 3, but by way of a `desc`.
 /// The result is empty if there is no implementation. `hint` is for backward passes.
 template <typename Operation, typename... Hint>

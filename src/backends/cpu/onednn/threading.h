@@ -1,0 +1,24 @@
+#pragma once
+
+namespace plait::cpu::onednn {
+
+/// Until the end of the scope, oneDNN plans for `count()` threads here, and gets exactly as many.
+/// With fewer, its kernels would leave parts of a result out, or wait for ever.
+class Threads {
+ public:
+  /// Asks for all available threads, or one for work that would not repay them.
+  explicit Threads(double multiplications);
+  Threads(const Threads&) = delete;
+  Threads& operator=(const Threads&) = delete;
+  ~Threads();
+
+  int count() const { return count_; }
+
+ private:
+  int count_;
+  /// OpenMP's settings, which other libraries in the process get back.
+  int previous_count_ = 0;
+  int previous_dynamic_ = 0;
+};
+
+}  // namespace plait::cpu::onednn
