@@ -3,11 +3,12 @@
 Exits 1 if a target is missed.
 """
 
+import statistics
 import sys
 import time
 from pathlib import Path
 
-from compare import run
+from compare import run, typical
 
 import plait
 
@@ -27,12 +28,9 @@ def against_eager(name: str) -> bool:
         [run(script, "plait", [name, mode], {"PATH": ""}) for mode in ("eager", "compile")]
         for _ in range(ROUNDS)
     ]
-    eager, compiled = (
-        {key: min(result[key] for result in results) for key in ("best", "first", "peak_mb")}
-        for results in zip(*runs, strict=True)
-    )
-    slower, larger = (compiled[key] / eager[key] for key in ("best", "peak_mb"))
-    extra = compiled["first"] - compiled["best"]
+    eager, compiled = map(typical, zip(*runs, strict=True))
+    slower, larger = (compiled[key] / eager[key] for key in ("median", "peak_mb"))
+    extra = compiled["first"] - compiled["median"]
     print(f"{name:9} time {slower:.2f}, memory {larger:.2f} of eager's; first call +{extra:.2f} s")
     return bool(max(slower, larger) <= MOST_LOSS and extra <= MOST_EXTRA_SECONDS)
 
@@ -56,7 +54,10 @@ def seconds_to_compile(nodes: int) -> float:
 
 
 def grows_linearly() -> bool:
-    each = [min(seconds_to_compile(nodes) for _ in range(ROUNDS)) / nodes for nodes in NODES]
+    each = [
+        statistics.median(seconds_to_compile(nodes) for _ in range(ROUNDS)) / nodes
+        for nodes in NODES
+    ]
     for nodes, seconds in zip(NODES, each, strict=True):
         print(f"{nodes:6} nodes: {seconds * nodes:.2f} s, {seconds * 1e6:.0f} µs each")
     return each[-1] <= MOST_GROWTH * each[0]

@@ -20,7 +20,7 @@ def holds(name: str) -> bool:
     for mode in ("eager", "compile"):
         small, large = (run(SCRIPT, "plait", [name, mode, f"scale={n}"], {}) for n in (1, SCALE))
         theirs, ours, grown = (r["peak_mb"] - r["import_mb"] for r in (peer, small, large))
-        slower = large["best"] / small["best"]
+        slower = large["median"] / small["median"]
         print(
             f"{name:9}{mode:8}{ours} MB, {ours / theirs:.0%} of PyTorch's {theirs} MB; at {SCALE} "
             f"times the size, {slower:.1f} times the time and {grown / ours:.1f} times the memory"

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times each row of the op table at about a million elements, on plait and PyTorch in turn.
 
-Prints plait's best time over PyTorch's for the slowest rows, and exits 1 if one is over the limit.
+Prints the ratio of their median times for the slowest rows, and exits 1 if one is over the limit.
 """
 
 import argparse
@@ -39,23 +39,23 @@ def calls_of(row: Any) -> list[Call]:
     return calls
 
 
-def best_time(call: Call, seconds: float) -> float:
-    best, batch = math.inf, 1
-    deadline = time.perf_counter() + seconds
+def median_time(call: Call, seconds: float) -> float:
+    times: list[float] = []
+    batch, deadline = 1, time.perf_counter() + seconds
     while True:
         start = time.perf_counter()
         for _ in range(batch):
             call()
         end = time.perf_counter()
-        best = min(best, (end - start) / batch)
+        times.append((end - start) / batch)
         if end > deadline:
-            return best
-        batch = math.ceil(BATCH_SECONDS / best)
+            return statistics.median(times)
+        batch = math.ceil(BATCH_SECONDS / times[-1])
 
 
 def measure(calls: list[Call], seconds: float) -> tuple[float, float]:
-    rounds = [[best_time(call, seconds / ROUNDS) for call in calls] for _ in range(ROUNDS)]
-    ours, theirs = map(min, zip(*rounds, strict=True))
+    rounds = [[median_time(call, seconds / ROUNDS) for call in calls] for _ in range(ROUNDS)]
+    ours, theirs = map(statistics.median, zip(*rounds, strict=True))
     return ours, theirs
 
 
@@ -81,8 +81,7 @@ def main() -> int:
             calls = calls_of(row)
             ours, theirs = measure(calls, options.seconds)
             if ours > options.limit * theirs:
-                again = measure(calls, options.seconds * SECOND_LOOK)
-                ours, theirs = min(ours, again[0]), min(theirs, again[1])
+                ours, theirs = measure(calls, options.seconds * SECOND_LOOK)
             times[label] = ours, theirs
     if not times:
         parser.error(f"no row matches {options.pattern!r}")

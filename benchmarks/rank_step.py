@@ -52,9 +52,7 @@ def main() -> None:
         times.append(time.perf_counter() - start)
         losses.append(loss.item())
     if rank == 0:
-        print(
-            json.dumps({"best": min(times), "median": statistics.median(times), "loss": losses[1]})
-        )
+        print(json.dumps({"median": statistics.median(times), "loss": losses[1]}))
     dist.destroy_process_group()
 
 

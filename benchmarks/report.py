@@ -14,7 +14,7 @@ from importlib.metadata import version
 from pathlib import Path
 from timeit import repeat
 
-from compare import TUNED_MALLOC, run
+from compare import TUNED_MALLOC, run, typical
 from matplotlib import rcParams
 from matplotlib.figure import Figure
 
@@ -42,12 +42,12 @@ Result = dict[str, float]
 class Row:
     label: str
     target: float
-    # The best run of each: `eager`, `compiled`, `tuned`, `inductor`, and any other peer.
+    # The median run of each: `eager`, `compiled`, `tuned`, `inductor`, and any other peer.
     runs: dict[str, Result]
     share: float
 
     def seconds(self, *kinds: str) -> float:
-        return min(self.runs[kind]["best"] for kind in kinds if kind in self.runs)
+        return min(self.runs[kind]["median"] for kind in kinds if kind in self.runs)
 
     def speed(self) -> float:
         return self.seconds("tuned", "inductor") / self.seconds("compiled")
@@ -77,7 +77,7 @@ def has_bfloat16() -> bool:
 def fastest_rate(dtype: plait.dtype) -> float:
     """Of large matrix products, in operations a second."""
     x = plait.randn(2048, 2048).to(dtype)
-    return 2 * 2048**3 / min(repeat(lambda: x @ x, number=1, repeat=20))
+    return 2 * 2048**3 / statistics.median(repeat(lambda: x @ x, number=1, repeat=20))
 
 
 def measure(
@@ -93,17 +93,17 @@ def measure(
         commands["inductor"] = "torch", "compile"
     if name in OTHER_PEERS and not options:
         commands[OTHER_PEERS[name]] = OTHER_PEERS[name], "eager"
-    runs: dict[str, Result] = {}
+    rounds: dict[str, list[Result]] = {kind: [] for kind in commands}
     for _ in range(settings.rounds):
         for kind, (framework, mode) in commands.items():
             env = TUNED_MALLOC if framework == "torch" else {}
             if name in INFERENCE:
                 env = env | {"TORCHINDUCTOR_FREEZING": "1"}
-            result = run(script, framework, [name, mode, *options], env)
-            runs[kind] = min(runs.get(kind, result), result, key=lambda r: r["best"])
+            rounds[kind].append(run(script, framework, [name, mode, *options], env))
+    runs = {kind: typical(results) for kind, results in rounds.items()}
     operations = run(script, "torch", [name, "count"], {})["operations"]
     row = Row(
-        " ".join([name, *options]), target, runs, operations / runs["compiled"]["best"] / rate
+        " ".join([name, *options]), target, runs, operations / runs["compiled"]["median"] / rate
     )
     print(line_for(row), "" if row.agrees() else "RESULTS DIFFER", flush=True)
     return row

@@ -13,6 +13,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from compare import typical
+
 CASES = ["cnn:data", "resnet18:data", "unet:spatial"]
 LEAST_SPEEDUP = 1.8
 LAUNCHERS = {"plait": ["plait.run"], "torch": ["torch.distributed.run", "--standalone"]}
@@ -31,15 +33,16 @@ def run(framework: str, ranks: int, case: str) -> dict[str, float]:
 def meets_targets(case: str, rounds: int) -> bool:
     jobs = [("plait", 1), ("plait", 2), *[("torch", 2)] * case.endswith("data")]
     results = [[run(framework, ranks, case) for framework, ranks in jobs] for _ in range(rounds)]
-    one, two, *peer = (min(runs, key=lambda r: r["best"]) for runs in zip(*results, strict=True))
-    speedup = one["best"] / two["best"]
-    line = f"{case:14} 1 rank {one['best'] * 1e3:.0f} ms, "
-    line += f"2 ranks {two['best'] * 1e3:.0f} ms: {speedup:.2f}x"
+    one, two, *peer = map(typical, zip(*results, strict=True))
+    speedup = one["median"] / two["median"]
+    line = f"{case:14} 1 rank {one['median'] * 1e3:.0f} ms, "
+    line += f"2 ranks {two['median'] * 1e3:.0f} ms: {speedup:.2f}x"
     if peer:
-        line += f"; PyTorch {peer[0]['best'] * 1e3:.0f} ms: {peer[0]['best'] / two['best']:.2f}x"
+        theirs = peer[0]["median"]
+        line += f"; PyTorch {theirs * 1e3:.0f} ms: {theirs / two['median']:.2f}x"
     agrees = math.isclose(two["loss"], (peer or [one])[0]["loss"], rel_tol=1e-3)
     print(line + ("" if agrees else " RESULTS DIFFER"), flush=True)
-    return agrees and speedup >= LEAST_SPEEDUP and all(two["best"] < r["best"] for r in peer)
+    return agrees and speedup >= LEAST_SPEEDUP and all(two["median"] < r["median"] for r in peer)
 
 
 if __name__ == "__main__":

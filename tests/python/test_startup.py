@@ -1,6 +1,5 @@
 """The lines that programs begin with."""
 
-import os
 import re
 import subprocess
 import sys

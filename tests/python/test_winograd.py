@@ -121,12 +121,16 @@ def operands(shape, filters, rng):
 def assert_errors_are_local(x, weight, grad, dtype="float32"):
     """Each error is bounded by the sum that the pixels in its own window could reach."""
     if dtype == "bfloat16":
-        x, weight, grad = (torch.from_numpy(a).bfloat16().float().numpy() for a in (x, weight, grad))
+        x, weight, grad = (
+            torch.from_numpy(a).bfloat16().float().numpy() for a in (x, weight, grad)
+        )
     pixels = [np.broadcast_to(abs(a).max(1, keepdims=True), a.shape).copy() for a in (x, grad)]
     taps = np.where(weight == 0, 0, abs(weight).max()).astype("float32")
     scales = passes(torch, pixels[0], taps, pixels[1], "float64")
     exact = passes(torch, x, weight, grad, "float64")
-    for ours, right, scale in zip(passes(plait, x, weight, grad, dtype), exact, scales, strict=True):
+    for ours, right, scale in zip(
+        passes(plait, x, weight, grad, dtype), exact, scales, strict=True
+    ):
         np.testing.assert_array_equal(ours[~np.isfinite(right)], right[~np.isfinite(right)])
         assert np.isfinite(ours[np.isfinite(right)]).all()
         known = np.isfinite(scale)
