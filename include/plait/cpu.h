@@ -3,7 +3,8 @@
 namespace plait {
 
 /// Whether large 3x3 convolutions on the CPU may use Winograd's method, as they do by default. It
-/// is about twice as fast as direct sums, and loses about a digit; see docs/performance.md.
+/// is about twice as fast as direct sums, which still serve wherever it would be unsafe; see
+/// docs/performance.md.
 bool allows_winograd();
 void set_allow_winograd(bool allows);
 

@@ -1,6 +1,6 @@
 """plait's own CPU loops.
 
-`allow_winograd` says whether large 3x3 convolutions may trade a digit of accuracy for speed.
+`allow_winograd` says whether large 3x3 convolutions may use Winograd's method where it is safe.
 """
 
 import sys

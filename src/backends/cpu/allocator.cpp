@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 
 #include "backends/cpu/limits.h"
@@ -20,6 +21,10 @@ constexpr size_t kHugePage = size_t{2} << 20;
 /// Pages that are never touched cost nothing, and roomy segments let more blocks merge.
 constexpr size_t kSegmentBytes = size_t{64} << 20;
 constexpr size_t kRoomySegmentBytes = size_t{256} << 20;
+
+constexpr size_t kMarginBytes = size_t{16} << 10;
+/// NaN in every floating-point dtype.
+constexpr uint8_t kPoison = 0xFF;
 
 constexpr size_t round_up(size_t value, size_t unit) { return (value + unit - 1) / unit * unit; }
 
@@ -66,6 +71,28 @@ Allocator::Allocator() : cache_limit_(usable_memory_bytes() / 4) {
 
 Allocation Allocator::allocate(size_t bytes) {
   if (bytes > static_cast<size_t>(PTRDIFF_MAX) - kSegmentBytes) refuse(bytes, allocated_);
+  if (!poisons_.load(std::memory_order_relaxed)) return take(bytes);
+  const Allocation allocation = take(bytes + kMarginBytes);
+  std::memset(allocation.buffer, kPoison, allocation.bytes);
+  const std::lock_guard lock(mutex_);
+  with_margins_.insert(allocation.buffer);
+  return allocation;
+}
+
+void Allocator::check_margin(const Allocation& allocation) {
+  const std::lock_guard lock(mutex_);
+  if (with_margins_.erase(allocation.buffer) == 0) return;
+  const uint8_t* end = static_cast<const uint8_t*>(allocation.buffer) + allocation.bytes;
+  if (std::count(end - kMarginBytes, end, kPoison) != kMarginBytes) ++overruns_;
+}
+
+void Allocator::set_poisoning(bool poisons) {
+  const std::lock_guard lock(mutex_);
+  with_margins_.clear();
+  poisons_ = poisons;
+}
+
+Allocation Allocator::take(size_t bytes) {
   Allocation allocation{nullptr, bytes};
   if (bytes < kSmallBytes) {
     // aligned_alloc bypasses malloc's per-thread cache, and is several times slower.
@@ -88,6 +115,7 @@ Allocation Allocator::allocate(size_t bytes) {
 
 void Allocator::deallocate(const Allocation& allocation) noexcept {
   if (allocation.context == nullptr) return;
+  if (poisons_.load(std::memory_order_relaxed)) check_margin(allocation);
   count(-static_cast<int64_t>(allocation.bytes));
   if (allocation.bytes < kSmallBytes) return std::free(allocation.context);
   ASAN_POISON_MEMORY_REGION(allocation.buffer, allocation.bytes);

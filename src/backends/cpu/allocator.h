@@ -26,6 +26,12 @@ class Allocator {
   void empty_cache();
   void set_cache_limit(int64_t bytes);
 
+  /// For tests of code that sanitizers cannot see, such as generated kernels. While this is on, new
+  /// memory holds NaN, and so does a margin after it.
+  void set_poisoning(bool poisons);
+  /// How many blocks were freed with their margin written to.
+  int64_t overruns() const { return overruns_; }
+
  private:
   friend Allocator& allocator();
 
@@ -49,6 +55,8 @@ class Allocator {
 
   Allocator();
 
+  Allocation take(size_t bytes);
+  void check_margin(const Allocation& allocation);
   Block* take_block(size_t bytes);
   Block* map_segment(size_t bytes);
   void return_block(Block* block);
@@ -60,8 +68,11 @@ class Allocator {
   std::atomic<int64_t> allocated_ = 0;
   std::atomic<int64_t> peak_ = 0;
 
+  std::atomic<bool> poisons_ = false;
+  std::atomic<int64_t> overruns_ = 0;
   /// Guards everything below.
   std::mutex mutex_;
+  std::set<const void*> with_margins_;
   std::set<Block*, BySize> free_;
   size_t mapped_ = 0;
   size_t in_blocks_ = 0;

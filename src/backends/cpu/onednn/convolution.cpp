@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <string_view>
 #include <utility>
 
@@ -44,7 +45,9 @@ bool meets_known_fault(const ConvolutionProblem& problem) {
       problem.weight.shape[1] < kWidestVector) {
     return true;
   }
-  return false;
+  // The bfloat16 kernel reads memory that it never wrote if an input is shorter than its stride.
+  return problem.input.dtype == DType::BFloat16 &&
+         !std::ranges::equal(geometry.input_size, geometry.stride, std::greater_equal());
 }
 
 /// plait's depthwise kernel is several times faster than oneDNN's general ones.
