@@ -85,7 +85,11 @@ bool load_number(nb::handle object, Scalar& number) noexcept {
   } else if (PyLong_Check(pointer)) {
     int overflow = 0;
     number = PyLong_AsLongLongAndOverflow(pointer, &overflow);
-    return overflow == 0;
+    if (overflow <= 0) return overflow == 0;
+    number = PyLong_AsUnsignedLongLong(pointer);
+    if (PyErr_Occurred() == nullptr) return true;
+    PyErr_Clear();
+    return false;
   } else if (PyFloat_Check(pointer)) {
     number = PyFloat_AS_DOUBLE(pointer);
   } else {
@@ -135,6 +139,7 @@ bool load_builtin_type(nb::handle object, DType& dtype) noexcept {
 nb::handle wrap(Scalar number) noexcept {
   if (number.is_floating_point()) return PyFloat_FromDouble(number.as<double>());
   if (number.dtype() == DType::Bool) return PyBool_FromLong(number.as<int64_t>());
+  if (number.dtype() == DType::UInt64) return PyLong_FromUnsignedLongLong(number.as<uint64_t>());
   return PyLong_FromLongLong(number.as<int64_t>());
 }
 

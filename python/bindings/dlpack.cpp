@@ -27,7 +27,7 @@ nb::dlpack::dtype dlpack_dtype(DType dtype) {
   using Code = nb::dlpack::dtype_code;
   Code code = is_floating_point(dtype) ? Code::Float : Code::Int;
   if (dtype == DType::Bool) code = Code::Bool;
-  if (dtype == DType::UInt8) code = Code::UInt;
+  if (is_integer(dtype) && !is_signed(dtype)) code = Code::UInt;
   if (dtype == DType::BFloat16) code = Code::Bfloat;
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * itemsize(dtype)), 1};
 }

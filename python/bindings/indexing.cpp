@@ -9,6 +9,8 @@
 #include "binder.h"
 #include "core/host.h"
 #include "plait/ops/creation.h"
+#include "plait/ops/pointwise.h"
+#include "plait/ops/reduction.h"
 #include "plait/ops/scatter.h"
 
 namespace plait::python {
@@ -30,8 +32,11 @@ Slice load_slice(nb::handle object) {
 Tensor load_index_tensor(nb::handle object) {
   const auto tensor = nb::cast<Tensor>(nb::module_::import_("plait").attr("tensor")(object));
   const bool has_no_kind = tensor.numel() == 0 && tensor.is_floating_point();
-  const bool is_narrow = tensor.dtype() == DType::Int8 || tensor.dtype() == DType::Int16;
-  return has_no_kind || is_narrow ? tensor.to(DType::Int64) : tensor;
+  const DType dtype = tensor.dtype();
+  PLAIT_CHECK_AS(IndexError, dtype != DType::UInt64 || !any(tensor > INT64_MAX).item<bool>(),
+                 "index: expected integers that fit int64, but got {}", tensor.amax().item());
+  const bool is_other = dtype == DType::Int8 || dtype == DType::Int16 || is_wide_unsigned(dtype);
+  return has_no_kind || is_other ? tensor.to(DType::Int64) : tensor;
 }
 
 Index load_index(nb::handle object) {

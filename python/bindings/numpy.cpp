@@ -25,8 +25,8 @@ bool inherits_from(nb::handle object, std::string_view name) {
 /// The `kind` of the matching NumPy dtype.
 char numpy_kind(DType dtype) {
   if (dtype == DType::Bool) return 'b';
-  if (dtype == DType::UInt8) return 'u';
-  return is_floating_point(dtype) ? 'f' : 'i';
+  if (is_floating_point(dtype)) return 'f';
+  return is_signed(dtype) ? 'i' : 'u';
 }
 
 nb::str numpy_name(DType dtype) {
@@ -36,11 +36,6 @@ nb::str numpy_name(DType dtype) {
 
 bool has_native_order(nb::handle array) {
   return nb::cast<bool>(array.attr("dtype").attr("isnative"));
-}
-
-bool is_wide_unsigned(nb::handle array) {
-  const nb::object dtype = array.attr("dtype");
-  return nb::cast<char>(dtype.attr("kind")) == 'u' && nb::cast<int64_t>(dtype.attr("itemsize")) > 1;
 }
 
 /// A hold on an array's memory, which may end on any thread, or after the interpreter has.
@@ -105,8 +100,9 @@ nb::object to_numpy(const Tensor& self, bool force) {
                  "numpy: NumPy has no bfloat16; use tensor.float().numpy()");
   const nb::object array =
       nb::module_::import_("numpy").attr("asarray")(export_array(self.detach().to(Device())));
-  // The buffer's format gives `longlong`, an equal dtype with another scalar type.
-  return self.dtype() == DType::Int64 ? array.attr("view")("int64") : array;
+  // The buffer's format gives `longlong` or `ulonglong`, equal dtypes with other scalar types.
+  const bool is_long = is_integer(self.dtype()) && itemsize(self.dtype()) == 8;
+  return is_long ? array.attr("view")(numpy_name(self.dtype())) : array;
 }
 
 nb::object to_array(const Tensor& self, nb::handle dtype, std::optional<bool> copy) {
@@ -137,18 +133,15 @@ DType numpy_dtype(std::string_view op, nb::handle array) {
     }
   }
   fail<TypeError>(
-      "{}: expected NumPy data of bool, uint8, int8 to int64 or float16 to float64, but got {}", op,
+      "{}: expected NumPy data of bool, an integer type or float16 to float64, but got {}", op,
       std::string_view(nb::str(foreign).c_str()));
 }
 
 Tensor convert_ndarray(std::string_view op, nb::handle array, OptionalDType dtype,
                        Sharing sharing) {
-  const bool widens = dtype && is_wide_unsigned(array);
-  const DType widest = dtype && is_floating_point(*dtype) ? DType::Float64 : DType::Int64;
-  const DType source = widens ? widest : numpy_dtype(op, array);
-  const nb::object readable = widens || !has_native_order(array)
-                                  ? array.attr("astype")(numpy_name(source))
-                                  : nb::borrow(array);
+  const DType source = numpy_dtype(op, array);
+  const nb::object readable =
+      has_native_order(array) ? nb::borrow(array) : array.attr("astype")(numpy_name(source));
   const ForeignArray foreign = borrow_array(op, readable, source);
   if (dtype.value_or(source) == source) {
     return sharing == Sharing::IfPossible && foreign.can_share() ? foreign.share() : foreign.copy();

@@ -12,7 +12,7 @@
 namespace plait::python {
 namespace {
 
-/// An operand that may also be an integer beyond int64. Were that declined, Python would answer
+/// An operand that may also be an integer beyond 64 bits. Were that declined, Python would answer
 /// `==` by comparing identities.
 struct OtherOperand {
   Operand operand;
@@ -29,12 +29,15 @@ struct OtherOperand {
   }
 
   Operand beside(const Tensor& self, const PointwiseRow& row) const {
-    if (!wide_integer.is_valid()) return operand;
-    if (!self.is_floating_point()) {
+    const bool is_unsigned = self.dtype() == DType::UInt64;
+    const bool fits = !wide_integer.is_valid() && (operand.is_tensor() || is_unsigned ||
+                                                   operand.scalar().dtype() != DType::UInt64);
+    if (!fits && !self.is_floating_point()) {
       throw std::overflow_error(fmt::format(
-          "{}: expected an integer that fits int64 beside a {} tensor, but got a wider one",
-          row.function.name(), self.dtype()));
+          "{}: expected an integer that fits {} beside a {} tensor, but got a wider one",
+          row.function.name(), is_unsigned ? DType::UInt64 : DType::Int64, self.dtype()));
     }
+    if (!wide_integer.is_valid()) return operand;
     const double value = PyFloat_AsDouble(wide_integer.ptr());
     if (PyErr_Occurred() != nullptr) throw nb::python_error();
     return Scalar(value);

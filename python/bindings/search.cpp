@@ -12,7 +12,9 @@ namespace {
 Tensor beside(const Tensor& other, const Operand& value) {
   if (value.is_tensor()) return value.tensor();
   TensorOptions options{.device = other.device()};
-  if (other.is_floating_point()) options.dtype = other.dtype();
+  const bool is_unsigned = other.dtype() == DType::UInt64 && !value.scalar().is_floating_point() &&
+                           value.scalar().as<double>() >= 0;
+  if (other.is_floating_point() || is_unsigned) options.dtype = other.dtype();
   return full({}, value.scalar(), options);
 }
 

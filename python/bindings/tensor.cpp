@@ -40,12 +40,17 @@ bool truth(const Tensor& self) {
   return self.item<bool>();
 }
 
-int64_t as_index(const Tensor& self) {
+/// True becomes 1.
+Scalar without_bool(Scalar number) {
+  return number.dtype() == DType::Bool ? number.as<int64_t>() : number;
+}
+
+nb::int_ as_index(const Tensor& self) {
   PLAIT_CHECK_AS(TypeError, self.numel() == 1 && !self.is_floating_point(),
                  "only integer tensors of a single element can be converted to an index, but got a "
                  "{} tensor of shape {}",
                  self.dtype(), self.shape());
-  return self.item<int64_t>();
+  return nb::int_(nb::cast(without_bool(self.item())));
 }
 
 int64_t length(const Tensor& self) {
@@ -135,8 +140,7 @@ void bind_protocols(nb::class_<TensorObject>& tensor) {
       .def("__float__", [](const Tensor& self) { return only_element("float", self).as<double>(); })
       .def("__int__",
            [](const Tensor& self) {
-             const Scalar number = only_element("int", self);
-             return nb::int_(nb::cast(number.is_floating_point() ? number : number.as<int64_t>()));
+             return nb::int_(nb::cast(without_bool(only_element("int", self))));
            })
       .def("__bool__", truth)
       .def("__index__", as_index)

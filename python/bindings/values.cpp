@@ -126,11 +126,11 @@ class NestedData {
       if (real == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
       return real;
     }
-    int overflow = 0;
-    const int64_t integer = PyLong_AsLongLongAndOverflow(pointer, &overflow);
-    if (integer == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
-    PLAIT_CHECK_AS(ValueError, overflow == 0,
-                   "{}: an integer overflows int64; give a floating-point dtype to keep it", op_);
+    Scalar integer;
+    const DType widest = dtype == DType::UInt64 ? dtype : DType::Int64;
+    PLAIT_CHECK_AS(
+        ValueError, load_number(checked(PyNumber_Index(pointer)), integer) && integer.fits(widest),
+        "{}: an integer overflows {}; give a floating-point dtype to keep it", op_, widest);
     return integer;
   }
 
@@ -215,6 +215,7 @@ nb::object to_list(const Tensor& self) {
                  "tolist: a tensor on the meta device has no values");
   const Tensor tensor = self.detach().to(Device());
   if (tensor.dtype() == DType::Bool) return to_list_of<bool>(tensor);
+  if (tensor.dtype() == DType::UInt64) return to_list_of<uint64_t>(tensor);
   return tensor.is_floating_point() ? to_list_of<double>(tensor) : to_list_of<int64_t>(tensor);
 }
 

@@ -13,7 +13,6 @@ _FLOAT_FORMATS = {
     _C.float32: (23, 127),
     _C.float64: (52, 1023),
 }
-_INTEGERS = (_C.uint8, _C.int8, _C.int16, _C.int32, _C.int64)
 
 
 class _Info:
@@ -58,7 +57,7 @@ class iinfo(_Info):
 
     def __init__(self, type: _C.dtype | type[int]) -> None:
         dtype = _C.int64 if type is int else type
-        if not isinstance(dtype, _C.dtype) or dtype not in _INTEGERS:
+        if not isinstance(dtype, _C.dtype) or dtype.is_floating_point or dtype is _C.bool:
             raise TypeError(f"iinfo: expected an integer dtype, but got {type!r}")
         super().__init__(dtype)
         self.min = -(1 << (self.bits - 1)) if dtype.is_signed else 0

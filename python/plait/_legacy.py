@@ -110,6 +110,7 @@ class DoubleTensor(_LegacyTensor):
 
 
 _NAMES = {kind.dtype: kind.__name__ for kind in _LegacyTensor.__subclasses__()}
+_NAMES |= {_C.uint16: "UInt16Tensor", _C.uint32: "UInt32Tensor", _C.uint64: "UInt64Tensor"}
 _DTYPES = {name: dtype for dtype, name in _NAMES.items()}
 for _kind in _LegacyTensor.__subclasses__():
     _kind.__module__ = "plait"

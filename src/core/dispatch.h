@@ -9,10 +9,10 @@
 
 namespace plait {
 
-/// The dtype in which arithmetic on `dtype` is done: int32, int64, float32 or float64.
+/// The dtype in which arithmetic on `dtype` is done: int32, int64, uint64, float32 or float64.
 constexpr DType compute_dtype(DType dtype) {
   if (is_half(dtype)) return DType::Float32;
-  if (is_floating_point(dtype)) return dtype;
+  if (is_floating_point(dtype) || dtype == DType::UInt64) return dtype;
   return itemsize(dtype) < 4 || dtype == DType::Int32 ? DType::Int32 : DType::Int64;
 }
 
@@ -60,6 +60,7 @@ decltype(auto) dispatch_float(DType dtype, Body&& body) {
 template <typename Body>
 decltype(auto) dispatch_compute(DType dtype, Body&& body) {
   if (is_floating_point(dtype)) return dispatch_float(dtype, body);
+  if (dtype == DType::UInt64) return body.template operator()<uint64_t>();
   if (compute_dtype(dtype) == DType::Int64) return body.template operator()<int64_t>();
   return body.template operator()<int32_t>();
 }

@@ -14,8 +14,15 @@ std::atomic<DType> default_dtype = DType::Float32;
 }  // namespace
 
 DType promote_types(DType a, DType b) {
+  if (a != b && (is_wide_unsigned(a) || is_wide_unsigned(b))) {
+    PLAIT_CHECK(is_floating_point(a) || is_floating_point(b),
+                "Promotion for uint16, uint32, uint64 types is not supported, but got {} and {}; "
+                "cast one of them with `to`",
+                a, b);
+    return is_floating_point(a) ? a : b;
+  }
   const auto [low, high] = std::minmax(a, b);
-  // The order of the enumerators decides, but for the two pairs where neither holds the other.
+  // The order of the other enumerators decides, but for two pairs where neither holds the other.
   if (low == DType::UInt8 && high == DType::Int8) return DType::Int16;
   if (low == DType::Float16 && high == DType::BFloat16) return DType::Float32;
   return high;

@@ -1,5 +1,6 @@
 #include "devices/host_fallback.h"
 
+#include <algorithm>
 #include <atomic>
 #include <deque>
 #include <mutex>
@@ -50,7 +51,9 @@ void account_for(Device device, KernelId id, DType dtype) {
 
 void devices::run_on_host(Backend& backend, KernelId id, const void* attributes, ViewSpan inputs,
                           ViewSpan outputs) {
-  account_for(backend.device(), id, outputs[0].dtype);
+  const auto unsigned_input = std::ranges::find_if(inputs, is_wide_unsigned, &TensorView::dtype);
+  account_for(backend.device(), id,
+              (unsigned_input != inputs.end() ? *unsigned_input : outputs[0]).dtype);
   std::deque<Storage> memory;
   const auto dense_like = [&](const TensorView& model, Device device) {
     if (!model.defined) return model;

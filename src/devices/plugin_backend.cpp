@@ -10,6 +10,7 @@
 #include "devices/host_fallback.h"
 #include "devices/kernel_attributes.h"
 #include "devices/repeater.h"
+#include "devices/signed_lowering.h"
 #include "plait/accelerator.h"
 
 namespace plait::devices {
@@ -257,7 +258,7 @@ void PluginBackend::run(const ProgramCall& call) {
     queue([&](plugin::Stream& stream, Call& services) {
       for (const plugin::Argument& input : loop.inputs) services.note_use(input.address);
       for (const plugin::Argument& output : loop.outputs) services.note_use(output.address);
-      stream.run(loop, services);
+      run_as_signed(loop, stream, services);
     });
   });
 }
@@ -266,19 +267,24 @@ bool PluginBackend::has_kernel(KernelId id, DType dtype) const {
   std::atomic<uint8_t>& answer = kernels_[static_cast<size_t>(id)][static_cast<size_t>(dtype)];
   if (answer == 0) {
     const Lock lock = locked();
-    answer = accelerator_->has_kernel(kernel_name(id), dtype) ? 2 : 1;
+    const bool is_offered = !is_wide_unsigned(dtype) || moves_elements(kernel_name(id));
+    answer = is_offered && accelerator_->has_kernel(kernel_name(id), signed_twin(dtype)) ? 2 : 1;
   }
   return answer == 2;
 }
 
 void PluginBackend::run_kernel(KernelId id, const void* attributes, ViewSpan inputs,
                                ViewSpan outputs) {
-  if (!has_kernel(id, outputs[0].dtype)) return run_on_host(*this, id, attributes, inputs, outputs);
+  if (!has_kernel(id, outputs[0].dtype) ||
+      !can_run_as_signed(kernel_name(id), attributes, inputs, outputs[0].dtype)) {
+    return run_on_host(*this, id, attributes, inputs, outputs);
+  }
   queue([&](plugin::Stream& stream, Call& services) {
     SmallVector<plugin::Array, 8> arrays;
     for (const ViewSpan views : {inputs, outputs}) {
       for (const TensorView& view : views) {
-        arrays.push_back({view.defined, address_of(view), view.dtype, view.shape, view.strides});
+        arrays.push_back(
+            {view.defined, address_of(view), signed_twin(view.dtype), view.shape, view.strides});
         services.note_use(address_of(view));
       }
     }

@@ -24,7 +24,7 @@ bool only_widens(const Loop& loop) {
          loop.reducer == Reducer::None && loop.outputs.size() == 1 &&
          loop.compute == compute_dtype(loop.inputs[0].dtype) &&
          is_floating_point(loop.outputs[0].dtype) && !is_half(loop.outputs[0].dtype) &&
-         (loop.inputs[0].dtype < DType::Int32 || loop.compute == DType::Float32);
+         (itemsize(loop.inputs[0].dtype) < 4 || loop.compute == DType::Float32);
 }
 
 }  // namespace
@@ -112,13 +112,15 @@ Loop Recorder::loop_for(const ProgramUse& use, const Refs& inputs, Refs outputs)
     if (!number) continue;
     const auto value = dispatch_compute(
         use.compute, [&]<typename T>() { return static_cast<double>(number->as<T>()); });
-    if (use.compute != DType::Int64 || std::abs(value) < 0x1p53) {
+    if (is_floating_point(use.compute) || std::abs(value) < 0x1p53) {
       step = {Opcode::Constant, {}, value};
       continue;
     }
     // An instruction holds a double, which would round this integer.
     const TracePause pause;
-    const Tensor values = full({}, number->as<int64_t>(), {DType::Int64, device});
+    const int64_t bits = use.compute == DType::UInt64 ? static_cast<int64_t>(number->as<uint64_t>())
+                                                      : number->as<int64_t>();
+    const Tensor values = full({}, bits, {DType::Int64, device});
     loop.inputs[step.arguments[0]] = {
         ir_.add(
             {Buffer::Kind::Constant, sizeof(int64_t), device, {}, DType::Int64, false, {}, values}),

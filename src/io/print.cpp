@@ -70,8 +70,7 @@ class Notation {
   }
 
   std::string spell(Scalar value) const {
-    if (value.dtype() == DType::Bool) return value.as<bool>() ? "True" : "False";
-    if (!value.is_floating_point()) return std::to_string(value.as<int64_t>());
+    if (!value.is_floating_point()) return to_string(value);
     const auto real = value.as<double>();
     if (std::isnan(real)) return "nan";
     if (std::isinf(real)) return real > 0 ? "inf" : "-inf";

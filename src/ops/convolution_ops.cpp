@@ -178,7 +178,7 @@ class Convolution final : public WeightedOp<Convolution, ConvolutionAttributes> 
     for_each_tap(geometry(), {widened(inputs[0]), widened(inputs[1]), result}, [&](const Tap& tap) {
       add_matrices(tap.output, matmul(tap.weight, as_matrices(tap.input, geometry().groups)));
     });
-    if (inputs[2].defined()) result.transpose(1, -1).add_(inputs[2]);
+    if (inputs[2].defined()) result.transpose(1, -1).add_(widened(inputs[2]));
     return {result.to(inputs[0].dtype())};
   }
 

@@ -82,6 +82,12 @@ void check_fits(std::string_view op, Scalar value, DType dtype) {
               value, dtype);
 }
 
+Scalar as_attribute(Scalar value, DType dtype) {
+  if (!is_wide_unsigned(dtype) && value.dtype() != DType::UInt64) return value;
+  if (!is_integer(dtype)) return value.as<double>();
+  return value.as<double>() < 0 ? value.as<int64_t>() : static_cast<int64_t>(value.as<uint64_t>());
+}
+
 void check_fill_value(std::string_view op, const Operand& value, DType dtype) {
   if (!value.is_tensor()) return check_fits(op, value.scalar(), dtype);
   PLAIT_CHECK(value.tensor().dim() == 0, "{}: expected a 0-d value, but got shape {}", op,

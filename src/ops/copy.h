@@ -19,4 +19,8 @@ void check_fits(std::string_view op, Scalar value, DType dtype);
 /// The same for a number, and for a tensor throws unless it is 0-d.
 void check_fill_value(std::string_view op, const Operand& value, DType dtype);
 
+/// An element of `dtype` as a kernel's attribute. Saved graphs and plug-ins hold no integer beyond
+/// int64, so one of an unsigned dtype becomes the int64 with its bits.
+Scalar as_attribute(Scalar value, DType dtype);
+
 }  // namespace plait

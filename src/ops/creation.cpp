@@ -78,8 +78,11 @@ int64_t arange_length(Scalar start, Scalar end, Scalar step, bool exact) {
   if (!exact) return static_cast<int64_t>(std::ceil(steps));
   // Large integers have no exact double, and their distance may overflow int64.
   __extension__ using Wide = __int128;
-  const Wide stride = step.as<int64_t>();
-  const Wide distance = Wide{end.as<int64_t>()} - start.as<int64_t>();
+  const auto wide = [](Scalar number) {
+    return number.dtype() == DType::UInt64 ? Wide{number.as<uint64_t>()} : number.as<int64_t>();
+  };
+  const Wide stride = wide(step);
+  const Wide distance = wide(end) - wide(start);
   return static_cast<int64_t>((distance + stride - (stride > 0 ? 1 : -1)) / stride);
 }
 
@@ -95,7 +98,9 @@ Tensor zeros(const Dims& shape, const TensorOptions& options) { return full(shap
 Tensor ones(const Dims& shape, const TensorOptions& options) { return full(shape, 1.0, options); }
 
 Tensor full(const Dims& shape, Scalar value, const TensorOptions& options) {
-  const DType natural = value.is_floating_point() ? get_default_dtype() : value.dtype();
+  const DType natural = value.is_floating_point()   ? get_default_dtype()
+                        : is_integer(value.dtype()) ? DType::Int64
+                                                    : DType::Bool;
   return filled(spec_for(Layout::contiguous(shape), options, natural), value, options);
 }
 
@@ -133,7 +138,11 @@ Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& option
   PLAIT_CHECK_AS(NotImplementedError, spec.dtype != DType::Bool,
                  "arange: expected a numeric dtype, but got bool");
   check_fits("arange", start, is_integer(spec.dtype) ? spec.dtype : DType::Float64);
-  return finish(apply_one(Arange({start, step}, spec), {}), options);
+  if (is_integer(spec.dtype) && end.dtype() == DType::UInt64) {
+    check_fits("arange", end.as<uint64_t>() - 1, spec.dtype);
+  }
+  const Arange op({as_attribute(start, spec.dtype), as_attribute(step, spec.dtype)}, spec);
+  return finish(apply_one(op, {}), options);
 }
 
 Tensor arange(Scalar end, const TensorOptions& options) { return arange(0, end, 1, options); }

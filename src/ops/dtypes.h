@@ -20,6 +20,12 @@ inline void check_same_dtype(std::string_view op, const Tensor& a, const Tensor&
               op, a.dtype(), b.dtype());
 }
 
+/// The dtype of sums and products. As in PyTorch it is int64 for integers, but not for uint64,
+/// whose upper half would turn negative.
+inline DType accumulated_dtype(const Tensor& input) {
+  return input.is_floating_point() || input.dtype() == DType::UInt64 ? input.dtype() : DType::Int64;
+}
+
 /// In the dtype that it computes in. An undefined tensor stays so.
 inline Tensor widened(const Tensor& tensor) {
   return tensor.defined() ? tensor.to(compute_dtype(tensor.dtype())) : tensor;

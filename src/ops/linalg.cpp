@@ -65,7 +65,8 @@ class Matmul final : public StructuredOp<Matmul, MatmulAttributes> {
     const Tensor a = left(inputs[0]).matrices().to(compute_dtype(dtype));
     const Tensor b = right(inputs[1]).matrices().to(compute_dtype(dtype));
     const Tensor product = sum(a.unsqueeze(-1) * b.unsqueeze(-3), -2);
-    return {(inputs[2].defined() ? product + inputs[2] : product).to(dtype).contiguous()};
+    return {
+        (inputs[2].defined() ? product + inputs[2].to(a.dtype()) : product).to(dtype).contiguous()};
   }
 
   Gradient gradient() const override { return Gradient::Defined; }

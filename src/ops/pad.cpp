@@ -174,7 +174,8 @@ Tensor pad(const Tensor& input, const Dims& widths, PadMode mode, Scalar value) 
     check_batch(input, widths);
   }
   check_fits("pad", value, input.dtype());
-  PadAttributes attributes{input.shape(), Dims::filled(input.shape().size(), 0), mode, value};
+  PadAttributes attributes{input.shape(), Dims::filled(input.shape().size(), 0), mode,
+                           as_attribute(value, input.dtype())};
   Tensor source = input;
   for (int64_t pair = 0; pair < widths.rank() / 2; ++pair) {
     const int64_t dim = input.dim() - 1 - pair;

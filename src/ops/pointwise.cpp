@@ -10,6 +10,7 @@
 #include "ops/promotion.h"
 #include "ops/results.h"
 #include "plait/ops/creation.h"
+#include "plait/ops/pointwise.h"
 #include "plait/ops/views.h"
 
 namespace plait {
@@ -36,6 +37,16 @@ Pointwise::Definition definition_of(const Expr& derivative) {
     }
     return formula;
   };
+}
+
+/// Whether a negative integer gives the same bits as the unsigned one that it wraps around to.
+bool ignores_signs(const Program& program) {
+  return std::ranges::all_of(program.instructions, [](const Instruction& step) {
+    using enum Opcode;
+    constexpr std::array kModular = {Input, Constant, Neg, Add, Sub,       Mul,
+                                     Fma,   And,      Or,  Xor, ShiftLeft, Select};
+    return std::ranges::find(kModular, step.opcode) != kModular.end();
+  });
 }
 
 }  // namespace
@@ -200,10 +211,31 @@ class Pointwise::Call {
       folds = parameter.as<double>() == *function.parameter_;
     }
     const Compiled& compiled = function.compiled(folds, types.result == DType::Bool);
+    if (types.compute == DType::UInt64 && function.rule_ != Rule::Logical &&
+        std::ranges::any_of(operands, may_be_negative) && !ignores_signs(compiled.program)) {
+      PLAIT_CHECK_AS(NotImplementedError, function.rule_ == Rule::Compare,
+                     "{}: expected only unsigned tensors and no negative number beside uint64, as "
+                     "no dtype holds both; cast the operands to one dtype with `to`",
+                     name);
+      types.compute = compare_across_signs();
+    }
     if (function.rule_ != Rule::Compare || !is_half(types.common)) {
       return {function, compiled, types, operands};
     }
     return {function, compiled, types, rounded_to(types.common, operands)};
+  }
+
+  /// Makes a comparison of uint64 with what may be negative exact, and gives its dtype.
+  DType compare_across_signs() {
+    // Against a negative number only the sign counts, which rounding keeps.
+    if (inputs.size() == 1) return DType::Float64;
+    const size_t signed_side = is_signed(inputs[0].dtype()) ? 0 : 1;
+    const Tensor is_negative = inputs[signed_side] < 0;
+    for (size_t side = 0; side < 2; ++side) {
+      inputs[side] =
+          where(is_negative, side == signed_side ? 0 : 1, inputs[side].to(DType::UInt64));
+    }
+    return DType::UInt64;
   }
 
   /// Half types compute in float32, where an operand would keep digits that its dtype lacks.

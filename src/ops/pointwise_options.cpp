@@ -58,8 +58,8 @@ void check_reachable(const Tensor& input, const std::optional<Operand>& min,
     check_fits("clamp", min->scalar(), dtype);
   }
   if (max && !max->is_tensor() && max->scalar().as<double>() < 0) {
-    PLAIT_CHECK(dtype != DType::UInt8,
-                "clamp: expected a `max` of at least 0 for uint8, but got {}", max->scalar());
+    PLAIT_CHECK(is_signed(dtype), "clamp: expected a `max` of at least 0 for {}, but got {}", dtype,
+                max->scalar());
     check_fits("clamp", max->scalar(), dtype);
   }
 }

@@ -166,7 +166,8 @@ ValuesAndIndices pool_maxima(std::string_view op, const Tensor& input, int64_t s
   const Tensor batch = is_batched ? input : input.unsqueeze(0);
   const MaxPool pool({axes});
   // Kernels compare in floating point, which holds every other dtype exactly.
-  const bool needs_integers = input.dtype() == DType::Int64 && input.numel() > 0;
+  const bool needs_integers =
+      is_integer(input.dtype()) && itemsize(input.dtype()) == 8 && input.numel() > 0;
   const TensorList results =
       needs_integers ? pool.decompose({&batch, 1}) : plait::apply(pool, {batch});
   const auto like_input = [&](const Tensor& result) {

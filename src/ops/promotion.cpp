@@ -22,12 +22,16 @@ DType own_dtype(const Operand& operand) {
 
 /// Integers compute in a type that holds every operand, so that none wraps before it is used.
 DType compute_type(DType common, OperandSpan operands) {
-  if (is_floating_point(common) || common == DType::Int64) return compute_dtype(common);
-  const bool wide = std::any_of(operands.begin(), operands.end(), [](const Operand& operand) {
-    return operand.is_tensor() ? own_dtype(operand) == DType::Int64
-                               : !operand.scalar().fits(DType::Int32);
-  });
-  return wide ? DType::Int64 : DType::Int32;
+  DType compute = compute_dtype(common);
+  if (is_floating_point(common)) return compute;
+  for (const Operand& operand : operands) {
+    const DType own = own_dtype(operand);
+    if (own == DType::UInt64) return own;
+    const bool is_wide = operand.is_tensor() ? compute_dtype(own) == DType::Int64
+                                             : !operand.scalar().fits(DType::Int32);
+    if (is_wide && compute == DType::Int32) compute = DType::Int64;
+  }
+  return compute;
 }
 
 DType common_type(Rule rule, OperandSpan operands) {
@@ -35,7 +39,11 @@ DType common_type(Rule rule, OperandSpan operands) {
   if (rule == Rule::Choose) return promote(operands.subspan(1));
   if (rule == Rule::Logical) {
     DType widest = DType::Bool;
-    for (const Operand& operand : operands) widest = promote_types(widest, own_dtype(operand));
+    for (const Operand& operand : operands) {
+      // Only zero counts, so integers need no common dtype beyond the one that they compute in.
+      const DType own = own_dtype(operand);
+      if (!is_wide_unsigned(own)) widest = promote_types(widest, own);
+    }
     return widest;
   }
   const DType promoted = promote(operands);
@@ -51,6 +59,7 @@ DType promote(OperandSpan operands) {
   for (const Operand& operand : operands) {
     DType dtype = own_dtype(operand);
     if (!operand.is_tensor() && is_floating_point(dtype)) dtype = get_default_dtype();
+    if (!operand.is_tensor() && dtype == DType::UInt64) dtype = DType::Int64;
     size_t group = 2;
     if (operand.is_tensor()) group = operand.tensor().impl().layout.rank() == 0 ? 1 : 0;
     groups[group] = promote_types(groups[group].value_or(dtype), dtype);
@@ -67,7 +76,7 @@ PointwiseTypes resolve_types(std::string_view op, Rule rule, OperandSpan operand
   switch (rule) {
     case Rule::Power:
       PLAIT_CHECK(is_floating_point(common) || operands[1].is_tensor() ||
-                      operands[1].scalar().as<int64_t>() >= 0,
+                      operands[1].scalar().as<double>() >= 0,
                   "{}: Integers to negative integer powers are not allowed, but got {}", op,
                   operands[1].scalar());
       [[fallthrough]];
@@ -95,7 +104,19 @@ PointwiseTypes resolve_types(std::string_view op, Rule rule, OperandSpan operand
       break;
   }
   const bool gives_bool = rule == Rule::Compare || rule == Rule::Logical;
-  return {common, gives_bool ? DType::Bool : common, compute_type(common, operands)};
+  const DType compute = compute_type(common, operands);
+  if (compute == DType::UInt64 && common != DType::UInt64 && rule != Rule::Logical) {
+    for (const Operand& operand : operands) {
+      PLAIT_CHECK(operand.is_tensor() || own_dtype(operand) != DType::UInt64,
+                  "{}: expected an integer that fits int64 beside {}, but got {}", op, common,
+                  operand.scalar());
+    }
+  }
+  return {common, gives_bool ? DType::Bool : common, compute};
+}
+
+bool may_be_negative(const Operand& operand) {
+  return operand.is_tensor() ? is_signed(own_dtype(operand)) : operand.scalar().as<double>() < 0;
 }
 
 DType result_type(const Operand& a, const Operand& b) { return promote(std::array{a, b}); }

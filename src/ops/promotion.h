@@ -20,4 +20,7 @@ struct PointwiseTypes {
 /// Applies a rule, or throws if it refuses these operands.
 PointwiseTypes resolve_types(std::string_view op, Rule rule, OperandSpan operands);
 
+/// True for a negative number, and for a tensor of a signed dtype.
+bool may_be_negative(const Operand& operand);
+
 }  // namespace plait

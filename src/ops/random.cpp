@@ -53,7 +53,7 @@ double next_below(double value, DType dtype) {
 int64_t largest_exact_integer(DType dtype) {
   return dispatch(dtype, []<typename T>() -> int64_t {
     if constexpr (std::is_integral_v<T>) {
-      return std::numeric_limits<T>::max();
+      return std::min<uint64_t>(std::numeric_limits<T>::max(), INT64_MAX);
     } else if constexpr (std::is_floating_point_v<T>) {
       return int64_t{1} << std::numeric_limits<T>::digits;
     } else {

@@ -4,6 +4,7 @@
 
 #include "core/dispatch.h"
 #include "ops/autocast.h"
+#include "ops/dtypes.h"
 #include "ops/program_op.h"
 #include "ops/reduced_dims.h"
 #include "ops/view_op.h"
@@ -106,13 +107,16 @@ const Table& table() {
   return rows;
 }
 
-Tensor reduce(const Reduction& row, const Tensor& input, DimSet dims, DType dtype) {
-  const DType compute = compute_dtype(promote_types(input.dtype(), dtype));
-  return apply_one(Reduce(row, input, dims, dtype, compute), {input});
+/// Whether a cast to `to` can wait until the values are read.
+bool widens(DType from, DType to) {
+  if (from == to || is_wide_unsigned(to)) return from == to;
+  if (!is_wide_unsigned(from)) return promote_types(from, to) == to;
+  return is_floating_point(to) || (to == DType::Int64 && from != DType::UInt64);
 }
 
-DType accumulated_dtype(const Tensor& input) {
-  return input.is_floating_point() ? input.dtype() : DType::Int64;
+Tensor reduce(const Reduction& row, const Tensor& input, DimSet dims, DType dtype) {
+  const DType compute = compute_dtype(widens(input.dtype(), dtype) ? dtype : input.dtype());
+  return apply_one(Reduce(row, input, dims, dtype, compute), {input});
 }
 
 Tensor sum_over(const Tensor& input, DimSet dims) {
@@ -128,9 +132,8 @@ Tensor accumulate(const Reduction& row, const Tensor& input, const Dims& dims, b
   const DimSet set = reduced_dims(row.name, input, dims);
   const DType result =
       dtype.value_or(autocast_widens(row.name, input) ? DType::Float32 : accumulated_dtype(input));
-  // A widening cast happens as the values are read.
-  const bool widens = promote_types(input.dtype(), result) == result;
-  return drop_reduced(reduce(row, widens ? input : input.to(result), set, result), set, keepdim);
+  const Tensor values = widens(input.dtype(), result) ? input : input.to(result);
+  return drop_reduced(reduce(row, values, set, result), set, keepdim);
 }
 
 Tensor extreme(const Reduction& row, const Tensor& input, const Dims& dims, bool keepdim) {
@@ -168,7 +171,7 @@ Tensor mean(const Tensor& input, const Dims& dims, bool keepdim, std::optional<D
   const DType result = dtype.value_or(input.dtype());
   const int64_t count = reduced_count(input.shape(), reduced_dims("mean", input, dims));
   // The sum stays in float32 for half types, where it could overflow.
-  const Tensor values = promote_types(input.dtype(), result) == result ? input : input.to(result);
+  const Tensor values = widens(input.dtype(), result) ? input : input.to(result);
   return credited_to("mean",
                      (sum(values, dims, keepdim, compute_dtype(result)) / count).to(result));
 }

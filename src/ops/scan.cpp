@@ -4,6 +4,7 @@
 #include "core/op.h"
 #include "ops/attributes/scan.h"
 #include "ops/autocast.h"
+#include "ops/dtypes.h"
 #include "ops/view_op.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
@@ -115,7 +116,7 @@ class RunningExtreme final : public StructuredOp<RunningExtreme, RunningExtremeA
 Tensor scan(std::string_view op, Combine combine, const Tensor& input, int64_t dim,
             std::optional<DType> asked) {
   if (!asked && autocast_widens(op, input)) asked = DType::Float32;
-  const DType dtype = asked.value_or(input.is_floating_point() ? input.dtype() : DType::Int64);
+  const DType dtype = asked.value_or(accumulated_dtype(input));
   PLAIT_CHECK_AS(NotImplementedError, dtype != DType::Bool,
                  "{}: expected a dtype of numbers, but got bool", op);
   const Scan primitive({wrap_dim(op, dim, input.dim()), combine});

@@ -96,7 +96,7 @@ Tensor Selection::reduce(const Tensor& table, const Tensor& values, ScatterReduc
     return scatter(start, source, Combine::Add).to(dtype);
   }
   if (reduction == ScatterReduction::Mean) {
-    const Tensor one = ones({}, {DType::Int64, table.device()});
+    const Tensor one = ones({}, {wide == DType::UInt64 ? wide : DType::Int64, table.device()});
     const Tensor counts = scatter_into_zeros(table.shape(), one, Combine::Add);
     return div(scatter(start, source, Combine::Add),
                include_self ? counts + 1 : clamp_min(counts, 1),

@@ -46,6 +46,14 @@ class RunNumbers final : public StructuredOp<RunNumbers, RunNumbersAttributes> {
   }
 };
 
+/// Like `promote_types`, which however refuses uint16 and uint32 beside a plain number's int64.
+DType holding_both(DType a, DType b) {
+  const auto signed_room = [](DType dtype) {
+    return dtype == DType::UInt16 || dtype == DType::UInt32 ? DType::Int64 : dtype;
+  };
+  return a == b ? a : promote_types(signed_room(a), signed_room(b));
+}
+
 }  // namespace
 
 Tensor run_numbers(const Tensor& ends, int64_t length) {
@@ -69,7 +77,7 @@ Tensor searchsorted(const Tensor& sorted, const Tensor& values, const SearchOpti
   const DType dtype = result_type(sorted, values);
   const Tensor sequence = sorter.defined() ? gather(sorted.detach(), -1, sorter) : sorted.detach();
   // A 0-d value does not widen the dtype in promotion, but must not wrap around either.
-  const DType common = is_integer(dtype) ? promote_types(sorted.dtype(), values.dtype()) : dtype;
+  const DType common = is_integer(dtype) ? holding_both(sorted.dtype(), values.dtype()) : dtype;
   return apply_one(SearchSorted({options.right}), {sequence.to(common), values.detach().to(common)})
       .to(options.out_int32 ? DType::Int32 : DType::Int64);
 }

@@ -95,7 +95,10 @@ class Subscript {
     if (is_mask(index)) {
       add_mask(index);
     } else if (index.dim() == 0 && is_integer(index.dtype()) && !index.device().is_meta()) {
-      add(index.item<int64_t>());
+      const Scalar position = index.item();
+      PLAIT_CHECK_AS(IndexError, position.fits(DType::Int64),
+                     "index: expected an integer that fits int64, but got {}", position);
+      add(position.as<int64_t>());
     } else {
       PLAIT_CHECK_AS(IndexError, is_index_dtype(index.dtype()),
                      "{}: expected an int32, int64 or bool tensor as an index, but got {}", op_,

@@ -140,9 +140,7 @@ def test_copied_bools_are_0_or_1():
     assert plait.tensor(mask[::-1], dtype=plait.int64).tolist() == [1, 1, 0]
 
 
-@pytest.mark.parametrize(
-    "dtype", ["uint16", "complex64", "longdouble", "O", "U2", "M8[s]", "i1,f4"]
-)
+@pytest.mark.parametrize("dtype", ["complex64", "longdouble", "O", "U2", "M8[s]", "i1,f4"])
 def test_other_dtypes_are_refused(dtype):
     with pytest.raises(TypeError, match="from_numpy: expected NumPy data of bool"):
         plait.from_numpy(np.zeros(2, dtype))

@@ -16,6 +16,9 @@ from plait import _C
 ELEMENT_TYPES = {
     _C.bool: TensorProto.BOOL,
     _C.uint8: TensorProto.UINT8,
+    _C.uint16: TensorProto.UINT16,
+    _C.uint32: TensorProto.UINT32,
+    _C.uint64: TensorProto.UINT64,
     _C.int8: TensorProto.INT8,
     _C.int16: TensorProto.INT16,
     _C.int32: TensorProto.INT32,

@@ -11,9 +11,10 @@ void arange(const ArangeAttributes& attributes, ViewSpan /*inputs*/, ViewSpan ou
   const DType dtype = compute_dtype(outputs[0].dtype);
   const StagedOutput output(outputs[0], dtype);
   dispatch_compute(dtype, [&]<typename T>() {
-    using Wide = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
-    const auto start = attributes.start.as<Wide>();
-    const auto step = attributes.step.as<Wide>();
+    using Number = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
+    using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;  // wraps around
+    const auto start = static_cast<Wide>(attributes.start.as<Number>());
+    const auto step = static_cast<Wide>(attributes.step.as<Number>());
     T* values = output.data<T>();
     parallel_for(outputs[0].numel(), kGrainElements, [=](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i)

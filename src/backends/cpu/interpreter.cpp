@@ -18,6 +18,12 @@ void repeat(std::byte* to, const std::byte* from, DType dtype, int64_t count) {
 
 }  // namespace
 
+Scalar constant_of(const Instruction& step, DType compute) {
+  // Only an integer can wrap around.
+  if (compute == DType::UInt64 && step.constant < 0) return static_cast<int64_t>(step.constant);
+  return step.constant;
+}
+
 bool is_uniform(const ProgramInput& input) {
   for (int64_t d = 0; input.tensor != nullptr && d < input.tensor->rank(); ++d) {
     if (input.tensor->shape[d] != 1 && input.tensor->strides[d] != 0) return false;
@@ -27,14 +33,15 @@ bool is_uniform(const ProgramInput& input) {
 
 void compute_uniform(std::byte* vector, const ProgramCall& call, const Instruction& step,
                      const TileArgument* arguments) {
-  const ProgramInput input = step.opcode == Opcode::Input ? call.inputs[step.arguments[0]]
-                                                          : ProgramInput{nullptr, step.constant};
+  const ProgramInput input = step.opcode == Opcode::Input
+                                 ? call.inputs[step.arguments[0]]
+                                 : ProgramInput{nullptr, constant_of(step, call.compute)};
   if (arity(step.opcode) > 0) {
     tile_instructions(call.compute)[static_cast<size_t>(step.opcode)](vector, arguments, 1);
   } else if (input.tensor != nullptr) {
     load_block(vector, call.compute, Block::dense(input.tensor->bytes(), {}, input.tensor->dtype),
                {});
-  } else if (call.compute < DType::Int32) {
+  } else if (itemsize(call.compute) < 4) {
     const auto number = input.number.as<int32_t>();
     tile_cast(call.compute, DType::Int32)(vector, reinterpret_cast<const std::byte*>(&number), 1);
   } else {

@@ -12,6 +12,9 @@
 
 namespace plait::cpu {
 
+/// The value of a Constant, as a number that can be cast to `compute`.
+Scalar constant_of(const Instruction& step, DType compute);
+
 /// Whether the input has one value at every index.
 bool is_uniform(const ProgramInput& input);
 

@@ -27,21 +27,25 @@ bool stays_in_range(Opcode opcode) {
   return (opcode >= Opcode::Min && opcode <= Opcode::Xor) || opcode == Opcode::Select;
 }
 
+/// Of the dtypes that have loops, the narrowest that holds the values of every tensor.
 DType widest_tensor(const ProgramCall& call) {
   DType widest = DType::Bool;
-  for (const TensorView& output : call.outputs) widest = promote_types(widest, output.dtype);
+  const auto include = [&](DType dtype) {
+    widest = promote_types(widest, is_wide_unsigned(dtype) ? DType::Int64 : dtype);
+  };
+  for (const TensorView& output : call.outputs) include(output.dtype);
   for (const ProgramInput& input : call.inputs) {
-    if (input.tensor != nullptr) widest = promote_types(widest, input.tensor->dtype);
+    if (input.tensor != nullptr) include(input.tensor->dtype);
   }
-  return widest;
+  return widest == DType::Bool ? DType::UInt8 : widest;
 }
 
 }  // namespace
 
 DType narrowest_compute(const ProgramCall& call) {
   if (call.compute != DType::Int32) return call.compute;
-  const DType narrow = std::max(widest_tensor(call), DType::UInt8);
-  if (narrow >= DType::Int32) return call.compute;
+  const DType narrow = widest_tensor(call);
+  if (is_floating_point(narrow) || itemsize(narrow) >= 4) return call.compute;
   // Whether each value is whole in the narrow dtype; otherwise only its low bits are right.
   SmallVector<uint8_t, 32> whole;
   for (const Instruction& step : call.program.instructions) {

@@ -14,7 +14,7 @@ namespace {
 enum class Direction : uint8_t { Forward, Backward };
 using RowLoop = void (*)(const PoolPass&, int64_t, int64_t);
 
-/// Holds every value of `dtype` exactly, int64 aside.
+/// Holds every value of `dtype` exactly, 64-bit integers aside.
 DType pooling_dtype(DType dtype) {
   return dtype == DType::Float32 || itemsize(dtype) <= 2 ? DType::Float32 : DType::Float64;
 }

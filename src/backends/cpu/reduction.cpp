@@ -20,7 +20,8 @@ constexpr int64_t kGroupedRows = 8;
 bool is_reduced(const Loop& loop) { return loop.strides[0] == 0; }
 
 DType total_dtype(const ProgramCall& call) {
-  return is_floating_point(call.compute) ? DType::Float64 : DType::Int64;
+  if (is_floating_point(call.compute)) return DType::Float64;
+  return call.compute == DType::UInt64 ? DType::UInt64 : DType::Int64;
 }
 
 /// The Program without its last step, if that only squares a value or takes its size for a sum.

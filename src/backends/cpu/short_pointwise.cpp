@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "backends/cpu/block.h"
+#include "backends/cpu/interpreter.h"
 #include "backends/cpu/programs.h"
 #include "backends/cpu/tile_kernels.h"
 #include "core/dispatch.h"
@@ -69,7 +70,8 @@ bool run_short_pointwise(const ProgramCall& call, int64_t elements) {
       if (!load(result, *input->tensor, call.compute, elements)) return false;
     } else if (arity(step.opcode) == 0) {
       const int64_t count = std::max(elements, kVectorBytes / itemsize(call.compute));
-      fill(registers[i], input != nullptr ? input->number : step.constant, call.compute, count);
+      fill(registers[i], input != nullptr ? input->number : constant_of(step, call.compute),
+           call.compute, count);
       values[i].uniform = true;
     } else {
       const TileInstruction loop = loops[static_cast<size_t>(step.opcode)];

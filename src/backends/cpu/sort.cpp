@@ -31,7 +31,7 @@ template <typename T>
 Key<T> key_of(T value) {
   constexpr Key<T> kSign = Key<T>{1} << (8 * sizeof(T) - 1);
   if constexpr (std::is_integral_v<T>) {
-    return static_cast<Key<T>>(value) ^ kSign;
+    return static_cast<Key<T>>(value) ^ (std::is_signed_v<T> ? kSign : 0);
   } else {
     // Adding zero makes -0 equal to 0.
     const auto bits = std::bit_cast<Key<T>>(value + T{0});
@@ -124,7 +124,7 @@ void sort_lines(const SortAttributes& attributes, ViewSpan inputs, ViewSpan outp
   const int64_t count = attributes.count;
   DType dtype = compute_dtype(inputs[0].dtype);
   // A position has only as many bits as a key.
-  if (length > std::numeric_limits<uint32_t>::max()) {
+  if (length > std::numeric_limits<uint32_t>::max() && itemsize(dtype) < 8) {
     dtype = is_floating_point(dtype) ? DType::Float64 : DType::Int64;
   }
   const StagedInput input(rows_along(inputs[0], attributes.dim), dtype);

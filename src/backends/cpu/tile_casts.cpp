@@ -43,6 +43,10 @@ HWY_INLINE Stored<To> cast(Stored<From> value) {
     return value != 0 ? 1 : 0;
   } else if constexpr (std::is_floating_point_v<From> && sizeof(To) < sizeof(int32_t)) {
     return static_cast<To>(truncate<int32_t>(value));  // wraps around, as in PyTorch
+  } else if constexpr (std::is_floating_point_v<From> && std::is_unsigned_v<To>) {
+    // The upper half of uint64 is reached through the negative numbers that have its bits.
+    constexpr auto kHalf = static_cast<From>(0x1p63);
+    return static_cast<To>(truncate<int64_t>(value >= kHalf ? value - 2 * kHalf : value));
   } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
     return truncate<To>(value);
   } else {
@@ -93,12 +97,17 @@ void cast_loop(std::byte* to_bytes, const std::byte* from_bytes, int64_t count) 
   }
 }
 
+/// Bool is one too.
+constexpr bool is_small_integer(DType dtype) {
+  return !is_floating_point(dtype) && itemsize(dtype) < 4;
+}
+
 template <size_t to, size_t from>
 constexpr TileCast choose_cast() {
   constexpr DType kTo = kAllDTypes[to];
   constexpr DType kFrom = kAllDTypes[from];
   if constexpr (compute_dtype(kTo) == kTo || compute_dtype(kFrom) == kFrom ||
-                (kTo < DType::Int32 && kFrom < DType::Int32)) {
+                (is_small_integer(kTo) && is_small_integer(kFrom))) {
     return cast_loop<std::tuple_element_t<to, Elements>, std::tuple_element_t<from, Elements>>;
   }
   return nullptr;

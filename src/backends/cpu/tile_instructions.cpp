@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 #include <type_traits>
+#include <utility>
 
 #include "backends/cpu/tile_kernels.h"
 #include "core/check.h"
@@ -57,8 +58,12 @@ HWY_INLINE V floating_instruction(D d, V a, V b, V c) {
 template <Opcode opcode, class D, class V = hn::Vec<D>>
 HWY_INLINE V instruction(D d, V a, V b, V c) {
   const V one = hn::Set(d, 1);
-  if constexpr (opcode == Opcode::Neg) return hn::Neg(a);
-  if constexpr (opcode == Opcode::Abs) return hn::Abs(a);
+  if constexpr (std::is_signed_v<hn::TFromD<D>>) {
+    if constexpr (opcode == Opcode::Neg) return hn::Neg(a);
+    if constexpr (opcode == Opcode::Abs) return hn::Abs(a);
+  } else if constexpr (opcode == Opcode::Neg) {
+    return hn::Sub(hn::Zero(d), a);
+  }
   if constexpr (opcode == Opcode::Add) return hn::Add(a, b);
   if constexpr (opcode == Opcode::Sub) return hn::Sub(a, b);
   if constexpr (opcode == Opcode::Min) return min_or_nan(a, b);
@@ -75,7 +80,7 @@ HWY_INLINE V instruction(D d, V a, V b, V c) {
   } else if constexpr (opcode == Opcode::LessEqual) {
     return hn::IfThenZeroElse(hn::Lt(b, a), one);
   } else {
-    return a;  // rounding an integer
+    return a;  // rounding an integer, or the size of an unsigned one
   }
 }
 
@@ -118,7 +123,7 @@ void vector_loop(std::byte* result, const TileArgument* arguments, int64_t count
 /// A negative exponent gives what truncating the true result would.
 template <typename T>
 T integer_power(T base, T exponent) {
-  if (exponent < 0 && base != 1 && base != -1) return 0;
+  if (std::cmp_less(exponent, 0) && base != 1 && std::cmp_not_equal(base, -1)) return 0;
   using Unsigned = std::make_unsigned_t<T>;
   Unsigned result = 1;
   Unsigned factor = base;
@@ -133,22 +138,26 @@ HWY_INLINE T integer_instruction(T a, T b, T c) {
   using Unsigned = std::make_unsigned_t<decltype(+a)>;
   constexpr Unsigned kBits = 8 * sizeof(T);
   const auto size = [](T value) {
-    return value < 0 ? -static_cast<Unsigned>(value) : static_cast<Unsigned>(value);
+    return std::cmp_less(value, 0) ? -static_cast<Unsigned>(value) : static_cast<Unsigned>(value);
   };
   const auto product = static_cast<Unsigned>(a) * static_cast<Unsigned>(b);
   const auto count = static_cast<Unsigned>(b);
   if constexpr (opcode == Opcode::Mul) return static_cast<T>(product);
   if constexpr (opcode == Opcode::Fma) return static_cast<T>(product + static_cast<Unsigned>(c));
   if constexpr (opcode == Opcode::Pow) return integer_power(a, b);
-  if constexpr (opcode == Opcode::CopySign) return static_cast<T>(b < 0 ? -size(a) : size(a));
+  if constexpr (opcode == Opcode::CopySign) {
+    return static_cast<T>(std::cmp_less(b, 0) ? -size(a) : size(a));
+  }
   if constexpr (opcode == Opcode::Gcd) return static_cast<T>(std::gcd(size(a), size(b)));
-  if constexpr (opcode == Opcode::ShiftRight) return a >> (count < kBits ? count : kBits - 1);
+  if constexpr (opcode == Opcode::ShiftRight) {
+    return count < kBits ? a >> count : a >> (kBits - 1) >> 1;
+  }
   if constexpr (opcode == Opcode::ShiftLeft) {
     return static_cast<T>(static_cast<Unsigned>(count < kBits ? a : 0) << (count % kBits));
   }
   PLAIT_CHECK(b != 0, "ZeroDivisionError: integer division or remainder by zero");
   // The processor traps on the lowest integer over -1.
-  if (b == -1) return opcode == Opcode::Div ? static_cast<T>(product) : 0;
+  if (std::cmp_equal(b, -1)) return opcode == Opcode::Div ? static_cast<T>(product) : 0;
   return opcode == Opcode::Div ? a / b : a % b;
 }
 
@@ -208,7 +217,8 @@ void integer_division(std::byte* result, const TileArgument* arguments, int64_t 
 template <typename T, Opcode opcode>
 void integer_loop(std::byte* result, const TileArgument* arguments, int64_t count) {
   constexpr int64_t kLanes = kVectorBytes / sizeof(T);
-  constexpr bool kSkipsPadding = opcode == Opcode::Pow || opcode == Opcode::Gcd;
+  constexpr bool kSkipsPadding =
+      (opcode >= Opcode::Div && opcode <= Opcode::Pow) || opcode == Opcode::Gcd;
   const std::array given = {arguments[0], arguments[1], arguments[arity(opcode) - 1]};
   for (int64_t i = 0; i < count; i += kLanes) {
     const T* a = elements<T>(given[0]) + (given[0].uniform ? 0 : i);
@@ -302,7 +312,8 @@ constexpr TileInstruction choose_loop() {
     return nullptr;
   } else if constexpr (kFloating && opcode == Opcode::Pow) {
     return power<T>;
-  } else if constexpr (!kFloating && (opcode == Opcode::Div || opcode == Opcode::Fmod)) {
+  } else if constexpr (!kFloating && std::is_signed_v<T> &&
+                       (opcode == Opcode::Div || opcode == Opcode::Fmod)) {
     return integer_division<T, opcode>;
   } else if constexpr (kBeyondHighway && !kFloating) {
     return integer_loop<T, opcode>;
@@ -330,8 +341,9 @@ constexpr Loops kLoopsOf = {&kLoops<T>, &kPredicates<T>};
 
 /// In the order of DType.
 constexpr std::array<Loops, kAllDTypes.size()> kAllLoops = {
-    Loops{},           kLoopsOf<uint8_t>, kLoopsOf<int8_t>, kLoopsOf<int16_t>, kLoopsOf<int32_t>,
-    kLoopsOf<int64_t>, Loops{},           Loops{},          kLoopsOf<float>,   kLoopsOf<double>};
+    Loops{},           kLoopsOf<uint8_t>, kLoopsOf<int8_t>,  kLoopsOf<int16_t>, kLoopsOf<int32_t>,
+    kLoopsOf<int64_t>, Loops{},           Loops{},           kLoopsOf<float>,   kLoopsOf<double>,
+    Loops{},           Loops{},           kLoopsOf<uint64_t>};
 
 }  // namespace
 

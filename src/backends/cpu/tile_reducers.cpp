@@ -21,7 +21,8 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 template <typename T>
-using Total = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
+using Total = std::conditional_t<std::is_floating_point_v<T>, double,
+                                 std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>>;
 
 template <Reducer reducer, typename T>
 HWY_INLINE T combine(T a, T b) {
@@ -150,6 +151,7 @@ template <Reducer reducer>
 TileReducer loops_for(DType compute) {
   if (compute == DType::Float32) return kLoops<reducer, float>;
   if (compute == DType::Float64) return kLoops<reducer, double>;
+  if (compute == DType::UInt64) return kLoops<reducer, uint64_t>;
   return compute == DType::Int32 ? kLoops<reducer, int32_t> : kLoops<reducer, int64_t>;
 }
 
