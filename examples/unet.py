@@ -53,13 +53,20 @@ class UNet(nn.Module):
         return logits
 
 
+def read_slice(path: Path) -> torch.Tensor:
+    """(height, width), from 0 to 1."""
+    with Image.open(path) as image:
+        if image.mode.startswith("I"):  # 16 bits, which converting to "L" would clip to white
+            return torch.from_numpy(np.array(image)) / 65535
+        return torch.from_numpy(np.array(image.convert("L"))) / 255
+
+
 def read_slices(folder: Path) -> torch.Tensor:
     """(slices, height, width), from 0 to 1."""
     paths = sorted(folder.glob("*.png"), key=lambda path: int(path.stem))
     if len(paths) <= HELD_OUT:
         raise SystemExit(f"expected over {HELD_OUT} PNG files in {folder}, but got {len(paths)}")
-    slices = [np.asarray(Image.open(path).convert("L")) for path in paths]
-    return torch.from_numpy(np.stack(slices)) / 255
+    return torch.stack([read_slice(path) for path in paths])
 
 
 def random_crops(slices: torch.Tensor, count: int, size: int) -> torch.Tensor:

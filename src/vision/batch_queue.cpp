@@ -28,6 +28,7 @@ class BatchQueue::Pool {
   explicit Pool(int64_t threads) {
     for (int64_t i = 0; i < threads; ++i) {
       threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+      pthread_setname_np(threads_.back().native_handle(), "plait-images");
     }
   }
 
@@ -44,7 +45,6 @@ class BatchQueue::Pool {
 
  private:
   void work(const std::stop_token& stop) {
-    pthread_setname_np(pthread_self(), "plait-images");
     std::unique_lock lock(mutex_);
     while (has_jobs_.wait(lock, stop, [&] { return !jobs_.empty(); })) {
       auto [batch, job] = std::move(jobs_.front());

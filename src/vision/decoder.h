@@ -24,16 +24,19 @@ class Decoder {
   /// The EXIF block from its TIFF header on, if there is one.
   virtual Bytes exif() const = 0;
 
+  virtual bool has_16_bits() const { return false; }
+
   /// At least `part`, with the colours that Pillow converts it to. Only this may run on threads
   /// of plait's own.
   virtual Pixels decode(Box part) = 0;
-  /// The file's own values, as (H, W, C).
-  virtual Tensor decode_unchanged() = 0;
+  /// (H, W, C) in the file's own depth. Only a file with 16 bits takes a mode but `Unchanged`.
+  virtual Tensor decode_values(ImageReadMode mode) = 0;
 
  protected:
   explicit Decoder(std::string name) : name_(std::move(name)) {}
 
   [[noreturn]] void refuse(std::string_view reason) const;
+  const std::string& name() const { return name_; }
 
  private:
   std::string name_;
@@ -65,6 +68,10 @@ class EncodedImage {
 
 /// Throws ValueError if there are too many.
 void check_pixel_count(Size size, int64_t max_pixels, std::string_view name);
+
+/// Throws ImageError if keeping only the upper bytes would leave a nearly black image without its
+/// detail, as for a camera's 12 bits or a mask's labels.
+void check_upper_bytes_suffice(std::span<const uint16_t> values, std::string_view name);
 
 /// A number of `count` bytes at `offset`, or 0 if they are not all there.
 uint32_t read_number(Bytes bytes, size_t offset, size_t count, bool big_endian = true);

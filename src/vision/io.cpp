@@ -20,7 +20,7 @@ void make_gray(const Pixels& pixels) {
 
 /// (H, W, C), as it is stored.
 Tensor decode_as(const EncodedImage& image, ImageReadMode mode) {
-  if (mode == ImageReadMode::Unchanged) return image->decode_unchanged();
+  if (mode == ImageReadMode::Unchanged || image->has_16_bits()) return image->decode_values(mode);
   const Pixels pixels = image->decode(Box::whole(image->size()));
   if (mode == ImageReadMode::Gray || mode == ImageReadMode::GrayAlpha) make_gray(pixels);
   // A mode's number is its count of channels.

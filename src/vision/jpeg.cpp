@@ -19,7 +19,6 @@ namespace {
 
 /// Each scan of a progressive file is a pass over the whole image, and can take only a few bytes.
 constexpr int kMaxScans = 500;
-constexpr std::string_view kTruncated = "the JPEG data is truncated";
 
 /// Inks are stored inverted, as Adobe's programs do. The rounding is Pillow's.
 void cmyk_to_rgb(Pixel* pixels, int64_t count) {
@@ -53,7 +52,6 @@ class JpegDecoder final : public Decoder {
       jpeg_save_markers(&info_, JPEG_APP0 + 1, UINT16_MAX);
       jpeg_read_header(&info_, TRUE);
     });
-    scans_ = as_text({info_.src->next_input_byte, info_.src->bytes_in_buffer});
   }
 
   Size size() const override { return {info_.image_height, info_.image_width}; }
@@ -74,13 +72,14 @@ class JpegDecoder final : public Decoder {
     part.columns = crop(part.columns);
     Pixels pixels(part);
     read_rows(part.rows, reinterpret_cast<uint8_t*>(pixels.data), pixels.stride * sizeof(Pixel));
+    check_remaining_rows(part.columns.count);
     for (int64_t y = part.rows.first; has_inks && y < part.rows.end(); ++y) {
       cmyk_to_rgb(pixels.row(y), part.columns.count);
     }
     return pixels;
   }
 
-  Tensor decode_unchanged() override {
+  Tensor decode_values(ImageReadMode /*mode*/) override {
     start();
     const auto [height, width] = size();
     Tensor values = empty({height, width, info_.output_components},
@@ -113,16 +112,13 @@ class JpegDecoder final : public Decoder {
     if (info_.input_scan_number > kMaxScans) {
       refuse(fmt::format("the JPEG data has more than {} scans", kMaxScans));
     }
-    if (errors_.msg_code == JWRN_JPEG_EOF) refuse(kTruncated);
+    if (errors_.msg_code == JWRN_JPEG_EOF) refuse("the JPEG data is truncated");
     std::array<char, JMSG_LENGTH_MAX> message{};
     errors_.format_message(reinterpret_cast<j_common_ptr>(&info_), message.data());
     refuse(message.data());
   }
 
   void start() {
-    // Decoding stops below a crop. A cut file must fail whatever the crop is, not now and then.
-    constexpr std::string_view kEnd = "\xFF\xD9";
-    if (!scans_.ends_with(kEnd) && scans_.find(kEnd) == std::string_view::npos) refuse(kTruncated);
     guarded([&] { jpeg_start_decompress(&info_); });
   }
 
@@ -147,12 +143,24 @@ class JpegDecoder final : public Decoder {
     });
   }
 
+  /// Damage garbles the rows from where it lies, but often shows only when the data runs out at the
+  /// end. Skipping rows still reads their codes, and costs far less than decoding them. The last
+  /// row is decoded, as libjpeg reads nothing when it is asked to skip to the very end.
+  void check_remaining_rows(int64_t width) {
+    const JDIMENSION remaining = info_.output_height - info_.output_scanline;
+    if (remaining == 0 || jpeg_input_complete(&info_) == TRUE) return;
+    std::vector<Pixel> discarded(width + kPixelBlock);
+    auto* row = reinterpret_cast<JSAMPROW>(discarded.data());
+    guarded([&] {
+      jpeg_skip_scanlines(&info_, remaining - 1);
+      jpeg_read_scanlines(&info_, &row, 1);
+    });
+  }
+
   jpeg_decompress_struct info_{};
   jpeg_error_mgr errors_{};
   jpeg_progress_mgr progress_{};
   std::jmp_buf escape_{};
-  /// All that follows the header.
-  std::string_view scans_;
 };
 
 }  // namespace

@@ -3,13 +3,27 @@
 #include <algorithm>
 #include <new>
 
+#include "core/check.h"
 #include "core/function_ref.h"
+#include "core/storage.h"
 #include "plait/ops/creation.h"
-#include "plait/ops/pointwise.h"
 #include "vision/decoder.h"
 
 namespace plait::vision {
 namespace {
+
+/// The data of the first chunk of this type, if there is one.
+Bytes find_chunk(Bytes file, std::string_view type) {
+  constexpr size_t kField = 4;  // a chunk is a length, a type, its data and a checksum
+  for (size_t at = 2 * kField; at + 3 * kField <= file.size();) {
+    const size_t length = read_number(file, at, kField);
+    const bool is_wanted = as_text(file.subspan(at + kField, kField)) == type;
+    at += 2 * kField;
+    if (is_wanted) return file.subspan(at, std::min(length, file.size() - at));
+    at += length + kField;
+  }
+  return {};
+}
 
 class PngDecoder final : public Decoder {
  public:
@@ -34,44 +48,27 @@ class PngDecoder final : public Decoder {
   }
 
   /// The chunk may follow the pixels, where libpng finds it too late.
-  Bytes exif() const override {
-    constexpr size_t kField = 4;  // a chunk is a length, a type, its data and a checksum
-    for (size_t at = 2 * kField; at + 3 * kField <= file_.size();) {
-      const size_t length = read_number(file_, at, kField);
-      const bool is_exif = as_text(file_.subspan(at + kField, kField)) == "eXIf";
-      at += 2 * kField;
-      if (is_exif) return file_.subspan(at, std::min(length, file_.size() - at));
-      at += length + kField;
-    }
-    return {};
-  }
+  Bytes exif() const override { return find_chunk(file_, "eXIf"); }
+
+  bool has_16_bits() const override { return png_get_bit_depth(png_, info_) == 16; }
 
   /// It decodes all rows, since only their checksum shows that the first ones are sound.
   Pixels decode(Box /*part*/) override {
-    start([&] {
-      png_set_expand(png_);
-      png_set_strip_16(png_);
-      png_set_gray_to_rgb(png_);
-      png_set_add_alpha(png_, 255, PNG_FILLER_AFTER);
-    });
+    if (has_16_bits()) return decode_upper_bytes();
+    start(ImageReadMode::RgbAlpha);
     Pixels pixels(Box::whole(size()));
-    read_rows(reinterpret_cast<uint8_t*>(pixels.data), pixels.stride * sizeof(Pixel));
+    read_rows(pixels.data, pixels.stride * sizeof(Pixel));
     return pixels;
   }
 
-  Tensor decode_unchanged() override {
-    start([&] {
-      const bool is_gray = png_get_color_type(png_, info_) == PNG_COLOR_TYPE_GRAY;
-      if (is_gray && png_get_bit_depth(png_, info_) < 8) png_set_expand_gray_1_2_4_to_8(png_);
-      png_set_packing(png_);
-      png_set_swap(png_);
-    });
-    const bool is_wide = png_get_bit_depth(png_, info_) == 16;
+  Tensor decode_values(ImageReadMode mode) override {
+    start(mode);
     const auto [height, width] = size();
-    Tensor values = empty({height, width, png_get_channels(png_, info_)},
-                          {.dtype = is_wide ? DType::Int16 : DType::UInt8, .device = Device()});
-    read_rows(static_cast<uint8_t*>(values.data_ptr()), png_get_rowbytes(png_, info_));
-    return is_wide ? bitwise_and(values.to(DType::Int32), UINT16_MAX) : values;
+    Tensor values =
+        empty({height, width, png_get_channels(png_, info_)},
+              {.dtype = has_16_bits() ? DType::UInt16 : DType::UInt8, .device = Device()});
+    read_rows(values.data_ptr(), png_get_rowbytes(png_, info_));
+    return values;
   }
 
  private:
@@ -93,21 +90,59 @@ class PngDecoder final : public Decoder {
     refuse(error_ == "truncated" ? "the PNG data is truncated" : "Corrupt PNG data: " + error_);
   }
 
-  void start(FunctionRef<void()> choose_conversions) {
+  void choose_conversions(ImageReadMode mode) {
+    using enum ImageReadMode;
+    const png_byte type = png_get_color_type(png_, info_);
+    png_set_swap(png_);
+    if (mode == Unchanged) {
+      const bool is_gray = type == PNG_COLOR_TYPE_GRAY;
+      if (is_gray && png_get_bit_depth(png_, info_) < 8) png_set_expand_gray_1_2_4_to_8(png_);
+      return png_set_packing(png_);
+    }
+    png_set_expand(png_);
+    if (mode == Rgb || mode == RgbAlpha) {
+      png_set_gray_to_rgb(png_);
+    } else if ((type & PNG_COLOR_MASK_COLOR) != 0) {
+      png_set_rgb_to_gray(png_, PNG_ERROR_ACTION_NONE, 0.2989, 0.587);  // as in torchvision
+    }
+    if (mode == Gray || mode == Rgb) return png_set_strip_alpha(png_);
+    png_set_add_alpha(png_, UINT16_MAX, PNG_FILLER_AFTER);
+  }
+
+  void start(ImageReadMode mode) {
     guarded([&] {
-      choose_conversions();
+      choose_conversions(mode);
       passes_ = png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
     });
   }
 
-  void read_rows(uint8_t* result, size_t stride) {
+  void read_rows(void* result, size_t stride) {
     const int64_t height = size().height;
+    auto* bytes = static_cast<uint8_t*>(result);
     guarded([&] {
       for (int pass = 0; pass < passes_; ++pass) {
-        for (int64_t y = 0; y < height; ++y) png_read_row(png_, result + y * stride, nullptr);
+        for (int64_t y = 0; y < height; ++y) png_read_row(png_, bytes + y * stride, nullptr);
       }
     });
+  }
+
+  Pixels decode_upper_bytes() {
+    start(ImageReadMode::Rgb);
+    const auto [height, width] = size();
+    Storage memory(height * png_get_rowbytes(png_, info_), Device());
+    read_rows(memory.plain_buffer(), png_get_rowbytes(png_, info_));
+    const auto* value = static_cast<const uint16_t*>(memory.plain_buffer());
+    check_upper_bytes_suffice({value, static_cast<size_t>(3 * height * width)}, name());
+    Pixels pixels(Box::whole(size()));
+    for (int64_t y = 0; y < height; ++y) {
+      auto* bytes = reinterpret_cast<uint8_t*>(pixels.row(y));
+      for (int64_t x = 0; x < width; ++x) {
+        for (int c = 0; c < 3; ++c) *bytes++ = *value++ >> 8;
+        *bytes++ = UINT8_MAX;
+      }
+    }
+    return pixels;
   }
 
   Bytes file_;
@@ -123,6 +158,11 @@ class PngDecoder final : public Decoder {
 std::unique_ptr<Decoder> open_png(Bytes bytes, const std::string& name) {
   auto decoder = std::make_unique<PngDecoder>(bytes, name);
   decoder->read_header();
+  const uint32_t frames = read_number(find_chunk(bytes, "acTL"), 0, 4);
+  PLAIT_CHECK_AS(UnknownFormatError, frames <= 1,
+                 "cannot decode {}: it is an animated PNG of {} frames, which only Python's "
+                 "plait.vision.io.read_image reads",
+                 name, frames);
   return decoder;
 }
 

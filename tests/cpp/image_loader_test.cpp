@@ -45,6 +45,19 @@ std::vector<int64_t> values(const Tensor& tensor) {
   return tensor.to(DType::Int64).to_vector<int64_t>();
 }
 
+TEST_F(ImageLoaderTest, SixteenBitsAreReadWhole) {
+  const std::vector<uint16_t> pixels = {0, 300, 65535};
+  png_image image{};
+  image.version = PNG_IMAGE_VERSION;
+  image.width = 3;
+  image.height = 1;
+  image.format = PNG_FORMAT_LINEAR_Y;
+  const fs::path path = root / "deep.png";
+  ASSERT_NE(png_image_write_to_file(&image, path.c_str(), 0, pixels.data(), 0, nullptr), 0);
+  EXPECT_EQ(read_image(path).to_vector<uint16_t>(), pixels);
+  EXPECT_EQ(read_image(path, ImageReadMode::Rgb)[2].to_vector<uint16_t>(), pixels);
+}
+
 TEST_F(ImageLoaderTest, CropsFlipsAndLabels) {
   const ImageFolder folder(root);
   EXPECT_EQ(folder.classes, (std::vector<std::string>{"cat", "dog"}));

@@ -1,5 +1,6 @@
 """The native image loader, beside the general path."""
 
+import io
 import itertools
 import os
 import pickle
@@ -11,6 +12,7 @@ from PIL import Image
 
 import loader_kit as kit
 import plait
+import thread_kit
 from plait.utils.data import DataLoader, Subset
 from plait.vision import transforms as T
 from plait.vision.datasets import ImageFolder
@@ -62,10 +64,7 @@ def assert_identical(ours, theirs):
 
 
 def native_threads():
-    return sum(
-        (task / "comm").read_text() == "plait-images\n"
-        for task in Path("/proc/self/task").iterdir()
-    )
+    return thread_kit.live_threads().count("plait-images")
 
 
 @lines("""
@@ -104,10 +103,8 @@ def test_threads_subsets_and_self_batching(root):
     images, labels = next(batches := iter(part))
     np.testing.assert_array_equal(images, expected[0][0].numpy(), strict=True)
     np.testing.assert_array_equal(labels, expected[0][1].numpy(), strict=True)
-    assert (part.workers, native_threads()) == (
-        [],
-        2,
-    ) and "2 native threads" in part.worker_status()
+    assert part.workers == [] and "2 native threads" in part.worker_status()
+    assert native_threads() == 2
     part.terminate()
     assert native_threads() == 0 and list(batches) == []
 
@@ -168,6 +165,46 @@ def test_a_bad_file_is_named_and_the_pass_goes_on(root, fault, native):
     assert caught.match("sample 2") and len(list(batches)) == 2
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{"subsampling": n} for n in range(3)] + [{"progressive": True}, {"restart_marker_rows": 1}],
+    ids=str,
+)
+def test_both_paths_refuse_the_same_damaged_photos(options, tmp_path):
+    rng, file = np.random.default_rng(0), io.BytesIO()
+    photo = Image.fromarray(rng.integers(0, 256, (20, 12, 3), np.uint8)).resize((90, 150))
+    photo.save(file, "JPEG", **options)
+    (tmp_path / "a").mkdir()
+    for number in range(80):
+        content = bytearray(file.getvalue())
+        at, length = rng.integers(700, len(content) - 2), rng.choice([1, 8, 200])
+        content[at : at + length] = (b"", bytes(length), rng.bytes(length))[number % 3]
+        (tmp_path / f"a/{number}.jpg").write_bytes(content)
+    folder = ImageFolder(tmp_path, T.Compose([T.RandomCrop(16), T.PILToTensor()]))
+
+    def outcomes(native):
+        plait.manual_seed(0)
+        batches = iter(DataLoader(folder, native=native))
+        for _ in range(len(folder)):
+            try:
+                yield next(batches)[0].tolist()
+            except OSError:
+                yield None
+
+    general = list(outcomes(False))
+    assert list(outcomes(True)) == general and 10 < general.count(None) < len(folder)
+
+
+@pytest.mark.parametrize("subsampling", range(3))
+def test_a_sound_photo_can_be_cropped_to_any_row(subsampling, tmp_path):
+    (tmp_path / "a").mkdir()
+    for height in (33, 47, 48, 49, 64):
+        noise = np.random.default_rng(height).integers(0, 256, (height, 40, 3), np.uint8)
+        Image.fromarray(noise).save(tmp_path / f"a/{height}.jpg", subsampling=subsampling)
+    folder = ImageFolder(tmp_path, T.Compose([T.RandomCrop((2, 5)), T.PILToTensor()]))
+    assert_identical(epochs(folder, 200, native=True), epochs(folder, 200, native=False))
+
+
 def test_other_faults_name_the_sample(root):
     with pytest.raises(RuntimeError, match="equal size.*full.jpg.*grey.jpg"):
         next(iter(DataLoader(ImageFolder(root, T.ToTensor()), 2, native=True)))
@@ -194,10 +231,11 @@ def test_workers_can_be_forked_while_the_threads_run(root):
 def test_200_native_epochs_leak_nothing_and_may_end_in_the_middle(root):
     (root / "folder.pickle").write_bytes(pickle.dumps(ImageFolder(root, training())))
     printed = kit.output_of(f"""
-        import pickle
+        import pickle, runpy
+        live_threads = runpy.run_path({thread_kit.__file__!r})["live_threads"]
         folder = pickle.loads(Path({str(root)!r}, "folder.pickle").read_bytes())
         loader = data.DataLoader(folder, 4, num_workers=2, native=True)
-        usage = lambda: [len(os.listdir(f"/proc/self/{{name}}")) for name in ("fd", "task")]
+        usage = lambda: (len(os.listdir("/proc/self/fd")), len(live_threads()))
         for epoch in range(230):
             if epoch == 30:
                 before, megabytes = usage(), private_megabytes()

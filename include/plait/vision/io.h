@@ -14,7 +14,7 @@ class ImageError : public Error {
   using Error::Error;
 };
 
-/// The content is neither JPEG nor PNG.
+/// The content is neither JPEG nor PNG, or is an animated PNG.
 class UnknownFormatError : public ImageError {
  public:
   using ImageError::ImageError;
@@ -30,8 +30,8 @@ struct DecodeOptions {
   int64_t max_pixels = kMaxPixels;
 };
 
-/// The channels of a decoded image. `Unchanged` gives the file's own values: a palette's indices,
-/// and 16-bit values as int32. The others give bytes.
+/// The channels of a decoded image. `Unchanged` gives the file's own, or a palette's indices. In
+/// every mode a 16-bit file gives uint16, and others give uint8.
 enum class ImageReadMode : uint8_t { Unchanged, Gray, GrayAlpha, Rgb, RgbAlpha };
 
 /// A JPEG or PNG image as a (C, H, W) tensor. The content decides the format.

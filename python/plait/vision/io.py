@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import io
 import os
+import struct
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,8 @@ import numpy as np
 import plait
 from plait import Tensor, _vision
 from plait._vision import ImageReadMode
-from plait.vision._decoding import MAX_PIXELS, decode_options, open_with_pillow
-from plait.vision.transforms.functional import pil_to_tensor, to_pil_image
+from plait.vision._decoding import MAX_PIXELS, decode, decode_options
+from plait.vision.transforms.functional import to_pil_image
 
 __all__ = [
     "MAX_PIXELS",
@@ -29,7 +31,6 @@ __all__ = [
 ]
 
 _Location = str | os.PathLike[str]
-_PILLOW_MODES = {"GRAY": "L", "GRAY_ALPHA": "LA", "RGB": "RGB", "RGB_ALPHA": "RGBA"}
 
 
 def decode_image(
@@ -41,21 +42,14 @@ def decode_image(
 ) -> Tensor:
     """Decodes a file, or its bytes in a uint8 tensor. The content decides the format.
 
-    `UNCHANGED` gives the file's own values: a palette's indices, and 16-bit values as int32. The
-    other modes give bytes. An image of more than `max_pixels` is refused before it is decoded.
+    `mode` chooses the channels; `UNCHANGED` gives the file's own, or a palette's indices. A 16-bit
+    file gives uint16, and a file of several pages gives (pages, C, H, W). A file of more than
+    `max_pixels` is refused before it is decoded.
     """
     mode = _as_mode(mode)
     options = decode_options(apply_exif_orientation, max_pixels)
-    source: Any = _bytes_of("decode_image", input) if isinstance(input, Tensor) else input
-    try:
-        if isinstance(input, Tensor):
-            return _vision.decode_image(source, mode, options)
-        return _vision.read_image(source, mode, options)
-    except _vision.UnknownFormatError:
-        pass
-    file = io.BytesIO(source) if isinstance(input, Tensor) else source
-    image = open_with_pillow(file, options, _PILLOW_MODES.get(mode.name))
-    return pil_to_tensor(image.convert("L") if image.mode == "1" else image)
+    source = _bytes_of("decode_image", input) if isinstance(input, Tensor) else os.fsdecode(input)
+    return decode(source, mode, options)
 
 
 def read_image(
@@ -71,7 +65,7 @@ def read_image(
 
 def read_file(path: _Location) -> Tensor:
     """The file's bytes."""
-    return plait.from_numpy(np.frombuffer(bytearray(Path(path).read_bytes()), np.uint8))
+    return _as_tensor(Path(path).read_bytes())
 
 
 def write_file(filename: _Location, data: Tensor) -> None:
@@ -83,16 +77,20 @@ def encode_jpeg(input: Tensor, quality: int = 75) -> Tensor:
     """The bytes of a JPEG file of a uint8 image with 1 or 3 channels."""
     if not 1 <= quality <= 100:
         raise ValueError(f"encode_jpeg: expected a quality from 1 to 100, but got {quality}")
-    return _encode("JPEG", input, (1, 3), quality=quality)
+    _check_encodable("encode_jpeg", input, (plait.uint8,), (1, 3))
+    return _encode_with_pillow("JPEG", input, quality=quality)
 
 
 def encode_png(input: Tensor, compression_level: int = 6) -> Tensor:
-    """The bytes of a PNG file of a uint8 image with 1 to 4 channels."""
+    """The bytes of a PNG file of a uint8 or uint16 image with 1 to 4 channels."""
     if not 0 <= compression_level <= 9:
         raise RuntimeError(
             f"encode_png: expected a compression_level from 0 to 9, but got {compression_level}"
         )
-    return _encode("PNG", input, (1, 2, 3, 4), compress_level=compression_level)
+    _check_encodable("encode_png", input, (plait.uint16, plait.uint8), (1, 2, 3, 4))
+    if input.dtype == plait.uint16:
+        return _as_tensor(_encode_16_bit_png(input, compression_level))
+    return _encode_with_pillow("PNG", input, compress_level=compression_level)
 
 
 def write_jpeg(input: Tensor, filename: _Location, quality: int = 75) -> None:
@@ -123,14 +121,44 @@ def _bytes_of(op: str, data: Tensor) -> Any:
     return data.cpu().numpy().tobytes()
 
 
-def _encode(format: str, image: Tensor, channels: tuple[int, ...], **options: int) -> Tensor:
+def _as_tensor(content: bytes) -> Tensor:
+    return plait.from_numpy(np.frombuffer(bytearray(content), np.uint8))
+
+
+def _check_encodable(
+    op: str, image: Tensor, dtypes: tuple[plait.dtype, ...], channels: tuple[int, ...]
+) -> None:
     if not isinstance(image, Tensor):
-        raise TypeError(f"encode_{format.lower()}: expected a tensor, but got {type(image)}")
-    if image.dtype != plait.uint8 or image.ndim != 3 or len(image) not in channels:
+        raise TypeError(f"{op}: expected a tensor, but got {type(image)}")
+    if image.dtype not in dtypes or image.ndim != 3 or len(image) not in channels:
+        names = " or ".join(str(dtype).removeprefix("plait.") for dtype in dtypes)
         raise RuntimeError(
-            f"encode_{format.lower()}: expected a uint8 image (C, H, W) with C in {channels}, but "
-            f"got {image.dtype} of shape {list(image.shape)}"
+            f"{op}: expected a {names} image (C, H, W) with C in {channels}, but got {image.dtype} "
+            f"of shape {list(image.shape)}"
         )
+    if image.numel() == 0:
+        raise ValueError(f"{op}: expected an image with pixels, but got shape {list(image.shape)}")
+
+
+def _encode_with_pillow(format: str, image: Tensor, **options: int) -> Tensor:
     file = io.BytesIO()
     to_pil_image(image).save(file, format, **options)
-    return plait.from_numpy(np.frombuffer(bytearray(file.getvalue()), np.uint8))
+    return _as_tensor(file.getvalue())
+
+
+def _encode_16_bit_png(image: Tensor, compression_level: int) -> bytes:
+    """Pillow has no mode for 16 bits in more than one channel."""
+    channels, height, width = image.shape
+    color_type = (0, 4, 2, 6)[channels - 1]
+    rows = image.cpu().permute(1, 2, 0).numpy().astype(">u2", "C").reshape(height, -1).view("u1")
+    # A row starts with the number of its filter. Filter 2 subtracts the row above.
+    filtered = np.insert(np.diff(rows, axis=0, prepend=np.uint8(0)), 0, 2, axis=1)
+    chunks = (
+        b"IHDR" + struct.pack(">IIBBxxx", width, height, 16, color_type),
+        b"IDAT" + zlib.compress(filtered.tobytes(), compression_level),
+        b"IEND",
+    )
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        for chunk in chunks
+    )

@@ -165,8 +165,7 @@ def collate_image_fn(batch: Sequence[Any], *, collate_fn_map: Rules | None = Non
             f"default_collate: expected images of one mode and size, but got {found}"
         )
     mode = batch[0].mode
-    dtype = np.int32 if mode.startswith("I") else None  # plait has no uint16
-    arrays = [np.array(image.convert("L") if mode == "1" else image, dtype) for image in batch]
+    arrays = [np.array(image.convert("L") if mode == "1" else image) for image in batch]
     return collate(list(map(np.atleast_3d, arrays)), collate_fn_map=collate_fn_map)
 
 

@@ -19,7 +19,14 @@ from plait.vision.transforms.functional._convert import (
     to_pil_image,
     white,
 )
-from plait.vision.transforms.functional._image import Img, as_float_batch, check_image, pair
+from plait.vision.transforms.functional._image import (
+    Img,
+    as_float_batch,
+    check_image,
+    clamp_to_fit,
+    is_deep,
+    pair,
+)
 
 __all__ = [
     "adjust_brightness",
@@ -53,6 +60,14 @@ def _check_bytes(op: str, img: Tensor) -> None:
         raise TypeError(f"{op}: expected a tensor of uint8, but got {img.dtype}")
 
 
+def _check_not_deep(op: str, img: Image.Image) -> None:
+    if is_deep(img):
+        raise TypeError(
+            f"{op}: expected a Pillow image with 8 bits, but got mode {img.mode}; make it a tensor "
+            "first, with PILToTensor"
+        )
+
+
 def _check_factor(op: str, factor: float) -> None:
     if not factor >= 0:
         raise ValueError(f"{op}: expected a factor of 0 or more, but got {factor}")
@@ -72,7 +87,7 @@ def _grey(img: Tensor) -> Tensor:
 def _away_from(base: Tensor | float, img: Tensor, factor: float) -> Tensor:
     """`base` at factor 0 and the image at 1."""
     mixed = float(factor) * img + (1.0 - factor) * base
-    return mixed.clamp(0, white(img.dtype)).to(img.dtype)
+    return clamp_to_fit(mixed, 0, white(img.dtype)).to(img.dtype)
 
 
 def rgb_to_grayscale(img: Img, num_output_channels: int = 1) -> Img:
@@ -82,6 +97,9 @@ def rgb_to_grayscale(img: Img, num_output_channels: int = 1) -> Img:
             f"rgb_to_grayscale: expected 1 or 3 channels, but got {num_output_channels}"
         )
     if isinstance(img, Image.Image):
+        if is_deep(img) and num_output_channels == 1:
+            return img
+        _check_not_deep("rgb_to_grayscale", img)
         return img.convert("L") if num_output_channels == 1 else img.convert("L").convert("RGB")
     _check_grey_or_rgb("rgb_to_grayscale", img)
     grey = _grey(img if img.ndim > 2 else img[None])
@@ -170,6 +188,7 @@ def adjust_gamma(img: Img, gamma: float, gain: float = 1) -> Img:
     """gain * img ** gamma, where white is 1."""
     _check_factor("adjust_gamma", gamma)
     if isinstance(img, Image.Image):
+        _check_not_deep("adjust_gamma", img)
         table = [int(255.999 * gain * (level / 255) ** gamma) for level in range(256)]
         return img.convert("RGB").point(table * 3).convert(img.mode)
     _check_grey_or_rgb("adjust_gamma", img)
@@ -215,7 +234,8 @@ def autocontrast(img: Img) -> Img:
     values = img if img.is_floating_point() else img.float()
     low, high = values.amin((-2, -1), keepdim=True), values.amax((-2, -1), keepdim=True)
     stretched = (values - low) * (white(img.dtype) * (high - low).reciprocal())
-    return plait.where(high > low, stretched, values).clamp(0, white(img.dtype)).to(img.dtype)
+    stretched = plait.where(high > low, stretched, values)
+    return clamp_to_fit(stretched, 0, white(img.dtype)).to(img.dtype)
 
 
 def equalize(img: Img) -> Img:

@@ -28,7 +28,7 @@ _BYTE_MODES = {
     3: ("RGB", "YCbCr", "HSV"),
     4: ("RGBA", "CMYK", "RGBX"),
 }
-_WIDE_MODES = {"int16": "I;16", "uint16": "I;16", "int32": "I", "float32": "F"}
+_WIDE_MODES = {"int16": ("I;16",), "uint16": ("I;16", "I;16B"), "int32": ("I",), "float32": ("F",)}
 
 
 def white(dtype: plait.dtype) -> int:
@@ -46,9 +46,9 @@ def _pixels(op: str, pic: object) -> np.ndarray:
 
 
 def _channels_first(pixels: np.ndarray) -> Tensor:
-    """A copy. 16-bit values widen, since int16 would turn the bright half negative."""
+    """A copy."""
     dtype = pixels.dtype.newbyteorder("=")
-    planes = np.array(pixels.transpose(2, 0, 1), "int32" if dtype == "uint16" else dtype, order="C")
+    planes = np.array(pixels.transpose(2, 0, 1), dtype, order="C")
     # Pillow's booleans are the bytes 0 and 255.
     return plait.from_numpy(planes.view("uint8") != 0 if dtype == "bool" else planes)
 
@@ -93,7 +93,7 @@ def to_pil_image(pic: Tensor | np.ndarray, mode: str | None = None) -> Image.Ima
     if pixels.dtype == np.uint8:
         modes: Sequence[str] = _BYTE_MODES[channels]
     elif channels == 1 and pixels.dtype.name in _WIDE_MODES:
-        modes = [_WIDE_MODES[pixels.dtype.name]]
+        modes = _WIDE_MODES[pixels.dtype.name]
     else:
         raise TypeError(f"to_pil_image: Pillow has no mode for {shape} of {pixels.dtype}")
     if mode is not None and mode not in modes:
@@ -101,7 +101,7 @@ def to_pil_image(pic: Tensor | np.ndarray, mode: str | None = None) -> Image.Ima
             f"to_pil_image: expected mode {' or '.join(modes)} for {shape} of {pixels.dtype}, but "
             f"got {mode}"
         )
-    pixels = pixels.astype(pixels.dtype.newbyteorder("<"), copy=False)
+    pixels = pixels.astype(pixels.dtype.newbyteorder(">" if mode == "I;16B" else "<"), copy=False)
     return Image.frombytes(mode or modes[0], (width, height), pixels.tobytes())
 
 
@@ -163,7 +163,8 @@ def image_normalize(
 ) -> Tensor:
     """`to_tensor` and `normalize` in one pass. The result is float32 unless the input is floats.
 
-    An array is (H, W, C), and a tensor (..., C, H, W). Either holds bytes, or floats from 0 to 1.
+    An array is (H, W, C), and a tensor (..., C, H, W). Either holds uint8, uint16, or floats
+    from 0 to 1.
     """
     pixels: Any = img
     if not isinstance(img, Tensor):
@@ -172,8 +173,10 @@ def image_normalize(
             statistics = per_channel("image_normalize", mean, std, pixels.shape[2])
             return _vision.to_chw(pixels, *statistics)
         pixels = _channels_first(pixels)
-    if pixels.dtype == plait.uint8:
+    if pixels.dtype in (plait.uint8, plait.uint16):
         pixels = convert_image_dtype(pixels)
     if not pixels.is_floating_point():
-        raise TypeError(f"image_normalize: expected bytes or floats, but got {pixels.dtype}")
+        raise TypeError(
+            f"image_normalize: expected uint16, bytes or floats, but got {pixels.dtype}"
+        )
     return normalize(pixels, mean, std)

@@ -26,6 +26,7 @@ from plait.vision.transforms.functional._image import (
     height_and_width,
     pair,
     pillow_color,
+    resampled,
 )
 
 __all__ = [
@@ -81,7 +82,7 @@ def resize(
             warnings.warn(
                 "resize: a Pillow image is antialiased despite antialias=False", stacklevel=2
             )
-        return img.resize(after[::-1], PILLOW_FILTERS[mode])
+        return resampled(img, lambda x: x.resize(after[::-1], PILLOW_FILTERS[mode]))
     smooth = mode in (InterpolationMode.BILINEAR, InterpolationMode.BICUBIC)
     if not smooth and mode not in (InterpolationMode.NEAREST, InterpolationMode.NEAREST_EXACT):
         raise NotImplementedError(f"resize: {mode} needs a Pillow image, but got a tensor")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any, TypeVar
 
+import numpy as np
 from PIL import Image
 
 import plait
@@ -103,12 +105,37 @@ def pillow_color(op: str, fill: Fill, img: Image.Image) -> Any:
     return color if len(color) > 1 else color[0]
 
 
+def is_deep(img: Image.Image) -> bool:
+    """Whether its values have more than 8 bits. Pillow clips such values when it converts them."""
+    return img.mode == "F" or img.mode.startswith("I")
+
+
+def resampled(img: Image.Image, function: Callable[[Image.Image], Image.Image]) -> Image.Image:
+    """Applies a function that interpolates. Pillow garbles 16 bits there, so it gets them in 32."""
+    if not img.mode.startswith("I;16"):
+        return function(img)
+    result = function(Image.fromarray(np.asarray(img, np.int32)))
+    return Image.fromarray(np.asarray(result).clip(0, 65535).astype(np.uint16))
+
+
+def as_exact_floats(img: Tensor) -> Tensor:
+    """float32, or float64 for the dtypes whose values that would round."""
+    return img.double() if img.element_size() >= 4 and img.dtype != plait.float32 else img.float()
+
+
+def clamp_to_fit(values: Tensor, low: int, high: int) -> Tensor:
+    """Clamps floats so that they do not wrap around in an integer dtype with these limits."""
+    if high > 2**24:
+        return values.double().clamp(low, high if high < 2**53 else math.nextafter(high, 0))
+    return values.clamp(low, high)
+
+
 def as_float_batch(img: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
     """Applies a function of floats (N, C, H, W) to any image. Integers are rounded and clamped."""
     batch = img.flatten(0, -4) if img.ndim > 3 else img[(None,) * (4 - img.ndim)]
-    result = function(batch if img.dtype == plait.float64 else batch.float())
+    result = function(as_exact_floats(batch))
     if not img.is_floating_point() and img.dtype != plait.bool:
-        result = result.round()
-        if img.element_size() < 4:
-            result = result.clamp(plait.iinfo(img.dtype).min, plait.iinfo(img.dtype).max)
+        result = clamp_to_fit(
+            result.round(), plait.iinfo(img.dtype).min, plait.iinfo(img.dtype).max
+        )
     return result.to(img.dtype).reshape(*img.shape[:-2], *result.shape[-2:])

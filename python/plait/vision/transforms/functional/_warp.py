@@ -28,6 +28,7 @@ from plait.vision.transforms.functional._image import (
     height_and_width,
     pair,
     pillow_color,
+    resampled,
 )
 
 __all__ = ["affine", "elastic_transform", "perspective", "rotate"]
@@ -63,7 +64,10 @@ def _warp(
         method = Image.Transform.AFFINE if is_affine else Image.Transform.PERSPECTIVE
         data = matrix.ravel()[: 6 if is_affine else 8].tolist()
         color = pillow_color(op, fill, img)
-        return img.transform(size[::-1], method, data, PILLOW_FILTERS[mode], fillcolor=color)
+        resample = PILLOW_FILTERS[mode]
+        return resampled(
+            img, lambda x: x.transform(size[::-1], method, data, resample, fillcolor=color)
+        )
     if mode not in (InterpolationMode.NEAREST, InterpolationMode.BILINEAR):
         raise ValueError(f"{op}: expected NEAREST or BILINEAR for a tensor, but got {mode}")
 
@@ -117,7 +121,8 @@ def rotate(
     if isinstance(img, Image.Image):
         resample = PILLOW_FILTERS[as_interpolation(interpolation)]
         color = pillow_color("rotate", fill, img)
-        return img.rotate(angle, resample, expand, None if center is None else pivot, None, color)
+        given = None if center is None else pivot
+        return resampled(img, lambda x: x.rotate(angle, resample, expand, given, None, color))
     matrix = _undo(-angle, pivot)
     if expand:
         # Rounded, so that a right angle adds no row for an error in its cosine.

@@ -68,6 +68,7 @@ class ImageHandler:
 
     That is "l", "rgb" or "rgba" for an (H, W, C) array in [0, 1], which has no C if grey. "torch"
     in front gives a (C, H, W) tensor, and "pil" a Pillow image. An "8" behind keeps the bytes.
+    Floats keep all 16 bits of a file, and all its pages, as a further first dimension.
     """
 
     def __init__(self, imagespec: str) -> None:
@@ -78,18 +79,27 @@ class ImageHandler:
     def __call__(self, extension: str, data: bytes) -> Any:
         if extension.lower() not in _IMAGES:
             return None
-        import numpy as np  # these two are slow to import
+        import numpy as np  # these are slow to import
 
-        from plait.vision._decoding import MAX_PIXELS, decode_options, open_with_pillow
+        from plait.vision import _decoding, _pillow_files
+        from plait.vision.io import ImageReadMode
+        from plait.vision.transforms.functional import convert_image_dtype
 
         holder, mode, as_bytes = _IMAGE_SPECS[self.imagespec]
-        image = open_with_pillow(io.BytesIO(data), decode_options(False, MAX_PIXELS), mode)
-        if holder == "pil":
-            return image
-        pixels = np.array(image) if as_bytes else np.asarray(image, np.float32) / 255
+        options = _decoding.decode_options(False, _decoding.MAX_PIXELS)
+        if as_bytes:
+            image = _pillow_files.read_bytes_image(bytes(data), options, mode)
+            if holder == "pil":
+                return image
+            planes = plait.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1)
+        else:
+            # The number of a read mode is its count of channels.
+            channels = ImageReadMode(len(mode))
+            values = _decoding.decode(bytes(data), channels, options, _decoding.left_to_pillow())
+            planes = convert_image_dtype(values, plait.float32)
         if holder == "torch":
-            return plait.from_numpy(np.atleast_3d(pixels)).permute(2, 0, 1).contiguous()
-        return pixels
+            return planes.contiguous()
+        return planes.movedim(-3, -1).squeeze(-1).contiguous().numpy()
 
 
 def imagehandler(imagespec: str) -> ImageHandler:
