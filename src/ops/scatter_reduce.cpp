@@ -84,6 +84,8 @@ Tensor Selection::reduce(const Tensor& table, const Tensor& values, ScatterReduc
               op, dtype, values.dtype());
   PLAIT_CHECK_AS(NotImplementedError, dtype != DType::Bool || reduction != ScatterReduction::Mean,
                  "{}: expected numbers for a mean, but got bool", op);
+  PLAIT_CHECK_AS(NotImplementedError, dtype != DType::UInt64 || reduction != ScatterReduction::Mean,
+                 "{}: a mean of uint64 could overflow as it is summed; cast it to float64", op);
   const DType wide = compute_dtype(dtype);
   const Tensor source = values.to(wide);
   Tensor start = table.to(wide);
@@ -96,7 +98,7 @@ Tensor Selection::reduce(const Tensor& table, const Tensor& values, ScatterReduc
     return scatter(start, source, Combine::Add).to(dtype);
   }
   if (reduction == ScatterReduction::Mean) {
-    const Tensor one = ones({}, {wide == DType::UInt64 ? wide : DType::Int64, table.device()});
+    const Tensor one = ones({}, {DType::Int64, table.device()});
     const Tensor counts = scatter_into_zeros(table.shape(), one, Combine::Add);
     return div(scatter(start, source, Combine::Add),
                include_self ? counts + 1 : clamp_min(counts, 1),
