@@ -246,6 +246,8 @@ def run_row(row, name, top):
         if x.dtype is None:
             small = tensor.numpy().astype(np.uint64)
             spread = np.where(small % 2 == 1, np.uint64(top) - small, small) if top else small
+            if small.ndim > 0 and np.array_equal(small, np.sort(small)):
+                spread = np.sort(spread)  # searches need that
             tensor = plait.from_numpy(np.array(spread, name))
         tensors.append(tensor)
     result = row.on_tensors(plait, row.function(plait))(*tensors)
