@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
 
@@ -135,19 +134,6 @@ void check_pixel_count(Size size, int64_t max_pixels, std::string_view name) {
   PLAIT_CHECK_AS(ValueError, static_cast<__int128_t>(size.height) * size.width <= max_pixels,
                  "cannot decode {}: expected at most {} pixels (max_pixels), but got {} x {}", name,
                  max_pixels, size.height, size.width);
-}
-
-void check_upper_bytes_suffice(std::span<const uint16_t> values, std::string_view name) {
-  constexpr uint16_t kLargestOf12Bits = 4095;
-  // Programs widen a byte by repeating it, or by putting a zero behind it.
-  const auto is_widened_byte = [](uint16_t value) { return value % 257 == 0 || value % 256 == 0; };
-  if (std::ranges::all_of(values, is_widened_byte)) return;
-  const uint16_t largest = std::ranges::max(values);
-  PLAIT_CHECK_AS(
-      ImageError, largest > kLargestOf12Bits,
-      "cannot decode {}: its 16-bit values reach only {}, so in 8 bits it would be nearly "
-      "black; read_image gives them whole, and can be an ImageFolder's loader",
-      name, largest);
 }
 
 }  // namespace plait::vision

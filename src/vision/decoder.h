@@ -36,7 +36,6 @@ class Decoder {
   explicit Decoder(std::string name) : name_(std::move(name)) {}
 
   [[noreturn]] void refuse(std::string_view reason) const;
-  const std::string& name() const { return name_; }
 
  private:
   std::string name_;
@@ -68,10 +67,6 @@ class EncodedImage {
 
 /// Throws ValueError if there are too many.
 void check_pixel_count(Size size, int64_t max_pixels, std::string_view name);
-
-/// Throws ImageError if keeping only the upper bytes would leave a nearly black image without its
-/// detail, as for a camera's 12 bits or a mask's labels.
-void check_upper_bytes_suffice(std::span<const uint16_t> values, std::string_view name);
 
 /// A number of `count` bytes at `offset`, or 0 if they are not all there.
 uint32_t read_number(Bytes bytes, size_t offset, size_t count, bool big_endian = true);

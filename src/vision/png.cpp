@@ -5,7 +5,6 @@
 
 #include "core/check.h"
 #include "core/function_ref.h"
-#include "core/storage.h"
 #include "plait/ops/creation.h"
 #include "vision/decoder.h"
 
@@ -54,7 +53,7 @@ class PngDecoder final : public Decoder {
 
   /// It decodes all rows, since only their checksum shows that the first ones are sound.
   Pixels decode(Box /*part*/) override {
-    if (has_16_bits()) return decode_upper_bytes();
+    png_set_strip_16(png_);
     start(ImageReadMode::RgbAlpha);
     Pixels pixels(Box::whole(size()));
     read_rows(pixels.data, pixels.stride * sizeof(Pixel));
@@ -125,24 +124,6 @@ class PngDecoder final : public Decoder {
         for (int64_t y = 0; y < height; ++y) png_read_row(png_, bytes + y * stride, nullptr);
       }
     });
-  }
-
-  Pixels decode_upper_bytes() {
-    start(ImageReadMode::Rgb);
-    const auto [height, width] = size();
-    Storage memory(height * png_get_rowbytes(png_, info_), Device());
-    read_rows(memory.plain_buffer(), png_get_rowbytes(png_, info_));
-    const auto* value = static_cast<const uint16_t*>(memory.plain_buffer());
-    check_upper_bytes_suffice({value, static_cast<size_t>(3 * height * width)}, name());
-    Pixels pixels(Box::whole(size()));
-    for (int64_t y = 0; y < height; ++y) {
-      auto* bytes = reinterpret_cast<uint8_t*>(pixels.row(y));
-      for (int64_t x = 0; x < width; ++x) {
-        for (int c = 0; c < 3; ++c) *bytes++ = *value++ >> 8;
-        *bytes++ = UINT8_MAX;
-      }
-    }
-    return pixels;
   }
 
   Bytes file_;

@@ -125,13 +125,10 @@ def test_white_stays_white_in_every_depth(dtype):
 
 @pytest.mark.parametrize("native", [False, True])
 @pytest.mark.parametrize("content", ["PNG", "TIFF"])
-def test_a_folder_keeps_the_upper_byte_unless_that_is_nearly_black(content, native, folder):
-    for values in (DEEP[0], DEEP[0] % 9 * 257, DEEP[0] * 0):
+def test_a_folder_keeps_the_upper_byte_however_dark_the_image_is(content, native, folder):
+    for values in (DEEP[0], DEEP[0] % 9 * 257, DEEP[0] * 0, DEEP[0] >> 4):
         Image.fromarray(values).save(folder / "a.png", content)
         assert_equal(first_batch(folder, native=native)[0, 1], (values >> 8).astype(np.uint8))
-    Image.fromarray(DEEP[0] >> 4).save(folder / "a.png", content)
-    with pytest.raises(OSError, match="a.png.*reach only 4095.*read_image"):
-        first_batch(folder, native=native)
     assert_equal(ImageFolder(folder.parent, loader=io.read_image)[0][0], DEEP[:1] >> 4)
 
 

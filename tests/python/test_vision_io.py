@@ -37,13 +37,8 @@ def test_every_format_agrees_with_pillow(native, turned):
     root = Path(os.environ["PLAIT_TEST_DATA"], "image-formats")
     folder = ImageFolder(root, T.PILToTensor(), apply_exif_orientation=turned)
     assert len(folder) == len((root / "manifest.csv").read_text().splitlines()) - 1
-    # These are several pages, floats, and 16-bit values below 700.
-    for name in (
-        "multipage.tiff",
-        "10ct_32bit_128.tiff",
-        "16bit.cropped.tif",
-        "16bit.MM.deflate.tif",
-    ):
+    # These are several pages, and floats.
+    for name in ("multipage.tiff", "10ct_32bit_128.tiff"):
         index = [Path(path).name for path, _ in folder.samples].index(name)
         with pytest.raises(OSError, match=f"{name}.*read_image"):
             folder[index]

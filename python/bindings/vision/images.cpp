@@ -69,11 +69,6 @@ void bind_images(nb::module_& module) {
              [](int64_t height, int64_t width, int64_t max_pixels, const std::string& name) {
                check_pixel_count({height, width}, max_pixels, name);
              });
-  module.def("check_upper_bytes_suffice",
-             [](const nb::ndarray<const uint16_t, nb::device::cpu, nb::c_contig>& values,
-                const std::string& name) {
-               check_upper_bytes_suffice({values.data(), values.size()}, name);
-             });
   module.def("to_chw", to_chw, "pixels"_a.noconvert(), "mean"_a = std::vector{0.0F},
              "std"_a = std::vector{1.0F});
 }

@@ -40,9 +40,7 @@ def read_bytes_image(source: Source, options: _vision.DecodeOptions, mode: str) 
             )
         image = _decoded(file, pages[0], options)
     if image.mode.startswith("I;16"):
-        values = np.asarray(image, np.uint16)
-        _vision.check_upper_bytes_suffice(values, _printable(name))
-        image = Image.fromarray((values >> 8).astype(np.uint8))
+        image = Image.fromarray((np.asarray(image, np.uint16) >> 8).astype(np.uint8))
     with _blaming(name):
         return _as_bytes(image, mode)
 
