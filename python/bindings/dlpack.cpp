@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/layout.h"
+#include "core/memory_users.h"
 #include "core/plain_loop.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
@@ -74,6 +75,9 @@ bool is_host_memory(int64_t type) {
 }
 
 nb::object to_dlpack(const Tensor& tensor, std::optional<IntPair> max_version) {
+  if (tensor.impl().storage->is_read_only() && max_version.value_or(IntPair()).first < 1) {
+    refuse("DLPack: before version 1.0 it cannot mark a tensor as read-only; clone() it first");
+  }
   return export_array(tensor).attr("__dlpack__")("max_version"_a = max_version);
 }
 
@@ -159,10 +163,8 @@ Tensor from_dlpack(nb::handle source, const OptionalDevice& device, std::optiona
     refuse("from_dlpack: cannot take memory on {} with {}", array.device, array.layout_obstacle());
   }
   if (copy == false && !(array.can_share() && target == array.device)) {
-    refuse("from_dlpack: copy=False, but {} needs a copy", target != array.device ? "another device"
-                                                           : !array.writable
-                                                               ? "read-only memory"
-                                                               : array.layout_obstacle());
+    refuse("from_dlpack: copy=False, but {} needs a copy",
+           target != array.device ? "another device" : array.layout_obstacle());
   }
   return (array.can_share() && copy != true ? array.share() : array.copy()).to(target);
 }
@@ -180,19 +182,20 @@ uintptr_t exposed_address(const Tensor& tensor) {
 
 nb::object export_array(const Tensor& tensor) {
   interrupt_trace("hands a tensor's memory to another library");
-  // A detached handle keeps this storage alive even if the tensor is later pointed at another.
-  auto held = std::make_unique<Tensor>(tensor.detach());
+  // It keeps this storage alive even if the tensor is later pointed at another.
+  const Tensor kept = tensor.detach();
+  auto held = std::make_unique<Export>(kept.impl().storage);
   const nb::capsule owner(held.get(), [](void* p) noexcept {
-    const std::unique_ptr<Tensor> released(static_cast<Tensor*>(p));
+    const std::unique_ptr<Export> released(static_cast<Export*>(p));
     try {
-      wait_for_other_libraries(released->device());
+      wait_for_other_libraries(released->storage().device());
     } catch (const Error&) {
       // A device that has failed, or was left behind by a fork, does no more work.
     }
   });
-  const Tensor& kept = *held.release();
+  const bool is_read_only = held.release()->storage().is_read_only();
   const std::vector<size_t> shape(kept.shape().begin(), kept.shape().end());
-  const auto [type, index] = dlpack_device(kept.device());
+  const IntPair where = dlpack_device(kept.device());
   const uintptr_t address = exposed_address(kept);
   plugin::SharedPlace place{as_buffer(address)};
   if (kept.device().is_accelerator()) {
@@ -202,10 +205,13 @@ nb::object export_array(const Tensor& tensor) {
       return device.share(address);
     });
   }
-  return nb::cast(nb::ndarray<nb::array_api>(place.data, shape.size(), shape.data(), owner,
-                                             kept.strides().data(), dlpack_dtype(kept.dtype()),
-                                             static_cast<int>(type), static_cast<int>(index), '\0',
-                                             place.byte_offset));
+  const auto array = [&]<typename... Traits>() {
+    return nb::cast(nb::ndarray<nb::array_api, Traits...>(
+        place.data, shape.size(), shape.data(), owner, kept.strides().data(),
+        dlpack_dtype(kept.dtype()), static_cast<int>(where.first), static_cast<int>(where.second),
+        '\0', place.byte_offset));
+  };
+  return is_read_only ? array.operator()<nb::ro>() : array();
 }
 
 void bind_dlpack(Binder& binder) {
@@ -223,8 +229,8 @@ void bind_dlpack(Binder& binder) {
   binder.module.def("from_dlpack", from_dlpack, "ext_tensor"_a, nb::kw_only(),
                     "device"_a = nb::none(), "copy"_a = nb::none(),
                     "A tensor over the memory of a DLPack capsule or of an object with "
-                    "`__dlpack__`. Memory that is read-only, misaligned or strided backwards is "
-                    "copied, unless `copy=False` makes that an error.");
+                    "`__dlpack__`. Memory that is misaligned or strided backwards is copied, "
+                    "unless `copy=False` makes that an error. Read-only memory refuses writes.");
 }
 
 }  // namespace plait::python

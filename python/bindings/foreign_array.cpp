@@ -24,6 +24,22 @@ std::byte* gather(const ForeignArray& array, size_t dim, const std::byte* from, 
   return to;
 }
 
+Tensor over_device_memory(const ForeignArray& array, const Layout& layout) {
+  interrupt_trace("takes a device's memory from another library");
+  // The owner knows nothing of the work that is queued on its memory here.
+  const auto release = [held = array.owner, where = array.device]() mutable {
+    try {
+      devices::plugin_backend(where).synchronize();
+    } catch (const Error&) {
+      // A device that has failed, or was left behind by a fork, does no more work.
+    }
+    held.reset();
+  };
+  auto storage = std::make_shared<Storage>(array.data, layout.extent() * itemsize(array.dtype),
+                                           release, array.device);
+  return Tensor(std::make_shared<TensorImpl>(std::move(storage), layout, array.dtype));
+}
+
 }  // namespace
 
 std::string_view ForeignArray::layout_obstacle() const {
@@ -41,23 +57,11 @@ Tensor ForeignArray::share() const {
   if (shape.product() == 0) return empty(shape, {dtype, device});
   Dims strides;
   for (const int64_t stride : byte_strides) strides.push_back(std::abs(stride) / itemsize(dtype));
-  if (device.is_cpu()) {
-    return from_blob(data, shape, dtype, strides, [held = owner]() mutable { held.reset(); });
-  }
-  interrupt_trace("takes a device's memory from another library");
-  const Layout layout{shape, strides};
-  // The owner knows nothing of the work that is queued on its memory here.
-  const auto release = [held = owner, where = device]() mutable {
-    try {
-      devices::plugin_backend(where).synchronize();
-    } catch (const Error&) {
-      // A device that has failed, or was left behind by a fork, does no more work.
-    }
-    held.reset();
-  };
-  auto storage =
-      std::make_shared<Storage>(data, layout.extent() * itemsize(dtype), release, device);
-  return Tensor(std::make_shared<TensorImpl>(std::move(storage), layout, dtype));
+  Tensor result = device.is_cpu() ? from_blob(data, shape, dtype, strides,
+                                              [held = owner]() mutable { held.reset(); })
+                                  : over_device_memory(*this, {shape, strides});
+  if (!writable) result.impl().storage->forbid_writes();
+  return result;
 }
 
 Tensor ForeignArray::copy() const {

@@ -22,10 +22,9 @@ struct ForeignArray {
 
   /// What a tensor cannot express, such as "a negative stride", or nothing.
   std::string_view layout_obstacle() const;
-  /// Tensors are always writable, and a write to read-only memory could end the process.
-  bool can_share() const { return writable && layout_obstacle().empty(); }
+  bool can_share() const { return layout_obstacle().empty(); }
 
-  /// A tensor over this memory. The layout must have no obstacle.
+  /// A tensor over this memory, read-only if that is. The layout must have no obstacle.
   Tensor share() const;
   Tensor copy() const;
 };

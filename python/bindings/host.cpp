@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "binder.h"
+#include "core/memory_users.h"
 #include "raise.h"
 
 namespace plait::python {
@@ -32,6 +33,7 @@ class Unlocked {
 
 void run_unlocked(FunctionRef<void()> work) {
   if (PyGILState_Check() == 0) return work();
+  const UnlockedWork running;
   const Unlocked unlocked;
   work();
 }

@@ -1,11 +1,9 @@
 // Exchange with NumPy, through the buffer protocol, so that neither building nor importing plait
 // needs NumPy.
 
-#include <atomic>
 #include <memory>
 #include <string_view>
 
-#include "core/host.h"
 #include "core/layout.h"
 #include "foreign_array.h"
 #include "plait/grad_mode.h"
@@ -85,14 +83,7 @@ Tensor from_numpy(nb::handle array) {
   PLAIT_CHECK_AS(ValueError, obstacle.empty(),
                  "from_numpy: cannot share an array with {}; plait.tensor(array) copies it",
                  obstacle);
-  if (foreign.writable) return foreign.share();
-  static std::atomic_flag warned;
-  if (!warned.test_and_set()) {
-    host().warn(
-        "from_numpy: the array is not writable, so it was copied and the tensor does not share its "
-        "memory. This warning appears only once.");
-  }
-  return foreign.copy();
+  return foreign.share();
 }
 
 nb::object to_numpy(const Tensor& self, bool force) {
@@ -162,7 +153,7 @@ void bind_numpy(Binder& binder) {
   binder.module.def(
       "from_numpy", from_numpy, nb::arg().none(),
       nb::sig("def from_numpy(ndarray: numpy.typing.NDArray[typing.Any], /) -> Tensor"),
-      "A tensor over the array's memory. A read-only array is copied, with a warning.");
+      "A tensor over the array's memory. It refuses writes if the array is read-only.");
   binder.tensor
       .def("numpy", to_numpy, nb::kw_only(), "force"_a = false,
            nb::sig("def numpy(self, *, force: bool = False) -> numpy.typing.NDArray[typing.Any]"),

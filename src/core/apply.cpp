@@ -8,6 +8,7 @@
 #include "core/split.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
+#include "core/writable.h"
 #include "plait/grad_mode.h"
 
 namespace plait {
@@ -75,6 +76,7 @@ void check_destinations(const Op& op, const ResultSpecs& specs, TensorSpan desti
   PLAIT_CHECK(destinations.size() == specs.size(), "{}: expected {} destinations, but got {}",
               op.name(), specs.size(), destinations.size());
   for (size_t i = 0; i < specs.size(); ++i) {
+    check_writable(op.name(), destinations[i]);
     const TensorImpl& destination = destinations[i].impl();
     PLAIT_CHECK(destination.layout.shape == specs[i].layout.shape,
                 "{}: expected a result of the destination's shape {}, but got {}", op.name(),

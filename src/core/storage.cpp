@@ -14,6 +14,15 @@ namespace {
 
 thread_local const std::shared_ptr<MemoryMeter::Count>* active_count = nullptr;
 
+/// Frees memory that a storage has left, now or else as a part of its `release`.
+void retire(const Allocation& old, Device device, bool later, std::function<void()>& release) {
+  if (!later) return backend_of(device).deallocate(old);
+  release = [old, device, earlier = std::move(release)] {
+    if (earlier) earlier();
+    backend_of(device).deallocate(old);
+  };
+}
+
 }  // namespace
 
 MemoryMeter::MemoryMeter()
@@ -247,9 +256,42 @@ void Storage::share(bool keep_old) {
   shared_ = std::make_shared<SharedMemory>(bytes_);
   if (bytes_ > 0) std::memcpy(shared_->data(), values, bytes_);
   const Allocation old = std::exchange(allocation_, {shared_->data(), bytes_});
-  if (std::exchange(is_borrowed_, true)) return;
-  release_ = [old, device = device_] { backend_of(device).deallocate(old); };
-  if (!keep_old) std::exchange(release_, nullptr)();
+  is_read_only_ = false;
+  if (!std::exchange(is_borrowed_, true)) retire(old, device_, keep_old, release_);
+}
+
+void Storage::grow(size_t bytes, bool keep_old) {
+  check_backed();
+  Backend& backend = backend_of(device_);
+  keep_old = keep_old || is_exposed_.load(std::memory_order_relaxed);
+  const auto bytes_of = [](void* memory, size_t first, size_t end) {
+    const Layout layout{static_cast<int64_t>(end - first), 1, static_cast<int64_t>(first)};
+    return TensorView(memory, DType::UInt8, layout);
+  };
+  void* const values = plain_buffer();
+  if (is_packed() || bytes > allocation_.bytes) {
+    // Doubling bounds the sum of the memory that is kept.
+    const bool keeps_more = keep_old && release_;
+    const Allocation larger = backend.allocate(keeps_more ? std::max(bytes, 2 * bytes_) : bytes);
+    if (bytes_ > 0) {
+      copy_elements(backend, bytes_of(larger.buffer, 0, bytes_), bytes_of(values, 0, bytes_));
+    }
+    const Allocation old = std::exchange(allocation_, larger);
+    if (is_packed()) {
+      // Kernels hold this copy themselves.
+      const std::lock_guard lock(packed_->mutex);
+      if (!keep_old) packed_->row_major.reset();
+      is_packed_.store(false, std::memory_order_release);
+    } else {
+      retire(old, device_, keep_old, release_);
+    }
+  }
+  const ProgramInput zero{nullptr, 0};
+  const TensorView gained = bytes_of(allocation_.buffer, bytes_, bytes);
+  backend.run({identity_program(), DType::Int32, gained.shape, {&zero, 1}, {&gained, 1}});
+  if (count_) count_->bytes += static_cast<int64_t>(bytes - bytes_);
+  bytes_ = bytes;
+  format_.reset();
 }
 
 }  // namespace plait

@@ -8,6 +8,7 @@
 #include "core/launch.h"
 #include "core/profiling.h"
 #include "core/tensor_impl.h"
+#include "core/writable.h"
 #include "graph/passes.h"
 
 namespace plait::graph {
@@ -166,6 +167,7 @@ class Executable::Run {
     const bool is_written = executable_.writes_[input.buffer] > 0;
     const bool lies_as_traced = has_same_strides(impl.layout, input.layout);
     if (is_written) {
+      check_writable("graph", tensor);
       storage.count_write(buffer.hides_writes || impl.hides_writes);
       written_.push_back(impl.storage);
     }

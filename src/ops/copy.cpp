@@ -7,6 +7,7 @@
 #include "core/launch.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
+#include "core/writable.h"
 #include "ops/pointwise.h"
 #include "ops/program_op.h"
 #include "plait/grad_mode.h"
@@ -130,6 +131,7 @@ const Tensor& Tensor::copy_(const Tensor& source, bool non_blocking) const {
               "copy_: expected a source that broadcasts to shape {}, but got {}", shape(),
               source.shape());
   if (can_transfer_into(*this, source)) {
+    check_writable("copy_", *this);
     const Transfer transfer(source.device(), device(), non_blocking);
     launch(transfer, backend_of(device()), {&source, 1}, {this, 1}, false, BlockedUse::None);
     impl().storage->count_write(impl().hides_writes);

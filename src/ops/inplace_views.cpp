@@ -1,13 +1,8 @@
 // Ops that change a tensor's own layout.
 
-#include <algorithm>
-#include <utility>
-
 #include "core/recording.h"
-#include "core/tracer.h"
 #include "ops/view_op.h"
 #include "plait/grad_mode.h"
-#include "plait/ops/creation.h"
 #include "plait/ops/layout_views.h"
 #include "plait/ops/views.h"
 
@@ -54,27 +49,6 @@ const Tensor& transpose_(const Tensor& input, int64_t dim0, int64_t dim1) {
 
 const Tensor& t_(const Tensor& input) {
   return become_view("t_", input, [&] { return t(input); });
-}
-
-const Tensor& resize_(const Tensor& input, const Dims& shape) {
-  check_shape("resize_", shape);
-  PLAIT_CHECK(!input.requires_grad(), "resize_: cannot resize variables that require grad");
-  if (shape == input.shape()) return input;
-  touch_in_trace(input);
-  Layout layout = Layout::contiguous(shape);
-  const int64_t offset = input.storage_offset();
-  const int64_t room = std::max<int64_t>(storage_elements(input) - offset, 0);
-  if (layout.numel() <= room) {
-    layout.offset = offset;
-    input.impl().layout = std::move(layout);
-    ++input.impl().history.placement;
-    input.impl().history.accumulator.reset();
-    return input;
-  }
-  const Tensor larger = zeros(shape, input.options());
-  narrow(ravel(larger), 0, 0, room).copy_(as_strided(input, {room}, {1}));
-  input.set_data(larger);
-  return input;
 }
 
 }  // namespace plait

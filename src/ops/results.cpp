@@ -1,8 +1,9 @@
 #include "ops/results.h"
 
 #include "core/host.h"
+#include "core/writable.h"
+#include "ops/resize.h"
 #include "plait/grad_mode.h"
-#include "plait/ops/creation.h"
 
 namespace plait {
 namespace {
@@ -17,6 +18,7 @@ void check_cast(std::string_view op, DType from, DType to) {
 void prepare_out(std::string_view op, const Tensor& out, const Dims& shape, DType dtype,
                  TensorSpan inputs) {
   check_cast(op, dtype, out.dtype());
+  check_writable(op, out);
   bool wants_gradient = out.requires_grad();
   bool is_input = false;
   for (const Tensor& input : inputs) {
@@ -37,7 +39,7 @@ void prepare_out(std::string_view op, const Tensor& out, const Dims& shape, DTyp
   if (out.numel() > 0) {
     host().warn(fmt::format("{}: `out` was resized from {} to {}", op, out.shape(), shape));
   }
-  out.set_data(empty(shape, out.options()));
+  resize(op, out, shape, Values::Overwritten);
 }
 
 const Tensor& assign_out(std::string_view op, const Tensor& out, const Tensor& result,
@@ -56,6 +58,7 @@ const Tensor& assign_in_place(std::string_view op, const Tensor& self, const Ten
 
 void check_in_place(std::string_view op, const Tensor& self, const Dims& shape, DType dtype) {
   check_cast(op, dtype, self.dtype());
+  check_writable(op, self);
   PLAIT_CHECK(self.shape() == shape,
               "{}: expected a result of the destination's shape {}, but got {}", op, self.shape(),
               shape);

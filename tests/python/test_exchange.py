@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 import plait
 from oracle import ALL_DTYPES, assert_same, compare, compare_error, packed, random_array
 from plait.utils import dlpack
-from snippets import run_script
 
 NUMPY_DTYPES = [dtype for dtype in ALL_DTYPES if dtype != "bfloat16"]
 
@@ -101,36 +100,12 @@ def test_any_strides_are_copied(steps, order):
     assert plait.tensor(array).tolist() == plait.from_dlpack(array).tolist() == array.tolist()
 
 
-def test_copying_a_read_only_array_warns_once():
-    source = """
-        import warnings, numpy as np, plait
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            for array in (np.ones(2), np.frombuffer(bytes(8)), np.frombuffer(bytes(8))):
-                plait.from_numpy(array)
-                print(len(caught), end=" ")
-        print(caught[0].category.__name__, caught[0].message)
-    """
-    assert run_script(source).startswith(
-        "0 1 1 UserWarning from_numpy: the array is not writable, so it was copied"
-    )
-
-
 def test_a_foreign_tensor_is_named_in_full():
     for convert in (plait.tensor, plait.as_tensor):
         with pytest.raises(RuntimeError, match=r"for torch\.Tensor; plait\.from_dlpack"):
             convert(torch.ones(2))
     with pytest.raises(TypeError, match=r"got torch\.Tensor"):
         plait.from_numpy(torch.ones(2))
-
-
-@pytest.mark.filterwarnings("ignore:from_numpy. the array is not writable")
-@pytest.mark.parametrize("wrap", [plait.from_numpy, plait.from_dlpack, plait.as_tensor])
-def test_read_only_memory_is_never_written(tmp_path, wrap):
-    np.save(tmp_path / "a.npy", np.ones(3))
-    for array in (np.load(tmp_path / "a.npy", mmap_mode="r"), np.broadcast_to(1.0, 3)):
-        assert wrap(array).add_(1).tolist() == [2, 2, 2]
-        assert array.tolist() == [1, 1, 1]
 
 
 def test_copied_bools_are_0_or_1():
@@ -205,9 +180,8 @@ def test_dlpack_copies_on_request():
     array += 1
     assert [y.tolist() for y in (x, *copies)] == [[1, 1], [0, 0], [0, 0]]
     assert plait.from_dlpack(array, device="meta").device.type == "meta"
-    for unshareable in (array[::-1], np.broadcast_to(1.0, 2)):
-        with pytest.raises(BufferError, match="copy=False"):
-            plait.from_dlpack(unshareable, copy=False)
+    with pytest.raises(BufferError, match="copy=False"):
+        plait.from_dlpack(array[::-1], copy=False)
 
 
 def test_a_producer_without_versions():

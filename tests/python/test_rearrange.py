@@ -208,16 +208,6 @@ def test_a_shape_changed_without_gradients_keeps_the_graph():
     assert x.grad.tolist() == [[2, 0, 0], [2, 0, 0]]
 
 
-def test_resize():
-    x = plait.arange(6)
-    tail = x[2:]
-    assert x.resize_(2, 2) is x
-    assert x.tolist() == [[0, 1], [2, 3]]
-    assert x.resize_(6).tolist() == [0, 1, 2, 3, 4, 5]
-    assert tail.resize_as_(plait.empty(2, 3)).tolist() == [[2, 3, 4], [5, 0, 0]]
-    assert x.tolist() == [0, 1, 2, 3, 4, 5]
-
-
 @pytest.mark.parametrize("mode", ["constant", "reflect", "replicate", "circular"])
 @pytest.mark.parametrize(
     ("shape", "widths"),

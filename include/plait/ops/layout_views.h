@@ -42,7 +42,7 @@ const Tensor& transpose_(const Tensor& input, int64_t dim0, int64_t dim1);
 const Tensor& t_(const Tensor& input);
 
 /// Lays a contiguous `shape` over the storage, from the input's first element. If that is too
-/// small, the input moves to a larger copy, filled up with zeros, and other tensors stay behind.
+/// small, it grows beneath all of its tensors, by zeros. Borrowed memory cannot grow.
 const Tensor& resize_(const Tensor& input, const Dims& shape);
 
 }  // namespace plait
