@@ -94,20 +94,24 @@ Tensor norm_of_difference(const Tensor& x, const Tensor& y, double p, const Dims
   return p == 2 ? square_root(total) : kRoot({total, 1 / p});
 }
 
-/// With `dims` kept, and in the dtype of `x`, which is one that is computed in.
-Tensor kept_norm(std::string_view op, const Tensor& x, double p, const Dims& dims) {
+/// With `dims` kept, in the dtype that `dtype` is computed in.
+Tensor kept_norm(std::string_view op, const Tensor& x, double p, const Dims& dims, DType dtype) {
   const DimSet set = reduced_dims(op, x, dims);
   PLAIT_CHECK((p >= 0 && !std::isinf(p)) || std::isnan(p) || reduced_count(x.shape(), set) > 0,
               "{}: expected some values for a norm of order {}, but got shape {}", op, p,
               x.shape());
-  return norm_of_difference(x, {}, p, dims, set);
+  const DType wide = compute_dtype(dtype);
+  // Magnitudes are exact in any dtype.
+  if (x.dtype() == wide || std::isinf(p)) return norm_of_difference(x, {}, p, dims, set).to(wide);
+  // The first operand decides the dtype, so `x` is widened as it is read.
+  return norm_of_difference(zeros({}, {wide, x.device()}), x, p, dims, set);
 }
 
 Tensor norm_as(std::string_view op, const Tensor& input, double p, const Dims& dims, bool keepdim,
                std::optional<DType> asked = {}) {
   if (!asked && autocast_widens("norm", input)) asked = DType::Float32;
   const DType dtype = norm_dtype(op, input, asked);
-  const Tensor norms = kept_norm(op, widened(input, dtype), p, dims).to(dtype);
+  const Tensor norms = kept_norm(op, input, p, dims, dtype).to(dtype);
   return drop_reduced(norms, reduced_dims(op, input, dims), keepdim);
 }
 
@@ -181,7 +185,7 @@ Tensor normalize(const Tensor& input, double p, const Dims& dims, double eps) {
   check_floating("normalize", input.dtype());
   const Tensor x = widened(input, input.dtype());
   const DType dtype = autocast_widens("norm", input) ? x.dtype() : input.dtype();
-  return (x / clamp_min(kept_norm("normalize", x, p, dims), eps)).to(dtype);
+  return (x / clamp_min(kept_norm("normalize", x, p, dims, x.dtype()), eps)).to(dtype);
 }
 
 Tensor cosine_similarity(const Tensor& x1, const Tensor& x2, int64_t dim, double eps) {
@@ -219,7 +223,7 @@ Tensor renorm(const Tensor& input, double p, int64_t dim, double maxnorm) {
     if (d != kept) others.push_back(d);
   }
   const Tensor x = widened(input, input.dtype());
-  const Tensor norms = kept_norm("renorm", x, p, others);
+  const Tensor norms = kept_norm("renorm", x, p, others, x.dtype());
   return (x * where(norms > maxnorm, maxnorm / (norms + kEps), 1)).to(input.dtype());
 }
 

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <cmath>
+#include <vector>
 
 #include "core/dispatch.h"
+#include "ops/pieces.h"
 #include "ops/pointwise.h"
 #include "ops/selection.h"
 #include "ops/value_checks.h"
@@ -13,11 +15,15 @@
 namespace plait {
 namespace {
 
-Tensor add_into_bins(std::string_view op, const Tensor& bins, int64_t count,
-                     const Tensor& weights) {
+Tensor empty_bins(std::string_view op, int64_t count, TensorOptions options) {
   check_shape(op, count);
-  return Selection::of_slices({op}, {count}, {0}, {bins})
-      .scatter_into_zeros({count}, weights, Combine::Add);
+  return zeros(count, options);
+}
+
+void add_into_bins(std::string_view op, const Tensor& totals, const Tensor& bins,
+                   const Tensor& weights) {
+  Selection::of_slices({op}, totals.shape(), {0}, {bins})
+      .scatter_in_place(totals, weights, Combine::Add);
 }
 
 }  // namespace
@@ -31,17 +37,29 @@ Tensor bincount(const Tensor& input, const Tensor& weights, int64_t minlength) {
               minlength);
   PLAIT_CHECK(!weights.defined() || weights.shape() == input.shape(),
               "bincount: expected weights of shape {}, but got {}", input.shape(), weights.shape());
+  if (weights.defined()) check_has_values("bincount", weights);
+  PLAIT_CHECK(!weights.defined() || weights.device() == input.device(),
+              "bincount: expected all tensors to be on the same device, but got {} and {}",
+              input.device(), weights.device());
   const TensorOptions integers{DType::Int64, input.device()};
   if (input.numel() == 0) return zeros(minlength, integers);
   const auto least = input.amin().item<int64_t>();
   PLAIT_CHECK(least >= 0, "bincount: expected no negative number, but got {}", least);
   // What is clamped here fails as an impossible size.
   const int64_t largest = std::min(input.amax().item<int64_t>(), int64_t{1} << 62);
-  const Tensor addends = !weights.defined()                  ? ones({}, integers)
-                         : weights.dtype() == DType::Float32 ? weights.detach()
-                                                             : weights.detach().to(DType::Float64);
-  return add_into_bins("bincount", input.to(compute_dtype(input.dtype())),
-                       std::max(largest + 1, minlength), addends);
+  const DType dtype = !weights.defined()                  ? DType::Int64
+                      : weights.dtype() == DType::Float32 ? DType::Float32
+                                                          : DType::Float64;
+  Tensor totals = empty_bins("bincount", std::max(largest + 1, minlength), {dtype, input.device()});
+  const std::vector<Tensor> bins = pieces_of(input);
+  const std::vector<Tensor> addends = weights.defined()
+                                          ? pieces_of(weights.detach())
+                                          : std::vector<Tensor>(bins.size(), ones({}, integers));
+  for (size_t i = 0; i < bins.size(); ++i) {
+    add_into_bins("bincount", totals, bins[i].to(compute_dtype(input.dtype())),
+                  addends[i].to(dtype));
+  }
+  return totals;
 }
 
 Tensor histc(const Tensor& input, int64_t bins, double min, double max) {
@@ -69,8 +87,11 @@ Tensor histc(const Tensor& input, int64_t bins, double min, double max) {
   const bool needs_double = bins > (1 << 24) || (max - min) * static_cast<double>(bins) > 1e38 ||
                             static_cast<float>(min) == static_cast<float>(max);
   const DType dtype = needs_double ? DType::Float64 : compute_dtype(input.dtype());
-  const Tensor positions = bin_of({values.to(dtype), min, max, bins}).to(DType::Int64);
-  const Tensor counts = add_into_bins("histc", positions, bins + 1, ones({}, positions.options()));
+  const Tensor counts = empty_bins("histc", bins + 1, {DType::Int64, input.device()});
+  const Tensor one = ones({}, counts.options());
+  for (const Tensor& piece : pieces_of(values)) {
+    add_into_bins("histc", counts, bin_of({piece.to(dtype), min, max, bins}).to(DType::Int64), one);
+  }
   return narrow(counts, 0, 0, bins).to(input.dtype());
 }
 

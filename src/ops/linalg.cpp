@@ -10,6 +10,8 @@
 #include "ops/attributes/linalg.h"
 #include "ops/autocast.h"
 #include "ops/dtypes.h"
+#include "ops/pointwise.h"
+#include "ops/reduced_dims.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
@@ -212,6 +214,14 @@ Tensor dot(const Tensor& input, const Tensor& other) {
   if (autocast_promotes({input, other}))
     return dot(input.to(DType::Float32), other.to(DType::Float32));
   check_ranks("dot", input, 1, other, 1);
+  // A matrix product would make wide copies of narrow vectors.
+  const bool is_narrow = itemsize(input.dtype()) <= 2 && input.dtype() != DType::Bool;
+  if (is_narrow && input.dtype() == other.dtype() && input.shape() == other.shape()) {
+    static const Pointwise kProduct("dot", Rule::First, 2, [](const Variables& v) {
+      return Formula{v.in[0] * v.in[1], {v.g * v.in[1], v.g * v.in[0]}};
+    });
+    return drop_reduced(kProduct.sum({input, other}, DimSet::all()), DimSet::all(), false);
+  }
   return checked_product("dot", input, {other});
 }
 

@@ -5,6 +5,7 @@
 #include "ops/attributes/scan.h"
 #include "ops/autocast.h"
 #include "ops/view_op.h"
+#include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/join.h"
@@ -57,12 +58,13 @@ class Scan final : public StructuredOp<Scan, ScanAttributes> {
   /// Each round doubles how far back every element has looked.
   TensorList decompose(TensorSpan inputs) const override {
     const int64_t dim = attributes.dim;
-    Tensor x = attributes.reversed ? flip(inputs[0], dim) : inputs[0].clone();
+    const Tensor wide = inputs[0].to(compute_dtype(inputs[0].dtype()));
+    Tensor x = attributes.reversed ? flip(wide, dim) : wide.clone();
     for (int64_t reach = 1; reach < x.size(dim); reach *= 2) {
       x = cat({slice(x, dim, 0, reach), combined(slice(x, dim, 0, -reach), slice(x, dim, reach))},
               dim);
     }
-    return {attributes.reversed ? flip(x, dim) : x};
+    return {(attributes.reversed ? flip(x, dim) : x).to(inputs[0].dtype())};
   }
 
   Gradient gradient() const override { return Gradient::Defined; }
@@ -119,7 +121,9 @@ Tensor scan(std::string_view op, Combine combine, const Tensor& input, int64_t d
   PLAIT_CHECK_AS(NotImplementedError, dtype != DType::Bool,
                  "{}: expected a dtype of numbers, but got bool", op);
   const Scan primitive({wrap_dim(op, dim, input.dim()), combine});
-  const Tensor x = input.to(dtype).to(compute_dtype(dtype));
+  // These gradients are made from the result, which a half type would round too much.
+  const bool keeps_result = combine != Combine::Sum && input.requires_grad() && is_grad_enabled();
+  const Tensor x = input.to(dtype).to(keeps_result ? compute_dtype(dtype) : dtype);
   if (x.dim() == 0) return unlinked_view(apply_one(primitive, {view(x, 1)}), {}).to(dtype);
   return apply_one(primitive, {x}).to(dtype);
 }

@@ -6,6 +6,7 @@
 #include "core/dispatch.h"
 #include "core/op.h"
 #include "ops/attributes/search.h"
+#include "ops/pieces.h"
 #include "ops/run_numbers.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
@@ -70,8 +71,14 @@ Tensor searchsorted(const Tensor& sorted, const Tensor& values, const SearchOpti
   const Tensor sequence = sorter.defined() ? gather(sorted.detach(), -1, sorter) : sorted.detach();
   // A 0-d value does not widen the dtype in promotion, but must not wrap around either.
   const DType common = is_integer(dtype) ? promote_types(sorted.dtype(), values.dtype()) : dtype;
-  return apply_one(SearchSorted({options.right}), {sequence.to(common), values.detach().to(common)})
-      .to(options.out_int32 ? DType::Int32 : DType::Int64);
+  const Tensor steps = sequence.to(common).contiguous();
+  const DType result = options.out_int32 ? DType::Int32 : DType::Int64;
+  const auto search = [&](const Tensor& part) {
+    return apply_one(SearchSorted({options.right}), {steps, part.to(common)}).to(result);
+  };
+  const bool casts = options.out_int32 || values.dtype() != common;
+  if (!casts || sorted.dim() > 1) return search(values.detach());
+  return map_pieces(values.detach(), result, search);
 }
 
 Tensor bucketize(const Tensor& input, const Tensor& boundaries, const SearchOptions& options) {
@@ -83,13 +90,19 @@ Tensor bucketize(const Tensor& input, const Tensor& boundaries, const SearchOpti
 Tensor isin(const Tensor& elements, const Tensor& test_elements, bool invert) {
   const int64_t count = test_elements.numel();
   if (count == 0) return full(elements.shape(), invert, {DType::Bool, elements.device()});
-  Tensor nearest = test_elements;
-  if (test_elements.dim() != 0) {
-    const Tensor sorted = sort(flatten(test_elements.detach())).values;
-    nearest = take(sorted, searchsorted(slice(sorted, 0, 0, -1), elements));
-    if (elements.dim() == 0) return isin(unsqueeze(nearest, 0), elements, invert).view({});
+  const auto matches = [&](const Tensor& part, const Tensor& nearest) {
+    return (invert ? part != nearest : part == nearest).contiguous();
+  };
+  if (test_elements.dim() == 0) return matches(elements, test_elements);
+  const Tensor sorted = sort(flatten(test_elements.detach())).values;
+  if (elements.dim() == 0) {
+    const Tensor nearest = take(sorted, searchsorted(slice(sorted, 0, 0, -1), elements));
+    return isin(unsqueeze(nearest, 0), elements, invert).view({});
   }
-  return (invert ? elements != nearest : elements == nearest).contiguous();
+  const Tensor steps = slice(sorted, 0, 0, -1).to(result_type(sorted, elements));
+  return map_pieces(elements, DType::Bool, [&](const Tensor& part) {
+    return matches(part, take(sorted, searchsorted(steps, part)));
+  });
 }
 
 Tensor count_nonzero(const Tensor& input, const Dims& dims) {

@@ -222,7 +222,14 @@ def pad(call: Call) -> list[Value]:
 def scan(call: Call) -> list[Value]:
     _need(call.attributes["combine"] == 0, "a cumulative product or logsumexp")
     axis = call.builder.constant(call.attributes["dim"])
-    return [call.gives("CumSum", call.inputs[0], axis, reverse=int(call.attributes["reversed"]))]
+    x, reverse = call.inputs[0], int(call.attributes["reversed"])
+    # CumSum takes no narrow integers, and would round each sum of a half type.
+    wide = _C.float32 if x.dtype.is_floating_point else _C.int32
+    terms = call.builder.cast(x, wide) if x.dtype.itemsize < 4 else x
+    sums = call.builder.add(
+        "CumSum", terms, axis, dtype=terms.dtype, shape=x.shape, reverse=reverse
+    )
+    return [call.builder.cast(sums, x.dtype)]
 
 
 @_converter

@@ -6,6 +6,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "backends/cpu/elements.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/lines.h"
 #include "backends/cpu/staging.h"
@@ -63,7 +64,7 @@ void accumulate(const Lines& lines, bool reversed, const T* x, T* y, State initi
        [=, length = lines.length, inner = lines.inner](State& state, int64_t outer, int64_t place,
                                                        int64_t column) {
          const int64_t i = (outer * length + place) * inner + column;
-         y[i] = static_cast<T>(next(state, x[i]));
+         y[i] = static_cast<T>(static_cast<Wide<T>>(next(state, wide(x[i]))));
        });
 }
 
@@ -72,16 +73,17 @@ void scan(const ScanAttributes& attributes, ViewSpan inputs, ViewSpan outputs) {
   const Lines lines(inputs[0].shape, attributes.dim);
   const StagedInput input(inputs[0], dtype);
   const StagedOutput output(outputs[0], dtype);
-  dispatch_compute(dtype, [&]<typename T>() {
+  dispatch(dtype, [&]<typename T>() {
+    using W = Wide<T>;
     const auto run = [&](auto initial, auto next) {
       accumulate(lines, attributes.reversed, input.data<T>(), output.data<T>(), initial, next);
     };
     if (attributes.combine == ScanAttributes::Combine::Sum) {
-      run(Total<T>{0}, [](Total<T>& total, T value) { return total += value; });
+      run(Total<W>{0}, [](Total<W>& total, W value) { return total += value; });
     } else if (attributes.combine == ScanAttributes::Combine::Product) {
-      run(Total<T>{1}, [](Total<T>& total, T value) { return total *= value; });
-    } else if constexpr (std::is_floating_point_v<T>) {
-      run(LogSum(), [](LogSum& total, T value) { return total.add(value); });
+      run(Total<W>{1}, [](Total<W>& total, W value) { return total *= value; });
+    } else if constexpr (std::is_floating_point_v<W>) {
+      run(LogSum(), [](LogSum& total, W value) { return total.add(value); });
     }
   });
   output.commit();
@@ -119,19 +121,20 @@ struct Leader {
 
 void running_extreme(const RunningExtremeAttributes& attributes, ViewSpan inputs,
                      ViewSpan outputs) {
-  const DType dtype = compute_dtype(inputs[0].dtype);
+  const DType dtype = inputs[0].dtype;
   const Lines lines(inputs[0].shape, attributes.dim);
   const StagedInput input(inputs[0], dtype);
   const StagedOutput values(outputs[0], dtype);
   const StagedOutput positions(outputs[1], DType::Int64);
-  dispatch_compute(dtype, [&]<typename T>() {
+  dispatch_stored(dtype, [&]<typename T>() {
     walk(lines, false, Leader<T>{},
          [x = input.data<T>(), y = values.data<T>(), places = positions.data<int64_t>(), lines,
           largest = attributes.largest](Leader<T>& leader, int64_t outer, int64_t place,
                                         int64_t column) {
            const int64_t i = (outer * lines.length + place) * lines.inner + column;
-           const bool leads = largest ? x[i] >= leader.value : x[i] <= leader.value;
-           if (leads || place == 0 || std::isnan(x[i])) leader = {x[i], place};
+           const Wide<T> value = wide(x[i]);
+           const bool leads = largest ? value >= wide(leader.value) : value <= wide(leader.value);
+           if (leads || place == 0 || std::isnan(value)) leader = {x[i], place};
            y[i] = leader.value;
            places[i] = leader.place;
          });

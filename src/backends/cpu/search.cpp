@@ -2,25 +2,28 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <type_traits>
 
+#include "backends/cpu/elements.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/staging.h"
 #include "backends/cpu/threads.h"
-#include "core/dispatch.h"
 
 namespace plait::cpu {
 namespace {
 
 /// Bisects for several values in step and without branches, so that their cache misses overlap.
-template <typename T, bool kRight>
-void search(const T* sorted, int64_t length, const T* values, int64_t count, int64_t* places) {
+template <typename S, typename T, bool kRight>
+void search(const S* sorted, int64_t length, const T* values, int64_t count, int64_t* places) {
   constexpr int64_t kBatch = 16;
-  const auto precedes = [](T element, T value) {
-    return kRight ? element <= value : element < value;
+  const auto precedes = [](S element, Wide<T> value) {
+    return kRight ? wide(element) <= value : wide(element) < value;
   };
   for (int64_t first = 0; first < count; first += kBatch) {
     const int64_t size = std::min(kBatch, count - first);
-    const T* batch = values + first;
+    std::array<Wide<T>, kBatch> batch;
+    std::transform(values + first, values + first + size, batch.begin(), wide<T>);
     std::array<int64_t, kBatch> low{};
     for (int64_t left = length; left > 1; left -= left / 2) {
       const int64_t half = left / 2;
@@ -29,31 +32,41 @@ void search(const T* sorted, int64_t length, const T* values, int64_t count, int
       }
     }
     for (int64_t i = 0; i < size; ++i) {
-      const bool is_nan = batch[i] != batch[i];  // NOLINT(misc-redundant-expression)
-      places[first + i] = is_nan ? length : low[i] + (precedes(sorted[low[i]], batch[i]) ? 1 : 0);
+      const int64_t place = low[i] + (precedes(sorted[low[i]], batch[i]) ? 1 : 0);
+      places[first + i] = std::isnan(batch[i]) ? length : place;
     }
   }
 }
 
+/// All three are contiguous.
+template <typename S, typename T>
+void search_rows(bool right, const TensorView& sorted, const TensorView& values,
+                 const TensorView& places) {
+  const int64_t length = sorted.shape.back();
+  const int64_t width = places.numel() / (sorted.numel() / length);
+  const auto run = right ? search<S, T, true> : search<S, T, false>;
+  parallel_for(places.numel(), grain_for(16), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin / width; begin < end; ++row) {
+      const int64_t stop = std::min(end, (row + 1) * width);
+      run(sorted.data<S>() + row * length, length, values.data<T>() + begin, stop - begin,
+          places.data<int64_t>() + begin);
+      begin = stop;
+    }
+  });
+}
+
 void searchsorted(const SearchSortedAttributes& attributes, ViewSpan inputs, ViewSpan outputs) {
-  const int64_t length = inputs[0].shape.back();
-  if (length == 0) return fill(outputs[0], 0);
-  const DType dtype = compute_dtype(inputs[0].dtype);
-  const StagedInput sorted(inputs[0], dtype);
+  if (inputs[0].shape.back() == 0) return fill(outputs[0], 0);
+  const DType dtype = inputs[0].dtype;
+  // Widening a half at each step is slow, and a copy this small does no harm beside the result.
+  const bool widens = is_half(dtype) && 8 * inputs[0].numel() <= outputs[0].numel();
+  const StagedInput sorted(inputs[0], widens ? DType::Float32 : dtype);
   const StagedInput values(inputs[1], dtype);
   const StagedOutput places(outputs[0], DType::Int64);
-  const int64_t total = outputs[0].numel();
-  const int64_t width = total / (inputs[0].numel() / length);
-  dispatch_compute(dtype, [&]<typename T>() {
-    const auto run = attributes.right ? search<T, true> : search<T, false>;
-    parallel_for(total, grain_for(16), [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin / width; begin < end; ++row) {
-        const int64_t stop = std::min(end, (row + 1) * width);
-        run(sorted.data<T>() + row * length, length, values.data<T>() + begin, stop - begin,
-            places.data<int64_t>() + begin);
-        begin = stop;
-      }
-    });
+  dispatch_stored(dtype, [&]<typename T>() {
+    using Widened = std::conditional_t<kIsHalf<T>, float, T>;
+    const auto run = widens ? search_rows<Widened, T> : search_rows<T, T>;
+    run(attributes.right, sorted.view(), values.view(), places.view());
   });
   places.commit();
 }

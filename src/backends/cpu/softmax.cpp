@@ -101,8 +101,8 @@ void run_in_rows(bool logarithm, Lines lines, const T* values, const T* grad, T*
 }
 
 /// Works in the order in which `values` lies in memory. `grad` is undefined in a forward pass.
-void run(const SoftmaxAttributes& attributes, const TensorView& values, const TensorView& grad,
-         const TensorView& result) {
+void run_staged(const SoftmaxAttributes& attributes, const TensorView& values,
+                const TensorView& grad, const TensorView& result) {
   Dims order = stride_order(values.strides);
   auto* place = std::ranges::find(order, attributes.dim);
   Lines lines{.length = values.shape[attributes.dim], .inner = 1};
@@ -124,6 +124,29 @@ void run(const SoftmaxAttributes& attributes, const TensorView& values, const Te
          staged_result.data<T>());
   });
   staged_result.commit();
+}
+
+/// Half types go in slabs, so that their float32 copies stay small.
+void run(const SoftmaxAttributes& attributes, const TensorView& values, const TensorView& grad,
+         const TensorView& result) {
+  constexpr int64_t kSlabElements = int64_t{1} << 18;
+  constexpr int64_t kFewestLines = 64;
+  const int64_t most = std::max(kSlabElements, kFewestLines * values.shape[attributes.dim]);
+  if (!is_half(values.dtype) || values.numel() <= most) {
+    return run_staged(attributes, values, grad, result);
+  }
+  const Dims order = stride_order(values.strides);
+  const int64_t outermost = *std::ranges::find_if(
+      order, [&](int64_t dim) { return dim != attributes.dim && values.shape[dim] > 1; });
+  const int64_t size = values.shape[outermost];
+  const int64_t step = std::max<int64_t>(1, most / (values.numel() / size));
+  for (int64_t first = 0; first < size; first += step) {
+    const auto slab = [&](const TensorView& view) {
+      const int64_t length = std::min(step, size - first);
+      return view.defined ? view.with(view.narrowed(outermost, first, length)) : view;
+    };
+    run(attributes, slab(values), slab(grad), slab(result));
+  }
 }
 
 void softmax(const SoftmaxAttributes& attributes, ViewSpan inputs, ViewSpan outputs) {

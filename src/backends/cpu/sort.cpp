@@ -10,10 +10,11 @@
 #include <limits>
 #include <type_traits>
 
+#include "backends/cpu/counting_sort.h"
+#include "backends/cpu/elements.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/lines.h"
 #include "backends/cpu/staging.h"
-#include "core/dispatch.h"
 
 namespace plait::cpu {
 namespace {
@@ -31,7 +32,7 @@ template <typename T>
 Key<T> key_of(T value) {
   constexpr Key<T> kSign = Key<T>{1} << (8 * sizeof(T) - 1);
   if constexpr (std::is_integral_v<T>) {
-    return static_cast<Key<T>>(value) ^ kSign;
+    return static_cast<Key<T>>(value) ^ (std::is_signed_v<T> ? kSign : 0);
   } else {
     // Adding zero makes -0 equal to 0.
     const auto bits = std::bit_cast<Key<T>>(value + T{0});
@@ -89,11 +90,12 @@ const E* sorted_range(E* entries, E* spare, int64_t length, int64_t first, int64
 }
 
 /// The last entry of the first longest run of equal values. NaN equals nothing.
-template <typename T>
-const Entry<T>* most_frequent(const T* row, const Entry<T>* sorted, int64_t length) {
-  const Entry<T>* best = sorted;
+template <typename T, typename E>
+const E* most_frequent(const T* row, const E* sorted, int64_t length) {
+  const auto value = [&](int64_t place) { return wide(row[position_of(sorted[place])]); };
+  const E* best = sorted;
   for (int64_t i = 1, run = 1, longest = 1; i < length; ++i) {
-    run = row[position_of(sorted[i])] == row[position_of(sorted[i - 1])] ? run + 1 : 1;
+    run = value(i) == value(i - 1) ? run + 1 : 1;
     if (run <= longest) continue;
     longest = run;
     best = sorted + i;
@@ -102,43 +104,38 @@ const Entry<T>* most_frequent(const T* row, const Entry<T>* sorted, int64_t leng
 }
 
 /// `entries` has room for twice `length`.
-template <typename T>
-const Entry<T>* pick(const SortAttributes& attributes, const T* row, int64_t length,
-                     Entry<T>* entries) {
-  const Key<T> flip = attributes.descending ? ~Key<T>{0} : 0;
+template <typename T, typename E>
+const E* pick(const SortAttributes& attributes, const T* row, int64_t length, E* entries) {
+  using K = Key<Wide<T>>;
+  const K flip = attributes.descending ? ~K{0} : 0;
   for (int64_t i = 0; i < length; ++i) {
-    entries[i] = Entry<T>{key_of(row[i]) ^ flip} << kKeyBits<Entry<T>> | static_cast<Key<T>>(i);
+    entries[i] = E{key_of(wide(row[i])) ^ flip} << kKeyBits<E> | static_cast<K>(i);
   }
   const auto range = [&](int64_t first, int64_t count) {
     return sorted_range(entries, entries + length, length, first, count);
   };
   if (attributes.pick == Pick::Range) return range(attributes.first, attributes.count);
   if (attributes.pick == Pick::Mode) return most_frequent(row, range(0, length), length);
-  const int64_t numbers = std::count_if(row, row + length, [](T x) { return !std::isnan(x); });
+  const int64_t numbers =
+      std::count_if(row, row + length, [](T x) { return !std::isnan(wide(x)); });
   const bool gives_nan = attributes.pick == Pick::Median && numbers < length;
   return range(gives_nan ? numbers : (numbers - 1) / 2, 1);
 }
 
-void sort_lines(const SortAttributes& attributes, ViewSpan inputs, ViewSpan outputs) {
-  const int64_t length = inputs[0].shape[attributes.dim];
+/// Along the last dimension of contiguous tensors.
+void sort_entries(const SortAttributes& attributes, const TensorView& input,
+                  const TensorView& values, const TensorView& positions) {
+  const int64_t length = input.shape.back();
   const int64_t count = attributes.count;
-  DType dtype = compute_dtype(inputs[0].dtype);
-  // A position has only as many bits as a key.
-  if (length > std::numeric_limits<uint32_t>::max()) {
-    dtype = is_floating_point(dtype) ? DType::Float64 : DType::Int64;
-  }
-  const StagedInput input(rows_along(inputs[0], attributes.dim), dtype);
-  const StagedOutput values(rows_along(outputs[0], attributes.dim), dtype);
-  const StagedOutput positions(rows_along(outputs[1], attributes.dim), DType::Int64);
-  dispatch_compute(dtype, [&]<typename T>() {
-    const int64_t rows = outputs[0].numel() / count;
-    parallel_for(rows, grain_for(16 * length), [&](int64_t begin, int64_t end) {
-      const Scratch entries(2 * length * int64_t{sizeof(Entry<T>)});
+  dispatch_stored(input.dtype, [&]<typename T>() {
+    using E = Entry<Wide<T>>;
+    parallel_for(values.numel() / count, grain_for(16 * length), [&](int64_t begin, int64_t end) {
+      const Scratch entries(2 * length * int64_t{sizeof(E)});
       for (int64_t r = begin; r < end; ++r) {
         const T* row = input.data<T>() + r * length;
         T* value = values.data<T>() + r * count;
         int64_t* position = positions.data<int64_t>() + r * count;
-        const Entry<T>* picked = pick(attributes, row, length, entries.data<Entry<T>>());
+        const E* picked = pick(attributes, row, length, entries.data<E>());
         for (int64_t i = 0; i < count; ++i) {
           position[i] = position_of(picked[i]);
           value[i] = row[position_of(picked[i])];
@@ -146,6 +143,20 @@ void sort_lines(const SortAttributes& attributes, ViewSpan inputs, ViewSpan outp
       }
     });
   });
+}
+
+void sort_lines(const SortAttributes& attributes, ViewSpan inputs, ViewSpan outputs) {
+  const int64_t length = inputs[0].shape[attributes.dim];
+  DType dtype = inputs[0].dtype;
+  // In an entry, a position has only as many bits as a key.
+  if (itemsize(dtype) == 4 && length > std::numeric_limits<uint32_t>::max()) {
+    dtype = is_floating_point(dtype) ? DType::Float64 : DType::Int64;
+  }
+  const StagedInput input(rows_along(inputs[0], attributes.dim), dtype);
+  const StagedOutput values(rows_along(outputs[0], attributes.dim), dtype);
+  const StagedOutput positions(rows_along(outputs[1], attributes.dim), DType::Int64);
+  const auto sort = suits_counting_sort(dtype, length) ? counting_sort : sort_entries;
+  sort(attributes, input.view(), values.view(), positions.view());
   values.commit();
   positions.commit();
 }

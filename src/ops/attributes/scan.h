@@ -5,8 +5,8 @@
 
 namespace plait {
 
-/// One input, of a dtype that is computed in. Element i of the output combines elements 0 to i
-/// along `dim`, or with `reversed` those from i on.
+/// One input, of numbers. Element i of the output combines elements 0 to i along `dim`, or with
+/// `reversed` those from i on.
 struct ScanAttributes {
   static constexpr std::string_view kName = "scan";
 
