@@ -174,10 +174,11 @@ class GradScaler:
             raise RuntimeError(
                 "The source state dict is empty, as that of a disabled GradScaler is."
             )
+        keys = "scale", "growth_factor", "backoff_factor", "growth_interval", "_growth_tracker"
         (
             self._scale,
             self._growth_factor,
             self._backoff_factor,
             self._growth_interval,
             self._growth_tracker,
-        ) = (state_dict[key] for key in self.state_dict())
+        ) = (state_dict[key] for key in keys)

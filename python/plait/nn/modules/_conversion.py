@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import plait
 from plait import Tensor
+from plait.nn.modules._registry import modules_under
 
 if TYPE_CHECKING:
     from plait.nn.modules.module import Module
@@ -55,7 +56,7 @@ def parse_to(
 def convert_tree(root: M, conversion: Conversion, recurse: bool = True) -> M:
     """Buffers are replaced, so those that were one tensor are made one again."""
     places: dict[int, list[tuple[Module, str]]] = {}
-    for module in root.modules() if recurse else (root,):
+    for module in modules_under(root) if recurse else (root,):
         for name, buffer in module._buffers.items():
             if buffer is not None:
                 places.setdefault(id(buffer), []).append((module, name))

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterator, Mapping, MutableMapping
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from plait.nn.modules.module import Module
 
 T = TypeVar("T")
 
@@ -57,3 +60,14 @@ class Registry(MutableMapping[str, T]):
     def __reduce__(self) -> tuple[Any, ...]:
         # A copy has no owner.
         return dict, (), None, None, iter(self.entries.items())
+
+
+def modules_under(root: Module) -> list[Module]:
+    """What `root.modules()` gives, unless a subclass has overridden that."""
+    found: dict[int, Module] = {}
+    pending: list[Module | None] = [root]
+    while pending:
+        if (module := pending.pop()) is not None and id(module) not in found:
+            found[id(module)] = module
+            pending += reversed(module._modules.entries.values())
+    return list(found.values())

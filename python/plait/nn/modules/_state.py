@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import plait
 from plait import Tensor
 from plait.nn.modules import _hooks
+from plait.nn.modules._registry import modules_under
 from plait.nn.parameter import Parameter
 
 if TYPE_CHECKING:
@@ -119,7 +120,7 @@ def load(
     # An override or a post-hook may rely on the values that were loaded before it.
     writes_at_once = any(
         overrides(module, "_load_from_state_dict") or module._load_state_dict_post_hooks
-        for module in root.modules()
+        for module in modules_under(root)
     )
     found = Load()
     ties = _ties(root) if assign else []
@@ -157,7 +158,7 @@ def load(
 def _ties(root: Module) -> list[tuple[list[tuple[Module, str]], Tensor]]:
     """The places of each tensor that is in several."""
     places: dict[Tensor, list[tuple[Module, str]]] = {}
-    for module in root.modules():
+    for module in modules_under(root):
         for name, tensor in own_state(module):
             places.setdefault(tensor, []).append((module, name))
     return [(where, tensor) for tensor, where in places.items() if len(where) > 1]

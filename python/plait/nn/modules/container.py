@@ -15,6 +15,7 @@ from plait.nn.parameter import Parameter
 __all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
 
 S = TypeVar("S", bound="_ModuleSequence")
+L = TypeVar("L", bound="ModuleList")
 
 
 def _position(container: Module, index: int, length: int) -> int:
@@ -37,7 +38,15 @@ def _name_at(container: _ModuleSequence, index: int) -> str:
 
 def _renumber(container: _ModuleSequence, modules: list[Module]) -> None:
     container._modules.clear()
-    container.extend(modules)
+    container._modules.update({str(number): module for number, module in enumerate(modules)})
+
+
+def _add_at_end(container: _ModuleSequence, modules: Iterable[Module]) -> None:
+    """Of the methods that a subclass may override, it calls only `add_module`, as PyTorch does."""
+    for module in list(modules):
+        # A slice keeps its parent's names, so the next number may be taken.
+        names = map(str, itertools.count(len(container._modules)))
+        container.add_module(next(name for name in names if name not in container._modules), module)
 
 
 def _slice(container: _ModuleSequence, index: slice) -> Module:
@@ -66,34 +75,23 @@ class _ModuleSequence(Module):
         return self._modules[_name_at(self, index)]
 
     def __setitem__(self, index: int, module: Module) -> None:
-        self.add_module(_name_at(self, index), module)
+        setattr(self, _name_at(self, index), module)
 
     def __delitem__(self, index: int | slice) -> None:
-        modules = list(self)
+        modules = list(_entries(self).values())
         del modules[index]
         _renumber(self, modules)
 
-    def __iadd__(self: S, modules: Iterable[Module]) -> S:
-        return self.extend(modules)
-
     def append(self: S, module: Module) -> S:
         """Adds a module at the end."""
-        # A slice keeps its parent's names, so the next number may be taken.
-        names = map(str, itertools.count(len(self)))
-        self.add_module(next(name for name in names if name not in self._modules), module)
-        return self
-
-    def extend(self: S, modules: Iterable[Module]) -> S:
-        """Adds modules at the end."""
-        for module in list(modules):
-            self.append(module)
+        _add_at_end(self, [module])
         return self
 
     def insert(self: S, index: int, module: Module) -> S:
         """Adds a module before `index`, and renumbers the children."""
         if not isinstance(module, Module):
             raise TypeError(f"insert: expected a Module, but got {type(module).__name__}")
-        modules = list(self)
+        modules = list(_entries(self).values())
         modules.insert(index if index == len(self) else _position(self, index, len(self)), module)
         _renumber(self, modules)
         return self
@@ -114,7 +112,11 @@ class Sequential(_ModuleSequence):
             for name, module in args[0].items():
                 self.add_module(name, module)
         else:
-            self.extend(cast("tuple[Module, ...]", args))
+            _add_at_end(self, cast("tuple[Module, ...]", args))
+
+    def __iadd__(self: S, modules: Iterable[Module]) -> S:
+        _add_at_end(self, modules)
+        return self
 
     def __add__(self, other: Sequential) -> Sequential:
         if not isinstance(other, Sequential):
@@ -127,6 +129,12 @@ class Sequential(_ModuleSequence):
         return Sequential(*list(self) * count)
 
     __rmul__ = __mul__
+
+    def extend(self: S, modules: Iterable[Module]) -> S:
+        """Adds modules at the end."""
+        for module in list(modules):
+            self.append(module)
+        return self
 
     def forward(self, input: Any) -> Any:
         for module in self:
@@ -144,6 +152,14 @@ class ModuleList(_ModuleSequence):
 
     def __add__(self, other: Iterable[Module]) -> ModuleList:
         return ModuleList([*self, *other])
+
+    def __iadd__(self: L, modules: Iterable[Module]) -> L:
+        return self.extend(modules)
+
+    def extend(self: S, modules: Iterable[Module]) -> S:
+        """Adds modules at the end."""
+        _add_at_end(self, modules)
+        return self
 
 
 @_child_reprs.register
@@ -348,7 +364,9 @@ class ParameterDict(Module):
         if not self._keys:
             raise KeyError("popitem: the ParameterDict is empty")
         key = next(reversed(self))
-        return key, self.pop(key)
+        value = self[key]
+        del self[key]
+        return key, value
 
     def clear(self) -> None:
         """Removes every value."""

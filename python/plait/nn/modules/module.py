@@ -100,7 +100,9 @@ class Module:
         _check_entry(self, "_modules", "child module", name, module, Module)
         self._modules[name] = module
 
-    register_module = add_module
+    def register_module(self, name: str, module: Module | None) -> None:
+        """The same as `add_module`."""
+        self.add_module(name, module)
 
     def __setattr__(self, name: str, value: Any) -> None:
         attributes = vars(self)
@@ -114,10 +116,10 @@ class Module:
                     raise AttributeError("cannot assign a module before Module.__init__() call")
                 if name in attributes:
                     delattr(self, name)
-                # Unlike `add_module`, this may shadow an attribute of the class.
-                self._modules[name] = value
             else:
-                self.add_module(name, value)
+                _check_entry(self, "_modules", "child module", name, value, Module)
+            # Unlike `add_module`, this may shadow an attribute of the class.
+            self._modules[name] = value
         elif isinstance(value, Buffer):
             if name not in attributes.get("_buffers", ()) and name in attributes:
                 delattr(self, name)
@@ -263,7 +265,7 @@ class Module:
         """Drops the parameters' gradients, or fills them with zeros."""
         plait._C._zero_grad(list(self.parameters()), set_to_none)
 
-    # Conversion, in place.
+    # Conversion, in place. None of these calls another, since an override of that may call it back.
 
     def _apply(self: M, fn: _conversion.Conversion, recurse: bool = True) -> M:
         for child in self.children() if recurse else ():
@@ -284,14 +286,11 @@ class Module:
 
     def cpu(self: M) -> M:
         """Moves parameters and buffers to the CPU."""
-        return self.to("cpu")
+        return _conversion.convert_tree(self, lambda tensor: tensor.cpu())
 
     def share_memory(self: M) -> M:
         """Moves parameters, their gradients and buffers to where other processes can use them."""
-        gradients = [x.grad for x in self.parameters() if x.grad is not None]
-        for tensor in (*self.parameters(), *gradients, *self.buffers()):
-            tensor.share_memory_()
-        return self
+        return _conversion.convert_tree(self, lambda tensor: tensor.share_memory_())
 
     def cuda(self: M, device: plait.device | str | int | None = None) -> M:
         """Moves all parameters and buffers to the current CUDA device, or another."""
@@ -307,19 +306,19 @@ class Module:
 
     def half(self: M) -> M:
         """Casts floating-point parameters and buffers to float16."""
-        return self.to(plait.float16)
+        return _conversion.convert_tree(self, _conversion.parse_to(plait.float16))
 
     def bfloat16(self: M) -> M:
         """Casts floating-point parameters and buffers to bfloat16."""
-        return self.to(plait.bfloat16)
+        return _conversion.convert_tree(self, _conversion.parse_to(plait.bfloat16))
 
     def float(self: M) -> M:
         """Casts floating-point parameters and buffers to float32."""
-        return self.to(plait.float32)
+        return _conversion.convert_tree(self, _conversion.parse_to(plait.float32))
 
     def double(self: M) -> M:
         """Casts floating-point parameters and buffers to float64."""
-        return self.to(plait.float64)
+        return _conversion.convert_tree(self, _conversion.parse_to(plait.float64))
 
     # State.
 
