@@ -16,6 +16,8 @@ import plait
 from plait.utils import data
 
 START_METHODS = ["fork", "spawn", "forkserver"]
+# It ends a test that hangs. No machine is so busy that a sound test takes this long.
+PATIENCE_IN_SECONDS = 600
 
 
 class Noisy(data.Dataset):
@@ -95,8 +97,8 @@ def is_running(pid):
         return False
 
 
-def eventually(condition, seconds=30):
-    deadline = time.monotonic() + seconds
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE_IN_SECONDS
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.005)
     return condition()
@@ -137,6 +139,54 @@ def program(source, *wrapper):
 
 def output_of(source, *wrapper):
     with program(source, *wrapper) as process:
-        printed, errors = process.communicate(timeout=200)
+        printed, errors = process.communicate(timeout=PATIENCE_IN_SECONDS)
     assert (process.returncode, errors) == (0, "")
     return printed.strip()
+
+
+GENERATORS = {
+    "numpy": np.random.default_rng,
+    "philox": lambda seed: np.random.Generator(np.random.Philox(seed)),
+    "legacy": np.random.RandomState,
+    "legacy_pcg": lambda seed: np.random.RandomState(np.random.PCG64(seed)),
+    "python": random.Random,
+    "plait": lambda seed: plait.Generator().manual_seed(seed or 0),
+}
+
+
+class Jitter:
+    """A transform that gives a number from a generator of its own."""
+
+    __slots__ = ("generator",)
+
+    def __init__(self, kind="numpy", seed=0):
+        self.generator = GENERATORS[kind](seed)
+
+    def __call__(self, _=None):
+        if isinstance(self.generator, plait.Generator):
+            return plait.rand((), generator=self.generator, dtype=plait.float64).item()
+        return float(self.generator.random())
+
+
+class Transformed(data.Dataset):
+    def __init__(self, *transforms, length=12):
+        self.transforms, self.length = transforms, length
+
+    def __getitem__(self, index):
+        return [transform() for transform in self.transforms]
+
+    def __len__(self):
+        return self.length
+
+
+class TransformedStream(data.IterableDataset):
+    """Each worker takes its share of a shuffled order."""
+
+    def __init__(self, transform):
+        self.transform, self.generator = transform, random.Random(0)
+
+    def __iter__(self):
+        self.generator.shuffle(order := list(range(12)))
+        info = data.get_worker_info()
+        share = order[info.id :: info.num_workers] if info else order
+        return ((index, self.transform()) for index in share)

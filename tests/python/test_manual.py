@@ -37,6 +37,10 @@ ALSO_GIVEN = {
         import torch
         torch.save(torch.nn.Linear(4, 3).state_dict(), "weights.pt")
     """,
+    "data.md": """
+        import numpy as np
+        np.save("volume.npy", np.ones((2, 3)))
+    """,
     "distributed.md": """
         make_step = lambda: lambda x: dist.all_reduce(x.sum())
         program = lambda: dist.all_reduce(plait.ones(1))

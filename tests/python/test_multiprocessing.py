@@ -3,7 +3,6 @@
 import os
 import signal
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -33,7 +32,7 @@ def take_a_step(_index, model):
 
 def fail(index, how):
     if index == 0:
-        time.sleep(60)
+        signal.pause()
     if how == "signal":
         os.kill(os.getpid(), signal.SIGKILL)
     if how == "exit":
@@ -75,7 +74,7 @@ def test_queues_share_in_both_directions(method):
     there, back = context.Queue(), context.Queue()
     (process := context.Process(target=add_one_and_return, args=(there, back))).start()
     there.put(x)
-    same, new = back.get(timeout=60)
+    same, new = back.get(timeout=kit.PATIENCE_IN_SECONDS)
     there.put(None)
     process.join()
     assert (x.tolist(), same.data_ptr(), new.tolist()) == ([1, 1, 1], x.data_ptr(), [0, 1, 2])
@@ -109,9 +108,15 @@ def test_one_failure_ends_all_processes(how, kind, match):
     assert caught.value.error_index == 1 and not any(map(kit.is_running, context.pids()))
 
 
-def test_sharing_strategies():
-    mp.set_sharing_strategy("file_system")
-    assert mp.get_sharing_strategy() == "file_system"
-    mp.set_sharing_strategy("file_descriptor")
+def test_the_file_system_strategy_lifts_the_limit_on_shared_tensors():
+    printed = kit.output_of("""
+        import resource
+        import plait.multiprocessing as mp
+        resource.setrlimit(resource.RLIMIT_NOFILE, (32, 256))
+        mp.set_sharing_strategy("file_system")
+        kept = [plait.ones(1).share_memory_() for _ in range(100)]
+        print(mp.get_sharing_strategy(), sum(kept).item())
+    """)
+    assert printed == "file_system 100.0"
     with pytest.raises(AssertionError, match="invalid sharing strategy"):
         mp.set_sharing_strategy("pigeon")

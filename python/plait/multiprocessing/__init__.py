@@ -1,6 +1,7 @@
 """Python's `multiprocessing`, whose queues and pipes now pass tensors in shared memory."""
 
 import multiprocessing as _multiprocessing
+import resource as _resource
 from multiprocessing import *
 
 from plait import Tensor as _Tensor
@@ -45,10 +46,17 @@ def get_sharing_strategy() -> str:
 
 
 def set_sharing_strategy(new_strategy: str) -> None:
-    """Programs choose "file_system" so that loaders keep no descriptors, and plait's never do."""
+    """With "file_system", the program may hold as many shared tensors as the system allows it.
+
+    Each holds a descriptor, so this raises the limit on open files to its hard limit, here and in
+    the processes that start afterwards.
+    """
     if new_strategy not in get_all_sharing_strategies():
         raise AssertionError(
             f"invalid sharing strategy {new_strategy!r}, expected one of "
             f"{sorted(get_all_sharing_strategies())}"
         )
+    if new_strategy == "file_system":
+        most = _resource.getrlimit(_resource.RLIMIT_NOFILE)[1]
+        _resource.setrlimit(_resource.RLIMIT_NOFILE, (most, most))
     _strategy[0] = new_strategy

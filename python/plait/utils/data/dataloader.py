@@ -170,7 +170,7 @@ class DataLoader(Generic[T_co]):
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that was delivered, as plain data."""
         activity = self._plait_activity
-        return save_state(self, activity.progress, activity.worker_states)
+        return save_state(self, activity.progress, activity.worker_states, activity.salts)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Makes the next loop go on from there, with the batches that the first run would have had.
@@ -179,7 +179,7 @@ class DataLoader(Generic[T_co]):
         agree too. Unless the loader has a `generator`, that includes plait's own.
         """
         activity = self._plait_activity
-        activity.progress, activity.worker_states = load_state(self, state_dict)
+        activity.progress, activity.worker_states, activity.salts = load_state(self, state_dict)
         activity.resumes = True
 
     def explain(self) -> str:

@@ -14,6 +14,7 @@ from plait.utils.data._loading.fetch import (
     read_samples,
     reads_as,
 )
+from plait.utils.data._loading.held import HeldGenerators
 from plait.utils.data._loading.order import Order, Task
 from plait.utils.data._loading.seeding import generators_preserved, seed_all
 from plait.utils.data.dataset import IterableDataset, TensorDataset
@@ -27,8 +28,9 @@ class InProcess(Engine):
     _task: Task | None = None
     _position: int | None = None
 
-    def __init__(self, loader: DataLoader[Any], order: Order) -> None:
+    def __init__(self, loader: DataLoader[Any], order: Order, held: HeldGenerators) -> None:
         super().__init__(loader, order)
+        self._held = held
         dataset, _ = beneath_subsets(loader.dataset, [])
         is_stored = type(dataset) in (list, tuple, range) or reads_as(dataset, TensorDataset)
         self._may_draw = not is_stored or loader.collate_fn not in (
@@ -68,8 +70,10 @@ class InProcess(Engine):
         # A thread that reads ahead would rewind the generators beneath the one that trains.
         if not self._may_draw or threading.current_thread() is not threading.main_thread():
             return self._read(task, is_batched, None)
-        with generators_preserved():
+        held = self._held.used_by(task.indices, is_batched)
+        with generators_preserved(held.values()):
             seed_all(task.seed)
+            self._held.seed(held, task.seed)
             return self._read(task, is_batched, task.seed)
 
     def _read(self, task: Task, is_batched: bool, seed: int | None) -> Any:

@@ -34,13 +34,15 @@ IDLE, STARTING, UNKNOWN = -1, -2, -1
 
 
 class Begin(NamedTuple):
-    """Starts a pass. A stream skips its first `skip` batches."""
+    """Starts a pass. A stream skips its first `skip` batches, which must have this `checksum`."""
 
     turn: int
     seed: int
     skip: int
-    # Where the global generators go on from, after `worker_init_fn`.
+    checksum: int
+    # Where the generators go on from, after `worker_init_fn`.
     generators: dict[str, Any] | None
+    salts: dict[str, int]
 
 
 class Load(NamedTuple):
@@ -63,8 +65,10 @@ class Reply(NamedTuple):
     used: list[int]
     new: list[int]
     retired: list[int]
-    # The global generators after this batch, if a `worker_init_fn` has seeded them.
-    generators: dict[str, Any] | None = None
+    # The generators after this batch, packed as a body is, if a `worker_init_fn` has seeded them.
+    generators: Any = None
+    # Of a stream up to this batch.
+    checksum: int = 0
 
 
 def packets(request: Begin | Load | None) -> Iterator[bytes]:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import array
 import itertools
 import pickle
-import zlib
 from collections import deque
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
+from plait.utils.data._loading.checksums import IndexChecksum, StreamChecksum, not_repeated
 from plait.utils.data._loading.fetch import stream_batches
 from plait.utils.data._loading.progress import UNKNOWN_CHECKSUM, Progress
 from plait.utils.data._loading.seeding import batch_seed
-from plait.utils.data._loading.sources import Sources, rank_of
+from plait.utils.data._loading.sources import GLOBALS, Sources, rank_of
 from plait.utils.data.dataset import IterableDataset
 from plait.utils.data.sampler import _draw_seed
 
@@ -28,8 +27,10 @@ class Task(NamedTuple):
     seed: int = 0
     # A list, or one index without batching. For a stream in this process, the samples themselves.
     indices: Any = None
-    # Of the indices of the pass up to here.
+    # Of the indices, or the stream, up to here.
     checksum: int = 0
+    # The same without what is no integer index. Stored states may have this one.
+    weak_checksum: int = 0
 
 
 class Order:
@@ -76,7 +77,9 @@ class Order:
         loader, seed = self._loader, self.progress.seed
         if self._is_stream:
             batches = stream_batches(loader.dataset, loader.batch_size, loader.drop_last, seed)
-            self._tasks = (Task(number, 0, samples) for number, samples in enumerate(batches))
+            checksum = StreamChecksum()
+            numbered = enumerate(checksum.over(batches, loader.batch_size is not None))
+            self._tasks = (Task(number, 0, samples, checksum.value) for number, samples in numbered)
             return
         is_batched = loader.batch_sampler is not None
         indices = iter(loader.batch_sampler if is_batched else loader.sampler)
@@ -84,46 +87,45 @@ class Order:
 
     def _replay(self, sources: Sources, present: dict[str, Any]) -> None:
         """Draws the order again from its start, up to where the pass was left."""
-        delivered, checksum = self.progress.lanes[0], 0
+        delivered, last = self.progress.lanes[0], Task(-1)
         try:
             sources.set(self.progress.sources)
             _draw_seed(self._loader.generator)
+            start = sources.get()
             self._begin()
             first = list(itertools.islice(self._tasks, 1))
             early = sources.get()
-            reached = 0
             for task in itertools.chain(first, itertools.islice(self._tasks, max(delivered, 1))):
                 if task.number < delivered:
-                    reached, checksum = reached + 1, task.checksum
+                    last = task
                 else:
                     self._drawn.append(task)
-            if self.progress.checksum == UNKNOWN_CHECKSUM:
-                self.progress.checksum = checksum
-            if (reached, checksum) != (delivered, self.progress.checksum):
-                raise RuntimeError(
-                    f"DataLoader: cannot resume after batch {delivered}, as the "
-                    f"{'stream' if self._is_stream else 'sampler'} did not repeat its order. It "
-                    "needs the same data and epoch, and a plait.Generator or state_dict for its "
-                    "randomness."
-                )
-            # What is drawn from throughout a pass must go on from here.
             late = sources.get()
+            drew_globals = any(not _same(start.get(name), late.get(name)) for name in GLOBALS)
+            if last.number + 1 != delivered or not self._agrees_with(last, drew_globals):
+                raise not_repeated(self._is_stream, delivered)
+            # What is drawn from throughout a pass must go on from here.
             present = {name: present[name] for name in present if _same(early[name], late[name])}
         finally:
             sources.set(present)
 
+    def _agrees_with(self, last: Task, drew_globals: bool) -> bool:
+        saved = self.progress.checksum
+        if saved in (UNKNOWN_CHECKSUM, last.checksum, last.weak_checksum):
+            return True
+        # The loop may have drawn in between, as dropout does. Transforms then get other numbers.
+        labels_of = StreamChecksum.labels_of
+        return self._is_stream and drew_globals and labels_of(saved) == labels_of(last.checksum)
+
 
 def _tasks(batches: Iterator[Any], is_batched: bool, seed: int, rank: int) -> Iterator[Task]:
-    checksum = 0
+    checksum = IndexChecksum()
     for number, indices in enumerate(batches):
         # A sampler may fill one list again and again.
         if is_batched and isinstance(indices, list | Iterator):
             indices = list(indices)
-        try:
-            checksum = zlib.crc32(array.array("q", indices if is_batched else [indices]), checksum)
-        except (TypeError, ValueError, OverflowError, RuntimeError):
-            checksum = zlib.crc32(b"?", checksum)  # other keys have no form that is sure to last
-        yield Task(number, batch_seed(seed, rank, number), indices, checksum)
+        checksum.add(indices if is_batched else [indices])
+        yield Task(number, batch_seed(seed, rank, number), indices, checksum.value, checksum.weak)
 
 
 def _same(a: Any, b: Any) -> bool:

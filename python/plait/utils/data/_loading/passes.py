@@ -9,6 +9,7 @@ import weakref
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from plait.utils.data._loading.engine import Engine
+from plait.utils.data._loading.held import HeldGenerators, Salts
 from plait.utils.data._loading.in_process import InProcess
 from plait.utils.data._loading.native import Native, Source, find_source
 from plait.utils.data._loading.order import Order
@@ -29,6 +30,7 @@ class Activity:
     # The pool that outlasts a pass.
     pool: Pool | None = None
     worker_states: WorkerStates = dataclasses.field(default_factory=dict)
+    salts: Salts = dataclasses.field(default_factory=dict)
     engines: list[weakref.ref[Engine]] = dataclasses.field(default_factory=list)
     # What `len` last said of a stream.
     promised_length: int | None = None
@@ -36,6 +38,12 @@ class Activity:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Activity, ()
+
+    def generators_of(self, loader: DataLoader[Any]) -> HeldGenerators:
+        """Those that its dataset holds now. Each keeps the salt that it got in its first pass."""
+        held = HeldGenerators(loader.dataset, loader.collate_fn, self.salts)
+        self.salts = held.salts
+        return held
 
     def running(self) -> list[Engine]:
         """The engines of the passes that can go on, oldest first."""
@@ -92,10 +100,11 @@ class Pass:
             if resumed is None:
                 order.progress.workers = dict(activity.worker_states)
             lasting = activity.worker_states if loader.persistent_workers else {}
-            engine = Processes(loader, order, activity.pool, lasting)
+            salts = activity.generators_of(loader).salts
+            engine = Processes(loader, order, activity.pool, lasting, salts)
             activity.pool = engine.pool if loader.persistent_workers else None
         else:
-            engine = InProcess(loader, order)
+            engine = InProcess(loader, order, activity.generators_of(loader))
         self._engine: Engine | None = engine
         activity.progress, activity.resumes = order.progress, False
         activity.engines = [weakref.ref(one) for one in (*activity.running(), engine)]

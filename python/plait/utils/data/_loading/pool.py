@@ -20,11 +20,13 @@ from plait.utils.data._loading import link
 from plait.utils.data._loading.buffers import Inbox
 from plait.utils.data._loading.handover import Handover, Setup
 from plait.utils.data._loading.link import Begin, Load, Reply, Word
-from plait.utils.data._loading.progress import WorkerStates
+from plait.utils.data._loading.progress import UNKNOWN_CHECKSUM, Progress
 from plait.utils.data._loading.worker import serve
 
 # How long a worker has to finish its sample and exit, before it is killed.
 _GRACE_IN_SECONDS = 1.0
+# How long a process that is bound to end may take to do so, on a busy machine.
+_DYING_IN_SECONDS = 20.0
 # How many buffers, beyond the prefetched ones, a program can hold that will be used again.
 _SPARE_BUFFERS = 8
 
@@ -112,12 +114,15 @@ class Pool:
         """Whether this process can use it."""
         return bool(self.workers) and self._owner == os.getpid()
 
-    def begin(self, seed: int, skips: list[int], generators: WorkerStates) -> int:
+    def begin(self, progress: Progress, is_stream: bool, salts: dict[str, int]) -> int:
         """Drops the last pass, and returns the turn of a new one."""
         self.turn += 1
-        for worker, skip in zip(self.workers, skips, strict=True):
+        for worker in self.workers:
+            skip = progress.lanes[worker.id] if is_stream else 0
+            checksum = progress.lane_checksums.get(str(worker.id), UNKNOWN_CHECKSUM)
+            generators = progress.workers.get(str(worker.id))
             worker._board.store(Word.TURN, self.turn)
-            worker._send(Begin(self.turn, seed, skip, generators.get(str(worker.id))))
+            worker._send(Begin(self.turn, progress.seed, skip, checksum, generators, salts))
         return self.turn
 
     def load(self, worker: Worker, number: int, seed: int, indices: Any) -> None:
@@ -152,7 +157,7 @@ class Pool:
             except (EOFError, ConnectionError):
                 is_closed = True
             if is_closed:
-                _join(worker, _GRACE_IN_SECONDS / 2)
+                _join(worker, _DYING_IN_SECONDS)
             elif worker._process.exitcode is None:  # its child can keep a dead one's socket open
                 continue
             raise WorkerDied(worker, worker._process.exitcode)
@@ -200,7 +205,7 @@ def _end(workers: list[Worker]) -> None:
             worker._process.kill()
             worker._link.close()
         for worker in ending:
-            _join(worker, _GRACE_IN_SECONDS)
+            _join(worker, _DYING_IN_SECONDS)
             # At exit, `multiprocessing` may be about to join it from another thread.
             if worker._process.exitcode is not None and not multiprocessing.util.is_exiting():
                 worker._process.close()

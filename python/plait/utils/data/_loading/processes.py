@@ -13,6 +13,7 @@ from plait.utils.data._loading.engine import PATIENCE_IN_SECONDS, PREFETCH_FACTO
 from plait.utils.data._loading.failure import Failure
 from plait.utils.data._loading.fetch import name_samples
 from plait.utils.data._loading.handover import Setup
+from plait.utils.data._loading.held import Salts
 from plait.utils.data._loading.order import Order, Task
 from plait.utils.data._loading.pool import Pool, Worker, WorkerDied, leave_if_abandoned
 from plait.utils.data._loading.progress import WorkerStates
@@ -30,6 +31,7 @@ class _Outcome(NamedTuple):
     error: Exception | None = None
     ends_stream: bool = False
     generators: dict[str, Any] | None = None
+    checksum: int = 0
 
 
 def _deferred(error: Exception, note: str) -> _Outcome:
@@ -48,11 +50,16 @@ class Processes(Engine):
     pool: Pool
 
     def __init__(
-        self, loader: DataLoader[Any], order: Order, idle: Pool | None, lasting: WorkerStates
+        self,
+        loader: DataLoader[Any],
+        order: Order,
+        idle: Pool | None,
+        lasting: WorkerStates,
+        salts: Salts,
     ) -> None:
         """`lasting` is kept up to date for the next pass of persistent workers."""
         super().__init__(loader, order)
-        self._lasting = lasting
+        self._lasting, self._salts = lasting, salts
         self._count = loader.num_workers
         self._prefetch = loader.prefetch_factor or PREFETCH_FACTOR
         self._is_stream = isinstance(loader.dataset, IterableDataset)
@@ -73,15 +80,14 @@ class Processes(Engine):
                     raise StopIteration
                 (task, worker), outcome = self._pending.pop(number), self._outcomes.pop(number)
                 if outcome.generators:
-                    self._lasting[str(worker)] = outcome.generators
-                    if not self._is_stream:
-                        progress.workers[str(worker)] = outcome.generators
+                    for states in [self._lasting] + [progress.workers] * (not self._is_stream):
+                        states[str(worker)] = states.get(str(worker), {}) | outcome.generators
                 if outcome.ends_stream:
                     continue
                 if self._has_pool():
                     self._assign(worker)
             if not progress.has(number):
-                progress.record(number, task.checksum)
+                progress.record(number, outcome.checksum if self._is_stream else task.checksum)
                 if not outcome.error:
                     return outcome.batch
                 try:
@@ -125,8 +131,7 @@ class Processes(Engine):
 
     def _begin(self) -> None:
         progress = self.order.progress
-        skips = progress.lanes if self._is_stream else [0] * self._count
-        self._turn = self.pool.begin(progress.seed, skips, progress.workers)
+        self._turn = self.pool.begin(progress, self._is_stream, self._salts)
         if self._is_stream or self.loader.worker_init_fn:
             self._outcomes.clear()  # the stream or the generators must pass through them again
         if self._is_stream:
@@ -236,7 +241,9 @@ class Processes(Engine):
                             outcome = _Outcome(inbox.unpack(reply.body))
                         except Exception as error:
                             outcome = _deferred(error, f"cannot unpickle batch {reply.number}")
-                    self._outcomes[reply.number] = outcome._replace(generators=reply.generators)
+                    generators = reply.generators and inbox.unpack(reply.generators)
+                    outcome = outcome._replace(generators=generators, checksum=reply.checksum)
+                    self._outcomes[reply.number] = outcome
             except WorkerDied as death:
                 message = self._obituary(*death.args)
                 self.pool.kill()

@@ -5,10 +5,10 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-# By a worker's number: the states of its global generators, where a `worker_init_fn` seeds them.
+# By a worker's number: the states of its generators, where a `worker_init_fn` seeds them.
 WorkerStates = dict[str, dict[str, Any]]
 
-# No checksum has this value. It stands for that of indices which another rank has drawn.
+# It stands for one that the state lacks, or that is another rank's.
 UNKNOWN_CHECKSUM = 2**32
 
 
@@ -25,12 +25,14 @@ class Progress:
     sources: dict[str, Any]
     # How many batches of each lane have been delivered without a gap.
     lanes: list[int]
-    # Of the indices in those batches.
+    # Of the indices in those batches, or of a stream's samples.
     checksum: int = 0
     # The checksum up to each batch that was delivered out of turn.
     ahead: dict[int, int] = dataclasses.field(default_factory=dict)
     # After each worker's last delivered batch. A stream is read again, so it keeps the first ones.
     workers: WorkerStates = dataclasses.field(default_factory=dict)
+    # The checksum of each lane, by its number.
+    lane_checksums: dict[str, int] = dataclasses.field(default_factory=dict)
 
     def record(self, number: int, checksum: int = 0) -> None:
         """Notes that a batch, or its error, has been delivered."""
@@ -38,7 +40,7 @@ class Progress:
         count = len(self.lanes)
         lane = number % count
         while (turn := self.lanes[lane] * count + lane) in self.ahead:
-            self.checksum = self.ahead.pop(turn)
+            self.checksum = self.lane_checksums[str(lane)] = self.ahead.pop(turn)
             self.lanes[lane] += 1
 
     def has(self, number: int) -> bool:

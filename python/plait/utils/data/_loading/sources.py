@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import plait
 from plait.utils.data import sampler as samplers
+from plait.utils.data._loading import generators
+from plait.utils.data._loading.held import HeldGenerators
 from plait.utils.data.dataset import IterableDataset
 from plait.utils.data.distributed import DistributedSampler
 
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
 # These draw from their `generator` or plait's, if at all.
 _KNOWN = {list, tuple, range, DistributedSampler, *map(vars(samplers).get, samplers.__all__)}
+GLOBALS = ("plait", "random", "numpy")
+_HELD = "held:"
 
 
 class _Source(NamedTuple):
@@ -27,16 +31,21 @@ class _Source(NamedTuple):
 class Sources:
     """Their names are keys in stored states, and their states are plain data."""
 
-    def __init__(self, loader: DataLoader[Any] | None) -> None:
-        """Without a loader, they are the global generators."""
+    def __init__(self, owner: DataLoader[Any] | dict[str, generators.Handle]) -> None:
+        """Those of a loader, or of a worker: the global generators and the ones that it holds."""
         self._all: dict[str, _Source] = {}
-        if loader is None:
+        if isinstance(owner, dict):
             self._add_globals()
-            return
+            self._add_held(owner)
+        else:
+            self._add_loader(owner)
+
+    def _add_loader(self, loader: DataLoader[Any]) -> None:
         self._add_generator("generator", loader.generator)
         if isinstance(loader.dataset, IterableDataset):
             if loader.num_workers == 0:
                 self._add_globals()
+                self._add_held(HeldGenerators(loader.dataset, loader.collate_fn).all())
             return
         for name, sampler in _samplers(loader):
             if type(sampler) not in _KNOWN:
@@ -46,6 +55,8 @@ class Sources:
             for key, value in getattr(sampler, "__dict__", {}).items():
                 if isinstance(value, plait.Generator) or (key == "generator" and value is None):
                     self._add_generator(f"{name}.{key}", value)
+                elif handle := generators.handle_of(value):
+                    self._add_held({f"{name}.{key}": handle})
 
     def get(self) -> dict[str, Any]:
         """The state of each."""
@@ -54,7 +65,12 @@ class Sources:
     def set(self, states: Mapping[str, Any]) -> None:
         """Restores those that `states` names."""
         for name, state in states.items():
-            self._all[name].set(state)
+            if name in self._all or not is_optional(name):
+                self._all[name].set(state)
+
+    def _add_held(self, handles: Mapping[str, generators.Handle]) -> None:
+        for name, handle in handles.items():
+            self._all[_HELD + name] = _Source(handle.save, handle.load)
 
     def _add_generator(self, name: str, generator: plait.Generator | None) -> None:
         if generator is None:
@@ -72,8 +88,13 @@ class Sources:
             random.getstate, lambda state: random.setstate((state[0], tuple(state[1]), state[2]))
         )
         self._all["numpy"] = _Source(
-            lambda: _listed(np.random.get_state(False)), np.random.set_state
+            lambda: generators.listed(np.random.get_state(False)), np.random.set_state
         )
+
+
+def is_optional(name: str) -> bool:
+    """Whether a state may lack this source, or have it when the loader does not."""
+    return name.startswith(_HELD)
 
 
 def rank_of(loader: DataLoader[Any]) -> int:
@@ -98,9 +119,3 @@ def _of_stateful(sampler: Any) -> _Source:
         lambda: copy.deepcopy(sampler.state_dict()),
         lambda state: sampler.load_state_dict(copy.deepcopy(state)),
     )
-
-
-def _listed(state: Any) -> Any:
-    if isinstance(state, dict):
-        return {key: _listed(value) for key, value in state.items()}
-    return state.tolist() if hasattr(state, "tolist") else state

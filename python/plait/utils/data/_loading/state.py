@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import copy
+import operator
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from plait import _C
+from plait.utils.data._loading.held import Salts
 from plait.utils.data._loading.progress import UNKNOWN_CHECKSUM, Progress, WorkerStates
-from plait.utils.data._loading.sources import Sources
+from plait.utils.data._loading.sources import Sources, is_optional
 from plait.utils.data.dataset import IterableDataset
 from plait.utils.data.distributed import DistributedSampler
 
@@ -18,23 +21,26 @@ _VERSION = 1
 
 
 def save_state(
-    loader: DataLoader[Any], progress: Progress | None, workers: WorkerStates
+    loader: DataLoader[Any], progress: Progress | None, workers: WorkerStates, salts: Salts
 ) -> dict[str, Any]:
     """`progress` is None between passes."""
     position = progress and {**vars(progress), "ahead": list(map(list, progress.ahead.items()))}
+    if position and not _settings(loader)["stream workers"]:
+        del position["lane_checksums"]  # of the one lane, which `checksum` has
+    optional = {"share": _share(loader), "salts": dict(salts), "rank": _rank()}
     return {
         "version": _VERSION,
         "settings": _settings(loader),
         "sources": Sources(loader).get(),
         "workers": copy.deepcopy(workers),
         "pass": copy.deepcopy(position),
-        **({"share": share} if (share := _share(loader)) else {}),
+        **{key: value for key, value in optional.items() if value},
     }
 
 
 def load_state(
     loader: DataLoader[Any], state: Mapping[str, Any]
-) -> tuple[Progress | None, WorkerStates]:
+) -> tuple[Progress | None, WorkerStates, Salts]:
     """Restores the sources, and gives the rest. A refused state changes nothing."""
     version = state.get("version") if isinstance(state, Mapping) else None
     if version != _VERSION:
@@ -45,8 +51,8 @@ def load_state(
     sources = Sources(loader)
     present = sources.get()
     try:
-        found = {**state["settings"], "random state": sorted(state["sources"])}
-        wanted = {**_settings(loader), "random state": sorted(present)}
+        found = {**state["settings"], "random state": _required(state["sources"])}
+        wanted = {**_settings(loader), "random state": _required(present)}
         own = _share(loader)
         saved = state.get("share", own) if own else None
         if own and saved and saved[1] != own[1]:
@@ -56,12 +62,20 @@ def load_state(
         differing = [name for name in wanted if found[name] != wanted[name]]
         if not differing:
             progress = state["pass"] and _progress(state["pass"], wanted["stream workers"] or 1)
-            if progress and saved != own:
-                progress.checksum, progress.ahead = UNKNOWN_CHECKSUM, {}
+            is_own = saved == own and state.get("rank", 0) == _rank()
+            if progress and not is_own:
+                progress.checksum, progress.ahead, progress.lane_checksums = (
+                    UNKNOWN_CHECKSUM,
+                    {},
+                    {},
+                )
             workers = copy.deepcopy(dict(state["workers"]))
+            salts = {
+                name: operator.index(salt) for name, salt in dict(state.get("salts", {})).items()
+            }
             sources.set(progress.sources if progress else {})  # to find faults in them now
             sources.set(state["sources"])
-            return progress or None, workers
+            return progress or None, workers, salts if is_own else {}
     except (LookupError, TypeError, ValueError, RuntimeError) as error:
         sources.set(present)
         raise ValueError(f"DataLoader: the state is damaged ({error!r})") from error
@@ -70,6 +84,14 @@ def load_state(
         f"DataLoader: expected the state of a loader whose {name} is {wanted[name]}, but got one "
         f"with {found[name]}"
     )
+
+
+def _required(sources: Mapping[str, Any]) -> list[str]:
+    return sorted(name for name in sources if not is_optional(name))
+
+
+def _rank() -> int:
+    return _C._Group().rank()
 
 
 def _settings(loader: DataLoader[Any]) -> dict[str, Any]:
@@ -93,6 +115,7 @@ def _share(loader: DataLoader[Any]) -> list[int] | None:
 def _progress(position: Mapping[str, Any], lanes: int) -> Progress:
     progress = Progress(**copy.deepcopy({**position, "ahead": dict(position["ahead"])}))
     numbers = [progress.seed, progress.checksum, *progress.lanes, *progress.ahead]
+    numbers += dict(progress.lane_checksums).values()
     if len(progress.lanes) != lanes or not all(type(n) is int and 0 <= n < 2**63 for n in numbers):
         raise ValueError("its counts are out of range")
     return progress

@@ -13,10 +13,13 @@ from plait import _C
 from plait.utils.data._collate import default_collate, stacking_into
 from plait.utils.data._loading import link, worker_info
 from plait.utils.data._loading.buffers import Outbox
+from plait.utils.data._loading.checksums import StreamChecksum, not_repeated
 from plait.utils.data._loading.failure import Failure
 from plait.utils.data._loading.fetch import gather_rows, read_samples, stream_batches
 from plait.utils.data._loading.handover import Handover, Setup
+from plait.utils.data._loading.held import HeldGenerators
 from plait.utils.data._loading.link import Begin, Load, Word
+from plait.utils.data._loading.progress import UNKNOWN_CHECKSUM
 from plait.utils.data._loading.seeding import seed_all
 from plait.utils.data._loading.sources import Sources
 from plait.utils.data.datapipes.datapipe import IterDataPipe, MapDataPipe
@@ -52,6 +55,7 @@ def serve(handover: Handover, number: int) -> None:
 
 class _Worker:
     _setup: Setup
+    _held: HeldGenerators
 
     def __init__(self, handover: Handover, number: int) -> None:
         self._handover, self._board, self._number = handover, handover.board, number
@@ -59,7 +63,8 @@ class _Worker:
         self._turn = 0
         self._stream: Iterator[Any] | None = None
         self._failure: Failure | None = None
-        self._generators: Sources | None = None
+        self._has_own_seeds = False
+        self._checksum = StreamChecksum()
 
     def begin(self, request: Begin) -> None:
         is_first, self._turn = not self._turn, request.turn
@@ -72,16 +77,21 @@ class _Worker:
             dataset, initialize = setup.dataset, setup.worker_init_fn
             if is_first or initialize is None:
                 seed_all(seed)
+                self._held = HeldGenerators(dataset, setup.collate_fn, request.salts)
+                if initialize is not None or isinstance(dataset, IterableDataset):
+                    self._held.seed(self._held.all(), seed)
                 info = worker_info.WorkerInfo(self._number, setup.num_workers, seed, dataset)
                 worker_info.current = info
             if is_first and isinstance(dataset, IterDataPipe | MapDataPipe):
                 apply_sharding(dataset, setup.num_workers, self._number)
             if is_first and initialize is not None:
                 initialize(self._number)
-                self._generators = Sources(None)
-            if self._generators and request.generators:
-                self._generators.set(request.generators)
+                self._has_own_seeds = True
+                self._held = HeldGenerators(dataset, setup.collate_fn)  # it may have made others
+            if self._has_own_seeds and request.generators:
+                Sources(self._held.all()).set(request.generators)
             if isinstance(dataset, IterableDataset):
+                self._checksum = StreamChecksum()
                 self._stream = self._read_stream(request)
         except Exception as error:
             self._failure = Failure.of(error, None)
@@ -98,10 +108,15 @@ class _Worker:
         except Exception as error:
             position = self._board.load(Word.POSITION)
             body = Failure.of(error, None if position == link.UNKNOWN else position)
+        states = self._generators_after(request) if self._has_own_seeds else None
         with self._outbox.reply(self._turn, request.number, body) as (reply, descriptors):
-            states = self._generators.get() if self._generators else None
-            link.send_reply(self._handover.link, reply._replace(generators=states), descriptors)
+            reply = reply._replace(generators=states, checksum=self._checksum.value)
+            link.send_reply(self._handover.link, reply, descriptors)
         self._board.store(Word.BATCH, link.IDLE)
+
+    def _generators_after(self, request: Load) -> Any:
+        held = self._held.used_by(request.indices, self._setup.is_batched)
+        return self._outbox.pack(Sources(held).get())
 
     def _body(self, request: Load) -> Any:
         setup = self._setup
@@ -114,6 +129,7 @@ class _Worker:
         seed = request.seed if setup.worker_init_fn is None else None
         if seed is not None:
             seed_all(seed)
+            self._held.seed(self._held.used_by(request.indices, setup.is_batched), seed)
         samples = read_samples(setup.dataset, request.indices, setup.is_batched, seed, self._note)
         self._note(link.UNKNOWN)
         return self._outbox.pack(self._collate(samples))
@@ -121,10 +137,13 @@ class _Worker:
     def _read_stream(self, request: Begin) -> Iterator[Any]:
         setup = self._setup
         batches = stream_batches(setup.dataset, setup.batch_size, setup.drop_last, request.seed)
+        batches = self._checksum.over(batches, setup.batch_size is not None)
         # Skipped batches are collated too, as that may draw random numbers.
         for samples in itertools.islice(batches, request.skip):
             setup.collate_fn(samples)
             self._note(link.UNKNOWN)
+        if request.checksum not in (UNKNOWN_CHECKSUM, self._checksum.value):
+            raise not_repeated(True, request.skip)
         yield from batches
 
     def _collate(self, samples: Any) -> Any:
