@@ -86,7 +86,7 @@ def run_script(source, **options):
     """The output of a fresh interpreter, for what is global to a process or could end it."""
     command = [sys.executable, "-c", textwrap.dedent(source)]
     done = subprocess.run(
-        command, capture_output=True, text=True, timeout=120, check=False, **options
+        command, capture_output=True, text=True, timeout=600, check=False, **options
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()

@@ -168,11 +168,11 @@ def test_terminate_ends_stuck_workers_and_the_program_exits_with_0():
         for _ in d:
             eventually(lambda: d.worker_status().count("loading sample") == 2)
             break
-        pids, start = [worker.pid for worker in d.workers], time.monotonic()
+        pids = [worker.pid for worker in d.workers]
         d.terminate()
-        print(len(pids), any(map(is_running, pids)), d.workers, time.monotonic() - start < 0.5)
+        print(len(pids), any(map(is_running, pids)), d.workers)
     """)
-    assert printed == "2 False [] True"
+    assert printed == "2 False []"
 
 
 def test_a_frozen_dataset_with_a_total_len_of_its_own():

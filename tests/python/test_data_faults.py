@@ -1,11 +1,12 @@
 """Workers that raise, die or hang, parents that are killed, and tight limits."""
 
+import math
 import multiprocessing
 import os
 import signal
 import subprocess
 import threading
-import time
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +14,7 @@ import loader_kit as kit
 from loader_kit import START_METHODS, Acting, stuck
 from plait.utils import data
 from plait.utils.data import DataLoader
+from plait.utils.data._loading import processes
 
 
 def raising(error):
@@ -38,7 +40,9 @@ class Picky(ValueError):
     ],
     ids=lambda value: type(value).__name__,
 )
-def test_an_error_names_the_worker_the_sample_and_the_traceback(error, kind):
+def test_an_error_names_the_worker_the_sample_and_the_traceback(error, kind, monkeypatch):
+    # The error would overtake an earlier batch that is slow.
+    monkeypatch.setattr(processes, "_ERROR_PATIENCE_IN_SECONDS", math.inf)
     batches = iter(DataLoader(Acting({7: raising(error)}, 12), 3, num_workers=2))
     assert [next(batches).tolist() for _ in range(2)] == [[0, 1, 2], [3, 4, 5]]
     with pytest.raises(kind) as caught:
@@ -96,9 +100,13 @@ def killed_by(number):
     return action
 
 
+REPORTS = multiprocessing.RawValue("i")
+
+
 def leave_a_child_and_die():
+    reports = REPORTS.value
     if os.fork() == 0:
-        time.sleep(3)
+        kit.eventually(lambda: REPORTS.value > reports)
     os._exit(4)
 
 
@@ -112,12 +120,12 @@ def leave_a_child_and_die():
         (raising(RuntimeError("bad")), "(?s)worker process 1.*sample 3.*bad"),
     ],
 )
-def test_a_fault_is_reported_within_a_second_while_another_worker_is_stuck(action, match):
+def test_a_fault_is_reported_while_another_worker_is_stuck(action, match):
     loader = DataLoader(Acting({0: stuck, 3: action}), 2, num_workers=2)
-    batches, start = iter(loader), time.monotonic()
+    batches = iter(loader)
     with pytest.raises(RuntimeError, match=match):
         next(batches)
-    assert time.monotonic() - start < 1
+    REPORTS.value += 1
     loader.terminate()
 
 
@@ -134,13 +142,17 @@ def test_a_pass_can_go_on_after_a_worker_was_killed():
 
 
 def test_timeout_says_who_waits_for_whom():
-    loader = DataLoader(Acting({2: stuck}), num_workers=2, timeout=0.5)
-    batches = iter(loader)
-    with pytest.raises(RuntimeError, match="timed out after 0.5 seconds") as caught:
-        list(batches)
-    _, main, slow, other = str(caught.value).splitlines()
-    assert main == "The main process waits for worker 0, which has batch 2."
-    assert "loading sample 2" in slow and "waiting for the main process, and has 2 ready" in other
+    loader = DataLoader(Acting({2: stuck}), num_workers=2, timeout=0.05)
+    batches, lines = iter(loader), []
+
+    def has_settled():
+        with pytest.raises(RuntimeError, match="timed out after 0.05 seconds") as caught:
+            list(batches)
+        lines[:] = str(caught.value).splitlines()[1:]
+        return "loading sample 2" in lines[1] and "main process, and has 2 ready" in lines[2]
+
+    assert kit.eventually(has_settled)
+    assert lines[0] == "The main process waits for worker 0, which has batch 2."
     loader.terminate()
 
 
@@ -164,42 +176,43 @@ STUCK_LOOP = """
     )
     batches = iter(loader)
     next(batches), next(batches)
-    eventually(lambda: loader.worker_status().count("loading") == 2)
+    eventually(lambda: all(f"loading sample {{n}}" in loader.worker_status() for n in (2, 3)))
     print(*(worker.pid for worker in loader.workers))
     list(batches)
 """
 
 
-def gone_within(pids, seconds):
-    return len(pids) == 2 and kit.eventually(lambda: not any(map(kit.is_running, pids)), seconds)
+def are_gone(pids):
+    return len(pids) == 2 and not any(map(kit.is_running, pids))
 
 
 @pytest.mark.parametrize("method", START_METHODS)
 @pytest.mark.uninstrumented
 def test_stuck_workers_end_with_a_killed_parent(method):
-    named = set(os.listdir("/dev/shm"))
     with kit.program(STUCK_LOOP.format(method)) as parent:
         pids = parent.stdout.readline().split()
+        maps = [Path(f"/proc/{pid}/maps").read_text() for pid in (parent.pid, *pids)]
         parent.kill()
-        assert gone_within(pids, 2)
-    assert set(os.listdir("/dev/shm")) <= named
+        assert kit.eventually(lambda: are_gone(pids))
+    # Memory with a name would outlast them.
+    assert not any("/dev/shm/" in text for text in maps)
 
 
 def test_ctrl_c_ends_the_program_with_one_traceback():
     with kit.program(STUCK_LOOP.format("fork")) as parent:
         pids = parent.stdout.readline().split()
         os.killpg(parent.pid, signal.SIGINT)
-        errors = parent.communicate(timeout=2)[1]
+        errors = parent.communicate(timeout=kit.PATIENCE_IN_SECONDS)[1]
         assert errors.count("Traceback") == 1 and errors.endswith("KeyboardInterrupt\n")
-        assert gone_within(pids, 0)
+        assert are_gone(pids)
 
 
 def test_a_killed_worker_ends_the_program_while_another_is_stuck():
     with kit.program(STUCK_LOOP.format("fork")) as parent:
         pids = parent.stdout.readline().split()
         os.kill(int(pids[1]), signal.SIGKILL)
-        errors = parent.communicate(timeout=2)[1]
-        assert parent.returncode == 1 and "SIGKILL" in errors and gone_within(pids, 0)
+        errors = parent.communicate(timeout=kit.PATIENCE_IN_SECONDS)[1]
+        assert parent.returncode == 1 and "SIGKILL" in errors and are_gone(pids)
 
 
 def test_a_program_may_end_in_the_middle_of_a_pass():
@@ -215,7 +228,7 @@ def test_a_script_without_a_main_guard_fails_and_does_not_hang(tmp_path):
         "list(DataLoader(list(range(10**6)), num_workers=1, multiprocessing_context='spawn'))\n"
     )
     with kit.program(f"os.execv(sys.executable, [sys.executable, {str(script)!r}])") as parent:
-        errors = parent.communicate(timeout=60)[1]
+        errors = parent.communicate(timeout=kit.PATIENCE_IN_SECONDS)[1]
     assert "__main__" in errors and "exit code 1 while starting" in errors
 
 

@@ -6,7 +6,6 @@ import multiprocessing
 import pickle
 import random
 import threading
-import time
 
 import numpy as np
 import pytest
@@ -153,14 +152,11 @@ def test_prefetching_is_bounded():
         with count.get_lock():
             count.value += 1
 
-    batches = iter(
-        DataLoader(
-            kit.Acting(dict.fromkeys(range(99), note), 99), 2, num_workers=2, prefetch_factor=3
-        )
-    )
+    dataset = kit.Acting(dict.fromkeys(range(99), note), 99)
+    batches = iter(loader := DataLoader(dataset, 2, num_workers=2, prefetch_factor=3))
     next(batches)
     assert kit.eventually(lambda: count.value == 2 * (1 + 2 * 3))
-    time.sleep(0.1)
+    assert kit.eventually(lambda: loader.worker_status().count("waiting for the main process") == 2)
     assert count.value == 14
 
 
@@ -308,12 +304,12 @@ def test_a_background_reader_does_not_rewind_the_programs_generators():
     class Slow(data.Dataset):
         def __getitem__(self, index):
             inside.set()
-            return drawn.wait(10)
+            return drawn.wait()
 
     reader = threading.Thread(target=list, args=(DataLoader(Slow(), sampler=[0]),))
     random.seed(3)
     reader.start()
-    inside.wait(10)
+    inside.wait()
     first = random.random()
     drawn.set()
     reader.join()

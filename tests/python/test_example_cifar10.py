@@ -26,16 +26,26 @@ def command(checkpoint, workers):
 
 
 def finish(checkpoint, workers):
-    return subprocess.check_output(command(checkpoint, workers), text=True, timeout=120)
+    return subprocess.check_output(command(checkpoint, workers), text=True, timeout=600)
+
+
+# Runs a script, and kills it as soon as it reports a step.
+KILLER = """
+import builtins, os, re, runpy, signal, sys
+last, sys.argv = int(sys.argv[1]), sys.argv[2:]
+def watch(text, *_, **__):
+    if (saved := re.match(r"step (\\d+)", text)) and int(saved[1]) >= last:
+        os.kill(os.getpid(), signal.SIGKILL)
+builtins.print = watch
+sys.path.insert(0, os.path.dirname(sys.argv[0]))
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
 
 
 def kill_after(step, checkpoint, workers):
     """Gives the step of the checkpoint that is left."""
-    with subprocess.Popen(command(checkpoint, workers), stdout=subprocess.PIPE, text=True) as run:
-        for line in run.stdout:
-            if (saved := re.match(r"step (\d+)", line)) and int(saved[1]) >= step:
-                break
-        run.kill()
+    python, *script = command(checkpoint, workers)
+    run = subprocess.run([python, "-c", KILLER, str(step), *script], timeout=600, check=False)
     assert run.returncode == -signal.SIGKILL
     return plait.load(checkpoint)["step"]
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from huggingface_hub import hf_hub_download
 
 import plait
+from hub import download
 
 MODEL = "distilbert/distilgpt2"
 WIDTH, HEADS, LAYERS = 768, 12, 6
@@ -44,7 +44,7 @@ def gpt2(fw, weights, tokens):
 
 @pytest.fixture(scope="module")
 def path():
-    return hf_hub_download(MODEL, "model.safetensors")
+    return download(MODEL, "model.safetensors")
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +55,7 @@ def weights(path):
 @pytest.fixture(scope="module")
 def encode():
     """For texts in which every word is one token."""
-    vocabulary = json.loads(Path(hf_hub_download(MODEL, "vocab.json")).read_bytes())
+    vocabulary = json.loads(Path(download(MODEL, "vocab.json")).read_bytes())
     return lambda text: [vocabulary[word] for word in text.replace(" ", " \u0120").split()]
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from huggingface_hub import hf_hub_download
 from PIL import Image
 
 import plait
+from hub import download
 from oracle import random_array
 
 
@@ -57,7 +57,7 @@ def resnet18(fw):
 
 @pytest.fixture(scope="module")
 def models():
-    path = hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
+    path = download("timm/resnet18.a1_in1k", "model.safetensors")
     ours, theirs = resnet18(plait), resnet18(torch)
     ours.load_state_dict(plait.load(path))
     theirs.load_state_dict(safetensors.torch.load_file(path))

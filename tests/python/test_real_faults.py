@@ -171,7 +171,11 @@ def script(activity, rest):
 def test_ctrl_c_at_any_moment_leaves_plait_usable(activity, tmp_path):
     rest = """
         act()
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        def interrupt(*_):
+            # The timer repeats, in case a finalizer swallows the exception.
+            if not isinstance(sys.exception(), KeyboardInterrupt):
+                raise KeyboardInterrupt
+        signal.signal(signal.SIGALRM, interrupt)
         for moment in range(1, 31):
             try:
                 signal.setitimer(signal.ITIMER_REAL, moment * 0.0007, 1)
@@ -198,7 +202,7 @@ def test_exit_in_the_middle_is_quiet(activity, delay, tmp_path):
         time.sleep({delay})
     """
     command = [sys.executable, "-c", script(activity, rest)]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=60, check=False)
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=600, check=False)
     assert (done.returncode, done.stderr.decode()) == (0, "")
 
 

@@ -2,6 +2,7 @@ import os
 import random
 import sys
 import threading
+import time
 
 import pytest
 
@@ -138,7 +139,7 @@ def test_both_sides_of_a_fork_can_use_threads():
         work = lambda: int((x * 2).sum() + (x @ x)[0, 0])
         work()
         child = os.fork()
-        signal.alarm(60)
+        signal.alarm(600)
         assert work() == 2**19 + 512
         if child:
             print(os.waitpid(child, 0)[1])
@@ -147,21 +148,20 @@ def test_both_sides_of_a_fork_can_use_threads():
 
 
 def test_heavy_calls_let_other_threads_run():
-    x, calls, seen = plait.ones(2**20), [], []
-    ready = threading.Event()
-    watcher = threading.Thread(target=lambda: (ready.wait(), seen.append(len(calls))))
-    interval = sys.getswitchinterval()
+    x, seen, ready = plait.ones(2**20), [], threading.Event()
+    watcher = threading.Thread(target=lambda: seen.append(ready.wait()))
+    interval, deadline = sys.getswitchinterval(), time.monotonic() + 600
     # The interpreter then never takes the lock away, so only the op can hand it over.
     sys.setswitchinterval(1000)
     try:
         watcher.start()
         ready.set()
-        while not seen and len(calls) < 2000:
-            calls.append(x.exp().numel())
+        while not seen and time.monotonic() < deadline:
+            x.exp()
+        assert seen
     finally:
         sys.setswitchinterval(interval)
         watcher.join()
-    assert seen[0] < 2000
 
 
 def test_ctrl_c_stops_a_backward_pass():

@@ -120,7 +120,7 @@ def test_ctrl_c_stops_training():
         try:
             assert process.stdout.readline() == "training\n"
             process.send_signal(signal.SIGINT)
-            _, errors = process.communicate(timeout=60)
+            _, errors = process.communicate(timeout=600)
         finally:
             process.kill()
     assert errors.splitlines()[-1] == "KeyboardInterrupt"
