@@ -39,6 +39,19 @@ void move_to_new_storage(const Tensor& tensor, const Dims& shape, Values values)
   tensor.set_data(larger);
 }
 
+/// Autograd records a write to a view on its base, and would lose the part that lies outside. So
+/// the view counts as one whose base has moved, which refuses such a write.
+void note_if_outside_base(TensorImpl& view) {
+  if (!view.history.base.defined()) return;
+  const TensorImpl& base = view.history.base.impl();
+  const auto end_of = [](const TensorImpl& impl) {
+    return (impl.layout.offset + impl.layout.extent()) * itemsize(impl.dtype);
+  };
+  if (!base.layout.is_dense() || end_of(view) > end_of(base)) {
+    view.history.base_placement = base.history.placement - 1;
+  }
+}
+
 }  // namespace
 
 void resize(std::string_view op, const Tensor& tensor, const Dims& shape, Values values) {
@@ -57,6 +70,7 @@ void resize(std::string_view op, const Tensor& tensor, const Dims& shape, Values
     impl.storage->grow(bytes, UnlockedWork::is_running());
   }
   impl.layout = std::move(layout);
+  note_if_outside_base(impl);
   ++impl.history.placement;
   impl.history.accumulator.reset();
 }

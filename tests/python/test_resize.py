@@ -13,6 +13,7 @@ from plait import nn
 pytestmark = pytest.mark.filterwarnings("ignore:.*resized")
 
 
+@pytest.mark.on_devices
 @pytest.mark.parametrize("seed", range(20))
 def test_views_follow_as_in_pytorch(seed):
     def program(fw):
@@ -33,6 +34,7 @@ def test_views_follow_as_in_pytorch(seed):
     assert program(plait) == program(torch)
 
 
+@pytest.mark.on_devices
 @pytest.mark.parametrize("has_view", [False, True])
 def test_values_stay_and_the_rest_is_zeros(has_view):
     x = plait.arange(1, 5)
@@ -41,6 +43,7 @@ def test_values_stay_and_the_rest_is_zeros(has_view):
     assert [view.tolist() for view in views] == [[2, 3, 4]] * has_view
 
 
+@pytest.mark.on_devices
 @pytest.mark.parametrize("name", [None, "ND", "NHWC", "NC1HWC0"])
 def test_a_packed_storage_grows(name):
     x = nn.Conv2d(4, 8, 3)(plait.randn(2, 4, 6, 6)).detach()
@@ -49,6 +52,15 @@ def test_a_packed_storage_grows(name):
     x.resize_(3, 8, 4, 4)
     assert x[:2].equal(expected) and not x[2].any() and x.format == "ND"
     assert x.add_(1)[1].equal(view)
+
+
+def test_autograd_refuses_a_write_to_a_view_that_outgrew_its_base():
+    weight = plait.ones(4, requires_grad=True)
+    inside, outside = (plait.zeros(size)[2:3].resize_(4).fill_(2) for size in (6, 4))
+    inside.mul_(weight).sum().backward()
+    assert weight.grad.tolist() == [2] * 4
+    with pytest.raises(RuntimeError, match="cannot record a write to a view"):
+        outside.mul_(weight)
 
 
 def test_the_old_memory_is_freed():
