@@ -213,6 +213,9 @@ bool pools_tiles_globally(const Tensor& input, const PoolAxes& axes) {
 
 ValuesAndIndices adaptive_max_pool(std::string_view op, int64_t spatial_dims, const Tensor& input,
                                    const Dims& output_size, Wanted wanted) {
+  if (const AutocastOp cast{"pool3d"}; cast && spatial_dims == 3) {
+    return adaptive_max_pool(op, spatial_dims, cast(input), output_size, wanted);
+  }
   const PoolAxes axes = adaptive_axes<Error>(op, input.shape(), spatial_dims, output_size);
   if (wanted == Wanted::Values && pools_tiles_globally(input, axes)) {
     // From the last dimension on, so that the first of equal maxima wins.
@@ -225,6 +228,9 @@ ValuesAndIndices adaptive_max_pool(std::string_view op, int64_t spatial_dims, co
 
 Tensor adaptive_avg_pool(std::string_view op, int64_t spatial_dims, const Tensor& input,
                          const Dims& output_size) {
+  if (const AutocastOp cast{"pool3d"}; cast && spatial_dims == 3) {
+    return adaptive_avg_pool(op, spatial_dims, cast(input), output_size);
+  }
   const PoolAxes axes = adaptive_axes<ValueError>(op, input.shape(), spatial_dims, output_size);
   if (!pools_tiles_globally(input, axes)) return pool_means(op, input, spatial_dims, {axes});
   Dims dims;
