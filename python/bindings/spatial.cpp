@@ -1,14 +1,48 @@
 #include "plait/distributed/spatial.h"
 
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/tuple.h>
 
 #include "binder.h"
+#include "core/rank_local.h"
 #include "core/tracer.h"
 #include "distributed/communicate.h"
 #include "distributed/spatial/split_array.h"
+#include "graph/recorder.h"
 #include "plait/generator.h"
 
 namespace plait::python {
+namespace {
+
+/// The default generator's next stream, and how many draws `plait.trace` has seen. That leaves the
+/// generator alone.
+using RandomMark = std::tuple<uint64_t, uint64_t, size_t>;
+
+std::span<const graph::Draw> dry_draws() {
+  const auto* recorder = dynamic_cast<const graph::Recorder*>(active_tracer());
+  if (recorder == nullptr || !recorder->is_dry()) return {};
+  return recorder->draws();
+}
+
+RandomMark random_mark() {
+  const size_t draws = dry_draws().size();
+  const TracePause only_looks;
+  const RandomStream next = Generator().set_state(default_generator().get_state()).next_stream();
+  return {next.seed, next.counter, draws};
+}
+
+/// The first that the default generator has given since the mark.
+std::optional<RandomStream> stream_since(const RandomMark& mark) {
+  const auto [seed, counter, draws] = mark;
+  for (const graph::Draw& draw : dry_draws().subspan(draws)) {
+    if (draw.generator.is_same(default_generator())) return draw.stream;
+  }
+  const auto [seed_now, counter_now, draws_now] = random_mark();
+  if (seed == seed_now && counter == counter_now) return std::nullopt;
+  return RandomStream{seed, counter};
+}
+
+}  // namespace
 
 void bind_spatial(Binder& binder) {
   using namespace distributed;
@@ -22,47 +56,51 @@ void bind_spatial(Binder& binder) {
       .def("wrap", &Mesh::wrap, "tile"_a, "shape"_a.none())
       .def("gather", &Mesh::gather, "tensor"_a)
       .def("tile", &Mesh::tile, "tensor"_a)
+      .def("share", &Mesh::share, "weight"_a, "split"_a)
       .def("replicate", nb::overload_cast<const std::vector<Tensor>&>(&Mesh::replicate, nb::const_),
            "tensors"_a);
-  module.def("_next_random_stream", [] {
-    const TracePause only_looks;
-    const RandomStream next = Generator().set_state(default_generator().get_state()).next_stream();
-    return std::pair(next.seed, next.counter);
-  });
+  module.def("_random_mark", random_mark);
   module.def(
-      "_agree_on_random_stream",
-      [](const Mesh& mesh, std::pair<uint64_t, uint64_t> used) {
+      "_agree_on_draws_since",
+      [](const Mesh& mesh, const RandomMark& mark) {
+        const std::optional<RandomStream> stream = stream_since(mark);
+        if (!stream) return;
         agree("SpatialParallel",
               "of a model that samples, for which ranks need equal random generators", mesh.group(),
-              RandomStream{used.first, used.second});
+              stream);
       },
-      "mesh"_a, "stream"_a);
+      "mesh"_a, "mark"_a);
   module.def("_is_split", is_split, "tensor"_a);
+  module.def("_is_rank_local", is_rank_local, "tensor"_a);
+  module.def(
+      "_mark_rank_local", [](const Tensor& tensor) { set_rank_local(tensor, true); }, "tensor"_a);
 
-  // A compiled function takes and returns tiles, and keeps their tilings beside them.
-  nb::class_<Tiling>(module, "_Tiling")
+  // A compiled function takes and returns tiles, and keeps their frames beside them.
+  using Frame = Parts::Frame;
+  nb::class_<Frame>(module, "_Frame")
       .def("__eq__",
-           [](const Tiling& self, nb::handle other) {
-             return nb::isinstance<Tiling>(other) && self == nb::cast<const Tiling&>(other);
+           [](const Frame& self, nb::handle other) {
+             return nb::isinstance<Frame>(other) &&
+                    self.tiling == nb::cast<const Frame&>(other).tiling;
            })
-      .def("__hash__", [](const Tiling& self) { return self.shape.product(); })
-      .def("__repr__", [](const Tiling& self) {
-        return fmt::format("{} of {}", to_string(self.own_box()), self.shape);
+      .def("__hash__", [](const Frame& self) { return self.tiling.shape.product(); })
+      .def("__repr__", [](const Frame& self) {
+        return fmt::format("{} of {}", to_string(self.tiling.own_box()), self.tiling.shape);
       });
   module.def(
-      "_tile_and_tiling",
-      [](const Tensor& tensor) -> std::optional<std::pair<Tensor, Tiling>> {
-        const std::optional<Tiling> tiling = tiling_to_rejoin(tensor);
-        if (!tiling) return std::nullopt;
-        return std::pair(tile_of(tensor), *tiling);
+      "_take_apart",
+      [](const Tensor& tensor) -> std::optional<std::tuple<Tensor, Tensor, Frame>> {
+        const std::optional<Parts> parts = take_apart(tensor);
+        if (!parts) return std::nullopt;
+        return std::tuple(parts->tile, parts->lineage, parts->frame);
       },
       "tensor"_a);
   module.def(
-      "_join_tiles",
-      [](const Tensor& tile, const Tiling& tiling) {
-        return tensor_of_tiles({tile, tiling});
+      "_put_together",
+      [](const Tensor& tile, const Tensor& lineage, const Frame& frame) {
+        return put_together({tile, lineage, frame});
       },
-      "tile"_a, "tiling"_a);
+      "tile"_a, "lineage"_a.none(), "frame"_a);
 }
 
 }  // namespace plait::python

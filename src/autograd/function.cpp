@@ -9,6 +9,7 @@
 #include "autograd/history.h"
 #include "autograd/holdings.h"
 #include "autograd/saved_tensor.h"
+#include "core/rank_local.h"
 #include "core/recording.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
@@ -173,6 +174,7 @@ Tensors call(std::unique_ptr<Function> function, const Tensors& inputs) {
     return function->forward(context, inputs);
   }();
   check_results(*function, context, inputs, outputs);
+  if (records && any_rank_local(outputs)) refuse_partial_gradients(function->name(), inputs);
   for (const Tensor& tensor : context.dirty) {
     tensor.impl().storage->bump_version();
     if (records) check_overwrite(function->name(), tensor, true);

@@ -4,6 +4,7 @@
 #include "core/autocast_state.h"
 #include "core/launch.h"
 #include "core/op.h"
+#include "core/rank_local.h"
 #include "core/recording.h"
 #include "core/split.h"
 #include "core/tensor_impl.h"
@@ -208,6 +209,11 @@ TensorList apply(const Op& op, TensorSpan inputs, TensorSpan destinations) {
     return apply_through(op, inputs, destinations, records,
                          [&] { return run_on_tiles(op, inputs, specs, destinations); });
   }
+  const bool is_local = any_rank_local(inputs);
+  if (is_local && is_grad_enabled()) {
+    if (records) refuse_partial_gradients(op.name(), inputs);
+    refuse_partial_gradients(op.name(), destinations);
+  }
   if (!op.runs_on(backend, specs[0].dtype)) {
     TensorList results = apply_through(op, inputs, destinations, records, [&] {
       return run_decomposition(op, inputs, specs, destinations);
@@ -241,6 +247,7 @@ TensorList apply(const Op& op, TensorSpan inputs, TensorSpan destinations) {
     run();
   }
   count_writes(destinations);
+  for (size_t i = 0; is_local && i < outputs.size(); ++i) set_rank_local(outputs[i], true);
   if (node) finish_recording(node, outputs, in_place);
   return outputs;
 }

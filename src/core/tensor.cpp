@@ -6,6 +6,7 @@
 #include "core/check.h"
 #include "core/dispatch.h"
 #include "core/host.h"
+#include "core/rank_local.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
 
@@ -94,6 +95,7 @@ Tensor alias(const Tensor& tensor, Layout layout) {
   const TensorImpl& source = tensor.impl();
   Tensor result(std::make_shared<TensorImpl>(source.storage, std::move(layout), source.dtype));
   result.impl().hides_writes = source.hides_writes;
+  if (any_rank_local({&tensor, 1})) set_rank_local(result, true);
   if (Tracer* tracer = active_tracer()) tracer->alias(tensor, result);
   return result;
 }

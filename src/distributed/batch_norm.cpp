@@ -1,10 +1,12 @@
 #include "distributed/batch_norm.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/dispatch.h"
 #include "core/split.h"
 #include "distributed/communicate.h"
+#include "distributed/spatial/tiling.h"
 #include "ops/batch_norm_parts.h"
 #include "plait/distributed/data_parallel.h"
 #include "plait/grad_mode.h"
@@ -38,6 +40,13 @@ Tensor sync_batch_norm(const Tensor& input, const Tensor& running_mean, const Te
                        const Tensor& weight, const Tensor& bias, const BatchNormOptions& options,
                        const Group& group) {
   // A split tensor is the whole batch already.
+  if (const std::shared_ptr<const Tiling> tiling = options.training ? tiling_of(input) : nullptr) {
+    const std::vector<int> ranks = joined("batch_norm", group)->members;
+    PLAIT_CHECK(std::ranges::includes(tiling->grid->group.ranks(), ranks),
+                "SyncBatchNorm: expected a group within the mesh of its split input, but got one "
+                "of {}; use one Mesh with a `data` axis, and plain BatchNorm",
+                name_ranks(ranks));
+  }
   if (!options.training || is_split_tensor(input) || joined("batch_norm", group)->size() == 1) {
     return batch_norm(input, running_mean, running_var, weight, bias, options);
   }

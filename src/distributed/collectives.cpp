@@ -113,23 +113,16 @@ Work message(Kind kind, const Tensor& tensor, std::optional<int> peer, const Gro
   PLAIT_CHECK_AS(ValueError, peer != plan.group->rank && plan.group->size() > 1,
                  "{}: expected another rank than this one, but got {} in a group of {}", plan.name,
                  other, plan.group->size());
-  constexpr int kTags = Plan::kTagCount - Plan::kFirstFreeTag;
-  PLAIT_CHECK_AS(ValueError, tag >= 0 && tag < kTags, "{}: expected a tag from 0 to {}, but got {}",
-                 plan.name, kTags - 1, tag);
+  PLAIT_CHECK_AS(ValueError, tag >= 0, "{}: expected a tag from 0 up, but got {}", plan.name, tag);
   plan.is_collective = false;
   plan.signature =
       fmt::format("{} {} {}, tag {}", describe(tensor), sends ? "to" : "from", other, tag);
   const Plan::Slot& slot = (sends ? plan.inputs : plan.outputs).emplace_back(plan.add(tensor));
-  plan.add_message(kind, slot, peer.value_or(Step::kAnyRank), Plan::kFirstFreeTag + tag,
-                   count_of(tensor));
+  plan.add_message(kind, slot, peer.value_or(Step::kAnyRank), tag, count_of(tensor));
   return sends ? start(std::move(plan), {tensor}, {}) : start(std::move(plan), {}, {tensor});
 }
 
-}  // namespace
-
-Work all_reduce_together(std::string_view name, const Tensors& outputs, const Tensors& inputs,
-                         ReduceOp op, const Group& group) {
-  Plan plan = plan_for(name, group);
+Work start_all_reduce(Plan plan, const Tensors& outputs, const Tensors& inputs, ReduceOp op) {
   Step step = reduction(plan, Kind::AllReduce, op, inputs);
   for (const Tensor& input : inputs) {
     plan.inputs.push_back(plan.add(Layout::contiguous(input.shape()), step.dtype));
@@ -140,8 +133,17 @@ Work all_reduce_together(std::string_view name, const Tensors& outputs, const Te
   return start(std::move(plan), inputs, outputs);
 }
 
+}  // namespace
+
+Work all_reduce_together(std::string_view name, const Tensors& outputs, const Tensors& inputs,
+                         ReduceOp op, const Group& group) {
+  Plan plan = plan_for(name, group);
+  plan.is_internal = true;
+  return start_all_reduce(std::move(plan), outputs, inputs, op);
+}
+
 Work all_reduce(const Tensor& tensor, ReduceOp op, const Group& group) {
-  return all_reduce_together("all_reduce", {tensor}, {tensor}, op, group);
+  return start_all_reduce(plan_for("all_reduce", group), {tensor}, {tensor}, op);
 }
 
 Work reduce(const Tensor& tensor, int root, ReduceOp op, const Group& group) {

@@ -1,5 +1,7 @@
 #include "distributed/communicate.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <mutex>
 #include <unordered_map>
@@ -10,6 +12,7 @@
 #include "core/expression.h"
 #include "core/host.h"
 #include "core/op.h"
+#include "core/rank_local.h"
 #include "core/split.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
@@ -19,6 +22,8 @@
 
 namespace plait::distributed {
 namespace {
+
+thread_local const Tensor* carried_lineage = nullptr;
 
 /// The requests between their start and their finish. A ticket is a tensor with the number of one.
 class Tickets {
@@ -102,7 +107,7 @@ class Communication : public Cloneable<Derived> {
   std::shared_ptr<const Plan> plan;
 };
 
-/// From the plan's inputs, gives a ticket.
+/// From the plan's inputs, and any lineage after them, gives a ticket.
 class Start final : public Communication<Start> {
  public:
   Start(std::shared_ptr<const Plan> what, Device device, std::optional<RandomStream> stream)
@@ -119,19 +124,33 @@ class Start final : public Communication<Start> {
     const GroupState& group = *plan->group;
     PLAIT_CHECK(!group.world.expired(), "{}: the dry run that this was traced in has ended",
                 plan->name);
-    const auto request = std::make_shared<Request>(
-        plan, backend,
-        stream_ ? fmt::format("{} with seed {} after {} draws", plan->signature, stream_->seed,
-                              stream_->counter)
-                : plan->signature);
+    Lineage lineage;
+    if (inputs.size() > plan->inputs.size()) {
+      backend.download(inputs.back(), &lineage, Blocking::Yes);
+    }
+    const auto request = std::make_shared<Request>(plan, backend, signature(), lineage);
     if (group.is_dry) std::fill_n(request->memory(), plan->bytes, std::byte{0});
     Staging staging(backend, *request);
-    for (size_t i = 0; i < inputs.size(); ++i) staging.put(plan->inputs[i], inputs[i]);
+    for (size_t i = 0; i < plan->inputs.size(); ++i) staging.put(plan->inputs[i], inputs[i]);
     if (group.is_connected()) engine_for(group).start(request);
-    write_number(backend, outputs[0], tickets().add(request));
+    tickets().find(std::exchange(last_ticket_, tickets().add(request)), true);
+    write_number(backend, outputs[0], last_ticket_);
   }
 
  private:
+  std::string signature() const {
+    std::string text = plan->signature;
+    if (stream_) {
+      text += fmt::format(" with seed {} after {} draws", stream_->seed, stream_->counter);
+    }
+    // Two threads' collectives could come in another order on each rank, and would be mixed up.
+    thread_local const bool is_main_thread = gettid() == getpid();
+    if (plan->is_collective && !is_main_thread) text += " outside the main thread";
+    return text;
+  }
+
+  /// A graph that never waits for this would otherwise keep the request of each run.
+  mutable int64_t last_ticket_ = 0;
   Device device_;
   std::optional<RandomStream> stream_;
 };
@@ -197,8 +216,44 @@ class Work::State {
   State& operator=(const State&) = delete;
   ~State() { tickets().find(number_, true); }
 
+  /// Keeps it for the group's next barrier, and for `clear_dropped`.
+  static void enqueue(const std::shared_ptr<State>& state) {
+    const Plan& plan = *state->plan_;
+    const bool is_receive = plan.name == "recv";
+    if (plan.is_internal || (!plan.is_collective && !is_receive)) return;
+    plan.group->unfinished.push_back(state);
+    if (state->tracer_ == nullptr || state->outputs_.empty()) return;
+    // A repetition would give the program no handle to wait with.
+    state->is_unfinished_ = std::make_shared<bool>();
+    state->tracer_->watch(state->is_unfinished_, [] { return false; });
+  }
+
+  /// Frees what the program has dropped the handles of, without waiting for other ranks.
+  static void clear_dropped(GroupState& group) {
+    std::vector<std::shared_ptr<State>>& queue = group.unfinished;
+    if (active_tracer() != nullptr) return;
+    std::erase_if(queue, [](const auto& state) { return state->is_only_traced(); });
+    for (size_t i = 0; i < queue.size() && !group.is_dry;) {
+      if (queue[i].use_count() > 1) {
+        ++i;
+        continue;
+      }
+      const std::shared_ptr<State> dropped = queue[i];
+      if (dropped->plan_->is_collective) {
+        if (!dropped->is_completed()) return;
+        continue;
+      }
+      dropped->leave_queue();
+      PLAIT_CHECK(dropped->outputs_[0].impl().storage.use_count() == 1,
+                  "irecv: the handle of {} was dropped, so its tensor is never written; keep the "
+                  "handle, and call its wait()",
+                  dropped->plan_->signature);
+    }
+  }
+
   void wait(std::optional<Seconds> timeout) {
     if (source_.defined()) return;
+    if (plan_->name == "barrier") trace_barrier();
     // Leaving the list must not free it.
     const std::vector<std::shared_ptr<State>> earlier = leave_queue();
     log(plan_, true);
@@ -212,9 +267,10 @@ class Work::State {
     plait::apply(Finish(plan_, std::move(results), timeout), {&ticket_, 1}, outputs);
     source_ = outputs.back();
     outputs_.clear();
+    is_unfinished_.reset();
     // As in PyTorch, a barrier also stands for the collectives before it.
     for (const std::shared_ptr<State>& other : earlier) {
-      if (other.get() != this) other->wait({});
+      if (other.get() != this && other->is_only_traced() == is_only_traced()) other->wait({});
     }
   }
 
@@ -233,12 +289,31 @@ class Work::State {
   }
 
  private:
-  /// Takes this out of the group's unfinished collectives, and a barrier all those before it too.
+  /// Whether it was started in a trace that computes nothing.
+  bool is_only_traced() const { return ticket_.impl().storage->is_placeholder(); }
+
+  /// A graph's barrier cannot stand for the collectives that were started outside it.
+  void trace_barrier() const {
+    Tracer* tracer = active_tracer();
+    if (tracer == nullptr) return;
+    const auto has_none_but_of = [group = plan_->group.get()](const Tracer* own) {
+      return std::ranges::all_of(group->unfinished, [&](const std::shared_ptr<State>& state) {
+        return !state->plan_->is_collective || state->is_only_traced() ||
+               (own != nullptr && state->tracer_ == own);
+      });
+    };
+    tracer->watch(plan_->group, [=] { return has_none_but_of(nullptr); });
+    if (!has_none_but_of(tracer)) tracer->interrupt("waits for collectives from before the call");
+  }
+
+  /// Takes this out of the group's queue, and a barrier all the collectives before it too.
   std::vector<std::shared_ptr<State>> leave_queue() const {
     std::vector<std::shared_ptr<State>>& queue = plan_->group->unfinished;
     const auto own = std::ranges::find(queue, this, &std::shared_ptr<State>::get);
     if (own == queue.end()) return {};
-    const auto first = plan_->name == "barrier" ? queue.begin() : own;
+    const auto first = std::stable_partition(
+        plan_->name == "barrier" ? queue.begin() : own, own,
+        [](const std::shared_ptr<State>& state) { return !state->plan_->is_collective; });
     std::vector<std::shared_ptr<State>> taken(first, own + 1);
     queue.erase(first, own + 1);
     return taken;
@@ -247,6 +322,10 @@ class Work::State {
   std::shared_ptr<const Plan> plan_;
   Tensor ticket_;
   int64_t number_ = 0;
+  /// The one that saw its start, if any.
+  Tracer* tracer_ = active_tracer();
+  /// Lives from a traced start until the wait.
+  std::shared_ptr<void> is_unfinished_;
   TensorList outputs_;
   /// Defined once it has finished.
   Tensor source_;
@@ -255,6 +334,12 @@ class Work::State {
 void Work::wait(std::optional<Seconds> timeout) const { state_->wait(timeout); }
 bool Work::is_completed() const { return state_->is_completed(); }
 int Work::source_rank() const { return state_->source_rank(); }
+
+CarryLineage::CarryLineage(Tensor lineage)
+    : lineage_(std::move(lineage)),
+      outer_(std::exchange(carried_lineage, lineage_.defined() ? &lineage_ : nullptr)) {}
+
+CarryLineage::~CarryLineage() { carried_lineage = outer_; }
 
 Work start(Plan plan, const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs,
            std::optional<RandomStream> stream) {
@@ -275,12 +360,16 @@ Work start(Plan plan, const std::vector<Tensor>& inputs, const std::vector<Tenso
   if (plan.group->name != "world") plan.signature += " of group " + plan.group->name;
   const auto shared = std::make_shared<const Plan>(std::move(plan));
   const NoGrad no_grad;
-  const auto state = std::make_shared<Work::State>(
-      shared, plait::apply(Start(shared, device, stream), inputs)[0], outputs);
-  log(shared, false);
-  if (shared->is_collective && active_tracer() == nullptr) {
-    shared->group->unfinished.push_back(state);
+  Work::State::clear_dropped(*shared->group);
+  TensorList read(inputs.begin(), inputs.end());
+  if (carried_lineage != nullptr) read.push_back(carried_lineage->to(device));
+  for (const Tensor& output : outputs) {
+    if (shared->is_collective) set_rank_local(output, false);
   }
+  const auto state = std::make_shared<Work::State>(
+      shared, plait::apply(Start(shared, device, stream), read)[0], outputs);
+  log(shared, false);
+  Work::State::enqueue(state);
   return Work(state);
 }
 

@@ -18,6 +18,20 @@ namespace plait::distributed {
 Work start(Plan plan, const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs,
            std::optional<RandomStream> stream = {});
 
+/// Until the end of the scope, the ranks also compare this Lineage in what this thread starts.
+class CarryLineage {
+ public:
+  /// It may be undefined.
+  explicit CarryLineage(Tensor lineage);
+  CarryLineage(const CarryLineage&) = delete;
+  CarryLineage& operator=(const CarryLineage&) = delete;
+  ~CarryLineage();
+
+ private:
+  Tensor lineage_;
+  const Tensor* outer_;
+};
+
 /// Returns once all of the group have called it, and throws unless they gave the same.
 void agree(std::string_view op, const std::string& arguments, const Group& group,
            std::optional<RandomStream> stream = {});

@@ -19,6 +19,9 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
+/// How long a rank waits before it reports that, and then between reports.
+constexpr std::chrono::seconds kReportPeriod(1);
+
 /// Never destroyed: MPI may still hold addresses within it.
 std::atomic<Engine*> the_engine = nullptr;
 
@@ -85,7 +88,7 @@ void Engine::open(const std::shared_ptr<GroupState>& world) {
               "distributed: the launcher made this rank {} of {}, but for MPI it is rank {} of {}; "
               "use the mpirun of the MPI that plait was built with, or srun --mpi=pmix",
               world->rank, world->size(), transport_->rank(), transport_->size());
-  inquiry_.emplace(*transport_, world->members);
+  inquiry_.emplace(mailbox_.emplace(*transport_, world->members), activity_, channels_);
   add(world);
   // Unlike atexit, it tells the status.
   on_exit([](int status, void* self) { static_cast<Engine*>(self)->leave(status); }, this);
@@ -116,6 +119,7 @@ void Engine::poll_until_closed() {
 }
 
 void Engine::advance() {
+  mailbox_->advance();
   SmallVector<uint64_t, 4> checking;
   for (const std::shared_ptr<Request>& request : active_) {
     const uint64_t group = request->plan().group->id;
@@ -124,15 +128,24 @@ void Engine::advance() {
     if (is_first && request->is_being_checked()) checking.push_back(group);
   }
   std::erase_if(active_, [](const auto& request) { return request->is_done(); });
-  inquiry_->serve(activity_, channels_);
+  inquiry_->serve();
+}
+
+void Engine::refuse_second_thread(const Request& request) const {
+  PLAIT_CHECK(activity_.waits_for == nullptr || waiter_ == std::this_thread::get_id(),
+              "{}: expected one thread of a rank to communicate at a time, but another waits in "
+              "{}; start both from one thread, with async_op=True",
+              request.plan().name, activity_.waits_for->signature());
 }
 
 void Engine::start(const std::shared_ptr<Request>& request) {
   const std::lock_guard lock(mutex_);
   PLAIT_CHECK(is_open_, "{}: MPI has been finalized", request->plan().name);
+  refuse_second_thread(*request);
   was_used_ = true;
   if (!request->plan().is_collective) activity_.last_exchange = request->signature();
-  active_.emplace_back(request)->start(*transport_, channels_.at(request->plan().group->id));
+  active_.emplace_back(request)->start(*transport_, *mailbox_,
+                                       channels_.at(request->plan().group->id));
   advance();
 }
 
@@ -143,36 +156,43 @@ bool Engine::is_settled(const Request& request) {
 }
 
 void Engine::wait(const Request& request, Seconds timeout) {
-  constexpr Seconds kQuestionPeriod = 1s;
+  // A rank that gives up this soon is not stuck: it may catch the error and do what others need.
+  constexpr Seconds kShortTimeout = 10s;
+  std::unique_lock lock(mutex_);
+  refuse_second_thread(request);
+  waiter_ = std::this_thread::get_id();
   const auto set_waiting = [this](const Request* awaited) {
-    const std::lock_guard lock(mutex_);
-    activity_.waits_for = awaited;
+    inquiry_->withdraw();
+    ++activity_.waits;
+    return std::exchange(activity_.waits_for, awaited);
   };
-  set_waiting(&request);
-  const std::shared_ptr<void> reset(nullptr, [&](void* /*none*/) { set_waiting(nullptr); });
-  Seconds next_question = kQuestionPeriod;
-  std::string hopeless;
+  // A signal's handler may communicate within a wait.
+  const Request* outer = set_waiting(&request);
+  lock.unlock();
+  const std::shared_ptr<void> reset(nullptr, [&](void* /*none*/) {
+    const std::lock_guard relocked(mutex_);
+    set_waiting(outer);
+  });
+  Seconds next_report = timeout > kShortTimeout ? kReportPeriod : Seconds::max();
   for (Patience patience; !is_settled(request); patience.pause()) {
     if (patience.elapsed() > timeout) fail_after(request, timeout);
-    if (patience.elapsed() < next_question) continue;
-    const std::lock_guard lock(mutex_);
-    // Only twice in a row is it certain, since a message may be slower than an answer.
-    const std::string before = std::exchange(
-        hopeless, next_question > kQuestionPeriod ? inquiry_->hopeless(request, channels_) : "");
-    PLAIT_CHECK(hopeless.empty() || hopeless != before,
-                "{}: the ranks do not match\n  rank {}: waits in {}{}", request.plan().name,
-                transport_->rank(), request.signature(), hopeless);
-    inquiry_->ask(request, false);
-    next_question = patience.elapsed() + kQuestionPeriod;
+    if (patience.elapsed() < kReportPeriod) continue;
+    const std::lock_guard relocked(mutex_);
+    PLAIT_CHECK(inquiry_->verdict().empty(),
+                "{}: the ranks do not match, and would wait for ever{}", request.plan().name,
+                inquiry_->verdict());
+    if (patience.elapsed() < next_report) continue;
+    inquiry_->report();
+    next_report = patience.elapsed() + kReportPeriod;
   }
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard relocked(mutex_);
   if (!request.error().empty()) throw Error(request.error());
 }
 
 void Engine::fail_after(const Request& request, Seconds timeout) {
   std::unique_lock lock(mutex_);
   has_timed_out_ = true;
-  inquiry_->ask(request, true);
+  inquiry_->ask(request);
   for (Patience patience; !inquiry_->has_all_answers() && patience.elapsed() < 2s; advance()) {
     lock.unlock();
     patience.pause();
@@ -196,18 +216,23 @@ void Engine::leave(int status) {
   // Exiting is a collective of each group, so that ranks which start another one learn of it.
   std::map<uint64_t, std::shared_ptr<Request>> exits;
   for (const auto& [id, channel] : channels_) exits[id] = nullptr;
+  Clock::time_point next_report = Clock::now() + kReportPeriod;
   for (const Clock::time_point start = Clock::now(); !exits.empty();) {
     for (auto& [id, request] : exits) {
       if (request && request->error().empty()) continue;
       Channel& channel = channels_.at(id);
       request = std::make_shared<Request>(std::make_shared<Plan>(Plan{"exit", channel.group}),
                                           backend_of(Device()), "has exited");
-      active_.emplace_back(request)->start(*transport_, channel);
+      active_.emplace_back(request)->start(*transport_, *mailbox_, channel);
     }
     advance();
     std::erase_if(exits, [](const auto& entry) {
       return entry.second->is_done() && entry.second->error().empty();
     });
+    if (!exits.empty() && Clock::now() > next_report) {
+      inquiry_->report();
+      next_report = Clock::now() + kReportPeriod;
+    }
     if (has_timed_out_ && Clock::now() - start > kGraceAfterTimeout) {
       fmt::print(stderr, "plait: rank {} ends the job after a timeout\n", transport_->rank());
       transport_->abort(1);

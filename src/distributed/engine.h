@@ -37,6 +37,8 @@ class Engine {
   void open(const std::shared_ptr<GroupState>& world);
   void poll_until_closed();
   void advance();
+  /// While one thread waits, the other ranks take it that this rank starts nothing.
+  void refuse_second_thread(const Request& request) const;
   [[noreturn]] void fail_after(const Request& request, Seconds timeout);
   /// Ends the job if `status` is not zero. Otherwise it waits for the other ranks to exit.
   void leave(int status);
@@ -49,11 +51,14 @@ class Engine {
   /// Guards MPI, and everything below.
   std::mutex mutex_;
   std::unique_ptr<Transport> transport_;
+  std::optional<Mailbox> mailbox_;
   std::optional<Inquiry> inquiry_;
   Channels channels_;
   /// In the order of their starts.
   std::list<std::shared_ptr<Request>> active_;
   Activity activity_;
+  /// The thread of the activity's wait.
+  std::thread::id waiter_;
   bool was_used_ = false;
   bool has_timed_out_ = false;
 };

@@ -1,105 +1,153 @@
 #include "distributed/inquiry.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <set>
+#include <utility>
 
 #include "core/check.h"
 
 namespace plait::distributed {
 
-Inquiry::Inquiry(Transport& transport, const std::vector<int>& world)
-    : transport_(transport), communicator_(transport.connect(world)) {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Needs, group, group_size, collective, senders, receivers)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, activity, has_exited, wait, needs, collectives, sent,
+                                   heard, held_up)
+
+struct Inquiry::Note {
+  enum class Kind : uint8_t { Question, Answer, LongWait, Withdrawal, Verdict };
+
+  Kind kind = Kind::Question;
+  /// The round of a question and its answer, or the wait that a verdict is on.
+  int64_t number = 0;
+  Report report{};
+  std::string verdict{};
+
+  NLOHMANN_DEFINE_TYPE_INTRUSIVE(Note, kind, number, report, verdict)
+
+  Bytes encoded() const { return nlohmann::json::to_cbor(*this); }
+};
+
+Inquiry::Inquiry(Mailbox& mailbox, const Activity& activity, const Channels& channels)
+    : mailbox_(mailbox), activity_(activity), channels_(channels) {
   listen();
 }
 
-void Inquiry::listen() {
-  listening_ = transport_.start(communicator_, {Step::Kind::Receive, sizeof(Note), Step::kAnyRank},
-                                &incoming_);
+void Inquiry::listen() { listening_ = mailbox_.receive({}, nullptr); }
+
+void Inquiry::send(Bytes note, int rank) {
+  auto& [kept, sending] = outgoing_.emplace_back(std::move(note), nullptr);
+  sending =
+      mailbox_.send({.bytes = std::ssize(kept)}, rank, reinterpret_cast<std::byte*>(kept.data()));
 }
 
-void Inquiry::send(Note note, int rank) {
-  note.sender = transport_.rank();
-  auto& [kept, transfer] = outgoing_.emplace_back(note, nullptr);
-  transfer = transport_.start(communicator_, {Step::Kind::Send, sizeof(Note), rank}, &kept);
+Report Inquiry::own_report() const {
+  Report report{.activity = activity_.has_exited ? "has exited" : "is not communicating",
+                .has_exited = activity_.has_exited,
+                .wait = activity_.waits,
+                .sent = mailbox_.sent(),
+                .heard = mailbox_.heard(),
+                .held_up = mailbox_.held_up()};
+  for (const auto& [id, channel] : channels_) report.collectives[id] = channel.collectives;
+  if (const Request* request = activity_.waits_for) {
+    report.activity = "waits in " + Text(request->signature()).str();
+    report.needs = request->needs();
+  }
+  if (!activity_.last_exchange.empty() && !report.activity.ends_with(activity_.last_exchange)) {
+    report.activity += ", after " + activity_.last_exchange;
+  }
+  return report;
 }
 
-Inquiry::Note Inquiry::answer(const Note& question, const Activity& activity,
-                              const Channels& channels) {
-  Note note{.is_answer = true, .has_exited = activity.has_exited, .round = question.round};
-  if (const auto found = channels.find(question.group); found != channels.end()) {
-    note.collectives = found->second.collectives;
+void Inquiry::serve() {
+  for (; Mailbox::is_done(*listening_); listen()) {
+    const Mailbox::Letter& letter = listening_->letter.value();
+    const auto* first = reinterpret_cast<const uint8_t*>(letter.spare.data());
+    read(nlohmann::json::from_cbor(first, first + letter.spare.size()).get<Note>(),
+         letter.header.sender);
   }
-  std::string text = activity.has_exited ? "has exited" : "is not communicating";
-  if (const Request* request = activity.waits_for) {
-    text = "waits in " + request->signature();
-    note.awaits_asker = std::ranges::any_of(request->awaited(), [&](Request::Awaited message) {
-      return message.world_rank == question.sender && message.is_unheard;
-    });
-    note.waits_in_group = request->plan().group->id;
-    if (request->is_being_checked()) note.waits_in_collective = request->number();
-  }
-  if (!activity.last_exchange.empty() && !text.ends_with(activity.last_exchange)) {
-    text += ", after " + activity.last_exchange;
-  }
-  note.activity = Text(text);
-  return note;
+  if (has_news_ && std::chrono::steady_clock::now() >= next_judgement_) judge();
+  std::erase_if(outgoing_, [&](const auto& note) { return mailbox_.is_done(*note.second); });
 }
 
-void Inquiry::serve(const Activity& activity, const Channels& channels) {
-  for (; listening_->is_done(); listen()) {
-    if (!incoming_.is_answer) {
-      send(answer(incoming_, activity, channels), incoming_.sender);
-    } else if (incoming_.round == round_) {
-      answers_[incoming_.sender] = incoming_;
-    }
+void Inquiry::read(Note note, int sender) {
+  switch (note.kind) {
+    case Note::Kind::Question:
+      return send(Note{Note::Kind::Answer, note.number, own_report()}.encoded(), sender);
+    case Note::Kind::Answer:
+      if (note.number == round_) answers_[sender] = std::move(note.report);
+      return;
+    case Note::Kind::LongWait:
+      reports_[sender] = std::move(note.report);
+      has_news_ = true;
+      return;
+    case Note::Kind::Withdrawal:
+      reports_.erase(sender);
+      return;
+    case Note::Kind::Verdict:
+      verdict_wait_ = note.number;
+      verdict_ = std::move(note.verdict);
   }
-  std::erase_if(outgoing_, [](const auto& sending) { return sending.second->is_done(); });
 }
 
-void Inquiry::ask(const Request& request, bool whole_group) {
+void Inquiry::report() {
+  Bytes note = Note{Note::Kind::LongWait, 0, own_report()}.encoded();
+  if (note == last_report_) return;
+  last_report_ = note;
+  send(std::move(note), 0);
+}
+
+void Inquiry::withdraw() {
+  if (!std::exchange(last_report_, {}).empty()) send(Note{Note::Kind::Withdrawal}.encoded(), 0);
+}
+
+void Inquiry::judge() {
+  // The reports of many ranks come in a burst, and are judged together.
+  constexpr std::chrono::milliseconds kPause(250);
+  has_news_ = false;
+  const std::vector<int> stuck = find_stuck(reports_);
+  std::vector<std::string> activities;
+  activities.reserve(stuck.size());
+  for (const int rank : stuck) activities.push_back(reports_[rank].activity);
+  const std::string lines = list_sides(stuck, activities);
+  for (const int rank : stuck) {
+    if (reports_[rank].has_exited) continue;
+    send(Note{Note::Kind::Verdict, reports_[rank].wait, {}, lines}.encoded(), rank);
+    reports_.erase(rank);
+  }
+  next_judgement_ = std::chrono::steady_clock::now() + kPause;
+}
+
+void Inquiry::ask(const Request& request) {
   const GroupState& group = *request.plan().group;
-  std::set<int> ranks;
-  for (const Request::Awaited message : request.awaited()) ranks.insert(message.world_rank);
-  if (ranks.empty() && whole_group) ranks.insert(group.members.begin(), group.members.end());
-  ranks.erase(transport_.rank());
+  const Needs needs = request.needs();
+  std::set<int> ranks(needs.senders.begin(), needs.senders.end());
+  for (const auto& [receiver, serial] : needs.receivers) ranks.insert(receiver);
+  if (ranks.empty() || ranks.erase(Step::kAnyRank) > 0) {
+    ranks.insert(group.members.begin(), group.members.end());
+  }
+  ranks.erase(group.members[group.rank]);
   ++round_;
   answers_.clear();
   asked_.assign(ranks.begin(), ranks.end());
-  for (const int rank : asked_) send({.round = round_, .group = group.id}, rank);
-}
-
-std::string Inquiry::hopeless(const Request& request, const Channels& channels) const {
-  std::map<int, std::string> reasons;
-  for (const auto [rank, is_unheard] : request.awaited()) {
-    const auto found = answers_.find(rank);
-    if (found == answers_.end()) continue;
-    const Note& note = found->second;
-    const auto shared = channels.find(note.waits_in_group);
-    const bool waits_for_this_rank =
-        note.awaits_asker ||
-        (shared != channels.end() && shared->second.collectives <= note.waits_in_collective);
-    if (note.has_exited || (is_unheard && waits_for_this_rank)) reasons[rank] = note.activity.str();
-  }
-  std::string lines;
-  for (const auto& [rank, reason] : reasons) lines += fmt::format("\n  rank {}: {}", rank, reason);
-  return lines;
+  const Bytes question = Note{Note::Kind::Question, round_}.encoded();
+  for (const int rank : asked_) send(question, rank);
 }
 
 std::string Inquiry::absent(const Request& request) const {
-  std::map<std::string, std::vector<int>> by_activity;
+  const Needs needs = request.needs();
+  std::vector<int> ranks;
+  std::vector<std::string> activities;
   for (const int rank : asked_) {
     const auto found = answers_.find(rank);
-    if (found == answers_.end()) {
-      by_activity["does not answer"].push_back(rank);
-    } else if (!request.is_being_checked() || found->second.collectives <= request.number()) {
-      by_activity[found->second.activity.str()].push_back(rank);
+    const bool has_answered = found != answers_.end();
+    if (has_answered && needs.collective >= 0 &&
+        found->second.collectives.at(needs.group) > needs.collective) {
+      continue;
     }
+    ranks.push_back(rank);
+    activities.push_back(has_answered ? found->second.activity : "does not answer");
   }
-  std::string lines;
-  for (const auto& [activity, ranks] : by_activity) {
-    lines += fmt::format("\n  {}: {}", name_ranks(ranks), activity);
-  }
-  return lines;
+  return list_sides(ranks, activities);
 }
 
 }  // namespace plait::distributed

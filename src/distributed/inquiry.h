@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <list>
 #include <map>
@@ -7,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "distributed/deadlock.h"
 #include "distributed/request.h"
 
 namespace plait::distributed {
@@ -16,60 +18,63 @@ using Channels = std::map<uint64_t, Channel>;
 /// What this rank is doing.
 struct Activity {
   const Request* waits_for = nullptr;
+  /// How many waits it has begun.
+  int64_t waits = 0;
   bool has_exited = false;
   /// The signature of the last operation that was no collective.
   std::string last_exchange;
 };
 
-/// Lets a rank that has waited long ask others what they are doing, to say whom it waits for and
-/// why. Their progress threads answer, whatever their programs do.
+/// Finds out why a wait is long. Ranks report their long waits to rank 0, which tells those that
+/// will never end. The progress threads do this, whatever the programs do.
 class Inquiry {
  public:
-  Inquiry(Transport& transport, const std::vector<int>& world);
+  Inquiry(Mailbox& mailbox, const Activity& activity, const Channels& channels);
 
-  /// Takes in answers, and answers questions.
-  void serve(const Activity& activity, const Channels& channels);
+  /// Takes in other ranks' notes, and answers them.
+  void serve();
 
-  /// Forgets earlier answers, and asks the other ends of the request's messages, or else with
-  /// `whole_group` all the members.
-  void ask(const Request& request, bool whole_group);
+  /// Tells rank 0 of the present wait or the exit, unless it knows all of that already.
+  void report();
+  /// For the end of each wait.
+  void withdraw();
+  /// Empty unless the present wait will never end. Then a line for each rank that is stuck.
+  std::string verdict() const { return verdict_wait_ == activity_.waits ? verdict_ : ""; }
+
+  /// Forgets earlier answers, and asks what the ranks do that the request needs.
+  void ask(const Request& request);
   bool has_all_answers() const { return answers_.size() == asked_.size(); }
-
-  /// A line for each rank that by its answer will never do its part of the request's messages.
-  std::string hopeless(const Request& request, const Channels& channels) const;
   /// Lines for the ranks that were asked and hold the request up.
   std::string absent(const Request& request) const;
 
  private:
-  /// A question, or the answer to it.
-  struct Note {
-    bool is_answer = false;
-    bool has_exited = false;
-    /// Whether it waits for a message from the rank that asked.
-    bool awaits_asker = false;
-    int sender = 0;
-    int64_t round = 0;
-    /// A group, and how many of its collectives the answering rank has started.
-    uint64_t group = 0;
-    int64_t collectives = 0;
-    /// The collective that it waits for others to join, if any.
-    uint64_t waits_in_group = 0;
-    int64_t waits_in_collective = -1;
-    Text activity{};
-  };
+  struct Note;
+  using Bytes = std::vector<uint8_t>;
 
-  static Note answer(const Note& question, const Activity& activity, const Channels& channels);
+  Report own_report() const;
   void listen();
-  void send(Note note, int rank);
+  void send(Bytes note, int rank);
+  void read(Note note, int sender);
+  void judge();
 
-  Transport& transport_;
-  Transport::Communicator communicator_;
-  Note incoming_;
-  std::unique_ptr<Transport::Transfer> listening_;
-  std::list<std::pair<Note, std::unique_ptr<Transport::Transfer>>> outgoing_;
+  Mailbox& mailbox_;
+  const Activity& activity_;
+  const Channels& channels_;
+  std::unique_ptr<Mailbox::Receiving> listening_;
+  std::list<std::pair<Bytes, std::unique_ptr<Mailbox::Sending>>> outgoing_;
+
+  Bytes last_report_;
+  int64_t verdict_wait_ = -1;
+  std::string verdict_;
+
   int64_t round_ = 0;
   std::vector<int> asked_;
-  std::map<int, Note> answers_;
+  std::map<int, Report> answers_;
+
+  /// On rank 0.
+  std::map<int, Report> reports_;
+  bool has_news_ = false;
+  std::chrono::steady_clock::time_point next_judgement_;
 };
 
 }  // namespace plait::distributed

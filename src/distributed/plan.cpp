@@ -37,8 +37,7 @@ std::string name_ranks(const std::vector<int>& ranks) {
   return text;
 }
 
-std::string disagreement(std::string_view op, const std::vector<int>& ranks,
-                         const std::vector<std::string>& said) {
+std::string list_sides(const std::vector<int>& ranks, const std::vector<std::string>& said) {
   constexpr size_t kMostSides = 8;
   std::map<std::string_view, std::vector<int>> by_text;
   for (size_t i = 0; i < ranks.size(); ++i) by_text[said[i]].push_back(ranks[i]);
@@ -47,13 +46,18 @@ std::string disagreement(std::string_view op, const std::vector<int>& ranks,
     std::ranges::sort(who);
     sides.emplace(std::move(who), text);
   }
-  std::string message = fmt::format("{}: the ranks do not match", op);
+  std::string message;
   size_t shown = 0;
   for (const auto& [who, text] : sides) {
     if (shown++ == kMostSides) return message + "\n  ...";
     message += fmt::format("\n  {}: {}", name_ranks(who), text);
   }
   return message;
+}
+
+std::string disagreement(std::string_view op, const std::vector<int>& ranks,
+                         const std::vector<std::string>& said) {
+  return fmt::format("{}: the ranks do not match{}", op, list_sides(ranks, said));
 }
 
 }  // namespace plait::distributed

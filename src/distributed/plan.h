@@ -31,9 +31,8 @@ struct Plan {
     std::string signature{};
   };
 
-  /// Users' tags come after these.
-  enum Tag : uint8_t { kCollective, kNeighbor, kTile, kFirstFreeTag };
-  static constexpr int kTagCount = 1 << 22;
+  /// Users' tags are not negative.
+  enum Tag : int8_t { kCollective = -1, kNeighbor = -2, kTile = -3 };
 
   std::string name;
   std::shared_ptr<GroupState> group;
@@ -46,6 +45,9 @@ struct Plan {
   std::vector<Move> moves{};
   /// The outputs are divided by it.
   int divisor = 1;
+  /// Whether it is a step within one of plait's own. If its handle is dropped, that has failed, and
+  /// the outputs must stay as they are.
+  bool is_internal = false;
 
   /// Room right after the last slot.
   Slot add(Layout layout, DType dtype);
@@ -65,7 +67,10 @@ uint64_t hash_of(std::string_view text);
 /// Gives "rank 3" or "ranks 0-2, 7" for ascending ranks, and shortens long lists.
 std::string name_ranks(const std::vector<int>& ranks);
 
-/// The error for ranks that say different things; `said` has an entry for each of `ranks`.
+/// A line for each thing that is said, with who says it. `said` has an entry for each of `ranks`.
+std::string list_sides(const std::vector<int>& ranks, const std::vector<std::string>& said);
+
+/// The error for ranks that say different things.
 std::string disagreement(std::string_view op, const std::vector<int>& ranks,
                          const std::vector<std::string>& said);
 

@@ -1,5 +1,7 @@
 #include "distributed/request.h"
 
+#include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "core/check.h"
@@ -9,9 +11,8 @@ namespace {
 
 using Kind = Step::Kind;
 
-std::array<uint64_t, 2> hashes_of(std::string_view signature) {
-  return {hash_of(signature), ~hash_of(signature)};
-}
+/// A lineage's tolerance in the integers that are reduced.
+constexpr int64_t kToleratedSteps = 1000;
 
 std::unique_ptr<Storage> host_memory(Backend& backend, size_t bytes) {
   const std::shared_ptr<void> pinned = backend.allocate_pinned(bytes);
@@ -21,66 +22,85 @@ std::unique_ptr<Storage> host_memory(Backend& backend, size_t bytes) {
 
 }  // namespace
 
-Request::Request(std::shared_ptr<const Plan> plan, Backend& backend, std::string signature)
+Request::Request(std::shared_ptr<const Plan> plan, Backend& backend, std::string signature,
+                 const Lineage& lineage)
     : plan_(std::move(plan)),
       signature_(std::move(signature)),
+      lineage_(lineage),
       memory_(host_memory(backend, plan_->bytes)) {}
 
-void Request::start(Transport& transport, Channel& channel) {
+void Request::start(Transport& transport, Mailbox& mailbox, Channel& channel) {
   transport_ = &transport;
+  mailbox_ = &mailbox;
   channel_ = &channel;
   if (!plan_->is_collective) return begin_moves();
   stage_ = Stage::Checking;
   number_ = channel.collectives++;
-  hashes_ = hashes_of(signature_);
+  const auto hash = static_cast<int64_t>(hash_of(signature_));
+  const int64_t operands = std::llround(lineage_.operands / Lineage::kTolerance * kToleratedSteps);
+  extremes_ = {hash, ~hash, lineage_.ops, ~lineage_.ops, operands, ~operands};
+  if (lineage_.ops == 0) std::fill(extremes_.begin() + 2, extremes_.end(), INT64_MIN);
   check_ = transport.start(channel.checks,
-                           {Kind::AllReduce, sizeof(hashes_), 0, 0, DType::Int64, ReduceOp::Max},
-                           hashes_.data());
+                           {Kind::AllReduce, sizeof(extremes_), 0, 0, DType::Int64, ReduceOp::Max},
+                           extremes_.data());
+}
+
+bool Request::do_all_agree() const {
+  const auto& [hash, not_hash, ops, not_ops, operands, not_operands] = extremes_;
+  const bool has_lineage = operands != INT64_MIN;
+  return hash == ~not_hash &&
+         (!has_lineage || (ops == ~not_ops && operands - ~not_operands <= kToleratedSteps));
 }
 
 void Request::begin_moves() {
   stage_ = Stage::Moving;
-  for (const Plan::Move& move : plan_->moves) {
-    Moving& moving = moves_.emplace_back(Moving{move});
-    Step step = move.step;
+  const GroupState& group = *plan_->group;
+  for (const auto& [step, first_byte, signature] : plan_->moves) {
+    Moving& moving = moves_.emplace_back();
+    std::byte* data = memory() + first_byte;
+    if (step.kind != Kind::Send && step.kind != Kind::Receive) {
+      moving.collective = transport_->start(channel_->data, step, data);
+      continue;
+    }
+    const int peer = step.peer == Step::kAnyRank ? step.peer : group.members[step.peer];
+    Mailbox::Header header{group.id,           step.tag, step.bytes,
+                           hash_of(signature), lineage_, Text(signature)};
     if (step.kind == Kind::Send) {
-      step.tag = channel_->next_tag = (channel_->next_tag + 1) % Plan::kTagCount;
-      moving.header = {hash_of(move.signature), step.bytes, plan_->group->rank, step.tag,
-                       Text(move.signature)};
-    }
-    if (step.kind == Kind::Send || step.kind == Kind::Receive) {
-      moving.of_header = transport_->start(
-          channel_->checks, {step.kind, sizeof(Header), step.peer, move.step.tag}, &moving.header);
-    }
-    if (step.kind != Kind::Receive) {
-      moving.of_data = transport_->start(channel_->data, step, memory() + move.first_byte);
+      moving.sending = mailbox_->send(header, peer, data);
+    } else {
+      header.sender = peer;
+      moving.receiving = mailbox_->receive(header, data);
     }
   }
 }
 
-void Request::receive_data(Moving& moving) {
-  const Header& header = moving.header;
-  const GroupState& group = *plan_->group;
-  std::byte* destination = memory() + moving.move.first_byte;
-  if (header.hash != hash_of(moving.move.signature) || header.bytes != moving.move.step.bytes) {
-    error_ = disagreement(plan_->name, {group.members[group.rank], group.members[header.source]},
-                          {moving.move.signature, header.signature.str()});
-    moving.refused.resize(header.bytes);
-    destination = moving.refused.data();
+void Request::fail_with(const std::vector<int>& ranks, const std::vector<std::string>& said) {
+  error_ = disagreement(plan_->name, ranks, said);
+  if (lineage_.ops == 0) return;
+  error_ += "\nEvery rank must run the same ops on split tensors, with equal ordinary operands.";
+}
+
+void Request::check(const Mailbox::Receiving& receiving) {
+  const std::vector<int>& members = plan_->group->members;
+  const Mailbox::Header& wanted = receiving.wanted;
+  const Mailbox::Header& header = receiving.letter.value().header;
+  if (header.hash != wanted.hash || header.bytes != wanted.bytes ||
+      !header.lineage.matches(lineage_)) {
+    fail_with(
+        {members[plan_->group->rank], header.sender},
+        {wanted.signature.str() + lineage_.str(), header.signature.str() + header.lineage.str()});
   }
-  source_ = header.source;
-  moving.of_data = transport_->start(
-      channel_->data, {Kind::Receive, header.bytes, header.source, header.tag}, destination);
+  source_ = static_cast<int>(std::ranges::find(members, header.sender) - members.begin());
 }
 
 void Request::advance(bool is_first) {
   const GroupState& group = *plan_->group;
   if (stage_ == Stage::Checking && check_->is_done() && is_first) {
-    if (hashes_ == hashes_of(signature_)) {
+    if (do_all_agree()) {
       begin_moves();
     } else {
       stage_ = Stage::Explaining;
-      signatures_.assign(group.size(), Text(signature_));
+      signatures_.assign(group.size(), Text(signature_ + lineage_.str()));
       check_ =
           transport_->start(channel_->data, {Kind::AllGather, sizeof(Text)}, signatures_.data());
     }
@@ -89,29 +109,29 @@ void Request::advance(bool is_first) {
     std::vector<std::string> said;
     said.reserve(signatures_.size());
     for (const Text& text : signatures_) said.push_back(text.str());
-    error_ = disagreement(plan_->name, group.members, said);
+    fail_with(group.members, said);
     stage_ = Stage::Done;
   }
   if (stage_ != Stage::Moving) return;
   bool are_done = true;
-  for (Moving& moving : moves_) {
-    if (!moving.is_done && (!moving.of_header || moving.of_header->is_done())) {
-      if (!moving.of_data) receive_data(moving);
-      moving.is_done = moving.of_data->is_done();
-    }
-    are_done = are_done && moving.is_done;
+  for (auto& [collective, sending, receiving] : moves_) {
+    if (collective && collective->is_done()) collective.reset();
+    if (sending && mailbox_->is_done(*sending)) sending.reset();
+    if (receiving && Mailbox::is_done(*receiving)) check(*std::exchange(receiving, nullptr));
+    are_done = are_done && !collective && !sending && !receiving;
   }
   if (are_done) stage_ = Stage::Done;
 }
 
-std::vector<Request::Awaited> Request::awaited() const {
-  std::vector<Awaited> all;
-  for (const Moving& moving : moves_) {
-    const int peer = moving.move.step.peer;
-    if (moving.is_done || !moving.of_header || peer == Step::kAnyRank) continue;
-    all.push_back({plan_->group->members[peer], !moving.of_data});
+Needs Request::needs() const {
+  Needs needs{plan_->group->id, plan_->group->size(), is_being_checked() ? number_ : -1};
+  // Once all have started a collective, its messages need nothing more of them.
+  if (plan_->is_collective) return needs;
+  for (const auto& [collective, sending, receiving] : moves_) {
+    if (sending) needs.receivers.emplace_back(sending->receiver, sending->header.serial);
+    if (receiving && !receiving->letter) needs.senders.push_back(receiving->wanted.sender);
   }
-  return all;
+  return needs;
 }
 
 }  // namespace plait::distributed

@@ -26,6 +26,8 @@ struct Step {
   /// No half type and no bool.
   DType dtype = DType::UInt8;
   ReduceOp op = ReduceOp::Sum;
+  /// For Send: it is done only once its receive has started, however short it is.
+  bool awaits_receive = false;
 };
 
 /// One thread uses it at a time.
@@ -44,6 +46,8 @@ class Transport {
 
   virtual int rank() const = 0;
   virtual int size() const = 0;
+  /// MPI promises only 32767.
+  virtual int largest_tag() const = 0;
   /// Returns once all of these ranks of the world have called it.
   virtual Communicator connect(std::span<const int> ranks) = 0;
   virtual std::unique_ptr<Transfer> start(Communicator communicator, const Step& step,

@@ -28,7 +28,7 @@ struct GroupState {
   int64_t subgroups = 0;
   /// The same ranks again, once DataParallel has needed them.
   std::shared_ptr<GroupState> for_gradients{};
-  /// Collectives that nobody has waited for yet, oldest first.
+  /// Collectives and receives that nobody has waited for yet, oldest first.
   std::vector<std::shared_ptr<Work::State>> unfinished{};
 
   int size() const { return static_cast<int>(members.size()); }

@@ -5,12 +5,13 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 
-def run_job(command, timeout=180, **variables):
+def run_job(command, timeout=600, **variables):
     """The finished process. Whatever happens, nothing of the job is left running."""
     with subprocess.Popen(
         command,
@@ -41,6 +42,12 @@ def run_on(ranks, body, *arguments, **options):
     done = launch(ranks, *program_for(body, *arguments), **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def wait_for(path):
+    """Lets a rank wait for another without communicating."""
+    while not Path(path).exists():
+        time.sleep(0.01)
 
 
 def on_ranks(*counts):

@@ -1,10 +1,12 @@
 """Each rank builds all ranks' values from seeds, and holds its result against NumPy's."""
 
 import functools
+import os
 import pickle
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +15,7 @@ import plait
 from graph_kit import replays
 from plait import distributed as dist
 from plait.testing import assert_close
-from rank_kit import launch, on_ranks, run_job
+from rank_kit import launch, on_ranks, program_for, run_job, run_on, wait_for
 
 DTYPES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64".split()  # noqa: SIM905
 OPS = {
@@ -151,15 +153,135 @@ def test_messages_handles_and_groups():
     assert [total[-1].item() for total in sums] == [3, 6, 9]
 
 
-@on_ranks(2)
-def test_a_collective_proceeds_while_its_rank_computes():
+def overlapping_job(flag):
     x = plait.ones(1_000_000)
-    dist.barrier()
     work = dist.all_reduce(x, async_op=True)
     if dist.get_rank() == 0:
-        time.sleep(3)
-    work.wait(timeout=2.5)
+        wait_for(flag)
+    work.wait()
+    Path(flag).touch()
     assert x[0].item() == 2
+
+
+def test_a_collective_proceeds_while_its_rank_computes(tmp_path):
+    run_on(2, overlapping_job, tmp_path / "flag")
+
+
+@on_ranks(2)
+def test_reductions_of_wide_unsigned_integers():
+    rank = dist.get_rank()
+    for dtype in (np.uint16, np.uint32, np.uint64):
+        most = np.iinfo(dtype).max
+        everyone = np.array([[most, 1, most - 2], [3, most // 2 + 1, most]], dtype)
+        for name, function in OPS.items():
+            own = plait.from_numpy(everyone[rank].copy())
+            dist.all_reduce(own, getattr(dist.ReduceOp, name))
+            np.testing.assert_array_equal(own.numpy(), function(*everyone))
+
+
+# Stands between plait and MPI, as an MPI with few tags.
+FEW_TAGS = """
+    #include <mpi.h>
+    #include <stdio.h>
+    #include <stdlib.h>
+    static int bound = 3;
+    int MPI_Comm_get_attr(MPI_Comm among, int key, void* value, int* found) {
+      if (key != MPI_TAG_UB) return PMPI_Comm_get_attr(among, key, value, found);
+      fputs("asked for the bound\\n", stderr);
+      *(int**)value = &bound;
+      *found = 1;
+      return MPI_SUCCESS;
+    }
+    #define BOUNDED(name, Memory) \\
+      int name(Memory* memory, int count, MPI_Datatype type, int peer, int tag, MPI_Comm among, \\
+               MPI_Request* request) { \\
+        if (tag > bound) return MPI_ERR_TAG; \\
+        return P##name(memory, count, type, peer, tag, among, request); \\
+      }
+    BOUNDED(MPI_Isend, const void)
+    BOUNDED(MPI_Issend, const void)
+    BOUNDED(MPI_Irecv, void)
+"""
+
+
+def many_tags_job():
+    rank, rng = dist.get_rank(), np.random.default_rng(0)
+    for _ in range(3):
+        tags = [0, 1, 2**31 - 1, *rng.integers(2**22, size=17).tolist()]
+        sent = {tag: plait.full((int(rng.choice([0, 5, 40_000])),), tag) for tag in tags}
+        sending = [dist.isend(x + rank, 1 - rank, tag=tag) for tag, x in sent.items()]
+        dist.barrier()
+        for tag in rng.permutation(tags).tolist():
+            x = plait.empty_like(sent[tag])
+            dist.recv(x, 1 - rank, tag=tag)
+            assert plait.equal(x, sent[tag] + 1 - rank)
+        assert all(work.wait() for work in sending)
+
+
+def test_tags_do_not_depend_on_those_of_mpi(tmp_path):
+    library = tmp_path / "few_tags.so"
+    command = ["mpicc", "-xc", "-shared", "-fPIC", "-o", library, "-"]
+    subprocess.run(command, input=FEW_TAGS, text=True, check=True)
+    preloads = f"LD_PRELOAD={os.environ.get('LD_PRELOAD', '')} {library}"
+    done = launch(2, "--no-python", "env", preloads, sys.executable, *program_for(many_tags_job))
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("asked for the bound") == 2
+
+
+@on_ranks(2)
+def test_handles_that_are_dropped():
+    rank = dist.get_rank()
+    x = plait.ones(3)
+    dist.all_reduce(x, async_op=True)
+    dist.barrier()
+    assert x.tolist() == [2] * 3
+
+    # Whatever starts next in the group frees those that are done.
+    before = plait.cpu.memory_stats()["allocated_bytes"]
+    for _ in range(20):
+        dist.all_reduce(plait.ones(2**16), async_op=True)
+    while plait.cpu.memory_stats()["allocated_bytes"] > before + 2**18:
+        dist.isend(x, 1 - rank, tag=5)
+
+    dist.irecv(x, 1 - rank, tag=1)
+    with pytest.raises(RuntimeError, match=r"irecv: the handle of recv\(.* was dropped"):
+        dist.barrier()
+    dist.barrier()
+
+
+@on_ranks(2)
+def test_handles_that_cross_a_compiled_function():
+    rank = dist.get_rank()
+
+    @plait.compile(fullgraph=True)
+    def within(x):
+        dist.all_reduce(x, async_op=True)
+        dist.barrier()
+
+    @plait.compile
+    def start(x):
+        dist.all_reduce(x, async_op=True)
+
+    finish = plait.compile(dist.barrier)
+    finish()
+    for i in range(4):
+        xs = [plait.full((2,), float(i)) for _ in range(2)]
+        within(xs[0])
+        start(xs[1])
+        finish()
+        assert [x.tolist() for x in xs] == [[2 * i] * 2] * 2
+
+    @plait.compile(fullgraph=True)
+    def pass_on(x):
+        dist.isend(x, 1 - rank)
+        dist.recv(x, 1 - rank)
+        dist.barrier()
+
+    x, used = plait.ones(2**18), []
+    for _ in range(12):
+        pass_on(x)
+        used.append(plait.cpu.memory_stats()["allocated_bytes"])
+    assert max(used) < used[2] + 3 * 2**20
 
 
 @on_ranks(1, 3)

@@ -192,6 +192,9 @@ def test_a_sample_repeats_only_to_fill_an_empty_batch():
         shares = from_all([b[0].tolist() for b in Numbers(total_len=count, batch_size=8)])
         assert [[len(batch) for batch in share] for share in shares] == sizes
         assert {i for share in shares for batch in share for i in batch} == set(range(count))
+    # Alone, a rank would take its share for the whole.
+    with pytest.raises(RuntimeError, match="(?s)rank 0: broadcast.*ranks 1-2: barrier"):
+        dist.barrier() if dist.get_rank() else list(Numbers(total_len=9, batch_size=3))
     with pytest.raises(ValueError, match="at least the 3 ranks"):
         iter(Numbers(total_len=9, batch_size=2))
 

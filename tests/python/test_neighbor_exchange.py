@@ -207,10 +207,8 @@ def test_a_mismatch_shows_both_sides():
         dist.neighbor_exchange(x, other, [1] * 4, other, [1 + rank] * 4)
     with pytest.raises(RuntimeError, match=r"(?s)rank 0: .*float32.*rank 1: .*0 sends nothing"):
         dist.neighbor_exchange(x, other, [1] * 4, NOBODY if rank else other, [1] * 4)
-    if rank == 0:
-        sides = r"(?s)rank 0: waits in .*0 sends float32.*rank 1: waits in barrier.*with nobody"
-        with pytest.raises(RuntimeError, match=sides):
-            dist.neighbor_exchange(x, other, [1] * 4, other, [1] * 4)
-    else:
+    sides = r"(?s)rank 0: waits in .*0 sends float32.*rank 1: waits in barrier.*with nobody"
+    if rank == 1:
         dist.neighbor_exchange(x, NOBODY, [1] * 4, NOBODY, [1] * 4)
-    dist.barrier()
+    with pytest.raises(RuntimeError, match=sides):
+        dist.barrier() if rank else dist.neighbor_exchange(x, other, [1] * 4, other, [1] * 4)

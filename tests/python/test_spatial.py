@@ -52,6 +52,25 @@ def check(mesh, function, x, weights=(), rng=None, tolerance=1e-10, note=""):
     )
 
 
+def check_in_bfloat16(mesh, function, x, weights, rng=None, note=""):
+    """Under autocast. Tiles round at other places, so results are compared by their norms."""
+    outcomes = []
+    for given in (x.clone(), mesh.split(x) if rng is None else unevenly(mesh, x, rng)):
+        plait.manual_seed(0)
+        with plait.autocast("cpu", dtype=plait.bfloat16):
+            y = function(given.requires_grad_(), *weights)
+        grads = ()
+        if y.requires_grad:
+            loss = (y * plait.randn(y.shape)).sum()
+            grads = plait.autograd.grad(loss, [given, *weights], allow_unused=True)
+        outcomes.append([mesh.gather(part) for part in (y, *grads) if part is not None])
+    for whole, joined in zip(*outcomes, strict=True):
+        assert whole.dtype == joined.dtype, note
+        whole, joined = whole.double(), joined.double()
+        error = (whole - joined).norm()
+        assert error <= 2**-5 * (whole.norm() + whole.numel() ** 0.5), f"{mesh} {note}: {error}"
+
+
 def leaf(*shape, dtype=plait.float64):
     return plait.randn(shape, dtype=dtype, requires_grad=True)
 
@@ -195,6 +214,57 @@ OPS = """
 """.strip().splitlines()
 
 
+@on_ranks(2, 4)
+def test_random_windows_in_bfloat16(cases=300):
+    rng = random.Random(dist.get_world_size())
+    arrangements = {rank: meshes(rank) for rank in (2, 3)}
+    checked = 0
+    for _ in range(cases):
+        rank, channels = rng.choice([2, 2, 3]), rng.choice([1, 3, 16])
+        plait.manual_seed(rng.randrange(1000))
+        sizes = [rng.randint(2, rng.choice([4, 34 - 8 * rank])) for _ in range(rank)]
+        x = plait.randn(rng.randint(1, 3), channels, *sizes).bfloat16()
+        source, weights = random_window_op(rng, rank, channels, plait.float32)
+        function = eval(f"lambda x, w, b: {source}")
+        try:
+            function(x.float(), *weights)
+        except RuntimeError:
+            continue
+        tiling = rng if rng.random() < 0.4 else None
+        mesh = rng.choice(arrangements[rank])
+        check_in_bfloat16(mesh, function, x, weights, tiling, f"{source} {x.shape}")
+        checked += 1
+    assert checked > cases * 0.6
+
+
+@on_ranks(2, 3)
+def test_training_in_bfloat16_follows_one_process():
+    def losses(name, model, place, compiles):
+        optimizer = plait.optim.SGD(model.parameters(), 0.01, momentum=0.9)
+
+        @plait.compile(fullgraph=True, disable=not compiles)
+        def step(x, y):
+            optimizer.zero_grad()
+            with plait.autocast("cpu", dtype=plait.bfloat16):
+                loss = F.cross_entropy(model(x), y)
+            loss.backward()
+            optimizer.step()
+            return loss.detach()
+
+        return [step(place(x), place(y)) for x, y in batches(name, dtype, size=4, steps=4)]
+
+    arrangements = meshes()
+    for name, build, dtype, _ in training_cases():
+        if dtype != plait.float32:
+            continue
+        alone = build()
+        expected = losses(name, alone, lambda x: x, False)
+        for mesh, compiles in zip(arrangements, itertools.cycle([False, True])):
+            model = dist.SpatialParallel(build(), mesh)
+            assert_close(losses(name, model, mesh.split, compiles), expected, rtol=1e-2, atol=0)
+            assert_close(list(model.parameters()), list(alone.parameters()), rtol=0, atol=1e-2)
+
+
 def write(destination, index, values):
     destination[index] = values
     return destination
@@ -209,6 +279,12 @@ def test_other_ops():
     scope |= {"grad": plait.autograd.grad, "checkpoint": plait.utils.checkpoint.checkpoint}
     for mesh, source, tiling in itertools.product(meshes(), OPS, (None, rng)):
         check(mesh, eval(f"lambda x, w: {source}", scope), x, [w], tiling, note=source)
+    x, w = x.bfloat16(), leaf(4, dtype=plait.float32)
+    scope["whole"] = scope["whole"].bfloat16()
+    # Autocast refuses `binary_cross_entropy`, as in PyTorch.
+    sources = [source for source in OPS if "F.binary_cross_entropy(" not in source]
+    for mesh, source in itertools.product(meshes(), sources):
+        check_in_bfloat16(mesh, eval(f"lambda x, w: {source}", scope), x, [w], rng, source)
 
 
 @on_ranks(2)
@@ -219,6 +295,7 @@ def test_layers_with_fast_kernels_and_half_types():
             layer = nn.Conv2d(channels, channels, 3, padding=1, padding_mode=mode)
             x = plait.randn(2, channels, 44, 46)
             check(mesh, lambda x, *_, f=layer: f(x) / 30, x, list(layer.parameters()), None, 2e-4)
+            check_in_bfloat16(mesh, lambda x, *_, f=layer: f(x), x, list(layer.parameters()))
         model = UNet()
         x, y = next(batches("unet", plait.float32))
         with plait.autocast("cpu"):
@@ -254,9 +331,11 @@ def test_wrapping_and_tiles():
     compiled, split = plait.compile(model, fullgraph=True), mesh.split(x)
     compiled(split)
     replays(compiled, split)
+    graph = plait.trace(model, split)
+    graph(split)
     if rank == 0:
         plait.rand(1)
-    for form in (model, compiled):
+    for form in (model, compiled, graph):
         with pytest.raises(RuntimeError, match="equal random generators"):
             form(split)
 

@@ -33,7 +33,7 @@ class Mesh {
   /// Where `split` puts this rank's tile of such a tensor: its start and end in each dimension.
   std::vector<std::pair<int64_t, int64_t>> bounds(const Dims& shape) const;
 
-  /// Keeps this rank's tile of a tensor that every rank has, of which they compare a sample.
+  /// Keeps this rank's tile of a tensor that every rank has, and throws if their values differ.
   Tensor split(const Tensor& whole) const;
   /// Joins the ranks' tiles, of any sizes that fit together, and shares their memory unless that
   /// has gaps. With the whole `shape`, they must be those of `bounds`, and nothing is sent.
@@ -43,6 +43,9 @@ class Mesh {
   /// This rank's part, which shares its memory unless `tensor` picks one position of a split
   /// dimension. Along an axis that splits nothing, ranks have the same.
   Tensor tile(const Tensor& tensor) const;
+  /// `weight` for use on the tiles of `split`: its gradient is summed over those. Without this, an
+  /// op on a tile refuses a weight that requires a gradient.
+  Tensor share(const Tensor& weight, const Tensor& split) const;
 
   /// Gives every rank these tensors of the first rank, and the state of its default generator.
   /// From there on, a model computes on split tensors what it would in one process.

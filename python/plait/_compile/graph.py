@@ -132,6 +132,12 @@ class Graph:
                 )
         if tensors.keys() != set(self._inputs):
             raise TypeError(f"graph: expected the inputs {self._inputs}, but got {list(tensors)}")
+        for path in set(_tiles_among(tensors)) - set(self._form.get("tiles", ())):
+            if _C.is_grad_enabled():
+                raise RuntimeError(
+                    f"graph: expected '{path}' to be no tile of mesh.tile(), as when traced, since "
+                    "a weight would get only a part of its gradient; use no_grad(), or trace a tile"
+                )
         return [tensors[name] for name in self._inputs]
 
     def _rebuild(self, results: list[Tensor]) -> Any:
@@ -163,6 +169,10 @@ def _by_path(named: dict[str, Any], op: str) -> tuple[dict[str, Tensor], dict[st
     if len(set(paths)) < len(paths):
         raise ValueError(f"{op}: expected tensors with distinct dotted paths, but got {paths}")
     return dict(zip(paths, tensors, strict=True)), constants
+
+
+def _tiles_among(tensors: dict[str, Tensor]) -> list[str]:
+    return [path for path, tensor in tensors.items() if _C._is_rank_local(tensor)]
 
 
 def _to_json(spec: Spec) -> list[Any]:
@@ -279,6 +289,8 @@ def _trace_function(
         path or "output" for path, leaf in structure.leaves(result) if leaf[0] == structure.TENSOR
     ]
     form = {"parameters": parameters, "constants": constants, "result": _to_json(result)}
+    if tiles := _tiles_among(inputs):
+        form["tiles"] = tiles
     graph = _C._Graph(recording.trace, list(inputs), outputs, json.dumps(form))
     entries = recording.watch.entries
     state = [entry for entry in entries if _is_optimizer_state(entry)]

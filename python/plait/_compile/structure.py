@@ -70,11 +70,11 @@ class _Along:
 class Split:
     """Stands in a spec for a split tensor, as a named tuple of this rank's tile and its place."""
 
-    _fields = ("tile", "tiling")
+    _fields = ("tile", "lineage", "tiling")
 
     @staticmethod
     def _make(items: list[Any]) -> Tensor:
-        return _C._join_tiles(*items)
+        return _C._put_together(*items)
 
 
 def is_numpy(value: object, kind: str) -> bool:
@@ -90,7 +90,7 @@ def flatten(value: Any, tensors: list[Tensor], depth: int = 0) -> Spec:
         if _C._is_split(value):
             return _flatten_split(value, tensors)
         tensors.append(value)
-        return (TENSOR, kind)
+        return (TENSOR, kind, _C._is_rank_local(value))
     if kind in _PLAIN:
         return (VALUE, kind, value, _Along(value))
     if depth == MAX_DEPTH:
@@ -116,15 +116,12 @@ def flatten(value: Any, tensors: list[Tensor], depth: int = 0) -> Spec:
 
 
 def _flatten_split(value: Tensor, tensors: list[Tensor]) -> Spec:
-    parts = _C._tile_and_tiling(value)
+    parts = _C._take_apart(value)
     if parts is None:
         raise Unsupported("takes or returns a view of a split tensor that needs a clone()")
-    tile, tiling = parts
-    return (
-        SEQUENCE,
-        Split,
-        (flatten(tile, tensors), (VALUE, type(tiling), tiling, _Along(tiling))),
-    )
+    tile, lineage, frame = parts
+    items = flatten(tile, tensors), flatten(lineage, tensors)
+    return (SEQUENCE, Split, (*items, (VALUE, type(frame), frame, _Along(frame))))
 
 
 def _is_record(value: object) -> bool:
@@ -138,7 +135,10 @@ def rebuild(spec: Spec, tensors: Iterator[Tensor]) -> Any:
     """The inverse of `flatten`, with other tensors."""
     form, kind = spec[0], spec[1]
     if form == TENSOR:
-        return next(tensors)
+        tensor = next(tensors)
+        if spec[2]:
+            _C._mark_rank_local(tensor)
+        return tensor
     if form in (VALUE, OBJECT):
         return spec[-1].value
     items = [rebuild(item, tensors) for item in spec[-1]]

@@ -20,7 +20,9 @@ def exit_soon_after_uncaught_errors() -> None:
     def hook(kind: type[BaseException], error: BaseException, stack: TracebackType | None) -> None:
         timer = threading.Timer(_GRACE_SECONDS, os._exit, [1])
         timer.daemon = True
-        timer.start()
-        show(kind, error, stack)
+        try:
+            show(kind, error, stack)
+        finally:
+            timer.start()
 
     sys.excepthook = hook

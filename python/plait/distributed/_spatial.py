@@ -8,6 +8,7 @@ from typing import Any, Self
 from plait import _C
 from plait._C import Tensor
 from plait.distributed._groups import GroupLike, native
+from plait.nn.modules.distributed import SyncBatchNorm
 from plait.nn.modules.module import Module
 
 __all__ = ["Mesh", "SpatialParallel", "is_split"]
@@ -47,7 +48,7 @@ class Mesh:
         return tuple(slice(*bounds) for bounds in self._native.bounds(shape))
 
     def split(self, x: Tensor) -> Tensor:
-        """Keeps a copy of this rank's tile of a tensor that every rank has."""
+        """Keeps a copy of this rank's tile of a tensor that every rank has. They compare it."""
         return self._native.split(x)
 
     def wrap(self, tile: Tensor, shape: Sequence[int] | None = None) -> Tensor:
@@ -68,6 +69,13 @@ class Mesh:
         It shares the memory, unless `y` picks one position of a split dimension.
         """
         return self._native.tile(y)
+
+    def share(self, weight: Tensor, y: Tensor) -> Tensor:
+        """`weight` for use on `tile(y)`: its gradient is summed over the tiles.
+
+        Without this, an op on a tile refuses a weight that requires a gradient.
+        """
+        return self._native.share(weight, y)
 
     def __repr__(self) -> str:
         return f"Mesh(data={self.shape[0]}, spatial={self.shape[1:]})"
@@ -94,14 +102,18 @@ class SpatialParallel(Module):
                 f"SpatialParallel: expected a module and a mesh, but got a {type(module).__name__} "
                 f"and a {type(mesh).__name__}"
             )
+        if any(isinstance(layer, SyncBatchNorm) for layer in module.modules()):
+            raise ValueError(
+                "SpatialParallel: expected plain BatchNorm layers, which see the whole batch of a "
+                "split tensor, but got a SyncBatchNorm"
+            )
         self.module = module
         self.mesh = mesh
         mesh._native.replicate([*module.parameters(), *module.buffers()])
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        stream = _C._next_random_stream()
+        mark = _C._random_mark()
         result = self.module(*args, **kwargs)
         # Dropout after global pooling sees an ordinary tensor, and would differ unnoticed.
-        if _C._next_random_stream() != stream:
-            _C._agree_on_random_stream(self.mesh._native, stream)
+        _C._agree_on_draws_since(self.mesh._native, mark)
         return result

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
 #include <deque>
 #include <functional>
 #include <string>
@@ -19,6 +20,7 @@ namespace {
 constexpr int64_t kMostBytes = int64_t{1} << 30;
 /// Open MPI allocates room for each reduction, whose pages a longer one would fault in every time.
 constexpr int64_t kMostReducedBytes = int64_t{256} << 10;
+constexpr size_t kMostCollectivesUnderWay = 8;
 
 void check(int status) {
   if (status == MPI_SUCCESS) return;
@@ -31,6 +33,9 @@ void check(int status) {
 /// Calls `visit(MPI type, a value of the C++ type)` for each dtype that is reduced.
 void each_type(const auto& visit) {
   visit(DType::UInt8, MPI_UINT8_T, uint8_t{});
+  visit(DType::UInt16, MPI_UINT16_T, uint16_t{});
+  visit(DType::UInt32, MPI_UINT32_T, uint32_t{});
+  visit(DType::UInt64, MPI_UINT64_T, uint64_t{});
   visit(DType::Int8, MPI_INT8_T, int8_t{});
   visit(DType::Int16, MPI_INT16_T, int16_t{});
   visit(DType::Int32, MPI_INT32_T, int32_t{});
@@ -74,14 +79,15 @@ struct Call {
   bool is_done = false;
 };
 
-/// Makes calls in order, as collectives need, with only a few under way at once.
+/// Makes calls in order, as collectives need, with only so many under way at once.
 class Queue {
  public:
+  explicit Queue(size_t most_under_way) : most_under_way_(most_under_way) {}
+
   void add(std::shared_ptr<Call> call) { calls_.push_back(std::move(call)); }
 
   void advance() {
-    constexpr size_t kMostUnderWay = 8;
-    for (size_t i = 0; i < std::min(kMostUnderWay, calls_.size());) {
+    for (size_t i = 0; i < std::min(most_under_way_, calls_.size());) {
       Call& call = *calls_[i];
       if (call.make) check(std::exchange(call.make, nullptr)(&call.request));
       int done = 0;
@@ -96,6 +102,7 @@ class Queue {
   }
 
  private:
+  size_t most_under_way_;
   std::deque<std::shared_ptr<Call>> calls_;
 };
 
@@ -127,6 +134,10 @@ class Mpi final : public Transport {
     check(MPI_Comm_set_errhandler(world_, MPI_ERRORS_RETURN));
     check(MPI_Comm_rank(world_, &rank_));
     check(MPI_Comm_size(world_, &size_));
+    int* bound = nullptr;
+    int has_bound = 0;
+    check(MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, static_cast<void*>(&bound), &has_bound));
+    largest_tag_ = *bound;
     // In the order of ReduceOp.
     ops_ = {own_op<ReduceOp::Sum>(),
             MPI_OP_NULL,
@@ -140,6 +151,7 @@ class Mpi final : public Transport {
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
+  int largest_tag() const override { return largest_tag_; }
 
   Communicator connect(std::span<const int> ranks) override {
     MPI_Group all = MPI_GROUP_NULL;
@@ -159,7 +171,8 @@ class Mpi final : public Transport {
     const auto& [among, collectives] = communicators_[communicator];
     const bool is_message = step.kind == Step::Kind::Send || step.kind == Step::Kind::Receive;
     auto calls = std::make_unique<Calls>();
-    calls->queue = is_message ? std::make_shared<Queue>() : collectives;
+    // A message's parts are all posted at once, so that the next with its tag comes after them.
+    calls->queue = is_message ? std::make_shared<Queue>(SIZE_MAX) : collectives;
     add(*calls, among, step, static_cast<std::byte*>(memory));
     calls->queue->advance();
     return calls;
@@ -173,7 +186,7 @@ class Mpi final : public Transport {
  private:
   struct Circle {
     MPI_Comm among = MPI_COMM_NULL;
-    std::shared_ptr<Queue> collectives = std::make_shared<Queue>();
+    std::shared_ptr<Queue> collectives = std::make_shared<Queue>(kMostCollectivesUnderWay);
   };
 
   /// MPI deletes the attributes of MPI_COMM_SELF first of all.
@@ -231,7 +244,8 @@ class Mpi final : public Transport {
         return MPI_Iallgather(MPI_IN_PLACE, bytes, MPI_BYTE, memory, bytes, MPI_BYTE, among,
                               request);
       case Step::Kind::Send:
-        return MPI_Isend(memory, bytes, MPI_BYTE, step.peer, step.tag, among, request);
+        return (step.awaits_receive ? MPI_Issend : MPI_Isend)(memory, bytes, MPI_BYTE, step.peer,
+                                                              step.tag, among, request);
       default:
         return MPI_Irecv(memory, bytes, MPI_BYTE,
                          step.peer == Step::kAnyRank ? MPI_ANY_SOURCE : step.peer, step.tag, among,
@@ -243,6 +257,7 @@ class Mpi final : public Transport {
   MPI_Comm world_ = MPI_COMM_NULL;
   int rank_ = 0;
   int size_ = 1;
+  int largest_tag_ = 0;
   std::vector<MPI_Op> ops_;
   std::vector<Circle> communicators_;
 };

@@ -18,9 +18,9 @@ Scalar neutral(ReduceOp op, DType dtype) {
   if (dtype == DType::Bool) return !is_least;
   if (is_floating_point(dtype))
     return (is_least ? -1 : 1) * std::numeric_limits<double>::infinity();
-  const int64_t most = dtype == DType::UInt8 ? UINT8_MAX : INT64_MAX >> (64 - 8 * itemsize(dtype));
-  if (!is_least) return most;
-  return dtype == DType::UInt8 ? 0 : -most - 1;
+  const int64_t spare_bits = 64 - 8 * itemsize(dtype);
+  if (!is_signed(dtype)) return is_least ? 0 : UINT64_MAX >> spare_bits;
+  return is_least ? INT64_MIN >> spare_bits : INT64_MAX >> spare_bits;
 }
 
 }  // namespace

@@ -1,17 +1,19 @@
 #include <algorithm>
-#include <cmath>
+#include <unordered_set>
+#include <utility>
 
+#include "autograd/history.h"
+#include "core/rank_local.h"
 #include "core/split.h"
 #include "core/tracer.h"
 #include "distributed/communicate.h"
+#include "distributed/linear_map.h"
+#include "distributed/spatial/same_values.h"
 #include "distributed/spatial/split_array.h"
-#include "ops/value_checks.h"
 #include "plait/distributed/spatial.h"
 #include "plait/generator.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
-#include "plait/ops/pointwise.h"
-#include "plait/ops/views.h"
 
 namespace plait::distributed {
 namespace {
@@ -55,28 +57,26 @@ Dims dims_for(std::string_view op, const Grid& grid, const Dims& shape) {
   return dims;
 }
 
-/// Ranks that load different samples would otherwise stitch them into one. They compare some
-/// thousand values, and allow for processors that round differently.
-void check_same_on_all_ranks(const Tensor& whole, const Group& group) {
-  constexpr double kMostValues = 4096;
-  constexpr double kTolerance = 1e-2;
-  if (group.size() == 1 || is_split(whole) || whole.numel() == 0) return;
-  const NoGrad no_grad;
-  Tensor some = whole;
-  double room = kMostValues;
-  for (int64_t dim = 0; dim < whole.dim(); ++dim) {
-    const auto count =
-        static_cast<int64_t>(std::pow(room, 1.0 / static_cast<double>(whole.dim() - dim)));
-    some = slice(some, dim, 0, {}, ceil_div(whole.size(dim), std::max<int64_t>(count, 1)));
-    room /= static_cast<double>(some.size(dim));
+/// A tile that the rank loaded itself is not known to be one until it is wrapped. By then a weight
+/// may have been used on it, which shows as a leaf behind it of another size.
+void refuse_weights_behind(const Tensor& tile) {
+  if (!is_grad_enabled() || !tile.requires_grad() || is_rank_local(tile)) return;
+  const Edge first = gradient_edge(tile);
+  std::vector<const Node*> open = {first.node.get()};
+  std::unordered_set<const Node*> seen = {nullptr, first.node.get()};
+  while (!open.empty()) {
+    const Node& node = *open.back();
+    open.pop_back();
+    const Tensor* leaf = node.leaf();
+    PLAIT_CHECK(
+        leaf == nullptr || leaf->numel() == tile.numel(),
+        "wrap: the tile was computed from a tensor of shape {}, which would get only this "
+        "rank's part of its gradient; wrap the input first, and compute on the split tensor",
+        leaf->shape());
+    for (const Edge& edge : node.edges()) {
+      if (seen.insert(edge.node.get()).second) open.push_back(edge.node.get());
+    }
   }
-  some = some.to(DType::Float64);
-  const std::vector<Tensor> bounds = {some.clone(), -some};
-  all_reduce_together("split", bounds, bounds, ReduceOp::Max, group).wait();
-  require(logical_not(bounds[0] + bounds[1] > abs(some).amax() * kTolerance),
-          {"split: expected a tensor that is the same on all ranks, but got different values; load "
-           "one batch on all of them, or use mesh.wrap() for tiles",
-           true});
 }
 
 Tiling even_tiling(std::string_view op, const std::shared_ptr<const Grid>& grid,
@@ -91,25 +91,29 @@ Tiling even_tiling(std::string_view op, const std::shared_ptr<const Grid>& grid,
   return tiling;
 }
 
-/// Every rank's tile's shape. In a dry run they are all like this one's.
-std::vector<Dims> shapes_of_tiles(const Grid& grid, const Tensor& tile) {
+/// The layout of every rank's tile. In a dry run they are all like this one's.
+std::vector<Layout> layouts_of_tiles(const Grid& grid, const Tensor& tile) {
   const int size = grid.group.size();
   if (size > 1)
     agree("wrap", fmt::format("{} dimensions of {}", tile.dim(), tile.dtype()), grid.group);
-  if (!grid.group.state()->is_connected()) return std::vector(size, tile.shape());
+  if (!grid.is_connected) return std::vector(size, tile.impl().layout);
   interrupt_trace("calls mesh.wrap without the whole shape");
-  const std::vector<int64_t> own(tile.shape().begin(), tile.shape().end());
+  std::vector<int64_t> own(tile.shape().begin(), tile.shape().end());
+  std::ranges::copy(tile.strides(), std::back_inserter(own));
   const auto all = stack_of_ranks(tensor(own), grid.group).to_vector<int64_t>();
-  std::vector<Dims> shapes;
-  for (auto next = all.begin(); next != all.end(); next += tile.dim()) {
-    shapes.emplace_back(next, next + tile.dim());
+  std::vector<Layout> layouts;
+  for (auto next = all.begin(); next != all.end(); next += 2 * tile.dim()) {
+    const auto strides = next + tile.dim();
+    layouts.push_back({Dims(next, strides), Dims(strides, strides + tile.dim())});
   }
-  return shapes;
+  return layouts;
 }
 
-Tiling tiling_of_tiles(const std::shared_ptr<const Grid>& grid, const Tensor& tile) {
-  const Dims dims = dims_for("wrap", *grid, tile.shape());
-  const std::vector<Dims> shapes = shapes_of_tiles(*grid, tile);
+Tiling tiling_of_tiles(const std::shared_ptr<const Grid>& grid, const std::vector<Layout>& tiles) {
+  std::vector<Dims> shapes;
+  shapes.reserve(tiles.size());
+  for (const Layout& tile : tiles) shapes.push_back(tile.shape);
+  const Dims dims = dims_for("wrap", *grid, shapes[0]);
   Tiling tiling{grid, shapes[0]};
   for (size_t axis = 0; axis < dims.size(); ++axis) {
     if (grid->shape[axis] == 1) continue;
@@ -143,7 +147,7 @@ bool is_split(const Tensor& tensor) { return is_split_tensor(tensor); }
 
 Mesh::Mesh(int64_t data, const Dims& spatial, const Group& group) {
   const std::shared_ptr<GroupState> all = joined("Mesh", group);
-  Grid grid{{data}, {}, Group(all), {}};
+  Grid grid{{data}, {}, Group(all), {}, all->is_connected()};
   grid.shape.append(spatial.begin(), spatial.end());
   const auto is_possible = [&](int64_t size) { return size >= 1 && size <= all->size(); };
   PLAIT_CHECK_AS(ValueError,
@@ -184,23 +188,46 @@ std::vector<std::pair<int64_t, int64_t>> Mesh::bounds(const Dims& shape) const {
 
 Tensor Mesh::split(const Tensor& whole) const {
   const auto tiling = std::make_shared<const Tiling>(even_tiling("split", grid_, whole.shape()));
-  check_same_on_all_ranks(whole, grid_->group);
+  if (!is_split(whole)) check_same_on_all_ranks(whole, grid_->group);
   const Tensor split = tiled_as(whole, tiling->cuts.empty() ? nullptr : tiling);
   return split.is_same(whole) ? whole.clone() : split;
 }
 
 Tensor Mesh::wrap(const Tensor& tile, const std::optional<Dims>& shape) const {
   PLAIT_CHECK_AS(ValueError, !is_split(tile), "wrap: expected a tile, but got a split tensor");
-  const Tiling tiling = shape ? even_tiling("wrap", grid_, *shape) : tiling_of_tiles(grid_, tile);
+  if (grid_->group.size() > 1) refuse_weights_behind(tile);
+  const std::vector<Layout> tiles =
+      shape ? std::vector{tile.impl().layout} : layouts_of_tiles(*grid_, tile);
+  const Tiling tiling = shape ? even_tiling("wrap", grid_, *shape) : tiling_of_tiles(grid_, tiles);
   PLAIT_CHECK_AS(ValueError, tile.shape() == shape_of(tiling.own_box()),
                  "wrap: expected the tile {} of a tensor of shape {}, but got one of shape {}",
                  to_string(tiling.own_box()), tiling.shape, tile.shape());
-  return tensor_of_tiles({tile, tiling});
+  // The ranks must choose one order of dimensions, which an empty tile does not show.
+  const Layout& largest = *std::ranges::max_element(tiles, {}, &Layout::numel);
+  return tensor_of_tiles({tile, tiling}, layout_like_tile(tiling.shape, largest));
 }
 
 // NOLINTBEGIN(readability-convert-member-functions-to-static): they read as the others' inverses
 Tensor Mesh::gather(const Tensor& tensor) const { return tiled_as(tensor, nullptr); }
 Tensor Mesh::tile(const Tensor& tensor) const { return tile_of(tensor); }
+
+Tensor Mesh::share(const Tensor& weight, const Tensor& split) const {
+  PLAIT_CHECK_AS(ValueError, !is_split(weight),
+                 "share: expected an ordinary tensor to share, but got a split one");
+  const std::shared_ptr<const Tiling> tiling = tiling_of(split);
+  if (!tiling) return weight;
+  const auto lend = [](const Tensor& whole) {
+    Tensor own = whole.detach();
+    set_rank_local(own, true);
+    return own;
+  };
+  const auto add_up = [ranks = tiling->grid->lines[tiling->axes()]](const Tensor& part) {
+    Tensor total = empty(part.shape(), {part.dtype(), part.device()});
+    all_reduce_together("share_backward", {total}, {part}, ReduceOp::Sum, ranks).wait();
+    return total;
+  };
+  return linear_map("ShareBackward0", weight, lend, add_up);
+}
 // NOLINTEND(readability-convert-member-functions-to-static)
 
 void Mesh::replicate(const std::vector<Tensor>& tensors) const {

@@ -6,6 +6,7 @@
 #include "core/autocast_state.h"
 #include "core/split.h"
 #include "distributed/communicate.h"
+#include "distributed/spatial/descent.h"
 #include "distributed/spatial/fetch.h"
 #include "distributed/spatial/split_array.h"
 #include "plait/grad_mode.h"
@@ -103,6 +104,8 @@ TensorList run_on_tiles(const Op& op, TensorSpan inputs, const ResultSpecs& resu
   const NoGrad no_grad;
   const AutocastPause dtypes_are_settled;
   Call call{op, grid_among(inputs, destinations), {}, results};
+  const Tensor lineage = lineage_after(op, inputs, results, *call.grid);
+  const CarryLineage compared(lineage);
   for (const Tensor& input : inputs) call.inputs.push_back(read_tiles(op.name(), input, call.grid));
   const Results written =
       program && program->reducer == Reducer::None ? writable_tiles(call, destinations) : Results();
@@ -110,10 +113,13 @@ TensorList run_on_tiles(const Op& op, TensorSpan inputs, const ResultSpecs& resu
   TensorList outputs(destinations.begin(), destinations.end());
   for (size_t i = 0; i < tiles.size() && written.empty(); ++i) {
     if (destinations.empty()) {
-      outputs.push_back(joined_tiles(tiles[i], results[i].layout));
+      outputs.push_back(joined_tiles(tiles[i], results[i].layout, lineage_of_result(lineage, i)));
     } else {
       write_tiles(op.name(), destinations[i], tiles[i]);
     }
+  }
+  for (size_t i = 0; i < destinations.size(); ++i) {
+    note_write(destinations[i], lineage_of_result(lineage, i), results[i].layout);
   }
   return outputs;
 }

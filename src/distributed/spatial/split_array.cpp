@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/rank_local.h"
 #include "core/split.h"
 #include "core/tracer.h"
+#include "distributed/communicate.h"
 #include "distributed/linear_map.h"
+#include "distributed/spatial/descent.h"
 #include "distributed/spatial/fetch.h"
 #include "distributed/spatial/local.h"
 #include "ops/copy.h"
@@ -121,7 +124,7 @@ Translation translate(std::string_view op, const Tensor& tensor) {
 
 }  // namespace
 
-Tensor joined_tiles(const Tiles& tiles, const Layout& layout) {
+Tensor joined_tiles(const Tiles& tiles, const Layout& layout, const Tensor& lineage) {
   const DType dtype = tiles.local.dtype();
   ResultSpec wanted = for_tile({layout, dtype, Packing::LikeInputs}, tiles.local.shape());
   Layout given = tiles.local.impl().layout;
@@ -129,8 +132,10 @@ Tensor joined_tiles(const Tiles& tiles, const Layout& layout) {
   const Tensor tile = given.addresses_same_elements(wanted.layout)
                           ? tiles.local.detach()
                           : copy_as(tiles.local, std::move(wanted));
+  set_rank_local(tile, false);
   if (tiles.tiling.cuts.empty()) return tile;
-  auto array = std::make_shared<const SplitArray>(SplitArray{layout, {tile, tiles.tiling}});
+  auto array =
+      std::make_shared<const SplitArray>(SplitArray{layout, {tile, tiles.tiling}, lineage});
   auto storage = std::make_shared<Storage>(std::move(array), layout.numel() * itemsize(dtype),
                                            tile.impl().storage);
   Tensor whole(std::make_shared<TensorImpl>(std::move(storage), layout, dtype));
@@ -138,12 +143,9 @@ Tensor joined_tiles(const Tiles& tiles, const Layout& layout) {
   return whole;
 }
 
-Tensor joined_tiles(const Tiles& tiles) {
-  const Layout& tile = tiles.local.impl().layout;
-  const Dims& shape = tiles.tiling.shape;
-  return joined_tiles(tiles, tile.is_dense() && !tile.is_contiguous()
-                                 ? Layout::dense_like(shape, tile.strides)
-                                 : Layout::contiguous(shape));
+Layout layout_like_tile(const Dims& shape, const Layout& tile) {
+  return tile.is_dense() && !tile.is_contiguous() ? Layout::dense_like(shape, tile.strides)
+                                                  : Layout::contiguous(shape);
 }
 
 Location locate(std::string_view op, const Tensor& tensor,
@@ -188,32 +190,62 @@ const std::shared_ptr<const Grid>& grid_of(const Tensor& split) {
   return split.impl().storage->split()->tiles.tiling.grid;
 }
 
-Map taking_tile(const Tiling& tiling) {
-  return [tiling](const Tensor& whole) {
-    return fetched("tile", read_tiles("tile", whole, tiling.grid), tiling);
+/// The user's calls work on tiles. A graph only passes them through, and one rank may replay it
+/// while another runs its code eagerly.
+enum class Purpose : uint8_t { User, Graph };
+
+Map taking_tile(const Tiling& tiling, Purpose purpose) {
+  return [=](const Tensor& whole) {
+    const CarryLineage compared(lineage_of(whole));
+    Tensor tile = fetched("tile", read_tiles("tile", whole, tiling.grid), tiling).detach();
+    set_rank_local(tile, purpose == Purpose::User && !tiling.cuts.empty());
+    return tile;
   };
 }
 
-Map joining(const Tiling& tiling) {
-  return [tiling](const Tensor& tile) { return joined_tiles({tile, tiling}); };
+Map joining(const Tiling& tiling, const Layout& layout, Purpose purpose) {
+  return [=](const Tensor& tile) {
+    const Grid& grid = *tiling.grid;
+    return joined_tiles(
+        {tile, tiling}, layout,
+        purpose == Purpose::User ? lineage_after("wrap", {}, grid) : unknown_lineage(grid));
+  };
+}
+
+Tensor take_tile(const Tensor& tensor, const Tiling& tiling, Purpose purpose) {
+  return linear_map("TileBackward0", tensor, taking_tile(tiling, purpose),
+                    joining(tiling, layout_like("tile", tensor, MemoryFormat::Preserve), purpose));
 }
 
 }  // namespace
 
 Tensor tile_of(const Tensor& tensor) {
   if (!is_split_tensor(tensor)) return tensor;
-  const Tiling tiling = translate("tile", tensor).tiling;
-  return linear_map("TileBackward0", tensor, taking_tile(tiling), joining(tiling));
+  return take_tile(tensor, translate("tile", tensor).tiling, Purpose::User);
 }
 
-Tensor tensor_of_tiles(const Tiles& tiles) {
-  return linear_map("WrapBackward0", tiles.local, joining(tiles.tiling), taking_tile(tiles.tiling));
+Tensor tensor_of_tiles(const Tiles& tiles, const Layout& layout) {
+  return linear_map("WrapBackward0", tiles.local, joining(tiles.tiling, layout, Purpose::User),
+                    taking_tile(tiles.tiling, Purpose::User));
 }
 
-std::optional<Tiling> tiling_to_rejoin(const Tensor& tensor) {
-  Translation found = translate("compile", tensor);
+std::optional<Parts> take_apart(const Tensor& tensor) {
+  const Translation found = translate("compile", tensor);
   if (found.picked != 0 || !found.local.is_dense()) return std::nullopt;
-  return std::move(found.tiling);
+  // A lineage goes with positions in the storage, which a part loses as it becomes a whole.
+  const bool covers = covers_split_array(tensor);
+  const Layout& view = tensor.impl().layout;
+  return Parts{take_tile(tensor, found.tiling, Purpose::Graph),
+               covers ? lineage_of(tensor) : unknown_lineage(*found.tiling.grid),
+               {found.tiling, covers ? view : layout_like_tile(view.shape, found.local)}};
+}
+
+Tensor put_together(const Parts& parts) {
+  const auto join = [frame = parts.frame, lineage = parts.lineage](const Tensor& tile) {
+    return joined_tiles({tile, frame.tiling}, frame.layout, lineage);
+  };
+  return linear_map("WrapBackward0", parts.tile, join,
+                    taking_tile(parts.frame.tiling, Purpose::Graph));
 }
 
 }  // namespace distributed
@@ -233,6 +265,8 @@ Tensor tiled_as(const Tensor& tensor, const std::shared_ptr<const Tiling>& tilin
   const std::string_view op = tiling ? "split" : "gather";
   const auto move = [wanted, op](const Tensor& values) {
     using namespace distributed;
+    const Tensor lineage = lineage_after(op, values, *wanted.grid);
+    const CarryLineage compared(lineage);
     const Tiles source = read_tiles(op, values, wanted.grid);
     const Layout layout = layout_like(op, values, MemoryFormat::Preserve);
     const Box box = wanted.own_box();
@@ -240,7 +274,7 @@ Tensor tiled_as(const Tensor& tensor, const std::shared_ptr<const Tiling>& tilin
         blank(for_tile({layout, values.dtype(), Packing::LikeInputs}, shape_of(box)), source.local),
         box};
     Fetch(op, source, wanted).paste(tile);
-    return joined_tiles({tile.values, wanted}, layout);
+    return joined_tiles({tile.values, wanted}, layout, lineage);
   };
   // The values stay the same, and the backward pass gives each gradient its tensor's tiles.
   return distributed::linear_map(tiling ? "SplitBackward0" : "GatherBackward0", tensor, move, {});

@@ -14,15 +14,15 @@ namespace plait {
 struct SplitArray {
   Layout layout;
   distributed::Tiles tiles;
+  /// See descent.h.
+  Tensor lineage;
 };
 
 namespace distributed {
 
 /// A tensor with this layout and these values. It shares the tile's memory if that lies as needed,
 /// and is an ordinary tensor if nothing is cut.
-Tensor joined_tiles(const Tiles& tiles, const Layout& layout);
-/// The same in the tile's own order of dimensions.
-Tensor joined_tiles(const Tiles& tiles);
+Tensor joined_tiles(const Tiles& tiles, const Layout& layout, const Tensor& lineage);
 
 /// Where the elements of a tensor lie.
 struct Location {
@@ -42,12 +42,29 @@ Tiles read_tiles(std::string_view op, const Tensor& tensor,
                  const std::shared_ptr<const Grid>& grid);
 void write_tiles(std::string_view op, const Tensor& destination, const Tiles& values);
 
-/// This rank's part, as a tensor that autograd follows.
+/// The layout of a whole of this shape whose dimensions lie in the order of the tile's.
+Layout layout_like_tile(const Dims& shape, const Layout& tile);
+
+/// This rank's part, as a rank-local tensor that autograd follows.
 Tensor tile_of(const Tensor& tensor);
 /// Its inverse.
-Tensor tensor_of_tiles(const Tiles& tiles);
-/// The tiling that `tensor_of_tiles` needs to undo `tile_of`, if it can do so without a copy.
-std::optional<Tiling> tiling_to_rejoin(const Tensor& tensor);
+Tensor tensor_of_tiles(const Tiles& tiles, const Layout& layout);
+
+/// A split tensor as the ordinary ones that a graph takes and returns, and the rest.
+struct Parts {
+  struct Frame {
+    Tiling tiling;
+    Layout layout;
+  };
+
+  Tensor tile;
+  Tensor lineage;
+  Frame frame;
+};
+
+/// Nothing if it could not be put together again without a copy.
+std::optional<Parts> take_apart(const Tensor& tensor);
+Tensor put_together(const Parts& parts);
 
 }  // namespace distributed
 }  // namespace plait

@@ -20,6 +20,8 @@ struct Grid {
   Group group;
   /// For each set of axes, the ranks that differ from this one only along those, row-major.
   std::vector<Group> lines;
+  /// Whether there are other ranks, outside a dry run.
+  bool is_connected = false;
 
   /// The rank within `lines[axes]`, by default within `group`.
   int rank_at(const Dims& place, Axes axes = ~0U) const;

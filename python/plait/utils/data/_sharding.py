@@ -47,6 +47,8 @@ class ShardedBatches(Sampler[list[Any]]):
 
     def _order(self) -> list[Any] | range:
         if self._sampler is None and not self._shuffle:
+            # A rank that iterated alone would take its share for the whole.
+            plait.distributed.broadcast_object_list([None])
             return range(self._count)
         # Every rank draws, so that their generators stay in step.
         shared: list[Any] = [_draw_seed(None) if self._sampler is None else list(self._sampler)]

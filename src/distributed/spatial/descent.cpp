@@ -1,0 +1,207 @@
+#include "distributed/spatial/descent.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <string>
+#include <utility>
+
+#include "core/split.h"
+#include "distributed/lineage.h"
+#include "distributed/plan.h"
+#include "distributed/spatial/sketch.h"
+#include "distributed/spatial/split_array.h"
+#include "graph/attributes.h"
+#include "plait/grad_mode.h"
+#include "plait/ops/creation.h"
+
+namespace plait::distributed {
+namespace {
+
+constexpr int64_t kWords = sizeof(Lineage) / sizeof(int64_t);
+
+/// A number that follows both the pattern and the scale of the values, and that rounding moves by
+/// far less than a lineage's tolerance.
+double summary_of(const Sketch& sketch, DType dtype) {
+  // Smaller values may be all rounding, such as the gradient of a loss that is nearly zero.
+  constexpr double kFloor = 1e-3;
+  constexpr double kShareOfHalves = 1.0 / 32;
+  const double norm = std::sqrt(sketch.squares) + kFloor;
+  if (!std::isfinite(norm)) return 0;
+  return (sketch.sum / norm + std::log(norm / kFloor)) * (is_half(dtype) ? kShareOfHalves : 1);
+}
+
+/// From the lineages of an op's split inputs, and the values of the others, gives its own.
+class Descend final : public Cloneable<Descend> {
+ public:
+  /// How an input counts. Inputs with equal ones may be exchanged.
+  struct Role {
+    uint64_t hash;
+    double weight;
+    bool is_lineage;
+  };
+
+  /// Without a name, it keeps that of the last input.
+  Descend(std::string_view op, uint64_t hash, SmallVector<Role, 4> roles)
+      : hash_(hash), roles_(std::move(roles)) {
+    op.copy(op_.data(), op_.size() - 1);
+  }
+
+  std::string_view name() const override { return "lineage"; }
+  ResultSpecs infer(TensorSpan /*inputs*/) const override {
+    return {{Layout::contiguous({kWords}), DType::Int64, Packing::Never, Device()}};
+  }
+
+  void run(Backend& /*backend*/, ViewSpan inputs, ViewSpan outputs) const override {
+    const Lineage lineage = descend(inputs);
+    std::memcpy(outputs[0].bytes(), &lineage, sizeof(Lineage));
+  }
+
+ private:
+  Lineage descend(ViewSpan inputs) const {
+    // Old operands fade, so that their rounding does not add up over a long simulation.
+    constexpr double kFading = 0.99;
+    Lineage result{0, 0, op_};
+    uint64_t ops = hash_;
+    double weights = 0;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!roles_[i].is_lineage) continue;
+      Lineage parent;
+      std::copy_n(inputs[i].bytes(), sizeof(Lineage), reinterpret_cast<std::byte*>(&parent));
+      if (parent.ops == 0) return {};
+      if (op_[0] == 0) result.last_op = parent.last_op;
+      ops += mixed(parent.ops, roles_[i].hash);
+      result.operands += parent.operands * roles_[i].weight;
+      weights += roles_[i].weight;
+    }
+    if (weights > 0) result.operands *= kFading / weights;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (roles_[i].is_lineage) continue;
+      for (const Sketch& sketch : sketch_blocks(inputs[i], inputs[i].shape)) {
+        ops += mixed(sketch.exact, roles_[i].hash);
+        result.operands += summary_of(sketch, inputs[i].dtype) * roles_[i].weight;
+      }
+    }
+    result.ops = static_cast<int64_t>(mixed(ops, 0) | 1U);
+    return result;
+  }
+
+  decltype(Lineage::last_op) op_{};
+  uint64_t hash_;
+  SmallVector<Role, 4> roles_;
+};
+
+/// Of a split tensor's view of its storage, and of an ordinary tensor's shape.
+uint64_t hash_of_view(const Tensor& tensor) {
+  const Layout& layout = tensor.impl().layout;
+  const bool is_split = is_split_tensor(tensor);
+  uint64_t hash = mixed(static_cast<uint64_t>(tensor.dtype()), is_split ? layout.offset : -1);
+  for (int64_t d = 0; d < layout.rank(); ++d) {
+    hash = mixed(mixed(hash, layout.shape[d]),
+                 is_split && layout.shape[d] > 1 ? layout.strides[d] : 0);
+  }
+  return hash;
+}
+
+uint64_t hash_of_program(const ProgramUse& use) {
+  uint64_t hash = mixed(static_cast<uint64_t>(use.compute), static_cast<uint64_t>(use.reducer));
+  for (const auto& [opcode, arguments, constant] : use.program.instructions) {
+    hash = mixed(mixed(hash, static_cast<uint64_t>(opcode)), std::bit_cast<uint64_t>(constant));
+    for (const int16_t argument : arguments) hash = mixed(hash, argument);
+  }
+  for (const std::optional<Scalar>& number : use.numbers) {
+    hash = mixed(hash, number ? 1 : 0);
+    if (!number) continue;
+    hash = mixed(hash, is_floating_point(use.compute) || number->is_floating_point()
+                           ? std::bit_cast<uint64_t>(number->as<double>())
+                           : number->as<int64_t>());
+  }
+  return hash;
+}
+
+Tensor descend(std::string_view op, uint64_t hash, TensorSpan inputs, bool commutes,
+               const Grid& grid) {
+  const auto is_meta = [](const Tensor& input) {
+    return input.defined() && input.device().is_meta();
+  };
+  if (!grid.is_connected || std::ranges::any_of(inputs, is_meta)) return {};
+  const NoGrad no_grad;
+  TensorList read;
+  SmallVector<Descend::Role, 4> roles;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].defined()) continue;
+    const bool is_split = is_split_tensor(inputs[i]);
+    const size_t place = commutes ? 0 : i;
+    read.push_back(is_split ? lineage_of(inputs[i]) : inputs[i].to(Device()));
+    roles.push_back({mixed(hash_of_view(inputs[i]), place),
+                     0.5 + 0.5 / static_cast<double>(place + 1), is_split});
+  }
+  return plait::apply(Descend(op, hash, std::move(roles)), read)[0];
+}
+
+}  // namespace
+
+Tensor lineage_of(const Tensor& tensor) {
+  return is_split_tensor(tensor) ? tensor.impl().storage->split()->lineage : Tensor();
+}
+
+Tensor unknown_lineage(const Grid& grid) {
+  return grid.is_connected ? zeros(kWords, {DType::Int64, Device()}) : Tensor();
+}
+
+bool covers_split_array(const Tensor& tensor) {
+  const Layout& view = tensor.impl().layout;
+  return view.numel() == tensor.impl().storage->split()->layout.numel() && view.is_dense();
+}
+
+Tensor lineage_after(std::string_view step, const Tensor& input, const Grid& grid) {
+  return descend(is_split_tensor(input) ? "" : step, hash_of(step), {&input, 1}, false, grid);
+}
+
+Tensor lineage_after(const Op& op, TensorSpan inputs, const ResultSpecs& results,
+                     const Grid& grid) {
+  if (!grid.is_connected) return {};
+  uint64_t hash = 0;
+  bool commutes = false;
+  // A backward pass copies a gradient, or adds to the one or the other in place, by who else holds
+  // it. That can differ between ranks, so neither a copy nor the order of a sum counts.
+  if (const std::optional<ProgramUse> use = op.program_use()) {
+    const std::vector<Instruction>& steps = use->program.instructions;
+    if (steps.size() == 1 && use->reducer == Reducer::None && inputs.size() == 1 &&
+        steps[0].opcode == Opcode::Input && !use->numbers[steps[0].arguments[0]] &&
+        lineage_of(inputs[0]).defined() && inputs[0].dtype() == results[0].dtype &&
+        inputs[0].impl().layout.addresses_same_elements(results[0].layout)) {
+      return lineage_of(inputs[0]).clone();
+    }
+    commutes = steps.size() == 3 && steps.back().opcode == Opcode::Add;
+    hash = hash_of_program(*use);
+  } else {
+    hash = mixed(hash_of(op.name()),
+                 hash_of(graph::to_text(graph::describe_attributes(op.kernel_use().value()))));
+  }
+  for (const ResultSpec& result : results) {
+    hash = mixed(hash, static_cast<uint64_t>(result.dtype));
+    for (const int64_t size : result.layout.shape) hash = mixed(hash, size);
+  }
+  return descend(op.name(), hash, inputs, commutes, grid);
+}
+
+Tensor lineage_of_result(const Tensor& call, size_t result) {
+  if (result == 0 || !call.defined()) return call;
+  return apply_one(Descend("", result, {{0, 1, true}}), {call});
+}
+
+void note_write(const Tensor& destination, const Tensor& values, const Layout& layout) {
+  const Tensor own = lineage_of(destination);
+  if (!own.defined() || !values.defined()) return;
+  if (covers_split_array(destination) &&
+      destination.impl().layout.addresses_same_elements(layout)) {
+    own.copy_(values);
+  } else {
+    plait::apply(Descend("", 0, {{0, 1, true}, {hash_of_view(destination), 0.5, true}}),
+                 {own, values}, {own});
+  }
+}
+
+}  // namespace plait::distributed
