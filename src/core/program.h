@@ -26,7 +26,7 @@ struct ProgramInput {
 /// dimensions where its size differs from `shape`'s.
 struct ProgramCall {
   const Program& program;
-  /// int32, int64, float32 or float64.
+  /// int32, int64, uint64, float32 or float64.
   DType compute;
   const Dims& shape;
   std::span<const ProgramInput> inputs;
