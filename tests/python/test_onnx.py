@@ -65,6 +65,26 @@ def test_a_transformer_and_an_lstm():
     check(lambda tokens: lstm(layer(embedding(tokens), mask)), plait.randint(11, (2, 5)))
 
 
+@pytest.mark.parametrize("dtype", [plait.float32, plait.float64])
+@pytest.mark.parametrize(
+    "source",
+    [
+        *("x.maximum(x.t())", "x.minimum(x.t())", "x.relu()", "x.clamp(-1, 1)", "x.sign()"),
+        *("x.amax(1)", "x.amin(0)", "x.max(1)", "x.min(0)", "x.argmax()"),
+        *("x.sort(stable=True)", "x.sort(dim=0, descending=True, stable=True)", "x.topk(2).values"),
+        *("F.max_pool2d(x[None], 2)", "x.take(F.max_pool2d(x[None], 2, return_indices=True)[1])"),
+        *(f"x.scatter_reduce(1, index, x.t(), '{kind}')" for kind in ("amax", "amin")),
+        *("x.float().atan2(x.t().float())", "x.softmax(1)"),
+    ],
+)
+def test_nan_and_infinities(source, dtype):
+    rng = np.random.default_rng(0)
+    values = rng.choice([np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -2.0, 3.0], (12, 12))
+    values[:2] = np.nan_to_num(values[:2], posinf=5, neginf=-5)
+    scope = {"F": nn.functional, "index": plait.tensor(rng.integers(0, 12, (12, 12)))}
+    check(lambda x: eval(source, scope, {"x": x}), plait.tensor(values, dtype=dtype))
+
+
 # These need a function that ONNX lacks.
 NOT_EXPORTED = """
     erfinv special.ndtri lgamma digamma polygamma Tensor.polygamma gcd lcm median nanmedian mode

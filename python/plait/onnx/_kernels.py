@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from plait import _C
+from plait.onnx import _nan
 from plait.onnx._builder import Builder, Ref, Shape, Unsupported, Value
 
 
@@ -129,7 +131,10 @@ def _windows(call: Call) -> dict[str, list[int]]:
 
 @_converter
 def max_pool(call: Call) -> list[Value]:
-    return [call.gives("MaxPool", call.inputs[0], **_windows(call))]
+    x, builder = call.inputs[0], call.builder
+    options: dict[str, Any] = {"shape": call.outputs[0].shape, **_windows(call)}
+    pool = partial(builder.add, "MaxPool", **options)
+    return [_nan.keeping_nan(builder, pool(x), pool, x)]
 
 
 @_converter
@@ -227,9 +232,13 @@ def scan(call: Call) -> list[Value]:
 
 @_converter
 def extreme(call: Call) -> list[Value]:
-    x, dim = call.inputs[0], call.attributes["dim"]
-    op = "ArgMax" if call.attributes["largest"] else "ArgMin"
-    places = call.builder.add(op, x, dtype=_C.int64, shape=call.outputs[1].shape, axis=dim)
+    x, dim, builder = call.inputs[0], call.attributes["dim"], call.builder
+    find = partial(builder.add, dtype=_C.int64, shape=call.outputs[1].shape, axis=dim)
+    places = find("ArgMax" if call.attributes["largest"] else "ArgMin", x)
+    if x.dtype.is_floating_point:
+        first_nan = find("ArgMax", _nan.flags(builder, x))
+        has_nan = _nan.is_nan(builder, call.gives("GatherElements", x, first_nan, axis=dim))
+        places = builder.add("Where", has_nan, first_nan, places)
     return [call.gives("GatherElements", x, places, axis=dim), places]
 
 
@@ -239,15 +248,17 @@ def sort(call: Call) -> list[Value]:
     _need(options["pick"] == 0, "a median or a mode")
     dim, first = options["dim"], options["first"]
     top = (*shape[:dim], first + options["count"], *shape[dim + 1 :])
-    results = builder.add_many(
+    keys = _nan.sort_keys(builder, call.inputs[0])
+    _, places = builder.add_many(
         "TopK",
-        [call.inputs[0], builder.integers([top[dim]])],
-        [(output.dtype, top) for output in call.outputs],
+        [keys, builder.integers([top[dim]])],
+        [(keys.dtype, top), (_C.int64, top)],
         axis=dim,
         largest=int(options["descending"]),
     )
-    corner = [first if d == dim else 0 for d in range(len(shape))]
-    return [builder.narrow(x, corner, shape) for x in results] if first else results
+    if first:
+        places = builder.narrow(places, [first * (d == dim) for d in range(len(shape))], shape)
+    return [call.gives("GatherElements", call.inputs[0], places, axis=dim), places]
 
 
 def _positions(
@@ -289,6 +300,17 @@ def gather(call: Call) -> list[Value]:
 def scatter(call: Call) -> list[Value]:
     (table, values, *indices), builder = call.inputs, call.builder
     positions = _positions(builder, call.attributes["map"], table.shape, indices)
-    flat = [builder.flatten(x) for x in (table, positions, builder.expand(values, positions.shape))]
+    table, positions, values = map(
+        builder.flatten, (table, positions, builder.expand(values, positions.shape))
+    )
+
+    def combine(reduction: str, table: Value, values: Value) -> Value:
+        return builder.add(
+            "ScatterElements", table, positions, values, shape=table.shape, reduction=reduction
+        )
+
     reduction = ("none", "add", "mul", "max", "min")[call.attributes["combine"]]
-    return [builder.add("ScatterElements", *flat, shape=flat[0].shape, reduction=reduction)]
+    result = combine(reduction, table, values)
+    if reduction in ("max", "min"):
+        result = _nan.keeping_nan(builder, result, partial(combine, "max"), table, values)
+    return [result]

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from plait import _C
-from plait.onnx._builder import Builder, Ref, Unsupported, Value
+from plait.onnx import _nan
+from plait.onnx._builder import Builder, Ref, Shape, Unsupported, Value
 
 _SAME = ["neg", "abs", "sqrt", "exp", "log", "sin", "cos", "tanh", "erf"]
-_SAME += ["add", "sub", "mul", "div", "pow", "min", "max"]
+_SAME += ["add", "sub", "mul", "div", "pow"]
 _ROUNDINGS = ("floor", "ceil", "round", "trunc")
 _COMPARISONS = {"less": "Less", "less_equal": "LessOrEqual", "equal": "Equal"}
 _REDUCERS = (None, "ReduceSum", "ReduceProd", "ReduceMin", "ReduceMax")
@@ -26,6 +28,8 @@ class _Formulas:
     def apply(self, name: str, arguments: list[Value]) -> Value:
         if name in _SAME:
             return self._op(name.title(), *arguments)
+        if name in ("min", "max"):
+            return self._extreme(name.title(), *map(self._number, arguments))
         if name in _ROUNDINGS and not self._compute.is_floating_point:
             return arguments[0]
         if name in _ROUNDINGS[:3]:
@@ -57,6 +61,12 @@ class _Formulas:
         if self._compute.is_floating_point:
             x = self._op("Add", x, self._op("Div", 1, x))
         return self._op("Less", x, 0, dtype=_C.bool)
+
+    def _extreme(self, op: str, a: Value, b: Value) -> Value:
+        result = self._op(op, a, b)
+        for x in (a, b) if self._compute.is_floating_point else ():
+            result = self.select(_nan.is_nan(self._builder, x), x, result)
+        return result
 
     def select(self, condition: Value, yes: Value | float, no: Value | float) -> Value:
         return self._builder.add(
@@ -104,11 +114,18 @@ class _Formulas:
         return self.select(self._is_negative(b), self._op("Neg", size), size)
 
     def atan2(self, a: Value, b: Value) -> Value:
-        slope = self.select(self._op("Equal", a, 0, dtype=_C.bool), 0, self._op("Div", a, b))
+        # Two zeros or two infinities have no quotient.
+        is_diagonal = self._op("Equal", self._op("Abs", a), self._op("Abs", b), dtype=_C.bool)
+        signs = self._op("Mul", self._op("Sign", a), self._op("Sign", b))
+        slope = self.select(is_diagonal, signs, self._op("Div", a, b))
         half_turn = self.select(self._is_negative(a), -math.pi, math.pi)
         return self._op(
             "Add", self._op("Atan", slope), self.select(self._is_negative(b), half_turn, 0)
         )
+
+
+def _reduce(builder: Builder, axes: Value, shape: Shape, op: str, terms: Value) -> Value:
+    return builder.add(op, terms, axes, dtype=terms.dtype, shape=shape, noop_with_empty_axes=1)
 
 
 def convert_loop(builder: Builder, node: dict[str, Any]) -> None:
@@ -129,7 +146,8 @@ def convert_loop(builder: Builder, node: dict[str, Any]) -> None:
         if reducer := _REDUCERS[node["reducer"]]:
             axes = builder.integers(d for d, size in enumerate(shape) if size != output.shape[d])
             terms = builder.expand(builder.cast(value, compute), shape)
-            value = builder.add(
-                reducer, terms, axes, dtype=compute, shape=output.shape, noop_with_empty_axes=1
-            )
+            reduce = partial(_reduce, builder, axes, output.shape)
+            value = reduce(reducer, terms)
+            if reducer in ("ReduceMin", "ReduceMax"):
+                value = _nan.keeping_nan(builder, value, partial(reduce, "ReduceMax"), terms)
         builder.write(output, value)
