@@ -35,6 +35,7 @@
 #include "ops/attributes/sort.h"
 #include "ops/attributes/triangle.h"
 #include "ops/attributes/unscale.h"
+#include "ops/kernel_rule.h"
 
 namespace plait::graph {
 namespace {
@@ -178,7 +179,9 @@ void decode(const Checkpoint& saved, T& value) {
   } else if constexpr (std::is_floating_point_v<T>) {
     value = static_cast<T>(saved.as<double>());
   } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
-    value = static_cast<T>(saved.as<int64_t>());
+    const auto number = saved.as<int64_t>();
+    value = static_cast<T>(number);
+    PLAIT_CHECK(static_cast<int64_t>(value) == number, "expected a smaller number than {}", number);
   } else if constexpr (std::is_same_v<T, std::string_view>) {
     value = interned(saved.as<std::string>());
   } else if constexpr (std::is_same_v<T, std::optional<int64_t>>) {
@@ -201,18 +204,15 @@ void decode(const Checkpoint& saved, T& value) {
 }
 
 template <typename Attributes>
-class Restored final : public StructuredOp<Restored<Attributes>, Attributes> {
- public:
-  explicit Restored(const Checkpoint& saved) { decode(saved, this->attributes); }
-
-  ResultSpecs infer(TensorSpan /*inputs*/) const override {
-    fail("{}: a kernel from a file has no shape rule", Attributes::kName);
-  }
-};
+std::unique_ptr<Op> restore(const Checkpoint& saved, const Operands& given) {
+  Attributes attributes{};
+  decode(saved, attributes);
+  return KernelRule::make_op({Attributes::kName, &attributes}, given);
+}
 
 struct Codec {
   Checkpoint (*describe)(const void* attributes);
-  std::shared_ptr<const Op> (*restore)(const Checkpoint& saved);
+  std::unique_ptr<Op> (*restore)(const Checkpoint& saved, const Operands& given);
   RandomStream (*stream)(const void* attributes);
 };
 
@@ -231,11 +231,7 @@ std::unordered_map<std::string_view, Codec> codecs_of() {
   return {
       {Attributes::kName,
        {[](const void* attributes) { return encode(*static_cast<const Attributes*>(attributes)); },
-        [](const Checkpoint& saved) {
-          return std::shared_ptr<const Op>(
-              std::unique_ptr<const Op>(new Restored<Attributes>(saved)));
-        },
-        stream_of<Attributes>}}...};
+        restore<Attributes>, stream_of<Attributes>}}...};
 }
 
 const Codec& codec(std::string_view name) {
@@ -272,8 +268,9 @@ RandomStream random_stream_of(const KernelUse& use) {
   return codec(use.name).stream(use.attributes);
 }
 
-std::shared_ptr<const Op> restore_kernel(std::string_view name, const Checkpoint& attributes) {
-  return codec(name).restore(attributes);
+std::unique_ptr<Op> restore_op(std::string_view name, const Checkpoint& attributes,
+                               const Operands& given) {
+  return codec(name).restore(attributes, given);
 }
 
 std::string to_text(const Checkpoint& attributes) {

@@ -10,6 +10,10 @@
 // The attributes of structured kernels as plain data, by which graphs are compared, printed, saved
 // and exported.
 
+namespace plait {
+class Operands;
+}  // namespace plait
+
 namespace plait::graph {
 
 /// A Dict of the fields, without any random stream.
@@ -17,8 +21,9 @@ Checkpoint describe_attributes(const KernelUse& use);
 /// Zeros if it draws no numbers.
 RandomStream random_stream_of(const KernelUse& use);
 
-/// An op that can run that kernel, and nothing more.
-std::shared_ptr<const Op> restore_kernel(std::string_view name, const Checkpoint& attributes);
+/// The op that runs that kernel. Throws unless the attributes and the inputs suit it.
+std::unique_ptr<Op> restore_op(std::string_view name, const Checkpoint& attributes,
+                               const Operands& given);
 
 /// Gives "dim=1, logarithm=true" for a Dict.
 std::string to_text(const Checkpoint& attributes);

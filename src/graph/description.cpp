@@ -7,6 +7,7 @@
 #include "graph/attributes.h"
 #include "graph/named_trace.h"
 #include "graph/passes.h"
+#include "graph/restore_kernel.h"
 #include "plait/ops/creation.h"
 
 namespace plait::graph {
@@ -17,6 +18,8 @@ using Dict = Checkpoint::Dict;
 
 constexpr const char* kVersionKey = "plait.graph";
 constexpr int64_t kVersion = 1;
+/// Of all buffers together. It keeps the planner's sums from overflowing.
+constexpr int64_t kMostBytes = int64_t{1} << 56;
 
 List list_of(const auto& items, const auto& convert) {
   List list;
@@ -46,9 +49,12 @@ Ref restore_ref(const Checkpoint& saved) {
   if (saved.is<Checkpoint::None>()) return {};
   const List& items = saved.items();
   PLAIT_CHECK(items.size() == 5, "expected 5 items for a ref, but got {}", items.size());
+  // The verifier bounds only the strides and offsets that lead to an element.
+  constexpr int64_t kEnd = int64_t{1} << 60;
+  for (const int64_t stride : items[3].as<Dims>()) number_below(stride, kEnd);
   return {static_cast<BufferId>(number_below(items[0], INT32_MAX)),
           items[1].as<DType>(),
-          {items[2].as<Dims>(), items[3].as<Dims>(), items[4].as<int64_t>()}};
+          {items[2].as<Dims>(), items[3].as<Dims>(), number_below(items[4], kEnd)}};
 }
 
 Checkpoint describe_instruction(const Instruction& step) {
@@ -100,7 +106,8 @@ Checkpoint describe_node(const Node& node, std::string_view op) {
               {"has_effects", node.has_effects}};
 }
 
-Node restore_node(const Checkpoint& saved, int64_t draws) {
+/// A kernel's op is left out, since it can only be made once the refs are verified.
+Node restore_node(const Checkpoint& saved) {
   Node node{saved.at("name").as<std::string>()};
   Refs inputs = vector_of(saved.at("inputs"), restore_ref);
   Refs outputs = vector_of(saved.at("outputs"), restore_ref);
@@ -117,14 +124,24 @@ Node restore_node(const Checkpoint& saved, int64_t draws) {
         std::move(outputs)};
     return node;
   }
-  node.kernel = restore_kernel(saved.at("kernel").as<std::string>(), saved.at("attributes"));
   node.inputs = std::move(inputs);
   node.outputs = std::move(outputs);
   node.has_effects = saved.at("has_effects").as<bool>();
-  if (node.kernel->clone()->random_stream() != nullptr) {
-    node.draw = static_cast<int32_t>(number_below(saved.at("draw"), draws));
-  }
   return node;
+}
+
+void restore_kernels(Ir& ir, const List& saved_nodes, int64_t draws) {
+  for (size_t i = 0; i < ir.nodes.size(); ++i) {
+    Node& node = ir.nodes[i];
+    if (node.loop) continue;
+    const Checkpoint& saved = saved_nodes[i];
+    std::unique_ptr<Op> op =
+        restore_kernel(ir, node, saved.at("kernel").as<std::string>(), saved.at("attributes"));
+    if (op->random_stream() != nullptr) {
+      node.draw = static_cast<int32_t>(number_below(saved.at("draw"), draws));
+    }
+    node.kernel = std::move(op);
+  }
 }
 
 Checkpoint describe_buffer(const Buffer& buffer, std::string_view op) {
@@ -148,6 +165,7 @@ Buffer restore_buffer(const Checkpoint& saved) {
                 .stops_fusion = saved.contains("stops_fusion"),
                 .hides_writes = false};
   check_shape("load", buffer.shape);
+  PLAIT_CHECK(buffer.bytes % itemsize(buffer.dtype) == 0, "expected buffers of whole elements");
   if (saved.contains("format")) {
     buffer.format = static_cast<Format>(
         number_below(saved.at("format"), static_cast<int>(Format::NC1HWC0) + 1));
@@ -292,9 +310,10 @@ Graph restore(const Checkpoint& description) {
   script.draws.assign(number_below(description.at("draws"), kMostDraws), {default_generator(), {}});
   Ir& ir = script.forward.ir;
   ir.buffers = vector_of(description.at("buffers"), restore_buffer);
-  ir.nodes = vector_of(description.at("nodes"), [&](const Checkpoint& saved) {
-    return restore_node(saved, std::ssize(script.draws));
-  });
+  int64_t total_bytes = 0;
+  for (const Buffer& buffer : ir.buffers)
+    total_bytes = number_below(total_bytes + buffer.bytes, kMostBytes);
+  ir.nodes = vector_of(description.at("nodes"), restore_node);
   ir.results = vector_of(description.at("results"), restore_ref);
   const List& inputs = description.at("inputs").items();
   for (const Checkpoint& input : inputs) {
@@ -304,11 +323,16 @@ Graph restore(const Checkpoint& description) {
     buffer.kind = Buffer::Kind::Input;
   }
   verify(ir, "load");
+  restore_kernels(ir, description.at("nodes").items(), std::ssize(script.draws));
 
   const std::vector<int32_t> writes = count_writes(ir);
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Ref& ref = ir.inputs[i];
-    PLAIT_CHECK(ref.layout.offset == 0 && ref.end_byte() == ir.buffers[ref.buffer].bytes,
+    const Buffer& buffer = ir.buffers[ref.buffer];
+    const bool is_whole_array =
+        ref.dtype == buffer.dtype && ref.layout.shape == buffer.shape && ref.layout.is_contiguous();
+    PLAIT_CHECK(ref.layout.offset == 0 && ref.end_byte() == buffer.bytes &&
+                    (is_whole_array || !buffer.is_packed),
                 "expected each input to fill its buffer");
     Source source{.signature = {ref.layout.shape, ref.layout.strides, ref.dtype},
                   .name = text(inputs[i].at("name"))};

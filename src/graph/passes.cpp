@@ -31,7 +31,7 @@ bool owns_outputs(const Ir& ir, const Node& node, const std::vector<int32_t>& wr
 }
 
 /// Bytes that are equal for two nodes if they compute the same, given the buffers' versions.
-std::string fingerprint(const Node& node, const std::vector<int32_t>& versions) {
+std::string fingerprint(const Ir& ir, const Node& node, const std::vector<int32_t>& versions) {
   std::string bytes;
   const auto add = [&](const auto&... values) {
     (bytes.append(reinterpret_cast<const char*>(&values), sizeof(values)), ...);
@@ -44,7 +44,10 @@ std::string fingerprint(const Node& node, const std::vector<int32_t>& versions) 
     add(ref.buffer, ref.defined() ? versions[ref.buffer] : 0);
     add_layout(ref);
   }
-  each_write(node, add_layout);
+  each_write(node, [&](const Ref& ref) {
+    add(ir.buffers[ref.buffer].bytes);
+    add_layout(ref);
+  });
   if (node.kernel) {
     const KernelUse use = node.kernel->kernel_use().value();
     return bytes.append(use.name).append(to_text(describe_attributes(use)));
@@ -120,7 +123,8 @@ void share_common_work(Ir& ir) {
   for (Node& node : std::exchange(ir.nodes, {})) {
     each_read(node, [&](Ref& ref) { ref.buffer = twins[ref.buffer]; });
     if (owns_outputs(ir, node, writes, results) && (node.loop || node.kernel->kernel_use())) {
-      const auto [first, is_new] = known.try_emplace(fingerprint(node, versions), ir.nodes.size());
+      const auto [first, is_new] =
+          known.try_emplace(fingerprint(ir, node, versions), ir.nodes.size());
       if (!is_new) {
         const Node& earlier = ir.nodes[first->second];
         const Ref* twin = earlier.loop ? earlier.loop->outputs.data() : earlier.outputs.data();

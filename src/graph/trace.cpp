@@ -83,7 +83,24 @@ std::optional<std::string> Trace::find_mismatch(const Source& source, const Tens
         "that does",
         label(source));
   }
+  if (source.kind == Source::Kind::Captured && tensor.requires_grad() != traced.requires_grad &&
+      depends_on_requires_grad(source, tensor)) {
+    return fmt::format(
+        "expected a weight of shape {} to have requires_grad={}, as when it was traced; trace the "
+        "function again",
+        traced.shape, traced.requires_grad ? "True" : "False");
+  }
   return std::nullopt;
+}
+
+bool Trace::depends_on_requires_grad(const Source& source, const Tensor& tensor) const {
+  const auto sets_it = [&](const Script::Effect& effect) {
+    return &script_.sources[effect.source] == &source && effect.requires_grad;
+  };
+  if (std::ranges::any_of(script_.effects, sets_it)) return false;
+  // A backward pass after the run skips a frozen weight by itself. One within the graph does not.
+  return std::ranges::any_of(script_.effects, &Script::Effect::sets_grad) ||
+         (tensor.requires_grad() && is_grad_enabled());
 }
 
 Trace::Binding Trace::bind(TensorSpan arguments, Match match) const {

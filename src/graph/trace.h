@@ -97,6 +97,7 @@ class Trace {
   std::shared_ptr<const Executable> executable_for(const Variants::Key& needed) const;
   std::optional<std::string> find_mismatch(const Source& source, const Tensor& tensor,
                                            Match match) const;
+  bool depends_on_requires_grad(const Source& source, const Tensor& tensor) const;
   const Tensor& output(size_t place, const std::vector<Tensor>& sources,
                        const std::vector<Tensor>& results) const;
 

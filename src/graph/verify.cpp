@@ -39,7 +39,7 @@ class Verifier {
     };
     for (const Node& node : ir_.nodes) {
       node_ = node.name;
-      expect(node.kernel ? !node.outputs.empty() : node.loop.has_value(), "a kernel or a loop");
+      expect(!node.outputs.empty() || (node.loop && !node.kernel), "a kernel's outputs or a loop");
       for (const Ref& ref : node.inputs) {
         if (ref.defined()) check_read(ref);
       }
@@ -94,6 +94,9 @@ class Verifier {
       const auto is_below = [](int16_t index, int64_t end) { return index >= 0 && index < end; };
       expect(step.opcode != Opcode::Input || is_below(step.arguments[0], std::ssize(loop.inputs)),
              "a known input");
+      const bool is_float = is_floating_point(loop.compute);
+      expect(is_float ? !needs_integers(step.opcode) : !needs_floats(step.opcode),
+             "instructions that suit the dtype to compute in");
       for (int a = 0; a < arity(step.opcode); ++a) {
         expect(is_below(step.arguments[a], i), "earlier instructions as arguments");
       }

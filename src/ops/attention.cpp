@@ -8,6 +8,7 @@
 #include "core/op.h"
 #include "ops/attributes/attention.h"
 #include "ops/autocast.h"
+#include "ops/kernel_rule.h"
 #include "ops/sampler.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/join.h"
@@ -230,6 +231,40 @@ void check_mask(const Tensor& mask, const Dims& scores, DType dtype) {
               "{}: expected attn_mask to broadcast to the scores' shape {}, but got {}", kOp,
               scores, mask.shape());
 }
+
+/// Checks the operands that both passes take, and returns the forward pass's results.
+ResultSpecs check_operands(const AttentionAttributes& attention, const Operands& given) {
+  const Tensor& query = given.any(kQuery, 2);
+  for (const Input input : {kQuery, kKey, kValue}) {
+    given.expect(given.any(input, query.dim(), query.dim()).numel() > 0, "no empty operand");
+  }
+  const Tensor& key = given.any(kKey);
+  const Tensor& value = given.any(kValue);
+  const auto is_shared = [&](const Tensor& matrices) {
+    return query.dim() > 2 && has_shared_heads(matrices.shape(), query.size(-3));
+  };
+  check_inputs(query, key, value, is_shared(key) || is_shared(value));
+  if (given.optional(kMask).defined()) {
+    check_mask(given.any(kMask, query.dim()),
+               matrices_shape(result_batch(given.inputs()), query.size(-2), key.size(-2)),
+               query.dtype());
+  }
+  check_draws(attention.keep, {}, given);
+  return Attention(attention).infer(given.inputs());
+}
+
+const KernelRule kForward(+[](const AttentionAttributes& attention, const Operands& given) {
+  check_operands(attention, given);
+  return Attention(attention);
+});
+
+const KernelRule kBackward(+[](const AttentionBackwardAttributes& backward, const Operands& given) {
+  const ResultSpecs results = check_operands(backward.forward, given);
+  given.shaped(kResult, results[0].layout.shape);
+  given.shaped(kStatistics, results[1].layout.shape);
+  given.shaped(kGrad, results[0].layout.shape);
+  return AttentionBackward(backward);
+});
 
 }  // namespace
 

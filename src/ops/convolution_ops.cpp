@@ -7,6 +7,7 @@
 #include "core/function_ref.h"
 #include "core/op.h"
 #include "ops/dtypes.h"
+#include "ops/kernel_rule.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/linalg.h"
 #include "plait/ops/reduction.h"
@@ -222,6 +223,75 @@ class DataGradient final : public WeightedOp<DataGradient, ConvolutionDataGradie
     return grads;
   }
 };
+
+/// Checks the geometry and the first input, which has the spatial sizes `image`.
+const Tensor& check_image(const ConvolutionGeometry& geometry, const Dims& image,
+                          const Operands& given) {
+  const Tensor& input = given.any(0, 3, 5);
+  given.expect(
+      input.dtype() != DType::Bool && geometry.groups > 0 && input.size(1) % geometry.groups == 0,
+      "channels of numbers that the groups divide");
+  for (const Dims* list : {&geometry.input_size, &geometry.kernel_size, &geometry.output_size,
+                           &geometry.stride, &geometry.padding, &geometry.dilation}) {
+    given.expect(list->rank() == input.dim() - 2 && std::ranges::min(*list) >= 0,
+                 "a geometry with no negative number, for each spatial dimension");
+  }
+  given.shaped(0, full_shape("convolution", input.size(0), input.size(1), image), input.dtype());
+  for (size_t d = 0; d < geometry.rank(); ++d) {
+    const auto is_modest = [](int64_t a, int64_t b) {
+      return static_cast<double>(a) * static_cast<double>(b) < 0x1p60;
+    };
+    const int64_t stride = geometry.stride[d];
+    const int64_t dilation = geometry.dilation[d];
+    const int64_t before = geometry.padding[d];
+    given.expect(std::min({geometry.kernel_size[d], stride, dilation}) > 0 &&
+                     is_modest(geometry.kernel_size[d], dilation) && is_modest(before, 2) &&
+                     is_modest(geometry.output_size[d] - 1, stride) &&
+                     is_modest(geometry.input_size[d], 1) &&
+                     (input.size(0) == 0 || geometry.output_size[d] > 0) &&
+                     (input.size(0) == 0 || geometry.input_size[d] > 0) &&
+                     geometry.padding_after(d) > -std::max(stride, dilation) &&
+                     geometry.padding_after(d) <= std::max(before + 1, geometry.span(d)),
+                 "a kernel, stride, padding and dilation that give the output's size");
+  }
+  return input;
+}
+
+/// The second input, which is a weight with these channels.
+const Tensor& check_weight(const ConvolutionGeometry& geometry, int64_t outputs, int64_t inputs,
+                           const Operands& given) {
+  given.shaped(1, full_shape("convolution", outputs, inputs, geometry.kernel_size),
+               given.any(0).dtype());
+  given.expect(outputs % geometry.groups == 0 && inputs < INT64_MAX / geometry.groups,
+               "channels that the groups divide");
+  return given.any(1);
+}
+
+const KernelRule kForward(+[](const ConvolutionAttributes& forward, const Operands& given) {
+  const ConvolutionGeometry& geometry = forward.geometry;
+  const Tensor& input = check_image(geometry, geometry.input_size, given);
+  const int64_t outputs = given.length(1, 0);
+  given.shaped_if_given(2, outputs, input.dtype());
+  return Convolution(geometry,
+                     check_weight(geometry, outputs, input.size(1) / geometry.groups, given));
+});
+
+const KernelRule kData(+[](const ConvolutionDataGradientAttributes& data, const Operands& given) {
+  const ConvolutionGeometry& geometry = data.geometry;
+  const Tensor& grad = check_image(geometry, geometry.output_size, given);
+  return DataGradient(geometry, check_weight(geometry, grad.size(1), given.length(1, 1), given));
+});
+
+const KernelRule kWeight(+[](const ConvolutionWeightGradientAttributes& weight,
+                             const Operands& given) {
+  const ConvolutionGeometry& geometry = weight.geometry;
+  const Tensor& input = check_image(geometry, geometry.input_size, given);
+  const int64_t outputs = given.length(1, 1);
+  given.shaped(1, full_shape("convolution", input.size(0), outputs, geometry.output_size),
+               input.dtype());
+  given.expect(outputs % geometry.groups == 0, "channels that the groups divide");
+  return WeightGradient(weight);
+});
 
 }  // namespace
 

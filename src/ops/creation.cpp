@@ -9,6 +9,7 @@
 #include "core/tracer.h"
 #include "ops/attributes/creation.h"
 #include "ops/copy.h"
+#include "ops/kernel_rule.h"
 #include "ops/pointwise.h"
 
 namespace plait {
@@ -82,6 +83,10 @@ int64_t arange_length(Scalar start, Scalar end, Scalar step, bool exact) {
   const Wide distance = Wide{end.as<int64_t>()} - start.as<int64_t>();
   return static_cast<int64_t>((distance + stride - (stride > 0 ? 1 : -1)) / stride);
 }
+
+const KernelRule kRule(+[](const ArangeAttributes& range, const Operands& given) {
+  return Arange(range, ResultSpec::contiguous(given.result().layout.numel(), given.result().dtype));
+});
 
 }  // namespace
 

@@ -2,6 +2,7 @@
 #include "core/op.h"
 #include "ops/attributes/loss.h"
 #include "ops/autocast.h"
+#include "ops/kernel_rule.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
@@ -165,6 +166,26 @@ Tensor loss_of_probabilities(const Tensor& log_probabilities, const Tensor& targ
   if (options.reduction == Reduction::None) return losses;
   return options.reduction == Reduction::Mean ? losses.mean() : losses.sum();
 }
+
+/// Checks the operands that both passes take, and returns the forward pass's results.
+ResultSpecs check_operands(const NllLossAttributes& loss, const Operands& given) {
+  const Tensor& input = given.any(kInput, 2);
+  check_scores("nll_loss", input, given.optional(kWeight));
+  check_class_indices("nll_loss", input, given.any(kTarget, 1), given.optional(kWeight));
+  return NllLoss(loss).infer(given.inputs());
+}
+
+const KernelRule kForward(+[](const NllLossAttributes& loss, const Operands& given) {
+  check_operands(loss, given);
+  return NllLoss(loss);
+});
+
+const KernelRule kBackward(+[](const NllLossBackwardAttributes& backward, const Operands& given) {
+  const ResultSpecs results = check_operands(backward.forward, given);
+  given.shaped(kGrad, results[0].layout.shape);
+  given.shaped(kTotalWeight, {}, results[1].dtype);
+  return NllLossBackward(backward);
+});
 
 }  // namespace
 

@@ -1,9 +1,11 @@
+#include <algorithm>
 #include <vector>
 
 #include "core/dispatch.h"
 #include "core/op.h"
 #include "ops/attributes/ctc.h"
 #include "ops/autocast.h"
+#include "ops/kernel_rule.h"
 #include "ops/reduce_losses.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
@@ -51,6 +53,24 @@ Dims first_labels(const Tensor& targets, const Dims& counts) {
               next, targets.numel());
   return starts;
 }
+
+const KernelRule kRule(+[](const CtcAttributes& ctc, const Operands& given) {
+  const Tensor& input = given.floats(0, 3, 3);
+  const int64_t labels = given.indices(1).numel();
+  given.expect(!is_half(input.dtype()) && ctc.blank >= 0 && ctc.blank < input.size(2),
+               "float32 or float64, and a blank among the classes");
+  for (const Dims* list : {&ctc.steps, &ctc.first_labels, &ctc.label_counts}) {
+    given.expect(list->rank() == input.size(1), "lengths for each sample");
+  }
+  for (size_t n = 0; n < ctc.steps.size(); ++n) {
+    given.expect(std::min({ctc.steps[n], ctc.first_labels[n], ctc.label_counts[n]}) >= 0 &&
+                     ctc.steps[n] <= input.size(0) &&
+                     ctc.label_counts[n] <= labels - ctc.first_labels[n],
+                 "lengths within the inputs");
+    check_shape("ctc_loss", {ctc.steps[n] + 1, 2 * ctc.label_counts[n] + 1});
+  }
+  return Ctc(ctc);
+});
 
 }  // namespace
 

@@ -6,6 +6,7 @@
 
 #include "ops/attributes/triangle.h"
 #include "ops/autocast.h"
+#include "ops/kernel_rule.h"
 #include "ops/view_op.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
@@ -121,6 +122,10 @@ Tensor triangle_indices(std::string_view op, int64_t rows, int64_t columns, int6
       .to(options.device.value_or(Device()))
       .requires_grad_(options.requires_grad);
 }
+
+const KernelRule kRule(+[](const TriangleAttributes& triangle, const Operands& given) {
+  return Triangle::of(given.any(0), triangle.diagonal, triangle.upper);
+});
 
 }  // namespace
 

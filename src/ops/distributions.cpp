@@ -8,6 +8,7 @@
 #include "core/dispatch.h"
 #include "ops/attributes/poisson.h"
 #include "ops/dtypes.h"
+#include "ops/kernel_rule.h"
 #include "ops/pointwise.h"
 #include "ops/sampler.h"
 #include "ops/value_checks.h"
@@ -54,6 +55,11 @@ Tensor alpha_dropped(std::string_view op, const Tensor& input, const Dims& mask_
   bernoulli_(factors, 1 - p, generator).mul_(scale);
   return affine({input, factors, sub(kSaturation * scale * (1 - p), factors, kSaturation)});
 }
+
+const KernelRule kPoisson(+[](const PoissonAttributes& poisson, const Operands& given) {
+  const Tensor& rates = given.floats(0);
+  return Sampler(poisson, ResultSpec::contiguous(rates.shape(), rates.dtype()));
+});
 
 }  // namespace
 

@@ -2,6 +2,7 @@
 
 #include "core/dispatch.h"
 #include "ops/attributes/embedding.h"
+#include "ops/kernel_rule.h"
 #include "ops/run_numbers.h"
 #include "ops/selection.h"
 #include "ops/value_checks.h"
@@ -143,6 +144,13 @@ class BagSum final : public StructuredOp<BagSum, BagSumAttributes> {
  private:
   EmbeddingOptions lookup_;
 };
+
+const KernelRule kRule(+[](const BagSumAttributes& bags, const Operands& given) {
+  given.floats(0, 2, 2);
+  given.indices(2);
+  given.shaped_if_given(3, given.indices(1).shape());
+  return BagSum(bags.mean ? BagMode::Mean : BagMode::Sum, {.padding_idx = bags.padding});
+});
 
 }  // namespace
 

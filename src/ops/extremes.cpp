@@ -2,6 +2,7 @@
 
 #include "core/op.h"
 #include "ops/attributes/reduction.h"
+#include "ops/kernel_rule.h"
 #include "ops/reduced_dims.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
@@ -66,6 +67,11 @@ Tensor position(std::string_view op, const Tensor& input, std::optional<int64_t>
   const Tensor flat = extreme(op, flatten(input.detach()), 0, false, largest).indices;
   return keepdim ? view(flat, Dims::filled(input.dim(), 1)) : flat;
 }
+
+const KernelRule kRule(+[](const ExtremeAttributes& extreme, const Operands& given) {
+  given.expect(given.length(0, extreme.dim) > 0, "values to choose from");
+  return Extreme(extreme);
+});
 
 }  // namespace
 

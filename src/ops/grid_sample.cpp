@@ -9,6 +9,7 @@
 #include "core/op.h"
 #include "ops/attributes/resampling.h"
 #include "ops/autocast.h"
+#include "ops/kernel_rule.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/join.h"
@@ -173,10 +174,7 @@ class GridSample : public StructuredOp<GridSample, GridSampleAttributes> {
   }
 };
 
-}  // namespace
-
-Tensor grid_sample(const Tensor& input, const Tensor& grid, const GridSampleOptions& options) {
-  if (const AutocastOp cast{"grid_sample"}) return grid_sample(cast(input), cast(grid), options);
+void check_operands(const Tensor& input, const Tensor& grid, bool is_cubic) {
   PLAIT_CHECK((input.dim() == 4 || input.dim() == 5) && grid.dim() == input.dim() &&
                   grid.size(0) == input.size(0) && grid.size(-1) == input.dim() - 2,
               "grid_sample: expected shapes [N, C, H, W] and [N, H', W', 2], or [N, C, D, H, W] "
@@ -185,7 +183,7 @@ Tensor grid_sample(const Tensor& input, const Tensor& grid, const GridSampleOpti
   PLAIT_CHECK(std::find(input.shape().begin() + 2, input.shape().end(), 0) == input.shape().end(),
               "grid_sample: expected non-empty spatial dimensions, but got shape {}",
               input.shape());
-  PLAIT_CHECK(options.mode != GridSampleMode::Bicubic || input.dim() == 4,
+  PLAIT_CHECK(!is_cubic || input.dim() == 4,
               "grid_sample: expected a 4-D input for mode 'bicubic', but got shape {}",
               input.shape());
   PLAIT_CHECK_AS(NotImplementedError, input.is_floating_point(),
@@ -193,6 +191,34 @@ Tensor grid_sample(const Tensor& input, const Tensor& grid, const GridSampleOpti
   PLAIT_CHECK(grid.dtype() == input.dtype(),
               "grid_sample: expected an input and a grid of the same dtype, but got {} and {}",
               input.dtype(), grid.dtype());
+}
+
+/// The input and the grid are the inputs from `first` on.
+ResultSpec check_sampling(const GridSampleAttributes& sampling, size_t first,
+                          const Operands& given) {
+  check_operands(given.any(first), given.any(first + 1), sampling.taps == 4);
+  given.expect((sampling.taps == 1 || sampling.taps == 2 || sampling.taps == 4) &&
+                   sampling.outside <= Outside::Reflection,
+               "known modes");
+  return GridSample(sampling).infer(given.inputs().subspan(first))[0];
+}
+
+const KernelRule kForward(+[](const GridSampleAttributes& sampling, const Operands& given) {
+  check_sampling(sampling, 0, given);
+  return GridSample(sampling);
+});
+
+const KernelRule kBackward(+[](const GridSampleBackwardAttributes& backward,
+                               const Operands& given) {
+  given.shaped(0, check_sampling(backward.forward, 1, given).layout.shape);
+  return GridSampleBackward(backward);
+});
+
+}  // namespace
+
+Tensor grid_sample(const Tensor& input, const Tensor& grid, const GridSampleOptions& options) {
+  if (const AutocastOp cast{"grid_sample"}) return grid_sample(cast(input), cast(grid), options);
+  check_operands(input, grid, options.mode == GridSampleMode::Bicubic);
   // In the order of GridSampleMode and GridPadding.
   constexpr std::array kTaps = {2, 1, 4};
   constexpr std::array kOutside = {Outside::Zeros, Outside::Border, Outside::Reflection};

@@ -7,6 +7,7 @@
 #include "ops/attributes/flip.h"
 #include "ops/autocast.h"
 #include "ops/copy.h"
+#include "ops/kernel_rule.h"
 #include "ops/selection.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/layout_views.h"
@@ -144,6 +145,11 @@ class Flip final : public StructuredOp<Flip, FlipAttributes> {
     return {apply_one(*this, {context.grad()})};
   }
 };
+
+const KernelRule kRule(+[](const FlipAttributes& flip, const Operands& given) {
+  given.any(0);
+  return Flip(flip);
+});
 
 }  // namespace
 

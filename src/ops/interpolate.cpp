@@ -7,6 +7,8 @@
 #include "core/dispatch.h"
 #include "core/op.h"
 #include "ops/attributes/resampling.h"
+#include "ops/image_axes.h"
+#include "ops/kernel_rule.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/pointwise.h"
@@ -134,6 +136,30 @@ Dims output_size(const Tensor& input, const InterpolateOptions& options) {
   }
   return sizes;
 }
+
+bool is_sound(const ResampleAxis& axis) {
+  const AxisPart& part = axis.part;
+  if (std::min(axis.input, axis.output) < 1 || axis.output > INT32_MAX) return false;
+  if (part.is_whole()) {
+    const double scaled = std::floor(static_cast<double>(axis.input) * axis.scale_factor);
+    return axis.filter <= ResampleFilter::Cubic &&
+           (axis.scale_factor == 0 || scaled == static_cast<double>(axis.output));
+  }
+  const auto reads_own = [&](const auto& taps) {
+    return std::ranges::all_of(taps,
+                               [&](auto tap) { return tap.input >= 0 && tap.input < axis.input; });
+  };
+  return is_sound(part.whole_of(axis)) && lies_in_whole(axis) && reads_own(axis.taps<float>()) &&
+         reads_own(axis.taps<double>());
+}
+
+const KernelRule kRule(+[](const ResampleAttributes& resample, const Operands& given) {
+  const auto size = resample.transposed ? &ResampleAxis::output : &ResampleAxis::input;
+  given.expect(spans_image(resample.axes, size, given.any(0, 3, 5).shape()) &&
+                   std::ranges::all_of(resample.axes, is_sound),
+               "axes that suit the input");
+  return Resample(resample);
+});
 
 }  // namespace
 

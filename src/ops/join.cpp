@@ -8,6 +8,7 @@
 #include "core/op.h"
 #include "core/tensor_impl.h"
 #include "ops/attributes/join.h"
+#include "ops/kernel_rule.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/views.h"
 
@@ -121,6 +122,12 @@ Dims equal_pieces(std::string_view op, int64_t count, int64_t size) {
               count);
   return Dims::filled(count, size);
 }
+
+const KernelRule kRule(+[](const CatAttributes& cat, const Operands& given) {
+  given.any(0);
+  for (size_t i = 0; i < given.inputs().size(); ++i) given.length(i, cat.dim);
+  return Cat(cat.dim, given.inputs().size());
+});
 
 }  // namespace
 

@@ -10,6 +10,7 @@
 #include "ops/attributes/linalg.h"
 #include "ops/autocast.h"
 #include "ops/dtypes.h"
+#include "ops/kernel_rule.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
@@ -183,6 +184,16 @@ Tensor add_scaled_product(std::string_view op, const Tensor& input, const Tensor
   // Gives `input` its gradient of zeros without letting its NaNs through.
   return product + masked_fill(input, full({}, true, {.device = input.device()}), 0);
 }
+
+const KernelRule kRule(+[](const MatmulAttributes& product, const Operands& given) {
+  const Tensor& a = given.any(0, 2);
+  const Tensor& b = given.any(1, 2);
+  given.expect(a.dtype() == b.dtype() && a.dtype() != DType::Bool &&
+                   a.size(product.transpose_a ? -2 : -1) == b.size(product.transpose_b ? -1 : -2),
+               "matrices of numbers with one dtype and one inner size");
+  given.shaped_if_given(2, b.size(product.transpose_b ? -2 : -1), a.dtype());
+  return Matmul(product);
+});
 
 }  // namespace
 

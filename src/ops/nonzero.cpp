@@ -1,5 +1,6 @@
 #include "core/op.h"
 #include "ops/attributes/indexing.h"
+#include "ops/kernel_rule.h"
 #include "ops/value_checks.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/views.h"
@@ -19,6 +20,11 @@ class Nonzero final : public StructuredOp<Nonzero, NonzeroAttributes> {
     return {{Layout::contiguous(columns).permuted({1, 0}), DType::Int64}};
   }
 };
+
+const KernelRule kRule(+[](const NonzeroAttributes& nonzero, const Operands& given) {
+  given.shaped(0, given.any(0).shape(), DType::Bool);
+  return Nonzero(nonzero);
+});
 
 }  // namespace
 

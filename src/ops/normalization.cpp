@@ -8,6 +8,7 @@
 #include "ops/attributes/normalization.h"
 #include "ops/batch_norm_parts.h"
 #include "ops/dtypes.h"
+#include "ops/kernel_rule.h"
 #include "ops/pointwise.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
@@ -225,6 +226,39 @@ void check_arguments(const Tensor& input, const Tensor& running_mean, const Tens
   check_per_channel("weight", weight, input);
   check_per_channel("bias", bias, input);
 }
+
+/// Checks x, which follows its gradient if it is input 1, and the `count` vectors after it.
+void check_operands(const Operands& given, size_t x, size_t count,
+                    std::initializer_list<size_t> optional = {}) {
+  const Tensor& input = given.floats(x, 2);
+  given.shaped(0, input.shape());
+  for (size_t i = x + 1; i <= x + count; ++i) {
+    if (std::ranges::count(optional, i) == 0) given.any(i);
+    given.shaped_if_given(i, input.size(1));
+  }
+}
+
+const KernelRule kStatistics(+[](const BatchNormStatisticsAttributes& /*none*/,
+                                 const Operands& given) {
+  given.expect(given.floats(0, 2).numel() > 0, "values in each channel");
+  return Statistics();
+});
+
+const KernelRule kNormalize(+[](const BatchNormAttributes& norm, const Operands& given) {
+  check_operands(given, 0, 4, {3, 4});
+  return Normalize(norm.eps, false);
+});
+
+const KernelRule kSums(+[](const BatchNormGradientSumsAttributes& sums, const Operands& given) {
+  check_operands(given, 1, 2);
+  return GradientSums(sums);
+});
+
+const KernelRule kInputGradient(+[](const BatchNormInputGradientAttributes& gradient,
+                                    const Operands& given) {
+  check_operands(given, 1, 5, {4});
+  return InputGradient(gradient);
+});
 
 }  // namespace
 

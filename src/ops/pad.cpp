@@ -13,6 +13,7 @@
 #include "ops/attributes/pad.h"
 #include "ops/autocast.h"
 #include "ops/copy.h"
+#include "ops/kernel_rule.h"
 #include "ops/view_op.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
@@ -158,6 +159,25 @@ void check_widths(PadMode mode, int64_t dim, int64_t size, int64_t before, int64
               "got {} and {}",
               size, dim, before, after);
 }
+
+const KernelRule kRule(+[](const PadAttributes& pad, const Operands& given) {
+  const Tensor& input = given.any(0, pad.shape.rank(), pad.shape.rank());
+  check_shape("pad", pad.shape);
+  given.expect(pad.before.rank() == input.dim() && pad.mode <= PadMode::Circular,
+               "a known mode, and a width for each dimension");
+  for (int64_t dim = 0; dim < input.dim(); ++dim) {
+    const PadAxis axis = pad.axis(input.shape(), dim);
+    given.expect(axis.before > -(int64_t{1} << 61) && axis.before < int64_t{1} << 61,
+                 "widths of less than 2^61");
+    // If the ends of a border read the input, so does all of it.
+    for (const int64_t end : {int64_t{0}, axis.output_size - 1}) {
+      given.expect(pad.mode == PadMode::Constant ||
+                       (axis.source(end) >= 0 && axis.source(end) < axis.input_size),
+                   "borders that reflect or wrap around at most once");
+    }
+  }
+  return Pad(pad);
+});
 
 }  // namespace
 

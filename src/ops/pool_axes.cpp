@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/check.h"
+#include "ops/image_axes.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 
@@ -151,6 +152,25 @@ PoolAxes adaptive_axes(std::string_view op, const Dims& shape, int64_t spatial_d
 
 template PoolAxes adaptive_axes<Error>(std::string_view, const Dims&, int64_t, const Dims&);
 template PoolAxes adaptive_axes<ValueError>(std::string_view, const Dims&, int64_t, const Dims&);
+
+bool is_sound(const PoolAxis& axis) {
+  if (axis.input < 1 || axis.input >= int64_t{1} << 60 || axis.output < 0) return false;
+  if (!axis.part.is_whole()) {
+    if (!is_sound(axis.part.whole_of(axis)) || !lies_in_whole(axis)) return false;
+    for (int64_t i = 0; i < axis.output; ++i) {
+      const PoolWindow window = axis.window(i);
+      if (window.start < 0 || window.start + (window.taps - 1) * axis.dilation >= axis.input) {
+        return false;
+      }
+    }
+    return true;
+  }
+  const auto [least, most] = std::minmax({axis.kernel, axis.stride, axis.dilation});
+  if (axis.adaptive) return least == 1 && most == 1 && axis.output <= kMaxArgument;
+  return least >= 1 && most <= kMaxArgument && axis.padding >= 0 &&
+         axis.padding <= axis.kernel / 2 && axis.output <= count_windows(axis, true) &&
+         !has_empty_window(axis);
+}
 
 Dims resized(Dims shape, const PoolAxes& axes, int64_t PoolAxis::*size) {
   for (size_t i = 2; i < shape.size(); ++i) shape[i] = axes[axes.size() + i - shape.size()].*size;

@@ -20,6 +20,9 @@ template <typename Exception>
 PoolAxes adaptive_axes(std::string_view op, const Dims& shape, int64_t spatial_dims,
                        const Dims& output_size);
 
+/// Whether the two functions above could have made this axis, or the whole that it is a part of.
+bool is_sound(const PoolAxis& axis);
+
 /// An (N, C, ...) shape with each spatial size replaced by this member of its axis.
 Dims resized(Dims shape, const PoolAxes& axes, int64_t PoolAxis::*size);
 

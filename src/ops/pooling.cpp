@@ -8,6 +8,8 @@
 #include "core/split.h"
 #include "ops/attributes/pooling.h"
 #include "ops/autocast.h"
+#include "ops/image_axes.h"
+#include "ops/kernel_rule.h"
 #include "ops/pool_axes.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
@@ -231,6 +233,39 @@ Tensor adaptive_avg_pool(std::string_view op, int64_t spatial_dims, const Tensor
   for (int64_t dim = -spatial_dims; dim < 0; ++dim) dims.push_back(dim);
   return input.mean(dims, true);
 }
+
+/// The first input has the axes' `size`.
+const Tensor& check_image(const PoolAxes& axes, int64_t PoolAxis::*size, const Operands& given) {
+  const Tensor& image = given.any(0, 3, 5);
+  given.expect(spans_image(axes, size, image.shape()) && std::ranges::all_of(axes, is_sound),
+               "windows that suit the input");
+  check_shape("pool", {axes[0].max_taps(), axes[1].max_taps(), axes[2].max_taps()});
+  return image;
+}
+
+const KernelRule kMax(+[](const MaxPoolAttributes& pool, const Operands& given) {
+  check_image(pool.axes, &PoolAxis::input, given);
+  return MaxPool(pool);
+});
+
+// The kernel compares each code with those of its window, so a stray one reaches nothing.
+const KernelRule kMaxBackward(+[](const MaxPoolBackwardAttributes& pool, const Operands& given) {
+  const Tensor& grad = check_image(pool.axes, &PoolAxis::output, given);
+  given.shaped(1, grad.shape(), code_dtype(pool.axes));
+  return MaxPoolBackward(pool);
+});
+
+const KernelRule kAvg(+[](const AvgPoolAttributes& pool, const Operands& given) {
+  check_image(pool.axes, &PoolAxis::input, given);
+  given.floats(0);
+  return AvgPool(pool);
+});
+
+const KernelRule kAvgBackward(+[](const AvgPoolBackwardAttributes& pool, const Operands& given) {
+  check_image(pool.forward.axes, &PoolAxis::output, given);
+  given.floats(0);
+  return AvgPoolBackward(pool);
+});
 
 }  // namespace
 

@@ -9,6 +9,7 @@
 
 #include "core/dispatch.h"
 #include "ops/dtypes.h"
+#include "ops/kernel_rule.h"
 #include "ops/pointwise.h"
 #include "ops/sampler.h"
 #include "ops/value_checks.h"
@@ -124,6 +125,20 @@ Tensor finished(Tensor tensor, const TensorOptions& options) {
   if (options.requires_grad) tensor.requires_grad_();
   return tensor;
 }
+
+template <typename Attributes>
+Sampler<Attributes> restore_sampler(const Attributes& attributes, const Operands& given) {
+  if constexpr (requires { attributes.part; }) {
+    check_draws(attributes, given.result().layout.shape, given);
+  }
+  return {attributes, given.result()};
+}
+
+const KernelRule kUniform(restore_sampler<UniformAttributes>);
+const KernelRule kNormal(restore_sampler<NormalAttributes>);
+const KernelRule kBernoulli(restore_sampler<BernoulliAttributes>);
+const KernelRule kInteger(restore_sampler<RandomIntegerAttributes>);
+const KernelRule kPermutation(restore_sampler<PermutationAttributes>);
 
 }  // namespace
 

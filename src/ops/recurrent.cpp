@@ -8,6 +8,7 @@
 #include "core/op.h"
 #include "ops/attributes/recurrent.h"
 #include "ops/dtypes.h"
+#include "ops/kernel_rule.h"
 #include "ops/sampler.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
@@ -275,6 +276,47 @@ void check_batch_sizes(std::string_view op, const std::vector<int64_t>& sizes,
               "{}: expected positive batch_sizes that never increase and add up to {}, but got {}",
               op, input.size(0), Dims(sizes));
 }
+
+/// Checks the operands that both passes take, and returns the forward pass's results.
+ResultSpecs check_operands(const RecurrentLayerAttributes& layer, const Operands& given) {
+  given.expect(layer.kind <= CellKind::GRU, "a known kind of cell");
+  const Tensor& gates = given.floats(kGates, 2, 2);
+  const Tensor& hidden = given.floats(kHidden, 2, 2);
+  const bool is_lstm = layer.kind == CellKind::LSTM;
+  const int64_t units = gates.size(1) / gate_count(layer.kind);
+  const int64_t width = hidden.size(1);
+  given.expect(gates.numel() > 0 && width > 0 && gates.size(1) == units * gate_count(layer.kind) &&
+                   (given.optional(kProjection).defined() ? is_lstm : width == units),
+               "gates that suit the hidden state");
+  given.shaped(kCell, {hidden.size(0), is_lstm ? units : 0});
+  given.shaped(kWeight, {gates.size(1), width});
+  given.shaped_if_given(kBias, gates.size(1));
+  given.shaped_if_given(kProjection, {width, units});
+  int64_t most = hidden.size(0);
+  int64_t left = gates.size(0);
+  for (const int64_t rows : layer.batch_sizes) {
+    given.expect(rows >= 0 && rows <= std::min(most, left), "batch sizes that never increase");
+    most = rows;
+    left -= rows;
+  }
+  given.expect(left == 0, "batch sizes that add up to the rows");
+  return RecurrentLayer(layer).infer(given.inputs());
+}
+
+const KernelRule kForward(+[](const RecurrentLayerAttributes& layer, const Operands& given) {
+  check_operands(layer, given);
+  return RecurrentLayer(layer);
+});
+
+const KernelRule kBackward(+[](const RecurrentLayerBackwardAttributes& backward,
+                               const Operands& given) {
+  given.expect(backward.forward.keeps_trace, "the trace of every step");
+  const ResultSpecs results = check_operands(backward.forward, given);
+  for (size_t k = 0; k < results.size(); ++k) {
+    given.shaped(kOutputGrad + k, results[k].layout.shape);
+  }
+  return RecurrentLayerBackward(backward);
+});
 
 }  // namespace
 

@@ -8,6 +8,7 @@
 #include "ops/attributes/sample_norm.h"
 #include "ops/autocast.h"
 #include "ops/dtypes.h"
+#include "ops/kernel_rule.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/join.h"
@@ -225,6 +226,48 @@ Tensor empty_result(const Tensor& input, const Tensor& weight, const Tensor& bia
   return affine(input.clone(), along_channels(weight, input), along_channels(bias, input))
       .to(input.dtype());
 }
+
+/// Checks input `x` and the weight after it, and returns the weight's shape.
+Dims check_layers(const LayerNormAttributes& norm, size_t x, const Operands& given) {
+  given.expect(norm.rank > 0, "a dimension to normalize");
+  Dims shape = trailing_shape(given.floats(x, norm.rank), norm.rank);
+  given.shaped_if_given(x + 1, shape);
+  return shape;
+}
+
+/// Checks input `x` and the weight after it, and returns x.
+const Tensor& check_groups(const GroupNormAttributes& norm, size_t x, const Operands& given) {
+  const Tensor& input = given.floats(x, 2);
+  given.expect(input.numel() > 0 && norm.groups > 0 && input.size(1) % norm.groups == 0,
+               "values in channels that the groups divide");
+  given.shaped_if_given(x + 1, input.size(1));
+  return input;
+}
+
+const KernelRule kLayers(+[](const LayerNormAttributes& norm, const Operands& given) {
+  given.shaped_if_given(2, check_layers(norm, 0, given));
+  return LayerNorm(norm);
+});
+
+const KernelRule kLayersBackward(+[](const LayerNormBackwardAttributes& backward,
+                                     const Operands& given) {
+  check_layers(backward.forward, 1, given);
+  given.shaped(0, given.any(1).shape());
+  return LayerNormBackward(backward);
+});
+
+const KernelRule kGroups(+[](const GroupNormAttributes& norm, const Operands& given) {
+  given.shaped_if_given(2, check_groups(norm, 0, given).size(1));
+  return GroupNorm(norm);
+});
+
+const KernelRule kGroupsBackward(+[](const GroupNormBackwardAttributes& backward,
+                                     const Operands& given) {
+  const Tensor& input = check_groups(backward.forward, 1, given);
+  given.shaped(0, input.shape());
+  for (const size_t i : {3, 4}) given.shaped(i, {input.size(0), backward.forward.groups});
+  return GroupNormBackward(backward);
+});
 
 }  // namespace
 

@@ -6,6 +6,7 @@
 
 #include "core/op.h"
 #include "ops/attributes/random.h"
+#include "ops/kernel_rule.h"
 #include "plait/generator.h"
 #include "plait/ops/creation.h"
 
@@ -39,6 +40,22 @@ inline RandomStream stream_for(const Tensor& tensor, const Generator& generator)
 /// The `threshold` of BernoulliAttributes for a probability in [0, 1].
 inline uint64_t bernoulli_threshold(double p) {
   return static_cast<uint64_t>(std::llround(p * 0x1p32));
+}
+
+/// For a KernelRule: checks a sampler's attributes against the `shape` that it fills.
+template <typename Attributes>
+void check_draws(const Attributes& draws, const Dims& shape, const Operands& given) {
+  if constexpr (requires { draws.threshold; }) {
+    given.expect(draws.threshold <= uint64_t{1} << 32, "a threshold of at most 2^32");
+  }
+  const auto& [whole, origin] = draws.part;
+  if (draws.part.is_whole()) return;
+  check_shape(Attributes::kName, whole);
+  given.expect(whole.size() == shape.size() && origin.size() == shape.size(),
+               "a part of the output's rank");
+  for (size_t d = 0; d < shape.size(); ++d) {
+    given.expect(origin[d] >= 0 && origin[d] <= whole[d] - shape[d], "a part within the whole");
+  }
 }
 
 inline void check_probability(std::string_view op, double p) {

@@ -4,6 +4,7 @@
 #include "core/op.h"
 #include "ops/attributes/scan.h"
 #include "ops/autocast.h"
+#include "ops/kernel_rule.h"
 #include "ops/view_op.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
@@ -131,6 +132,30 @@ ValuesAndIndices running_extreme(std::string_view op, const Tensor& input, int64
   if (input.dim() == 0) return {unlinked_view(results[0], {}), unlinked_view(results[1], {})};
   return {results[0], results[1]};
 }
+
+const KernelRule kScan(+[](const ScanAttributes& scan, const Operands& given) {
+  using Kind = ScanAttributes::Combine;
+  given.length(0, scan.dim);
+  const DType dtype = (scan.combine == Kind::LogSumExp ? given.floats(0) : given.any(0)).dtype();
+  given.expect(scan.combine <= Kind::LogSumExp && dtype == compute_dtype(dtype),
+               "a known way to combine, and a dtype to compute in");
+  return Scan(scan);
+});
+
+const KernelRule kRecurrence(+[](const RecurrenceAttributes& recurrence, const Operands& given) {
+  const Tensor& terms = given.floats(0);
+  const int64_t length = given.length(0, recurrence.dim);
+  Dims links = terms.shape();
+  links[recurrence.dim] = length - 1;
+  given.expect(!is_half(terms.dtype()), "float32 or float64");
+  given.shaped(1, links);
+  return Recurrence(recurrence);
+});
+
+const KernelRule kExtreme(+[](const RunningExtremeAttributes& extreme, const Operands& given) {
+  given.length(0, extreme.dim);
+  return RunningExtreme(extreme);
+});
 
 }  // namespace
 

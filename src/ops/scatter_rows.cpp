@@ -1,5 +1,6 @@
 #include "ops/attributes/scatter_rows.h"
 
+#include "ops/kernel_rule.h"
 #include "ops/selection.h"
 #include "ops/value_checks.h"
 #include "plait/ops/creation.h"
@@ -98,6 +99,14 @@ TensorList operands(std::string_view op, const Tensor& input, const Tensor& inde
   }
   return {input, positions, rows.size(0) == count ? rows : narrow(rows, 0, 0, count)};
 }
+
+const KernelRule kRule(+[](const ScatterRowsAttributes& scatter, const Operands& given) {
+  const Tensor& table = given.any(0, 1);
+  Dims shape = table.shape();
+  shape[0] = given.indices(1).numel();
+  given.shaped(2, shape, table.dtype());
+  return ScatterRows(scatter);
+});
 
 }  // namespace
 

@@ -6,6 +6,7 @@
 #include "core/dispatch.h"
 #include "core/op.h"
 #include "ops/attributes/search.h"
+#include "ops/kernel_rule.h"
 #include "ops/run_numbers.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
@@ -46,6 +47,26 @@ class RunNumbers final : public StructuredOp<RunNumbers, RunNumbersAttributes> {
   }
 };
 
+void check_sequences(const Tensor& sorted, const Tensor& values) {
+  const Dims& shape = sorted.shape();
+  PLAIT_CHECK(
+      sorted.dim() == 1 || (sorted.dim() > 1 && values.dim() == sorted.dim() &&
+                            std::equal(shape.begin(), shape.end() - 1, values.shape().begin())),
+      "searchsorted: expected one sequence, or one for each row of the values {}, but got "
+      "shape {}",
+      values.shape(), shape);
+}
+
+const KernelRule kSearch(+[](const SearchSortedAttributes& search, const Operands& given) {
+  check_sequences(given.any(0), given.any(1));
+  return SearchSorted(search);
+});
+
+const KernelRule kRuns(+[](const RunNumbersAttributes& runs, const Operands& given) {
+  given.indices(0);
+  return RunNumbers(runs);
+});
+
 }  // namespace
 
 Tensor run_numbers(const Tensor& ends, int64_t length) {
@@ -55,12 +76,7 @@ Tensor run_numbers(const Tensor& ends, int64_t length) {
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, const SearchOptions& options,
                     const Tensor& sorter) {
   const Dims& shape = sorted.shape();
-  PLAIT_CHECK(
-      sorted.dim() == 1 || (sorted.dim() > 1 && values.dim() == sorted.dim() &&
-                            std::equal(shape.begin(), shape.end() - 1, values.shape().begin())),
-      "searchsorted: expected one sequence, or one for each row of the values {}, but got "
-      "shape {}",
-      values.shape(), shape);
+  check_sequences(sorted, values);
   PLAIT_CHECK(!options.out_int32 || shape.back() <= std::numeric_limits<int32_t>::max(),
               "searchsorted: expected a length that int32 holds, but got {}", shape.back());
   PLAIT_CHECK(!sorter.defined() || (sorter.shape() == shape && sorter.dtype() == DType::Int64),

@@ -1,9 +1,12 @@
 #include "ops/selection.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
+#include "core/dispatch.h"
 #include "ops/copy.h"
+#include "ops/kernel_rule.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 
@@ -155,6 +158,45 @@ Dims broadcast_index_shapes(std::string_view op, const TensorList& indices) {
   }
   return shape;
 }
+
+/// Checks the map against the table and the index tensors, which are the inputs from `first` on.
+/// The kernels check the indices' values.
+void check_map(const IndexMap& map, size_t first, const Operands& given) {
+  const Tensor& table = given.any(0);
+  check_shape(map.rules.op, map.shape);
+  given.expect(map.follows.size() == map.shape.size() && !map.indexed.empty() &&
+                   given.inputs().size() == first + map.indexed.size() && map.trailing_dims >= 0 &&
+                   map.trailing_dims <= map.shape.rank(),
+               "a map with an entry for each dimension and index");
+  Dims reached = map.indexed;
+  for (int64_t d = 0; d < map.shape.rank(); ++d) {
+    if (map.follows[d] == IndexMap::kNone) continue;
+    given.expect(map.shape[d] <= given.length(0, map.follows[d]), "a selection within the table");
+    reached.push_back(map.follows[d]);
+  }
+  std::ranges::sort(reached);
+  Dims all = Dims::filled(table.shape().size(), 0);
+  std::iota(all.begin(), all.end(), 0);
+  given.expect(reached == all, "a map that reaches each dimension of the table once");
+  const Dims leading(map.shape.begin(), map.shape.end() - map.trailing_dims);
+  for (size_t i = first; i < given.inputs().size(); ++i) {
+    given.expect(broadcasts_to(given.any(i).shape(), leading), "indices that suit the selection");
+  }
+}
+
+const KernelRule kGather(+[](const GatherAttributes& gather, const Operands& given) {
+  check_map(gather.map, 1, given);
+  given.expect(given.result().layout.shape == gather.map.shape, "an output of the map's shape");
+  return Gather(gather.map, given.result().layout.strides);
+});
+
+const KernelRule kScatter(+[](const ScatterAttributes& scatter, const Operands& given) {
+  check_map(scatter.map, 2, given);
+  const DType dtype = given.any(1).dtype();
+  given.expect(scatter.combine <= (dtype == compute_dtype(dtype) ? Combine::Min : Combine::Add),
+               "a way to combine that suits the dtype");
+  return Scatter(scatter.map, scatter.combine, MemoryFormat::Preserve);
+});
 
 }  // namespace
 

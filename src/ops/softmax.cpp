@@ -4,6 +4,7 @@
 #include "core/op.h"
 #include "ops/attributes/softmax.h"
 #include "ops/autocast.h"
+#include "ops/kernel_rule.h"
 #include "plait/ops/pointwise.h"
 
 namespace plait {
@@ -59,6 +60,17 @@ Tensor apply_softmax(const Softmax& op, const Tensor& input, std::optional<DType
   const Tensor cast = dtype ? input.to(*dtype) : autocast_widened(op.name(), input);
   return cast.dim() == 0 ? apply_one(op, {cast.unsqueeze(0)}).squeeze(0) : apply_one(op, {cast});
 }
+
+const KernelRule kForward(+[](const SoftmaxAttributes& softmax, const Operands& given) {
+  given.length(0, softmax.dim);
+  return Softmax(softmax);
+});
+
+const KernelRule kBackward(+[](const SoftmaxBackwardAttributes& backward, const Operands& given) {
+  given.length(1, backward.forward.dim);
+  given.shaped(0, given.floats(1).shape());
+  return SoftmaxBackward(backward);
+});
 
 }  // namespace
 

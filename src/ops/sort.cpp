@@ -4,6 +4,7 @@
 
 #include "core/op.h"
 #include "ops/attributes/sort.h"
+#include "ops/kernel_rule.h"
 #include "ops/reduced_dims.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
@@ -76,6 +77,15 @@ Tensor overall_median(std::string_view op, Pick which, const Tensor& input) {
   const Tensor ties = logical_or(input == value, logical_and(isnan(input), isnan(value)));
   return amax(where(ties, input, -std::numeric_limits<double>::infinity()));
 }
+
+const KernelRule kRule(+[](const SortAttributes& sort, const Operands& given) {
+  const int64_t length = given.length(0, sort.dim);
+  const bool is_range = sort.pick == SortAttributes::Pick::Range;
+  given.expect(sort.pick <= SortAttributes::Pick::Mode && sort.first >= 0 &&
+                   sort.count <= length - sort.first && (is_range || sort.count == 1),
+               "places within the sorted dimension");
+  return Sort(SortAttributes::kName, sort);
+});
 
 }  // namespace
 

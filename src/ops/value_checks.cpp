@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/op.h"
+#include "ops/kernel_rule.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
@@ -19,6 +20,17 @@ class Require final : public StructuredOp<Require, RequireAttributes> {
   }
   bool has_effects() const override { return true; }
 };
+
+const KernelRule kRule(+[](const RequireAttributes& failure, const Operands& given) {
+  given.shaped(0, {}, DType::Bool);
+  size_t place = 0;
+  for (size_t i = 1; i < given.inputs().size(); ++i, place += 2) {
+    place = failure.message.find("{}", place);
+    given.expect(given.any(i).numel() == 1 && place != std::string::npos,
+                 "single numbers that the message has places for");
+  }
+  return Require(failure);
+});
 
 }  // namespace
 

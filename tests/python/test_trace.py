@@ -306,3 +306,32 @@ def test_a_step_whose_optimizer_state_was_replaced_is_refused():
     optimizer.load_state_dict(optimizer.state_dict())
     with pytest.raises(RuntimeError, match="trace the step again"):
         graph(*batch())
+
+
+@pytest.mark.parametrize("was_trained", [True, False])
+def test_a_step_notices_that_a_weight_was_frozen_or_thawed(was_trained):
+    model = small_net()
+    weight = next(model.parameters()).requires_grad_(was_trained)
+    graph = plait.trace(training_step(model, plait.optim.SGD(model.parameters(), 0.1)), *batch())
+    weight.requires_grad_(not was_trained)
+    with pytest.raises(RuntimeError, match=f"requires_grad={was_trained}.*trace the function"):
+        graph(*batch())
+    weight.requires_grad_(was_trained)
+    assert graph(*batch()).isfinite()
+
+
+def test_a_forward_pass_never_leaves_out_a_gradient():
+    layer, x = nn.Linear(2, 2), plait.ones(3, 2)
+    layer.bias.requires_grad_(False)
+    graph = plait.trace(layer, x)
+    layer.weight.requires_grad_(False)
+    layer.bias.requires_grad_(True)
+    with pytest.raises(RuntimeError, match="requires_grad=False"):
+        graph(x)
+    with plait.no_grad():
+        assert_close(graph(x), layer(x))
+
+    graph = plait.trace(layer.requires_grad_(), x)
+    layer.weight.requires_grad_(False)
+    graph(x).sum().backward()
+    assert (layer.weight.grad, layer.bias.grad.tolist()) == (None, [3, 3])

@@ -70,8 +70,9 @@ void poisson(const PoissonAttributes& attributes, ViewSpan inputs, ViewSpan outp
       Draws draws(attributes.stream, static_cast<uint64_t>(run) << 32);
       for (int64_t i = run * kRun; i < std::min(total, (run + 1) * kRun); ++i) {
         const double rate = rates.data<double>()[i];
+        // In this order, since rejection would never end for NaN.
         counts.data<double>()[i] =
-            rate < 10 ? sample_small(rate, draws) : sample_large(rate, draws);
+            rate >= 10 ? sample_large(rate, draws) : sample_small(rate, draws);
       }
     }
   });
