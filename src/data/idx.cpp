@@ -23,6 +23,9 @@ namespace {
 
 /// Deflate cannot expand its input by more than this factor.
 constexpr int64_t kMaxExpansion = 1032;
+/// The limit that archives have too.
+constexpr int64_t kAllowedExpansion = 100;
+constexpr int64_t kAlwaysAllowedBytes = int64_t{64} << 20;
 constexpr size_t kChunkBytes = size_t{1} << 24;
 
 std::optional<DType> element_type(uint8_t code) {
@@ -59,6 +62,10 @@ class Reader {
   /// A bound on what the file can yield.
   int64_t capacity() const {
     return gzdirect(file_.get()) != 0 ? file_bytes_ : file_bytes_ * kMaxExpansion;
+  }
+
+  int64_t allowance() const {
+    return std::max(file_bytes_ * kAllowedExpansion, kAlwaysAllowedBytes);
   }
 
   void read(std::span<uint8_t> bytes) {
@@ -131,6 +138,10 @@ Tensor read_idx(const std::string& path) {
   const bool is_empty = std::ranges::find(shape, 0) != shape.end();
   if (announced > (is_empty ? 0x1p62 : static_cast<double>(reader.capacity()))) {
     reader.refuse(fmt::format("it is truncated or corrupt, being too short for shape {}", shape));
+  }
+  if (!is_empty && announced > static_cast<double>(reader.allowance())) {
+    reader.refuse(fmt::format("it would expand more than {} times, to shape {}; unpack it first",
+                              kAllowedExpansion, shape));
   }
 
   Tensor result;

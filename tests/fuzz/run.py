@@ -16,8 +16,6 @@ LIMITS = ["-timeout=10", "-rss_limit_mb=2048", "-max_len=16384"]
 def survives(name, folder, seconds):
     command = [sys.executable, HERE / "targets.py", name, folder / name, *LIMITS]
     command += [f"-max_total_time={seconds}", f"-artifact_prefix={folder / name}-"]
-    if name == "archive":  # liblzma reserves the dictionary that a header names, without using it
-        command.append("-malloc_limit_mb=4200")
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
     deep_frames = r"(?m)^ +#\d\d+ .*\n"
     lines = re.sub(deep_frames, "", done.stdout.decode(errors="replace")).splitlines()

@@ -90,8 +90,17 @@ def download_and_extract_archive(
     filename: Location | None = None,
     md5: str | None = None,
     remove_finished: bool = False,
+    *,
+    max_bytes: int | None = None,
+    max_entries: int | None = None,
 ) -> None:
     """`download_url`, then `extract_archive`, by default into the same folder."""
     download_url(url, download_root, filename, md5)
     archive = _destination(url, download_root, filename)
-    extract_archive(archive, extract_root or download_root, remove_finished)
+    extract_archive(
+        archive,
+        extract_root or download_root,
+        remove_finished,
+        max_bytes=max_bytes,
+        max_entries=max_entries,
+    )
