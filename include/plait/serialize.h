@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <utility>
 #include <variant>
@@ -97,13 +98,23 @@ class Checkpoint {
   /// The entries of a Dict or OrderedDict that holds only tensors under string keys.
   StateDict state_dict() const;
 
+  /// Python's type, if the value is only its plain form, and otherwise empty. A "set" is a List and
+  /// a "numpy.ndarray" a Tensor, for example; docs/checkpoints.md lists them all.
+  const std::string& python_type() const;
+  /// What that type needs beside the value, or None.
+  const Checkpoint& details() const;
+  Checkpoint with_python_type(std::string type, Checkpoint details = {}) &&;
+
  private:
   Checkpoint(std::in_place_t, bool value);
   Checkpoint(std::in_place_t, int64_t value);
   Checkpoint(std::in_place_t, uint64_t value);
   [[noreturn]] void throw_other_type(const Variant& expected) const;
 
+  struct Annotation;
+
   Variant value_;
+  std::shared_ptr<const Annotation> annotation_;
 };
 
 /// Writes a safetensors file with checksums; see docs/checkpoints.md. A file already at `path` is

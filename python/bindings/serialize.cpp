@@ -7,9 +7,9 @@
 #include "checkpoint_objects.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
-#include "foreign_array.h"
 #include "io/file.h"
 #include "io/format.h"
+#include "io/views.h"
 #include "plait/ops/creation.h"
 
 namespace plait::python {
@@ -17,18 +17,53 @@ namespace {
 
 nb::object ordered_dict_type() { return nb::module_::import_("collections").attr("OrderedDict"); }
 
+/// Knows the types that a Checkpoint holds only in a plain form.
+nb::object python_types(const char* name) {
+  return nb::module_::import_("plait._checkpoint_types").attr(name)();
+}
+
 /// Turns Python objects into a checkpoint, and says where any of them does not fit.
 class FromPython {
  public:
   Checkpoint convert(nb::handle object) {
-    PyObject* pointer = object.ptr();
     spend(kBytesPerValue);
+    if (is_plain(object)) return plain(object);
+    const nb::object parts = take_apart_(object);
+    // A string is the reason why it cannot be saved.
+    PLAIT_CHECK_AS(TypeError, !nb::isinstance<nb::str>(parts),
+                   "save: expected a tensor, a plain value or a container, but {} is {}; {}",
+                   where(), type_of(object), nb::cast<std::string>(parts));
+    auto type = nb::cast<std::string>(parts[0]);
+    Checkpoint value = plain(nb::object(parts[1]));
+    if (type.empty()) return value;
+    const nb::object details = parts[2];
+    return std::move(value).with_python_type(
+        std::move(type), details.is_none() ? Checkpoint() : convert_under("__details__", details));
+  }
+
+ private:
+  /// Containers that share their items can stand for exponentially many values. Charging each one
+  /// against the header's limit stops that while memory is still modest.
+  static constexpr size_t kBytesPerValue = 20;
+
+  bool is_plain(nb::handle object) const {
+    PyObject* pointer = object.ptr();
+    if (int64_t number = 0; PyLong_CheckExact(pointer)) return nb::try_cast(object, number);
+    return object.is_none() || PyBool_Check(pointer) || PyFloat_CheckExact(pointer) ||
+           PyUnicode_CheckExact(pointer) || PyBytes_CheckExact(pointer) ||
+           PyList_CheckExact(pointer) || PyTuple_CheckExact(pointer) ||
+           nb::isinstance<DType>(object) || nb::isinstance<Device>(object) ||
+           object.type().is(size_type_);
+  }
+
+  Checkpoint plain(nb::handle object) {
+    PyObject* pointer = object.ptr();
     if (object.is_none()) return {};
     if (const Tensor* tensor = as_tensor(object)) return *tensor;
     if (PyBool_Check(pointer)) return pointer == Py_True;
     if (nb::isinstance<DType>(object)) return nb::cast<DType>(object);
     if (nb::isinstance<Device>(object)) return nb::cast<Device>(object);
-    if (PyLong_Check(pointer)) return integer(object);
+    if (PyLong_Check(pointer)) return nb::cast<int64_t>(object);
     if (PyFloat_Check(pointer)) return PyFloat_AS_DOUBLE(pointer);
     if (PyUnicode_Check(pointer)) return text(object);
     if (PyBytes_Check(pointer)) {
@@ -40,23 +75,7 @@ class FromPython {
     if (PyList_Check(pointer)) return items(object);
     if (PyTuple_Check(pointer)) return Checkpoint::Tuple{items(object)};
     if (nb::isinstance(object, ordered_dict_type_)) return Checkpoint::OrderedDict{entries(object)};
-    if (PyDict_Check(pointer)) return entries(object);
-    if (Scalar number; is_numpy_scalar(object) && load_number(object, number)) {
-      return convert(nb::cast(number));
-    }
-    fail<TypeError>("save: expected a tensor, a plain value or a container, but {} is {}; {}",
-                    where(), type_of(object), advice(object));
-  }
-
- private:
-  /// Containers that share their items can stand for exponentially many values. Charging each one
-  /// against the header's limit stops that while memory is still modest.
-  static constexpr size_t kBytesPerValue = 20;
-
-  static const char* advice(nb::handle object) {
-    if (nb::hasattr(object, "state_dict")) return "save its state_dict() instead";
-    if (is_ndarray(object)) return "save plait.from_numpy(array) instead";
-    return "checkpoints hold data only, never pickled objects";
+    return entries(object);
   }
 
   std::string where() const {
@@ -76,13 +95,6 @@ class FromPython {
                    io::kMaxHeaderBytes, where());
   }
 
-  int64_t integer(nb::handle object) const {
-    int overflow = 0;
-    const int64_t value = PyLong_AsLongLongAndOverflow(object.ptr(), &overflow);
-    PLAIT_CHECK_AS(ValueError, overflow == 0, "save: an integer overflows int64 at {}", where());
-    return value;
-  }
-
   std::string text(nb::handle object) {
     std::string value;
     PLAIT_CHECK_AS(ValueError, nb::try_cast(object, value),
@@ -93,10 +105,7 @@ class FromPython {
 
   Checkpoint::Key key(nb::handle object) {
     if (PyUnicode_Check(object.ptr())) return text(object);
-    PLAIT_CHECK_AS(TypeError, PyLong_Check(object.ptr()) && !PyBool_Check(object.ptr()),
-                   "save: expected strings or integers as keys, but {} has a key that is {}",
-                   where(), type_of(object));
-    return integer(object);
+    return nb::cast<int64_t>(object);
   }
 
   Checkpoint convert_under(const Checkpoint::Key& key, nb::handle object) {
@@ -128,20 +137,29 @@ class FromPython {
 
   nb::object size_type_ = nb::borrow(nb::cast(Dims()).type());
   nb::object ordered_dict_type_ = ordered_dict_type();
+  nb::object take_apart_ = python_types("Saver");
   std::vector<Checkpoint::Key> path_;
   size_t spent_ = 0;
 };
 
-/// The inverse. `place` is called once with each distinct tensor and its origin, and gives what
-/// stands for it.
+/// The inverse. `place` is called once with each stored tensor and its origin, and gives what
+/// stands for it. `name` is the file's.
 class ToPython {
  public:
-  explicit ToPython(nb::callable place) : place_(std::move(place)) {}
+  ToPython(nb::callable place, nb::object name)
+      : place_(std::move(place)), name_(std::move(name)) {}
 
   io::Origins origins;
 
   nb::object convert(const Checkpoint& checkpoint) {
-    return std::visit([this](const auto& value) { return object(value); }, checkpoint.value());
+    const std::string& type = checkpoint.python_type();
+    // An array has no device to go to.
+    const bool is_array = type == "numpy.ndarray" && checkpoint.is<Tensor>();
+    nb::object value = is_array ? nb::cast(checkpoint.as<Tensor>())
+                                : std::visit([this](const auto& held) { return object(held); },
+                                             checkpoint.value());
+    if (type.empty()) return value;
+    return put_together_(name_, type, value, convert(checkpoint.details()));
   }
 
  private:
@@ -155,10 +173,12 @@ class ToPython {
   }
   nb::object object(const Tensor& tensor) {
     nb::object& placed = placed_[&tensor.impl()];
-    if (!placed.is_valid()) {
-      placed = place_(tensor, origins.try_emplace(&tensor.impl(), "cpu").first->second);
-    }
-    return placed;
+    if (placed.is_valid()) return placed;
+    const io::Origin& origin = origins[&tensor.impl()];
+    if (!origin.base.defined()) return placed = place_(tensor, origin.device);
+    const Tensor base = nb::cast<Tensor>(object(origin.base)).detach().contiguous();
+    const Tensor view = io::view_of(base, tensor.impl().layout);
+    return placed = nb::cast(view.requires_grad_(tensor.requires_grad()));
   }
   nb::object object(const Checkpoint::List& items) {
     nb::list list;
@@ -178,6 +198,8 @@ class ToPython {
   }
 
   nb::callable place_;
+  nb::object name_;
+  nb::object put_together_ = python_types("Loader");
   std::unordered_map<const TensorImpl*, nb::object> placed_;
 };
 
@@ -202,7 +224,7 @@ nb::object load_from_stream(const nb::callable& read, uint64_t size, const std::
     }
     return true;
   };
-  ToPython converter(place);
+  ToPython converter(place, nb::cast(name));
   return converter.convert(io::read_checkpoint(fill, size, name, converter.origins));
 }
 
@@ -226,7 +248,8 @@ Tensor read_vector(const nb::iterable& pieces, int64_t length, DType dtype) {
 
 nb::object to_python(const Checkpoint& checkpoint) {
   return ToPython(nb::borrow<nb::callable>(nb::cpp_function(
-                      [](const Tensor& tensor, nb::handle /*origin*/) { return tensor; })))
+                      [](const Tensor& tensor, nb::handle /*origin*/) { return tensor; })),
+                  nb::none())
       .convert(checkpoint);
 }
 
@@ -249,7 +272,7 @@ void bind_serialize(Binder& binder) {
   binder.module.def(
       "_load_from_path",
       [](const nb::bytes& path, const nb::callable& place) {
-        ToPython converter(place);
+        ToPython converter(place, path);
         return converter.convert(io::read_file(path_of(path), converter.origins));
       },
       "path"_a, "place"_a);

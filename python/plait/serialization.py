@@ -20,9 +20,9 @@ _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C.to_bytes(10, "little")
 def save(obj: object, f: _File) -> None:
     """Writes `obj` to a path or a binary file object.
 
-    `obj` may be any nesting of dicts, lists and tuples that holds tensors, numbers, strings, bytes,
-    None, dtypes, devices and sizes. A file already at the path is replaced atomically, so it
-    survives any failure.
+    `obj` may be any nesting of dicts, lists, tuples, sets and namespaces that holds tensors, plain
+    values, paths, and NumPy's arrays, scalars and generators. Tensors that share memory go on
+    sharing it. A file already at the path is replaced atomically, so it survives any failure.
     """
     if isinstance(f, str | bytes | os.PathLike):
         _C._save_to_path(obj, os.fsencode(f))

@@ -30,6 +30,11 @@ const Checkpoint* find(const Checkpoint::Dict& entries, const Checkpoint::Key& k
 
 }  // namespace
 
+struct Checkpoint::Annotation {
+  std::string type;
+  Checkpoint details;
+};
+
 Checkpoint::Checkpoint() = default;
 Checkpoint::Checkpoint(std::in_place_t /*tag*/, bool value) : value_(value) {}
 Checkpoint::Checkpoint(std::in_place_t /*tag*/, int64_t value) : value_(value) {}
@@ -89,6 +94,22 @@ StateDict Checkpoint::state_dict() const {
     tensors.emplace_back(*name, value.as<Tensor>());
   }
   return tensors;
+}
+
+const std::string& Checkpoint::python_type() const {
+  static const auto& none = *new std::string;
+  return annotation_ ? annotation_->type : none;
+}
+
+const Checkpoint& Checkpoint::details() const {
+  static const auto& none = *new Checkpoint;
+  return annotation_ ? annotation_->details : none;
+}
+
+Checkpoint Checkpoint::with_python_type(std::string type, Checkpoint details) && {
+  PLAIT_CHECK_AS(ValueError, !type.empty(), "with_python_type: expected a name, but got none");
+  annotation_ = std::make_shared<Annotation>(Annotation{std::move(type), std::move(details)});
+  return std::move(*this);
 }
 
 void Checkpoint::throw_other_type(const Variant& expected) const {

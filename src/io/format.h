@@ -24,8 +24,13 @@ using Write = FunctionRef<void(std::span<const std::byte>)>;
 /// Fills all of the bytes, or returns false at the end of the stream.
 using Read = FunctionRef<bool(std::span<std::byte>)>;
 
-/// The devices, other than the CPU, that tensors were saved from.
-using Origins = std::unordered_map<const TensorImpl*, std::string>;
+/// Where a loaded tensor came from.
+struct Origin {
+  std::string device = "cpu";
+  /// For a view: the contiguous tensor whose memory it shares.
+  Tensor base{};
+};
+using Origins = std::unordered_map<const TensorImpl*, Origin>;
 
 /// Nothing is written if the checkpoint cannot be represented.
 void write_checkpoint(const Checkpoint& checkpoint, Write write);

@@ -17,8 +17,6 @@
 namespace plait::io {
 namespace {
 
-constexpr std::string_view kVersion = "1";
-
 constexpr const char* kVersionKey = "plait.version";
 constexpr const char* kStructureKey = "plait.structure";
 constexpr const char* kChecksumsKey = "plait.checksums";
@@ -81,10 +79,11 @@ bool has_structure(const Json& metadata) {
 void verify_header(std::string& text, const Json& metadata) {
   // A later version may compute its checksums in another way.
   const std::string& version = as_string(metadata.at(kVersionKey));
-  PLAIT_CHECK(version == kVersion,
-              "it has format version {}, but this plait reads version {}; a newer plait wrote it, "
-              "or it is corrupt",
-              quote(version), kVersion);
+  PLAIT_CHECK(
+      version.size() == 1 && version[0] >= '1' && version[0] - '0' <= kLatestVersion,
+      "it has format version {}, but this plait reads versions 1 to {}; a newer plait wrote "
+      "it, or it is corrupt",
+      quote(version), kLatestVersion);
   text.replace(header_checksum_position(text), kBlankChecksum.size(), kBlankChecksum);
   PLAIT_CHECK(as_string(metadata.at(kHeaderChecksumKey)) == header_checksum(text),
               "it is corrupt: its header does not match its checksum");
@@ -135,8 +134,8 @@ std::vector<StoredTensor> allocate_tensors(const Json& table, uint64_t data_byte
 }
 
 DecodedHeader decode(std::string& text, uint64_t data_bytes) {
-  // A dict takes three levels of JSON, and a size at the bottom two.
-  constexpr int kMaxDepth = 3 * kMaxNesting + 2;
+  // A dict with a type takes four levels of JSON, as does a view with a type at the bottom.
+  constexpr int kMaxDepth = 4 * (kMaxNesting + 1);
   Json table = parse(text, kMaxDepth);
   expect(table.is_object());
   const Json metadata = std::move(table[kMetadataKey]);
@@ -170,8 +169,8 @@ uint64_t checksum(std::span<const std::byte> bytes) {
 
 EncodedHeader encode_header(const Checkpoint& checkpoint,
                             FunctionRef<uint64_t(const Tensor&)> checksum_of) {
-  std::vector<StoredTensor> tensors;
-  const std::string structure = dump(encode_structure(checkpoint, tensors));
+  auto [json, tensors, version] = encode_structure(checkpoint);
+  const std::string structure = dump(json);
   // Widest first, so that every tensor is aligned for readers that map the file.
   std::stable_sort(tensors.begin(), tensors.end(), [](const auto& a, const auto& b) {
     return itemsize(a.tensor.dtype()) > itemsize(b.tensor.dtype());
@@ -192,7 +191,7 @@ EncodedHeader encode_header(const Checkpoint& checkpoint,
     offset = end;
   }
   Json& metadata = table[kMetadataKey];
-  metadata[kVersionKey] = kVersion;
+  metadata[kVersionKey] = std::to_string(version);
   metadata[kStructureKey] = structure;
   metadata[kChecksumsKey] = dump(checksums);
   metadata[kHeaderChecksumKey] = kBlankChecksum;

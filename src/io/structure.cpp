@@ -6,6 +6,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "io/views.h"
+
 namespace plait::io {
 namespace {
 
@@ -17,13 +19,57 @@ Json tagged(const char* tag, Json value) {
 
 class StructureWriter {
  public:
-  Json write(const Checkpoint& node) {
-    return std::visit([this](const auto& value) { return encode(value); }, node.value());
+  EncodedStructure run(const Checkpoint& checkpoint) && {
+    Json json = write(checkpoint);
+    share_memory(json);
+    return {std::move(json), std::move(tensors_), version_};
   }
 
-  std::vector<StoredTensor> take_tensors() { return std::move(tensors_); }
-
  private:
+  Json write(const Checkpoint& node) {
+    Json plain = std::visit([this](const auto& value) { return encode(value); }, node.value());
+    if (node.python_type().empty()) return plain;
+    version_ = 2;
+    Json typed = tagged("type", node.python_type());
+    typed["value"] = std::move(plain);
+    if (!node.details().is<Checkpoint::None>() || !node.details().python_type().empty()) {
+      check_nesting();
+      typed["details"] = write_under("__details__", node.details());
+    }
+    return typed;
+  }
+
+  /// Turns the references to tensors that lie in another's memory into views of that.
+  void share_memory(Json& structure) {
+    std::unordered_map<std::string, Json> views;
+    for (const Family& family : find_families(distinct_)) {
+      const auto [base, is_new] = names_.try_emplace(&family.base.impl());
+      if (is_new) base->second = add("__shared__", family.base);
+      for (const auto& [tensor, layout] : family.views) {
+        spend(base->second.size());
+        Json reference = tagged("tensor", base->second);
+        reference["view"] = {views.size(), dims_to_json(layout.shape), dims_to_json(layout.strides),
+                             layout.offset};
+        views.emplace(names_.at(&distinct_[tensor].impl()), std::move(reference));
+      }
+    }
+    if (views.empty()) return;
+    version_ = 2;
+    redirect(structure, views);
+    std::erase_if(tensors_, [&](const StoredTensor& stored) {
+      return views.contains(stored.name) && !outermost_.contains(stored.name);
+    });
+  }
+
+  static void redirect(Json& json, const std::unordered_map<std::string, Json>& views) {
+    if (json.contains("tensor")) {
+      const auto found = views.find(as_string(json["tensor"]));
+      if (found != views.end()) json.update(found->second);
+    } else if (json.is_structured()) {
+      for (Json& item : json) redirect(item, views);
+    }
+  }
+
   static Json encode(Checkpoint::None /*none*/) { return nullptr; }
   static Json encode(bool value) { return value; }
   static Json encode(int64_t value) { return value; }
@@ -45,10 +91,13 @@ class StructureWriter {
   Json encode(const Tensor& tensor) {
     const auto [known, is_new] = names_.try_emplace(&tensor.impl());
     // Other readers look for every key of a flat state dict, so there a repeat is stored again.
-    if (is_new || (path_.size() == 1 && std::holds_alternative<std::string>(path_[0]))) {
-      store(tensor);
+    const bool is_outermost = path_.size() == 1 && std::holds_alternative<std::string>(path_[0]);
+    if (is_new || is_outermost) store(tensor);
+    if (is_outermost) outermost_.insert(tensors_.back().name);
+    if (is_new) {
+      known->second = tensors_.back().name;
+      distinct_.push_back(tensor);
     }
-    if (is_new) known->second = tensors_.back().name;
     spend(known->second.size());
     Json reference = tagged("tensor", known->second);
     if (tensor.requires_grad()) reference["requires_grad"] = true;
@@ -101,8 +150,14 @@ class StructureWriter {
     for (size_t i = 1; i < path_.size(); ++i) name += "." + key_text(path_[i]);
     PLAIT_CHECK(!tensor.device().is_meta(),
                 "save: expected tensors with values, but {} is on the meta device", quote(name));
+    add(std::move(name), tensor);
+  }
+
+  /// Returns the name that it got.
+  const std::string& add(std::string name, const Tensor& tensor) {
     while (!taken_.insert(name).second) name += fmt::format("#{}", tensors_.size());
     tensors_.push_back({std::move(name), tensor});
+    return tensors_.back().name;
   }
 
   void check_nesting() const {
@@ -121,7 +176,10 @@ class StructureWriter {
   std::vector<StoredTensor> tensors_;
   std::unordered_map<const TensorImpl*, std::string> names_;
   std::unordered_set<std::string> taken_{kMetadataKey};
+  std::vector<Tensor> distinct_;
+  std::unordered_set<std::string> outermost_;
   size_t name_bytes_ = 0;
+  int version_ = 1;
 };
 
 class StructureReader {
@@ -130,7 +188,17 @@ class StructureReader {
     for (const StoredTensor& stored : tensors) tensors_.emplace(stored.name, stored.tensor);
   }
 
-  Checkpoint read(const Json& json, int depth = 0) const {
+  Checkpoint read(const Json& json, int depth = 0) {
+    if (!json.contains("type")) return plain(json, depth);
+    const bool has_details = json.contains("details");
+    expect(json.size() == (has_details ? 3 : 2) && (!has_details || depth < kMaxNesting));
+    return plain(json.at("value"), depth)
+        .with_python_type(as_string(json.at("type")),
+                          has_details ? read(json.at("details"), depth + 1) : Checkpoint());
+  }
+
+ private:
+  Checkpoint plain(const Json& json, int depth) {
     if (json.is_null()) return {};
     if (json.is_boolean()) return json.get<bool>();
     if (json.is_number_float()) return json.get<double>();
@@ -152,7 +220,6 @@ class StructureReader {
     return non_finite(as_string(value));
   }
 
- private:
   static double non_finite(std::string_view text) {
     using Limits = std::numeric_limits<double>;
     if (text == "nan") return Limits::quiet_NaN();
@@ -169,22 +236,34 @@ class StructureReader {
     return result;
   }
 
-  Tensor tensor(const Json& json) const {
+  Tensor tensor(const Json& json) {
     const auto found = tensors_.find(as_string(json.at("tensor")));
     expect(found != tensors_.end());
-    if (json.value("requires_grad", false)) found->second.requires_grad_();
-    if (json.contains("from")) origins_[&found->second.impl()] = as_string(json.at("from"));
-    return found->second;
+    const Tensor& stored = found->second;
+    Tensor result = json.contains("view") ? view(stored, json.at("view")) : stored;
+    if (json.value("requires_grad", false)) result.requires_grad_();
+    if (json.contains("from")) origins_[&stored.impl()].device = as_string(json.at("from"));
+    return result;
   }
 
-  Checkpoint::List items(const Json& json, int depth) const {
+  Tensor view(const Tensor& base, const Json& json) {
+    expect(as_array(json).size() == 4);
+    Tensor& known = views_[as_integer(json[0])];
+    if (!known.defined()) {
+      known = view_of(base, {as_dims(json[1]), as_dims(json[2]), as_integer(json[3])});
+      origins_[&known.impl()].base = base;
+    }
+    return known;
+  }
+
+  Checkpoint::List items(const Json& json, int depth) {
     expect(depth < kMaxNesting);
     Checkpoint::List list;
     for (const Json& item : as_array(json)) list.push_back(read(item, depth + 1));
     return list;
   }
 
-  Checkpoint::Dict entries(const Json& json, int depth) const {
+  Checkpoint::Dict entries(const Json& json, int depth) {
     expect(depth < kMaxNesting);
     Checkpoint::Dict dict;
     for (const Json& pair : as_array(json)) {
@@ -197,16 +276,14 @@ class StructureReader {
   }
 
   std::unordered_map<std::string_view, Tensor> tensors_;
+  std::unordered_map<int64_t, Tensor> views_;
   Origins& origins_;
 };
 
 }  // namespace
 
-Json encode_structure(const Checkpoint& checkpoint, std::vector<StoredTensor>& tensors) {
-  StructureWriter writer;
-  Json json = writer.write(checkpoint);
-  tensors = writer.take_tensors();
-  return json;
+EncodedStructure encode_structure(const Checkpoint& checkpoint) {
+  return StructureWriter().run(checkpoint);
 }
 
 Checkpoint decode_structure(const Json& json, const std::vector<StoredTensor>& tensors,

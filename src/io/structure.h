@@ -12,8 +12,17 @@ namespace plait::io {
 /// The one key of a header that no tensor may be named.
 inline constexpr const char* kMetadataKey = "__metadata__";
 
-/// Sets `tensors` to those that the result names.
-Json encode_structure(const Checkpoint& checkpoint, std::vector<StoredTensor>& tensors);
+inline constexpr int kLatestVersion = 2;
+
+struct EncodedStructure {
+  Json json;
+  /// Those that `json` names, and the copies for other programs.
+  std::vector<StoredTensor> tensors;
+  /// The lowest that can express it, so that earlier releases read what they can.
+  int version;
+};
+
+EncodedStructure encode_structure(const Checkpoint& checkpoint);
 
 Checkpoint decode_structure(const Json& json, const std::vector<StoredTensor>& tensors,
                             Origins& origins);

@@ -50,6 +50,24 @@ TEST_F(CheckpointFile, RefusesWhatCannotComeBack) {
   EXPECT_THROW(load(path), FileError);
 }
 
+TEST_F(CheckpointFile, ReadsPythonsTypesInTheirPlainForm) {
+  const Checkpoint stored = load(PLAIT_TEST_FILES "/version2.safetensors");
+  save(stored, path);
+  for (const Checkpoint& run : {stored, load(path)}) {
+    const Checkpoint& options = run.at("values").items()[0];
+    EXPECT_EQ(options.python_type(), "Namespace");
+    EXPECT_EQ(options.at("lr").as<double>(), 0.1);
+    EXPECT_EQ(run.at("numpy").items()[0].as<Tensor>().to_vector<int64_t>(),
+              (std::vector<int64_t>{0, 1, 2}));
+    EXPECT_EQ(run.at("numpy").items()[1].as<double>(), 0.5);
+    EXPECT_EQ(run.at("model").details().at("_metadata").at("").at("version").as<int64_t>(), 2);
+
+    const StateDict weights = run.at("model").state_dict();
+    EXPECT_EQ(weights[0].second.data_ptr(), weights[1].second.data_ptr());
+    EXPECT_EQ(weights[2].second.to_vector<float>(), (std::vector{3.0F, 4.0F, 5.0F}));
+  }
+}
+
 TEST(Print, FollowsItsOptions) {
   const Tensor x = tensor({0.5, 1.25});
   std::ostringstream stream;

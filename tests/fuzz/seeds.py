@@ -7,7 +7,8 @@ import struct
 import sys
 import tarfile
 import zipfile
-from collections import OrderedDict
+from argparse import Namespace
+from collections import Counter, OrderedDict
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,8 @@ def values(fw):
     yield x
     yield OrderedDict(a=x.t(), b=x[1], c=x > 2, d=fw.nn.Parameter(x.half()), e=x[:0].long())
     yield {1: [None, True, 2.5, float("inf"), "é", b"\1"], "t": (x.shape, x.dtype, x.device)}
+    yield [x[:, 1:], x[:, :2], Namespace(a=Path("b"), c={1}), {0.5: range(2**70)}, Counter([1])]
+    yield [np.arange(2), np.array(["a", None]), np.float32(1), np.random.default_rng(0)]
 
 
 def checkpoint(_):
@@ -90,6 +93,8 @@ def archive(_):
     def write_zip(file):
         with zipfile.ZipFile(file, "w") as zipped:
             zipped.writestr("a/b", "text", zipfile.ZIP_DEFLATED)
+            zipped.writestr("d", "text", zipfile.ZIP_BZIP2)
+            zipped.writestr("e", "text", zipfile.ZIP_LZMA)
             zipped.mkdir("c")
 
     yield from (written(write_tar)[:2048], written(write_zip))

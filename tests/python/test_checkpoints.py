@@ -159,12 +159,6 @@ def test_a_repeated_tensor_comes_back_as_one(path):
     assert safetensors.torch.load_file(path).keys() == {"a", "b"}
 
 
-def test_subclasses_and_numpy_scalars_come_back_plain():
-    pair = collections.namedtuple("Pair", "x y")
-    obj = [pair(1, 2), collections.Counter([3, 3]), np.float32(0.5), np.int8(4), np.True_]
-    assert_identical(loads(dumps(obj)), [(1, 2), {3: 2}, 0.5, 4, True])
-
-
 def test_bools_in_borrowed_memory_are_saved_as_0_and_1():
     mask = plait.from_numpy(np.array([0, 255, 2], np.uint8).view(bool))
     assert loads(dumps(mask)).tolist() == [False, True, True]
@@ -238,12 +232,9 @@ class HasState:
 @pytest.mark.parametrize(
     ("make", "error", "match"),
     [
-        (lambda: {"runs": [1, {2}]}, TypeError, r'obj\["runs"\]\[1\] is set'),
+        (lambda: {"runs": [1, object()]}, TypeError, r'obj\["runs"\]\[1\] is object'),
         (lambda: {"model": HasState()}, TypeError, "state_dict"),
-        (lambda: [np.zeros(1)], TypeError, "from_numpy"),
-        (lambda: {"a": {1.5: 0}}, TypeError, r'obj\["a"\] has a key that is float'),
-        (lambda: {True: 0}, TypeError, "bool"),
-        (lambda: {"seed": 2**63}, ValueError, "seed"),
+        (lambda: {"a": {object(): 0}}, TypeError, r'obj\["a"\].* is object'),
         (lambda: ["\ud800"], ValueError, "surrogate"),
         (lambda: {"w": plait.ones(1, device="meta")}, RuntimeError, '"w" is on the meta'),
         (lambda: nested(101), ValueError, "100 deep"),
@@ -360,7 +351,7 @@ def test_every_other_length_is_found(path):
         (raw_file([]), "format"),
         (raw_file(None), "format"),
         (raw_file({"__metadata__": 1}), "format"),
-        (raw_file({"__metadata__": {"plait.version": "2"}}), 'version "2".*newer'),
+        (raw_file({"__metadata__": {"plait.version": "3"}}), 'version "3".*newer'),
         (raw_file({"x": entry("F32", [2**40], 0, 2**42)}), "truncated"),
         (raw_file({"x": entry("F32", [2**32, 2**32], 0, 0)}), '"x"'),
         (raw_file({"x": entry("F32", [-1, -1], 0, 4)}, bytes(4)), '"x"'),
@@ -372,7 +363,7 @@ def test_every_other_length_is_found(path):
         (raw_file({"x": entry("U8", [1], 1, 2)}, bytes(2)), "starts at byte 1"),
         (raw_file({k: entry("U8", [2], 0, 2) for k in "xy"}, bytes(2)), "starts at byte 0"),
         (raw_file({"x": entry("BOOL", [1], 0, 1)}, b"\2"), "bools"),
-        (raw_file({"x": entry("U16", [1], 0, 2)}, bytes(2)), 'no dtype "U16"'),
+        (raw_file({"x": entry("C64", [1], 0, 8)}, bytes(8)), 'no dtype "C64"'),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

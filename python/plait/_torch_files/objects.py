@@ -1,12 +1,16 @@
 """What the globals in PyTorch's pickles stand for. No other is ever looked up."""
 
-from collections import Counter, OrderedDict
+from argparse import Namespace
+from collections import OrderedDict
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import plait
 from plait import Tensor
-from plait._torch_files.unpickle import Refused, checked_keys
+from plait._checkpoint_types.standard import checked, with_attributes
+from plait._torch_files import numpy_objects, standard_objects
+from plait._torch_files.unpickle import Class, Refused
 
 _DTYPES = {
     "Bool": plait.bool,
@@ -20,6 +24,8 @@ _DTYPES = {
     "Float": plait.float32,
     "Double": plait.float64,
 }
+# These have no storage type of their own.
+_NEWER_DTYPES = (plait.uint16, plait.uint32, plait.uint64)
 _MAX_RANK = 64
 
 
@@ -71,6 +77,16 @@ def _tensor(
     return view.detach().requires_grad_(requires_grad)
 
 
+def _tensor_of_dtype(storage: object, *arguments: Any) -> Tensor:
+    offset, size, stride, requires_grad, hooks, dtype, *metadata = arguments
+    data = checked(storage, Storage).values
+    width = checked(dtype, plait.dtype).itemsize
+    if data.dtype != plait.uint8 or dtype == plait.bool:
+        raise ValueError(f"a tensor of {dtype} lies in a storage of {data.dtype}")
+    values = Storage(data[: data.numel() // width * width].view(dtype))
+    return _tensor(values, offset, size, stride, requires_grad, hooks, *metadata)
+
+
 def _meta_tensor(dtype: plait.dtype, size: object, stride: object, requires_grad: bool) -> Tensor:
     shape, strides = _counts("size", size), _counts("stride", stride)
     extent = 1 + sum(max(n - 1, 0) * step for n, step in zip(shape, strides, strict=True))
@@ -84,48 +100,25 @@ def _parameter(data: Tensor, requires_grad: bool, hooks: object, state: object =
     return parameter
 
 
-class _PlainTensor:
-    """Stands for the class `torch.Tensor`, which must not be callable."""
+_PLAIN_TENSOR = Class()
 
 
-def _tensor_with_attributes(rebuild: object, cls: object, args: object, state: object) -> Tensor:
-    if rebuild is not _tensor or not isinstance(cls, _PlainTensor) or type(args) is not tuple:
+def _tensor_with_attributes(rebuild: Any, cls: object, args: object, state: object) -> Tensor:
+    is_plain = cls is _PLAIN_TENSOR and (rebuild is _tensor or rebuild is _tensor_of_dtype)
+    if not is_plain or type(args) is not tuple:
         raise Refused("it has a subclass of Tensor")
-    tensor = _tensor(*args[:8])
+    tensor: Tensor = rebuild(*args[:9])
     set_attributes(tensor, state)
     return tensor
 
 
 def set_attributes(target: object, state: object) -> None:
-    """Sets data on a tensor or an OrderedDict, but hides none of their methods."""
-    if state is None:
-        return
-    if not isinstance(target, Tensor | OrderedDict) or type(state) is not dict:
+    if isinstance(target, Namespace | SimpleNamespace):
+        vars(target).update({checked(name, str): x for name, x in checked(state, dict).items()})
+    elif isinstance(target, Tensor | OrderedDict):
+        with_attributes(target, state)
+    elif state is not None:
         raise ValueError(f"it sets the state of a {type(target).__name__}")
-    for name, value in state.items():
-        if not isinstance(name, str) or name.startswith("__") or hasattr(type(target), name):
-            raise Refused(f"it sets the attribute {name!r:.100} of a {type(target).__name__}")
-        vars(target)[name] = value
-
-
-def _listed(items: object) -> list[Any]:
-    if not isinstance(items, list | tuple):
-        raise ValueError(f"a {type(items).__name__} stands where a list should")
-    return list(items)
-
-
-def _ordered_dict(pairs: object = ()) -> OrderedDict[Any, Any]:
-    listed = _listed(pairs)
-    if not all(isinstance(pair, list | tuple) for pair in listed):
-        raise ValueError("the items of an OrderedDict are not pairs")
-    checked_keys(key for key, _ in listed)
-    return OrderedDict(listed)
-
-
-def _bytes(text: str = "", encoding: str = "latin1") -> bytes:
-    if encoding not in ("latin1", "latin-1"):
-        raise Refused("it asks for an encoding other than latin1")
-    return str.encode(text, "latin1")
 
 
 def _device(name: object, index: object = None) -> plait.device:
@@ -135,22 +128,23 @@ def _device(name: object, index: object = None) -> plait.device:
 
 
 GLOBALS: dict[str, Any] = {
+    **standard_objects.GLOBALS,
+    **numpy_objects.GLOBALS,
     "torch._utils._rebuild_tensor": _tensor,
     "torch._utils._rebuild_tensor_v2": _tensor,
+    "torch._utils._rebuild_tensor_v3": _tensor_of_dtype,
     "torch._utils._rebuild_meta_tensor_no_storage": _meta_tensor,
     "torch._utils._rebuild_parameter": _parameter,
     "torch._utils._rebuild_parameter_with_state": _parameter,
     "torch._tensor._rebuild_from_type_v2": _tensor_with_attributes,
-    "torch.Tensor": _PlainTensor(),
+    "torch.Tensor": _PLAIN_TENSOR,
     "torch.Size": lambda sizes: plait.Size(_counts("size", sizes)),
     "torch.device": _device,
-    "collections.OrderedDict": _ordered_dict,
-    "collections.Counter": lambda counts: Counter(dict(dict.items(counts))),
-    "builtins.set": lambda items=(): set(checked_keys(_listed(items))),
-    "builtins.bytes": _bytes,
-    "builtins.bytearray": lambda data=b"": bytearray(memoryview(data)),
-    "_codecs.encode": _bytes,
+    "torch.torch_version.TorchVersion": lambda version: checked(version, str),
+    "torch.storage.UntypedStorage": StorageType(plait.uint8),
     **{f"torch.{name}Storage": StorageType(dtype) for name, dtype in _DTYPES.items()},
     **{f"torch.cuda.{name}Storage": StorageType(dtype) for name, dtype in _DTYPES.items()},
-    **{str(dtype).replace("plait", "torch"): dtype for dtype in _DTYPES.values()},
+    **{
+        str(dtype).replace("plait", "torch"): dtype for dtype in (*_DTYPES.values(), *_NEWER_DTYPES)
+    },
 }

@@ -6,8 +6,13 @@ what the caller lists, and time and memory are linear in the pickle's length.
 """
 
 import pickletools
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sized
-from typing import Any, BinaryIO
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any, BinaryIO, NoReturn
+
+import numpy as np
 
 from plait import _C
 
@@ -27,7 +32,10 @@ _LITERALS = frozenset(
 )
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 _CONTAINERS = {"EMPTY_LIST": list, "EMPTY_DICT": dict, "EMPTY_SET": set}
-_ATOMS = (str, int, float, bytes, type(None), _C.dtype, _C.device)
+_ATOMS = (str, int, float, complex, bytes, type(None), PurePath, np.generic, _C.dtype, _C.device)
+_COPIED = (str, bytes, bytearray, list, tuple, dict, set, frozenset)
+#: Text up to this length counts as no copy, since many paths repeat the same folders.
+_SHORT_TEXT = 256
 _LONGEST_KEY = 64
 
 
@@ -39,11 +47,33 @@ class NeedsCode(Refused):
     """It names a class or a function that is not allowed."""
 
 
+class Class:
+    """Stands for a class that may be named as an argument, but not called or kept."""
+
+    def __call__(self, *_arguments: object) -> NoReturn:
+        raise NeedsCode("it calls a class, and plait never runs pickled code")
+
+
+@dataclass(eq=False)
+class Pending:
+    """An object that `finish` makes once the pickle gives its state."""
+
+    finish: Callable[[Any], Any]
+    made: Any = None
+
+
+def _checked_data(values: list[Any]) -> list[Any]:
+    if any(callable(value) or isinstance(value, Pending) for value in values):
+        raise NeedsCode("it holds a class, a function or an object that contains itself")
+    return values
+
+
 def checked_keys(keys: Iterable[Any]) -> list[Any]:
     """The keys, if each is cheap to hash."""
     listed = list(keys)
     for key in listed:
-        parts = key if isinstance(key, tuple) and len(key) <= _LONGEST_KEY else (key,)
+        is_short = isinstance(key, tuple | frozenset) and len(key) <= _LONGEST_KEY
+        parts = key if is_short else (key,)
         for part in parts:
             if not isinstance(part, _ATOMS) or (isinstance(part, int) and part.bit_length() > 64):
                 raise Refused(f"it has a key or set member of type {type(part).__name__}")
@@ -75,7 +105,7 @@ class Unpickler:
         for opcode, argument, _ in pickletools.genops(file):
             self._allowance += 8 + (2 * len(argument) if isinstance(argument, Sized) else 0)
             self._step(opcode.name, argument)
-        return self._stack.pop()
+        return _checked_data(self._pop(1))[0]
 
     def _step(self, opcode: str, argument: Any) -> None:
         stack = self._stack
@@ -91,7 +121,9 @@ class Unpickler:
             case "MEMOIZE":
                 self._memo[len(self._memo)] = stack[-1]
             case "BINGET" | "LONG_BINGET":
-                stack.append(self._memo[argument])
+                known = self._memo[argument]
+                is_made = isinstance(known, Pending) and known.made is not None
+                stack.append(known.made if is_made else known)
             case "MARK":
                 self._marked.append(stack)
                 self._stack = []
@@ -102,7 +134,12 @@ class Unpickler:
                 self._stack.append(tuple(items))
             case "APPEND" | "APPENDS":
                 items = self._pop(1) if opcode == "APPEND" else self._pop_to_mark()
-                list.extend(self._stack[-1], items)
+                if not isinstance(self._stack[-1], list | deque):
+                    raise ValueError(f"it appends to a {type(self._stack[-1]).__name__}")
+                self._stack[-1].extend(_checked_data(items))
+            case "FROZENSET":
+                items = self._pop_to_mark()
+                self._stack.append(frozenset(checked_keys(items)))
             case "ADDITEMS":
                 items = self._pop_to_mark()
                 set.update(self._stack[-1], checked_keys(items))
@@ -114,19 +151,25 @@ class Unpickler:
                 stack.append(self._find(*self._pop(2)))
             case "BINPERSID":
                 stack.append(self._load_persistent(stack.pop()))
-            case "REDUCE":
+            case "REDUCE" | "NEWOBJ":
                 function, arguments = self._pop(2)
                 self._charge(arguments)
                 # Only `names` can have put something callable on the stack.
                 stack.append(function(*arguments))
             case "BUILD":
-                state = stack.pop()
-                self._charge((state,))
-                self._set_attributes(stack[-1], state)
+                self._build(stack.pop())
             case "PROTO" | "FRAME" | "STOP":
                 pass
             case _:
                 raise Refused(f"it uses the pickle instruction {opcode}, which data does not need")
+
+    def _build(self, state: Any) -> None:
+        self._charge(state if isinstance(state, tuple) else (state,))
+        target = self._stack[-1]
+        if isinstance(target, Pending):
+            self._stack[-1] = target.made = target.finish(state)
+        else:
+            self._set_attributes(target, state)
 
     def _pop(self, count: int) -> list[Any]:
         return [self._stack.pop() for _ in range(count)][::-1]
@@ -139,7 +182,7 @@ class Unpickler:
         target = self._stack[-1]
         if not isinstance(target, dict):
             raise ValueError(f"it sets items of a {type(target).__name__}")
-        for key, value in zip(checked_keys(items[::2]), items[1::2], strict=True):
+        for key, value in zip(checked_keys(items[::2]), _checked_data(items[1::2]), strict=True):
             target[key] = value
 
     def _find(self, module: object, name: object) -> Any:
@@ -153,7 +196,10 @@ class Unpickler:
     def _charge(self, arguments: object) -> None:
         if not isinstance(arguments, tuple):
             raise ValueError("the arguments of a call are not a tuple")
-        copied = (x for x in arguments if isinstance(x, Sized) and not isinstance(x, _C.Tensor))
-        self._allowance -= len(arguments) + sum(map(len, copied))
+        self._allowance -= len(arguments) + sum(
+            len(x)
+            for x in arguments
+            if isinstance(x, _COPIED) and not (isinstance(x, str) and len(x) <= _SHORT_TEXT)
+        )
         if self._allowance < 0:
             raise Refused("it repeats its values so often that they would outgrow the file")
