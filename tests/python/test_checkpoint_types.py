@@ -184,7 +184,9 @@ def test_subclasses_lose_nothing():
 
     notes = Notes()
     notes.author = "me"
-    for value, match in ((notes, "author"), (Level.LOW, "its value"), (np.ma.ones(2), "parts")):
+    assert loads(dumps([Level.LOW])) == [Level.LOW]
+    member = enum.Enum("Colour", "RED").RED
+    for value, match in ((notes, "author"), (member, "its value"), (np.ma.ones(2), "parts")):
         with pytest.raises(TypeError, match=rf"obj\[0\].*{match}"):
             dumps([value])
 
