@@ -6,12 +6,11 @@
 
 #include "core/dispatch.h"
 #include "core/op.h"
+#include "ops/attention_mask.h"
 #include "ops/attributes/attention.h"
 #include "ops/autocast.h"
 #include "ops/sampler.h"
-#include "plait/ops/creation.h"
 #include "plait/ops/join.h"
-#include "plait/ops/linalg.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
 #include "plait/ops/views.h"
@@ -60,17 +59,9 @@ class StoredAttention {
         batch_(result_batch(inputs)),
         query_(for_each_head(inputs[kQuery]) * scale_),
         key_(for_each_head(inputs[kKey])),
-        value_(for_each_head(inputs[kValue])) {
-    Tensor scores = matmul(query_, key_.transpose(-1, -2));
-    if (const Tensor& mask = inputs[kMask]; mask.defined()) {
-      scores = mask.dtype() == DType::Bool ? where(mask, scores, -kInfinity) : scores + mask;
-    }
-    if (attributes.is_causal) {
-      const auto positions = [&](int64_t dim) {
-        return arange(scores.size(dim), {.device = scores.device()});
-      };
-      scores = masked_fill(scores, positions(-2).unsqueeze(1) < positions(-1), -kInfinity);
-    }
+        value_(for_each_head(inputs[kValue])),
+        mask_(inputs[kMask], attributes.is_causal, query_, key_) {
+    const Tensor scores = mask_.scores(query_, key_);
     const Tensor constant = scores.detach();
     peak_ = scores.size(-1) == 0 ? constant.sum(-1, true) : constant.amax(-1, true);
     peak_ = masked_fill(peak_, peak_ == -kInfinity, 0);
@@ -85,16 +76,19 @@ class StoredAttention {
   }
 
   TensorList results() const {
-    return {matmul(dropped(weights_), value_).to(dtype_), cat({peak_, share_}, -1)};
+    // A query's hidden weights are zero unless its others are NaN too. Their gradients are not.
+    const Tensor weights = weights_.requires_grad() ? mask_.visible(weights_) : weights_;
+    return {mask_.sum_over_keys(dropped(weights), value_).to(dtype_), cat({peak_, share_}, -1)};
   }
 
   TensorList gradients(const Tensor& result_grad, bool wants_scores) const {
     const Tensor grad = result_grad.to(weights_.dtype());
-    const Tensor weights_grad = dropped(matmul(grad, value_.transpose(-1, -2)));
-    const Tensor scores_grad = weights_ * (weights_grad - (weights_grad * weights_).sum(-1, true));
-    TensorList grads = {matmul(scores_grad, key_) * scale_,
-                        matmul(scores_grad.transpose(-1, -2), query_),
-                        matmul(dropped(weights_).transpose(-1, -2), grad)};
+    const Tensor weights_grad = dropped(mask_.products(grad, value_));
+    const Tensor scores_grad =
+        mask_.visible(weights_ * (weights_grad - (weights_grad * weights_).sum(-1, true)));
+    TensorList grads = {mask_.sum_over_keys(scores_grad, key_) * scale_,
+                        mask_.sum_over_queries(scores_grad, query_),
+                        mask_.sum_over_queries(mask_.visible(dropped(weights_)), grad)};
     if (wants_scores) grads.push_back(scores_grad);
     return grads;
   }
@@ -117,6 +111,7 @@ class StoredAttention {
   Tensor query_;
   Tensor key_;
   Tensor value_;
+  AttentionMask mask_;
   Tensor peak_;
   Tensor share_;
   Tensor weights_;

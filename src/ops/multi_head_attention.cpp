@@ -3,6 +3,8 @@
 #include <limits>
 
 #include "core/check.h"
+#include "ops/attention_mask.h"
+#include "plait/grad_mode.h"
 #include "plait/ops/attention.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/join.h"
@@ -16,6 +18,7 @@ namespace plait {
 namespace {
 
 constexpr std::string_view kOp = "multi_head_attention";
+constexpr double kHidden = -std::numeric_limits<double>::infinity();
 
 /// The projected query, key and value. An input that serves as several is read once.
 std::vector<Tensor> project(const Tensor& query, const Tensor& key, const Tensor& value,
@@ -49,6 +52,19 @@ std::vector<Tensor> project(const Tensor& query, const Tensor& key, const Tensor
   return projected;
 }
 
+/// Keys or values with zeros for their padding. Its gradient is zero, but the projection's gradient
+/// multiplies that by whatever the padding holds.
+Tensor without_padding(const Tensor& input, const MultiHeadOptions& options) {
+  const Tensor& mask = options.key_padding_mask;
+  const Tensor is_padding = mask.is_floating_point() ? mask == kHidden : mask;
+  const Tensor places =
+      options.batch_first || mask.dim() != 2 ? is_padding : is_padding.transpose(0, 1);
+  const bool fits = places.dtype() == DType::Bool &&
+                    places.shape() == Dims(input.shape().begin(), input.shape().end() - 1);
+  // A mask that does not fit belongs to static keys, or is about to be refused.
+  return fits ? where(places.unsqueeze(-1), 0, input) : input;
+}
+
 /// Keys or values of shape (N, heads, S, E / heads), with what the options replace or append.
 Tensor extended(Tensor heads, const Tensor& fixed, const Tensor& bias, bool add_zeros) {
   const Dims one_more = {heads.size(0), heads.size(1), 1, heads.size(3)};
@@ -72,7 +88,7 @@ Tensor additive(std::string_view name, const Tensor& mask, const Tensor& query) 
   if (mask.is_floating_point()) return mask.to(query.dtype());
   PLAIT_CHECK(mask.dtype() == DType::Bool, "{}: expected a bool or floating-point {}, but got {}",
               kOp, name, mask.dtype());
-  return where(mask, -std::numeric_limits<double>::infinity(), zeros({}, query.options()));
+  return where(mask, kHidden, zeros({}, query.options()));
 }
 
 /// Both masks as one term of the scores of `query`, which is in heads; undefined if there is none.
@@ -131,7 +147,13 @@ MultiHeadResult multi_head_attention(const Tensor& query, const Tensor& key, con
   const bool is_batched = query.dim() == 3;
   const bool batch_first = options.batch_first || !is_batched;
   const int64_t head_width = query.size(-1) / options.num_heads;
-  std::vector<Tensor> heads = project(query, key, value, weights);
+  // In self-attention the padded positions are queries too, and their values count.
+  const bool clears =
+      options.key_padding_mask.defined() && is_grad_enabled() && !query.is_same(key);
+  const Tensor own_key = clears ? without_padding(key, options) : key;
+  const Tensor own_value =
+      value.is_same(key) ? own_key : (clears ? without_padding(value, options) : value);
+  std::vector<Tensor> heads = project(query, own_key, own_value, weights);
   for (Tensor& tensor : heads) {
     tensor =
         unflatten(is_batched ? tensor : tensor.unsqueeze(0), -1, {options.num_heads, head_width})
@@ -155,10 +177,11 @@ MultiHeadResult multi_head_attention(const Tensor& query, const Tensor& key, con
   Tensor attended;
   if (options.need_weights) {
     const double scale = 1 / std::sqrt(static_cast<double>(head_width));
-    const Tensor scores = matmul(queries * scale, keys.transpose(2, 3));
+    const AttentionMask pairs(mask, false, queries, keys);
+    // The softmax is NaN for a query that sees no key, and all of that is hidden.
     const Tensor shares =
-        dropout(softmax(mask.defined() ? scores + mask : scores, -1), options.dropout_p);
-    attended = matmul(shares, values);
+        dropout(pairs.visible(softmax(pairs.scores(queries * scale, keys), -1)), options.dropout_p);
+    attended = pairs.sum_over_keys(shares, values);
     result.weights = options.average_attn_weights ? shares.mean(1) : shares;
     if (!is_batched) result.weights = result.weights.squeeze(0);
   } else {

@@ -9,7 +9,7 @@ namespace plait {
 
 struct AttentionOptions {
   /// Broadcasts to (..., L, S). A bool mask is true where a query may see a key; any other is
-  /// added to the scores.
+  /// added to the scores, and hides a key with minus infinity.
   Tensor attn_mask{};
   /// The probability of dropping each weight.
   double dropout_p = 0;
@@ -22,8 +22,9 @@ struct AttentionOptions {
 };
 
 /// softmax(query key^T * scale + mask) value, for shapes (..., L, E), (..., S, E) and (..., S, V).
-/// A query that sees no key gives zeros. The (L, S) weights are never stored, except for the
-/// gradient of a mask and for second derivatives.
+/// A query that sees no key gives zeros. Nothing passes between a query and a key that is hidden
+/// from it, not even NaN. The (L, S) weights are never stored, except for the gradient of a mask
+/// and for second derivatives.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options = {});
 

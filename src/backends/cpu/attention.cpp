@@ -1,5 +1,8 @@
 // Attention in blocks of queries and keys, with a softmax that is corrected as further keys come:
 // Dao et al., "FlashAttention" (NeurIPS 2022). The backward pass computes each block again.
+//
+// A hidden pair has the weight zero, which does not stop NaN in a matrix product. So where a masked
+// result is not finite, it is computed again with products that leave those pairs out.
 
 #include "ops/attributes/attention.h"
 
@@ -12,7 +15,7 @@
 #include <optional>
 
 #include "backends/cpu/attention_loops.h"
-#include "backends/cpu/gemm_tiles.h"
+#include "backends/cpu/attention_products.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/staging.h"
 #include "backends/cpu/threads.h"
@@ -22,37 +25,15 @@
 namespace plait::cpu {
 namespace {
 
+using attention_products::is_finite;
+using attention_products::multiply;
+using attention_products::multiply_sparing;
+using attention_products::Rows;
+
 constexpr int64_t kBlockQueries = 48;
 constexpr int64_t kBlockKeys = 256;
 /// The distance between the rows of a block. A power of two would crowd few cache sets.
 constexpr int64_t kPitch = kBlockKeys + kScoreLanes;
-
-template <typename T>
-struct Rows {
-  T* data;
-  int64_t stride;
-
-  T* operator[](int64_t row) const { return data + row * stride; }
-  Rows from(int64_t row) const { return {(*this)[row], stride}; }
-  GemmFactor plain() const { return {data, stride, false}; }
-  GemmFactor transposed() const { return {data, stride, true}; }
-};
-
-template <typename T>
-void multiply(int64_t m, int64_t n, int64_t k, GemmFactor a, GemmFactor b, Rows<T> c,
-              bool accumulate) {
-  // A single query, as in decoding, does not repay packing the keys.
-  const auto product = m == 1 ? gemm : gemm_in_tiles;
-  product({.dtype = dtype_of<T>(),
-           .m = m,
-           .n = n,
-           .k = k,
-           .a = a,
-           .b = b,
-           .c = c.data,
-           .c_stride = c.stride,
-           .accumulate = accumulate});
-}
 
 /// Matrix `index` of a batch of sizes `batch`, from a view with contiguous rows. A single row
 /// serves as every row.
@@ -120,6 +101,9 @@ struct Block {
   int64_t padded_keys() const { return ceil_div(keys, kScoreLanes) * kScoreLanes; }
 };
 
+/// Whether products leave hidden pairs out, or only multiply by their zeros.
+enum class Care : bool { Usual, Sparing };
+
 /// What both passes share.
 template <typename T>
 class Attention {
@@ -143,14 +127,19 @@ class Attention {
     const int64_t blocks = ceil_div(queries_, kBlockQueries);
     const int64_t grain = grain_for_multiplications(work() / static_cast<double>(blocks));
     parallel_for(batch_.product() * blocks, grain, [&](int64_t begin, int64_t end) {
-      const Scratch scratch(kBlockQueries * (kPitch + width_) * itemsize(kDType));
+      const Scratch scratch(kBlockQueries * (2 * kPitch + width_) * itemsize(kDType));
       for (int64_t item = begin; item < end; ++item) {
         // From both ends in turn, since later queries see more keys under a causal mask.
         const int64_t turn = item % blocks;
         const int64_t first = (turn % 2 == 0 ? turn / 2 : blocks - 1 - turn / 2) * kBlockQueries;
         const int64_t matrix = item / blocks;
-        attend(matrix, first, scratch.data<T>(), at(result.view(), matrix).from(first),
-               at(statistics.view(), matrix).from(first));
+        const Rows<T> rows = at(result.view(), matrix).from(first);
+        for (const Care care : {Care::Usual, Care::Sparing}) {
+          attend(matrix, first, care, scratch.data<T>(), rows,
+                 at(statistics.view(), matrix).from(first));
+          // A value that is not finite reaches all of the block's queries.
+          if (!hides() || is_finite(rows[0], value_width_)) break;
+        }
       }
     });
     result.commit();
@@ -169,7 +158,7 @@ class Attention {
     if (wants_scores && attributes_.is_causal) fill(scores_grad.view(), 0);
     const int64_t grain = grain_for_multiplications(work());
     parallel_for(batch_.product(), grain, [&](int64_t begin, int64_t end) {
-      const Scratch scratch(kBlockQueries * (3 * kPitch + width_) * itemsize(kDType));
+      const Scratch scratch(kBlockQueries * (4 * kPitch + width_) * itemsize(kDType));
       for (int64_t matrix = begin; matrix < end; ++matrix) {
         const Gradients rows{
             .result = at(result.view(), matrix),
@@ -179,12 +168,9 @@ class Attention {
             .of_key = at(grads[1].view(), matrix),
             .of_value = at(grads[2].view(), matrix),
             .of_scores = wants_scores ? at(scores_grad.view(), matrix) : Rows<T>{}};
-        for (int64_t key = 0; key < keys_; ++key) {
-          std::fill_n(rows.of_key[key], width_, T{0});
-          std::fill_n(rows.of_value[key], value_width_, T{0});
-        }
-        for (int64_t first = 0; first < queries_; first += kBlockQueries) {
-          differentiate(matrix, first, scratch.data<T>(), rows);
+        differentiate(matrix, Care::Usual, scratch.data<T>(), rows);
+        if (hides() && !are_finite(rows)) {
+          differentiate(matrix, Care::Sparing, scratch.data<T>(), rows);
         }
       }
     });
@@ -203,6 +189,16 @@ class Attention {
 
   Rows<T> at(const TensorView& matrices, int64_t matrix) const {
     return matrix_at<T>(matrices, matrix, batch_);
+  }
+
+  bool hides() const { return attributes_.is_causal || mask_.view().defined; }
+
+  /// A query that is not finite reaches the first key's gradient, and all else some query's.
+  bool are_finite(const Gradients& rows) const {
+    for (int64_t i = 0; i < queries_; ++i) {
+      if (!is_finite(rows.of_query[i], width_)) return false;
+    }
+    return is_finite(rows.of_key[0], width_);
   }
 
   /// The multiplications of one matrix, with an allowance for calls.
@@ -228,20 +224,69 @@ class Attention {
       block.keys = std::min(kBlockKeys, end - block.first_key);
       multiply(block.queries, block.keys, width_, scaled.plain(),
                key.from(block.first_key).transposed(), scores, false);
-      if (mask_.view().defined && mask_.view().dtype == DType::Bool) {
-        apply_mask<uint8_t>(block, scores,
-                            [](T x, uint8_t seen) { return seen != 0 ? x : kHidden; });
-      } else if (mask_.view().defined) {
-        apply_mask<T>(block, scores, [](T x, T term) { return x + term; });
-      }
-      for (int64_t i = 0; i < block.queries; ++i) {
-        const int64_t seen = attributes_.is_causal ? first + i + 1 - block.first_key : block.keys;
-        std::fill(scores[i] + std::clamp<int64_t>(seen, 0, block.keys),
-                  scores[i] + block.padded_keys(), kHidden);
-      }
+      apply_masks(block, scores);
       body(block);
     }
   }
+
+  void apply_masks(const Block& block, Rows<T> scores) const {
+    if (mask_.view().defined && mask_.view().dtype == DType::Bool) {
+      apply_mask<uint8_t>(block, scores, [](T x, uint8_t seen) { return seen != 0 ? x : kHidden; });
+    } else if (mask_.view().defined) {
+      apply_mask<T>(block, scores, [](T x, T term) { return term == kHidden ? term : x + term; });
+    }
+    for (int64_t i = 0; i < block.queries; ++i) {
+      const int64_t seen =
+          attributes_.is_causal ? block.first_query + i + 1 - block.first_key : block.keys;
+      std::fill(scores[i] + std::clamp<int64_t>(seen, 0, block.keys),
+                scores[i] + block.padded_keys(), kHidden);
+    }
+  }
+
+  /// The products of a block's pairs with rows that belong to its keys or its queries.
+  class Sums {
+   public:
+    /// `terms` is room for a block.
+    Sums(const Attention& attention, const Block& block, Care care, Rows<T> terms)
+        : block_(block), care_(care), terms_(terms) {
+      if (care == Care::Usual) return;
+      for (int64_t i = 0; i < block.queries; ++i) std::fill_n(terms[i], block.keys, T{0});
+      attention.apply_masks(block, terms);
+    }
+
+    void over_keys(Rows<T> pairs, Rows<T> by_key, int64_t width, Rows<T> totals) const {
+      sum(block_.queries, width, block_.keys, pairs, false, by_key.from(block_.first_key), totals,
+          block_.first_key > 0);
+    }
+    void over_queries(Rows<T> pairs, Rows<T> by_query, int64_t width, Rows<T> totals) const {
+      sum(block_.keys, width, block_.queries, pairs, true, by_query, totals.from(block_.first_key),
+          true);
+    }
+
+    /// Makes the hidden ones zero, whatever they have come to hold.
+    void clear_hidden(Rows<T> pairs) const {
+      for (int64_t i = 0; care_ == Care::Sparing && i < block_.queries; ++i) {
+        std::transform(pairs[i], pairs[i] + block_.keys, terms_[i], pairs[i],
+                       [](T x, T term) { return term == kHidden ? 0 : x; });
+      }
+    }
+
+   private:
+    void sum(int64_t m, int64_t n, int64_t k, Rows<T> pairs, bool by_key, Rows<T> rows,
+             Rows<T> totals, bool accumulate) const {
+      if (care_ == Care::Usual) {
+        return multiply(m, n, k, by_key ? pairs.transposed() : pairs.plain(), rows.plain(), totals,
+                        accumulate);
+      }
+      multiply_sparing(m, n, k, pairs, by_key, rows, totals, accumulate, [&](int64_t i, int64_t j) {
+        return (by_key ? terms_[j][i] : terms_[i][j]) != kHidden;
+      });
+    }
+
+    const Block& block_;
+    Care care_;
+    Rows<T> terms_;
+  };
 
   template <typename Entry, typename Combine>
   void apply_mask(const Block& block, Rows<T> scores, const Combine& combine) const {
@@ -279,14 +324,16 @@ class Attention {
     for (int64_t j = 0; j < length; ++j) row[j] *= factor;
   }
 
-  void attend(int64_t matrix, int64_t first, T* scratch, Rows<T> result, Rows<T> statistics) const {
+  void attend(int64_t matrix, int64_t first, Care care, T* scratch, Rows<T> result,
+              Rows<T> statistics) const {
     const Rows<T> scores{scratch, kPitch};
+    const Rows<T> terms = scores.from(kBlockQueries);
     const Rows<T> value = at(value_.view(), matrix);
     std::array<T, kBlockQueries> peaks;
     std::array<T, kBlockQueries> totals{};
     peaks.fill(kHidden);
     const auto shift_for = [](T peak) { return peak == kHidden ? 0 : peak; };
-    for_each_block(matrix, first, {scores[kBlockQueries], width_}, scores, [&](const Block& block) {
+    for_each_block(matrix, first, {terms[kBlockQueries], width_}, scores, [&](const Block& block) {
       for (int64_t i = 0; i < block.queries; ++i) {
         const T peak = std::max(peaks[i], loops_.peak(scores[i], block.padded_keys()));
         if (block.first_key > 0 && peak != peaks[i]) {
@@ -298,8 +345,7 @@ class Attention {
         totals[i] += loops_.exponentiate(scores[i], block.padded_keys(), shift_for(peak), 1);
         if (attributes_.has_dropout) drop(block, i, {scores[i]});
       }
-      multiply(block.queries, value_width_, block.keys, scores.plain(),
-               value.from(block.first_key).plain(), result, block.first_key > 0);
+      Sums(*this, block, care, terms).over_keys(scores, value, value_width_, result);
     });
     for (int64_t i = 0; i < std::min(kBlockQueries, queries_ - first); ++i) {
       statistics[i][0] = shift_for(peaks[i]);
@@ -308,11 +354,23 @@ class Attention {
     }
   }
 
-  void differentiate(int64_t matrix, int64_t first, T* scratch, const Gradients& rows) const {
+  void differentiate(int64_t matrix, Care care, T* scratch, const Gradients& rows) const {
+    for (int64_t key = 0; key < keys_; ++key) {
+      std::fill_n(rows.of_key[key], width_, T{0});
+      std::fill_n(rows.of_value[key], value_width_, T{0});
+    }
+    for (int64_t first = 0; first < queries_; first += kBlockQueries) {
+      differentiate(matrix, first, care, scratch, rows);
+    }
+  }
+
+  void differentiate(int64_t matrix, int64_t first, Care care, T* scratch,
+                     const Gradients& rows) const {
     const Rows<T> weights{scratch, kPitch};
     const Rows<T> grads = weights.from(kBlockQueries);
     const Rows<T> dropped = attributes_.has_dropout ? grads.from(kBlockQueries) : weights;
-    const Rows<T> scaled{weights[3 * kBlockQueries], width_};
+    const Rows<T> terms = weights.from(3 * kBlockQueries);
+    const Rows<T> scaled{terms[kBlockQueries], width_};
     const Rows<T> key = at(key_.view(), matrix);
     const Rows<T> value = at(value_.view(), matrix);
     const Rows<T> grad = rows.of_result.from(first);
@@ -337,16 +395,16 @@ class Attention {
         }
         std::fill(grads[i] + block.keys, grads[i] + block.padded_keys(), T{0});
         loops_.differentiate(grads[i], weights[i], block.padded_keys(), means[i]);
-        if (rows.of_scores.data != nullptr) {
-          std::copy_n(grads[i], block.keys, rows.of_scores[first + i] + block.first_key);
-        }
       }
-      multiply(block.keys, value_width_, queries, dropped.transposed(), grad.plain(),
-               rows.of_value.from(block.first_key), true);
-      multiply(block.keys, width_, queries, grads.transposed(), scaled.plain(),
-               rows.of_key.from(block.first_key), true);
-      multiply(queries, width_, block.keys, grads.plain(), key.from(block.first_key).plain(),
-               query_grad, block.first_key > 0);
+      const Sums sums(*this, block, care, terms);
+      sums.clear_hidden(dropped);
+      sums.clear_hidden(grads);
+      for (int64_t i = 0; rows.of_scores.data != nullptr && i < queries; ++i) {
+        std::copy_n(grads[i], block.keys, rows.of_scores[first + i] + block.first_key);
+      }
+      sums.over_queries(dropped, grad, value_width_, rows.of_value);
+      sums.over_queries(grads, scaled, width_, rows.of_key);
+      sums.over_keys(grads, key, width_, query_grad);
     });
     for (int64_t i = 0; i < queries; ++i) {
       scale_row(query_grad[i], width_, static_cast<T>(attributes_.scale));

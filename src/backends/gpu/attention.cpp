@@ -17,12 +17,13 @@ enum Input : uint8_t { kQuery, kKey, kValue, kMask, kResult, kStatistics, kGrad 
 /// Line `i` is one query of one head. A causal mask leaves it the first `seen` keys.
 const std::string& helpers() {
   static const std::string& text = *new std::string(std::string(kPhilox) + R"(
-#define ROW \
+#define ROW(i) \
   const Index row = i * keys, query = i % queries, seen = causal ? MIN(query + 1, keys) : keys; \
   const long mask_row = HAS(mask) ? AS(long, mask_starts)[i / queries] + query * mask_stride0 : 0;
 #define MASK(j) LOAD(mask, mask_row + j * mask_stride1)
-#define SCORE(j) (!HAS(mask) ? AS(T, scores)[row + j] : mask_type != BOOL \
-    ? AS(T, scores)[row + j] + MASK(j) : MASK(j) != 0 ? AS(T, scores)[row + j] : LOWEST)
+#define SEES(j) (j < seen && (!HAS(mask) || MASK(j) != (mask_type == BOOL ? (T)0 : LOWEST)))
+#define SCORE(j) (!SEES(j) ? LOWEST \
+    : AS(T, scores)[row + j] + (HAS(mask) && mask_type != BOOL ? MASK(j) : (T)0))
 #define KEEP(j) (!drops ? (T)1 \
     : draw32(seed, counter, first_draw + row + j) < threshold ? keep_scale : (T)0)
 )");
@@ -30,7 +31,7 @@ const std::string& helpers() {
 }
 
 const Source kForward{Shape::Teams, R"(
-    ROW
+    ROW(i)
     Total most = LOWEST, total = 0;
     ALONG(j, seen) most = reduce(MOST, most, SCORE(j));
     most = COMBINE(MOST, most);
@@ -46,14 +47,16 @@ const Source kForward{Shape::Teams, R"(
                       helpers()};
 
 const Source kBackward{Shape::Teams, R"(
-    ROW
+    ROW(i)
     const T peak = AS(T, statistics)[2 * i], share = AS(T, statistics)[2 * i + 1];
     Total total = 0;
-    ALONG(j, seen) total += exp(SCORE(j) - peak) * share * KEEP(j) * AS(T, weights_grad)[row + j];
+    ALONG(j, seen) {
+      if (SEES(j)) total += exp(SCORE(j) - peak) * share * KEEP(j) * AS(T, weights_grad)[row + j];
+    }
     const T mean = (T)COMBINE(SUM, total);
     ALONG(j, keys) {
       T weight = 0, grad = 0;
-      if (j < seen) {
+      if (SEES(j)) {
         const T keep = KEEP(j);
         weight = exp(SCORE(j) - peak) * share;
         grad = weight * (keep * AS(T, weights_grad)[row + j] - mean);
@@ -64,6 +67,28 @@ const Source kBackward{Shape::Teams, R"(
       if (HAS(mask_grad)) STORE(mask_grad, row + j, grad);
     })",
                        helpers()};
+
+/// A hidden pair is zero, which does not stop NaN in a product. This sums each element that is not
+/// finite again without those pairs, so that the host need not wait to learn whether there are any.
+const Source kRepair{Shape::Each, R"(
+    const Index height = by_key ? keys : queries, length = by_key ? queries : keys;
+    const Index column = i % width, own = i / width % height, head = i / width / height;
+    if (!(fabs(LOAD(totals, i)) < HIGHEST)) {
+      Total total = 0;
+      for (Index other = 0; other < length; ++other) {
+        const Index line = head * queries + (by_key ? other : own), key = by_key ? own : other;
+        ROW(line)
+        if (SEES(key)) {
+          total += LOAD(pairs, row + key) *
+                   LOAD(rows, head * rows_stride0 + other * rows_stride1 + column * rows_stride2);
+        }
+      }
+      STORE(totals, i, (T)(total * scale));
+    })",
+                     helpers()};
+
+/// Whom a sum over pairs belongs to.
+enum class Per : bool { Query, Key };
 
 /// A call's arrays with one batch dimension, that of the heads of all samples.
 class Heads {
@@ -149,13 +174,8 @@ class Heads {
 
   void run(const Source& source, Launch& launch, const Part& part) const {
     const Dims& shape = part.scores.shape;
-    launch.array("scores", part.scores)
-        .array("mask", mask_)
-        .array("mask_starts", part(mask_starts_))
-        .indices("mask_stride", mask_strides_)
-        .index("queries", shape[1])
-        .index("keys", shape[2])
-        .index("causal", attributes_.is_causal ? 1 : 0)
+    with_masks(launch, part)
+        .array("scores", part.scores)
         .index("drops", attributes_.has_dropout ? 1 : 0)
         .bits("seed", attributes_.keep.stream.seed)
         .bits("counter", attributes_.keep.stream.counter)
@@ -165,7 +185,32 @@ class Heads {
         .teams(source, shape[0] * shape[1], shape[2], true);
   }
 
+  /// `totals = scale * pairs rows` over the pairs that are not hidden. `totals` is contiguous.
+  void sum(const Part& part, Per per, const TensorView& totals, const TensorView& pairs,
+           const TensorView& rows, double scale = 1) const {
+    multiply(part.context, totals, per == Per::Key ? transposed(pairs) : pairs, rows, scale);
+    if (!mask_.defined && !attributes_.is_causal) return;
+    Launch launch(part.context, compute_);
+    with_masks(launch, part)
+        .array("totals", totals)
+        .array("pairs", pairs)
+        .strided("rows", rows)
+        .index("by_key", per == Per::Key ? 1 : 0)
+        .index("width", totals.shape[2])
+        .number("scale", scale)
+        .each(kRepair, totals.numel());
+  }
+
  private:
+  Launch& with_masks(Launch& launch, const Part& part) const {
+    return launch.array("mask", mask_)
+        .array("mask_starts", part(mask_starts_))
+        .indices("mask_stride", mask_strides_)
+        .index("queries", part.scores.shape[1])
+        .index("keys", part.scores.shape[2])
+        .index("causal", attributes_.is_causal ? 1 : 0);
+  }
+
   Context& context_;
   const AttentionAttributes& attributes_;
   Dims batch_;
@@ -192,7 +237,7 @@ void attention(Context& context, const AttentionAttributes& attributes, ViewSpan
     Launch launch(part.context, part.scores.dtype);
     heads.run(kForward, launch.array("weights", weights).array("statistics", part(statistics)),
               part);
-    multiply(part.context, part(result), weights, part(heads.value));
+    heads.sum(part, Per::Query, part(result), weights, part(heads.value));
   });
 }
 
@@ -217,9 +262,9 @@ void attention_backward(Context& context, const AttentionBackwardAttributes& att
         .array("mask_grad", part(grads[kMask]))
         .array("statistics", part(statistics));
     heads.run(kBackward, launch, part);
-    multiply(part.context, part(grads[kQuery]), scores_grad, part(heads.key), scale);
-    multiply(part.context, part(grads[kKey]), transposed(scores_grad), part(heads.query), scale);
-    multiply(part.context, part(grads[kValue]), transposed(weights), part(grad));
+    heads.sum(part, Per::Query, part(grads[kQuery]), scores_grad, part(heads.key), scale);
+    heads.sum(part, Per::Key, part(grads[kKey]), scores_grad, part(heads.query), scale);
+    heads.sum(part, Per::Key, part(grads[kValue]), weights, part(grad));
   });
 }
 

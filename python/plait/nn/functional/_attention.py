@@ -22,7 +22,8 @@ def scaled_dot_product_attention(
     """`softmax(query @ key.mT * scale + attn_mask) @ value`, in memory linear in the lengths.
 
     The shapes are (..., L, E), (..., S, E) and (..., S, V), and `scale` is by default 1 / sqrt(E).
-    A bool mask is true where a query may see a key, and a query that sees none gives zeros. With
+    A bool mask is true where a query may see a key; any other hides a key with `-inf`. Not even NaN
+    reaches a query from a hidden key or value, and a query that sees none gives zeros. With
     `enable_gqa`, runs of query heads share one head of the keys and values.
     """
     return _C._scaled_dot_product_attention(
