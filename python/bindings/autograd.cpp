@@ -3,7 +3,9 @@
 #include <utility>
 
 #include "binder.h"
+#include "core/host.h"
 #include "core/node.h"
+#include "grad_attributes.h"
 
 namespace plait::python {
 namespace {
@@ -57,20 +59,29 @@ void run_backward(const Tensors& outputs, const OptionalTensors& gradients,
                      inputs.value_or(Tensors()));
 }
 
+nb::object grad_of(const Tensor& self) {
+  const Tensor grad = self.grad();
+  if (!grad.defined() && !self.is_leaf() && !autograd::retains_grad(self)) {
+    host().warn(
+        "The .grad attribute of a Tensor that is not a leaf Tensor is being accessed. Backward "
+        "passes fill it only after retain_grad()");
+  }
+  return gradient_object(grad);
+}
+
 void bind_tensor_side(Binder& binder) {
+  keep_attributes_of_gradients(binder.tensor);
   binder.tensor
       .def_prop_rw(
           "requires_grad", [](const Tensor& self) { return self.requires_grad(); },
           [](const Tensor& self, bool value) { self.requires_grad_(value); })
       .def_prop_rw(
-          "grad",
-          [](const Tensor& self) {
-            Tensor grad = self.grad();
-            return grad.defined() ? std::optional(std::move(grad)) : std::nullopt;
-          },
+          "grad", grad_of,
           [](const Tensor& self, const std::optional<Tensor>& grad) {
             self.set_grad(grad.value_or(Tensor()));
+            if (grad) gradient_object(*grad);
           },
+          nb::for_getter(nb::sig("def grad(self, /) -> Tensor | None")),
           nb::for_setter(nb::arg("value").none()))
       .def_prop_rw(
           "data", [](const Tensor& self) { return self.data(); },

@@ -1,10 +1,11 @@
 // The Python code that a graph can hold: hooks, custom functions and saved-tensor hooks.
 
+#include "callbacks.h"
+
 #include <utility>
 
-#include "autograd/holdings.h"
 #include "autograd/hooks.h"
-#include "held_object.h"
+#include "collector.h"
 
 namespace plait::python {
 namespace {
@@ -86,50 +87,6 @@ class PythonFunction final : public autograd::Function {
   nb::handle forward_;
 };
 
-/// Calls `action` on each Python object that a tensor's object alone keeps alive through C++.
-void for_each_held(PyObject* self, FunctionRef<void(HeldObject&)> action) {
-  struct Finder final : Holdings {
-    explicit Finder(FunctionRef<void(HeldObject&)> callback) : found(callback) {}
-
-    void add(autograd::GradientHook& hook) override {
-      if (auto* python = hook.target<PythonHook>()) found(python->function);
-    }
-    void add(Unpacker& unpacker) override {
-      if (auto* python = unpacker.target<PythonUnpacker>()) found(python->function);
-    }
-    void add(autograd::Function& function) override {
-      if (auto* python = dynamic_cast<PythonFunction*>(&function)) found(python->backward_callable);
-    }
-
-    FunctionRef<void(HeldObject&)> found;
-  };
-  const Tensor* tensor = HeldObject::any() ? as_tensor(self) : nullptr;
-  if (tensor == nullptr) return;
-  Finder finder(action);
-  show_holdings(*tensor, finder);
-}
-
-/// A hook often refers to its own tensor, or to a model that does. Python can free such a cycle
-/// only if it sees the part that runs through C++.
-void show_cycles_to_collector(nb::handle tensor_type) {
-  auto* type = reinterpret_cast<PyTypeObject*>(tensor_type.ptr());
-  static const traverseproc traverse_attributes = type->tp_traverse;
-  static const inquiry clear_attributes = type->tp_clear;
-  type->tp_traverse = [](PyObject* self, visitproc visit, void* argument) {
-    int result = traverse_attributes(self, visit, argument);
-    for_each_held(self, [&](HeldObject& held) {
-      if (result == 0) result = visit(held.get().ptr(), argument);
-    });
-    return result;
-  };
-  type->tp_clear = [](PyObject* self) {
-    // Freed after the walk, since that can change the graph.
-    std::vector<nb::object> released;
-    for_each_held(self, [&](HeldObject& held) { released.push_back(held.release()); });
-    return clear_attributes(self);
-  };
-}
-
 nb::object removable(const autograd::HookHandle& handle) {
   return nb::module_::import_("plait.utils.hooks")
       .attr("_TensorHookHandle")(autograd::HookHandle(handle));
@@ -186,6 +143,21 @@ void bind_saved_tensors(nb::module_& module) {
 }
 
 }  // namespace
+
+HeldObject* held_by(autograd::GradientHook& hook) {
+  auto* python = hook.target<PythonHook>();
+  return python != nullptr ? &python->function : nullptr;
+}
+
+HeldObject* held_by(Unpacker& unpacker) {
+  auto* python = unpacker.target<PythonUnpacker>();
+  return python != nullptr ? &python->function : nullptr;
+}
+
+HeldObject* held_by(autograd::Function& function) {
+  auto* python = dynamic_cast<PythonFunction*>(&function);
+  return python != nullptr ? &python->backward_callable : nullptr;
+}
 
 void bind_callbacks(Binder& binder) {
   show_cycles_to_collector(binder.tensor);

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <utility>
 
+#include "autograd/holdings.h"
 #include "autograd/hooks.h"
 #include "core/host.h"
 #include "core/tensor_impl.h"
@@ -13,26 +14,32 @@
 namespace plait {
 namespace {
 
+/// It does not own its leaf, whose `grad` leads back here if it was made with `create_graph`.
 class AccumulateGrad final : public Node {
  public:
-  explicit AccumulateGrad(const Tensor& leaf) : Node({}, {&leaf, 1}), leaf_(leaf) {}
+  explicit AccumulateGrad(const Tensor& leaf) : Node({}, {&leaf, 1}), leaf_(leaf.shared_impl()) {}
 
   std::string name() const override { return "AccumulateGrad"; }
-  const Tensor* leaf() const override { return &leaf_; }
+  Tensor leaf() const override { return Tensor(leaf_.lock()); }
+  void show(Holdings& holdings) override { holdings.add(kept_); }
+  void keep_leaf() { kept_ = leaf(); }
 
   TensorList backward(std::span<Tensor> grads, std::span<const bool> /*needs*/) override {
+    const Tensor tensor = leaf();
+    if (!tensor.defined()) return {};
     // The holder may be waiting for the interpreter's lock, so do not wait while holding that.
     std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock.owns_lock()) host().run_unlocked([&] { lock.lock(); });
-    if (!leaf_.requires_grad()) return {};
-    accumulate_into_grad(leaf_, std::move(grads[0]));
+    if (!tensor.requires_grad()) return {};
+    accumulate_into_grad(tensor, std::move(grads[0]));
     lock.unlock();
-    run_post_accumulate_hooks(leaf_);
+    run_post_accumulate_hooks(tensor);
     return {};
   }
 
  private:
-  Tensor leaf_;
+  std::weak_ptr<TensorImpl> leaf_;
+  Tensor kept_;
   std::mutex mutex_;
 };
 
@@ -62,8 +69,19 @@ std::shared_ptr<Node> accumulator_of(const Tensor& leaf) {
   const std::lock_guard lock(mutex);
   std::weak_ptr<Node>& shared = leaf.impl().history.accumulator;
   std::shared_ptr<Node> node = shared.lock();
-  if (!node) shared = node = std::make_shared<AccumulateGrad>(leaf);
+  if (!node) {
+    shared = node = std::make_shared<AccumulateGrad>(leaf);
+    keep_leaf_for_hooks(leaf);
+  }
   return node;
+}
+
+void keep_leaf_for_hooks(const Tensor& leaf) {
+  const History& history = leaf.impl().history;
+  if (!history.hooks && !history.post_accumulate_hooks) return;
+  if (const std::shared_ptr<Node> node = history.accumulator.lock()) {
+    static_cast<AccumulateGrad&>(*node).keep_leaf();
+  }
 }
 
 void accumulate_into_grad(const Tensor& tensor, Tensor grad) {

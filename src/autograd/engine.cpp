@@ -13,6 +13,7 @@
 #include "autograd/anomaly.h"
 #include "autograd/history.h"
 #include "autograd/hooks.h"
+#include "autograd/streams.h"
 #include "core/host.h"
 #include "core/split.h"
 #include "core/tracer.h"
@@ -57,6 +58,7 @@ class BackwardPass {
     for (const Edge& edge : boundary) boundary_.insert(edge.node.get());
     discover();
     for (size_t i = 0; i < outputs.size(); ++i) {
+      streams_.await(*roots_[i].node);
       send(roots_[i], first_gradient(outputs[i], gradients.empty() ? Tensor() : gradients[i]));
     }
   }
@@ -67,6 +69,8 @@ class BackwardPass {
 
   /// Fills the `grad()` of every leaf, and of every tensor that retains it.
   void run_all() { run(true); }
+  /// Call it once nothing more is done with the gradients.
+  void finish() const { streams_.rejoin(); }
 
   /// Runs only what leads to `inputs`, and returns their gradients; undefined where none arrives.
   /// With `fills_retained`, the other tensors on the way get theirs if they retain it.
@@ -150,7 +154,7 @@ class BackwardPass {
     std::vector<std::pair<uint64_t, Node*>> ranked;
     ranked.reserve(order_.size());
     for (Node* node : order_) {
-      const bool is_leaf = node->leaf() != nullptr;
+      const bool is_leaf = node->leaf().defined();
       ranked.emplace_back(is_leaf ? 2 * tasks_[node].last_sender : 2 * node->sequence() + 1, node);
     }
     std::sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) {
@@ -179,8 +183,13 @@ class BackwardPass {
     clear_autocast_cache();
     for (Node* node : order_) {
       Task& task = tasks_[node];
+      // The user's function may act, or give a gradient, although it gets none.
+      if (node->is_custom() && task.runs && !boundary_.contains(node)) {
+        task.grads.resize(node->outputs().size());
+      }
       if (task.grads.empty()) continue;
       host().check_interrupt();
+      streams_.await(*node);
       if (Tracer* tracer = active_tracer(); tracer != nullptr && task.runs) {
         tracer->run_backward(*node, retains_graph_);
       }
@@ -233,12 +242,16 @@ class BackwardPass {
   std::unordered_set<const Node*> boundary_;
   bool restricted_ = false;
   std::vector<Tensor> captured_;
+  ForwardStreams streams_;
 };
 
 void accumulate(const std::vector<Tensor>& outputs, const std::vector<Tensor>& gradients,
                 const BackwardOptions& options, const std::vector<Tensor>& inputs) {
   BackwardPass pass("backward", outputs, gradients, options);
-  if (inputs.empty()) return pass.run_all();
+  if (inputs.empty()) {
+    pass.run_all();
+    return pass.finish();
+  }
   std::vector<Tensor> distinct;
   for (const Tensor& input : inputs) {
     const auto is_input = [&](const Tensor& other) { return input.is_same(other); };
@@ -250,6 +263,7 @@ void accumulate(const std::vector<Tensor>& outputs, const std::vector<Tensor>& g
     accumulate_into_grad(distinct[i], std::move(grads[i]));
     run_post_accumulate_hooks(distinct[i]);
   }
+  pass.finish();
 }
 
 }  // namespace
@@ -293,6 +307,7 @@ std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<T
   PLAIT_CHECK(!inputs.empty(), "grad: expected at least one input, but got none");
   BackwardPass pass("grad", outputs, gradients, {options.retain_graph, options.create_graph});
   std::vector<Tensor> grads = pass.run_to(inputs, false);
+  pass.finish();
   for (size_t i = 0; i < grads.size(); ++i) {
     PLAIT_CHECK(grads[i].defined() || options.allow_unused,
                 "grad: input {} appears to not have been used in the graph; pass allow_unused=True "

@@ -44,6 +44,7 @@ class FunctionNode final : public Node, public std::enable_shared_from_this<Func
       saved.values = SavedTensor(tensor.detach());
       saved.original = tensor.shared_impl();
       if (tensor.requires_grad()) saved.result = position(results, tensor);
+      if (tensor.impl().history.is_leaf_requiring_grad) saved.leaf = tensor;
       if (!saved.result) saved.edge = gradient_edge(tensor);
     }
     // The user's code runs in between, and could free the saved tensors.
@@ -78,14 +79,20 @@ class FunctionNode final : public Node, public std::enable_shared_from_this<Func
   }
 
   void show(Holdings& holdings) override {
-    holdings.add(*function_);
-    for (const Saved& saved : saved_) saved.values.show(holdings);
+    holdings.add_function(*function_);
+    for (const Saved& saved : saved_) {
+      saved.values.show(holdings);
+      holdings.add(saved.edge);
+      holdings.add(saved.leaf);
+    }
   }
 
  private:
   struct Saved {
     SavedTensor values;
     std::weak_ptr<TensorImpl> original;
+    /// The original, if it is a leaf that requires a gradient.
+    Tensor leaf;
     /// Its origin is this result of the node, or else `edge`.
     std::optional<uint32_t> result;
     Edge edge;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "autograd/accumulate.h"
 #include "autograd/history.h"
 #include "core/tracer.h"
 
@@ -14,6 +15,13 @@ autograd::HookHandle add(std::shared_ptr<HookList>& list, autograd::GradientHook
   list->entries.push_back(
       {list->next_id, std::make_shared<autograd::GradientHook>(std::move(hook))});
   return {list, list->next_id++};
+}
+
+autograd::HookHandle add_to_leaf(const Tensor& leaf, std::shared_ptr<HookList> History::*list,
+                                 autograd::GradientHook hook) {
+  autograd::HookHandle handle = add(leaf.impl().history.*list, std::move(hook));
+  keep_leaf_for_hooks(leaf);
+  return handle;
 }
 
 /// A copy, since hooks may add and remove hooks.
@@ -37,7 +45,7 @@ autograd::HookHandle autograd::register_hook(const Tensor& tensor, GradientHook 
   PLAIT_CHECK(tensor.requires_grad(),
               "register_hook: cannot register a hook on a tensor that doesn't require gradient");
   touch_in_trace(tensor);
-  if (tensor.is_leaf()) return add(tensor.impl().history.hooks, std::move(hook));
+  if (tensor.is_leaf()) return add_to_leaf(tensor, &History::hooks, std::move(hook));
   const Edge edge = gradient_edge(tensor);
   return add(edge.node->outputs()[edge.output].hooks, std::move(hook));
 }
@@ -56,14 +64,13 @@ autograd::HookHandle add_post_accumulate_hook(const Tensor& leaf, autograd::Grad
               "got {}",
               leaf.is_leaf() ? "one that doesn't require gradient" : "a non-leaf tensor");
   touch_in_trace(leaf);
-  return add(leaf.impl().history.post_accumulate_hooks, std::move(hook));
+  return add_to_leaf(leaf, &History::post_accumulate_hooks, std::move(hook));
 }
 
 void run_gradient_hooks(const Node& node, size_t output, Tensor& grad) {
-  const Tensor* leaf = node.leaf();
+  const Tensor leaf = node.leaf();
   const Node::Output& wanted = node.outputs()[output];
-  for (const auto& entry :
-       entries_of(leaf != nullptr ? leaf->impl().history.hooks : wanted.hooks)) {
+  for (const auto& entry : entries_of(leaf.defined() ? leaf.impl().history.hooks : wanted.hooks)) {
     if (Tensor result = (*entry.hook)(grad); result.defined()) grad = std::move(result);
     PLAIT_CHECK(grad.shape() == wanted.shape && grad.dtype() == wanted.dtype &&
                     grad.device() == wanted.device,

@@ -71,7 +71,7 @@ Tensor SavedTensor::unpack(FunctionRef<Description()> describe) const {
 }
 
 void SavedTensor::show(Holdings& holdings) const {
-  if (packed_.use_count() == 1) holdings.add(packed_->unpack);
+  if (packed_.use_count() == 1) holdings.add_unpacker(packed_->unpack);
 }
 
 void fail_as_released(const std::string& node) {

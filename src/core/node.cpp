@@ -18,6 +18,9 @@ Node::Node(Edges edges, TensorSpan outputs)
     outputs_.push_back({output.shape(), output.dtype(), output.device(),
                         is_split_tensor(output) ? tiling_of(output) : nullptr});
   }
+  if (!outputs_.empty() && !outputs_[0].device.is_cpu()) {
+    stream_ = backend_of(outputs_[0].device).current_stream();
+  }
 }
 
 Node::~Node() {

@@ -55,11 +55,12 @@ class Node {
   /// `grads` is undefined for outputs that got no gradient, and the node may move from it.
   virtual TensorList backward(std::span<Tensor> grads, std::span<const bool> needs) = 0;
   virtual void release_saved() {}
-  /// The tensor whose `grad` this node adds to, if that is what it does.
-  virtual const Tensor* leaf() const { return nullptr; }
+  /// The tensor whose `grad` this node adds to, if that is what it does and the tensor still
+  /// exists.
+  virtual Tensor leaf() const { return {}; }
   /// Whether `backward` is the user's own.
   virtual bool is_custom() const { return false; }
-  /// Shows the user's code that this node holds, other than hooks.
+  /// Shows what this node holds, other than its edges and hooks.
   virtual void show(Holdings& /*holdings*/) {}
   /// Where the program made this node. It is kept only while anomalies are being detected.
   std::unique_ptr<std::string> trace;
@@ -69,11 +70,14 @@ class Node {
   std::span<const Output> outputs() const { return outputs_; }
   /// Larger than that of every node that this one has an edge to.
   uint64_t sequence() const { return sequence_; }
+  /// The stream on which the first output was computed.
+  int stream() const { return stream_; }
 
  private:
   Edges edges_;
   SmallVector<Output, 1> outputs_;
   uint64_t sequence_;
+  int stream_ = 0;
 };
 
 /// The node that made this tensor; null for a leaf.

@@ -66,6 +66,9 @@ class TensorImpl {
   History history;
   /// The interpreter's object for this tensor, if it has one. It is not owned.
   void* host_object = nullptr;
+  /// Whether that object leaves its attributes here for the next one, and those that it left.
+  bool keeps_host_attributes = false;
+  std::shared_ptr<void> host_attributes;
 };
 
 /// A new tensor over the storage of `tensor`, outside any graph.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "autograd/streams.h"
 #include "core/host.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
@@ -22,6 +23,15 @@ std::atomic<bool> library_convolutions = plugin::Settings().library_convolutions
 
 /// A graph holds ops, and runs them on the stream of its caller.
 void leave_trace() { interrupt_trace("uses a device's streams or events"); }
+
+void order_streams(Device device, int waiting, int awaited) {
+  devices::PluginBackend& backend = plugin_backend(device);
+  const auto end =
+      backend.with_stream(awaited, [](plugin::Stream& own) { return own.mark(false); });
+  backend.with_stream(waiting, [&](plugin::Stream& own) { own.wait(*end); });
+}
+
+[[maybe_unused]] const auto kOrdersBackwardPasses = wait_for_stream = order_streams;
 
 }  // namespace
 

@@ -62,10 +62,9 @@ void check_unobserved(const plait::Node& node) {
       throw Obstacle{"leaves a gradient hook or retain_grad() on a tensor that it computes"};
     }
   }
-  const Tensor* leaf = node.leaf();
-  if (leaf != nullptr && leaf->requires_grad() &&
-      (has_any(leaf->impl().history.hooks) ||
-       has_any(leaf->impl().history.post_accumulate_hooks))) {
+  const Tensor leaf = node.leaf();
+  if (leaf.defined() && leaf.requires_grad() &&
+      (has_any(leaf.impl().history.hooks) || has_any(leaf.impl().history.post_accumulate_hooks))) {
     throw Obstacle{"leaves a gradient hook on a tensor that it makes"};
   }
 }

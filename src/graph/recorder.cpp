@@ -189,14 +189,14 @@ void Recorder::run_backward(const plait::Node& node, bool retains_graph) {
   if (!allows_outer_nodes_ && outer_nodes_.contains(node.sequence())) {
     return interrupt("runs a backward pass through a tensor that was computed before the call");
   }
-  const Tensor* leaf = node.leaf();
-  if (leaf == nullptr) {
+  const Tensor leaf = node.leaf();
+  if (!leaf.defined()) {
     if (!retains_graph) released_nodes_.insert(node.sequence());
     return;
   }
-  const History& history = leaf->impl().history;
+  const History& history = leaf.impl().history;
   const auto has_any = [](const auto& list) { return list && !list->entries.empty(); };
-  if (as_root(*leaf) != nullptr &&
+  if (as_root(leaf) != nullptr &&
       (has_any(history.hooks) || has_any(history.post_accumulate_hooks))) {
     interrupt("runs a parameter's gradient hook");
   }

@@ -156,6 +156,16 @@ def test_streams_and_events(device, api):
         side.record_event().elapsed_time(end)
 
 
+def test_a_backward_pass_joins_the_stream_of_its_forward_pass(device, api):
+    side, x = api.Stream(), plait.full([9000], 3.0, device=device, requires_grad=True)
+    side.wait_stream(api.current_stream())
+    with api.stream(side):
+        loss = (x * 2).square().sum()
+    loss.backward()
+    with api.stream(side):
+        assert x.grad.sum().item() == 24 * 9000
+
+
 def test_threads_share_a_device(device):
     results = {}
 
