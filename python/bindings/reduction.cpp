@@ -35,6 +35,17 @@ void bind_plain(Binder& binder, const char* name, decltype(&amax) reduce, const 
       PLAIT_DIM_KEYWORDS);
 }
 
+/// Unlike the other reductions, these take `dim=()` for no dimension, as in PyTorch.
+void bind_truth(Binder& binder, const char* name, decltype(&all) reduce, const char* doc) {
+  bind_with_out<OptionalDims, bool>(
+      binder, name, doc,
+      [reduce](const Tensor& input, const OptionalDims& dims, bool keepdim) {
+        if (dims && dims->empty()) return reduce(input.unsqueeze(0), 0, false);
+        return reduce(input, dims.value_or(Dims()), keepdim);
+      },
+      PLAIT_DIM_KEYWORDS);
+}
+
 void bind_position(Binder& binder, const char* name, decltype(&argmax) find, const char* doc) {
   bind_with_out<std::optional<int64_t>, bool>(binder, name, doc, find, PLAIT_DIM_KEYWORDS);
 }
@@ -121,8 +132,8 @@ void bind_reduction(Binder& binder) {
   bind_typed(binder, "mean", mean, "The mean.");
   bind_plain(binder, "amax", amax, "The largest values. Ties share the gradient.");
   bind_plain(binder, "amin", amin, "The smallest values. Ties share the gradient.");
-  bind_plain(binder, "all", all, "Whether every value is non-zero.");
-  bind_plain(binder, "any", any, "Whether some value is non-zero.");
+  bind_truth(binder, "all", all, "Whether every value is non-zero.");
+  bind_truth(binder, "any", any, "Whether some value is non-zero.");
   bind_plain(binder, "logsumexp", logsumexp, "log(sum(exp(input))), without overflow.");
   bind_position(binder, "argmax", argmax, "The first position of the largest value.");
   bind_position(binder, "argmin", argmin, "The first position of the smallest value.");

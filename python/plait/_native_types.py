@@ -1,8 +1,7 @@
 """Makes the extension's functions and classes behave as Python's own do."""
 
 import copyreg
-import warnings
-from typing import Any
+from typing import Any, NoReturn
 
 from plait import _C
 
@@ -16,10 +15,22 @@ for _function in (_C.tanh, _C.Tensor.tanh):
     copyreg.pickle(type(_function), lambda function: str(function.__qualname__))
 
 
+_OVERRIDES = ("__torch_function__", "__torch_dispatch__")
+
+
 def _check_subclass(cls: type[_C.Tensor], /, **options: Any) -> None:
     super(_C.Tensor, cls).__init_subclass__(**options)
-    if "__torch_function__" in vars(cls):
-        warnings.warn(f"plait never calls {cls.__name__}.__torch_function__", stacklevel=2)
+    override = next((name for name in _OVERRIDES if callable(getattr(cls, name, None))), None)
+    if override is None:
+        return
+
+    # Only instances are refused, so that a library that defines such a class can be imported.
+    def refuse(cls: type, /, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(
+            f"cannot make a {cls.__name__}: plait's ops would not call its {override}"
+        )
+
+    cls.__new__ = staticmethod(refuse)  # type: ignore[assignment, method-assign]
 
 
 _C.Tensor.__init_subclass__ = classmethod(_check_subclass)  # type: ignore[assignment, method-assign]

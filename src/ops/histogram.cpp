@@ -38,8 +38,8 @@ Tensor bincount(const Tensor& input, const Tensor& weights, int64_t minlength) {
   // What is clamped here fails as an impossible size.
   const int64_t largest = std::min(input.amax().item<int64_t>(), int64_t{1} << 62);
   const Tensor addends = !weights.defined()                  ? ones({}, integers)
-                         : weights.dtype() == DType::Float32 ? weights.detach()
-                                                             : weights.detach().to(DType::Float64);
+                         : weights.dtype() == DType::Float32 ? weights
+                                                             : weights.to(DType::Float64);
   return add_into_bins("bincount", input.to(compute_dtype(input.dtype())),
                        std::max(largest + 1, minlength), addends);
 }

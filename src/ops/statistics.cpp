@@ -5,30 +5,60 @@
 #include <algorithm>
 
 #include "core/dispatch.h"
+#include "core/host.h"
 #include "ops/autocast.h"
 #include "ops/formulas.h"
 #include "ops/pointwise.h"
 #include "ops/reduced_dims.h"
+#include "plait/grad_mode.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
 
 namespace plait {
 namespace {
 
-/// The variance and the mean, in float32 for half types.
+/// Their sum times `factor`. `dims` are kept.
+Tensor squared_deviations(const Tensor& centre, const Tensor& input, DimSet dims, double factor) {
+  // The centre comes first, so that its dtype is used.
+  static const Pointwise squared_deviation("var", Rule::First, 3, [](const Variables& v) {
+    const Expr deviation = v.in[1] - v.in[0];
+    const Expr grad = v.g * deviation * (2 * v.in[2]);
+    return Formula{deviation * v.in[2] * deviation, {-grad, grad}};
+  });
+  return squared_deviation.sum({centre, input, factor}, dims);
+}
+
+/// `values`, which are differentiated as `rough` is.
+Tensor refined(const Tensor& values, const Tensor& rough) {
+  static const Pointwise choice("var", Rule::First, 2, [](const Variables& v) {
+    return Formula{v.in[0], {std::nullopt, v.g}};
+  });
+  return choice({values, rough});
+}
+
+/// The variance and the mean. They are float64 where the input's squares could leave float32.
 std::pair<Tensor, Tensor> wide_moments(std::string_view op, const Tensor& input, const Dims& dims,
                                        double correction, bool keepdim) {
-  // The centre comes first, so that its dtype is used.
-  static const Pointwise squared_deviation("var", Rule::First, 2, [](const Variables& v) {
-    const Expr deviation = v.in[1] - v.in[0];
-    return Formula{deviation * deviation, {-2 * v.g * deviation, 2 * v.g * deviation}};
-  });
   PLAIT_CHECK_AS(NotImplementedError, input.is_floating_point(),
                  "{}: expected a floating-point dtype, but got {}", op, input.dtype());
   const DimSet set = reduced_dims(op, input, dims);
-  const Tensor centre = mean(input, dims, true, compute_dtype(input.dtype()));
-  const double freedom = static_cast<double>(reduced_count(input.shape(), set)) - correction;
-  const Tensor variance = squared_deviation.sum({centre, input}, set) / std::max(freedom, 0.0);
+  const int64_t count = reduced_count(input.shape(), set);
+  const double freedom = std::max(static_cast<double>(count) - correction, 0.0);
+  if (freedom == 0) {
+    host().warn(fmt::format("{}: degrees of freedom is <= 0, with {} values and a correction of {}",
+                            op, count, correction));
+  }
+  const DType narrow = compute_dtype(input.dtype());
+  const DType wide = input.dtype() == DType::Float16 ? narrow : DType::Float64;
+  // The gradient squares nothing, and takes a third of the time in the narrow dtype.
+  const bool splits = wide != narrow && input.requires_grad() && is_grad_enabled();
+  const Tensor values = splits ? input.detach() : input;
+  Tensor centre = mean(values, dims, true, wide);
+  Tensor variance = squared_deviations(centre, values, set, 1) / freedom;
+  if (splits) {
+    centre = refined(centre.to(narrow), mean(input, dims, true, narrow));
+    variance = refined(variance, squared_deviations(centre, input, set, 1 / freedom));
+  }
   return {drop_reduced(variance, set, keepdim), drop_reduced(centre, set, keepdim)};
 }
 

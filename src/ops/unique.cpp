@@ -21,10 +21,10 @@ namespace {
 /// The slices that are compared, along dimension 0.
 Tensor items_of(std::string_view op, const Tensor& input, std::optional<int64_t> dim) {
   check_has_values(op, input);
-  if (!dim) return flatten(input.detach());
+  if (!dim) return flatten(input);
   PLAIT_CHECK_AS(IndexError, input.dim() > 0, "{}: expected no dim for a 0-d tensor, but got {}",
                  op, *dim);
-  return movedim(input.detach(), wrap_dim(op, *dim, input.dim()), 0);
+  return movedim(input, wrap_dim(op, *dim, input.dim()), 0);
 }
 
 Unique runs_of(const Tensor& items, const UniqueOptions& options) {

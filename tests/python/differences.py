@@ -11,14 +11,14 @@ DIFFERENCES = {
     "Integer operands": [r"shift__ 1=-?\d{13,} values"],
     "Pointwise ops": [r"=number accepts: TypeError", r"^(heaviside|lerp) .* accepts"],
     "Special functions": [r"polygamma\S* .*\d{13}.* values"],
-    "`resize_`": [r"^Tensor.resize\S* .* values: \[0.( 0.)?\]"],
+    "Memory": [r"^Tensor.resize\S* .* values: \[0.( 0.)?\]"],
+    "`searchsorted`, `bucketize`": [r"^bucketize \S+=nan values"],
     "`poisson`": [r"^poisson 0=inf refuses"],
     "`sort`, `topk`, `kthvalue`, `median`, `mode`, `cummax`": [
         r"^(sort|topk|kthvalue|median)\S* 0=(int64|bool) values",
         r"^(sort|topk|kthvalue)\S* 0=overlapping values",
     ],
     "`linalg`": [r"^matrix_power 1=-\d refuses"],
-    "`all`, `any`": [r"^(Tensor.)?(all|any) \(\S+, \(\).* kind"],
     "`add`, `sub`": [r"^(Tensor.)?add \(bool\S+, \S+, (True|False)\) kind"],
     "More dtypes": [r"=(bool|int64) accepts: NotImplementedError"],
     "Losses": [
@@ -45,9 +45,8 @@ DIFFERENCES = {
     "Huge and non-finite values": [
         r"(elu_?|norm) \(\S+, (nan|inf)\) values",
         r"=inf values: .*nan",
-        r"^std(_mean)? 0=huge values: \[inf\]",
         r"^F.(\w+_norm|soft_margin_loss|grid_sample)\S* \d=huge values",
-        r"^(F.scaled_dot\S*|F.multi_margin_loss|bucketize|std_mean) \S+=nan values",
+        r"^(F.scaled_dot\S*|F.multi_margin_loss|std_mean) \S+=nan values",
     ],
     "PyTorch's slips": [
         r"^(rsub|Tensor.__rtruediv__) \((int64|bool)\S+, float64\[\].* kind",

@@ -190,6 +190,7 @@ def scope():
     rng, large = np.random.default_rng(0), np.ones(200_000)
     optimizer = plait.optim.SGD([weight], 0.1)
     schedule = plait.optim.lr_scheduler.StepLR(optimizer, 1)
+    optimizer.step()
 
     now, pool = datetime.datetime.now, ThreadPoolExecutor(1)
 

@@ -204,10 +204,3 @@ def test_a_module_may_hold_a_native_function(function):
     layer.activation = function
     assert copy.deepcopy(layer).activation is function
     assert pickle.loads(pickle.dumps(layer)).activation is function
-
-
-def test_a_subclass_is_told_that_its_override_is_never_called():
-    with pytest.warns(UserWarning, match="never calls Logged.__torch_function__"):
-
-        class Logged(plait.Tensor):
-            __torch_function__ = None

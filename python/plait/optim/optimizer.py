@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import warnings
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, NamedTuple
@@ -17,6 +18,9 @@ ParamsT = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tens
 
 # State tensors that are one number on the CPU, and not shaped like their parameter.
 _NUMBER_STATE = ("step", "mu_product")
+
+# By id. An attribute would be a change to Python's state, which a compiled step cannot repeat.
+_stepped: weakref.WeakValueDictionary[int, Optimizer] = weakref.WeakValueDictionary()
 
 
 class _Required:
@@ -210,6 +214,8 @@ class _NativeOptimizer(Optimizer):
             _refuse_unsupported(self, group)
         for group in self.param_groups:
             self._plait_rule.step(group, self.state)
+        if id(self) not in _stepped:
+            _stepped[id(self)] = self
         return loss
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -228,6 +234,15 @@ class _NativeOptimizer(Optimizer):
                 if isinstance(state.get("step"), (int, float)):
                     state["step"] = plait.full((), state["step"], dtype=plait.float32)
         self.__setstate__(restored)
+
+
+def _has_never_stepped(optimizer: Optimizer) -> bool:
+    """False where that is unknown, as it is for a `step` of the user's."""
+    return (
+        isinstance(optimizer, _NativeOptimizer)
+        and type(optimizer).step is _NativeOptimizer.step
+        and id(optimizer) not in _stepped
+    )
 
 
 def _refuse_unsupported(optimizer: Optimizer, group: dict[str, Any]) -> None:

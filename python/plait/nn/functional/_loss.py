@@ -164,6 +164,12 @@ def kl_div(
 ) -> Tensor:
     """The divergence of log-probabilities from a target. `reduction` may be "batchmean"."""
     reduction = _reduction(size_average, reduce, reduction)
+    if reduction == "mean":
+        warnings.warn(
+            "kl_div: reduction 'mean' divides by the number of all elements; the divergence of "
+            "each sample is averaged by 'batchmean'",
+            stacklevel=2,
+        )
     return _C._kl_div(input, target, log_target, reduction)
 
 

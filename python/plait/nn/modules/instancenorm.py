@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import ClassVar
 
 from plait import Tensor
@@ -38,11 +39,14 @@ class _InstanceNorm(_NormBase):
                 f"{self._get_name()}: expected {rank}D or {rank + 1}D input, but got "
                 f"{input.dim()}D input"
             )
-        if self.affine and input.size(-rank) != self.num_features:
-            raise ValueError(
+        if input.size(-rank) != self.num_features:
+            message = (
                 f"{self._get_name()}: expected num_features={self.num_features} channels, but got "
                 f"shape {list(input.shape)}"
             )
+            if self.affine:
+                raise ValueError(message)
+            warnings.warn(message, stacklevel=2)
         has_batch = input.dim() > rank
         output = F.instance_norm(
             input if has_batch else input.unsqueeze(0),

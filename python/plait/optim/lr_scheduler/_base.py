@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
 from plait import Tensor
-from plait.optim.optimizer import Optimizer
+from plait.optim.optimizer import Optimizer, _has_never_stepped
 
 
 class LRScheduler:
@@ -43,6 +44,12 @@ class LRScheduler:
 
     def step(self, epoch: int | None = None) -> None:
         """Moves on by one epoch, or jumps to `epoch`."""
+        if self._step_count == 1 and self.last_epoch == 0 and _has_never_stepped(self.optimizer):
+            warnings.warn(
+                "Detected call of `lr_scheduler.step()` before `optimizer.step()`, so the first "
+                "rate of the schedule is skipped",
+                stacklevel=2,
+            )
         self._step_count += 1
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         self._get_lr_called_within_step = True
