@@ -52,9 +52,8 @@ Tensor bincount(const Tensor& input, const Tensor& weights, int64_t minlength) {
                                                           : DType::Float64;
   Tensor totals = empty_bins("bincount", std::max(largest + 1, minlength), {dtype, input.device()});
   const std::vector<Tensor> bins = pieces_of(input);
-  const std::vector<Tensor> addends = weights.defined()
-                                          ? pieces_of(weights.detach())
-                                          : std::vector<Tensor>(bins.size(), ones({}, integers));
+  const std::vector<Tensor> addends =
+      weights.defined() ? pieces_of(weights) : std::vector<Tensor>(bins.size(), ones({}, integers));
   for (size_t i = 0; i < bins.size(); ++i) {
     add_into_bins("bincount", totals, bins[i].to(compute_dtype(input.dtype())),
                   addends[i].to(dtype));
