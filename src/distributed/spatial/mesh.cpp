@@ -67,12 +67,12 @@ void refuse_weights_behind(const Tensor& tile) {
   while (!open.empty()) {
     const Node& node = *open.back();
     open.pop_back();
-    const Tensor* leaf = node.leaf();
+    const Tensor leaf = node.leaf();
     PLAIT_CHECK(
-        leaf == nullptr || leaf->numel() == tile.numel(),
+        !leaf.defined() || leaf.numel() == tile.numel(),
         "wrap: the tile was computed from a tensor of shape {}, which would get only this "
         "rank's part of its gradient; wrap the input first, and compute on the split tensor",
-        leaf->shape());
+        leaf.shape());
     for (const Edge& edge : node.edges()) {
       if (seen.insert(edge.node.get()).second) open.push_back(edge.node.get());
     }
