@@ -103,7 +103,7 @@ WRITES = """
     F.embedding(plait.tensor([1]), x, max_norm=1)
     step_on(x, plait.optim.SGD)
     step_on(x, plait.optim.Adam)
-    with_gradient(x).sum().backward()
+    (leaf := with_gradient(x)).sum().backward()
     plait.optim.SGD([with_gradient(x)], 0.1).zero_grad(set_to_none=False)
     nn.utils.clip_grad_norm_(with_gradient(x), 1)
     scaled_step(x)
