@@ -131,3 +131,25 @@ def test_gzipped_idx_has_the_same_limit(tmp_path):
     path.write_bytes(gzip.compress(struct.pack(">2I", 0x801, 65 * MIB)) + zeros("gz", 65))
     with pytest.raises(RuntimeError, match="a.gz.*expand more than 100 times"):
         plait._C._read_idx(str(path))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: data[:1030] + b"x" + data[1031:],
+        lambda data: data[:1024] + bytes(1024) + data[2048:],
+        lambda data: data[:1100],
+        lambda data: data[:1024],
+    ],
+    ids=["changed", "zeroed", "cut within", "cut before"],
+)
+def test_a_tar_with_a_damaged_header_is_not_unpacked_in_part(damage, tmp_path):
+    with tarfile.open(path := tmp_path / "a.tar", "w") as tar:
+        for name in "abc":
+            member = tarfile.TarInfo(name)
+            member.size = 1
+            tar.addfile(member, io.BytesIO(b"1"))
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(RuntimeError, match="a.tar: it is damaged or cut short at byte 1024"):
+        extract_archive(path, remove_finished=True)
+    assert list(tmp_path.iterdir()) == [path]

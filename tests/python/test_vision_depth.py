@@ -226,3 +226,16 @@ def test_the_unet_example_scales_each_slice_by_its_depth(tmp_path):
     slices = example["read_slices"](tmp_path)
     assert_equal(slices[1], DEEP[0].astype(np.float32) / 65535)
     assert_equal(slices[0], (DEEP[0] >> 8).astype(np.float32) / 255)
+
+
+def test_a_16_bit_pgm_that_pillow_opened_keeps_its_white(tmp_path):
+    Image.fromarray(DEEP[0]).save(path := tmp_path / "a.pgm")
+    with Image.open(path) as image:
+        assert_equal(F.pil_to_tensor(image), DEEP[:1])
+
+
+def test_a_16_bit_tiff_whose_zero_is_white_is_no_negative(tmp_path):
+    Image.fromarray(DEEP[0]).save(path := tmp_path / "a.tif")
+    black_is_zero = bytes.fromhex("0601 0300 01000000 0100")
+    path.write_bytes(path.read_bytes().replace(black_is_zero, black_is_zero[:-2] + bytes(2)))
+    assert_equal(io.read_image(path), 65535 - DEEP[:1])

@@ -119,6 +119,12 @@ def _decoded(file: Image.Image, page: int, options: _vision.DecodeOptions) -> Im
     file.seek(page)
     file.load()
     image = ImageOps.exif_transpose(file) if options.apply_exif_orientation else file.copy()
+    # Pillow inverts such a TIFF only if it has up to 8 bits.
+    is_white_zero = (
+        isinstance(file, TiffImageFile) and file.tag_v2.get(Tag.PhotometricInterpretation) == 0
+    )
+    if is_white_zero and image.mode.startswith("I;16"):
+        return Image.fromarray(~np.asarray(image, np.uint16))
     # These formats have at most 16 bits, which Pillow may give in 32.
     return image.convert("I;16") if file.mode == "I" and file.format in ("PNG", "PPM") else image
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from plait.vision.datasets import _decompress
 from plait.vision.datasets._decompress import Pieces
@@ -123,21 +123,36 @@ def _tar_stream(pieces: Pieces, limits: _Limits) -> Pieces:
         yield piece
 
 
+class _CheckedHeader(tarfile.TarInfo):
+    """`tarfile` alone takes a damaged or missing header for the end of the archive."""
+
+    @classmethod
+    def fromtarfile(cls, tar: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(tar)
+        except tarfile.HeaderError as error:
+            # Reading to the end also reaches the compressor's checksum.
+            rest = _decompress.pieces_of(tar.fileobj)
+            is_end = isinstance(error, tarfile.EOFHeaderError)  # type: ignore[attr-defined]
+            if is_end and not any(piece.strip(b"\0") for piece in rest):
+                raise
+            raise ValueError(f"it is damaged or cut short at byte {tar.offset}") from error
+
+
 def _tar_members(archive: Path, limits: _Limits) -> _Members:
     with archive.open("rb") as file:
         pieces = _decompress.decompressed(file, _decompress.compression_of(file), limits.xz_memory)
         pieces = _tar_stream(pieces, limits)
         stream: Any = _decompress.PieceFile(pieces)
-        with tarfile.open(fileobj=stream, mode="r|", bufsize=_decompress.PIECE_BYTES) as tar:
+        with tarfile.open(
+            fileobj=stream, mode="r|", bufsize=_decompress.PIECE_BYTES, tarinfo=_CheckedHeader
+        ) as tar:
             for member in tar:
                 if not (member.isfile() or member.isdir()):
                     raise ValueError(f"{member.name!r} is neither a file nor a folder")
                 limits.check_bytes(member.size)
                 content = tar.extractfile(member)
                 yield member.name, None if content is None else _decompress.pieces_of(content)
-        # The compressor's checksum comes after the last member.
-        for _ in pieces:
-            pass
 
 
 def _zip_members(archive: Path, limits: _Limits) -> _Members:

@@ -39,7 +39,9 @@ def _pixels(op: str, pic: object) -> np.ndarray:
     """(H, W, C)."""
     if not isinstance(pic, Image.Image | np.ndarray):
         raise TypeError(f"{op}: expected a Pillow image or an array, but got {type(pic).__name__}")
-    pixels = np.asarray(pic)
+    # Pillow opens a 16-bit PGM file with 32 bits, in which its white would be nearly black.
+    is_widened = isinstance(pic, Image.Image) and (pic.format, pic.mode) == ("PPM", "I")
+    pixels = np.asarray(pic, np.uint16 if is_widened else None)
     if pixels.ndim not in (2, 3):
         raise ValueError(f"{op}: expected (H, W) or (H, W, C), but got {list(pixels.shape)}")
     return np.atleast_3d(pixels)
