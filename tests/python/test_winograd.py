@@ -119,7 +119,7 @@ def operands(shape, filters, rng):
 
 
 def assert_errors_are_local(x, weight, grad, dtype="float32"):
-    """Each error is bounded by the sum that the pixels in its own window could reach."""
+    """Each error is bounded by the values in its own window, as docs/performance.md states."""
     if dtype == "bfloat16":
         x, weight, grad = (
             torch.from_numpy(a).bfloat16().float().numpy() for a in (x, weight, grad)
@@ -127,6 +127,9 @@ def assert_errors_are_local(x, weight, grad, dtype="float32"):
     pixels = [np.broadcast_to(abs(a).max(1, keepdims=True), a.shape).copy() for a in (x, grad)]
     taps = np.where(weight == 0, 0, abs(weight).max()).astype("float32")
     scales = passes(torch, pixels[0], taps, pixels[1], "float64")
+    # A tap's gradient answers to its own channel and filter alone.
+    squares = passes(torch, np.float64(x) ** 2, taps, np.float64(grad) ** 2, "float64")[2]
+    scales[2] = 500 * np.sqrt(squares)
     exact = passes(torch, x, weight, grad, "float64")
     for ours, right, scale in zip(
         passes(plait, x, weight, grad, dtype), exact, scales, strict=True
@@ -165,6 +168,46 @@ def test_a_fill_value_in_one_channel_that_the_loss_masks_out(layer, fill):
     x[1, 3, 0, 5] = fill
     grad[1, :, :2, 4:7] = 0
     assert_errors_are_local(x, weight, grad)
+
+
+@pytest.mark.parametrize("fill", [1e4, 1e6, 1e9])
+@pytest.mark.parametrize("layer", LAYERS, ids=str)
+def test_an_outlier_that_only_some_filters_mask_out(layer, fill):
+    x, weight, grad = operands(*layer, np.random.default_rng(0))
+    x[0, 5, 3, 3] = x[1, 6, 5, 2] = fill
+    grad[:, 7, 2:5, 2:5] = 0
+    assert_errors_are_local(x, weight, grad)
+    assert_errors_are_local(x, weight, np.maximum(grad, 0))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("scale", [1e-25, 1e-10, 1, 1e10])
+@pytest.mark.parametrize("layer", LAYERS, ids=str)
+def test_sparse_channels_of_any_scale(layer, scale, dtype, settings):
+    rng = np.random.default_rng(0)
+    x, weight, grad = operands(*layer, rng)
+    for image in (x, grad):
+        image *= rng.random(image.shape) < rng.choice([1e-3, 0.03, 1], (image.shape[1], 1, 1))
+    grad *= np.float32(scale)
+    assert_errors_are_local(x, weight, grad, dtype)
+    before = passes(plait, x, weight, grad, dtype)[2]
+    plait.set_num_threads(3)
+    assert scale != 1 or (passes(plait, x, weight, grad, dtype)[2] == before).all()
+
+
+@pytest.mark.parametrize("padding", [(0, 2), (3, 1), (1, 0)])
+def test_direct_taps_under_any_padding(padding):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((3, 40, 19, 22)) * (rng.random((3, 40, 19, 22)) < 0.002)
+    gradients = []
+    for fw, dtype in ((plait, plait.float32), (torch, torch.float64)):
+        weight = fw.ones(48, 40, 3, 3, dtype=dtype, requires_grad=True)
+        y = fw.conv2d(fw.from_numpy(x).to(dtype), weight, padding=padding)
+        grad = np.random.default_rng(1).standard_normal(tuple(y.shape)).clip(0)
+        y.backward(fw.from_numpy(grad).to(dtype))
+        gradients.append(weight.grad.numpy())
+    np.testing.assert_allclose(*gradients, atol=1e-4)
+    np.testing.assert_array_equal(gradients[0] == 0, gradients[1] == 0)
 
 
 @pytest.mark.parametrize("layer", LAYERS, ids=str)

@@ -9,13 +9,11 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <cstdint>
-#include <span>
 #include <vector>
 
-#include "backends/cpu/threads.h"
+#include "backends/cpu/winograd/gradient_check.h"
 #include "backends/cpu/winograd/magnitudes-inl.h"
 #include "backends/cpu/winograd/transforms-inl.h"
 
@@ -43,6 +41,31 @@ class WeightCheck {
   std::atomic<bool> is_moderate_ = true;
 };
 
+/// Transforms tiles for an image, and writes a note on each.
+inline void read_with_notes(const TiledImage& image, Tiles tiles, const Spectrum& to,
+                            TileNote* notes) {
+  const int64_t vectors = vectors_for(image.channels());
+  VI all = hn::Zero(DI());
+  VI middle[4] = {};
+  const auto note_square = [&](int64_t row, int64_t vector, auto square, VI largest) HWY_ATTR {
+    all = hn::Max(all, largest);
+    for (int64_t i = 0; i < 4; ++i) {
+      middle[i] =
+          hn::Max(middle[i], magnitudes(load_widened(D(), square.at(2 + i / 2, 2 + i % 2))));
+    }
+    if (vector + 1 < vectors) return;
+    TileNote note{largest_lane(all), true};
+    const VI least = magnitudes(hn::Set(D(), note.largest / kSpread));
+    for (VI& pixel : middle) {
+      note.is_even &= !hn::AllTrue(DI(), hn::Lt(pixel, least));
+      pixel = hn::Zero(DI());
+    }
+    all = hn::Zero(DI());
+    notes[row] = note;
+  };
+  image.read<Matrix::BTransposed>(tiles, to, note_square);
+}
+
 /// Appends the pixels of `result` whose windows in `source` are too small for their tiles.
 inline void find_unsafe_pixels(const TiledImage& source, const TensorView& result, Tiles tiles,
                                const TileNote* notes, std::vector<int64_t>& pixels) {
@@ -51,7 +74,7 @@ inline void find_unsafe_pixels(const TiledImage& source, const TensorView& resul
   for (int64_t tile = tiles.first; tile < tiles.first + tiles.count; ++tile) {
     const TileNote& note = notes[tile - tiles.first];
     if (note.is_even && is_moderate(note.largest)) continue;
-    const auto square = source.pixel_magnitudes<6>(tile);
+    const auto square = source.pixel_magnitudes(tile);
     const int64_t strip = tile / source.across;
     const int64_t y = strip % source.down * 4;
     const int64_t x = tile % source.across * 4;
@@ -68,54 +91,21 @@ inline void find_unsafe_pixels(const TiledImage& source, const TensorView& resul
   }
 }
 
-/// The sum of the squares of the terms that each tap's gradient takes from one tile.
-inline std::array<double, 9> squared_terms(const TiledImage& input, const TiledImage& grad,
-                                           int64_t tile) {
-  const auto inputs = input.pixel_magnitudes<6>(tile);
-  const auto grads = grad.pixel_magnitudes<4>(tile);
-  std::array<double, 9> sums{};
-  for (int64_t tap = 0; tap < 9; ++tap) {
-    for (int64_t i = 0; i < 4; ++i) {
-      for (int64_t j = 0; j < 4; ++j) {
-        const double term = double{grads[i][j]} * inputs[i + tap / 3][j + tap % 3];
-        sums[tap] += term * term;
-      }
-    }
-  }
-  return sums;
-}
-
-/// Whether the rounding of all tiles together is small beside the terms of each tap's direct sum.
-/// Those terms are looked at only until there are enough, which a small share of the tiles mostly
-/// is.
-inline bool is_weight_gradient_safe(const TiledImage& input, const TiledImage& grad,
-                                    std::span<const TileNote> of_input,
-                                    std::span<const TileNote> of_grad) {
-  // A prime, so that one round's tiles do not all lie at the image's edge.
-  constexpr int64_t kRounds = 61;
-  const int64_t tiles = std::ssize(of_input);
-  double rounding = 0;
-  for (int64_t tile = 0; tile < tiles; ++tile) {
-    if (!is_moderate(of_input[tile].largest) || !is_moderate(of_grad[tile].largest)) return false;
-    const double product = double{of_input[tile].largest} * of_grad[tile].largest;
-    rounding += product * product;
-  }
-  std::array<double, 9> totals{};
-  std::vector<std::array<double, 9>> terms;
-  const int64_t grain = grain_for(36 * (input.channels() + grad.channels()));
-  for (int64_t round = 0; round < std::min(kRounds, tiles); ++round) {
-    terms.resize(ceil_div(tiles - round, kRounds));
-    parallel_for(std::ssize(terms), grain, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        terms[i] = squared_terms(input, grad, round + i * kRounds);
-      }
-    });
-    for (const auto& of_tile : terms) {
-      for (int64_t tap = 0; tap < 9; ++tap) totals[tap] += of_tile[tap];
-    }
-    if (rounding <= kSpread * kSpread * std::ranges::min(totals)) return true;
-  }
-  return false;
+/// Transforms tiles for a weight's gradient, together with their factors of its bounds.
+template <Matrix kMatrix>
+void read_with_bounds(const TiledImage& image, Tiles tiles, const Spectrum& to) {
+  // Raising small factors keeps their products from underflowing, and errs on the safe side.
+  constexpr float kLeast = 0x1p-31F;
+  const V scale =
+      hn::Set(D(), kMatrix == Matrix::A ? cpu::winograd::kGradScale : cpu::winograd::kInputScale);
+  image.read<kMatrix>(
+      tiles, to, [&](int64_t row, int64_t vector, auto /*square*/, VI largest) HWY_ATTR {
+        const VI scaled = magnitudes(hn::Mul(hn::BitCast(D(), largest), scale));
+        const VI raised = hn::Max(scaled, magnitudes(hn::Set(D(), kLeast)));
+        const V factor =
+            hn::BitCast(D(), hn::IfThenZeroElse(hn::Eq(largest, hn::Zero(DI())), raised));
+        hn::Store(hn::Mul(factor, factor), D(), to.at(kBounds, vector, row));
+      });
 }
 
 }  // namespace plait::cpu::HWY_NAMESPACE::winograd

@@ -7,14 +7,15 @@
 // whole, and the larger one a piece at a time that stays in cache. Pieces follow from the shapes
 // alone, and so does the rounding.
 //
-// Pixels that the checks find unsafe are computed again by direct sums. A weight or a weight's
-// gradient that fails them leaves the whole problem to another method.
+// Pixels and taps that the checks find unsafe are computed again by direct sums. An unsafe weight,
+// or too many unsafe taps, leave the whole problem to another method.
 
 #include "backends/cpu/convolution.h"
 
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <functional>
 #include <utility>
 #include <vector>
 
@@ -116,24 +117,23 @@ class Convolution {
     const Dims& strides = weight.view().strides;
     const Kernels kernels{weight.data<float>(), result_.channels(), source_.channels(),
                           strides[0],           strides[1],         strides[3]};
-    GradientNotes notes{std::vector<TileNote>(tiles_), std::vector<TileNote>(tiles_)};
+    const Scratch bounds(bounds_size() * itemsize(DType::Float32));
+    std::fill_n(bounds.data<float>(), bounds_size(), 0.0F);
     if (kernels.rows * kernels.columns <= kMostCachedKernels) {
-      weight_by_tiles(kernels, notes);
+      weight_by_tiles(kernels, bounds.data<float>());
     } else {
-      weight_by_panels(kernels, notes);
+      weight_by_panels(kernels, bounds.data<float>());
     }
-    if (!is_weight_gradient_safe(source_, result_, notes.of_input, notes.of_grad)) return false;
+    if (!cpu::winograd::make_safe({source_.view, result_.view, weight.view(), source_.top,
+                                   source_.left, bounds.data<float>(), source_vectors_ * kLanes})) {
+      return false;
+    }
     weight.commit();
     if (problem_.bias.defined) sum_channels(problem_.output, problem_.bias);
     return true;
   }
 
  private:
-  struct GradientNotes {
-    std::vector<TileNote> of_input;
-    std::vector<TileNote> of_grad;
-  };
-
   static TiledImage tiled(const TensorView& image) {
     return {image, ceil_div(image.shape[2], 4), ceil_div(image.shape[3], 4)};
   }
@@ -148,13 +148,24 @@ class Convolution {
     return std::min(kPanelVectors, result_vectors_ - panel * kPanelVectors);
   }
 
-  template <Matrix kMatrix>
-  static void read_in_parallel(const TiledImage& image, Tiles tiles, const Spectrum& to,
-                               TileNote* notes) {
+  int64_t bounds_size() const { return result_.channels() * source_vectors_ * kLanes; }
+
+  /// Adds the bounds of some filters and channels to those of all, from `to` on.
+  void add_bounds(const Spectrum& sums, int64_t filters, int64_t vectors, float* to) const {
+    for (int64_t filter = 0; filter < filters; ++filter) {
+      for (int64_t vector = 0; vector < vectors; ++vector) {
+        float* at = to + (filter * source_vectors_ + vector) * kLanes;
+        hn::Store(hn::Add(hn::Load(D(), at), hn::Load(D(), sums.at(kBounds, vector, filter))), D(),
+                  at);
+      }
+    }
+  }
+
+  /// Calls `read(some tiles, the row of the first)`.
+  static void in_parallel(Tiles tiles, FunctionRef<void(Tiles, int64_t)> read) {
     parallel_for(ceil_div(tiles.count, kRows), 1, [&](int64_t begin, int64_t end) {
       const int64_t first = begin * kRows;
-      image.read<kMatrix>({tiles.first + first, std::min(tiles.count, end * kRows) - first},
-                          to.from(0, first), notes + first);
+      read({tiles.first + first, std::min(tiles.count, end * kRows) - first}, first);
     });
   }
 
@@ -189,7 +200,7 @@ class Convolution {
       std::vector<int64_t> unsafe;
       for (Tiles next = block_from(0); next.count > 0;) {
         const Tiles tiles = std::exchange(next, block_from(next.first + block));
-        source_.read<Matrix::BTransposed>(tiles, inputs, notes.data());
+        read_with_notes(source_, tiles, inputs, notes.data());
         unsafe.clear();
         find_unsafe_pixels(source_, result_.view, tiles, notes.data(), unsafe);
         upcoming.clear();
@@ -221,7 +232,9 @@ class Convolution {
     const int64_t piece = even_piece(depth, kPanelDepth, kLanes);
     const OwnedSpectrum inputs(tiles_, source_vectors_);
     std::vector<TileNote> notes(tiles_);
-    read_in_parallel<Matrix::BTransposed>(source_, {0, tiles_}, inputs, notes.data());
+    in_parallel({0, tiles_}, [&](Tiles some, int64_t row) {
+      read_with_notes(source_, some, inputs.from(0, row), &notes[row]);
+    });
     WeightCheck check(problem_.weight.numel());
     share_out(panels(), [&](Tasks& tasks) {
       const OwnedSpectrum weights(piece, vectors_in(0));
@@ -253,13 +266,14 @@ class Convolution {
   }
 
   /// Each part of the tiles has a gradient of its own, and those are added in turn.
-  void weight_by_tiles(const Kernels& kernels, GradientNotes& notes) const {
+  void weight_by_tiles(const Kernels& kernels, float* bounds) const {
     // Parts are for threads to share, and beyond 32 of them to keep float sums short.
     constexpr int64_t kMostPartials = 1 << 21;
     const int64_t size = problem_.weight.numel();
     const auto parts = static_cast<int64_t>(std::bit_floor<uint64_t>(std::max(
         std::clamp<int64_t>(tiles_ / 192, 2, 32), std::min(tiles_ / 512, kMostPartials / size))));
     const Scratch partials((parts - 1) * size * itemsize(DType::Float32));
+    const Scratch partial_bounds(parts * bounds_size() * itemsize(DType::Float32));
     share_out(parts, [&](Tasks& tasks) {
       const int64_t block = even_piece(ceil_div(tiles_, parts), kGradientTiles, kRows);
       const OwnedSpectrum inputs(block, source_vectors_);
@@ -271,8 +285,8 @@ class Convolution {
         const int64_t end = tiles_ * (*part + 1) / parts;
         for (int64_t first = begin; first < end; first += block) {
           const Tiles tiles{first, std::min(block, end - first)};
-          source_.read<Matrix::BTransposed>(tiles, inputs, &notes.of_input[first]);
-          result_.read<Matrix::A>(tiles, grads, &notes.of_grad[first]);
+          read_with_bounds<Matrix::BTransposed>(source_, tiles, inputs);
+          read_with_bounds<Matrix::A>(result_, tiles, grads);
           const Tiles next{first + block, std::min(block, end - first - block)};
           upcoming.clear();
           source_.announce(next, 6, upcoming);
@@ -285,8 +299,15 @@ class Convolution {
         Kernels partial = kernels;
         if (*part > 0) partial.data = partials.data<float>() + (*part - 1) * size;
         partial.write(0, kernels.rows, 0, source_vectors_, sums, false);
+        float* own_bounds = partial_bounds.data<float>() + *part * bounds_size();
+        std::fill_n(own_bounds, bounds_size(), 0.0F);
+        add_bounds(sums, kernels.rows, source_vectors_, own_bounds);
       }
     });
+    for (int64_t part = 0; part < parts; ++part) {
+      const float* own_bounds = partial_bounds.data<float>() + part * bounds_size();
+      std::transform(bounds, bounds + bounds_size(), own_bounds, bounds, std::plus());
+    }
     parallel_for(size, grain_for(parts), [&](int64_t begin, int64_t end) {
       std::vector<double> totals(kernels.data + begin, kernels.data + end);
       for (int64_t part = 0; part + 1 < parts; ++part) {
@@ -297,15 +318,17 @@ class Convolution {
     });
   }
 
-  void weight_by_panels(const Kernels& kernels, GradientNotes& notes) const {
+  void weight_by_panels(const Kernels& kernels, float* bounds) const {
     const int64_t block = even_piece(tiles_, kSharedTiles, kRows);
     const int64_t columns = ceil_div(source_vectors_, kPanelVectors);
     const OwnedSpectrum inputs(block, source_vectors_);
     const OwnedSpectrum grads(block, result_vectors_);
     for (int64_t first = 0; first < tiles_; first += block) {
       const Tiles tiles{first, std::min(block, tiles_ - first)};
-      read_in_parallel<Matrix::BTransposed>(source_, tiles, inputs, &notes.of_input[first]);
-      read_in_parallel<Matrix::A>(result_, tiles, grads, &notes.of_grad[first]);
+      in_parallel(tiles, [&](Tiles some, int64_t row) {
+        read_with_bounds<Matrix::BTransposed>(source_, some, inputs.from(0, row));
+        read_with_bounds<Matrix::A>(result_, some, grads.from(0, row));
+      });
       share_out(ceil_div(kernels.rows, kPanelFilters) * columns, [&](Tasks& tasks) {
         const OwnedSpectrum sums(kPanelFilters, kPanelVectors);
         Upcoming upcoming;
@@ -321,6 +344,7 @@ class Convolution {
                           tiles.count, vectors},
                          upcoming);
           kernels.write(filter, filters, vector, vectors, sums, first > 0);
+          add_bounds(sums, filters, vectors, bounds + (filter * source_vectors_ + vector) * kLanes);
         }
       });
     }

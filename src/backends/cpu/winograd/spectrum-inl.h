@@ -25,6 +25,8 @@ using V = hn::Vec<D>;
 
 inline constexpr int64_t kLanes = hn::MaxLanes(D());
 inline constexpr int64_t kProducts = 36;
+/// One more matrix follows those, for the bounds on a weight gradient's rounding.
+inline constexpr int64_t kBounds = kProducts;
 // A product sums kRows by kPanelVectors vectors at a time, in 32 registers or in 16.
 inline constexpr int64_t kRows = kLanes >= 16 ? 8 : std::min<int64_t>(4, kLanes);
 inline constexpr int64_t kPanelVectors = kLanes >= 16 ? 2 : 3;
@@ -39,7 +41,7 @@ struct Spectrum {
       : column_stride(odd_lines(ceil_div(rows, kRows) * kRows * kLanes)),
         product_stride(odd_lines(vectors * column_stride)) {}
 
-  int64_t floats() const { return kProducts * product_stride; }
+  int64_t floats() const { return (kBounds + 1) * product_stride; }
   float* at(int64_t product, int64_t vector = 0, int64_t row = 0) const {
     return data + product * product_stride + vector * column_stride + row * kLanes;
   }
@@ -81,7 +83,7 @@ class OwnedSpectrum : public Spectrum {
   Scratch memory_;
 };
 
-/// c = a b, or a' b, for each of the 36 matrices.
+/// c = a b for each of the 36 matrices, or a' b for those and the bounds.
 struct Products {
   Spectrum a;
   Spectrum b;
@@ -160,7 +162,7 @@ inline int64_t steps_for(int64_t rows, int64_t vectors) {
 
 template <bool kTransposed>
 void multiply(const Products& all, Upcoming& upcoming) {
-  for (int64_t product = 0; product < kProducts; ++product) {
+  for (int64_t product = 0; product < (kTransposed ? kBounds + 1 : kProducts); ++product) {
     int64_t vector = 0;
     for (; vector + kPanelVectors <= all.vectors; vector += kPanelVectors) {
       multiply_panel<kTransposed, kPanelVectors>(all, product, vector, upcoming);

@@ -11,7 +11,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <utility>
 
 #include "backends/cpu/transpose-inl.h"
 #include "backends/cpu/widen-inl.h"
@@ -238,37 +237,26 @@ struct TiledImage {
     });
   }
 
-  /// All channels of these tiles: 6x6 squares by B', or 4x4 ones by A. Each tile gets a note.
-  template <Matrix kMatrix>
-  void read(Tiles tiles, const Spectrum& to, TileNote* notes) const {
+  /// All channels of these tiles: 6x6 squares by B', or 4x4 ones by A. For each square it calls
+  /// `note(row, vector, square, largest magnitudes)`.
+  template <Matrix kMatrix, class Note>
+  HWY_INLINE void read(Tiles tiles, const Spectrum& to, const Note& note) const {
     constexpr int64_t kSide = kMatrix == Matrix::A ? 4 : 6;
-    constexpr int64_t kMiddlePixels = kSide == 6 ? 4 : 0;
     const int64_t vectors = vectors_for(channels());
     with_element([&]<typename T>() HWY_ATTR {
-      Tally tally = empty_tally();
-      VI middle[4] = {};
-      const auto read_square = [&](int64_t row, int64_t vector, Square<T> square) HWY_ATTR {
-        to_spectrum<kMatrix, kSide>(square, to.at(0, vector, row), to.product_stride, tally);
-        for (int64_t i = 0; i < kMiddlePixels; ++i) {
-          const V values = load_widened(D(), square.at(2 + i / 2, 2 + i % 2));
-          middle[i] = hn::Max(middle[i], magnitudes(values));
-        }
-        if (vector + 1 < vectors) return;
-        TileNote note{largest_lane(std::exchange(tally.largest, hn::Zero(DI()))), true};
-        const VI least = hn::BitCast(DI(), hn::Set(D(), note.largest / kSpread));
-        for (int64_t i = 0; i < kMiddlePixels; ++i) {
-          note.is_even &= !hn::AllTrue(DI(), hn::Lt(middle[i], least));
-          middle[i] = hn::Zero(DI());
-        }
-        notes[row] = note;
-      };
-      for_each_square<kSide, false, T>(tiles, 0, vectors, read_square);
+      for_each_square<kSide, false, T>(
+          tiles, 0, vectors, [&](int64_t row, int64_t vector, Square<T> square) HWY_ATTR {
+            Tally tally = empty_tally();
+            to_spectrum<kMatrix, kSide>(square, to.at(0, vector, row), to.product_stride, tally);
+            note(row, vector, square, tally.largest);
+          });
     });
     for (int64_t vector = 0; vector < vectors; ++vector) to.clear_after(tiles.count, vector);
   }
 
-  template <int64_t kSide>
+  /// Of one 6x6 square.
   auto pixel_magnitudes(int64_t tile) const {
+    constexpr int64_t kSide = 6;
     VI lanes[kSide * kSide] = {};
     with_element([&]<typename T>() HWY_ATTR {
       for_each_square<kSide, false, T>(
