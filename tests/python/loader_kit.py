@@ -190,3 +190,17 @@ class TransformedStream(data.IterableDataset):
         info = data.get_worker_info()
         share = order[info.id :: info.num_workers] if info else order
         return ((index, self.transform()) for index in share)
+
+
+def share_of(order):
+    info = data.get_worker_info()
+    return order[info.id :: info.num_workers] if info else order
+
+
+def without_optional_keys(state):
+    """The state of a stream's pass, as the first release stored it."""
+    position = {k: v for k, v in state["pass"].items() if k not in ("lane_checksums", "repeats")}
+    state = {key: value for key, value in state.items() if key not in ("salts", "repeats")}
+    for part in (state, position):
+        part["sources"] = {k: v for k, v in part["sources"].items() if not k.startswith("held:")}
+    return state | {"pass": position | {"checksum": 0}}

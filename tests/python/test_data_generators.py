@@ -71,6 +71,28 @@ def test_a_generators_own_seed_counts():
     assert (columns[0] == columns[1]).all() and are_distinct(columns[1:])
 
 
+class Spawning:
+    def __init__(self, seed=0):
+        self.generator = np.random.default_rng(seed)
+
+    def __call__(self):
+        return self.generator.spawn(1)[0].random()
+
+
+def test_spawned_generators_differ_too():
+    dataset = Transformed(Spawning())
+    expected = passes(dataset)
+    assert are_distinct(expected) and passes(dataset, num_workers=2) == expected
+    assert dataset[0] == [Spawning()()]
+
+
+def test_a_jumped_generator_repeats_between_runs():
+    def make():
+        return Transformed(np.random.Generator(np.random.PCG64(0).jumped()).random)
+
+    assert passes(make()) == passes(make())
+
+
 def test_ranks_differ():
     samplers = [data.DistributedSampler(range(12), 2, rank) for rank in range(2)]
     assert are_distinct([passes(every_kind(), sampler=sampler) for sampler in samplers])
@@ -126,6 +148,10 @@ class Shuffling(data.Sampler):
         lambda: DataLoader(every_kind(), 2, sampler=Shuffling()),
         lambda: DataLoader(TransformedStream(Jitter(seed=None)), 2),
         lambda: DataLoader(TransformedStream(Jitter(seed=None)), 2, num_workers=2),
+        lambda: DataLoader(
+            TransformedStream(Jitter(seed=None)), 2, num_workers=2, persistent_workers=True
+        ),
+        lambda: DataLoader(Transformed(Spawning(None)), 2),
         # So many states do not fit into a worker's message.
         lambda: DataLoader(
             Transformed(*(Jitter("python", None) for _ in range(12))),
@@ -190,15 +216,8 @@ def test_a_loop_that_shares_a_generator_with_its_stream():
 
 @pytest.mark.parametrize("workers", [0, 2])
 def test_a_stored_stream_without_checksums_resumes(workers):
-    def without_them(state):
-        state["pass"].pop("lane_checksums", None)
-        state["pass"]["checksum"] = 0
-        for sources in (state["sources"], state["pass"]["sources"]):
-            sources.pop("held:dataset0.wrap.generator", None)
-        return {key: value for key, value in state.items() if key != "salts"}
-
     loaders = (DataLoader(Stream(Jitter(), 0), 20, num_workers=workers) for _ in range(2))
-    assert len(resumed(*loaders, 1, without_them)) == (3 if workers else 1)
+    assert len(resumed(*loaders, 1, kit.without_optional_keys)) == (3 if workers else 1)
 
 
 def test_the_order_of_keys_that_are_no_integers_is_checked():

@@ -169,8 +169,7 @@ class DataLoader(Generic[T_co]):
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that was delivered, as plain data."""
-        activity = self._plait_activity
-        return save_state(self, activity.progress, activity.worker_states, activity.salts)
+        return save_state(self, self._plait_activity)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Makes the next loop go on from there, with the batches that the first run would have had.
@@ -178,9 +177,8 @@ class DataLoader(Generic[T_co]):
         The generators that decide the order return to their saved states, so that later passes
         agree too. Unless the loader has a `generator`, that includes plait's own.
         """
-        activity = self._plait_activity
-        activity.progress, activity.worker_states, activity.salts = load_state(self, state_dict)
-        activity.resumes = True
+        load_state(self, self._plait_activity, state_dict)
+        self._plait_activity.resumes = True
 
     def explain(self) -> str:
         """Which path the next pass will take, and why."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import random
 import sys
+import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -28,6 +29,13 @@ class Handle(NamedTuple):
         """Takes what `save` gave."""
         self.set(json.loads(text))
 
+    def checksum(self) -> int:
+        """Equal for generators that will draw the same numbers."""
+        state = self.get()
+        if isinstance(state, dict):
+            state.pop("spawning", None)  # which is random after `jumped`
+        return zlib.crc32(json.dumps(state).encode())
+
 
 def handle_of(value: Any) -> Handle | None:
     """None unless it is a generator with a state, and no global one."""
@@ -37,7 +45,7 @@ def handle_of(value: Any) -> Handle | None:
     if issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom):
         return None if value.seed == random.seed else _of_python(value)
     if np and issubclass(kind, np.Generator | np.BitGenerator):
-        return _of_bits(getattr(value, "bit_generator", value))
+        return _of_bits(getattr(value, "bit_generator", value), np)
     if np and issubclass(kind, np.RandomState) and value is not np.get_state.__self__:
         return _of_random_state(value, np)
     return None
@@ -66,13 +74,21 @@ def _of_python(generator: random.Random) -> Handle:
     return Handle(id(generator), generator.getstate, restore, generator.seed)
 
 
-def _of_bits(bits: Any) -> Handle:
-    def restore(state: Any) -> None:
-        bits.state = state
+def _of_bits(bits: Any, np: Any) -> Handle:
+    """`spawn` draws from the seed sequence, which only `__setstate__` can replace."""
 
-    return Handle(
-        id(bits), lambda: listed(bits.state), restore, lambda seed: restore(type(bits)(seed).state)
-    )
+    def get() -> Any:
+        return listed(bits.state | {"spawning": getattr(bits.seed_seq, "state", None)})
+
+    def restore(state: Any) -> None:
+        spawning = state["spawning"]
+        bits.__setstate__((state, np.SeedSequence(**spawning) if spawning else bits.seed_seq))
+
+    def reseed(seed: int) -> None:
+        fresh = type(bits)(seed)
+        bits.__setstate__((fresh.state, fresh.seed_seq))
+
+    return Handle(id(bits), get, restore, reseed)
 
 
 def _of_random_state(generator: Any, np: Any) -> Handle:

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import bisect
-import zlib
 from collections.abc import Iterable
 from typing import Any
 
 from plait.utils.data._loading.fetch import beneath_subsets, reads_as
 from plait.utils.data._loading.generators import Handle
-from plait.utils.data._loading.reach import find_generators
-from plait.utils.data._loading.seeding import salted
-from plait.utils.data.dataset import ConcatDataset, IterableDataset
+from plait.utils.data._loading.reach import search
+from plait.utils.data._loading.seeding import batch_seed, salted
+from plait.utils.data.dataset import ConcatDataset
 
 # By a generator's path: a checksum of its first state. It goes into each seed, so that generators
 # which were seeded differently stay different, and those which were seeded alike stay in step.
 Salts = dict[str, int]
+# By a generator's path: a checksum of its state when workers began a pass of a stream, and how many
+# passes had begun from that state before. Workers draw from copies, so only the program changes it.
+Repeats = dict[str, list[int]]
 
 
 class HeldGenerators:
@@ -23,13 +25,14 @@ class HeldGenerators:
 
     def __init__(self, dataset: Any, collate: Any, salts: Salts | None = None) -> None:
         self.salts = dict(salts or {})
-        self._dataset, self._shuffling = dataset, set[str]()
+        self._dataset = dataset
         self._whole, _ = beneath_subsets(dataset, [])
-        self._common = self._find(collate, "collate_fn")
+        self._common = search(collate, "collate_fn").generators
         # There may be thousands of parts, so a batch seeds only those that it reads.
         parts = self._whole.datasets if reads_as(self._whole, ConcatDataset) else [self._whole]
-        self._parts = [self._find(part, f"dataset{number}") for number, part in enumerate(parts)]
-        self._has_several = len(parts) > 1 and any(self._parts)
+        self._parts = [search(part, f"dataset{number}") for number, part in enumerate(parts)]
+        self._has_several = len(parts) > 1 and any(part.generators for part in self._parts)
+        self.salts |= {n: h.checksum() for n, h in self.all().items() if n not in self.salts}
 
     def all(self) -> dict[str, Handle]:
         """A generator that several parts hold has a path in each."""
@@ -48,22 +51,37 @@ class HeldGenerators:
         return self._of_parts(sorted(parts))
 
     def seed(self, handles: dict[str, Handle], seed: int) -> None:
-        """Leaves out a stream's shuffling: each worker may take its share of one common order."""
+        """For a map-style dataset."""
         for name, handle in handles.items():
-            if name not in self._shuffling:
-                handle.seed(salted(seed, self.salts[name]))
+            handle.seed(salted(seed, self.salts[name]))
+
+    def repeats_after(self, last: Repeats) -> Repeats:
+        """Those of a stream's next pass."""
+        repeats = {}
+        for name, handle in self.all().items():
+            checksum = handle.checksum()
+            before, count = last.get(name, (None, 0))
+            repeats[name] = [checksum, count + 1 if checksum == before else 0]
+        return repeats
+
+    def seed_stream(self, repeats: Repeats, worker: int, seed: int, has_init_fn: bool) -> None:
+        """Workers and ranks that take shares of one order lose samples unless they draw alike.
+
+        So what may decide the order gets nothing from `seed`, which can differ between ranks.
+        """
+        (stream,) = self._parts
+        shards = stream.shards or has_init_fn
+        lane = 0 if shards else worker
+        # Any others were made in this worker, and are the program's own.
+        known = [(h, h.checksum(), repeats[n][1]) for n, h in self.all().items() if n in repeats]
+        for handle, salt, count in known:
+            if shards and handle.identity not in stream.ordering:
+                handle.seed(salted(seed, salt))
+            elif lane or count:
+                handle.seed(salted(batch_seed(0, lane, count), salt))
 
     def _of_parts(self, numbers: Iterable[int]) -> dict[str, Handle]:
         handles = dict(self._common)
         for number in numbers:
-            handles.update(self._parts[number])
+            handles.update(self._parts[number].generators)
         return handles
-
-    def _find(self, root: Any, name: str) -> dict[str, Handle]:
-        found = find_generators(root, name)
-        for path, (handle, shuffles) in found.items():
-            if path not in self.salts:
-                self.salts[path] = zlib.crc32(handle.save().encode())
-            if shuffles and isinstance(root, IterableDataset):
-                self._shuffling.add(path)
-        return {path: one.handle for path, one in found.items()}

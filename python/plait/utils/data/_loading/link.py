@@ -43,6 +43,9 @@ class Begin(NamedTuple):
     # Where the generators go on from, after `worker_init_fn`.
     generators: dict[str, Any] | None
     salts: dict[str, int]
+    # For a stream: the states that the generators which it holds start from, and their `Repeats`.
+    starts: dict[str, Any]
+    repeats: dict[str, list[int]]
 
 
 class Load(NamedTuple):

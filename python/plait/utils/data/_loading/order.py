@@ -48,10 +48,12 @@ class Order:
         self.progress = resumed or Progress(
             _draw_seed(loader.generator), states, [0] * (lanes or 1)
         )
+        # A generator that a stored state lacks starts from where it stands, and is not put back.
+        saved, self.progress.sources = self.progress.sources, states | self.progress.sources
         if lanes:
             return
         if resumed:
-            self._replay(sources, states)
+            self._replay(sources, {name: states[name] for name in states if name in saved})
             return
         self._begin()
         # Most samplers shuffle for their first batch. That must not wait for an engine to ask.

@@ -9,11 +9,12 @@ import weakref
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from plait.utils.data._loading.engine import Engine
-from plait.utils.data._loading.held import HeldGenerators, Salts
+from plait.utils.data._loading.held import HeldGenerators, Repeats, Salts
 from plait.utils.data._loading.in_process import InProcess
 from plait.utils.data._loading.native import Native, Source, find_source
 from plait.utils.data._loading.order import Order
 from plait.utils.data._loading.progress import Progress, WorkerStates
+from plait.utils.data.dataset import IterableDataset
 
 if TYPE_CHECKING:
     from plait.utils.data._loading.pool import Pool, Worker
@@ -31,6 +32,7 @@ class Activity:
     pool: Pool | None = None
     worker_states: WorkerStates = dataclasses.field(default_factory=dict)
     salts: Salts = dataclasses.field(default_factory=dict)
+    repeats: Repeats = dataclasses.field(default_factory=dict)
     engines: list[weakref.ref[Engine]] = dataclasses.field(default_factory=list)
     # What `len` last said of a stream.
     promised_length: int | None = None
@@ -100,8 +102,10 @@ class Pass:
             if resumed is None:
                 order.progress.workers = dict(activity.worker_states)
             lasting = activity.worker_states if loader.persistent_workers else {}
-            salts = activity.generators_of(loader).salts
-            engine = Processes(loader, order, activity.pool, lasting, salts)
+            held = activity.generators_of(loader)
+            if isinstance(loader.dataset, IterableDataset) and not order.progress.repeats:
+                activity.repeats = order.progress.repeats = held.repeats_after(activity.repeats)
+            engine = Processes(loader, order, activity.pool, lasting, held.salts)
             activity.pool = engine.pool if loader.persistent_workers else None
         else:
             engine = InProcess(loader, order, activity.generators_of(loader))

@@ -21,6 +21,7 @@ from plait.utils.data._loading.buffers import Inbox
 from plait.utils.data._loading.handover import Handover, Setup
 from plait.utils.data._loading.link import Begin, Load, Reply, Word
 from plait.utils.data._loading.progress import UNKNOWN_CHECKSUM, Progress
+from plait.utils.data._loading.sources import is_held
 from plait.utils.data._loading.worker import serve
 
 # How long a worker has to finish its sample and exit, before it is killed.
@@ -117,12 +118,14 @@ class Pool:
     def begin(self, progress: Progress, is_stream: bool, salts: dict[str, int]) -> int:
         """Drops the last pass, and returns the turn of a new one."""
         self.turn += 1
+        starts = {n: state for n, state in progress.sources.items() if is_stream and is_held(n)}
         for worker in self.workers:
             skip = progress.lanes[worker.id] if is_stream else 0
             checksum = progress.lane_checksums.get(str(worker.id), UNKNOWN_CHECKSUM)
             generators = progress.workers.get(str(worker.id))
             worker._board.store(Word.TURN, self.turn)
-            worker._send(Begin(self.turn, progress.seed, skip, checksum, generators, salts))
+            seeding = generators, salts, starts, progress.repeats
+            worker._send(Begin(self.turn, progress.seed, skip, checksum, *seeding))
         return self.turn
 
     def load(self, worker: Worker, number: int, seed: int, indices: Any) -> None:

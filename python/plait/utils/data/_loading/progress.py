@@ -5,6 +5,8 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
+from plait.utils.data._loading.held import Repeats
+
 # By a worker's number: the states of its generators, where a `worker_init_fn` seeds them.
 WorkerStates = dict[str, dict[str, Any]]
 
@@ -33,6 +35,8 @@ class Progress:
     workers: WorkerStates = dataclasses.field(default_factory=dict)
     # The checksum of each lane, by its number.
     lane_checksums: dict[str, int] = dataclasses.field(default_factory=dict)
+    # What the generators of a stream with workers are seeded from.
+    repeats: Repeats = dataclasses.field(default_factory=dict)
 
     def record(self, number: int, checksum: int = 0) -> None:
         """Notes that a batch, or its error, has been delivered."""

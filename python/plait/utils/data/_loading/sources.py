@@ -45,7 +45,7 @@ class Sources:
         if isinstance(loader.dataset, IterableDataset):
             if loader.num_workers == 0:
                 self._add_globals()
-                self._add_held(HeldGenerators(loader.dataset, loader.collate_fn).all())
+            self._add_held(HeldGenerators(loader.dataset, loader.collate_fn).all())
             return
         for name, sampler in _samplers(loader):
             if type(sampler) not in _KNOWN:
@@ -65,7 +65,7 @@ class Sources:
     def set(self, states: Mapping[str, Any]) -> None:
         """Restores those that `states` names."""
         for name, state in states.items():
-            if name in self._all or not is_optional(name):
+            if name in self._all or not is_held(name):
                 self._all[name].set(state)
 
     def _add_held(self, handles: Mapping[str, generators.Handle]) -> None:
@@ -92,8 +92,8 @@ class Sources:
         )
 
 
-def is_optional(name: str) -> bool:
-    """Whether a state may lack this source, or have it when the loader does not."""
+def is_held(name: str) -> bool:
+    """A state may lack such a source, or have it when the loader does not."""
     return name.startswith(_HELD)
 
 

@@ -8,40 +8,43 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from plait import _C
-from plait.utils.data._loading.held import Salts
-from plait.utils.data._loading.progress import UNKNOWN_CHECKSUM, Progress, WorkerStates
-from plait.utils.data._loading.sources import Sources, is_optional
+from plait.utils.data._loading.held import Repeats
+from plait.utils.data._loading.progress import UNKNOWN_CHECKSUM, Progress
+from plait.utils.data._loading.sources import Sources, is_held
 from plait.utils.data.dataset import IterableDataset
 from plait.utils.data.distributed import DistributedSampler
 
 if TYPE_CHECKING:
+    from plait.utils.data._loading.passes import Activity
     from plait.utils.data.dataloader import DataLoader
 
 _VERSION = 1
 
 
-def save_state(
-    loader: DataLoader[Any], progress: Progress | None, workers: WorkerStates, salts: Salts
-) -> dict[str, Any]:
-    """`progress` is None between passes."""
+def save_state(loader: DataLoader[Any], activity: Activity) -> dict[str, Any]:
+    """Its `pass` is None between passes."""
+    progress = activity.progress
     position = progress and {**vars(progress), "ahead": list(map(list, progress.ahead.items()))}
     if position and not _settings(loader)["stream workers"]:
-        del position["lane_checksums"]  # of the one lane, which `checksum` has
-    optional = {"share": _share(loader), "salts": dict(salts), "rank": _rank()}
+        del position["lane_checksums"], position["repeats"]
+    optional = {
+        "share": _share(loader),
+        "salts": dict(activity.salts),
+        "repeats": copy.deepcopy(activity.repeats),
+        "rank": _rank(),
+    }
     return {
         "version": _VERSION,
         "settings": _settings(loader),
         "sources": Sources(loader).get(),
-        "workers": copy.deepcopy(workers),
+        "workers": copy.deepcopy(activity.worker_states),
         "pass": copy.deepcopy(position),
         **{key: value for key, value in optional.items() if value},
     }
 
 
-def load_state(
-    loader: DataLoader[Any], state: Mapping[str, Any]
-) -> tuple[Progress | None, WorkerStates, Salts]:
-    """Restores the sources, and gives the rest. A refused state changes nothing."""
+def load_state(loader: DataLoader[Any], activity: Activity, state: Mapping[str, Any]) -> None:
+    """Restores the sources and the activity. A refused state changes nothing."""
     version = state.get("version") if isinstance(state, Mapping) else None
     if version != _VERSION:
         got = f"a {type(state).__name__} without a version" if version is None else version
@@ -51,8 +54,8 @@ def load_state(
     sources = Sources(loader)
     present = sources.get()
     try:
-        found = {**state["settings"], "random state": _required(state["sources"])}
-        wanted = {**_settings(loader), "random state": _required(present)}
+        found = {**state["settings"], "random state": sorted(_without_held(state["sources"]))}
+        wanted = {**_settings(loader), "random state": sorted(_without_held(present))}
         own = _share(loader)
         saved = state.get("share", own) if own else None
         if own and saved and saved[1] != own[1]:
@@ -73,9 +76,18 @@ def load_state(
             salts = {
                 name: operator.index(salt) for name, salt in dict(state.get("salts", {})).items()
             }
+            repeats = _repeats(state.get("repeats", {}))
+            states = state["sources"]
+            if wanted["stream workers"] and not is_own:
+                # This rank's generators may have other seeds, and its workers draw from copies.
+                states = _without_held(states)
+                if progress:
+                    progress.sources = _without_held(progress.sources)
             sources.set(progress.sources if progress else {})  # to find faults in them now
-            sources.set(state["sources"])
-            return progress or None, workers, salts if is_own else {}
+            sources.set(states)
+            activity.progress, activity.worker_states = progress or None, workers
+            activity.salts, activity.repeats = salts if is_own else {}, repeats
+            return
     except (LookupError, TypeError, ValueError, RuntimeError) as error:
         sources.set(present)
         raise ValueError(f"DataLoader: the state is damaged ({error!r})") from error
@@ -86,8 +98,12 @@ def load_state(
     )
 
 
-def _required(sources: Mapping[str, Any]) -> list[str]:
-    return sorted(name for name in sources if not is_optional(name))
+def _without_held(sources: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: sources[name] for name in sources if not is_held(name)}
+
+
+def _repeats(stored: Mapping[str, Any]) -> Repeats:
+    return {name: [operator.index(a), operator.index(b)] for name, (a, b) in dict(stored).items()}
 
 
 def _rank() -> int:
@@ -114,6 +130,7 @@ def _share(loader: DataLoader[Any]) -> list[int] | None:
 
 def _progress(position: Mapping[str, Any], lanes: int) -> Progress:
     progress = Progress(**copy.deepcopy({**position, "ahead": dict(position["ahead"])}))
+    progress.repeats = _repeats(progress.repeats)
     numbers = [progress.seed, progress.checksum, *progress.lanes, *progress.ahead]
     numbers += dict(progress.lane_checksums).values()
     if len(progress.lanes) != lanes or not all(type(n) is int and 0 <= n < 2**63 for n in numbers):

@@ -78,7 +78,11 @@ class _Worker:
             if is_first or initialize is None:
                 seed_all(seed)
                 self._held = HeldGenerators(dataset, setup.collate_fn, request.salts)
-                if initialize is not None or isinstance(dataset, IterableDataset):
+                if isinstance(dataset, IterableDataset):
+                    Sources(self._held.all()).set(request.starts)
+                    has_init_fn = initialize is not None
+                    self._held.seed_stream(request.repeats, self._number, seed, has_init_fn)
+                elif initialize is not None:
                     self._held.seed(self._held.all(), seed)
                 info = worker_info.WorkerInfo(self._number, setup.num_workers, seed, dataset)
                 worker_info.current = info
