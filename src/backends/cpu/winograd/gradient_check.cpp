@@ -13,7 +13,7 @@ namespace plait::cpu::winograd {
 namespace {
 
 /// How many times the root of a tap's squared terms the root of its bound may be.
-constexpr double kSpread = 64;
+constexpr double kSpread = 128;
 constexpr double kUnscale = 1 / (kSpread * kInputScale * kGradScale);
 /// In the time that a lone sum takes to pass over a word of bits.
 constexpr int64_t kTermCost = 8;
@@ -36,7 +36,8 @@ struct Grid {
   int64_t words() const { return ceil_div(samples * height * width, kWordBits); }
   int64_t distance(int64_t tap) const { return tap / 3 * width + tap % 3; }
   Place place(int64_t number) const {
-    return {number / width / height, number / width % height, number % width};
+    const int64_t row = number / width;
+    return {row / height, row % height, number - row * width};
   }
 };
 
@@ -130,7 +131,7 @@ class Check {
     const int64_t channels = weight.shape[1];
     const int64_t channel_stride = weight.strides[1];
     const int64_t tap_stride = weight.strides[3];
-    float* kernel = weight.data<float>() + filter * weight.strides[0];
+    float* kernels = weight.data<float>() + filter * weight.strides[0];
     const int64_t allowed = time_left_;
     int64_t time = 0;
     for (int64_t channel = 0; channel < channels && time <= allowed; ++channel) {
@@ -138,17 +139,25 @@ class Check {
         is_finite_ = false;
         return;
       }
-      const auto enough = static_cast<float>(std::sqrt(bounds[channel]) * kUnscale);
+      // A large sum has large terms, which settles all but about one tap in a hundred.
+      float* taps = kernels + channel * channel_stride;
+      const auto least_of_three = [&](int64_t first) {
+        return std::min({std::abs(taps[first * tap_stride]),
+                         std::abs(taps[(first + 1) * tap_stride]),
+                         std::abs(taps[(first + 2) * tap_stride])});
+      };
+      const double least = std::min({least_of_three(0), least_of_three(3), least_of_three(6)});
+      const double enough = bounds[channel] * kUnscale * kUnscale;
+      if (least * least >= enough) continue;
       for (int64_t tap = 0; tap < 9; ++tap) {
-        // A large sum has large terms, which settles all but a few taps in a hundred.
-        float& value = kernel[channel * channel_stride + tap * tap_stride];
-        if (std::abs(value) < enough) time += check_tap(filter, channel, tap, enough, value);
+        float& value = taps[tap * tap_stride];
+        if (double{value} * value < enough) time += check_tap(filter, channel, tap, enough, value);
       }
     }
     time_left_ -= time;
   }
 
-  /// Goes through the tap's terms until they show that it is safe, and otherwise writes their sum.
+  /// Goes through the tap's terms until their squares are `enough`, and otherwise writes their sum.
   /// Returns the time that it took. The order is scattered, so that no dull region holds it up.
   int64_t check_tap(int64_t filter, int64_t channel, int64_t tap, double enough,
                     float& value) const {
@@ -172,7 +181,7 @@ class Check {
         const double term = double{grad[filter]} * double{input[channel]};
         sum += term;
         squares += term * term;
-        if (squares >= enough * enough) return time;
+        if (squares >= enough) return time;
       }
     }
     value = static_cast<float>(sum);
