@@ -6,6 +6,7 @@
 #include <string>
 
 #include "binder.h"
+#include "core/rank_local.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
 #include "plait/ops/creation.h"
@@ -72,7 +73,9 @@ Tensor copy_values(const Tensor& tensor, const nb::dict& memo) {
   // Holding the source keeps its address from being given to another storage.
   if (!memo.contains(key)) memo[key] = nb::make_tuple(source, copy_storage(source));
   const nb::object copy = memo[key][1];
-  return tensor_over(nb::cast<Tensor>(copy).impl().storage, impl.layout, impl.dtype);
+  Tensor result = tensor_over(nb::cast<Tensor>(copy).impl().storage, impl.layout, impl.dtype);
+  set_locality(result, locality_of(tensor));
+  return result;
 }
 
 nb::object deep_copy(Self self, const nb::dict& memo) {

@@ -71,9 +71,16 @@ void bind_spatial(Binder& binder) {
       },
       "mesh"_a, "mark"_a);
   module.def("_is_split", is_split, "tensor"_a);
-  module.def("_is_rank_local", is_rank_local, "tensor"_a);
+  // As a number, which is 0 for an ordinary tensor.
   module.def(
-      "_mark_rank_local", [](const Tensor& tensor) { set_rank_local(tensor, true); }, "tensor"_a);
+      "_locality", [](const Tensor& tensor) { return static_cast<int>(locality_of(tensor)); },
+      "tensor"_a);
+  module.def(
+      "_set_locality",
+      [](const Tensor& tensor, int locality) {
+        set_locality(tensor, static_cast<Locality>(locality));
+      },
+      "tensor"_a, "locality"_a);
 
   // A compiled function takes and returns tiles, and keeps their frames beside them.
   using Frame = Parts::Frame;

@@ -212,10 +212,9 @@ TensorList apply(const Op& op, TensorSpan inputs, TensorSpan destinations) {
                          [&] { return run_on_tiles(op, inputs, specs, destinations); });
   }
   const bool is_local = any_rank_local(inputs);
-  if (is_local && is_grad_enabled()) {
-    if (records) refuse_partial_gradients(op.name(), inputs);
-    refuse_partial_gradients(op.name(), destinations);
-  }
+  const Locality locality =
+      is_local ? locality_after(op, inputs, destinations, specs[0].layout.shape, records)
+               : Locality::None;
   if (!op.runs_on(backend, specs[0].dtype)) {
     TensorList results = apply_through(op, inputs, destinations, records, [&] {
       return run_decomposition(op, inputs, specs, destinations);
@@ -249,7 +248,7 @@ TensorList apply(const Op& op, TensorSpan inputs, TensorSpan destinations) {
     run();
   }
   count_writes(destinations);
-  for (size_t i = 0; is_local && i < outputs.size(); ++i) set_rank_local(outputs[i], true);
+  for (size_t i = 0; is_local && i < outputs.size(); ++i) set_locality(outputs[i], locality);
   if (node) finish_recording(node, outputs, in_place);
   return outputs;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <span>
 #include <string_view>
 
@@ -11,22 +12,39 @@
 
 namespace plait {
 
+class Op;
+
+enum class Locality : uint8_t {
+  None,
+  /// One number that stands for a tile, such as its sum.
+  Term,
+  Tile,
+  /// A Term plus an ordinary number that requires a gradient. That gradient is whole as long as it
+  /// does not depend on the tile, so this may only be added to and scaled.
+  MixedSum,
+};
+
 /// Lets a program without tiles pay one load.
 inline std::atomic<bool> may_have_rank_local_tensors = false;
 
-bool is_rank_local(const Tensor& tensor);
-void set_rank_local(const Tensor& tensor, bool is_local);
+Locality locality_of(const Tensor& tensor);
+void set_locality(const Tensor& tensor, Locality locality);
 
 inline bool any_rank_local(std::span<const Tensor> tensors) {
   if (!may_have_rank_local_tensors.load(std::memory_order_relaxed)) return false;
   for (const Tensor& tensor : tensors) {
-    if (is_rank_local(tensor)) return true;
+    if (locality_of(tensor) != Locality::None) return true;
   }
   return false;
 }
 
-/// For an op on a rank-local tensor that autograd records. Throws if one of these operands requires
-/// a gradient and is not rank-local too.
+/// That of the results of an op with a rank-local input. The first result has `shape`. Throws if a
+/// weight would get a partial gradient.
+Locality locality_after(const Op& op, std::span<const Tensor> inputs,
+                        std::span<const Tensor> destinations, const Dims& shape, bool records);
+
+/// For a step on a rank-local tensor that autograd records. Throws if the gradient of one of these
+/// operands would reach a weight that is not shared.
 void refuse_partial_gradients(std::string_view op, std::span<const Tensor> operands);
 
 }  // namespace plait

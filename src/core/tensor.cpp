@@ -95,7 +95,7 @@ Tensor alias(const Tensor& tensor, Layout layout) {
   const TensorImpl& source = tensor.impl();
   Tensor result(std::make_shared<TensorImpl>(source.storage, std::move(layout), source.dtype));
   result.impl().hides_writes = source.hides_writes;
-  if (any_rank_local({&tensor, 1})) set_rank_local(result, true);
+  if (any_rank_local({&tensor, 1})) set_locality(result, locality_of(tensor));
   if (Tracer* tracer = active_tracer()) tracer->alias(tensor, result);
   return result;
 }

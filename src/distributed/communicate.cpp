@@ -25,16 +25,26 @@ namespace {
 
 thread_local const Tensor* carried_lineage = nullptr;
 
+/// A request, with what is known of those who wait for it.
+struct Pending : Request {
+  using Request::Request;
+
+  /// Whether the program could wait again. It has no handle within a graph, or an op of plait's.
+  bool has_handle = false;
+  /// Set once a wait has failed.
+  Engine* failed_in = nullptr;
+};
+
 /// The requests between their start and their finish. A ticket is a tensor with the number of one.
 class Tickets {
  public:
-  int64_t add(std::shared_ptr<Request> request) {
+  int64_t add(std::shared_ptr<Pending> request) {
     const std::lock_guard lock(mutex_);
     requests_[++last_] = std::move(request);
     return last_;
   }
   /// Null once it has been taken.
-  std::shared_ptr<Request> find(int64_t number, bool takes) {
+  std::shared_ptr<Pending> find(int64_t number, bool takes) {
     const std::lock_guard lock(mutex_);
     const auto found = requests_.find(number);
     if (found == requests_.end()) return nullptr;
@@ -44,7 +54,7 @@ class Tickets {
  private:
   std::mutex mutex_;
   int64_t last_ = 0;
-  std::unordered_map<int64_t, std::shared_ptr<Request>> requests_;
+  std::unordered_map<int64_t, std::shared_ptr<Pending>> requests_;
 };
 
 Tickets& tickets() {
@@ -128,7 +138,7 @@ class Start final : public Communication<Start> {
     if (inputs.size() > plan->inputs.size()) {
       backend.download(inputs.back(), &lineage, Blocking::Yes);
     }
-    const auto request = std::make_shared<Request>(plan, backend, signature(), lineage);
+    const auto request = std::make_shared<Pending>(plan, backend, signature(), lineage);
     if (group.is_dry) std::fill_n(request->memory(), plan->bytes, std::byte{0});
     Staging staging(backend, *request);
     for (size_t i = 0; i < plan->inputs.size(); ++i) staging.put(plan->inputs[i], inputs[i]);
@@ -167,10 +177,10 @@ class Finish final : public Communication<Finish> {
   void run(Backend& backend, ViewSpan inputs, ViewSpan outputs) const override {
     if (backend.device().is_meta()) return;
     const int64_t ticket = read_number(backend, inputs[0]);
-    const std::shared_ptr<Request> request = tickets().find(ticket, false);
+    const std::shared_ptr<Pending> request = tickets().find(ticket, false);
     PLAIT_CHECK(request, "{}: a graph can wait only for what it has started itself", plan->name);
     const GroupState& group = *plan->group;
-    if (group.is_connected()) engine_for(group).wait(*request, timeout_.value_or(group.timeout));
+    if (group.is_connected()) await(engine_for(group), *request);
     tickets().find(ticket, true);
     Staging staging(backend, *request);
     for (size_t i = 0; i < plan->outputs.size(); ++i) {
@@ -180,6 +190,16 @@ class Finish final : public Communication<Finish> {
   }
 
  private:
+  void await(Engine& engine, Pending& request) const {
+    try {
+      engine.wait(request, timeout_.value_or(plan->group->timeout));
+    } catch (...) {
+      request.failed_in = &engine;
+      if (!request.has_handle) engine.abandon(request);
+      throw;
+    }
+  }
+
   void deliver(Backend& backend, const TensorView& output, const TensorView& values) const {
     if (plan->divisor == 1) return copy_elements(backend, output, values);
     static const Program kQuotient = [] {
@@ -211,10 +231,16 @@ class Work::State {
       number_ =
           read_number(backend_of(storage.device()), {storage.plain_buffer(), DType::Int64, {}});
     }
+    if (const auto request = tickets().find(number_, false)) {
+      request->has_handle = !plan_->is_internal;
+    }
   }
   State(const State&) = delete;
   State& operator=(const State&) = delete;
-  ~State() { tickets().find(number_, true); }
+  ~State() {
+    const std::shared_ptr<Pending> request = tickets().find(number_, true);
+    if (request && request->failed_in != nullptr) request->failed_in->abandon(*request);
+  }
 
   /// Keeps it for the group's next barrier, and for `clear_dropped`.
   static void enqueue(const std::shared_ptr<State>& state) {
@@ -276,7 +302,7 @@ class Work::State {
 
   bool is_completed() {
     interrupt_trace("asks whether communication has completed");
-    const std::shared_ptr<Request> request = tickets().find(number_, false);
+    const std::shared_ptr<Pending> request = tickets().find(number_, false);
     const GroupState& group = *plan_->group;
     if (request && group.is_connected() && !engine_for(group).is_settled(*request)) return false;
     wait({});
@@ -364,7 +390,7 @@ Work start(Plan plan, const std::vector<Tensor>& inputs, const std::vector<Tenso
   TensorList read(inputs.begin(), inputs.end());
   if (carried_lineage != nullptr) read.push_back(carried_lineage->to(device));
   for (const Tensor& output : outputs) {
-    if (shared->is_collective) set_rank_local(output, false);
+    if (shared->is_collective) set_locality(output, Locality::None);
   }
   const auto state = std::make_shared<Work::State>(
       shared, plait::apply(Start(shared, device, stream), read)[0], outputs);

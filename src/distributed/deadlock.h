@@ -9,6 +9,10 @@
 
 namespace plait::distributed {
 
+/// A group's id, and whether its collectives are meant or its messages. Within each of the two,
+/// the ranks' operations pair by their order.
+using Lane = std::pair<uint64_t, bool>;
+
 /// What a wait needs other ranks' programs to start. The progress threads do all the rest.
 struct Needs {
   uint64_t group = 0;

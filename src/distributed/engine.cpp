@@ -88,7 +88,8 @@ void Engine::open(const std::shared_ptr<GroupState>& world) {
               "distributed: the launcher made this rank {} of {}, but for MPI it is rank {} of {}; "
               "use the mpirun of the MPI that plait was built with, or srun --mpi=pmix",
               world->rank, world->size(), transport_->rank(), transport_->size());
-  inquiry_.emplace(mailbox_.emplace(*transport_, world->members), activity_, channels_);
+  inquiry_.emplace(mailbox_.emplace(*transport_, world->members), activity_, channels_,
+                   world->size());
   add(world);
   // Unlike atexit, it tells the status.
   on_exit([](int status, void* self) { static_cast<Engine*>(self)->leave(status); }, this);
@@ -127,8 +128,14 @@ void Engine::advance() {
     request->advance(is_first);
     if (is_first && request->is_being_checked()) checking.push_back(group);
   }
-  std::erase_if(active_, [](const auto& request) { return request->is_done(); });
   inquiry_->serve();
+  for (const std::shared_ptr<Request>& request : active_) {
+    // Exits are collectives too, and go on until they pair with each other.
+    if (!activity_.has_exited && request->error().empty()) {
+      request->refuse(inquiry_->refusal(*request));
+    }
+  }
+  std::erase_if(active_, [](const auto& request) { return request->is_done(); });
 }
 
 void Engine::refuse_second_thread(const Request& request) const {
@@ -142,6 +149,9 @@ void Engine::start(const std::shared_ptr<Request>& request) {
   const std::lock_guard lock(mutex_);
   PLAIT_CHECK(is_open_, "{}: MPI has been finalized", request->plan().name);
   refuse_second_thread(*request);
+  if (const std::string refusal = inquiry_->refusal(*request); !refusal.empty()) {
+    throw Error(refusal);
+  }
   was_used_ = true;
   if (!request->plan().is_collective) activity_.last_exchange = request->signature();
   active_.emplace_back(request)->start(*transport_, *mailbox_,
@@ -175,29 +185,39 @@ void Engine::wait(const Request& request, Seconds timeout) {
   });
   Seconds next_report = timeout > kShortTimeout ? kReportPeriod : Seconds::max();
   for (Patience patience; !is_settled(request); patience.pause()) {
-    if (patience.elapsed() > timeout) fail_after(request, timeout);
-    if (patience.elapsed() < kReportPeriod) continue;
-    const std::lock_guard relocked(mutex_);
-    PLAIT_CHECK(inquiry_->verdict().empty(),
-                "{}: the ranks do not match, and would wait for ever{}", request.plan().name,
-                inquiry_->verdict());
+    if (patience.elapsed() > timeout) time_out(request, timeout);
     if (patience.elapsed() < next_report) continue;
+    const std::lock_guard relocked(mutex_);
     inquiry_->report();
     next_report = patience.elapsed() + kReportPeriod;
   }
   const std::lock_guard relocked(mutex_);
+  // A verdict closes the request's lane, which settles it.
+  PLAIT_CHECK(inquiry_->verdict().empty(), "{}: the ranks do not match, and would wait for ever{}",
+              request.plan().name, inquiry_->verdict());
   if (!request.error().empty()) throw Error(request.error());
+  request.note_delivery();
 }
 
-void Engine::fail_after(const Request& request, Seconds timeout) {
+void Engine::abandon(Request& request) {
+  if (getpid() != process_) return;
+  const std::lock_guard lock(mutex_);
+  if (!is_open_ || !request.error().empty() || request.is_overtaken()) return;
+  if (request.withdraw()) return;
+  inquiry_->close(request, fmt::format("rank {} gave up waiting in {}", transport_->rank(),
+                                       request.signature()));
+}
+
+void Engine::time_out(const Request& request, Seconds timeout) {
   std::unique_lock lock(mutex_);
-  has_timed_out_ = true;
   inquiry_->ask(request);
   for (Patience patience; !inquiry_->has_all_answers() && patience.elapsed() < 2s; advance()) {
     lock.unlock();
     patience.pause();
     lock.lock();
   }
+  if (request.is_done() || !request.error().empty()) return;
+  has_timed_out_ = true;
   fail("{}: rank {} has waited {:g} s in {}, for{}", request.plan().name, transport_->rank(),
        timeout.count(), request.signature(), inquiry_->absent(request));
 }

@@ -28,8 +28,11 @@ class Engine {
   void start(const std::shared_ptr<Request>& request);
   /// Whether `wait` would return or throw at once.
   bool is_settled(const Request& request);
-  /// After an error the request goes on, so that later ones still pair with the right partners.
+  /// After a timeout or an interrupt the request goes on. Wait again, or abandon it.
   void wait(const Request& request, Seconds timeout);
+  /// For a request whose wait has failed, and that nobody will wait for again. It is unknown
+  /// whether this rank will repeat the call or the others will skip it, so its lane is closed.
+  void abandon(Request& request);
 
  private:
   explicit Engine(const std::shared_ptr<GroupState>& world);
@@ -39,7 +42,8 @@ class Engine {
   void advance();
   /// While one thread waits, the other ranks take it that this rank starts nothing.
   void refuse_second_thread(const Request& request) const;
-  [[noreturn]] void fail_after(const Request& request, Seconds timeout);
+  /// Throws, unless the request is settled while the other ranks are asked what they do.
+  void time_out(const Request& request, Seconds timeout);
   /// Ends the job if `status` is not zero. Otherwise it waits for the other ranks to exit.
   void leave(int status);
 

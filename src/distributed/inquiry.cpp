@@ -14,21 +14,25 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, activity, has_exited, wait, needs, co
                                    heard, held_up)
 
 struct Inquiry::Note {
-  enum class Kind : uint8_t { Question, Answer, LongWait, Withdrawal, Verdict };
+  enum class Kind : uint8_t { Question, Answer, LongWait, Withdrawal, Verdict, Closure };
 
   Kind kind = Kind::Question;
   /// The round of a question and its answer, or the wait that a verdict is on.
   int64_t number = 0;
   Report report{};
   std::string verdict{};
+  /// Those that a verdict or a closure closes, and why.
+  std::set<Lane> lanes{};
+  std::string reason{};
 
-  NLOHMANN_DEFINE_TYPE_INTRUSIVE(Note, kind, number, report, verdict)
+  NLOHMANN_DEFINE_TYPE_INTRUSIVE(Note, kind, number, report, verdict, lanes, reason)
 
   Bytes encoded() const { return nlohmann::json::to_cbor(*this); }
 };
 
-Inquiry::Inquiry(Mailbox& mailbox, const Activity& activity, const Channels& channels)
-    : mailbox_(mailbox), activity_(activity), channels_(channels) {
+Inquiry::Inquiry(Mailbox& mailbox, const Activity& activity, const Channels& channels,
+                 int world_size)
+    : mailbox_(mailbox), activity_(activity), channels_(channels), world_size_(world_size) {
   listen();
 }
 
@@ -86,6 +90,9 @@ void Inquiry::read(Note note, int sender) {
     case Note::Kind::Verdict:
       verdict_wait_ = note.number;
       verdict_ = std::move(note.verdict);
+      [[fallthrough]];
+    case Note::Kind::Closure:
+      for (const Lane& lane : note.lanes) closed_.try_emplace(lane, note.reason);
   }
 }
 
@@ -109,12 +116,41 @@ void Inquiry::judge() {
   activities.reserve(stuck.size());
   for (const int rank : stuck) activities.push_back(reports_[rank].activity);
   const std::string lines = list_sides(stuck, activities);
+  // A rank learns of all the lanes with its verdict, so it cannot go on and join another's call.
+  std::set<Lane> lanes;
+  std::map<int, int64_t> waits;
   for (const int rank : stuck) {
-    if (reports_[rank].has_exited) continue;
-    send(Note{Note::Kind::Verdict, reports_[rank].wait, {}, lines}.encoded(), rank);
+    const Report& report = reports_[rank];
+    if (report.has_exited) continue;
+    lanes.emplace(report.needs.group, report.needs.collective >= 0);
+    waits[rank] = report.wait;
     reports_.erase(rank);
   }
+  const std::string reason = "ranks would wait for ever" + lines;
+  for (int rank = 0; rank < world_size_ && !lanes.empty(); ++rank) {
+    const auto wait = waits.find(rank);
+    const Note note = wait == waits.end()
+                          ? Note{.kind = Note::Kind::Closure, .lanes = lanes, .reason = reason}
+                          : Note{Note::Kind::Verdict, wait->second, {}, lines, lanes, reason};
+    send(note.encoded(), rank);
+  }
   next_judgement_ = std::chrono::steady_clock::now() + kPause;
+}
+
+void Inquiry::close(const Request& request, const std::string& reason) {
+  if (!closed_.try_emplace(request.lane(), reason).second) return;
+  const Note note{.kind = Note::Kind::Closure, .lanes = {request.lane()}, .reason = reason};
+  for (const int rank : request.plan().group->members) send(note.encoded(), rank);
+}
+
+std::string Inquiry::refusal(const Request& request) const {
+  const auto found = closed_.find(request.lane());
+  if (found == closed_.end()) return "";
+  const Plan& plan = request.plan();
+  return fmt::format(
+      "{}: group {} takes no more {}, since one was abandoned and could be paired with the wrong "
+      "call; use another group, or restart the job. The cause: {}",
+      plan.name, plan.group->name, plan.is_collective ? "collectives" : "messages", found->second);
 }
 
 void Inquiry::ask(const Request& request) {

@@ -26,10 +26,11 @@ struct Activity {
 };
 
 /// Finds out why a wait is long. Ranks report their long waits to rank 0, which tells those that
-/// will never end. The progress threads do this, whatever the programs do.
+/// will never end. The progress threads do this, whatever the programs do. It also spreads the
+/// news of abandoned operations.
 class Inquiry {
  public:
-  Inquiry(Mailbox& mailbox, const Activity& activity, const Channels& channels);
+  Inquiry(Mailbox& mailbox, const Activity& activity, const Channels& channels, int world_size);
 
   /// Takes in other ranks' notes, and answers them.
   void serve();
@@ -40,6 +41,11 @@ class Inquiry {
   void withdraw();
   /// Empty unless the present wait will never end. Then a line for each rank that is stuck.
   std::string verdict() const { return verdict_wait_ == activity_.waits ? verdict_ : ""; }
+
+  /// Closes the request's lane on all ranks of its group.
+  void close(const Request& request, const std::string& reason);
+  /// Empty unless the request's lane is closed. Then the error for it.
+  std::string refusal(const Request& request) const;
 
   /// Forgets earlier answers, and asks what the ranks do that the request needs.
   void ask(const Request& request);
@@ -60,12 +66,15 @@ class Inquiry {
   Mailbox& mailbox_;
   const Activity& activity_;
   const Channels& channels_;
+  int world_size_;
   std::unique_ptr<Mailbox::Receiving> listening_;
   std::list<std::pair<Bytes, std::unique_ptr<Mailbox::Sending>>> outgoing_;
 
   Bytes last_report_;
   int64_t verdict_wait_ = -1;
   std::string verdict_;
+  /// The lanes in which an operation was abandoned, each with the reason.
+  std::map<Lane, std::string> closed_;
 
   int64_t round_ = 0;
   std::vector<int> asked_;

@@ -17,6 +17,10 @@ struct Lineage {
   /// Of the values of the ordinary tensors that took part.
   double operands = 0;
   std::array<char, 48> last_op{};
+  /// This rank's numbers of the last and the first `mesh.wrap` that it descends from, or 0. A rank
+  /// may wrap more than the others, so only the order of these numbers is the same on all ranks.
+  int64_t last_wrap = 0;
+  int64_t first_wrap = 0;
 
   bool matches(const Lineage& other) const;
   /// Goes after an operation's signature.

@@ -76,6 +76,8 @@ class Mailbox {
   /// The result and the memory must be kept until it is done.
   std::unique_ptr<Sending> send(const Header& header, int receiver, std::byte* memory);
   std::unique_ptr<Receiving> receive(const Header& wanted, std::byte* memory);
+  /// Ends a receive, unless a message has been paired with it.
+  bool withdraw(Receiving& receiving) { return unanswered_.remove(&receiving) > 0; }
   /// Not to be asked again once it is true.
   bool is_done(const Sending& sending);
   static bool is_done(const Receiving& receiving);

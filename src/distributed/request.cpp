@@ -123,6 +123,16 @@ void Request::advance(bool is_first) {
   if (are_done) stage_ = Stage::Done;
 }
 
+bool Request::withdraw() {
+  if (plan_->name != "recv" || is_done() || !mailbox_->withdraw(*moves_[0].receiving)) return false;
+  stage_ = Stage::Done;
+  return true;
+}
+
+void Request::note_delivery() const {
+  channel_->last_delivered = std::max(channel_->last_delivered, number_);
+}
+
 Needs Request::needs() const {
   Needs needs{plan_->group->id, plan_->group->size(), is_being_checked() ? number_ : -1};
   // Once all have started a collective, its messages need nothing more of them.

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/storage.h"
@@ -20,6 +21,8 @@ struct Channel {
   Transport::Communicator checks;
   Transport::Communicator data;
   int64_t collectives = 0;
+  /// The number of the latest one whose result the program has got.
+  int64_t last_delivered = -1;
 };
 
 /// One run of a Plan. Ranks compare what they mean to do before any data is accepted, since MPI
@@ -46,6 +49,15 @@ class Request {
   /// The group's rank that the last message came from.
   int source() const { return source_; }
   Needs needs() const;
+  Lane lane() const { return {plan_->group->id, plan_->is_collective}; }
+
+  /// Gives it an error. It still goes on, since MPI cannot cancel a collective.
+  void refuse(std::string error) { error_ = std::move(error); }
+  /// Ends it without a trace, if it is a program's receive that no message has come for.
+  bool withdraw();
+  void note_delivery() const;
+  /// Whether the program has got the result of a later collective of the group.
+  bool is_overtaken() const { return plan_->is_collective && channel_->last_delivered > number_; }
 
  private:
   enum class Stage : uint8_t { Checking, Explaining, Moving, Done };

@@ -243,7 +243,7 @@ TracedBackward trace_backward(const Recorder& forward, const Tensors& results) {
 Tensors attach(const std::shared_ptr<CompiledBackward>& backward, Tensors results,
                const Tensors& inputs, Tensors saved, std::vector<RandomStream> streams) {
   // The function's own ops have been checked, and it may have shared its weights itself.
-  for (const Tensor& result : results) set_rank_local(result, false);
+  for (const Tensor& result : results) set_locality(result, Locality::None);
   return autograd::call(std::make_unique<CompiledFunction>(backward, std::move(results),
                                                            std::move(saved), std::move(streams)),
                         inputs);

@@ -264,3 +264,78 @@ def wait_until_alarm(work):
 
 def test_a_signal_interrupts_a_wait(tmp_path):
     run_on(2, interrupted_job, tmp_path / "flag")
+
+
+def closed(kind="collectives"):
+    return pytest.raises(RuntimeError, match=f"takes no more {kind}")
+
+
+@on_ranks(2, 3)
+def test_nothing_pairs_with_the_calls_of_a_deadlock():
+    rank, x = dist.get_rank(), plait.ones(1)
+    pair, spare = dist.new_group([0, 1]), dist.new_group()
+    with pytest.raises(RuntimeError, match="would wait for ever"):
+        dist.all_reduce(x * 1000, group=pair if rank == 1 else None)
+    dist.barrier(spare)
+    for group in [None, None, pair][: 3 if rank < 2 else 2]:
+        with closed():
+            dist.all_reduce(x, group=group)
+    dist.all_reduce(x, group=spare)
+    assert x.item() == dist.get_world_size()
+
+
+@on_ranks(2)
+def test_nothing_pairs_with_an_abandoned_operation():
+    rank, x, large = dist.get_rank(), plait.ones(1), plait.ones(100_000)
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+
+    def interrupted(group):
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        dist.all_reduce(x, group=group)
+
+    def replayed(group):
+        plait.trace(lambda x: dist.all_reduce(x, group=group) or x, x)(x)
+
+    for timeout, abandon in [
+        (0.05, lambda group: dist.all_reduce(x, group=group)),
+        (0.05, replayed),
+        (None, lambda group: dist.all_reduce(x, group=group, async_op=True).wait(0.05)),
+        (None, lambda group: dist.monitored_barrier(group, 0.05)),
+        (10, interrupted),
+    ]:
+        group = dist.new_group(timeout=timeout)
+        if rank == 0:
+            with pytest.raises((RuntimeError, KeyboardInterrupt), match="has waited|^$"):
+                abandon(group)
+        # The group's messages go on.
+        dist.isend(x, 1, group).wait(600) if rank == 0 else dist.irecv(x, 0, group).wait(600)
+        with closed():
+            dist.all_reduce(x, group=group)
+
+    group = dist.new_group()
+    if rank == 0:
+        with pytest.raises(RuntimeError, match="has waited"):
+            dist.isend(large, 1, group).wait(0.05)
+    dist.barrier(group)
+    with closed("messages"):
+        dist.send(large, 1, group) if rank == 0 else dist.recv(large, 0, group)
+
+
+@on_ranks(2)
+def test_a_program_can_go_on_after_a_short_timeout():
+    rank, x, y = dist.get_rank(), plait.ones(1), plait.ones(1)
+    impatient, spare = dist.new_group(timeout=0.05), dist.new_group()
+    if rank == 0:
+        work = dist.all_reduce(x, async_op=True)
+        for wait in [lambda: work.wait(0.05), *[lambda: dist.recv(y, 1, impatient)] * 2]:
+            with pytest.raises(RuntimeError, match="has waited"):
+                wait()
+    dist.barrier(spare)
+    work.wait() if rank == 0 else dist.all_reduce(x)
+    dist.all_reduce(x)
+    assert x.item() == 4
+    for value in (5, 6):
+        dist.irecv(y, 1, impatient).wait(600) if rank == 0 else dist.isend(
+            y.fill_(value), 0, impatient
+        ).wait(600)
+        assert y.item() == value

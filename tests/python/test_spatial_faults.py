@@ -1,5 +1,6 @@
 """Programs in which the ranks' tiles would not add up to the whole."""
 
+import copy
 import random
 
 import numpy as np
@@ -232,3 +233,92 @@ def test_sync_batch_norm_is_refused_where_it_would_be_wrong():
             dist.SpatialParallel(layer, mesh)
         with pytest.raises(RuntimeError, match="a group within the mesh"):
             layer(mesh.split(plait.ones(2, 1, 4, 4)))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "(tile.sum() + w) * tile",
+        "(tile.sum() + w) + tile",
+        "(tile.sum() + w) * w",
+        "(tile.sum() + w) / tile.detach().sum()",
+        "(tile.sum() - w).square()",
+        "(tile.sum() + w).div_(2).exp()",
+        "plait.compile(plait.add)(tile.sum(), w) * tile",
+        "mesh.wrap(tile.sum() + w)",
+        "tile + w",
+        "tile[..., :1, :1] + w",
+        "tile.sum() + w.expand(2)",
+        "copy.deepcopy(tile.detach()) * w",
+        "copy.copy(tile.detach()) * w",
+    ],
+)
+def test_a_weight_cannot_reach_a_tile_through_a_sum_or_a_copy(source):
+    with dist.dry_run(2):
+        mesh, w = dist.Mesh(spatial=(2, 1)), nn.Parameter(plait.ones(1))
+        tile = mesh.tile(mesh.split(plait.ones(1, 1, 4, 4, requires_grad=True)))
+        with pytest.raises(RuntimeError, match="would get only"):
+            eval(source, {"copy": copy, "plait": plait, "mesh": mesh, "tile": tile, "w": w})
+
+
+@on_ranks(2)
+def test_an_ordinary_term_of_a_loss_counts_once():
+    plait.manual_seed(0)
+    mesh, x = dist.Mesh(spatial=(1, 2)), plait.randn(1, 1, 2, 3)
+    w = plait.tensor(1.5, requires_grad=True)
+    for source in [
+        "own + penalty",
+        "penalty - own",
+        "own.add_(penalty).sub_(y.mean(), alpha=3)",
+        "penalty.add_(own)",
+        "sum([own, y.mean(), penalty, own])",
+        "plait.zeros(1).add_(own).add_(penalty).mean()",
+        "-(own + penalty).double() * plait.tensor(8.0) / 3",
+        "tile.sum((2, 3), keepdim=True) + penalty",
+    ]:
+        combine = eval(f"lambda own, penalty, y, tile: {source}")
+
+        def loss_of(x, combine=combine):
+            y = x * w
+            return combine(mesh.tile(y).square().sum(), 10 * w * w, y, mesh.tile(y))
+
+        expected = plait.autograd.grad(loss_of(x), w)
+        compiled = plait.compile(loss_of, fullgraph=True)
+        for form in (loss_of, compiled, compiled):
+            assert_close(plait.autograd.grad(form(mesh.split(x)), w), expected)
+
+    # A shared term counts once for each tile.
+    y = mesh.split(plait.ones(1, 1, 2, 2)) * w
+    assert plait.autograd.grad(mesh.tile(y).sum() + mesh.share(10 * w, y), w)[0].item() == 24
+
+
+@on_ranks(2)
+def test_wrapped_tensors_are_told_apart():
+    plait.manual_seed(0)
+    odd, mesh, x = dist.get_rank(), dist.Mesh(spatial=(1, 2)), plait.randn(1, 1, 2, 4)
+    tile = x[mesh.slices(x.shape)].clone()
+
+    def difference(tile, swaps, shape=x.shape):
+        a = mesh.wrap(tile, shape)
+        if odd:
+            mesh.wrap(tile + 1, x.shape)
+        b, mask = mesh.wrap(tile * 5, shape), mesh.wrap(tile.sign(), shape)
+        return (a * mask - b * mask if swaps else b * mask - a * mask).sum()
+
+    for form in [
+        difference,
+        lambda *given: difference(*given, None),
+        plait.compile(difference, fullgraph=True),
+        plait.compile(difference, fullgraph=True, disable=bool(odd)),
+    ]:
+        for _ in range(3):
+            leaf = tile.clone().requires_grad_()
+            total = form(leaf, False)
+            total.backward()
+            assert_close((total, leaf.grad), (4 * x.abs().sum(), 4 * tile.sign()))
+        with refused():
+            form(tile, bool(odd))
+
+    a, b = mesh.wrap(tile), mesh.wrap(tile * 5)
+    with refused():
+        (a if odd else b).sum()

@@ -172,7 +172,7 @@ def _by_path(named: dict[str, Any], op: str) -> tuple[dict[str, Tensor], dict[st
 
 
 def _tiles_among(tensors: dict[str, Tensor]) -> list[str]:
-    return [path for path, tensor in tensors.items() if _C._is_rank_local(tensor)]
+    return [path for path, tensor in tensors.items() if _C._locality(tensor)]
 
 
 def _to_json(spec: Spec) -> list[Any]:

@@ -90,7 +90,7 @@ def flatten(value: Any, tensors: list[Tensor], depth: int = 0) -> Spec:
         if _C._is_split(value):
             return _flatten_split(value, tensors)
         tensors.append(value)
-        return (TENSOR, kind, _C._is_rank_local(value))
+        return (TENSOR, kind, _C._locality(value))
     if kind in _PLAIN:
         return (VALUE, kind, value, _Along(value))
     if depth == MAX_DEPTH:
@@ -137,7 +137,7 @@ def rebuild(spec: Spec, tensors: Iterator[Tensor]) -> Any:
     if form == TENSOR:
         tensor = next(tensors)
         if spec[2]:
-            _C._mark_rank_local(tensor)
+            _C._set_locality(tensor, spec[2])
         return tensor
     if form in (VALUE, OBJECT):
         return spec[-1].value

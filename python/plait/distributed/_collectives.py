@@ -9,7 +9,7 @@ from plait import _C
 from plait._C import Tensor
 from plait._C import _ReduceOp as ReduceOp
 from plait.distributed._groups import GroupLike, rank_within
-from plait.distributed._work import Work, launch
+from plait.distributed._work import Work, finish, launch
 
 __all__ = [
     "ReduceOp",
@@ -217,4 +217,4 @@ def barrier(group: GroupLike = None, async_op: bool = False) -> Work | None:
 def monitored_barrier(group: GroupLike = None, timeout: timedelta | float | None = None) -> None:
     """A barrier with a timeout of its own. As in every collective, the error names absent ranks."""
     if work := launch("monitored_barrier", group, True, _C._barrier):
-        work.wait(timeout)
+        finish(work, timeout)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from plait import _C
 from plait._C import Tensor
 from plait.distributed._groups import GroupLike, get_global_rank, rank_within
-from plait.distributed._work import Work, launch
+from plait.distributed._work import Work, finish, launch
 
 __all__ = ["P2POp", "batch_isend_irecv", "irecv", "isend", "recv", "send"]
 
@@ -54,7 +54,7 @@ def send(
 ) -> None:
     """Sends the tensor, which may wait for the receiver."""
     if work := isend(tensor, dst, group, tag, group_dst):
-        work.wait()
+        finish(work)
 
 
 def recv(
@@ -68,7 +68,7 @@ def recv(
     work = irecv(tensor, src, group, tag, group_src)
     if work is None:
         return -1
-    work.wait()
+    finish(work)
     if src is not None:
         return src
     return get_global_rank(group, work._native.source_rank() if group_src is None else group_src)

@@ -73,7 +73,8 @@ class Mesh:
     def share(self, weight: Tensor, y: Tensor) -> Tensor:
         """`weight` for use on `tile(y)`: its gradient is summed over the tiles.
 
-        Without this, an op on a tile refuses a weight that requires a gradient.
+        Without this, an op on a tile refuses a weight that requires a gradient. What is computed
+        from the result counts once for each tile, so add a penalty to the loss without sharing it.
         """
         return self._native.share(weight, y)
 

@@ -28,6 +28,15 @@ class Work:
         return self._native.is_completed()
 
 
+def finish(work: Work, timeout: timedelta | float | None = None) -> None:
+    """Waits on behalf of a call that gives the program no handle to wait again with."""
+    try:
+        work.wait(timeout)
+    except BaseException:
+        del work._native  # abandons it now, though the traceback keeps `work`
+        raise
+
+
 def launch(
     op: str, group: GroupLike, async_op: bool, start: Callable[[_C._Group], _C._Work]
 ) -> Work | None:
@@ -39,5 +48,5 @@ def launch(
     work = Work(start(members))
     if async_op:
         return work
-    work.wait()
+    finish(work)
     return None

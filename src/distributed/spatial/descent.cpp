@@ -1,6 +1,7 @@
 #include "distributed/spatial/descent.h"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -32,6 +33,37 @@ double summary_of(const Sketch& sketch, DType dtype) {
   return (sketch.sum / norm + std::log(norm / kFloor)) * (is_half(dtype) ? kShareOfHalves : 1);
 }
 
+ResultSpecs lineage_spec() {
+  return {{Layout::contiguous({kWords}), DType::Int64, Packing::Never, Device()}};
+}
+
+/// Gives the lineage of a wrapped tensor, with a new number on each run.
+class Originate final : public Cloneable<Originate> {
+ public:
+  explicit Originate(int64_t number) : number_(number) {}
+
+  std::string_view name() const override { return "lineage"; }
+  bool has_effects() const override { return true; }
+  ResultSpecs infer(TensorSpan /*inputs*/) const override { return lineage_spec(); }
+
+  void run(Backend& /*backend*/, ViewSpan /*inputs*/, ViewSpan outputs) const override {
+    static std::atomic<int64_t> wraps = 0;
+    const int64_t own = ++wraps;
+    const auto ops = static_cast<int64_t>(mixed(hash_of("wrap"), number_) | 1U);
+    const Lineage lineage{ops, 0, {"wrap"}, own, own};
+    std::memcpy(outputs[0].bytes(), &lineage, sizeof(Lineage));
+  }
+
+ private:
+  int64_t number_;
+};
+
+Lineage read_lineage(const TensorView& words) {
+  Lineage lineage;
+  std::copy_n(words.bytes(), sizeof(Lineage), reinterpret_cast<std::byte*>(&lineage));
+  return lineage;
+}
+
 /// From the lineages of an op's split inputs, and the values of the others, gives its own.
 class Descend final : public Cloneable<Descend> {
  public:
@@ -49,9 +81,7 @@ class Descend final : public Cloneable<Descend> {
   }
 
   std::string_view name() const override { return "lineage"; }
-  ResultSpecs infer(TensorSpan /*inputs*/) const override {
-    return {{Layout::contiguous({kWords}), DType::Int64, Packing::Never, Device()}};
-  }
+  ResultSpecs infer(TensorSpan /*inputs*/) const override { return lineage_spec(); }
 
   void run(Backend& /*backend*/, ViewSpan inputs, ViewSpan outputs) const override {
     const Lineage lineage = descend(inputs);
@@ -59,6 +89,18 @@ class Descend final : public Cloneable<Descend> {
   }
 
  private:
+  /// How many of the inputs were wrapped before this one. That tells `a - b` from `b - a`.
+  uint64_t count_older(ViewSpan inputs, const Lineage& parent) const {
+    uint64_t count = 0;
+    for (size_t i = 0; i < inputs.size() && parent.last_wrap != 0; ++i) {
+      if (!roles_[i].is_lineage) continue;
+      const Lineage other = read_lineage(inputs[i]);
+      count += static_cast<uint64_t>(std::pair(other.last_wrap, other.first_wrap) <
+                                     std::pair(parent.last_wrap, parent.first_wrap));
+    }
+    return count;
+  }
+
   Lineage descend(ViewSpan inputs) const {
     // Old operands fade, so that their rounding does not add up over a long simulation.
     constexpr double kFading = 0.99;
@@ -67,11 +109,15 @@ class Descend final : public Cloneable<Descend> {
     double weights = 0;
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (!roles_[i].is_lineage) continue;
-      Lineage parent;
-      std::copy_n(inputs[i].bytes(), sizeof(Lineage), reinterpret_cast<std::byte*>(&parent));
+      const Lineage parent = read_lineage(inputs[i]);
       if (parent.ops == 0) return {};
       if (op_[0] == 0) result.last_op = parent.last_op;
-      ops += mixed(parent.ops, roles_[i].hash);
+      ops += mixed(parent.ops, roles_[i].hash + count_older(inputs, parent));
+      result.last_wrap = std::max(result.last_wrap, parent.last_wrap);
+      if (parent.first_wrap != 0 &&
+          (result.first_wrap == 0 || parent.first_wrap < result.first_wrap)) {
+        result.first_wrap = parent.first_wrap;
+      }
       result.operands += parent.operands * roles_[i].weight;
       weights += roles_[i].weight;
     }
@@ -157,6 +203,10 @@ bool covers_split_array(const Tensor& tensor) {
 
 Tensor lineage_after(std::string_view step, const Tensor& input, const Grid& grid) {
   return descend(is_split_tensor(input) ? "" : step, hash_of(step), {&input, 1}, false, grid);
+}
+
+Tensor lineage_of_wrap(int64_t number, const Grid& grid) {
+  return grid.is_connected ? plait::apply(Originate(number), {})[0] : Tensor();
 }
 
 Tensor lineage_after(const Op& op, TensorSpan inputs, const ResultSpecs& results,

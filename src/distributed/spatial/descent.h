@@ -18,6 +18,8 @@ Tensor unknown_lineage(const Grid& grid);
 
 /// For a step that is no op of `apply`, from one tensor or none.
 Tensor lineage_after(std::string_view step, const Tensor& input, const Grid& grid);
+/// For a call of `mesh.wrap`, whose values the ranks cannot compare. They agree on `number`.
+Tensor lineage_of_wrap(int64_t number, const Grid& grid);
 /// That of an op's call, from which those of its results follow.
 Tensor lineage_after(const Op& op, TensorSpan inputs, const ResultSpecs& results, const Grid& grid);
 /// The first result has the call's own.

@@ -8,6 +8,7 @@
 #include "core/tracer.h"
 #include "distributed/communicate.h"
 #include "distributed/linear_map.h"
+#include "distributed/spatial/descent.h"
 #include "distributed/spatial/same_values.h"
 #include "distributed/spatial/split_array.h"
 #include "plait/distributed/spatial.h"
@@ -60,7 +61,8 @@ Dims dims_for(std::string_view op, const Grid& grid, const Dims& shape) {
 /// A tile that the rank loaded itself is not known to be one until it is wrapped. By then a weight
 /// may have been used on it, which shows as a leaf behind it of another size.
 void refuse_weights_behind(const Tensor& tile) {
-  if (!is_grad_enabled() || !tile.requires_grad() || is_rank_local(tile)) return;
+  if (!is_grad_enabled() || !tile.requires_grad()) return;
+  if (any_rank_local({&tile, 1})) return refuse_partial_gradients("wrap", {&tile, 1});
   const Edge first = gradient_edge(tile);
   std::vector<const Node*> open = {first.node.get()};
   std::unordered_set<const Node*> seen = {nullptr, first.node.get()};
@@ -198,13 +200,15 @@ Tensor Mesh::wrap(const Tensor& tile, const std::optional<Dims>& shape) const {
   if (grid_->group.size() > 1) refuse_weights_behind(tile);
   const std::vector<Layout> tiles =
       shape ? std::vector{tile.impl().layout} : layouts_of_tiles(*grid_, tile);
+  const int64_t number = shape ? 0 : ++grid_->joint_wraps;
   const Tiling tiling = shape ? even_tiling("wrap", grid_, *shape) : tiling_of_tiles(grid_, tiles);
   PLAIT_CHECK_AS(ValueError, tile.shape() == shape_of(tiling.own_box()),
                  "wrap: expected the tile {} of a tensor of shape {}, but got one of shape {}",
                  to_string(tiling.own_box()), tiling.shape, tile.shape());
   // The ranks must choose one order of dimensions, which an empty tile does not show.
   const Layout& largest = *std::ranges::max_element(tiles, {}, &Layout::numel);
-  return tensor_of_tiles({tile, tiling}, layout_like_tile(tiling.shape, largest));
+  return tensor_of_tiles({tile, tiling}, layout_like_tile(tiling.shape, largest),
+                         lineage_of_wrap(number, *grid_));
 }
 
 // NOLINTBEGIN(readability-convert-member-functions-to-static): they read as the others' inverses
@@ -218,7 +222,7 @@ Tensor Mesh::share(const Tensor& weight, const Tensor& split) const {
   if (!tiling) return weight;
   const auto lend = [](const Tensor& whole) {
     Tensor own = whole.detach();
-    set_rank_local(own, true);
+    set_locality(own, Locality::Tile);
     return own;
   };
   const auto add_up = [ranks = tiling->grid->lines[tiling->axes()]](const Tensor& part) {

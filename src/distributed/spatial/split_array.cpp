@@ -132,7 +132,7 @@ Tensor joined_tiles(const Tiles& tiles, const Layout& layout, const Tensor& line
   const Tensor tile = given.addresses_same_elements(wanted.layout)
                           ? tiles.local.detach()
                           : copy_as(tiles.local, std::move(wanted));
-  set_rank_local(tile, false);
+  set_locality(tile, Locality::None);
   if (tiles.tiling.cuts.empty()) return tile;
   auto array =
       std::make_shared<const SplitArray>(SplitArray{layout, {tile, tiles.tiling}, lineage});
@@ -198,7 +198,8 @@ Map taking_tile(const Tiling& tiling, Purpose purpose) {
   return [=](const Tensor& whole) {
     const CarryLineage compared(lineage_of(whole));
     Tensor tile = fetched("tile", read_tiles("tile", whole, tiling.grid), tiling).detach();
-    set_rank_local(tile, purpose == Purpose::User && !tiling.cuts.empty());
+    const bool is_local = purpose == Purpose::User && !tiling.cuts.empty();
+    set_locality(tile, is_local ? Locality::Tile : Locality::None);
     return tile;
   };
 }
@@ -224,9 +225,12 @@ Tensor tile_of(const Tensor& tensor) {
   return take_tile(tensor, translate("tile", tensor).tiling, Purpose::User);
 }
 
-Tensor tensor_of_tiles(const Tiles& tiles, const Layout& layout) {
-  return linear_map("WrapBackward0", tiles.local, joining(tiles.tiling, layout, Purpose::User),
-                    taking_tile(tiles.tiling, Purpose::User));
+Tensor tensor_of_tiles(const Tiles& tiles, const Layout& layout, const Tensor& lineage) {
+  // The gradient of a gradient is joined by the same map, and must not share the lineage.
+  const auto join = [tiling = tiles.tiling, layout, lineage](const Tensor& tile) {
+    return joined_tiles({tile, tiling}, layout, lineage.defined() ? lineage.clone() : lineage);
+  };
+  return linear_map("WrapBackward0", tiles.local, join, taking_tile(tiles.tiling, Purpose::User));
 }
 
 std::optional<Parts> take_apart(const Tensor& tensor) {

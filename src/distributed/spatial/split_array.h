@@ -48,7 +48,7 @@ Layout layout_like_tile(const Dims& shape, const Layout& tile);
 /// This rank's part, as a rank-local tensor that autograd follows.
 Tensor tile_of(const Tensor& tensor);
 /// Its inverse.
-Tensor tensor_of_tiles(const Tiles& tiles, const Layout& layout);
+Tensor tensor_of_tiles(const Tiles& tiles, const Layout& layout, const Tensor& lineage);
 
 /// A split tensor as the ordinary ones that a graph takes and returns, and the rest.
 struct Parts {

@@ -22,6 +22,8 @@ struct Grid {
   std::vector<Group> lines;
   /// Whether there are other ranks, outside a dry run.
   bool is_connected = false;
+  /// How often the ranks have called `wrap` together, which is without a shape.
+  mutable int64_t joint_wraps = 0;
 
   /// The rank within `lines[axes]`, by default within `group`.
   int rank_at(const Dims& place, Axes axes = ~0U) const;
