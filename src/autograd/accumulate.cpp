@@ -14,22 +14,44 @@
 namespace plait {
 namespace {
 
-/// It does not own its leaf, whose `grad` leads back here if it was made with `create_graph`.
+/// Guards every tensor's `History::accumulator`.
+std::mutex accumulators_mutex;
+
+bool can_add_into(const Tensor& grad) {
+  return !is_grad_enabled() && !grad.impl().layout.repeats_elements();
+}
+
+/// It owns its leaf, except while the leaf's `grad` has a history, which may lead back here. It
+/// then owns only the values of that `grad`. A leaf with hooks is always owned, as they must run.
 class AccumulateGrad final : public Node {
  public:
-  explicit AccumulateGrad(const Tensor& leaf) : Node({}, {&leaf, 1}), leaf_(leaf.shared_impl()) {}
+  explicit AccumulateGrad(const Tensor& leaf) : Node({}, {&leaf, 1}), leaf_(leaf.shared_impl()) {
+    hold(leaf);
+  }
 
   std::string name() const override { return "AccumulateGrad"; }
   Tensor leaf() const override { return Tensor(leaf_.lock()); }
-  void show(Holdings& holdings) override { holdings.add(kept_); }
-  void keep_leaf() { kept_ = leaf(); }
+  void show(Holdings& holdings) override { holdings.add(held_); }
+
+  void hold(const Tensor& leaf) {
+    const History& history = leaf.impl().history;
+    const bool has_hooks = history.hooks || history.post_accumulate_hooks;
+    if (!has_hooks && history.grad.defined() && history.grad.impl().history.edge) {
+      held_ = history.grad.detach();
+    } else if (held_.shared_impl() != leaf.shared_impl()) {
+      held_ = leaf;
+    }
+  }
 
   TensorList backward(std::span<Tensor> grads, std::span<const bool> /*needs*/) override {
     const Tensor tensor = leaf();
-    if (!tensor.defined()) return {};
     // The holder may be waiting for the interpreter's lock, so do not wait while holding that.
     std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock.owns_lock()) host().run_unlocked([&] { lock.lock(); });
+    if (!tensor.defined()) {
+      add_without_leaf(grads[0]);
+      return {};
+    }
     if (!tensor.requires_grad()) return {};
     accumulate_into_grad(tensor, std::move(grads[0]));
     lock.unlock();
@@ -38,8 +60,17 @@ class AccumulateGrad final : public Node {
   }
 
  private:
+  /// Others may still read the `grad` of a leaf that is gone, until a sum replaces it.
+  void add_without_leaf(const Tensor& grad) {
+    if (held_.defined() && can_add_into(held_)) {
+      held_.add_(grad);
+    } else {
+      held_ = Tensor();
+    }
+  }
+
   std::weak_ptr<TensorImpl> leaf_;
-  Tensor kept_;
+  Tensor held_;
   std::mutex mutex_;
 };
 
@@ -65,23 +96,19 @@ Tensor laid_out_like(const Tensor& tensor, Tensor grad) {
 }  // namespace
 
 std::shared_ptr<Node> accumulator_of(const Tensor& leaf) {
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(accumulators_mutex);
   std::weak_ptr<Node>& shared = leaf.impl().history.accumulator;
   std::shared_ptr<Node> node = shared.lock();
-  if (!node) {
-    shared = node = std::make_shared<AccumulateGrad>(leaf);
-    keep_leaf_for_hooks(leaf);
-  }
+  if (!node) shared = node = std::make_shared<AccumulateGrad>(leaf);
   return node;
 }
 
-void keep_leaf_for_hooks(const Tensor& leaf) {
-  const History& history = leaf.impl().history;
-  if (!history.hooks && !history.post_accumulate_hooks) return;
-  if (const std::shared_ptr<Node> node = history.accumulator.lock()) {
-    static_cast<AccumulateGrad&>(*node).keep_leaf();
-  }
+void update_accumulator(const Tensor& leaf) {
+  std::unique_lock lock(accumulators_mutex);
+  const std::shared_ptr<Node> node = leaf.impl().history.accumulator.lock();
+  // Freeing a tensor may need the interpreter's lock.
+  lock.unlock();
+  if (node) static_cast<AccumulateGrad&>(*node).hold(leaf);
 }
 
 void accumulate_into_grad(const Tensor& tensor, Tensor grad) {
@@ -92,10 +119,10 @@ void accumulate_into_grad(const Tensor& tensor, Tensor grad) {
   const Tensor previous = tensor.grad();
   if (!previous.defined()) {
     tensor.set_grad(laid_out_like(tensor, std::move(grad)));
-  } else if (is_grad_enabled() || previous.impl().layout.repeats_elements()) {
-    tensor.set_grad(previous + grad);
-  } else {
+  } else if (can_add_into(previous)) {
     previous.add_(grad);
+  } else {
+    tensor.set_grad(previous + grad);
   }
 }
 

@@ -9,9 +9,8 @@ namespace plait {
 /// The node that adds incoming gradients to a leaf's `grad()`. All graphs share it.
 std::shared_ptr<Node> accumulator_of(const Tensor& leaf);
 
-/// Has that node keep the leaf alive if it has hooks, which must run although nothing else holds
-/// it.
-void keep_leaf_for_hooks(const Tensor& leaf);
+/// Call it when the leaf's `grad` or hooks have changed, as they decide what that node keeps alive.
+void update_accumulator(const Tensor& leaf);
 
 /// Adds `grad` to `tensor.grad()`.
 void accumulate_into_grad(const Tensor& tensor, Tensor grad);

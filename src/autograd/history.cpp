@@ -25,19 +25,12 @@ bool has_been_written(const Tensor& base, const History& view) {
   return base.impl().history.revision != view.base_revision;
 }
 
-/// Whether the base has come to require a gradient since this view was made.
-bool has_become_variable(const Tensor& base, const History& view) {
-  return !view.edge && base.impl().history.is_leaf_requiring_grad;
-}
-
-/// The tensor's history, brought up to date with any changes to its base.
+/// The tensor's history, brought up to date with any writes to its base.
 History& current_history(const Tensor& tensor) {
   History& history = tensor.impl().history;
   if (!history.follows_base) return history;
   const Tensor* base = base_of(tensor);
-  if (base != nullptr &&
-      (has_been_written(*base, history) || has_become_variable(*base, history)) &&
-      !has_moved(*base, history)) {
+  if (base != nullptr && has_been_written(*base, history) && !has_moved(*base, history)) {
     set_origin(tensor, edge_of_view(*base, tensor));
     history.base_revision = base->impl().history.revision;
   }
@@ -185,6 +178,7 @@ void Tensor::set_grad(const Tensor& grad) const {
   }
   if (Tracer* tracer = active_tracer()) tracer->write_grad(*this);
   impl().history.grad = grad;
+  update_accumulator(*this);
 }
 
 void Tensor::retain_grad() const {

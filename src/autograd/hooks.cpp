@@ -20,7 +20,7 @@ autograd::HookHandle add(std::shared_ptr<HookList>& list, autograd::GradientHook
 autograd::HookHandle add_to_leaf(const Tensor& leaf, std::shared_ptr<HookList> History::*list,
                                  autograd::GradientHook hook) {
   autograd::HookHandle handle = add(leaf.impl().history.*list, std::move(hook));
-  keep_leaf_for_hooks(leaf);
+  update_accumulator(leaf);
   return handle;
 }
 

@@ -5,6 +5,7 @@ import gc
 import weakref
 
 import pytest
+import torch
 
 import plait
 from plait import nn
@@ -112,6 +113,40 @@ def test_a_gradient_with_a_graph_does_not_keep_its_leaf():
 
     with freeing_all(collects=False):
         differentiate()
+
+
+def test_an_assigned_gradient_outlives_its_leaf():
+    flat, total = plait.arange(3.0), plait.zeros(3)
+
+    def loss():
+        weight = flat.detach().requires_grad_()
+        weight.grad = total
+        return (weight * weight).sum()
+
+    loss().backward()
+    loss().backward()
+    assert total.tolist() == [0, 4, 8]
+
+
+@pytest.mark.filterwarnings("ignore:Using backward.. with create_graph")
+@pytest.mark.parametrize("first_has_graph", [False, True])
+@pytest.mark.parametrize("second_has_graph", [False, True])
+@pytest.mark.parametrize("kept", ["grad", "detached", "assigned"])
+def test_a_kept_gradient_grows_after_its_leaf_is_gone(first_has_graph, second_has_graph, kept):
+    def run(fw):
+        x = fw.arange(3.0).requires_grad_()
+        later = (x * 5).sum()
+        (x**3).sum().backward(create_graph=first_has_graph)
+        if kept == "assigned":
+            x.grad = fw.ones(3)
+        grad = x.grad.detach() if kept == "detached" else x.grad
+        del x
+        later.backward(create_graph=second_has_graph, retain_graph=True)
+        later.backward()
+        return grad.tolist()
+
+    with freeing_all(collects=False):
+        assert run(plait) == run(torch)
 
 
 @pytest.mark.parametrize("register", ["register_hook", "register_post_accumulate_grad_hook"])

@@ -13,15 +13,17 @@ from plait import nn
 F = nn.functional
 
 
-def test_a_view_follows_a_base_that_comes_to_require_a_gradient():
-    flat = plait.arange(4.0)
-    first, second = flat.split(2)
-    with plait.no_grad():
-        constant = flat[:2]
-    flat.requires_grad_()
-    assert first.requires_grad and not constant.requires_grad
-    (first * second + constant).sum().backward()
-    assert flat.grad.tolist() == [2, 3, 0, 1]
+def test_a_view_stays_constant_when_its_base_comes_to_require_a_gradient():
+    def run(fw):
+        x = fw.arange(4.0)
+        target, head = x[1:], x[:2]
+        x.requires_grad_()
+        fw.nn.functional.mse_loss(x[:-1] * 3, target).backward()
+        head.requires_grad_().square().sum().backward()
+        return x.grad, head.grad
+
+    for ours, theirs in zip(run(plait), run(torch), strict=True):
+        assert_same(ours, theirs)
 
 
 def test_a_function_runs_although_no_gradient_reaches_it():
