@@ -11,6 +11,7 @@
 #include "plait/ops/linalg.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/random.h"
+#include "plait/ops/reduction.h"
 #include "plait/ops/softmax.h"
 #include "plait/ops/views.h"
 
@@ -52,17 +53,39 @@ std::vector<Tensor> project(const Tensor& query, const Tensor& key, const Tensor
   return projected;
 }
 
-/// Keys or values with zeros for their padding. Its gradient is zero, but the projection's gradient
-/// multiplies that by whatever the padding holds.
-Tensor without_padding(const Tensor& input, const MultiHeadOptions& options) {
-  const Tensor& mask = options.key_padding_mask;
-  const Tensor is_padding = mask.is_floating_point() ? mask == kHidden : mask;
-  const Tensor places =
-      options.batch_first || mask.dim() != 2 ? is_padding : is_padding.transpose(0, 1);
-  const bool fits = places.dtype() == DType::Bool &&
-                    places.shape() == Dims(input.shape().begin(), input.shape().end() - 1);
-  // A mask that does not fit belongs to static keys, or is about to be refused.
-  return fits ? where(places.unsqueeze(-1), 0, input) : input;
+/// Where a mask hides; undefined if it is about to be refused, or is one for static keys.
+Tensor hidden_by(const Tensor& mask, const Dims& shape) {
+  if (!mask.defined() || mask.shape() != shape) return {};
+  if (mask.is_floating_point()) return mask == kHidden;
+  return mask.dtype() == DType::Bool ? mask : Tensor();
+}
+
+/// The keys that no query sees, as flags that broadcast to `key`; undefined if there can be none.
+Tensor unseen_keys(const Tensor& query, const Tensor& key, const MultiHeadOptions& options,
+                   bool is_causal) {
+  const bool is_batched = key.dim() == 3;
+  const int64_t along = is_batched && options.batch_first ? 1 : 0;
+  const int64_t batch = is_batched ? key.size(1 - along) : 1;
+  const int64_t queries = query.size(along);
+  const int64_t keys = key.size(along);
+  const int64_t heads = options.num_heads;
+  Tensor unseen;
+  if (is_causal) {
+    if (keys > queries) unseen = arange(keys, {DType::Int64, key.device()}) >= queries;
+  } else if (const Tensor shared = hidden_by(options.attn_mask, {queries, keys});
+             shared.defined()) {
+    unseen = all(shared, 0);
+  } else if (const Tensor separate = hidden_by(options.attn_mask, {batch * heads, queries, keys});
+             separate.defined()) {
+    unseen = all(unflatten(all(separate, 1), 0, {batch, heads}), 1);
+  }
+  const Tensor padding =
+      hidden_by(options.key_padding_mask, is_batched ? Dims{batch, keys} : Dims(keys));
+  if (padding.defined()) unseen = unseen.defined() ? logical_or(unseen, padding) : padding;
+  if (!unseen.defined()) return {};
+  if (!is_batched) return unseen.reshape({keys, 1});
+  unseen = unseen.expand({batch, keys});
+  return (options.batch_first ? unseen : unseen.transpose(0, 1)).unsqueeze(-1);
 }
 
 /// Keys or values of shape (N, heads, S, E / heads), with what the options replace or append.
@@ -147,12 +170,19 @@ MultiHeadResult multi_head_attention(const Tensor& query, const Tensor& key, con
   const bool is_batched = query.dim() == 3;
   const bool batch_first = options.batch_first || !is_batched;
   const int64_t head_width = query.size(-1) / options.num_heads;
-  // In self-attention the padded positions are queries too, and their values count.
-  const bool clears =
-      options.key_padding_mask.defined() && is_grad_enabled() && !query.is_same(key);
-  const Tensor own_key = clears ? without_padding(key, options) : key;
-  const Tensor own_value =
-      value.is_same(key) ? own_key : (clears ? without_padding(value, options) : value);
+  // Every query sees the appended keys, which a causal mask would hide.
+  const int64_t appended = int64_t{weights.bias_k.defined()} + int64_t{options.add_zero_attn};
+  const bool is_causal = options.is_causal && !options.need_weights && appended == 0;
+
+  // An unseen key's gradient is zero, but the projection's gradient multiplies that by whatever the
+  // key holds. An input that is also the query stays as it is, since all of its values count.
+  const bool clears = is_grad_enabled() && !(query.is_same(key) && query.is_same(value));
+  const Tensor unseen = clears ? unseen_keys(query, key, options, is_causal) : Tensor();
+  const auto cleared = [&](const Tensor& input) {
+    return unseen.defined() && !input.is_same(query) ? where(unseen, 0, input) : input;
+  };
+  const Tensor own_key = cleared(key);
+  const Tensor own_value = value.is_same(key) ? own_key : cleared(value);
   std::vector<Tensor> heads = project(query, own_key, own_value, weights);
   for (Tensor& tensor : heads) {
     tensor =
@@ -163,9 +193,6 @@ MultiHeadResult multi_head_attention(const Tensor& query, const Tensor& key, con
   const Tensor keys = extended(heads[1], options.static_k, weights.bias_k, options.add_zero_attn);
   const Tensor values = extended(heads[2], options.static_v, weights.bias_v, options.add_zero_attn);
 
-  // Every query sees the appended keys, which a causal mask would hide.
-  const int64_t appended = int64_t{weights.bias_k.defined()} + int64_t{options.add_zero_attn};
-  const bool is_causal = options.is_causal && !options.need_weights && appended == 0;
   Tensor mask = merged_mask(options, queries, keys.size(2) - appended, is_batched, is_causal);
   if (mask.defined() && appended > 0) {
     Dims shape = mask.shape();

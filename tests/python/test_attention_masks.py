@@ -152,6 +152,53 @@ def test_padded_memory(need_weights, batch_first, kind):
         plait.testing.assert_close(call(x, memory, -memory)[0], clean[0])
 
 
+@pytest.mark.parametrize("need_weights", [False, True])
+@pytest.mark.parametrize("layout", ["batch_first", "length_first", "unbatched"])
+@pytest.mark.parametrize("kind", ["bool", "float", "per_head", "causal", "causal_and_padded"])
+def test_memory_that_no_query_sees(need_weights, layout, kind):
+    plait.manual_seed(0)
+    batch = 1 if layout == "unbatched" else 2
+    x, memory = plait.randn(batch, 3, 8), plait.randn(batch, 5, 8)
+    hidden = plait.ones(3, 5).triu(1).bool()
+    unseen = (plait.arange(5) >= 3).repeat(batch, 1)
+    options = {"attn_mask": plait.where(hidden, -plait.inf, 0.0) if kind == "float" else hidden}
+    if kind == "per_head":
+        options["attn_mask"] = hidden = hidden.repeat(2 * batch, 1, 1)
+        hidden[:2, :, 1] = hidden[-1, :, 2] = unseen[0, 1] = True
+    if kind == "causal_and_padded":
+        padding = plait.zeros(batch, 5, dtype=plait.bool)
+        padding[0, 1] = unseen[0, 1] = True
+        options["key_padding_mask"] = padding.squeeze(0)
+    layer = nn.MultiheadAttention(8, 2, batch_first=layout == "batch_first")
+    reference = torch.nn.MultiheadAttention(8, 2, batch_first=layer.batch_first)
+    reference.load_state_dict({k: torch.tensor(to_numpy(v)) for k, v in layer.state_dict().items()})
+
+    def weight_gradient(model, convert, **hint):
+        inputs = [
+            t.transpose(0, 1) if layout == "length_first" else t for t in (x, memory, -memory)
+        ]
+        inputs = [convert(t.squeeze(0)) for t in inputs]
+        masks = {name: convert(mask) for name, mask in options.items()}
+        model(*inputs, need_weights=need_weights, **masks, **hint)[0].square().sum().backward()
+        return model.in_proj_weight.grad
+
+    expected = weight_gradient(reference, lambda t: torch.tensor(to_numpy(t)))
+    memory[unseen] = plait.nan
+    assert_same(weight_gradient(layer, plait.clone, is_causal="causal" in kind), expected)
+
+
+def test_padded_values_beside_keys_that_are_the_queries():
+    layer = nn.MultiheadAttention(8, 2)
+    x, values, padding = plait.randn(5, 8), plait.randn(5, 8), plait.arange(5) >= 3
+
+    def call(x, values):
+        return layer(x, x, values, padding)
+
+    clean = outcome_of(layer, call, x, values)
+    values[padding] = plait.nan
+    plait.testing.assert_close(outcome_of(layer, call, x, values), clean)
+
+
 def test_the_weights_are_those_that_made_the_result():
     layer = nn.MultiheadAttention(4, 1, 0.5, bias=False)
     x, hidden = plait.randn(6, 4), plait.ones(6, 6).triu().bool()
