@@ -2,8 +2,10 @@
 
 #include "core/dispatch.h"
 #include "core/op.h"
+#include "core/tracer.h"
 #include "ops/attributes/scan.h"
 #include "ops/autocast.h"
+#include "ops/copy.h"
 #include "ops/dtypes.h"
 #include "ops/kernel_rule.h"
 #include "ops/view_op.h"
@@ -47,7 +49,9 @@ class Recurrence final : public StructuredOp<Recurrence, RecurrenceAttributes> {
 
 class Scan final : public StructuredOp<Scan, ScanAttributes> {
  public:
-  using StructuredOp::StructuredOp;
+  /// Only the CPU's kernel promises to work in place, and a graph may run on any device.
+  explicit Scan(const ScanAttributes& values, bool in_place = false)
+      : StructuredOp(values), in_place_(in_place) {}
 
   std::string_view name() const override {
     if (attributes.combine == Combine::Sum) return "cumsum";
@@ -56,6 +60,7 @@ class Scan final : public StructuredOp<Scan, ScanAttributes> {
   ResultSpecs infer(TensorSpan inputs) const override {
     return {ResultSpec::contiguous(inputs[0].shape(), inputs[0].dtype())};
   }
+  bool can_overwrite(size_t /*input*/) const override { return in_place_; }
 
   /// Each round doubles how far back every element has looked.
   TensorList decompose(TensorSpan inputs) const override {
@@ -97,6 +102,8 @@ class Scan final : public StructuredOp<Scan, ScanAttributes> {
     if (attributes.combine == Combine::Sum) return a + b;
     return attributes.combine == Combine::Product ? a * b : logsumexp(stack({a, b}), 0);
   }
+
+  bool in_place_;
 };
 
 class RunningExtreme final : public StructuredOp<RunningExtreme, RunningExtremeAttributes> {
@@ -122,7 +129,14 @@ Tensor scan(std::string_view op, Combine combine, const Tensor& input, int64_t d
   const DType dtype = asked.value_or(accumulated_dtype(input));
   PLAIT_CHECK_AS(NotImplementedError, dtype != DType::Bool,
                  "{}: expected a dtype of numbers, but got bool", op);
-  const Scan primitive({wrap_dim(op, dim, input.dim()), combine});
+  const bool in_place = !input.is_floating_point() && input.dtype() != dtype && input.dim() > 0 &&
+                        input.device().is_cpu() && active_tracer() == nullptr;
+  const Scan primitive({wrap_dim(op, dim, input.dim()), combine}, in_place);
+  if (in_place) {
+    // The converted copy becomes the result.
+    const Tensor result = copy_as(input, ResultSpec::contiguous(input.shape(), dtype));
+    return plait::apply(primitive, {result}, {result}).front();
+  }
   // These gradients are made from the result, which a half type would round too much.
   const bool keeps_result = combine != Combine::Sum && input.requires_grad() && is_grad_enabled();
   const Tensor x = input.to(dtype).to(keeps_result ? compute_dtype(dtype) : dtype);

@@ -13,6 +13,7 @@ ANY = """
     x.argmax(); m.argmin(0); m.t().argmax(1); m.max(1); m.view(2, 4, -1).permute(2, 0, 1).min(2)
     x.cummax(0); m.cummin(0); x.median(0); x.nanmedian(0); m.median(1); x.mode(); m.mode()
     x.kthvalue(7); x.topk(5); x.topk(5, largest=False); m.topk(3); x.sort(); m.sort(descending=True)
+    x.cumsum(0); m.cumsum(0); m.t().cumprod(1)
     x.view(2, -1).sort(descending=True); plait.bucketize(x, few); plait.searchsorted(ordered, few)
     plait.bucketize(m, few, out_int32=True, right=True); plait.isin(m, few)
 """

@@ -190,6 +190,7 @@ OPS = """
     x.argmax(1) + x.argmax(2)[:, :1] + (x > 0).sum() + (x > 2).any(3)[:, :1]
     x.softmax(1) + x.log_softmax(2)
     x.cumsum(1) + x.sort(1).values + x.cummax(1).values
+    x + (x > 0).cumsum(1)
     plait.zeros_like(x) + plait.rand_like(x) * plait.randn_like(x) * x
     F.dropout(x, 0.3) + F.dropout2d(x, 0.5) + F.alpha_dropout(x, 0.2, True)
     F.dropout(x[:, :, 1:].transpose(1, 3), 0.5)
