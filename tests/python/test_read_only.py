@@ -11,7 +11,7 @@ import plait
 import plait.distributed as dist
 import plait.nn.functional as F
 from plait import nn
-from plait.utils.data import default_collate, default_convert
+from plait.utils.data import DataLoader, default_collate, default_convert
 
 VALUES = np.arange(1, 17, dtype="f4").reshape(4, 4)
 REFUSAL = "expected a tensor that can be written to.*read-only memory"
@@ -33,7 +33,6 @@ def x(array):
     [
         plait.as_tensor,
         plait.from_numpy,
-        default_convert,
         lambda array: plait.asarray(array, copy=False),
         lambda array: plait.from_dlpack(array, copy=False),
     ],
@@ -53,6 +52,8 @@ def test_copies_can_be_written(array, x):
         plait.asarray(array, copy=True),
         plait.from_dlpack(array, copy=True),
         default_collate([array])[0],
+        default_convert(array),
+        next(iter(DataLoader([array], batch_size=None))),
         x.clone(),
         copy.deepcopy(x),
         pickle.loads(pickle.dumps(x)),
@@ -60,6 +61,11 @@ def test_copies_can_be_written(array, x):
     ]
     for tensor in copies:
         assert tensor.add_(1).tolist() == (VALUES + 1).tolist()
+
+
+def test_a_sample_that_can_be_written_is_not_copied():
+    sample = np.ones(3)
+    assert default_convert(sample).data_ptr() == sample.ctypes.data
 
 
 def step_on(x, optimizer):
@@ -103,7 +109,7 @@ WRITES = """
     F.embedding(plait.tensor([1]), x, max_norm=1)
     step_on(x, plait.optim.SGD)
     step_on(x, plait.optim.Adam)
-    (leaf := with_gradient(x)).sum().backward()
+    with_gradient(x).sum().backward()
     plait.optim.SGD([with_gradient(x)], 0.1).zero_grad(set_to_none=False)
     nn.utils.clip_grad_norm_(with_gradient(x), 1)
     scaled_step(x)

@@ -71,10 +71,10 @@ def collate_batch(samples: Sequence[Any]) -> Any:
 
 
 def default_convert(data: Any) -> Any:
-    """Turns the NumPy arrays within one sample into tensors."""
+    """Turns the NumPy arrays within one sample into tensors. Read-only ones are copied."""
     np = sys.modules.get("numpy")
     if np and isinstance(data, (np.ndarray, np.generic)) and data.dtype.kind not in _NOT_NUMBERS:
-        return plait.as_tensor(data)
+        return plait.as_tensor(data) if data.flags.writeable else plait.tensor(data)
     if isinstance(data, Mapping):
         return _mapping_like(data, {key: default_convert(value) for key, value in data.items()})
     if isinstance(data, Sequence) and not isinstance(data, (str, bytes)):
