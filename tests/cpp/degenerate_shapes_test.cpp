@@ -98,6 +98,12 @@ TEST_F(DegenerateShapes, KnownFaultsOfOneDnn) {
   expect_exact_convolution({2, 32, 3}, {16, 32, 7}, {.stride = 4, .padding = 3}, false, false);
   expect_exact_convolution({1, 32, 2, 3, 5}, {15, 32, 4, 1, 1},
                            {.stride = {4, 2, 1}, .padding = {3, 0, 0}}, false, false);
+  expect_exact_convolution({1, 16, 3, 4, 4}, {16, 16, 3, 3, 3}, {.stride = 2, .padding = 1}, false,
+                           false);
+  expect_exact_convolution({1, 16, 6, 2, 6}, {16, 16, 1, 7, 1}, {.padding = {0, 3, 0}}, false,
+                           false);
+  expect_exact_convolution({2, 1, 5, 16}, {16, 1, 7, 7}, {.stride = 2, .padding = 3}, false, false);
+  expect_exact_convolution({2, 1, 48}, {3, 1, 7}, {.stride = 2, .padding = 3}, false, false);
   for (const int64_t channels : {1, 4, 12}) {
     expect_exact_convolution({32, channels, 32, 32}, {8, channels, 1, 1}, {.stride = 2}, true,
                              false);

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <functional>
 #include <string_view>
 #include <utility>
 
@@ -45,9 +44,17 @@ bool meets_known_fault(const ConvolutionProblem& problem) {
       problem.weight.shape[1] < kWidestVector) {
     return true;
   }
-  // The bfloat16 kernel reads memory that it never wrote if an input is shorter than its stride.
-  return problem.input.dtype == DType::BFloat16 &&
-         !std::ranges::equal(geometry.input_size, geometry.stride, std::greater_equal());
+  if (problem.input.dtype != DType::BFloat16) return false;
+  // The bfloat16 kernel for one input channel is wrong at some widths, unless their stride is 1.
+  if (problem.input.shape[1] == 1 && geometry.stride.back() > 1) return true;
+  // The general one is wrong if an input is shorter than its stride, or if a volume is padded along
+  // a depth or height that has no room for two windows.
+  for (size_t d = 0; d < geometry.rank(); ++d) {
+    const bool needs_two_windows = geometry.rank() == 3 && d < 2 && geometry.padding[d] > 0;
+    const int64_t least = geometry.stride[d] + (needs_two_windows ? geometry.span(d) : 0);
+    if (geometry.input_size[d] < least) return true;
+  }
+  return false;
 }
 
 /// plait's depthwise kernel is several times faster than oneDNN's general ones.
