@@ -104,6 +104,9 @@ TEST_F(DegenerateShapes, KnownFaultsOfOneDnn) {
                            false);
   expect_exact_convolution({2, 1, 5, 16}, {16, 1, 7, 7}, {.stride = 2, .padding = 3}, false, false);
   expect_exact_convolution({2, 1, 48}, {3, 1, 7}, {.stride = 2, .padding = 3}, false, false);
+  expect_exact_convolution({1, 1, 7, 3, 3}, {17, 1, 7, 2, 2},
+                           {.stride = {2, 4, 1}, .padding = {3, 1, 0}, .dilation = {1, 1, 2}},
+                           false, false);
   for (const int64_t channels : {1, 4, 12}) {
     expect_exact_convolution({32, channels, 32, 32}, {8, channels, 1, 1}, {.stride = 2}, true,
                              false);

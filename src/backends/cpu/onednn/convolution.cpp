@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <string_view>
 #include <utility>
 
@@ -44,17 +45,16 @@ bool meets_known_fault(const ConvolutionProblem& problem) {
       problem.weight.shape[1] < kWidestVector) {
     return true;
   }
+  // A volume's padding is misplaced along a depth or height that has no room for two windows.
+  for (size_t d = 0; geometry.rank() == 3 && d < 2; ++d) {
+    const bool is_thin = geometry.input_size[d] < geometry.span(d) + geometry.stride[d];
+    if (is_thin && geometry.padding[d] > 0) return true;
+  }
   if (problem.input.dtype != DType::BFloat16) return false;
   // The bfloat16 kernel for one input channel is wrong at some widths, unless their stride is 1.
   if (problem.input.shape[1] == 1 && geometry.stride.back() > 1) return true;
-  // The general one is wrong if an input is shorter than its stride, or if a volume is padded along
-  // a depth or height that has no room for two windows.
-  for (size_t d = 0; d < geometry.rank(); ++d) {
-    const bool needs_two_windows = geometry.rank() == 3 && d < 2 && geometry.padding[d] > 0;
-    const int64_t least = geometry.stride[d] + (needs_two_windows ? geometry.span(d) : 0);
-    if (geometry.input_size[d] < least) return true;
-  }
-  return false;
+  // The general one reads memory that it never wrote if an input is shorter than its stride.
+  return !std::ranges::equal(geometry.input_size, geometry.stride, std::greater_equal());
 }
 
 /// plait's depthwise kernel is several times faster than oneDNN's general ones.
