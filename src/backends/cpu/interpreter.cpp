@@ -19,6 +19,12 @@ void repeat(std::byte* to, const std::byte* from, DType dtype, int64_t count) {
 }  // namespace
 
 Scalar constant_of(const Instruction& step, DType compute) {
+  if (is_floating_point(compute)) return step.constant;
+  // An edited graph can hold any number. One that no integer holds gives the least, as in a cast.
+  const bool is_wide = itemsize(compute) == 8;
+  const double least = is_wide ? -0x1p63 : -0x1p31;
+  const double end = compute == DType::UInt64 ? 0x1p64 : -least;
+  if (!(step.constant >= least && step.constant < end)) return static_cast<int64_t>(least);
   // Only an integer can wrap around.
   if (compute == DType::UInt64 && step.constant < 0) return static_cast<int64_t>(step.constant);
   return step.constant;

@@ -105,7 +105,7 @@ double inverse_erf(double x, double complement) {
 double polygamma(double x, double order) {
   if (order == 0) return digamma(x);
   // Beyond this order, its factorial is no double.
-  if (!(order <= 170)) return kNaN;
+  if (!(order > 0 && order <= 170)) return kNaN;
   const bool odd = static_cast<int>(order) % 2 == 1;
   const double factor = (odd ? 1 : -1) * (order == 1 ? 1 : std::tgamma(order + 1));
   const double s = order + 1;
