@@ -3,17 +3,18 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-file(GLOB PLAIT_BINDING_SOURCES CONFIGURE_DEPENDS bindings/*.cpp)
+file(GLOB PLAIT_VISION_BINDING_SOURCES CONFIGURE_DEPENDS bindings/vision/*.cpp)
+file(GLOB_RECURSE PLAIT_BINDING_SOURCES CONFIGURE_DEPENDS bindings/*.cpp)
+list(REMOVE_ITEM PLAIT_BINDING_SOURCES ${PLAIT_VISION_BINDING_SOURCES})
 nanobind_add_module(_C NB_SUPPRESS_WARNINGS ${PLAIT_BINDING_SOURCES})
-target_include_directories(_C PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(_C PRIVATE bindings ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(_C PRIVATE plait fmt::fmt)
 add_dependencies(_C plait_devices)
 target_compile_options(_C PRIVATE ${PLAIT_WARNINGS})
 target_precompile_headers(_C PRIVATE <nanobind/nanobind.h> ${PLAIT_COMMON_HEADERS})
 
-file(GLOB PLAIT_VISION_BINDING_SOURCES CONFIGURE_DEPENDS bindings/vision/*.cpp)
 nanobind_add_module(_vision NB_SUPPRESS_WARNINGS ${PLAIT_VISION_BINDING_SOURCES})
-target_include_directories(_vision PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(_vision PRIVATE bindings ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(_vision PRIVATE plait::vision fmt::fmt)
 target_compile_options(_vision PRIVATE ${PLAIT_WARNINGS})
 

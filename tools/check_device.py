@@ -20,10 +20,20 @@ ROOT = Path(__file__).resolve().parents[1]
 LIMIT_SECONDS = 570
 # The modules of tests/python in each part.
 TESTS = {
-    "ops": ["op_table"],
-    "kernels": ["device_kernels", "comparisons", "scatter_rows", "formats"],
-    "runtime": ["device_runtime", "data", "datapipes", "data_batched"],
-    "training": ["device_training"],
+    "ops": ["ops/test_op_table"],
+    "kernels": [
+        "devices/test_device_kernels",
+        "ops/pointwise/test_comparisons",
+        "ops/indexing/test_scatter_rows",
+        "tensor/test_formats",
+    ],
+    "runtime": [
+        "devices/test_device_runtime",
+        "data/test_data",
+        "data/test_datapipes",
+        "data/test_data_batched",
+    ],
+    "training": ["devices/test_device_training"],
 }
 WORKLOADS = ["resnet18", "unet", "gpt"]
 # Of a compiled step against eager PyTorch on the same GPU.
@@ -37,7 +47,7 @@ def arguments_for(part: str, device: str) -> list[str]:
         target = f"{part}={CUDA_TARGET}" if device == "cuda" else part
         options = ["--mode=compile", "--rounds=1", f"--device={device}"]
         return ["benchmarks/compare.py", *options, target]
-    files = [f"tests/python/test_{module}.py" for module in TESTS[part]]
+    files = [f"tests/python/{module}.py" for module in TESTS[part]]
     selection = [] if shutil.which("mpirun") else ["-k", "not mpi"]
     return ["-m", "pytest", "-q", "--tb=short", f"--device={device}", *selection, *files]
 

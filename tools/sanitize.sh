@@ -53,7 +53,7 @@ sanitize_short() {
     'src/(io/|data/idx|graph/(descr|verify)|vision/(decoder|jpeg|png)|.*/allocator|core/storage)' \
     plait_tests _C _vision
   test_sanitized "$(c++ -print-file-name=libasan.so)" \
-    tests/python/test_{checkpoints,idx,trace,vision_io}.py
+    tests/python/{files/test_checkpoints,data/test_idx,graph/test_trace,images/test_vision_io}.py
 }
 
 sanitize_thread() {

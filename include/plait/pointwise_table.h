@@ -10,8 +10,8 @@
 // `second` and `third` name the arguments after `input`. The `_WITH` forms take the name and the
 // default of one more number, `k`, after those. A derivative can read the operands, the result
 // `out` and the result's gradient `g`; only what it reads is saved. `none` marks an operand that
-// has no gradient. Rules are in src/ops/pointwise.h, and the functions of formulas in
-// src/core/expression.h, src/ops/formulas.h and src/ops/row_formulas.h.
+// has no gradient. Rules are in src/ops/pointwise/pointwise.h, and the functions of formulas in
+// src/core/expression.h, src/ops/pointwise/formulas.h and src/ops/pointwise/row_formulas.h.
 
 // clang-format off
 #define PLAIT_POINTWISE_TABLE(UNARY, UNARY_WITH, BINARY, BINARY_WITH, TERNARY, TERNARY_WITH) \

@@ -4,7 +4,7 @@
 
 #include "core/backend.h"
 #include "core/tensor_impl.h"
-#include "foreign_array.h"
+#include "exchange/foreign_array.h"
 #include "plait/accelerator.h"
 
 namespace plait::python {

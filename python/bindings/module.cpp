@@ -1,5 +1,5 @@
 #include "binder.h"
-#include "tensor_exchange.h"
+#include "exchange/tensor_exchange.h"
 
 // Each family is the `bind_*` function of the file with its name. Types come first, since later
 // families use their values as defaults.

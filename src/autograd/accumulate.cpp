@@ -7,7 +7,7 @@
 #include "autograd/hooks.h"
 #include "core/host.h"
 #include "core/tensor_impl.h"
-#include "ops/copy.h"
+#include "ops/creation/copy.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/pointwise.h"
 

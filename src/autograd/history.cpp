@@ -9,7 +9,7 @@
 #include "core/check.h"
 #include "core/recording.h"
 #include "core/tracer.h"
-#include "ops/strided.h"
+#include "ops/shape/strided.h"
 #include "plait/autograd.h"
 #include "plait/grad_mode.h"
 

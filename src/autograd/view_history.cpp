@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "autograd/history.h"
-#include "ops/strided.h"
+#include "ops/shape/strided.h"
 
 namespace plait {
 namespace {

@@ -8,7 +8,7 @@
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
 #include "devices/plugin_kind.h"
-#include "ops/copy.h"
+#include "ops/creation/copy.h"
 #include "plait/ops/creation.h"
 
 namespace plait {

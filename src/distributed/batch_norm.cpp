@@ -7,7 +7,7 @@
 #include "core/split.h"
 #include "distributed/communicate.h"
 #include "distributed/spatial/tiling.h"
-#include "ops/batch_norm_parts.h"
+#include "ops/normalization/batch_norm_parts.h"
 #include "plait/distributed/data_parallel.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "ops/attributes/attention.h"
+#include "ops/attributes/batch_norm.h"
 #include "ops/attributes/convolution.h"
 #include "ops/attributes/creation.h"
 #include "ops/attributes/ctc.h"
@@ -16,9 +17,8 @@
 #include "ops/attributes/grid_sample.h"
 #include "ops/attributes/indexing.h"
 #include "ops/attributes/join.h"
-#include "ops/attributes/linalg.h"
 #include "ops/attributes/loss.h"
-#include "ops/attributes/normalization.h"
+#include "ops/attributes/matmul.h"
 #include "ops/attributes/pad.h"
 #include "ops/attributes/poisson.h"
 #include "ops/attributes/pooling.h"

@@ -11,7 +11,7 @@
 #include "core/autocast_state.h"
 #include "core/rank_local.h"
 #include "graph/passes.h"
-#include "ops/copy.h"
+#include "ops/creation/copy.h"
 #include "plait/function.h"
 #include "plait/grad_mode.h"
 

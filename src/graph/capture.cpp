@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "core/split.h"
-#include "ops/copy.h"
+#include "ops/creation/copy.h"
 
 namespace plait::graph {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "graph/passes.h"
 #include "ops/attributes/convolution.h"
-#include "ops/attributes/linalg.h"
+#include "ops/attributes/matmul.h"
 
 namespace plait::graph {
 namespace {

@@ -12,7 +12,7 @@
 #include "core/tracer.h"
 #include "graph/attributes.h"
 #include "graph/executable.h"
-#include "ops/attributes/normalization.h"
+#include "ops/attributes/batch_norm.h"
 #include "plait/ops/creation.h"
 
 namespace plait::graph {

@@ -4,9 +4,9 @@
 
 #include "core/check.h"
 #include "plait/nn/init.h"
+#include "plait/ops/batch_norm.h"
 #include "plait/ops/creation.h"
-#include "plait/ops/linalg.h"
-#include "plait/ops/normalization.h"
+#include "plait/ops/matmul.h"
 
 namespace plait::nn {
 namespace {

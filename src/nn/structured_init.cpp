@@ -9,7 +9,7 @@
 #include "plait/nn/init.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/distance.h"
-#include "plait/ops/linalg.h"
+#include "plait/ops/matmul.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/random.h"
 #include "plait/ops/sort.h"

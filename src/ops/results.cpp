@@ -2,7 +2,7 @@
 
 #include "core/host.h"
 #include "core/writable.h"
-#include "ops/resize.h"
+#include "ops/shape/resize.h"
 #include "plait/grad_mode.h"
 
 namespace plait {

@@ -11,7 +11,7 @@
 
 #include "core/check.h"
 #include "core/tracer.h"
-#include "ops/pointwise.h"
+#include "ops/pointwise/pointwise.h"
 #include "optim/number.h"
 #include "plait/ops/creation.h"
 

@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "backends/cpu/limits.h"
+#include "backends/cpu/runtime/limits.h"
 #include "core/op.h"
 #include "plait/plait.h"
 

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/cpu/allocator.h"
+#include "backends/cpu/runtime/allocator.h"
 #include "core/check.h"
 #include "plait/plait.h"
 

@@ -11,7 +11,7 @@
 #include <thread>
 #include <vector>
 
-#include "backends/cpu/team.h"
+#include "backends/cpu/runtime/team.h"
 #include "plait/plait.h"
 
 namespace plait {

@@ -35,7 +35,12 @@ def launch(ranks, *arguments, **options):
 
 def program_for(body, *arguments):
     """The arguments for Python that call `body` with these strings."""
-    return [str(Path(__file__)), body.__module__, body.__name__, *map(str, arguments)]
+    return [
+        str(Path(__file__)),
+        sys.modules[body.__module__].__file__,
+        body.__name__,
+        *map(str, arguments),
+    ]
 
 
 def run_on(ranks, body, *arguments, **options):
@@ -63,6 +68,8 @@ def on_ranks(*counts):
 
 
 if __name__ == "__main__":
-    function = getattr(importlib.import_module(sys.argv[1]), sys.argv[2])
+    module = Path(sys.argv[1])
+    sys.path.insert(0, str(module.parent))
+    function = getattr(importlib.import_module(module.stem), sys.argv[2])
     getattr(function, "body", function)(*sys.argv[3:])
     print("passed")

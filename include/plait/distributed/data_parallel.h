@@ -6,7 +6,7 @@
 
 #include "plait/distributed/group.h"
 #include "plait/nn/module.h"
-#include "plait/ops/normalization.h"
+#include "plait/ops/batch_norm.h"
 
 namespace plait::distributed {
 

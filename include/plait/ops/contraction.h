@@ -7,7 +7,7 @@
 
 #include "plait/tensor.h"
 
-// Sums of products, built on those of plait/ops/linalg.h.
+// Sums of products, built on those of plait/ops/matmul.h.
 
 namespace plait {
 

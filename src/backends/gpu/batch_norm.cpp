@@ -1,6 +1,6 @@
+#include "ops/attributes/batch_norm.h"
 #include "backends/gpu/kernels.h"
 #include "core/copy.h"
-#include "ops/attributes/normalization.h"
 
 namespace plait::gpu {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "backends/gpu/kernels.h"
 #include "core/plain_loop.h"
-#include "ops/attributes/linalg.h"
+#include "ops/attributes/matmul.h"
 
 namespace plait::gpu {
 namespace {

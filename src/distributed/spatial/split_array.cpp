@@ -11,7 +11,7 @@
 #include "distributed/spatial/descent.h"
 #include "distributed/spatial/fetch.h"
 #include "distributed/spatial/local.h"
-#include "ops/copy.h"
+#include "ops/creation/copy.h"
 #include "plait/distributed/collectives.h"
 #include "plait/ops/creation.h"
 

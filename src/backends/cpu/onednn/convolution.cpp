@@ -4,11 +4,11 @@
 #include <string_view>
 #include <utility>
 
+#include "backends/cpu/kernels/staging.h"
 #include "backends/cpu/onednn/onednn.h"
 #include "backends/cpu/onednn/primitive.h"
 #include "backends/cpu/onednn/threading.h"
-#include "backends/cpu/staging.h"
-#include "backends/cpu/threads.h"
+#include "backends/cpu/runtime/threads.h"
 #include "core/dispatch.h"
 #include "core/kept_form.h"
 

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "backends/cpu/convolution.h"
-#include "backends/cpu/gemm.h"
+#include "backends/cpu/kernels/convolution/convolution.h"
+#include "backends/cpu/kernels/products/gemm.h"
 
 // All that plait asks of oneDNN, 2.6 or 3.x. These functions may be called from any thread.
 

@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "backends/cpu/kernels/staging.h"
 #include "backends/cpu/onednn/onednn.h"
-#include "backends/cpu/staging.h"
 
 namespace plait::cpu::onednn {
 namespace {

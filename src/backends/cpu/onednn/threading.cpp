@@ -12,10 +12,10 @@
 #include <array>
 #include <utility>
 
-#include "backends/cpu/gemm.h"
-#include "backends/cpu/imports.h"
-#include "backends/cpu/team.h"
-#include "backends/cpu/threads.h"
+#include "backends/cpu/kernels/products/gemm.h"
+#include "backends/cpu/runtime/imports.h"
+#include "backends/cpu/runtime/team.h"
+#include "backends/cpu/runtime/threads.h"
 
 // libgomp's interface to compiled code, which has no header.
 extern "C" void GOMP_parallel(void (*body)(void*), void* data, unsigned threads, unsigned flags);

@@ -1,0 +1,176 @@
+// The Python code that a graph can hold: hooks, custom functions and saved-tensor hooks.
+
+#include "autograd/callbacks.h"
+
+#include <utility>
+
+#include "autograd/collector.h"
+#include "autograd/hooks.h"
+
+namespace plait::python {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+struct PythonHook {
+  HeldObject function;
+  bool may_replace;
+
+  Tensor operator()(const Tensor& tensor) const {
+    const nb::gil_scoped_acquire locked;
+    const nb::object result = call_back(function.get(), nb::make_tuple(tensor));
+    if (result.is_none()) return {};
+    PLAIT_CHECK(may_replace,
+                "backward: expected a post accumulate grad hook to return None, but got {}",
+                type_of(result));
+    const Tensor* replacement = as_tensor(result);
+    PLAIT_CHECK_AS(TypeError, replacement != nullptr,
+                   "backward: expected a hook to return a Tensor or None, but got {}",
+                   type_of(result));
+    return *replacement;
+  }
+};
+
+struct PythonUnpacker {
+  HeldObject function;
+
+  Tensor operator()() const {
+    const nb::gil_scoped_acquire locked;
+    const nb::object result = call_back(function.get(), nb::tuple());
+    const Tensor* tensor = as_tensor(result);
+    PLAIT_CHECK_AS(TypeError, tensor != nullptr,
+                   "saved_tensors_hooks: expected the unpack hook to return a Tensor, but got {}",
+                   type_of(result));
+    return *tensor;
+  }
+};
+
+/// Anything that is no tensor gives an undefined one.
+Tensors tensors_in(nb::handle objects) {
+  Tensors tensors;
+  for (const nb::handle object : objects) {
+    const Tensor* tensor = as_tensor(object);
+    tensors.push_back(tensor != nullptr ? *tensor : Tensor());
+  }
+  return tensors;
+}
+
+/// plait/autograd/function.py has the other side of these calls.
+class PythonFunction final : public autograd::Function {
+ public:
+  PythonFunction(std::string name, nb::handle forward, nb::handle backward_function)
+      : backward_callable(backward_function), name_(std::move(name)), forward_(forward) {}
+
+  std::string name() const override { return name_; }
+
+  Tensors forward(autograd::ForwardContext& context, const Tensors& /*inputs*/) override {
+    const nb::object told = call_back(forward_, nb::tuple());
+    context = {.saved = tensors_in(nb::object(told[1])),
+               .dirty = tensors_in(nb::object(told[2])),
+               .non_differentiable = tensors_in(nb::object(told[3])),
+               .materialize_grads = nb::cast<bool>(told[4])};
+    return tensors_in(nb::object(told[0]));
+  }
+
+  Tensors backward(const autograd::BackwardArguments& arguments) override {
+    const nb::gil_scoped_acquire locked;
+    return tensors_in(
+        call_back(backward_callable.get(),
+                  nb::make_tuple(to_tuple(arguments.grads), to_tuple(arguments.saved))));
+  }
+
+  HeldObject backward_callable;
+
+ private:
+  std::string name_;
+  /// The caller owns it, and it is called only once, before that call returns.
+  nb::handle forward_;
+};
+
+nb::object removable(const autograd::HookHandle& handle) {
+  return nb::module_::import_("plait.utils.hooks")
+      .attr("_TensorHookHandle")(autograd::HookHandle(handle));
+}
+
+void bind_tensor_hooks(Binder& binder) {
+  nb::class_<autograd::HookHandle>(binder.module, "_HookHandle")
+      .def("remove", &autograd::HookHandle::remove);
+  binder.tensor.def(
+      "register_hook",
+      [](const Tensor& self, const nb::callable& hook) {
+        return removable(autograd::register_hook(self, PythonHook{HeldObject(hook), true}));
+      },
+      "hook"_a,
+      nb::sig("def register_hook(self, hook: collections.abc.Callable[[Tensor], Tensor | None]) -> "
+              "plait.utils.hooks.RemovableHandle"),
+      "Calls `hook(grad)` whenever this tensor's gradient has been computed. It may return another "
+      "to use in its place.");
+  binder.tensor.def(
+      "register_post_accumulate_grad_hook",
+      [](const Tensor& self, const nb::callable& hook) {
+        return removable(add_post_accumulate_hook(self, PythonHook{HeldObject(hook), false}));
+      },
+      "hook"_a,
+      nb::sig("def register_post_accumulate_grad_hook(self, hook: "
+              "collections.abc.Callable[[Tensor], None]) -> plait.utils.hooks.RemovableHandle"),
+      "Calls `hook(self)` whenever a backward pass has added to this leaf's `grad`.");
+}
+
+void bind_saved_tensors(nb::module_& module) {
+  module.def(
+      "_push_packer",
+      [](const nb::callable& pack) {
+        push_packer([held = HeldObject(pack)](const Tensor& tensor) -> Unpacker {
+          const nb::gil_scoped_acquire locked;
+          return PythonUnpacker{HeldObject(call_back(held.get(), nb::make_tuple(tensor)))};
+        });
+      },
+      "pack"_a, "`pack` takes a saved tensor, and returns a function that gives it back.");
+  module.def("_pop_packer", pop_packer);
+  nb::class_<SavedTensor>(module, "_SavedTensor", "Values that are kept as a node keeps them.")
+      .def(
+          "__init__",
+          [](SavedTensor* self, const Tensor& tensor) {
+            new (self) SavedTensor(packed(SavedTensor(tensor.detach())));
+          },
+          "tensor"_a)
+      .def(
+          "unpack",
+          [](const SavedTensor& self, const std::string& owner, const std::string& role) {
+            return self.unpack([&] { return SavedTensor::Description{owner, role}; }).detach();
+          },
+          "owner"_a, "role"_a);
+}
+
+}  // namespace
+
+HeldObject* held_by(autograd::GradientHook& hook) {
+  auto* python = hook.target<PythonHook>();
+  return python != nullptr ? &python->function : nullptr;
+}
+
+HeldObject* held_by(Unpacker& unpacker) {
+  auto* python = unpacker.target<PythonUnpacker>();
+  return python != nullptr ? &python->function : nullptr;
+}
+
+HeldObject* held_by(autograd::Function& function) {
+  auto* python = dynamic_cast<PythonFunction*>(&function);
+  return python != nullptr ? &python->backward_callable : nullptr;
+}
+
+void bind_callbacks(Binder& binder) {
+  show_cycles_to_collector(binder.tensor);
+  bind_tensor_hooks(binder);
+  bind_saved_tensors(binder.module);
+  binder.module.def(
+      "_call_function",
+      [](const std::string& name, const nb::callable& forward, const nb::callable& backward,
+         const nb::tuple& inputs) {
+        return autograd::call(std::make_unique<PythonFunction>(name, forward, backward),
+                              tensors_in(inputs));
+      },
+      "name"_a, "forward"_a, "backward"_a, "inputs"_a);
+}
+
+}  // namespace plait::python

@@ -1,0 +1,164 @@
+// Exchange with NumPy, through the buffer protocol, so that neither building nor importing plait
+// needs NumPy.
+
+#include <memory>
+#include <string_view>
+
+#include "core/layout.h"
+#include "exchange/foreign_array.h"
+#include "plait/grad_mode.h"
+
+namespace plait::python {
+namespace {
+
+/// Goes by name, which needs no import.
+bool inherits_from(nb::handle object, std::string_view name) {
+  const auto bases = nb::borrow<nb::tuple>(Py_TYPE(object.ptr())->tp_mro);
+  for (const nb::handle base : bases) {
+    if (reinterpret_cast<PyTypeObject*>(base.ptr())->tp_name == name) return true;
+  }
+  return false;
+}
+
+/// The `kind` of the matching NumPy dtype.
+char numpy_kind(DType dtype) {
+  if (dtype == DType::Bool) return 'b';
+  if (is_floating_point(dtype)) return 'f';
+  return is_signed(dtype) ? 'i' : 'u';
+}
+
+nb::str numpy_name(DType dtype) {
+  const std::string_view name = to_string(dtype);
+  return nb::str(name.data(), name.size());
+}
+
+bool has_native_order(nb::handle array) {
+  return nb::cast<bool>(array.attr("dtype").attr("isnative"));
+}
+
+/// A hold on an array's memory, which may end on any thread, or after the interpreter has.
+struct Buffer : Py_buffer {
+  explicit Buffer(nb::handle array) : Py_buffer{} {
+    if (PyObject_GetBuffer(array.ptr(), this, PyBUF_STRIDES) != 0) throw nb::python_error();
+  }
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer() {
+    if (!nb::is_alive()) return;
+    if (const nb::gil_scoped_acquire lock; lock) PyBuffer_Release(this);
+  }
+};
+
+ForeignArray borrow_array(std::string_view op, nb::handle array, DType dtype) {
+  const auto buffer = std::make_shared<Buffer>(array);
+  // A subclass can claim any dtype.
+  PLAIT_CHECK_AS(TypeError, buffer->itemsize == itemsize(dtype),
+                 "{}: expected elements of {}, but those of this {} have {} bytes", op, dtype,
+                 type_of(array), buffer->itemsize);
+  const Dims shape(buffer->shape, buffer->shape + buffer->ndim);
+  check_shape(op, shape);
+  return {.data = static_cast<std::byte*>(buffer->buf),
+          .dtype = dtype,
+          .shape = shape,
+          .byte_strides = Dims(buffer->strides, buffer->strides + buffer->ndim),
+          .writable = buffer->readonly == 0,
+          .owner = buffer};
+}
+
+void check_ndarray(std::string_view op, nb::handle object) {
+  PLAIT_CHECK_AS(TypeError, is_ndarray(object), "{}: expected a numpy.ndarray, but got {}", op,
+                 nb::inst_name(object).c_str());
+}
+
+Tensor from_numpy(nb::handle array) {
+  check_ndarray("from_numpy", array);
+  const ForeignArray foreign = borrow_array("from_numpy", array, numpy_dtype("from_numpy", array));
+  const std::string_view obstacle =
+      has_native_order(array) ? foreign.layout_obstacle() : "another byte order";
+  PLAIT_CHECK_AS(ValueError, obstacle.empty(),
+                 "from_numpy: cannot share an array with {}; plait.tensor(array) copies it",
+                 obstacle);
+  return foreign.share();
+}
+
+nb::object to_numpy(const Tensor& self, bool force) {
+  PLAIT_CHECK_AS(TypeError, force || self.device().is_cpu(),
+                 "numpy: expected a tensor on the CPU, but got one on {}; use tensor.cpu().numpy()",
+                 self.device());
+  PLAIT_CHECK(force || !self.requires_grad() || !is_grad_enabled(),
+              "numpy: cannot export a tensor that requires grad; use tensor.detach().numpy()");
+  PLAIT_CHECK_AS(TypeError, self.dtype() != DType::BFloat16,
+                 "numpy: NumPy has no bfloat16; use tensor.float().numpy()");
+  const nb::object array =
+      nb::module_::import_("numpy").attr("asarray")(export_array(self.detach().to(Device())));
+  // The buffer's format gives `longlong` or `ulonglong`, equal dtypes with other scalar types.
+  const bool is_long = is_integer(self.dtype()) && itemsize(self.dtype()) == 8;
+  return is_long ? array.attr("view")(numpy_name(self.dtype())) : array;
+}
+
+nb::object to_array(const Tensor& self, nb::handle dtype, std::optional<bool> copy) {
+  return nb::module_::import_("numpy").attr("asarray")(to_numpy(self, false), dtype,
+                                                       "copy"_a = copy);
+}
+
+/// A 0-d tensor is the scalar that NumPy may ask for, and the result needs no context.
+Tensor wrap_result(const Tensor& /*self*/, nb::handle array, nb::handle /*context*/,
+                   bool /*return_scalar*/) {
+  check_ndarray("__array_wrap__", array);
+  return convert_ndarray("__array_wrap__", array, std::nullopt, Sharing::IfPossible);
+}
+
+}  // namespace
+
+bool is_ndarray(nb::handle object) { return inherits_from(object, "numpy.ndarray"); }
+
+bool is_numpy_scalar(nb::handle object) { return inherits_from(object, "numpy.generic"); }
+
+DType numpy_dtype(std::string_view op, nb::handle array) {
+  const nb::object foreign = array.attr("dtype");
+  const auto kind = nb::cast<char>(foreign.attr("kind"));
+  const auto size = nb::cast<int64_t>(foreign.attr("itemsize"));
+  for (const DType dtype : kAllDTypes) {
+    if (dtype != DType::BFloat16 && numpy_kind(dtype) == kind && itemsize(dtype) == size) {
+      return dtype;
+    }
+  }
+  fail<TypeError>(
+      "{}: expected NumPy data of bool, an integer type or float16 to float64, but got {}", op,
+      std::string_view(nb::str(foreign).c_str()));
+}
+
+Tensor convert_ndarray(std::string_view op, nb::handle array, OptionalDType dtype,
+                       Sharing sharing) {
+  const DType source = numpy_dtype(op, array);
+  const nb::object readable =
+      has_native_order(array) ? nb::borrow(array) : array.attr("astype")(numpy_name(source));
+  const ForeignArray foreign = borrow_array(op, readable, source);
+  if (dtype.value_or(source) == source) {
+    return sharing == Sharing::IfPossible && foreign.can_share() ? foreign.share() : foreign.copy();
+  }
+  // The cast only reads, and makes the copy.
+  const bool castable = source != DType::Bool && foreign.layout_obstacle().empty();
+  return (castable ? foreign.share() : foreign.copy()).to(*dtype);
+}
+
+void bind_numpy(Binder& binder) {
+  binder.module.def(
+      "from_numpy", from_numpy, nb::arg().none(),
+      nb::sig("def from_numpy(ndarray: numpy.typing.NDArray[typing.Any], /) -> Tensor"),
+      "A tensor over the array's memory. It refuses writes if the array is read-only.");
+  binder.tensor
+      .def("numpy", to_numpy, nb::kw_only(), "force"_a = false,
+           nb::sig("def numpy(self, *, force: bool = False) -> numpy.typing.NDArray[typing.Any]"),
+           "A NumPy array over the tensor's memory. `force` first detaches the tensor and moves it "
+           "to the CPU.")
+      .def("__array__", to_array, "dtype"_a = nb::none(), "copy"_a = nb::none(),
+           nb::sig("def __array__(self, dtype: typing.Any = None, copy: bool | None = None) -> "
+                   "numpy.typing.NDArray[typing.Any]"))
+      .def("__array_wrap__", wrap_result, "array"_a, "context"_a = nb::none(),
+           "return_scalar"_a = false);
+  // Makes NumPy's operators leave an expression with a tensor to the tensor's.
+  binder.tensor.attr("__array_priority__") = 1000;
+}
+
+}  // namespace plait::python

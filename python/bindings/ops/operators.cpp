@@ -1,0 +1,130 @@
+// Python's operators. Each returns NotImplemented for an operand that is no tensor or number.
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "binder.h"
+#include "exchange/foreign_array.h"
+#include "ops/pointwise/pointwise_rows.h"
+#include "plait/ops/pointwise.h"
+
+namespace plait::python {
+namespace {
+
+/// An operand that may also be an integer beyond 64 bits. Were that declined, Python would answer
+/// `==` by comparing identities.
+struct OtherOperand {
+  Operand operand;
+  nb::handle wide_integer;
+
+  bool load_wide_integer(nb::handle object) noexcept {
+    wide_integer = object;
+    try {
+      return PyLong_Check(object.ptr()) ||
+             (is_numpy_scalar(object) && PyIndex_Check(object.ptr()) != 0);
+    } catch (const std::exception&) {
+      return false;
+    }
+  }
+
+  Operand beside(const Tensor& self, const PointwiseRow& row) const {
+    const bool is_unsigned = self.dtype() == DType::UInt64;
+    const bool fits = !wide_integer.is_valid() && (operand.is_tensor() || is_unsigned ||
+                                                   operand.scalar().dtype() != DType::UInt64);
+    if (!fits && !self.is_floating_point()) {
+      throw std::overflow_error(fmt::format(
+          "{}: expected an integer that fits {} beside a {} tensor, but got a wider one",
+          row.function.name(), is_unsigned ? DType::UInt64 : DType::Int64, self.dtype()));
+    }
+    if (!wide_integer.is_valid()) return operand;
+    const double value = PyFloat_AsDouble(wide_integer.ptr());
+    if (PyErr_Occurred() != nullptr) throw nb::python_error();
+    return Scalar(value);
+  }
+};
+
+}  // namespace
+}  // namespace plait::python
+
+template <>
+struct nanobind::detail::type_caster<plait::python::OtherOperand> {
+  NB_TYPE_CASTER(plait::python::OtherOperand, make_caster<plait::Operand>::Name)
+
+  bool from_python(handle source, uint32_t flags, cleanup_list* cleanup) noexcept {
+    make_caster<plait::Operand> ordinary;
+    if (!ordinary.from_python(source, flags, cleanup)) return value.load_wide_integer(source);
+    value.operand = std::move(ordinary.value);
+    return true;
+  }
+};
+
+namespace plait::python {
+namespace {
+
+const PointwiseRow* row_named(std::string_view name) {
+  const auto rows = pointwise_rows();
+  return *std::find_if(rows.begin(), rows.end(),
+                       [&](const PointwiseRow* row) { return row->function.name() == name; });
+}
+
+/// Two operands, and the default of the row's parameter if it has one.
+SmallVector<Operand, 3> operands_for(const PointwiseRow& row, const Operand& a, const Operand& b) {
+  SmallVector<Operand, 3> operands = {a, b};
+  if (row.parameter) operands.push_back(*row.parameter);
+  return operands;
+}
+
+void bind_binary(Binder& binder, const char* symbol, const PointwiseRow* row) {
+  binder.tensor.def(
+      fmt::format("__{}__", symbol).c_str(),
+      [row](const Tensor& self, const OtherOperand& other) {
+        return row->function(operands_for(*row, self, other.beside(self, *row)));
+      },
+      nb::is_operator());
+}
+
+void bind_reflected_and_in_place(Binder& binder, const char* symbol, const PointwiseRow* row) {
+  binder.tensor.def(
+      fmt::format("__r{}__", symbol).c_str(),
+      [row](const Tensor& self, const OtherOperand& other) {
+        return row->function(operands_for(*row, other.beside(self, *row), self));
+      },
+      nb::is_operator());
+  binder.tensor.def(
+      fmt::format("__i{}__", symbol).c_str(),
+      [row](const Tensor& self, const OtherOperand& other) {
+        row->function.in_place(operands_for(*row, self, other.beside(self, *row)));
+        return self;
+      },
+      nb::is_operator());
+}
+
+}  // namespace
+
+void bind_operators(Binder& binder) {
+  for (const auto& [symbol, name] : {std::pair{"add", "add"},
+                                     {"sub", "sub"},
+                                     {"mul", "mul"},
+                                     {"truediv", "true_divide"},
+                                     {"floordiv", "floor_divide"},
+                                     {"mod", "remainder"},
+                                     {"pow", "pow"},
+                                     {"lshift", "bitwise_left_shift"},
+                                     {"rshift", "bitwise_right_shift"},
+                                     {"and", "bitwise_and"},
+                                     {"or", "bitwise_or"},
+                                     {"xor", "bitwise_xor"}}) {
+    bind_binary(binder, symbol, row_named(name));
+    bind_reflected_and_in_place(binder, symbol, row_named(name));
+  }
+  for (const char* name : {"lt", "le", "gt", "ge", "eq", "ne"}) {
+    bind_binary(binder, name, row_named(name));
+  }
+  binder.tensor.def("__neg__", [](const Tensor& self) { return self.neg(); })
+      .def("__abs__", [](const Tensor& self) { return self.abs(); })
+      .def("__invert__", [](const Tensor& self) { return self.bitwise_not(); })
+      .def("__pos__", positive);
+}
+
+}  // namespace plait::python

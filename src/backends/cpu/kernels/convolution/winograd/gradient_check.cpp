@@ -1,0 +1,207 @@
+#include "backends/cpu/kernels/convolution/winograd/gradient_check.h"
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+#include "backends/cpu/runtime/threads.h"
+
+namespace plait::cpu::winograd {
+namespace {
+
+/// How many times the root of a tap's squared terms the root of its bound may be.
+constexpr double kSpread = 128;
+constexpr double kUnscale = 1 / (kSpread * kInputScale * kGradScale);
+/// In the time that a lone sum takes to pass over a word of bits.
+constexpr int64_t kTermCost = 8;
+
+using Word = uint32_t;
+constexpr int64_t kWordBits = 32;
+
+/// Numbers the pixels of the padded input, so that a tap is a fixed distance from its output.
+struct Grid {
+  struct Place {
+    int64_t sample;
+    int64_t y;
+    int64_t x;
+  };
+
+  int64_t samples;
+  int64_t height;
+  int64_t width;
+
+  int64_t words() const { return ceil_div(samples * height * width, kWordBits); }
+  int64_t distance(int64_t tap) const { return tap / 3 * width + tap % 3; }
+  Place place(int64_t number) const {
+    const int64_t row = number / width;
+    return {row / height, row % height, number - row * width};
+  }
+};
+
+/// The channels of the pixel that lies `down` and `across` from a place, or null if there is none.
+template <typename T>
+const T* pixel_at(const TensorView& image, Grid::Place place, int64_t down, int64_t across) {
+  const Dims& shape = image.shape;
+  const int64_t y = place.y + down;
+  const int64_t x = place.x + across;
+  if (place.sample >= shape[0] || y < 0 || x < 0 || y >= shape[2] || x >= shape[3]) return nullptr;
+  return image.data<T>() + ((place.sample * shape[2] + y) * shape[3] + x) * shape[1];
+}
+
+/// For each channel, a bit for each place of the grid at which it may not be zero.
+class Support {
+ public:
+  /// Rules nothing out.
+  explicit Support(const Grid& grid) : bits_(length_for(grid), ~Word{0}) {}
+
+  template <typename T>
+  void find(const Grid& grid, const TensorView& image, int64_t down, int64_t across) {
+    const int64_t channels = image.shape[1];
+    stride_ = length_for(grid);
+    bits_.assign(channels * stride_, 0);
+    parallel_for(grid.words(), grain_for(kWordBits * channels), [&](int64_t begin, int64_t end) {
+      std::vector<Word> words(channels);
+      for (int64_t word = begin; word < end; ++word) {
+        std::ranges::fill(words, 0);
+        for (int64_t bit = 0; bit < kWordBits; ++bit) {
+          const T* pixel = pixel_at<T>(image, grid.place(word * kWordBits + bit), down, across);
+          if (pixel == nullptr) continue;
+          for (int64_t c = 0; c < channels; ++c) {
+            words[c] |= Word{static_cast<float>(pixel[c]) != 0} << bit;
+          }
+        }
+        for (int64_t c = 0; c < channels; ++c) bits_[c * stride_ + word] = words[c];
+      }
+    });
+  }
+
+  const Word* of(int64_t channel) const { return bits_.data() + channel * stride_; }
+
+ private:
+  static int64_t length_for(const Grid& grid) {
+    return grid.words() + grid.distance(8) / kWordBits + 1;
+  }
+
+  std::vector<Word> bits_;
+  int64_t stride_ = 0;
+};
+
+template <typename T>
+class Check {
+ public:
+  explicit Check(const WeightGradient& gradient)
+      : gradient_(gradient),
+        grid_{gradient.grad.shape[0], gradient.grad.shape[2] + 2, gradient.grad.shape[3] + 2},
+        inputs_(grid_),
+        grads_(grid_),
+        step_(grid_.words() * 5 / 13) {
+    while (std::gcd(step_, grid_.words()) != 1) ++step_;
+  }
+
+  bool run() {
+    // Finding the supports takes about the first time, and a direct convolution the second.
+    const Dims& shape = gradient_.weight.shape;
+    const int64_t finding = grid_.words() * 3 * (shape[0] + shape[1]);
+    const int64_t direct = grid_.words() * shape.product() / 2;
+    if (run_within(finding)) return true;
+    if (!is_finite_) return false;
+    // Behind a ReLU, many taps have hardly a term that is not zero. Bits find those few quickly.
+    // The terms come in the same order, so it does not matter how far the first attempt got.
+    inputs_.find<T>(grid_, gradient_.input, -gradient_.top, -gradient_.left);
+    grads_.find<T>(grid_, gradient_.grad, 0, 0);
+    return run_within(direct);
+  }
+
+ private:
+  bool run_within(int64_t time) {
+    const TensorView& weight = gradient_.weight;
+    time_left_ = time;
+    parallel_for(weight.shape[0], grain_for(9 * weight.shape[1]), [&](int64_t begin, int64_t end) {
+      for (int64_t filter = begin; filter < end; ++filter) check_filter(filter);
+    });
+    return is_finite_ && time_left_ >= 0;
+  }
+
+  void check_filter(int64_t filter) {
+    const TensorView& weight = gradient_.weight;
+    const float* bounds = gradient_.bounds + filter * gradient_.bounds_stride;
+    const int64_t channels = weight.shape[1];
+    const int64_t channel_stride = weight.strides[1];
+    const int64_t tap_stride = weight.strides[3];
+    float* kernels = weight.data<float>() + filter * weight.strides[0];
+    const int64_t allowed = time_left_;
+    int64_t time = 0;
+    for (int64_t channel = 0; channel < channels && time <= allowed; ++channel) {
+      if (!std::isfinite(bounds[channel])) {
+        is_finite_ = false;
+        return;
+      }
+      // A large sum has large terms, which settles all but about one tap in a hundred.
+      float* taps = kernels + channel * channel_stride;
+      const auto least_of_three = [&](int64_t first) {
+        return std::min({std::abs(taps[first * tap_stride]),
+                         std::abs(taps[(first + 1) * tap_stride]),
+                         std::abs(taps[(first + 2) * tap_stride])});
+      };
+      const double least = std::min({least_of_three(0), least_of_three(3), least_of_three(6)});
+      const double enough = bounds[channel] * kUnscale * kUnscale;
+      if (least * least >= enough) continue;
+      for (int64_t tap = 0; tap < 9; ++tap) {
+        float& value = taps[tap * tap_stride];
+        if (double{value} * value < enough) time += check_tap(filter, channel, tap, enough, value);
+      }
+    }
+    time_left_ -= time;
+  }
+
+  /// Goes through the tap's terms until their squares are `enough`, and otherwise writes their sum.
+  /// Returns the time that it took. The order is scattered, so that no dull region holds it up.
+  int64_t check_tap(int64_t filter, int64_t channel, int64_t tap, double enough,
+                    float& value) const {
+    const int64_t words = grid_.words();
+    const int64_t shift = grid_.distance(tap) % kWordBits;
+    const Word* grads = grads_.of(filter);
+    const Word* inputs = inputs_.of(channel) + grid_.distance(tap) / kWordBits;
+    double sum = 0;
+    double squares = 0;
+    int64_t time = 0;
+    for (int64_t left = words, word = 0; left > 0; --left, ++time) {
+      word += word + step_ < words ? step_ : step_ - words;
+      const uint64_t pair = uint64_t{inputs[word + 1]} << kWordBits | inputs[word];
+      for (Word bits = grads[word] & pair >> shift; bits != 0; bits &= bits - 1) {
+        time += kTermCost;
+        const Grid::Place place = grid_.place(word * kWordBits + std::countr_zero(bits));
+        const T* grad = pixel_at<T>(gradient_.grad, place, 0, 0);
+        const T* input =
+            pixel_at<T>(gradient_.input, place, tap / 3 - gradient_.top, tap % 3 - gradient_.left);
+        if (grad == nullptr || input == nullptr) continue;
+        const double term = double{grad[filter]} * double{input[channel]};
+        sum += term;
+        squares += term * term;
+        if (squares >= enough) return time;
+      }
+    }
+    value = static_cast<float>(sum);
+    return time;
+  }
+
+  const WeightGradient& gradient_;
+  Grid grid_;
+  Support inputs_;
+  Support grads_;
+  int64_t step_;
+  std::atomic<int64_t> time_left_ = 0;
+  std::atomic<bool> is_finite_ = true;
+};
+
+}  // namespace
+
+bool make_safe(const WeightGradient& gradient) {
+  return gradient.input.dtype == DType::BFloat16 ? Check<BFloat16>(gradient).run()
+                                                 : Check<float>(gradient).run();
+}
+
+}  // namespace plait::cpu::winograd

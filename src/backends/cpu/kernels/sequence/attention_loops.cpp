@@ -1,0 +1,87 @@
+#include "backends/cpu/kernels/sequence/attention_loops.h"
+
+#include "backends/cpu/simd/typed_dispatch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/kernels/sequence/attention_loops.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "backends/cpu/simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace plait::cpu::HWY_NAMESPACE {
+namespace {
+
+template <typename T>
+constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(hn::ScalableTag<T>()));
+
+template <typename T>
+T peak(const T* scores, int64_t count) {
+  const hn::ScalableTag<T> d;
+  auto largest = hn::LoadU(d, scores);
+  for (int64_t i = kLanes<T>; i < count; i += kLanes<T>) {
+    largest = hn::Max(largest, hn::LoadU(d, scores + i));
+  }
+  return hn::GetLane(hn::MaxOfLanes(d, largest));
+}
+
+template <typename T>
+T exponentiate(T* scores, int64_t count, T shift, T factor) {
+  const hn::ScalableTag<T> d;
+  auto total = hn::Zero(d);
+  for (int64_t i = 0; i < count; i += kLanes<T>) {
+    const auto power = vector_exp(d, hn::Sub(hn::LoadU(d, scores + i), hn::Set(d, shift)));
+    const auto weight = hn::Mul(power, hn::Set(d, factor));
+    hn::StoreU(weight, d, scores + i);
+    total = hn::Add(total, weight);
+  }
+  return hn::GetLane(hn::SumOfLanes(d, total));
+}
+
+template <typename T>
+void differentiate(T* grads, const T* weights, int64_t count, T offset) {
+  const hn::ScalableTag<T> d;
+  for (int64_t i = 0; i < count; i += kLanes<T>) {
+    const auto centered = hn::Sub(hn::LoadU(d, grads + i), hn::Set(d, offset));
+    hn::StoreU(hn::Mul(hn::LoadU(d, weights + i), centered), d, grads + i);
+  }
+}
+
+template <typename T>
+void drop(T* values, const uint32_t* draws, int64_t count, uint64_t threshold, T factor) {
+  const auto limit = static_cast<uint32_t>(threshold);
+  const T otherwise = threshold > limit ? factor : 0;
+  for (int64_t i = 0; i < count; ++i) values[i] *= draws[i] < limit ? factor : otherwise;
+}
+
+template <typename T>
+ScoreLoops<T> score_loops() {
+  static_assert(kScoreLanes % kLanes<T> == 0);
+  return {peak<T>, exponentiate<T>, differentiate<T>, drop<T>};
+}
+
+PLAIT_INSTANTIATE_FLOATS(score_loops)
+
+}  // namespace
+}  // namespace plait::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace plait::cpu {
+namespace {
+
+PLAIT_EXPORT_FLOATS(score_loops)
+
+}  // namespace
+
+template <typename T>
+ScoreLoops<T> ScoreLoops<T>::find() {
+  return dispatched_score_loops<T>()();
+}
+
+template struct ScoreLoops<float>;
+template struct ScoreLoops<double>;
+
+}  // namespace plait::cpu
+#endif

@@ -1,0 +1,114 @@
+#include <algorithm>
+#include <numeric>
+
+#include "backends/cpu/programs/evaluator.h"
+#include "backends/cpu/programs/loop_nest.h"
+#include "backends/cpu/programs/programs.h"
+#include "backends/cpu/runtime/threads.h"
+
+namespace plait::cpu {
+namespace {
+
+/// A square tile uses whole cache lines of a tensor that is read across its rows.
+constexpr int64_t kTransposedColumns = 32;
+/// For copies and machine code, which keep no tile in the cache, and gain from long runs.
+constexpr int64_t kLongRunElements = 16384;
+
+/// If some input runs fastest along another loop than the output does, makes that the rows.
+bool pair_transposed_loops(Loops& loops) {
+  for (size_t operand = 0; operand < loops[0].strides.size(); ++operand) {
+    size_t fastest = 0;
+    for (size_t i = 1; i < loops.size(); ++i) {
+      const int64_t stride = loops[i].strides[operand];
+      if (stride != 0 && stride < loops[fastest].strides[operand]) fastest = i;
+    }
+    if (fastest != 0) {
+      make_rows(loops, fastest);
+      return true;
+    }
+  }
+  return false;
+}
+
+/// The input that the call only copies, in which case no arithmetic needs to see it.
+const ProgramInput* copied_input(const ProgramCall& call) {
+  const Instruction& first = call.program.instructions[0];
+  if (call.program.instructions.size() > 1 || call.outputs.size() > 1 ||
+      first.opcode != Opcode::Input) {
+    return nullptr;
+  }
+  const ProgramInput& input = call.inputs[first.arguments[0]];
+  return input.tensor != nullptr && input.tensor->dtype == call.outputs[0].dtype ? &input : nullptr;
+}
+
+/// Roughly how many simple operations one element takes.
+int64_t cost(const Program& program) {
+  int64_t total = 0;
+  for (const Instruction& step : program.instructions) {
+    const bool slow = needs_floats(step.opcode) || step.opcode == Opcode::Gcd ||
+                      (step.opcode >= Opcode::Div && step.opcode <= Opcode::Pow);
+    total += slow ? 8 : 1;
+  }
+  return ceil_div(total, 3);
+}
+
+void run_in_tiles(const ProgramCall& call, int64_t elements, const ProgramInput* copied) {
+  Loops loops = plan_loops(call);
+  const int64_t capacity = Interpreter::capacity(call);
+  const auto compiled = jit::compile(call, loops[0].strides);
+  const bool runs_long = copied != nullptr || (compiled && jit::takes_any_tile(*compiled));
+  if (pair_transposed_loops(loops)) {
+    choose_tiles(loops, capacity, std::max(kTransposedColumns, capacity / loops[1].size / 16 * 16));
+  } else {
+    // Threads get whole tiles, so there have to be several for each.
+    const int64_t longest =
+        std::clamp(elements / 16 / capacity * capacity, capacity, kLongRunElements);
+    const int64_t size = copied != nullptr ? kLongRunElements : runs_long ? longest : capacity;
+    choose_tiles(loops, size, size);
+    // Whole vectors are read and written where they lie, so a long row's odd end is its own tile.
+    const int64_t lanes = kVectorBytes / itemsize(call.compute);
+    if (!runs_long && loops[1].tile == 1 && loops[0].tile > capacity / 2) {
+      loops[0].tile = loops[0].tile / lanes * lanes;
+    }
+  }
+  const int64_t tile_elements = loops[0].tile * loops[1].tile;
+  Dims all = Dims::filled(loops.size(), 0);
+  std::iota(all.begin(), all.end(), 0);
+
+  const auto run_tiles = [&](int64_t begin, int64_t end) {
+    TileCursor cursor(call, loops);
+    cursor.seek(all, begin);
+    if (copied != nullptr) {
+      const size_t source = 1 + (copied - call.inputs.data());
+      for (int64_t tile = begin; tile < end; ++tile, cursor.advance(all)) {
+        move_block(cursor.blocks()[0], cursor.blocks()[source], cursor.extent());
+      }
+      return;
+    }
+    Evaluator evaluator(call, compiled.get(), tile_elements);
+    for (int64_t tile = begin; tile < end; ++tile, cursor.advance(all)) {
+      evaluator.run(cursor.blocks(), cursor.extent());
+    }
+  };
+  if (elements == tile_elements) return run_tiles(0, 1);
+  parallel_for(count_tiles(loops, all), grain_for(tile_elements * cost(call.program)), run_tiles);
+}
+
+}  // namespace
+
+void run_pointwise(const ProgramCall& call) {
+  const int64_t elements = call.shape.product();
+  if (elements == 0) return;
+  const ProgramInput* copied = copied_input(call);
+  if (copied != nullptr && copied->tensor->buffer == call.outputs[0].buffer &&
+      copied->tensor->addresses_same_elements(call.outputs[0])) {
+    return;
+  }
+  if (copied != nullptr) return run_in_tiles(call, elements, copied);
+  if (run_short_pointwise(call, elements)) return;
+  ProgramCall narrowed = call;
+  narrowed.compute = narrowest_compute(call);
+  run_in_tiles(narrowed, elements, nullptr);
+}
+
+}  // namespace plait::cpu

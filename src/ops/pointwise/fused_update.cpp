@@ -1,0 +1,48 @@
+#include <utility>
+
+#include "core/dispatch.h"
+#include "ops/pointwise/program_op.h"
+#include "plait/grad_mode.h"
+
+namespace plait {
+namespace {
+
+class Update final : public Cloneable<Update, ProgramOp> {
+ public:
+  Update(std::string name, std::shared_ptr<const Program> program, OperandSpan operands,
+         TensorSpan destinations)
+      : Cloneable(*program, compute_dtype(destinations[0].dtype()), operands),
+        name_(std::move(name)),
+        owned_(std::move(program)) {
+    for (const Tensor& destination : destinations) dtypes_.push_back(destination.dtype());
+  }
+
+  std::string_view name() const override { return name_; }
+
+  ResultSpecs infer(TensorSpan inputs) const override {
+    const Layout layout = broadcast_layout(name_, inputs);
+    ResultSpecs specs;
+    for (const DType dtype : dtypes_) specs.push_back({layout, dtype});
+    return specs;
+  }
+
+ private:
+  std::string name_;
+  std::shared_ptr<const Program> owned_;
+  SmallVector<DType, 4> dtypes_;
+};
+
+}  // namespace
+
+FusedUpdate::FusedUpdate(std::string name, std::span<const Expr> outputs)
+    : name_(std::move(name)), program_(std::make_shared<Program>(to_program(outputs))) {}
+
+void FusedUpdate::operator()(OperandSpan operands, TensorSpan destinations) const {
+  PLAIT_CHECK(!is_grad_enabled(), "{}: expected gradients to be off", name_);
+  PLAIT_CHECK(destinations.size() == program_->outputs.size(),
+              "{}: expected {} destinations, but got {}", name_, program_->outputs.size(),
+              destinations.size());
+  plait::apply(Update(name_, program_, operands, destinations), tensors_of(operands), destinations);
+}
+
+}  // namespace plait

@@ -1,0 +1,98 @@
+"""Any graph from a file is safe to run, and every sound one loads."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import graph_edits
+import plait
+from op_table import all_rows
+from plait import nn
+from snippets import run_script
+
+HERE = Path(__file__).parents[1]
+ROWS = all_rows()
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "edited.graph"
+
+
+def outcomes(path, expression):
+    """In a process of its own, whose last line of output names the edit that ended it."""
+    script = f"""
+        import pathlib
+        from graph_edits import *
+        path = pathlib.Path({str(path)!r})
+        print({expression})
+    """
+    return eval(run_script(script, cwd=HERE).splitlines()[-1])
+
+
+def test_the_edited_graph_has_every_kernel(path):
+    headers = (HERE.parents[1] / "src/ops/attributes").iterdir()
+    kernels = {name for h in headers for name in re.findall(r'kName = "(\w+)"', h.read_text())}
+    nodes = graph_edits.kernel_nodes(path)
+    # Unscaling reads its result at once, so no graph holds it.
+    assert nodes.keys() == kernels - {"unscale"}
+
+
+@pytest.mark.parametrize("part", range(4))
+def test_edited_kernels_run_or_are_refused(path, part):
+    chosen = f"list(kernel_nodes(path).values())[{part}::4]"
+    for ran, refused in outcomes(path, f"[edit_kernel(nodes, path, 0.4) for nodes in {chosen}]"):
+        assert ran + refused > 20
+        assert refused > 0
+
+
+def test_edits_anywhere_in_a_file_run_or_are_refused(path):
+    assert min(outcomes(path, "edit_graph(path, 0.3)")) > 100
+
+
+def test_any_loop_runs_or_is_refused(path):
+    assert min(outcomes(path, "run_loops(path, 300)")) > 20
+
+
+@pytest.mark.parametrize(
+    ("edit", "match"),
+    [
+        (lambda node: node["attributes"]["axes"][2].update(dilation=0), "windows that suit"),
+        (lambda node: node["attributes"]["axes"][2].update(output=2), "output 0 to be"),
+        (lambda node: node["inputs"].clear(), "at least 1 inputs"),
+        (lambda node: node["outputs"].pop(), "2 outputs"),
+        (lambda node: node.update(kernel="unscale", attributes={"factor": 1.0}), "files may hold"),
+    ],
+)
+def test_the_error_names_the_file_and_the_fault(path, edit, match):
+    content = graph_edits.description(path, nn.MaxPool2d(2), plait.ones(2, 8, 6, 6))
+    edit(content["nodes"][0])
+    with pytest.raises(RuntimeError, match=f"edited.graph.*{match}"):
+        graph_edits.load(content, path)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "label", [label for label, row in ROWS.items() if row.inputs and not row.data_dependent]
+)
+def test_each_op_loads_with_its_gradient(path, label):
+    row = ROWS[label]
+    call = row.on_tensors(plait, row.function(plait))
+
+    def function(*inputs):
+        result = call(*(x.clone() for x in inputs))
+        results = result if isinstance(result, tuple | list) else [result]
+        results = [y for y in results if plait.is_tensor(y)]
+        terms = [y.sum() for y in results if y.requires_grad]
+        leaves = [x for x in inputs if x.requires_grad]
+        grads = plait.autograd.grad(terms, leaves, allow_unused=True) if terms else ()
+        return [y.detach() for y in results], grads
+
+    for dtype in {row.dtypes[0], row.dtypes[-1]}:
+        inputs = row.tensors(plait, dtype)
+        for x, kind in zip(inputs, row.inputs, strict=True):
+            x.requires_grad_(x.is_floating_point() and kind.grad and row.order > 0)
+        graph = plait.trace(function, *inputs)
+        graph.save(path)
+        assert plait.Graph.load(path).kernel_count == graph.kernel_count
