@@ -10,7 +10,6 @@
 #include "autograd/holdings.h"
 #include "autograd/saved_tensor.h"
 #include "core/rank_local.h"
-#include "core/recording.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 

@@ -7,7 +7,6 @@
 #include "autograd/accumulate.h"
 #include "autograd/view_history.h"
 #include "core/check.h"
-#include "core/recording.h"
 #include "core/tracer.h"
 #include "ops/shape/strided.h"
 #include "plait/autograd.h"
@@ -115,7 +114,7 @@ void set_origin_of_write(const Tensor& tensor, Edge edge) {
 }
 
 Tensor with_origin(const Tensor& values, Edge edge) {
-  Tensor attached = values.detach();
+  Tensor attached = alias(values);
   set_origin(attached, std::move(edge));
   return attached;
 }

@@ -1,5 +1,7 @@
 // The node that `apply` attaches for an op, and the tensors that it saves.
 
+#include "autograd/op_node.h"
+
 #include <algorithm>
 #include <cctype>
 #include <utility>
@@ -8,7 +10,6 @@
 #include "autograd/history.h"
 #include "autograd/saved_tensor.h"
 #include "core/autocast_state.h"
-#include "core/recording.h"
 #include "core/split.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
@@ -40,18 +41,18 @@ class OpNode final : public Node, public std::enable_shared_from_this<OpNode>, p
     if (!edges().empty()) op.save(*this);
     for (Saved& saved : saved_) {
       if (saved.is_output || !inputs[saved.index].defined()) continue;
-      const Tensor values = inputs[saved.index].detach();
+      const Tensor values = alias(inputs[saved.index]);
       const bool overwritten =
           !op.is_view() && std::any_of(outputs.begin(), outputs.end(), [&](const Tensor& output) {
             return output.impl().storage == values.impl().storage;
           });
-      saved.tensor = SavedTensor(overwritten ? values.clone() : values);
+      saved.tensor = SavedTensor(overwritten ? alias(values.clone()) : values);
     }
   }
 
   void save_outputs(TensorSpan outputs) {
     for (Saved& saved : saved_) {
-      if (saved.is_output) saved.tensor = SavedTensor(outputs[saved.index].detach());
+      if (saved.is_output) saved.tensor = SavedTensor(alias(outputs[saved.index]));
     }
   }
 

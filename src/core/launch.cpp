@@ -89,7 +89,7 @@ TensorList aliases_if_packed(TensorSpan tensors) {
   TensorList aliases;
   const auto is_packed = [](const Tensor& tensor) { return tensor.impl().storage->is_packed(); };
   if (std::any_of(tensors.begin(), tensors.end(), is_packed)) {
-    for (const Tensor& tensor : tensors) aliases.push_back(tensor.detach());
+    for (const Tensor& tensor : tensors) aliases.push_back(alias(tensor));
   }
   return aliases;
 }

@@ -10,10 +10,20 @@ namespace {
 
 std::atomic<uint64_t> nodes_made = 0;
 
+std::optional<uint64_t> outermost_scope(const Edges& edges) {
+  std::optional<uint64_t> outermost;
+  for (const Edge& edge : edges) {
+    if (edge && (!outermost || edge.node->scope() < *outermost)) outermost = edge.node->scope();
+  }
+  return outermost;
+}
+
 }  // namespace
 
-Node::Node(Edges edges, TensorSpan outputs)
-    : edges_(std::move(edges)), sequence_(nodes_made.fetch_add(1, std::memory_order_relaxed)) {
+Node::Node(Edges edges, TensorSpan outputs, uint64_t scope)
+    : edges_(std::move(edges)),
+      sequence_(nodes_made.fetch_add(1, std::memory_order_relaxed)),
+      scope_(outermost_scope(edges_).value_or(scope)) {
   for (const Tensor& output : outputs) {
     outputs_.push_back({output.shape(), output.dtype(), output.device(),
                         is_split_tensor(output) ? tiling_of(output) : nullptr});

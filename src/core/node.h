@@ -43,7 +43,8 @@ class Node {
   };
 
   /// `edges` has one entry for each input, empty where no gradient is wanted.
-  Node(Edges edges, TensorSpan outputs);
+  /// The scope is the outermost of the edges', or `scope` if there are none.
+  Node(Edges edges, TensorSpan outputs, uint64_t scope = 0);
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   /// Frees the nodes behind this one in a loop, so the depth of a graph does not matter.
@@ -70,6 +71,9 @@ class Node {
   std::span<const Output> outputs() const { return outputs_; }
   /// Larger than that of every node that this one has an edge to.
   uint64_t sequence() const { return sequence_; }
+  /// The outermost scope that wants gradients from here: 0 for the program itself, or else the
+  /// number of a `func::grad` or `func::vjp`. Outside that, the outputs require no gradient.
+  uint64_t scope() const { return scope_; }
   /// The stream on which the first output was computed.
   int stream() const { return stream_; }
 
@@ -77,11 +81,15 @@ class Node {
   Edges edges_;
   SmallVector<Output, 1> outputs_;
   uint64_t sequence_;
+  uint64_t scope_;
   int stream_ = 0;
 };
 
 /// The node that made this tensor; null for a leaf.
 std::shared_ptr<Node> grad_fn(const Tensor& tensor);
+
+/// Makes `tensor` stand where `view`, a view of it, stands in the graph.
+void adopt_history(const Tensor& tensor, const Tensor& view);
 
 /// Names the last step of a composite op after that op, so that a mean does not print as a
 /// division. `op` must outlive the graph, and `result` must be new.

@@ -18,6 +18,9 @@
 
 namespace plait {
 
+class Batch;
+class Tangents;
+
 using TensorSpan = std::span<const Tensor>;
 using TensorList = SmallVector<Tensor, 4>;
 
@@ -160,6 +163,8 @@ class Op {
   virtual bool transfers() const { return false; }
   /// The random numbers that it uses, which a graph replaces for each run.
   virtual RandomStream* random_stream() { return nullptr; }
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the stream is not written
+  bool is_random() const { return const_cast<Op*>(this)->random_stream() != nullptr; }
 
   /// The same results from other ops, or an empty list if there is no such way.
   virtual TensorList decompose(TensorSpan /*inputs*/) const { return {}; }
@@ -169,6 +174,13 @@ class Op {
   /// The gradients of the inputs, written in ops. Those that are not needed may be undefined, or
   /// left off the end. The engine undoes broadcasting and casts each to its input's dtype.
   virtual TensorList backward(const BackwardContext& /*context*/) const { return {}; }
+
+  // The rules of the transforms; see ops/transform_rules.h. An empty list asks for the default.
+
+  /// The tangent of each result; undefined where it is zero.
+  virtual TensorList jvp(const Tangents& /*tangents*/) const { return {}; }
+  /// The results for all samples at once, with the samples along a new first dimension.
+  virtual TensorList vmap(const Batch& /*batch*/) const { return {}; }
 };
 
 /// Gives `Derived` its `clone`.
@@ -213,8 +225,8 @@ class StructuredOp : public Cloneable<Derived> {
   }
 };
 
-/// The one door to every primitive: checks and infers, runs the device's kernel, and records the
-/// gradient if one is wanted. Optional inputs are passed as undefined tensors.
+/// The one door to every primitive: checks and infers, and sends the call down this thread's
+/// interceptors to the device's kernel. Optional inputs are passed as undefined tensors.
 ///
 /// With `destinations`, which must have the results' shapes and dtypes, it writes into those as an
 /// in-place op does, and returns them.
@@ -229,18 +241,5 @@ inline TensorList apply(const Op& op, std::initializer_list<Tensor> inputs,
 inline Tensor apply_one(const Op& op, std::initializer_list<Tensor> inputs) {
   return std::move(plait::apply(op, inputs).front());
 }
-
-/// Until the end of the scope, this thread runs decompositions in place of kernels wherever an op
-/// has one. Tests use it to hold each kernel against its twin.
-class PreferDecompositions {
- public:
-  PreferDecompositions();
-  PreferDecompositions(const PreferDecompositions&) = delete;
-  PreferDecompositions& operator=(const PreferDecompositions&) = delete;
-  ~PreferDecompositions();
-
- private:
-  bool previous_;
-};
 
 }  // namespace plait

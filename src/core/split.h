@@ -6,7 +6,7 @@
 #include "core/op.h"
 #include "core/tensor_impl.h"
 
-// How `apply` and autograd reach tensors that are split over ranks. Such a tensor has the layout of
+// How ops and autograd reach tensors that are split over ranks. Such a tensor has the layout of
 // the whole over a storage without memory, so that code which knows nothing of tiles is either
 // right or fails. src/distributed/spatial defines these.
 
@@ -17,16 +17,6 @@ struct Tiling;
 inline bool is_split_tensor(const Tensor& tensor) {
   return tensor.defined() && tensor.impl().storage->split() != nullptr;
 }
-
-/// Whether the op has to run as its decomposition on these tensors, of which some are split.
-bool decomposes_on_tiles(const Op& op, TensorSpan inputs);
-
-/// Computes the results outside autograd, or throws if the op cannot run on tiles.
-TensorList run_on_tiles(const Op& op, TensorSpan inputs, const ResultSpecs& results,
-                        TensorSpan destinations);
-
-/// Throws unless this view of a split tensor has tiles of its own.
-void check_split_view(std::string_view op, const Tensor& view);
 
 /// Null for an ordinary tensor.
 std::shared_ptr<const Tiling> tiling_of(const Tensor& tensor);

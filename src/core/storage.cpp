@@ -155,6 +155,7 @@ Storage::~Storage() {
 }
 
 void Storage::check_backed() const {
+  PLAIT_CHECK(refusal_ == nullptr, "{}", refusal_);
   PLAIT_CHECK(!split_,
               "expected a tensor with all its values here, but got one that is split over ranks; "
               "use mesh.gather() for the whole, or mesh.tile() for this rank's part");

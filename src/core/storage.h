@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 
+#include "core/annex.h"
 #include "core/backend.h"
 #include "core/blocked.h"
 #include "core/layout.h"
@@ -83,6 +84,15 @@ class Storage {
   /// Whether this storage is packed, and dimension 1 of `layout` runs over its channels.
   bool packs_channels_of(const Layout& layout) const;
 
+  Annexes& annexes() { return annexes_; }
+  /// From now on the values lie in `other`, where only an interceptor finds them, and its writes
+  /// count as this storage's too. Whoever asks for memory here gets `refusal`, a literal.
+  void stand_in_for(std::shared_ptr<Storage> other, const char* refusal) {
+    tile_ = std::move(other);
+    refusal_ = refusal;
+  }
+  bool is_stand_in() const { return refusal_ != nullptr; }
+
   /// Null unless the values are split over ranks.
   const SplitArray* split() const { return split_.get(); }
   /// Whether a tensor other than the split array's own has this process's tile.
@@ -157,6 +167,8 @@ class Storage {
   std::shared_ptr<SharedMemory> shared_;
   std::shared_ptr<const SplitArray> split_;
   std::shared_ptr<Storage> tile_;
+  const char* refusal_ = nullptr;
+  Annexes annexes_;
   std::shared_ptr<MemoryMeter::Count> count_;
 };
 

@@ -6,6 +6,7 @@
 #include "core/check.h"
 #include "core/dispatch.h"
 #include "core/host.h"
+#include "core/interceptor.h"
 #include "core/rank_local.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
@@ -83,7 +84,13 @@ Scalar Tensor::item() const {
   });
 }
 
-Tensor Tensor::detach() const { return alias(*this, impl().layout); }
+Tensor Tensor::detach() const {
+  Tensor result = alias(*this);
+  for (Interceptor* next = top_pushed(); next != nullptr; next = next->pushed_below()) {
+    result = next->detached(std::move(result));
+  }
+  return result;
+}
 
 Tensor Tensor::data() const {
   Tensor result = detach();
@@ -95,6 +102,7 @@ Tensor alias(const Tensor& tensor, Layout layout) {
   const TensorImpl& source = tensor.impl();
   Tensor result(std::make_shared<TensorImpl>(source.storage, std::move(layout), source.dtype));
   result.impl().hides_writes = source.hides_writes;
+  result.impl().hides_tangents = source.hides_tangents;
   if (any_rank_local({&tensor, 1})) set_locality(result, locality_of(tensor));
   if (Tracer* tracer = active_tracer()) tracer->alias(tensor, result);
   return result;

@@ -63,6 +63,8 @@ class TensorImpl {
   DType dtype;
   /// Set for `data()` and its views, whose writes leave the storage's version alone.
   bool hides_writes = false;
+  /// Set for `detach()` and its views, which have no part in the tangent that the storage has.
+  bool hides_tangents = false;
   History history;
   /// The interpreter's object for this tensor, if it has one. It is not owned.
   void* host_object = nullptr;
@@ -73,6 +75,8 @@ class TensorImpl {
 
 /// A new tensor over the storage of `tensor`, outside any graph.
 Tensor alias(const Tensor& tensor, Layout layout);
+/// Unlike `detach()`, it keeps what the transforms know of the values.
+inline Tensor alias(const Tensor& tensor) { return alias(tensor, tensor.impl().layout); }
 
 /// Whether no other handle or tensor can see this one's memory, so that it may be reused.
 bool is_sole_owner(const Tensor& tensor);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/dispatch.h"
+#include "core/execution.h"
 #include "graph/recorder.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
@@ -27,11 +28,29 @@ bool only_widens(const Loop& loop) {
          (itemsize(loop.inputs[0].dtype) < 4 || loop.compute == DType::Float32);
 }
 
+/// Shows each kernel to this thread's tracer, which decides whether it runs.
+class Tracing final : public Interceptor {
+  bool claims(const OpCall& call) const override {
+    return !call.is_view() && active_tracer() != nullptr;
+  }
+
+  TensorList intercept(OpCall& call) override {
+    Tracer& tracer = *active_tracer();
+    const bool computes = call.is_in_place() || tracer.computes(call.op, call.inputs, call.results);
+    Execution execution(call, computes ? Backing::Memory : Backing::Placeholder);
+    tracer.record(call.op, call.inputs, execution.outputs(), call.is_in_place(),
+                  [&] { execution.run_kernel(); });
+    return execution.finish();
+  }
+};
+
+Tracing tracing;
+const Standing kStanding(Tier::Execution, tracing);
+
 }  // namespace
 
 bool Recorder::is_constant(const Op& op, TensorSpan inputs) {
-  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the stream is not written
-  if (const_cast<Op&>(op).random_stream() != nullptr || op.communicates()) return false;
+  if (op.is_random() || op.communicates()) return false;
   return std::ranges::all_of(inputs, [&](const Tensor& input) {
     const Made* made = input.defined() ? find_made(input) : nullptr;
     return !input.defined() || (made != nullptr && made->is_constant);

@@ -6,7 +6,7 @@
 #include <functional>
 #include <vector>
 
-#include "core/op.h"
+#include "ops/decomposition.h"
 #include "plait/plait.h"
 
 namespace plait {

@@ -6,7 +6,7 @@
 #include "backends/cpu/programs/jit/compiled_program.h"
 #include "backends/cpu/runtime/instruction_limit.h"
 #include "binder.h"
-#include "core/op.h"
+#include "ops/decomposition.h"
 #include "plait/cpu.h"
 
 namespace plait::python {

@@ -42,3 +42,14 @@ Results run_program(const Call& call, const Results& destinations);
 void combine(const Call& call, const std::vector<Tensor>& partials, ReduceOp op, Axes axes);
 
 }  // namespace plait::distributed
+
+namespace plait {
+
+/// Whether the op has to run as its decomposition on these tensors, of which some are split.
+bool decomposes_on_tiles(const Op& op, TensorSpan inputs);
+
+/// Computes the results outside autograd, or throws if the op cannot run on tiles.
+TensorList run_on_tiles(const Op& op, TensorSpan inputs, const ResultSpecs& results,
+                        TensorSpan destinations);
+
+}  // namespace plait

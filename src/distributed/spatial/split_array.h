@@ -68,3 +68,10 @@ Tensor put_together(const Parts& parts);
 
 }  // namespace distributed
 }  // namespace plait
+
+namespace plait {
+
+/// Throws unless this view of a split tensor has tiles of its own.
+void check_split_view(std::string_view op, const Tensor& view);
+
+}  // namespace plait

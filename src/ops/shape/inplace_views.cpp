@@ -1,6 +1,6 @@
 // Ops that change a tensor's own layout.
 
-#include "core/recording.h"
+#include "core/node.h"
 #include "ops/shape/view_op.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/layout_views.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/creation/copy.h"
 #include "ops/shape/view_op.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
@@ -12,23 +13,44 @@
 namespace plait {
 namespace {
 
-/// Any layout over a flat tensor that starts its storage.
+/// Any layout over the elements of the input.
 class Strided final : public ViewOp<Strided> {
  public:
   static constexpr std::string_view kName = "as_strided";
 
-  explicit Strided(Layout layout) : layout_(std::move(layout)) {}
+  Strided(Layout input, Layout layout) : input_(std::move(input)), layout_(std::move(layout)) {}
 
   Layout layout(const Layout& /*input*/) const { return layout_; }
-  Tensor inverse(const Tensor& grad, const Dims& input_shape) const {
-    return strided_view_gradient(grad, layout_, Layout::contiguous(input_shape));
+  Tensor inverse(const Tensor& grad, const Dims& /*input_shape*/) const {
+    if (layout_.numel() != input_.numel() || !layout_.is_dense() || !input_.is_dense()) {
+      return strided_view_gradient(grad, layout_, input_);
+    }
+    // Both have the same elements, so no others need zeros.
+    const Tensor dense = with_strides(grad, layout_.strides);
+    return restrided(dense, {input_.shape, input_.strides, dense.impl().layout.offset});
   }
 
  private:
+  Layout input_;
   Layout layout_;
 };
 
 }  // namespace
+
+Tensor restrided(const Tensor& input, Layout layout) {
+  return Strided(input.impl().layout, std::move(layout)).of(input);
+}
+
+Tensor with_strides(const Tensor& input, const Dims& strides) {
+  const Layout& layout = input.impl().layout;
+  if (layout.addresses_same_elements({layout.shape, strides, layout.offset})) return input;
+  return copy_as(input, {{layout.shape, strides}, input.dtype(), Packing::LikeInputs});
+}
+
+Tensor unlinked(Tensor view) {
+  view.impl().history.leave_base();
+  return view;
+}
 
 bool may_overlap_itself(const Layout& layout) {
   if (layout.numel() == 0) return false;
@@ -48,7 +70,7 @@ StridedBuffer::StridedBuffer(const Layout& a, const Layout& b, const TensorOptio
 
 Tensor StridedBuffer::view(Layout layout) const {
   layout.offset -= start_;
-  return Strided(std::move(layout)).of(flat_);
+  return restrided(flat_, std::move(layout));
 }
 
 void StridedBuffer::sum_into(const Layout& layout, const Tensor& values) const {

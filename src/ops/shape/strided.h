@@ -5,6 +5,15 @@
 
 namespace plait {
 
+/// A view with any layout, which must reach only elements of `input`.
+Tensor restrided(const Tensor& input, Layout layout);
+
+/// `input` if it has these strides, which are dense, wherever they matter. Otherwise a copy.
+Tensor with_strides(const Tensor& input, const Dims& strides);
+
+/// Has autograd treat a view of a temporary, which nobody else can see, as a tensor of its own.
+Tensor unlinked(Tensor view);
+
 /// False only where it is certain that every index has an element of its own.
 bool may_overlap_itself(const Layout& layout);
 

@@ -1,0 +1,61 @@
+// How ops on split and on rank-local tensors leave the ordinary way.
+
+#include <algorithm>
+
+#include "autograd/recording.h"
+#include "core/execution.h"
+#include "core/rank_local.h"
+#include "core/split.h"
+#include "distributed/spatial/rules.h"
+#include "distributed/spatial/split_array.h"
+#include "ops/decomposition.h"
+
+namespace plait::distributed {
+namespace {
+
+bool is_split(const OpCall& call) {
+  return std::ranges::any_of(call.inputs, is_split_tensor) ||
+         std::ranges::any_of(call.destinations, is_split_tensor);
+}
+
+/// It stands above autograd, which must see the parts of a decomposition, and no refused op.
+class Admission final : public Interceptor {
+  bool claims(const OpCall& call) const override {
+    if (call.is_view()) return false;
+    return is_split(call) ? decomposes_on_tiles(call.op, call.inputs) : any_rank_local(call.inputs);
+  }
+
+  TensorList intercept(OpCall& call) override {
+    if (is_split(call)) return require_decomposed(call);
+    const bool records = gains_gradient(call);
+    if (records && call.op.gradient() == Gradient::Decomposed) return pass_down(call);
+    const Locality locality = locality_after(call.op, call.inputs, call.destinations,
+                                             call.results[0].layout.shape, records);
+    TensorList outputs = pass_down(call);
+    for (const Tensor& output : outputs) set_locality(output, locality);
+    return outputs;
+  }
+};
+
+class OnTiles final : public Interceptor {
+  bool claims(const OpCall& call) const override { return is_split(call); }
+
+  TensorList intercept(OpCall& call) override {
+    if (call.is_view()) {
+      TensorList views = pass_down(call);
+      for (const Tensor& view : views) check_split_view(call.op.name(), view);
+      return views;
+    }
+    TensorList outputs = run_on_tiles(call.op, call.inputs, call.results, call.destinations);
+    count_writes(call.destinations);
+    return outputs;
+  }
+};
+
+Admission admission;
+OnTiles on_tiles;
+const Standing kAdmission(Tier::Admission, admission);
+const Standing kOnTiles(Tier::Placement, on_tiles);
+
+}  // namespace
+}  // namespace plait::distributed
