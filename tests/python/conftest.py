@@ -23,7 +23,6 @@ settings.load_profile("plait")
 def pytest_addoption(parser):
     parser.addoption("--device", help="run the tests marked on_devices or needs_device, there")
     parser.addoption("--cpu", choices=["avx2", "portable"], help="use no wider instructions")
-    parser.addoption("--part", help="K/N runs every Nth test, from the Kth on")
 
 
 def pytest_configure(config):
@@ -50,8 +49,13 @@ def pytest_collection_modifyitems(config, items):
             return marks & {"on_devices", "needs_device"} and "host_only" not in marks
         return "needs_device" not in marks
 
-    part, parts = map(int, (config.getoption("part") or "1/1").split("/"))
-    items[:] = list(filter(applies, items))[part - 1 :: parts]
+    items[:] = filter(applies, items)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_folder_for_mpi(tmp_path_factory):
+    """An Open MPI job that ends removes the folder in which another one may be starting."""
+    os.environ["OMPI_MCA_orte_tmpdir_base"] = str(tmp_path_factory.mktemp("mpi"))  # noqa: SIM112
 
 
 @pytest.fixture

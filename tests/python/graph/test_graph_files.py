@@ -11,7 +11,7 @@ from op_table import all_rows
 from plait import nn
 from snippets import run_script
 
-HERE = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[3]
 ROWS = all_rows()
 
 
@@ -28,11 +28,11 @@ def outcomes(path, expression):
         path = pathlib.Path({str(path)!r})
         print({expression})
     """
-    return eval(run_script(script, cwd=HERE).splitlines()[-1])
+    return eval(run_script(script, cwd=Path(graph_edits.__file__).parent).splitlines()[-1])
 
 
 def test_the_edited_graph_has_every_kernel(path):
-    headers = (HERE.parents[1] / "src/ops/attributes").iterdir()
+    headers = (ROOT / "src/ops/attributes").iterdir()
     kernels = {name for h in headers for name in re.findall(r'kName = "(\w+)"', h.read_text())}
     nodes = graph_edits.kernel_nodes(path)
     # Unscaling reads its result at once, so no graph holds it.

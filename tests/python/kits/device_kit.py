@@ -5,7 +5,7 @@ from pathlib import Path
 
 import plait
 
-BUILD = Path(__file__).parents[2] / "build"
+BUILD = Path(__file__).parents[3] / "build"
 TOY = BUILD / "tests/cpp/libtoy_device.so"
 MOCK_CUDA = {"PLAIT_CUDA_PATH": str(BUILD / "tests/cuda"), "PLAIT_CACHE_DIR": ""}
 

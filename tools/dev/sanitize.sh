@@ -1,4 +1,4 @@
-# The commands `sanitize` and `fuzz` of ./dev, which sources this.
+# ./dev sanitize and ./dev fuzz
 
 clang_packages=(clang libclang-rt-dev libomp-dev llvm)
 
@@ -58,14 +58,14 @@ sanitize_short() {
 
 sanitize_thread() {
   build_sanitized sanitize-thread thread \
-    'src/(core|data|vision)/|cpu/(allocator|team|threads|waiter)|tests/cpp/(image_loader|threads)' plait_tests
+    'src/(core|data|vision)/|cpu/runtime/(allocator|team|threads|waiter)|tests/cpp/(image_loader|threads)' plait_tests
   # The sanitizer cannot run in a widely randomized address space.
   setarch -R "$sanitized/tests/cpp/plait_tests" --gtest_brief=1 \
     '--gtest_filter=ImageLoaderTest.*:Threads.*'
 }
 
 run_sanitize() {
-  [[ ${1:-address} =~ ^(address|short|thread)$ ]] || { usage >&2 && exit 2; }
+  [[ ${1:-address} =~ ^(address|short|thread)$ ]] || refuse_arguments
   need_system "${build_packages[@]}" "${data_packages[@]}" "${test_packages[@]}"
   need_python test oracle
   cd "$root"
