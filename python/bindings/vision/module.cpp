@@ -1,7 +1,7 @@
 // `plait._vision` is an extension of its own, so that `import plait` loads no imaging library.
 
 #include "../raise.h"
-#include "../tensor_exchange.h"
+#include "../exchange/tensor_exchange.h"
 #include "bindings.h"
 #include "plait/vision/io.h"
 
