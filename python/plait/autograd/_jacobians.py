@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 from plait import _C
 from plait._C import Tensor
 from plait.autograd._engine import grad
-from plait.autograd.gradcheck import GradcheckError, _Function, _is_floating, _is_variable, _listed
+from plait.autograd._gradcheck_base import (
+    GradcheckError,
+    _Function,
+    _is_floating,
+    _is_variable,
+    _listed,
+)
 
 _Array = NDArray[np.float64]
 

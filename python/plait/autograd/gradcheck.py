@@ -6,27 +6,16 @@ from typing import Any
 
 from plait import _C
 from plait._C import Tensor
+from plait.autograd._gradcheck_base import (
+    GradcheckError,
+    _Function,
+    _is_floating,
+    _is_variable,
+    _listed,
+)
 from plait.autograd.grad_mode import enable_grad
 
 __all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
-
-_Function = Callable[..., Any]
-
-
-class GradcheckError(RuntimeError):
-    """A gradient disagrees with finite differences."""
-
-
-def _listed(values: Any) -> list[Any]:
-    return list(values) if isinstance(values, (tuple, list)) else [values]
-
-
-def _is_variable(value: object) -> bool:
-    return isinstance(value, Tensor) and value.requires_grad
-
-
-def _is_floating(value: object) -> bool:
-    return isinstance(value, Tensor) and value.is_floating_point()
 
 
 def _prepare(op: str, inputs: Any, **unsupported: bool | None) -> list[Any]:

@@ -106,6 +106,9 @@ def _set_attrs(dataset: Any, /, **attrs: Any) -> None:
         (object.__setattr__ if is_new else setattr)(dataset, slot, value)  # it may be frozen
 
 
+Dataset._plait_set_attrs = _set_attrs
+
+
 def _check(settings: Any) -> None:
     _check_positive("batch_size", settings.batch_size)
     _check_flag("drop_last", settings.drop_last)

@@ -6,8 +6,8 @@ import bisect
 import itertools
 import math
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Generic, Self, TypeVar, cast
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import plait
 from plait import Generator, Tensor
@@ -33,6 +33,9 @@ class Dataset(Generic[T_co]):
     A `__getitems__(indices)` that returns a list of samples is used for whole batches.
     """
 
+    # Batches come from a loader, which is built on datasets, so `batched` supplies this.
+    _plait_set_attrs: ClassVar[Callable[..., None]]
+
     def __getitem__(self, index: Any) -> T_co:
         raise NotImplementedError("Subclasses of Dataset should implement __getitem__.")
 
@@ -44,9 +47,7 @@ class Dataset(Generic[T_co]):
 
         The attributes are those of `BatchedDataset`, and any that this dataset already has.
         """
-        from plait.utils.data import batched  # which is built on this module
-
-        batched._set_attrs(self, **attrs)
+        self._plait_set_attrs(**attrs)
         return self
 
 

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from plait.utils.data._loading.loader import Loader
 from plait.utils.data._loading.order import Order
-
-if TYPE_CHECKING:
-    from plait.utils.data.dataloader import DataLoader
 
 # How many batches each worker is ahead, unless `prefetch_factor` says otherwise.
 PREFETCH_FACTOR = 2
@@ -18,7 +16,7 @@ PATIENCE_IN_SECONDS = 0.1
 class Engine:
     """Loads the batches of one pass, and records each one that it delivers."""
 
-    def __init__(self, loader: DataLoader[Any], order: Order) -> None:
+    def __init__(self, loader: Loader, order: Order) -> None:
         self.loader, self.order = loader, order
         self.is_terminated = False
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from plait.utils.data._collate import default_collate, default_convert
 from plait.utils.data._loading.engine import Engine
@@ -15,12 +15,10 @@ from plait.utils.data._loading.fetch import (
     reads_as,
 )
 from plait.utils.data._loading.held import HeldGenerators
+from plait.utils.data._loading.loader import Loader
 from plait.utils.data._loading.order import Order, Task
 from plait.utils.data._loading.seeding import generators_preserved, seed_all
 from plait.utils.data.dataset import IterableDataset, TensorDataset
-
-if TYPE_CHECKING:
-    from plait.utils.data.dataloader import DataLoader
 
 
 class InProcess(Engine):
@@ -28,7 +26,7 @@ class InProcess(Engine):
     _task: Task | None = None
     _position: int | None = None
 
-    def __init__(self, loader: DataLoader[Any], order: Order, held: HeldGenerators) -> None:
+    def __init__(self, loader: Loader, order: Order, held: HeldGenerators) -> None:
         super().__init__(loader, order)
         self._held = held
         dataset, _ = beneath_subsets(loader.dataset, [])

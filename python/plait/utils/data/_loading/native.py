@@ -6,17 +6,15 @@ import math
 import time
 from collections import deque
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import plait
 from plait import Tensor
 from plait.utils.data._collate import collate_batch, default_collate
 from plait.utils.data._loading.engine import PATIENCE_IN_SECONDS, PREFETCH_FACTOR, Engine
 from plait.utils.data._loading.fetch import beneath_subsets
+from plait.utils.data._loading.loader import Loader
 from plait.utils.data._loading.order import Order, Task
-
-if TYPE_CHECKING:
-    from plait.utils.data.dataloader import DataLoader
 
 
 class Source(Protocol):
@@ -37,7 +35,7 @@ class Source(Protocol):
         """Ends the threads."""
 
 
-def find_source(loader: DataLoader[Any]) -> Source | str:
+def find_source(loader: Loader) -> Source | str:
     """A source that gives the same batches as the general path, or why there is none."""
     if loader.native is False:
         return "native=False was given"
@@ -61,7 +59,7 @@ def find_source(loader: DataLoader[Any]) -> Source | str:
 class Native(Engine):
     """Without `num_workers`, the threads work only while a batch is being waited for."""
 
-    def __init__(self, loader: DataLoader[Any], order: Order, source: Source) -> None:
+    def __init__(self, loader: Loader, order: Order, source: Source) -> None:
         super().__init__(loader, order)
         self._source = source
         self._depth = loader.num_workers * (loader.prefetch_factor or PREFETCH_FACTOR)

@@ -6,18 +6,16 @@ import itertools
 import pickle
 from collections import deque
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from plait.utils.data._loading.checksums import IndexChecksum, StreamChecksum, not_repeated
 from plait.utils.data._loading.fetch import stream_batches
+from plait.utils.data._loading.loader import Loader
 from plait.utils.data._loading.progress import UNKNOWN_CHECKSUM, Progress
 from plait.utils.data._loading.seeding import batch_seed
 from plait.utils.data._loading.sources import GLOBALS, Sources, rank_of
 from plait.utils.data.dataset import IterableDataset
 from plait.utils.data.sampler import _draw_seed
-
-if TYPE_CHECKING:
-    from plait.utils.data.dataloader import DataLoader
 
 
 class Task(NamedTuple):
@@ -36,7 +34,7 @@ class Task(NamedTuple):
 class Order:
     """Hands out the tasks of a pass. Workers that read a stream need only its `progress`."""
 
-    def __init__(self, loader: DataLoader[Any], resumed: Progress | None) -> None:
+    def __init__(self, loader: Loader, resumed: Progress | None) -> None:
         sources = Sources(loader)
         states = sources.get()
         self._loader = loader

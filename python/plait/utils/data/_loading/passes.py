@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from plait.utils.data._loading.engine import Engine
 from plait.utils.data._loading.held import HeldGenerators, Repeats, Salts
 from plait.utils.data._loading.in_process import InProcess
+from plait.utils.data._loading.loader import Loader
 from plait.utils.data._loading.native import Native, Source, find_source
 from plait.utils.data._loading.order import Order
 from plait.utils.data._loading.progress import Progress, WorkerStates
@@ -18,7 +19,6 @@ from plait.utils.data.dataset import IterableDataset
 
 if TYPE_CHECKING:
     from plait.utils.data._loading.pool import Pool, Worker
-    from plait.utils.data.dataloader import DataLoader
 
 
 @dataclasses.dataclass
@@ -41,7 +41,7 @@ class Activity:
     def __reduce__(self) -> tuple[Any, ...]:
         return Activity, ()
 
-    def generators_of(self, loader: DataLoader[Any]) -> HeldGenerators:
+    def generators_of(self, loader: Loader) -> HeldGenerators:
         """Those that its dataset holds now. Each keeps the salt that it got in its first pass."""
         held = HeldGenerators(loader.dataset, loader.collate_fn, self.salts)
         self.salts = held.salts
@@ -71,7 +71,7 @@ class Activity:
         return "\n".join(lines or ["No pass is running.", *idle])
 
 
-def choose_path(loader: DataLoader[Any]) -> Source | str:
+def choose_path(loader: Loader) -> Source | str:
     """The native source, or the reason for the general path."""
     source = find_source(loader)
     if loader.native and isinstance(source, str):
@@ -82,7 +82,7 @@ def choose_path(loader: DataLoader[Any]) -> Source | str:
 class Pass:
     """One pass over a loader. It has the loader's length. Threads that share it take turns."""
 
-    def __init__(self, loader: DataLoader[Any], activity: Activity) -> None:
+    def __init__(self, loader: Loader, activity: Activity) -> None:
         self._loader, self._activity = loader, activity
         self._delivered = 0
         self._lock = threading.RLock()

@@ -5,17 +5,15 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import plait
 from plait import Tensor
 from plait._devices.streams import Event, Stream
 from plait.utils.data._collate import _mapping_like, _sequence_like
+from plait.utils.data._loading.loader import Loader
 from plait.utils.data._loading.passes import Activity, Pass
 from plait.utils.data._loading.progress import Progress
-
-if TYPE_CHECKING:
-    from plait.utils.data.dataloader import DataLoader
 
 
 def map_tensors(
@@ -49,7 +47,7 @@ def _copying_stream(device: plait.device) -> Stream:
 
 
 class PinningPass(Pass):
-    def __init__(self, loader: DataLoader[Any], activity: Activity, device: plait.device) -> None:
+    def __init__(self, loader: Loader, activity: Activity, device: plait.device) -> None:
         super().__init__(loader, activity)
         self._device = device
 
@@ -60,7 +58,7 @@ class PinningPass(Pass):
 class PrefetchingPass(Pass):
     """It is one batch ahead, but shows the loader's state as of the batch that it has delivered."""
 
-    def __init__(self, loader: DataLoader[Any], activity: Activity, device: plait.device) -> None:
+    def __init__(self, loader: Loader, activity: Activity, device: plait.device) -> None:
         self._device = plait.empty(0, device=device).device
         super().__init__(loader, activity)
         self._terminations = activity.terminations

@@ -6,7 +6,7 @@ import math
 import signal
 import time
 import traceback
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from plait.utils.data._loading import link
 from plait.utils.data._loading.engine import PATIENCE_IN_SECONDS, PREFETCH_FACTOR, Engine
@@ -14,13 +14,11 @@ from plait.utils.data._loading.failure import Failure
 from plait.utils.data._loading.fetch import name_samples
 from plait.utils.data._loading.handover import Setup
 from plait.utils.data._loading.held import Salts
+from plait.utils.data._loading.loader import Loader
 from plait.utils.data._loading.order import Order, Task
 from plait.utils.data._loading.pool import Pool, Worker, WorkerDied, leave_if_abandoned
 from plait.utils.data._loading.progress import WorkerStates
 from plait.utils.data.dataset import IterableDataset
-
-if TYPE_CHECKING:
-    from plait.utils.data.dataloader import DataLoader
 
 # How long an error waits for the batches before it.
 _ERROR_PATIENCE_IN_SECONDS = 0.5
@@ -51,7 +49,7 @@ class Processes(Engine):
 
     def __init__(
         self,
-        loader: DataLoader[Any],
+        loader: Loader,
         order: Order,
         idle: Pool | None,
         lasting: WorkerStates,

@@ -5,17 +5,15 @@ from __future__ import annotations
 import copy
 import random
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import plait
 from plait.utils.data import sampler as samplers
 from plait.utils.data._loading import generators
 from plait.utils.data._loading.held import HeldGenerators
+from plait.utils.data._loading.loader import Loader
 from plait.utils.data.dataset import IterableDataset
 from plait.utils.data.distributed import DistributedSampler
-
-if TYPE_CHECKING:
-    from plait.utils.data.dataloader import DataLoader
 
 # These draw from their `generator` or plait's, if at all.
 _KNOWN = {list, tuple, range, DistributedSampler, *map(vars(samplers).get, samplers.__all__)}
@@ -31,7 +29,7 @@ class _Source(NamedTuple):
 class Sources:
     """Their names are keys in stored states, and their states are plain data."""
 
-    def __init__(self, owner: DataLoader[Any] | dict[str, generators.Handle]) -> None:
+    def __init__(self, owner: Loader | dict[str, generators.Handle]) -> None:
         """Those of a loader, or of a worker: the global generators and the ones that it holds."""
         self._all: dict[str, _Source] = {}
         if isinstance(owner, dict):
@@ -40,7 +38,7 @@ class Sources:
         else:
             self._add_loader(owner)
 
-    def _add_loader(self, loader: DataLoader[Any]) -> None:
+    def _add_loader(self, loader: Loader) -> None:
         self._add_generator("generator", loader.generator)
         if isinstance(loader.dataset, IterableDataset):
             if loader.num_workers == 0:
@@ -97,13 +95,13 @@ def is_held(name: str) -> bool:
     return name.startswith(_HELD)
 
 
-def rank_of(loader: DataLoader[Any]) -> int:
+def rank_of(loader: Loader) -> int:
     """The rank that one of the loader's samplers serves, or 0."""
     ranks = (getattr(sampler, "rank", None) for _, sampler in _samplers(loader))
     return next((rank for rank in ranks if isinstance(rank, int)), 0)
 
 
-def _samplers(loader: DataLoader[Any]) -> Iterator[tuple[str, Any]]:
+def _samplers(loader: Loader) -> Iterator[tuple[str, Any]]:
     """The sampler that the loader reads, and those that it wraps."""
     found = [("sampler", loader.sampler if loader.batch_sampler is None else loader.batch_sampler)]
     for name, sampler in found:

@@ -5,23 +5,21 @@ from __future__ import annotations
 import copy
 import operator
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from plait import _C
 from plait.utils.data._loading.held import Repeats
+from plait.utils.data._loading.loader import Loader
+from plait.utils.data._loading.passes import Activity
 from plait.utils.data._loading.progress import UNKNOWN_CHECKSUM, Progress
 from plait.utils.data._loading.sources import Sources, is_held
 from plait.utils.data.dataset import IterableDataset
 from plait.utils.data.distributed import DistributedSampler
 
-if TYPE_CHECKING:
-    from plait.utils.data._loading.passes import Activity
-    from plait.utils.data.dataloader import DataLoader
-
 _VERSION = 1
 
 
-def save_state(loader: DataLoader[Any], activity: Activity) -> dict[str, Any]:
+def save_state(loader: Loader, activity: Activity) -> dict[str, Any]:
     """Its `pass` is None between passes."""
     progress = activity.progress
     position = progress and {**vars(progress), "ahead": list(map(list, progress.ahead.items()))}
@@ -43,7 +41,7 @@ def save_state(loader: DataLoader[Any], activity: Activity) -> dict[str, Any]:
     }
 
 
-def load_state(loader: DataLoader[Any], activity: Activity, state: Mapping[str, Any]) -> None:
+def load_state(loader: Loader, activity: Activity, state: Mapping[str, Any]) -> None:
     """Restores the sources and the activity. A refused state changes nothing."""
     version = state.get("version") if isinstance(state, Mapping) else None
     if version != _VERSION:
@@ -110,7 +108,7 @@ def _rank() -> int:
     return _C._Group().rank()
 
 
-def _settings(loader: DataLoader[Any]) -> dict[str, Any]:
+def _settings(loader: Loader) -> dict[str, Any]:
     """What a position means nothing without."""
     dataset: Any = loader.dataset
     is_stream = isinstance(dataset, IterableDataset)
@@ -122,7 +120,7 @@ def _settings(loader: DataLoader[Any]) -> dict[str, Any]:
     }
 
 
-def _share(loader: DataLoader[Any]) -> list[int] | None:
+def _share(loader: Loader) -> list[int] | None:
     """The rank and the number of ranks, if a DistributedSampler decides the order."""
     sampler = getattr(loader.batch_sampler, "sampler", loader.sampler)
     return [sampler.rank, sampler.num_replicas] if isinstance(sampler, DistributedSampler) else None

@@ -6,12 +6,20 @@ import functools
 import inspect
 import reprlib
 from collections.abc import Generator, Iterator
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from plait.utils.data.datapipes.datapipe import IterDataPipe
+from typing import Any, Protocol
 
 _BLAME = "This exception is thrown by __iter__ of "
+
+
+class _Pipe(Protocol):
+    """What `IterDataPipe` keeps track of its passes with."""
+
+    _valid_iterator_id: int | None
+    _number_of_samples_yielded: int
+
+    def __iter__(self) -> Iterator[Any]: ...
+    def _plait_begin_pass(self) -> Any: ...
+    def _plait_check_pass(self, token: Any) -> None: ...
 
 
 def supervise(kind: Any) -> None:
@@ -22,7 +30,7 @@ def supervise(kind: Any) -> None:
     is_generator = inspect.isgeneratorfunction(method)
 
     @functools.wraps(method)
-    def __iter__(self: IterDataPipe[Any]) -> Any:
+    def __iter__(self: _Pipe) -> Any:
         if type(self).__iter__ is not __iter__:  # `super().__iter__()` is part of the same pass
             return method(self)
         return (_generate if is_generator else _Pass)(self, method(self))
@@ -31,7 +39,7 @@ def supervise(kind: Any) -> None:
     kind.__iter__ = __iter__
 
 
-def describe(pipe: IterDataPipe[Any]) -> str:
+def describe(pipe: object) -> str:
     """The call that would make the pipe, with those arguments that it kept under their names."""
     brief = reprlib.Repr()
     brief.maxlist = brief.maxtuple = 10
@@ -43,7 +51,7 @@ def describe(pipe: IterDataPipe[Any]) -> str:
     return f"{type(pipe).__name__}({arguments})"
 
 
-def _generate(pipe: IterDataPipe[Any], items: Generator[Any, Any, Any]) -> Iterator[Any]:
+def _generate(pipe: _Pipe, items: Generator[Any, Any, Any]) -> Iterator[Any]:
     """The pass of a generator, which begins only when its first item is asked for."""
     token, request, send = pipe._plait_begin_pass(), None, items.send
     try:
@@ -67,7 +75,7 @@ def _generate(pipe: IterDataPipe[Any], items: Generator[Any, Any, Any]) -> Itera
 class _Pass:
     """The pass of any other iterator, whose own methods stay within reach."""
 
-    def __init__(self, pipe: IterDataPipe[Any], items: Iterator[Any]) -> None:
+    def __init__(self, pipe: _Pipe, items: Iterator[Any]) -> None:
         self._pipe, self._items = pipe, items
         self._token = pipe._plait_begin_pass()
 
