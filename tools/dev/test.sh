@@ -91,7 +91,7 @@ prepare_tests() {
 run_test() {
   if (($#)); then
     prepare_tests
-    build _C _vision toy_device mock_cuda
+    build plait_stubs toy_device mock_cuda
     run_pytest "$@"
   fi
   cd "$root"

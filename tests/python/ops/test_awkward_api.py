@@ -16,7 +16,7 @@ import pytest
 import torch
 
 import plait
-import public_api
+import python_api
 from awkward import FOR_TENSORS, mismatch, outcome, survive
 from differences import unlisted
 
@@ -70,9 +70,9 @@ def draw_tensor(rng):
 def counts_of(function):
     """How many arguments it may take."""
     if inspect.isclass(function):
-        listed = [given[1:] for given in public_api.parameters(function.__init__)]
+        listed = [given[1:] for given in python_api.parameters(function.__init__)]
     else:
-        listed = list(public_api.parameters(function))
+        listed = list(python_api.parameters(function))
     counts = []
     for given in listed:
         needed = sum(at != "*" and default is None for at, _, default in given)
@@ -95,7 +95,7 @@ def use(made, rng):
 
 def subjects():
     found = {}
-    for name, value in public_api.python_names():
+    for name, value in python_api.names():
         owner = name.rpartition(".")[0]
         is_free = outcome(importlib.import_module, owner)[0] == "value"
         is_pythons = str(getattr(value, "__module__", "")).startswith("multiprocessing")

@@ -1,43 +1,64 @@
+import ast
 import inspect
 
 import pytest
 
 import includes
 import public_api
+import python_api
 
 
 @pytest.mark.parametrize("language", public_api.LANGUAGES)
-def test_nothing_is_removed_and_everything_is_recorded(language):
-    recorded, present = public_api.recorded(language), public_api.present(language)
+def test_nothing_is_removed_and_every_promise_is_recorded(language):
+    recorded, present = public_api.recorded(language), public_api.LANGUAGES[language]()
     assert not public_api.lacking(present, recorded), "programs may rely on these"
-    assert not public_api.lacking(recorded, present), "record these with tools/public_api.py"
+    promised = public_api.promised(language)
+    assert not public_api.lacking(recorded, promised), "record these with tools/public_api.py"
 
 
-def test_a_removal_is_noticed_but_a_further_option_is_not(monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "is_promised"),
+    [
+        ("plait.nn.modules.conv.Conv2d", True),
+        ("plait.vision.transforms.RandomGrayscale", True),
+        ("plait.utils.data.BatchedDataset", True),
+        ("plait.utils.data.DataLoader.explain", True),
+        ("plait.utils.data.batched.BatchedDataset", False),
+        ("plait.optim.adaptive.Adagrad", False),
+        ("plait::from_blob", True),
+        ("plait::conv3d", True),
+        ("plait::ConvOptions::dilation", True),
+        ("plait::nn::Conv1d::Conv1d", True),
+        ("plait::optim::NAdamOptions::momentum_decay", True),
+        ("plait::nn::Conv::Conv", False),
+    ],
+)
+def test_only_the_manual_and_pytorch_make_promises(name, is_promised):
+    assert (name in public_api.promised("cpp" if "::" in name else "python")) == is_promised
+
+
+def test_a_removal_is_noticed_but_a_further_option_is_not():
     def api_of(function):
-        monkeypatch.setattr(public_api, "python_names", lambda: [("f", function)])
-        return public_api.present("python")
+        return {"f": set(python_api.facts(function))}
 
     old = api_of(lambda x, dim=0: None)
+    assert public_api.lacking({}, old) == ["f"]
     assert not public_api.lacking(api_of(lambda x, dim=0, keepdim=False: None), old)
     for new in (lambda x: 0, lambda x, dim=1: 0, lambda x, dim: 0, lambda x, k=1, dim=0: 0):
         assert public_api.lacking(api_of(new), old)
 
 
 def test_public_functions_and_classes_have_docstrings():
-    def is_documented(value):
-        if overloads := getattr(value, "__nb_signature__", None):
-            return any(doc for _, doc, _ in overloads)
-        return value.__doc__ if inspect.isclass(value) else inspect.getdoc(value)
-
-    def is_ours(value):
-        return hasattr(value, "__nb_signature__") or public_api.is_ours(value)
+    def is_bare(value):
+        if overloads := python_api.overloads(value):
+            return not any(map(ast.get_docstring, overloads))
+        text = value.__doc__ if inspect.isclass(value) else inspect.getdoc(value)
+        return python_api.is_ours(value) and not text
 
     bare = [
         name
-        for name, value in public_api.python_names()
-        if callable(value) and is_ours(value) and not name.endswith("__")
-        if not is_documented(value)
+        for name, value in python_api.names()
+        if callable(value) and not name.endswith("__") and is_bare(value)
     ]
     assert not bare, " ".join(bare)
 
