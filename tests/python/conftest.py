@@ -1,3 +1,4 @@
+import gc
 import multiprocessing
 import os
 
@@ -50,6 +51,12 @@ def pytest_collection_modifyitems(config, items):
         return "needs_device" not in marks
 
     items[:] = filter(applies, items)
+
+
+def pytest_collection_finish():
+    # Each `gc.collect()` would otherwise walk all of PyTorch and every test, for half a second.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True, scope="session")
