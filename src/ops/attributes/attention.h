@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/fields.h"
 #include "ops/attributes/random.h"
 
 namespace plait {
@@ -21,6 +22,7 @@ struct AttentionAttributes {
   /// Which of the (..., L, S) weights stay, and the factor on those.
   BernoulliAttributes keep{};
   double keep_scale = 1;
+  PLAIT_FIELDS(AttentionAttributes, scale, is_causal, has_dropout, keep, keep_scale)
 
   RandomStream* random_stream() { return has_dropout ? &keep.stream : nullptr; }
 
@@ -33,6 +35,7 @@ struct AttentionBackwardAttributes {
   static constexpr std::string_view kName = "attention_backward";
   AttentionAttributes forward;
   bool wants_scores = false;
+  PLAIT_FIELDS(AttentionBackwardAttributes, forward, wants_scores)
 
   RandomStream* random_stream() { return forward.random_stream(); }
 

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/fields.h"
+
 // Batch norm is four passes over (N, C, ...) tensors. Only vectors of shape (C) go from one to the
 // next, so that they can be combined across processes in between. Weight and bias are optional.
 
@@ -20,6 +22,7 @@ struct BatchNormStatisticsAttributes {
 struct BatchNormAttributes {
   static constexpr std::string_view kName = "batch_norm";
   double eps = 0;
+  PLAIT_FIELDS(BatchNormAttributes, eps)
 
   friend bool operator==(const BatchNormAttributes&, const BatchNormAttributes&) = default;
 };
@@ -28,6 +31,7 @@ struct BatchNormAttributes {
 struct BatchNormGradientSumsAttributes {
   static constexpr std::string_view kName = "batch_norm_gradient_sums";
   double eps = 0;
+  PLAIT_FIELDS(BatchNormGradientSumsAttributes, eps)
 
   friend bool operator==(const BatchNormGradientSumsAttributes&,
                          const BatchNormGradientSumsAttributes&) = default;
@@ -40,6 +44,7 @@ struct BatchNormInputGradientAttributes {
   double eps = 0;
   /// The values per channel that the statistics and the sums cover.
   int64_t count = 0;
+  PLAIT_FIELDS(BatchNormInputGradientAttributes, eps, count)
 
   friend bool operator==(const BatchNormInputGradientAttributes&,
                          const BatchNormInputGradientAttributes&) = default;

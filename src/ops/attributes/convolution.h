@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/fields.h"
+#include "core/kernel_type.h"
 #include "plait/dims.h"
 
 namespace plait {
@@ -20,6 +22,8 @@ struct ConvolutionGeometry {
   Dims padding;
   Dims dilation;
   int64_t groups = 1;
+  PLAIT_FIELDS(ConvolutionGeometry, input_size, kernel_size, output_size, stride, padding, dilation,
+               groups)
 
   size_t rank() const { return input_size.size(); }
   /// The distance from the first tap to just past the last.
@@ -35,8 +39,10 @@ struct ConvolutionGeometry {
 /// From the input, the weight and an optional bias (O) to the output.
 struct ConvolutionAttributes {
   static constexpr std::string_view kName = "convolution";
+  static constexpr KernelTraits kTraits{.takes_epilogue = true, .kept_input = 1};
 
   ConvolutionGeometry geometry;
+  PLAIT_FIELDS(ConvolutionAttributes, geometry)
 
   friend bool operator==(const ConvolutionAttributes&, const ConvolutionAttributes&) = default;
 };
@@ -44,8 +50,10 @@ struct ConvolutionAttributes {
 /// From the output's gradient and the weight to the input's gradient: a transposed convolution.
 struct ConvolutionDataGradientAttributes {
   static constexpr std::string_view kName = "convolution_data_gradient";
+  static constexpr KernelTraits kTraits{.takes_epilogue = true, .kept_input = 1};
 
   ConvolutionGeometry geometry;
+  PLAIT_FIELDS(ConvolutionDataGradientAttributes, geometry)
 
   friend bool operator==(const ConvolutionDataGradientAttributes&,
                          const ConvolutionDataGradientAttributes&) = default;
@@ -60,6 +68,7 @@ struct ConvolutionWeightGradientAttributes {
   bool with_bias = false;
   /// Whether the first result has channels-last strides.
   bool channels_last = false;
+  PLAIT_FIELDS(ConvolutionWeightGradientAttributes, geometry, with_bias, channels_last)
 
   friend bool operator==(const ConvolutionWeightGradientAttributes&,
                          const ConvolutionWeightGradientAttributes&) = default;

@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "core/fields.h"
 #include "plait/scalar.h"
 
 namespace plait {
@@ -12,6 +13,7 @@ struct ArangeAttributes {
   static constexpr std::string_view kName = "arange";
   Scalar start;
   Scalar step;
+  PLAIT_FIELDS(ArangeAttributes, start, step)
 };
 
 }  // namespace plait

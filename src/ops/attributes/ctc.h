@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/fields.h"
 #include "plait/dims.h"
 
 namespace plait {
@@ -19,6 +20,8 @@ struct CtcAttributes {
   /// Makes an infinite loss and its gradient zero.
   bool zero_infinity = false;
   bool with_gradient = false;
+  PLAIT_FIELDS(CtcAttributes, steps, first_labels, label_counts, blank, zero_infinity,
+               with_gradient)
 
   bool operator==(const CtcAttributes&) const = default;
 };

@@ -4,6 +4,8 @@
 #include <optional>
 #include <string_view>
 
+#include "core/fields.h"
+
 namespace plait {
 
 /// From a matrix, a vector of its row numbers, n + 1 ascending bounds within that vector, and
@@ -14,6 +16,7 @@ struct BagSumAttributes {
   std::optional<int64_t> padding{};
   /// Divides each sum by the number of its rows, unless there are none.
   bool mean = false;
+  PLAIT_FIELDS(BagSumAttributes, padding, mean)
 
   friend bool operator==(const BagSumAttributes&, const BagSumAttributes&) = default;
 };

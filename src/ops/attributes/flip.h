@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include "core/fields.h"
+#include "core/kernel_type.h"
 #include "core/layout.h"
 
 namespace plait {
@@ -9,7 +11,9 @@ namespace plait {
 /// From the input, gives a copy in which each of `dims` runs backwards.
 struct FlipAttributes {
   static constexpr std::string_view kName = "flip";
+  static constexpr KernelTraits kTraits{.moves_elements = true};
   DimSet dims;
+  PLAIT_FIELDS(FlipAttributes, dims)
 
   friend bool operator==(const FlipAttributes&, const FlipAttributes&) = default;
 };

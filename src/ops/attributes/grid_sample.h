@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/fields.h"
+
 namespace plait {
 
 /// Inputs: (N, C, ...) and a grid (N, ..., 2 or 3) whose coordinates start with the last dimension.
@@ -15,6 +17,7 @@ struct GridSampleAttributes {
   int taps = 2;
   Outside outside = Outside::Zeros;
   bool align_corners = false;
+  PLAIT_FIELDS(GridSampleAttributes, taps, outside, align_corners)
 
   /// The distance in elements from coordinate -1 to coordinate 1. Reflection mirrors at those two.
   int64_t span(int64_t size) const { return align_corners ? size - 1 : size; }
@@ -28,6 +31,7 @@ struct GridSampleAttributes {
 struct GridSampleBackwardAttributes {
   static constexpr std::string_view kName = "grid_sample_backward";
   GridSampleAttributes forward;
+  PLAIT_FIELDS(GridSampleBackwardAttributes, forward)
 
   friend bool operator==(const GridSampleBackwardAttributes&,
                          const GridSampleBackwardAttributes&) = default;

@@ -6,6 +6,8 @@
 #include <string_view>
 
 #include "core/check.h"
+#include "core/fields.h"
+#include "core/kernel_type.h"
 #include "core/tensor_view.h"
 #include "plait/dims.h"
 
@@ -19,6 +21,7 @@ struct IndexRules {
   bool wraps = false;
   /// PyTorch raises IndexError from some ops and RuntimeError from others.
   bool throws_index_error = true;
+  PLAIT_FIELDS(IndexRules, op, wraps, throws_index_error)
 
   friend bool operator==(const IndexRules&, const IndexRules&) = default;
 };
@@ -42,6 +45,7 @@ struct IndexMap {
   int64_t trailing_dims = 0;
   /// A promise that no element of the table is selected twice.
   bool distinct = false;
+  PLAIT_FIELDS(IndexMap, rules, shape, follows, indexed, trailing_dims, distinct)
 
   /// The selection's dimension on which the first one of an index tensor lies.
   int64_t first_dim_of(const Dims& index_shape) const {
@@ -93,7 +97,9 @@ struct IndexMap {
 /// From the table and the index tensors, gives the selection.
 struct GatherAttributes {
   static constexpr std::string_view kName = "gather";
+  static constexpr KernelTraits kTraits{.moves_elements = true};
   IndexMap map;
+  PLAIT_FIELDS(GatherAttributes, map)
 
   friend bool operator==(const GatherAttributes&, const GatherAttributes&) = default;
 };
@@ -105,8 +111,10 @@ enum class Combine : uint8_t { Overwrite, Add, Multiply, Max, Min };
 /// with the values combined into it in row-major order. Half types are rounded once, at the end.
 struct ScatterAttributes {
   static constexpr std::string_view kName = "scatter";
+  static constexpr KernelTraits kTraits{.moves_elements = true};
   IndexMap map;
   Combine combine = Combine::Overwrite;
+  PLAIT_FIELDS(ScatterAttributes, map, combine)
 
   friend bool operator==(const ScatterAttributes&, const ScatterAttributes&) = default;
 };
@@ -115,6 +123,7 @@ struct ScatterAttributes {
 struct NonzeroAttributes {
   static constexpr std::string_view kName = "nonzero";
   int64_t count = 0;
+  PLAIT_FIELDS(NonzeroAttributes, count)
 
   friend bool operator==(const NonzeroAttributes&, const NonzeroAttributes&) = default;
 };

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "core/check.h"
+#include "core/fields.h"
 
 namespace plait {
 
@@ -16,6 +17,7 @@ struct NllLossAttributes {
   bool reduces = false;
   /// Whether that sum is divided by the sum of the weights.
   bool averages = false;
+  PLAIT_FIELDS(NllLossAttributes, ignore_index, reduces, averages)
 
   static void check_target(int64_t target, int64_t classes) {
     PLAIT_CHECK_AS(IndexError, target >= 0 && target < classes,
@@ -31,6 +33,7 @@ struct NllLossAttributes {
 struct NllLossBackwardAttributes {
   static constexpr std::string_view kName = "nll_loss_backward";
   NllLossAttributes forward;
+  PLAIT_FIELDS(NllLossBackwardAttributes, forward)
 
   friend bool operator==(const NllLossBackwardAttributes&,
                          const NllLossBackwardAttributes&) = default;

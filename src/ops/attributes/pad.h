@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/fields.h"
+#include "core/kernel_type.h"
 #include "plait/dims.h"
 #include "plait/op_modes.h"
 #include "plait/scalar.h"
@@ -45,10 +47,12 @@ struct PadAxis {
 /// From the input, gives a tensor of `shape` in which it starts at `before` in each dimension.
 struct PadAttributes {
   static constexpr std::string_view kName = "pad";
+  static constexpr KernelTraits kTraits{.moves_elements = true};
   Dims shape;
   Dims before;
   PadMode mode = PadMode::Constant;
   Scalar value{};
+  PLAIT_FIELDS(PadAttributes, shape, before, mode, value)
 
   PadAxis axis(const Dims& input_shape, int64_t dim) const {
     return {mode, input_shape[dim], shape[dim], before[dim]};

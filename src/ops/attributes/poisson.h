@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "core/fields.h"
 #include "ops/attributes/random.h"
 
 namespace plait {
@@ -13,6 +14,7 @@ struct PoissonAttributes {
   static constexpr std::string_view kName = "poisson";
   static constexpr int64_t kRun = 1024;
   RandomStream stream;
+  PLAIT_FIELDS(PoissonAttributes, stream)
 
   friend bool operator==(const PoissonAttributes&, const PoissonAttributes&) = default;
 };

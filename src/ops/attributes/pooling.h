@@ -6,6 +6,7 @@
 #include <optional>
 #include <string_view>
 
+#include "core/fields.h"
 #include "core/layout.h"
 #include "ops/attributes/part.h"
 
@@ -30,6 +31,7 @@ struct PoolAxis {
   int64_t padding = 0;
   int64_t dilation = 1;
   AxisPart part{};
+  PLAIT_FIELDS(PoolAxis, input, output, adaptive, kernel, stride, padding, dilation, part)
 
   PoolWindow window(int64_t index) const {
     if (!part.is_whole()) {
@@ -74,6 +76,7 @@ using PoolAxes = std::array<PoolAxis, 3>;
 struct MaxPoolAttributes {
   static constexpr std::string_view kName = "max_pool";
   PoolAxes axes;
+  PLAIT_FIELDS(MaxPoolAttributes, axes)
 
   friend bool operator==(const MaxPoolAttributes&, const MaxPoolAttributes&) = default;
 };
@@ -82,6 +85,7 @@ struct MaxPoolAttributes {
 struct MaxPoolBackwardAttributes {
   static constexpr std::string_view kName = "max_pool_backward";
   PoolAxes axes;
+  PLAIT_FIELDS(MaxPoolBackwardAttributes, axes)
 
   friend bool operator==(const MaxPoolBackwardAttributes&,
                          const MaxPoolBackwardAttributes&) = default;
@@ -93,6 +97,7 @@ struct AvgPoolAttributes {
   PoolAxes axes;
   bool count_include_pad = true;
   std::optional<int64_t> divisor_override{};
+  PLAIT_FIELDS(AvgPoolAttributes, axes, count_include_pad, divisor_override)
 
   /// The taps that a mean counts, unless its divisor is overridden.
   int64_t counted_taps(const PoolWindow& window) const {
@@ -106,6 +111,7 @@ struct AvgPoolAttributes {
 struct AvgPoolBackwardAttributes {
   static constexpr std::string_view kName = "avg_pool_backward";
   AvgPoolAttributes forward;
+  PLAIT_FIELDS(AvgPoolBackwardAttributes, forward)
 
   friend bool operator==(const AvgPoolBackwardAttributes&,
                          const AvgPoolBackwardAttributes&) = default;

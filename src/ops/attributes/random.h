@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/fields.h"
+#include "core/kernel_type.h"
 #include "core/random_stream.h"
 #include "ops/attributes/part.h"
 
@@ -22,6 +24,7 @@ struct UniformAttributes {
   double width = 1;
   double highest = 1;
   TensorPart part{};
+  PLAIT_FIELDS(UniformAttributes, stream, from, width, highest, part)
 
   friend bool operator==(const UniformAttributes&, const UniformAttributes&) = default;
 };
@@ -35,6 +38,7 @@ struct NormalAttributes {
   double mean = 0;
   double std = 1;
   TensorPart part{};
+  PLAIT_FIELDS(NormalAttributes, stream, mean, std, part)
 
   friend bool operator==(const NormalAttributes&, const NormalAttributes&) = default;
 };
@@ -45,6 +49,7 @@ struct BernoulliAttributes {
   RandomStream stream;
   uint64_t threshold = 0;
   TensorPart part{};
+  PLAIT_FIELDS(BernoulliAttributes, stream, threshold, part)
 
   friend bool operator==(const BernoulliAttributes&, const BernoulliAttributes&) = default;
 };
@@ -57,6 +62,7 @@ struct RandomIntegerAttributes {
   int64_t lowest = 0;
   int64_t highest = 0;
   TensorPart part{};
+  PLAIT_FIELDS(RandomIntegerAttributes, stream, lowest, highest, part)
 
   friend bool operator==(const RandomIntegerAttributes&, const RandomIntegerAttributes&) = default;
 };
@@ -65,7 +71,9 @@ struct RandomIntegerAttributes {
 /// where u is a draw of 64 bits read as a fraction.
 struct PermutationAttributes {
   static constexpr std::string_view kName = "randperm";
+  static constexpr KernelTraits kTraits{.is_host_work = true};
   RandomStream stream;
+  PLAIT_FIELDS(PermutationAttributes, stream)
 
   friend bool operator==(const PermutationAttributes&, const PermutationAttributes&) = default;
 };

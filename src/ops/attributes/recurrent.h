@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/fields.h"
 #include "plait/op_modes.h"
 
 namespace plait {
@@ -25,6 +26,7 @@ struct RecurrentLayerAttributes {
   bool reverse = false;
   /// If not, the trace has only the N rows that one step needs.
   bool keeps_trace = false;
+  PLAIT_FIELDS(RecurrentLayerAttributes, kind, batch_sizes, reverse, keeps_trace)
 
   friend bool operator==(const RecurrentLayerAttributes&,
                          const RecurrentLayerAttributes&) = default;
@@ -35,6 +37,7 @@ struct RecurrentLayerAttributes {
 struct RecurrentLayerBackwardAttributes {
   static constexpr std::string_view kName = "recurrent_layer_backward";
   RecurrentLayerAttributes forward;
+  PLAIT_FIELDS(RecurrentLayerBackwardAttributes, forward)
 
   friend bool operator==(const RecurrentLayerBackwardAttributes&,
                          const RecurrentLayerBackwardAttributes&) = default;

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/fields.h"
+
 namespace plait {
 
 /// One input. The outputs, with size 1 in `dim`, are the extreme values and their first int64
@@ -11,6 +13,7 @@ struct ExtremeAttributes {
   static constexpr std::string_view kName = "extreme";
   int64_t dim = 0;
   bool largest = true;
+  PLAIT_FIELDS(ExtremeAttributes, dim, largest)
 
   bool operator==(const ExtremeAttributes&) const = default;
 };

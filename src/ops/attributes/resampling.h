@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/fields.h"
 #include "ops/attributes/part.h"
 
 namespace plait {
@@ -58,6 +59,7 @@ struct ResampleAxis {
   bool align_corners = false;
   bool antialias = false;
   AxisPart part{};
+  PLAIT_FIELDS(ResampleAxis, input, output, scale_factor, filter, align_corners, antialias, part)
 
   /// Ordered by output. Positions are found in `T`, so that they round as PyTorch's do.
   template <typename T>
@@ -162,6 +164,7 @@ struct ResampleAttributes {
   std::array<ResampleAxis, 3> axes;
   /// Goes from the axes' outputs to their inputs, which is the gradient.
   bool transposed = false;
+  PLAIT_FIELDS(ResampleAttributes, axes, transposed)
 
   friend bool operator==(const ResampleAttributes&, const ResampleAttributes&) = default;
 };

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/fields.h"
+
 // Weights and biases are optional. Their gradients have the dtype that the input computes in.
 
 namespace plait {
@@ -14,6 +16,7 @@ struct LayerNormAttributes {
   double eps = 0;
   /// Whether the mean is subtracted. RMS norm leaves it in.
   bool centered = true;
+  PLAIT_FIELDS(LayerNormAttributes, rank, eps, centered)
 
   friend bool operator==(const LayerNormAttributes&, const LayerNormAttributes&) = default;
 };
@@ -22,6 +25,7 @@ struct LayerNormAttributes {
 struct LayerNormBackwardAttributes {
   static constexpr std::string_view kName = "layer_norm_backward";
   LayerNormAttributes forward;
+  PLAIT_FIELDS(LayerNormBackwardAttributes, forward)
 
   friend bool operator==(const LayerNormBackwardAttributes&,
                          const LayerNormBackwardAttributes&) = default;
@@ -33,6 +37,7 @@ struct GroupNormAttributes {
   static constexpr std::string_view kName = "group_norm";
   int64_t groups = 1;
   double eps = 0;
+  PLAIT_FIELDS(GroupNormAttributes, groups, eps)
 
   friend bool operator==(const GroupNormAttributes&, const GroupNormAttributes&) = default;
 };
@@ -42,6 +47,7 @@ struct GroupNormAttributes {
 struct GroupNormBackwardAttributes {
   static constexpr std::string_view kName = "group_norm_backward";
   GroupNormAttributes forward;
+  PLAIT_FIELDS(GroupNormBackwardAttributes, forward)
 
   friend bool operator==(const GroupNormBackwardAttributes&,
                          const GroupNormBackwardAttributes&) = default;

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/fields.h"
+
 namespace plait {
 
 /// One input, of numbers. Element i of the output combines elements 0 to i along `dim`, or with
@@ -15,6 +17,7 @@ struct ScanAttributes {
   int64_t dim = 0;
   Combine combine = Combine::Sum;
   bool reversed = false;
+  PLAIT_FIELDS(ScanAttributes, dim, combine, reversed)
 
   bool operator==(const ScanAttributes&) const = default;
 };
@@ -26,6 +29,7 @@ struct RecurrenceAttributes {
   static constexpr std::string_view kName = "recurrence";
   int64_t dim = 0;
   bool reversed = false;
+  PLAIT_FIELDS(RecurrenceAttributes, dim, reversed)
 
   bool operator==(const RecurrenceAttributes&) const = default;
 };
@@ -36,6 +40,7 @@ struct RunningExtremeAttributes {
   static constexpr std::string_view kName = "running_extreme";
   int64_t dim = 0;
   bool largest = true;
+  PLAIT_FIELDS(RunningExtremeAttributes, dim, largest)
 
   bool operator==(const RunningExtremeAttributes&) const = default;
 };

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/fields.h"
+
 namespace plait {
 
 /// From sorted sequences and values of the same dtype, gives the place of each value, as int64.
@@ -10,6 +12,7 @@ namespace plait {
 struct SearchSortedAttributes {
   static constexpr std::string_view kName = "searchsorted";
   bool right = false;
+  PLAIT_FIELDS(SearchSortedAttributes, right)
 
   friend bool operator==(const SearchSortedAttributes&, const SearchSortedAttributes&) = default;
 };
@@ -19,6 +22,7 @@ struct SearchSortedAttributes {
 struct RunNumbersAttributes {
   static constexpr std::string_view kName = "run_numbers";
   int64_t length = 0;
+  PLAIT_FIELDS(RunNumbersAttributes, length)
 
   friend bool operator==(const RunNumbersAttributes&, const RunNumbersAttributes&) = default;
 };

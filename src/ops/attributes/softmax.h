@@ -3,6 +3,9 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/fields.h"
+#include "core/kernel_type.h"
+
 namespace plait {
 
 /// One input of rank 1 or more, and one output of its shape.
@@ -10,6 +13,7 @@ struct SoftmaxAttributes {
   static constexpr std::string_view kName = "softmax";
   int64_t dim = 0;
   bool logarithm = false;
+  PLAIT_FIELDS(SoftmaxAttributes, dim, logarithm)
 
   friend bool operator==(const SoftmaxAttributes&, const SoftmaxAttributes&) = default;
 };
@@ -18,7 +22,9 @@ struct SoftmaxAttributes {
 /// the very elements of either.
 struct SoftmaxBackwardAttributes {
   static constexpr std::string_view kName = "softmax_backward";
+  static constexpr KernelTraits kTraits{.reuses_inputs = true};
   SoftmaxAttributes forward;
+  PLAIT_FIELDS(SoftmaxBackwardAttributes, forward)
 
   friend bool operator==(const SoftmaxBackwardAttributes&,
                          const SoftmaxBackwardAttributes&) = default;

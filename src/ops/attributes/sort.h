@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/fields.h"
+
 namespace plait {
 
 /// One input. The outputs are some of its values along `dim`, and their int64 positions. NaN is
@@ -19,6 +21,7 @@ struct SortAttributes {
   int64_t first = 0;
   int64_t count = 1;
   bool descending = false;
+  PLAIT_FIELDS(SortAttributes, dim, pick, first, count, descending)
 
   bool operator==(const SortAttributes&) const = default;
 };

@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include "core/fields.h"
+
 namespace plait {
 
 /// Inputs, which are also the outputs: a float32 tensor without gaps in memory, and a 0-d bool. The
@@ -9,6 +11,7 @@ namespace plait {
 struct UnscaleAttributes {
   static constexpr std::string_view kName = "unscale";
   float factor = 1;
+  PLAIT_FIELDS(UnscaleAttributes, factor)
 };
 
 }  // namespace plait
