@@ -1,4 +1,4 @@
-"""Checks that includes point one way: core <- ops <- autograd and io <- graph <- the rest."""
+"""Checks that includes point one way: core <- ops <- autograd, io <- transforms <- graph <- the rest."""
 
 import re
 import sys
@@ -9,7 +9,7 @@ ROOT = Path(__file__).resolve().parents[1]
 
 ATTRIBUTES = {"core", "ops/attributes"}
 OPS = ATTRIBUTES | {"ops"}
-GRAPH = OPS | {"autograd", "io", "graph"}
+GRAPH = OPS | {"autograd", "io", "transforms", "graph"}
 #: The folders of src/ that each may include, beside itself.
 MAY_INCLUDE = {
     "core": set(),
@@ -17,10 +17,12 @@ MAY_INCLUDE = {
     "ops": ATTRIBUTES,
     "autograd": OPS,
     "io": OPS,
+    "transforms": OPS | {"autograd"},
     "graph": GRAPH,
     **dict.fromkeys(("backends/cpu", "backends/gpu", "backends/meta"), ATTRIBUTES),
     **dict.fromkeys(("backends/cuda", "backends/opencl"), ATTRIBUTES | {"backends/gpu"}),
-    **dict.fromkeys(("data", "devices", "nn", "vision"), GRAPH),
+    **dict.fromkeys(("data", "devices", "nn"), GRAPH),
+    "vision": GRAPH | {"backends/cpu"},
     **dict.fromkeys(("distributed", "optim"), GRAPH | {"nn"}),
 }
 #: Where the public headers that lie in no such folder are implemented, if not in the core.
@@ -28,6 +30,7 @@ PUBLIC_HOMES = {
     "accelerator.h": "devices",
     "autograd.h": "autograd",
     "compile.h": "graph",
+    "func.h": "transforms",
     "function.h": "autograd",
     "graph.h": "graph",
     "plait.h": "everything",

@@ -34,7 +34,7 @@ thread_local std::vector<Ending>* endings = nullptr;
 Tensor conform(Tensor grad, const Node::Output& wanted) {
   if (grad.shape() != wanted.shape) grad = sum_to_size(grad, wanted.shape);
   if (grad.dtype() != wanted.dtype) grad = grad.to(wanted.dtype);
-  if (wanted.tiling || is_split_tensor(grad)) grad = tiled_as(grad, wanted.tiling);
+  grad = placed(std::move(grad), wanted.placement.get());
   return grad.device() == wanted.device ? grad : grad.to(wanted.device);
 }
 

@@ -8,8 +8,9 @@
 #include "autograd/anomaly.h"
 #include "autograd/history.h"
 #include "autograd/holdings.h"
+#include "autograd/op_node.h"
 #include "autograd/saved_tensor.h"
-#include "core/rank_local.h"
+#include "core/marker.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 
@@ -61,7 +62,7 @@ class FunctionNode final : public Node, public std::enable_shared_from_this<Func
       const Output& kind = outputs()[i];
       arguments.grads.push_back(grads[i].defined() || !materialize_grads_
                                     ? std::move(grads[i])
-                                    : kind.zeros({kind.dtype, kind.device}));
+                                    : zero_gradient(kind, {kind.dtype, kind.device}));
     }
     for (const Saved& saved : std::vector(saved_)) {
       arguments.saved.push_back(restore(saved, arguments.saved.size()));
@@ -180,7 +181,9 @@ Tensors call(std::unique_ptr<Function> function, const Tensors& inputs) {
     return function->forward(context, inputs);
   }();
   check_results(*function, context, inputs, outputs);
-  if (records && any_rank_local(outputs)) refuse_partial_gradients(function->name(), inputs);
+  if (Marker* marker = active_marker; marker != nullptr && records) {
+    marker->check_function(function->name(), inputs, outputs);
+  }
   for (const Tensor& tensor : context.dirty) {
     tensor.impl().storage->bump_version();
     if (records) check_overwrite(function->name(), tensor, true);

@@ -119,20 +119,6 @@ Tensor with_origin(const Tensor& values, Edge edge) {
   return attached;
 }
 
-void adopt_history(const Tensor& tensor, const Tensor& view) {
-  set_origin(tensor, gradient_edge(view));
-}
-
-void set_origin(const Tensor& tensor, Edge edge) {
-  History& history = tensor.impl().history;
-  if (history.retains_grad) {
-    if (history.edge) history.edge.node->outputs()[history.edge.output].retainer.reset();
-    if (edge) edge.node->outputs()[edge.output].retainer = tensor.shared_impl();
-  }
-  history.edge = std::move(edge);
-  ++history.revision;
-}
-
 std::shared_ptr<Node> grad_fn(const Tensor& tensor) { return current_history(tensor).edge.node; }
 
 bool Tensor::requires_grad() const {

@@ -8,10 +8,11 @@ namespace plait {
 /// Where the gradient of `tensor` goes; empty if it wants none.
 Edge gradient_edge(const Tensor& tensor);
 
-/// Makes `edge` the origin of the tensor's values, and moves a `retain_grad` request along.
-void set_origin(const Tensor& tensor, Edge edge);
+/// The node that made this tensor; null for a leaf.
+std::shared_ptr<Node> grad_fn(const Tensor& tensor);
 
-/// The same for values that have been written in place, which changes the origin of a view's base.
+/// `set_origin` for values that have been written in place, which changes the origin of a view's
+/// base.
 void set_origin_of_write(const Tensor& tensor, Edge edge);
 
 /// A new tensor over `values` that has this origin.

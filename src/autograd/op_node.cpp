@@ -99,7 +99,7 @@ class OpNode final : public Node, public std::enable_shared_from_this<OpNode>, p
     Tensor grad(size_t output) const override {
       if (has_grad(output)) return grads_[output];
       const Output& kind = node_.outputs()[output];
-      return kind.zeros({.dtype = kind.dtype, .device = kind.device});
+      return zero_gradient(kind, {.dtype = kind.dtype, .device = kind.device});
     }
     bool has_grad(size_t output) const override { return grads_[output].defined(); }
     bool needs(size_t input) const override { return input < needs_.size() && needs_[input]; }
@@ -108,7 +108,7 @@ class OpNode final : public Node, public std::enable_shared_from_this<OpNode>, p
     const Dims& input_shape(size_t input) const override { return node_.input_shapes_[input]; }
     Tensor zeros_for(size_t input, const TensorOptions& options) const override {
       const Edge& edge = node_.edges()[input];
-      return edge.node->outputs()[edge.output].zeros(options);
+      return zero_gradient(edge.node->outputs()[edge.output], options);
     }
 
    private:
@@ -176,9 +176,9 @@ class OpNode final : public Node, public std::enable_shared_from_this<OpNode>, p
 
 }  // namespace
 
-Tensor Node::Output::zeros(const TensorOptions& options) const {
-  if (!tiling) return plait::zeros(shape, options);
-  return tiled_as(plait::zeros({}, options).expand(shape), tiling);
+Tensor zero_gradient(const Node::Output& output, const TensorOptions& options) {
+  if (!output.placement) return zeros(output.shape, options);
+  return output.placement->place(zeros({}, options).expand(output.shape));
 }
 
 std::shared_ptr<Node> begin_recording(const Op& op, TensorSpan inputs, TensorSpan outputs) {

@@ -41,20 +41,6 @@ void check_destinations(const Op& op, const ResultSpecs& specs, TensorSpan desti
   }
 }
 
-/// PyTorch's rule. It goes by the order of strides, not by density, so that a crop counts too, and
-/// takes a layout that suits both formats for row-major.
-bool suggests_channels_last(const Layout& layout) {
-  if (layout.rank() < 4 || layout.rank() > 5 || layout.numel() == 0 || layout.strides[1] == 0) {
-    return false;
-  }
-  int64_t extent = layout.strides[1] * layout.shape[1];
-  for (int64_t d = layout.rank() - 1; d > 1; --d) {
-    if (layout.strides[d] < extent) return false;
-    extent = layout.strides[d] * layout.shape[d];
-  }
-  return layout.strides[0] >= extent && extent != layout.strides[1];
-}
-
 }  // namespace
 
 TensorList apply(const Op& op, TensorSpan inputs, TensorSpan destinations) {
@@ -70,13 +56,6 @@ TensorList apply(const Op& op, TensorSpan inputs, TensorSpan destinations) {
     call.backend = &backend_of(specs[0].device.value_or(device));
   }
   return send_down(call);
-}
-
-ResultSpec ResultSpec::image_like(const Tensor& model, const Dims& shape, DType dtype,
-                                  Packing packing) {
-  const Layout& layout = model.impl().layout;
-  const bool channels_last = shape.rank() == layout.rank() && suggests_channels_last(layout);
-  return {channels_last ? Layout::channels_last(shape) : Layout::contiguous(shape), dtype, packing};
 }
 
 }  // namespace plait

@@ -1,10 +1,7 @@
 #include "core/backend.h"
 
-#include <algorithm>
 #include <array>
 #include <atomic>
-#include <deque>
-#include <mutex>
 #include <string>
 #include <utility>
 
@@ -17,7 +14,6 @@ namespace {
 std::array<std::atomic<DeviceKind*>, kMostDeviceTypes> kinds{};
 /// For each type, one more than the type that it stands for, or 0.
 std::array<std::atomic<uint8_t>, 256> aliases{};
-std::array<std::string_view, 256> kernel_names{};
 
 class SingleDevice final : public DeviceKind {
  public:
@@ -33,18 +29,6 @@ class SingleDevice final : public DeviceKind {
 };
 
 }  // namespace
-
-KernelId kernel_id(std::string_view name) {
-  static std::mutex mutex;
-  static auto& copies = *new std::deque<std::string>;
-  const std::lock_guard lock(mutex);
-  const auto found = std::ranges::find_if(
-      kernel_names, [&](std::string_view known) { return known == name || known.empty(); });
-  if (found->empty()) *found = copies.emplace_back(name);
-  return static_cast<KernelId>(found - kernel_names.begin());
-}
-
-std::string_view kernel_name(KernelId id) { return kernel_names[static_cast<size_t>(id)]; }
 
 void register_kind(DeviceType type, std::unique_ptr<DeviceKind> kind) {
   kinds[static_cast<size_t>(type)] = kind.release();

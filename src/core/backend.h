@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/function_ref.h"
+#include "core/kernel_type.h"
 #include "core/program.h"
 #include "core/tensor_view.h"
 #include "plait/device.h"
@@ -22,10 +23,8 @@ struct Allocation {
   void* context = nullptr;
 };
 
-/// A small number that stands for a kernel's name in this process.
-enum class KernelId : uint8_t {};
-KernelId kernel_id(std::string_view name);
-std::string_view kernel_name(KernelId id);
+/// Which of an op's calls a back end has kernels for.
+enum class Coverage : uint8_t { None, Some, All };
 
 /// Whether a copy has finished with the host's memory when its call returns.
 enum class Blocking : bool { No, Yes };
@@ -64,17 +63,20 @@ class Backend {
 
   virtual void run(const ProgramCall& call) = 0;
   /// `dtype` is that of the first output.
-  virtual bool has_kernel(KernelId id, DType dtype) const = 0;
-  virtual void run_kernel(KernelId id, const void* attributes, ViewSpan inputs,
-                          ViewSpan outputs) = 0;
+  virtual Coverage coverage(const KernelType& type, DType dtype) const = 0;
+  /// Where that is Some: whether a kernel takes this call. The views have no memory.
+  virtual bool takes(const KernelUse& /*use*/, ViewSpan /*inputs*/, ViewSpan /*outputs*/) const {
+    return true;
+  }
+  virtual void run_kernel(const KernelUse& use, ViewSpan inputs, ViewSpan outputs) = 0;
   /// Whether `run_kernel` also takes the kernels that it lacks, by way of the CPU.
   virtual bool falls_back() const { return false; }
 
   /// Runs a kernel and then `epilogue`, which has the shape of the first output, reads it element
   /// by element, and writes nothing that the kernel reads. A back end may interleave the two.
-  virtual void run_with_epilogue(KernelId id, const void* attributes, ViewSpan inputs,
-                                 ViewSpan outputs, const ProgramCall& epilogue) {
-    run_kernel(id, attributes, inputs, outputs);
+  virtual void run_with_epilogue(const KernelUse& use, ViewSpan inputs, ViewSpan outputs,
+                                 const ProgramCall& epilogue) {
+    run_kernel(use, inputs, outputs);
     run(epilogue);
   }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/interceptor.h"
-#include "core/storage.h"
+#include "core/memory.h"
 
 namespace plait {
 
@@ -21,7 +21,6 @@ class Execution {
 
  private:
   const OpCall& call_;
-  BlockedUse blocked_;
   TensorList outputs_;
 };
 

@@ -31,9 +31,9 @@ class Views {
       if (!storage.is_packed()) {
         views_.emplace_back(storage.plain_buffer(), impl.dtype, impl.layout);
       } else if (views_.size() < may_be_blocked && is_blocked(tensor, access)) {
-        views_.push_back(storage.resolve_blocked(impl.layout, access, owners_.emplace_back()));
+        views_.push_back(storage.resolve_blocked(impl.layout, access, holds_.emplace_back()));
       } else {
-        views_.push_back(storage.resolve(impl.layout, impl.dtype, owners_.emplace_back(), access));
+        views_.push_back(storage.resolve(impl.layout, impl.dtype, holds_.emplace_back(), access));
       }
     }
   }
@@ -49,23 +49,22 @@ class Views {
   /// Another thread could point these tensors at other storages while the kernel runs.
   void keep_alive(TensorSpan tensors) {
     for (const Tensor& tensor : tensors) {
-      if (tensor.defined()) owners_.push_back(tensor.impl().storage);
+      if (tensor.defined()) holds_.push_back(tensor.impl().storage);
     }
   }
 
   void replace_with_copy(size_t index, Backend& backend, Device device) {
     TensorView& view = views_[index];
-    const auto& memory = owners_.emplace_back(
-        std::make_shared<Storage>(view.numel() * itemsize(view.dtype), device));
-    TensorView copy(memory->plain_buffer(), view.dtype,
-                    Layout::dense_like(view.shape, view.strides));
+    const auto memory = std::make_shared<Memory>(view.numel() * itemsize(view.dtype), device);
+    holds_.push_back(memory);
+    TensorView copy(memory->data(), view.dtype, Layout::dense_like(view.shape, view.strides));
     copy_elements(backend, copy, view);
     view = std::move(copy);
   }
 
  private:
   SmallVector<TensorView, 5> views_;
-  SmallVector<std::shared_ptr<Storage>, 6> owners_;
+  SmallVector<MemoryHold, 6> holds_;
 };
 
 uintptr_t address(const TensorView& view) {
@@ -119,46 +118,39 @@ void run_over_blocked_memory(const Op& op, Backend& backend, ViewSpan inputs, Vi
 
 }  // namespace
 
-BlockedUse blocked_use(const Op& op, TensorSpan inputs, const ResultSpecs& results,
-                       TensorSpan destinations) {
-  const auto first = std::find_if(inputs.begin(), inputs.end(), [](const Tensor& input) {
+BlockedUse blocked_use(const Op& op, TensorSpan inputs, const Dims& result_shape) {
+  const auto has_format = [](const Tensor& input) {
     return input.defined() && input.impl().storage->format() == Format::NC1HWC0;
-  });
-  if (first == inputs.end()) return BlockedUse::None;
-
-  const auto suits = [](const ResultSpec& spec) {
-    return spec.layout.is_contiguous() &&
-           spec.format.value_or(Format::NC1HWC0) == Format::NC1HWC0 &&
-           spec.packing != Packing::Never;
   };
-  const auto is_writable = [](const Tensor& tensor) { return is_blocked(tensor, Access::Write); };
-  const bool results_suit =
-      destinations.empty() ? std::all_of(results.begin(), results.end(), suits)
-                           : std::all_of(destinations.begin(), destinations.end(), is_writable);
+  if (std::none_of(inputs.begin(), inputs.end(), has_format)) return BlockedUse::None;
+
   const auto is_like_result = [&](const Tensor& input) {
-    return input.shape() == results[0].layout.shape && is_blocked(input, Access::Read);
+    return input.shape() == result_shape && is_blocked(input, Access::Read);
   };
   const BlockedUse use = op.blocked_use();
-  bool inputs_suit = false;
+  bool suits = false;
   if (use == BlockedUse::Image) {
-    inputs_suit =
-        inputs[0].dim() == 4 && inputs[0].numel() > 0 && is_blocked(inputs[0], Access::Read);
+    suits = inputs[0].dim() == 4 && inputs[0].numel() > 0 && is_blocked(inputs[0], Access::Read);
   } else if (use == BlockedUse::Elementwise) {
-    inputs_suit = std::any_of(inputs.begin(), inputs.end(), is_like_result) &&
-                  std::all_of(inputs.begin(), inputs.end(), [&](const Tensor& input) {
-                    return input.numel() == 1 || is_like_result(input);
-                  });
+    suits = std::any_of(inputs.begin(), inputs.end(), is_like_result) &&
+            std::all_of(inputs.begin(), inputs.end(), [&](const Tensor& input) {
+              return input.numel() == 1 || is_like_result(input);
+            });
   }
-  return inputs_suit && results_suit ? use : BlockedUse::None;
+  return suits ? use : BlockedUse::None;
 }
 
-void launch(const Op& op, Backend& backend, TensorSpan inputs, TensorSpan outputs, bool in_place,
-            BlockedUse blocked) {
+void launch(const Op& op, Backend& backend, TensorSpan inputs, TensorSpan outputs, bool in_place) {
   if (std::all_of(outputs.begin(), outputs.end(), [](const Tensor& t) { return t.numel() == 0; })) {
     return;
   }
+  const auto is_writable = [](const Tensor& output) { return is_blocked(output, Access::Write); };
+  BlockedUse blocked = std::all_of(outputs.begin(), outputs.end(), is_writable)
+                           ? blocked_use(op, inputs, outputs[0].shape())
+                           : BlockedUse::None;
   // The result keeps its format, and the kernel gets row-major copies.
   if (blocked == BlockedUse::Image && !backend.takes_blocked_images()) blocked = BlockedUse::None;
+
   // Resolving a view can unpack its storage. A read may still use the packed memory, but a write
   // there would be lost, so destinations are resolved last, when all unpacking is done.
   const size_t blocked_outputs = blocked == BlockedUse::None ? 0 : outputs.size();

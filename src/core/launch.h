@@ -9,11 +9,9 @@ inline constexpr int64_t kHeavyElements = 16384;
 
 /// Runs an op's kernel on the physical memory of its inputs and outputs. `in_place` says that the
 /// outputs existed before, and so may overlap the inputs.
-void launch(const Op& op, Backend& backend, TensorSpan inputs, TensorSpan outputs, bool in_place,
-            BlockedUse blocked);
+void launch(const Op& op, Backend& backend, TensorSpan inputs, TensorSpan outputs, bool in_place);
 
-/// How this call can work on memory in NC1HWC0 as it lies. Unless None, its results are in NC1HWC0.
-BlockedUse blocked_use(const Op& op, TensorSpan inputs, const ResultSpecs& results,
-                       TensorSpan destinations);
+/// How the op can read these inputs in NC1HWC0 as they lie, if its results are so too.
+BlockedUse blocked_use(const Op& op, TensorSpan inputs, const Dims& result_shape);
 
 }  // namespace plait

@@ -25,8 +25,7 @@ Node::Node(Edges edges, TensorSpan outputs, uint64_t scope)
       sequence_(nodes_made.fetch_add(1, std::memory_order_relaxed)),
       scope_(outermost_scope(edges_).value_or(scope)) {
   for (const Tensor& output : outputs) {
-    outputs_.push_back({output.shape(), output.dtype(), output.device(),
-                        is_split_tensor(output) ? tiling_of(output) : nullptr});
+    outputs_.push_back({output.shape(), output.dtype(), output.device(), placement_of(output)});
   }
   if (!outputs_.empty() && !outputs_[0].device.is_cpu()) {
     stream_ = backend_of(outputs_[0].device).current_stream();
@@ -49,14 +48,19 @@ Node::~Node() {
   }
 }
 
-Tensor credited_to(std::string_view op, Tensor result) {
-  if (const std::shared_ptr<Node> node = grad_fn(result)) node->op_name = op;
-  return result;
+void set_origin(const Tensor& tensor, Edge edge) {
+  History& history = tensor.impl().history;
+  if (history.retains_grad) {
+    if (history.edge) history.edge.node->outputs()[history.edge.output].retainer.reset();
+    if (edge) edge.node->outputs()[edge.output].retainer = tensor.shared_impl();
+  }
+  history.edge = std::move(edge);
+  ++history.revision;
 }
 
-std::string gradient_name(const Tensor& tensor) {
-  const std::shared_ptr<Node> node = grad_fn(tensor);
-  return node ? node->name() : std::string();
+Tensor credited_to(std::string_view op, Tensor result) {
+  if (const Edge& origin = result.impl().history.edge) origin.node->op_name = op;
+  return result;
 }
 
 }  // namespace plait

@@ -13,7 +13,7 @@ namespace plait {
 class Holdings;
 class HookList;
 class Node;
-struct Tiling;
+class Placement;
 
 /// One output of a node: the place where a tensor's gradient is sent.
 struct Edge {
@@ -33,13 +33,10 @@ class Node {
     DType dtype;
     Device device;
     /// Null unless the tensor is split over ranks.
-    std::shared_ptr<const Tiling> tiling{};
+    std::shared_ptr<const Placement> placement{};
     /// The tensor that keeps this gradient, if `retain_grad` was called on it.
     std::weak_ptr<TensorImpl> retainer{};
     std::shared_ptr<HookList> hooks{};
-
-    /// Of this shape, and split alike.
-    Tensor zeros(const TensorOptions& options) const;
   };
 
   /// `edges` has one entry for each input, empty where no gradient is wanted.
@@ -85,17 +82,11 @@ class Node {
   int stream_ = 0;
 };
 
-/// The node that made this tensor; null for a leaf.
-std::shared_ptr<Node> grad_fn(const Tensor& tensor);
-
-/// Makes `tensor` stand where `view`, a view of it, stands in the graph.
-void adopt_history(const Tensor& tensor, const Tensor& view);
+/// Makes `edge` the origin of the tensor's values, and moves a `retain_grad` request along.
+void set_origin(const Tensor& tensor, Edge edge);
 
 /// Names the last step of a composite op after that op, so that a mean does not print as a
 /// division. `op` must outlive the graph, and `result` must be new.
 Tensor credited_to(std::string_view op, Tensor result);
-
-/// The name of that node, such as "AddBackward0"; empty for a leaf.
-std::string gradient_name(const Tensor& tensor);
 
 }  // namespace plait

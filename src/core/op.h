@@ -9,6 +9,7 @@
 
 #include "core/backend.h"
 #include "core/check.h"
+#include "core/kernel_type.h"
 #include "core/layout.h"
 #include "core/random_stream.h"
 #include "core/tensor_view.h"
@@ -117,12 +118,6 @@ struct ProgramUse {
   std::span<const std::optional<Scalar>> numbers;
 };
 
-/// A structured kernel's name and attribute struct.
-struct KernelUse {
-  std::string_view name;
-  const void* attributes;
-};
-
 /// A primitive together with its attributes. Ops live on the stack and are given to `apply`, which
 /// clones them if they have to outlive the call.
 class Op {
@@ -139,9 +134,11 @@ class Op {
   /// Whether the results are layouts over the first input's storage. Then nothing runs.
   virtual bool is_view() const { return false; }
 
-  /// Whether the back end has what `run` needs for a first result of this dtype. If not, the
-  /// decomposition stands in for it.
-  virtual bool runs_on(const Backend& /*backend*/, DType /*dtype*/) const { return true; }
+  /// Whether the back end has what `run` needs for this call. If not, the decomposition stands in.
+  virtual bool runs_on(const Backend& /*backend*/, TensorSpan /*inputs*/,
+                       const ResultSpecs& /*results*/) const {
+    return true;
+  }
   /// Computes the results. It is not called when all of them are empty.
   virtual void run(Backend& /*backend*/, ViewSpan /*inputs*/, ViewSpan /*outputs*/) const {}
   /// Whether `run` is right when an output is the very elements of this input. `apply` copies an
@@ -193,36 +190,31 @@ class Cloneable : public Base {
   }
 };
 
-/// An op that each back end implements with a kernel. `Attributes` is a plain struct from
-/// ops/attributes/ with a `kName`, under which back ends register that kernel.
+/// Whether one of the back end's kernels takes this call.
+bool has_kernel(const Backend& backend, const KernelUse& use, TensorSpan inputs,
+                const ResultSpecs& results);
+
+/// An op that each back end implements with kernels. `Attributes` is a plain struct from
+/// ops/attributes/ with a `kName`, under which back ends register those. It describes itself; see
+/// fields.h and kernel_type.h.
 template <typename Derived, typename Attributes>
 class StructuredOp : public Cloneable<Derived> {
  public:
   explicit StructuredOp(Attributes values = {}) : attributes(std::move(values)) {}
 
   std::string_view name() const override { return Attributes::kName; }
-  bool runs_on(const Backend& backend, DType dtype) const final {
-    return backend.has_kernel(id(), dtype);
+  bool runs_on(const Backend& backend, TensorSpan inputs, const ResultSpecs& results) const final {
+    return has_kernel(backend, KernelUse::of(attributes), inputs, results);
   }
   void run(Backend& backend, ViewSpan inputs, ViewSpan outputs) const final {
-    backend.run_kernel(id(), &attributes, inputs, outputs);
+    backend.run_kernel(KernelUse::of(attributes), inputs, outputs);
   }
 
-  std::optional<KernelUse> kernel_use() const final { return {{Attributes::kName, &attributes}}; }
-  RandomStream* random_stream() final {
-    if constexpr (requires { attributes.stream; }) return &attributes.stream;
-    if constexpr (requires { attributes.random_stream(); }) return attributes.random_stream();
-    return nullptr;
-  }
+  std::optional<KernelUse> kernel_use() const final { return KernelUse::of(attributes); }
+  RandomStream* random_stream() final { return random_stream_in(attributes); }
 
  protected:
   Attributes attributes;
-
- private:
-  static KernelId id() {
-    static const KernelId kId = kernel_id(Attributes::kName);
-    return kId;
-  }
 };
 
 /// The one door to every primitive: checks and infers, and sends the call down this thread's

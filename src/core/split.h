@@ -1,27 +1,55 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
 
-#include "core/op.h"
+#include "core/stand_in.h"
 #include "core/tensor_impl.h"
 
-// How ops and autograd reach tensors that are split over ranks. Such a tensor has the layout of
-// the whole over a storage without memory, so that code which knows nothing of tiles is either
-// right or fails. src/distributed/spatial defines these.
+// All that ops and autograd know of tensors that are split over ranks. Such a tensor has the layout
+// of the whole over a storage that stands in for this rank's part, so code that knows nothing of
+// parts is either right or fails. src/distributed/spatial implements both interfaces.
 
 namespace plait {
 
-struct Tiling;
+/// Which rank has which part of a tensor.
+class Placement {
+ public:
+  virtual ~Placement() = default;
+  /// The values of a tensor of the same shape, placed so. It is differentiable.
+  virtual Tensor place(const Tensor& tensor) const = 0;
+};
 
-inline bool is_split_tensor(const Tensor& tensor) {
-  return tensor.defined() && tensor.impl().storage->split() != nullptr;
+/// The tensors that these methods get are views of the storage that has this StandIn.
+class SplitValues : public StandIn {
+ public:
+  using StandIn::StandIn;
+  const SplitValues* as_split() const final { return this; }
+
+  /// Null if every rank has all of this view.
+  virtual std::shared_ptr<const Placement> placement_of(const Tensor& view) const = 0;
+  /// An ordinary tensor with all its values. It is differentiable.
+  virtual Tensor gathered(const Tensor& view) const = 0;
+};
+
+/// Null for an ordinary or undefined tensor.
+inline const SplitValues* split_values_of(const Tensor& tensor) {
+  const StandIn* stand_in = tensor.defined() ? tensor.impl().storage->stand_in() : nullptr;
+  return stand_in != nullptr ? stand_in->as_split() : nullptr;
 }
 
-/// Null for an ordinary tensor.
-std::shared_ptr<const Tiling> tiling_of(const Tensor& tensor);
+inline bool is_split_tensor(const Tensor& tensor) { return split_values_of(tensor) != nullptr; }
 
-/// The same values in these tiles, or with null whole on every rank.
-Tensor tiled_as(const Tensor& tensor, const std::shared_ptr<const Tiling>& tiling);
+/// Null for an ordinary tensor.
+inline std::shared_ptr<const Placement> placement_of(const Tensor& tensor) {
+  const SplitValues* split = split_values_of(tensor);
+  return split != nullptr ? split->placement_of(tensor) : nullptr;
+}
+
+/// The same values in this placement, or with null whole on every rank.
+inline Tensor placed(Tensor tensor, const Placement* placement) {
+  if (placement != nullptr) return placement->place(tensor);
+  const SplitValues* split = split_values_of(tensor);
+  return split != nullptr ? split->gathered(tensor) : std::move(tensor);
+}
 
 }  // namespace plait

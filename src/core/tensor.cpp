@@ -7,7 +7,7 @@
 #include "core/dispatch.h"
 #include "core/host.h"
 #include "core/interceptor.h"
-#include "core/rank_local.h"
+#include "core/marker.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
 
@@ -68,10 +68,10 @@ Scalar Tensor::item() const {
   PLAIT_CHECK(numel() == 1, "item: expected a tensor with one element, but got shape {}", shape());
   PLAIT_CHECK(!device().is_meta(), "item: a tensor on the meta device has no values");
   if (Tracer* tracer = active_tracer()) tracer->read_values(*this, false);
-  std::shared_ptr<Storage> owner;
+  MemoryHold hold;
   std::array<std::byte, sizeof(double)> bytes{};
   const std::shared_ptr<Storage> storage = impl().storage;
-  const TensorView element = storage->resolve(impl().layout, dtype(), owner);
+  const TensorView element = storage->resolve(impl().layout, dtype(), hold);
   const auto read = [&] {
     backend_of(storage->device()).download(element, bytes.data(), Blocking::Yes);
   };
@@ -103,7 +103,7 @@ Tensor alias(const Tensor& tensor, Layout layout) {
   Tensor result(std::make_shared<TensorImpl>(source.storage, std::move(layout), source.dtype));
   result.impl().hides_writes = source.hides_writes;
   result.impl().hides_tangents = source.hides_tangents;
-  if (any_rank_local({&tensor, 1})) set_locality(result, locality_of(tensor));
+  if (Marker* marker = active_marker) marker->alias(tensor, result);
   if (Tracer* tracer = active_tracer()) tracer->alias(tensor, result);
   return result;
 }
@@ -113,8 +113,12 @@ bool is_sole_owner(const Tensor& tensor) {
   const Tensor& base = impl.history.base;
   // A view's base also holds the storage, and does no harm if only the view holds the base.
   const bool owns_base = base.shared_impl().use_count() == 1 && base.impl().storage == impl.storage;
-  return tensor.shared_impl().use_count() == 1 && !impl.storage->is_borrowed() &&
-         !impl.storage->shares_tile() && impl.storage.use_count() == (owns_base ? 2 : 1);
+  // Values that lie elsewhere are held by the stand-in, and by the one tensor that it is for.
+  const StandIn* stand_in = impl.storage->stand_in();
+  const bool shares_values = stand_in != nullptr && (stand_in->values().use_count() > 2 ||
+                                                     stand_in->values()->is_borrowed());
+  return tensor.shared_impl().use_count() == 1 && !impl.storage->is_borrowed() && !shares_values &&
+         impl.storage.use_count() == (owns_base ? 2 : 1);
 }
 
 }  // namespace plait

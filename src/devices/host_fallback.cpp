@@ -9,9 +9,7 @@
 #include "core/check.h"
 #include "core/copy.h"
 #include "core/host.h"
-#include "core/storage.h"
-#include "ops/attributes/random.h"
-#include "ops/attributes/require.h"
+#include "core/memory.h"
 #include "plait/accelerator.h"
 
 namespace plait {
@@ -29,10 +27,9 @@ Ledger& ledger() {
   return shared;
 }
 
-void account_for(Device device, KernelId id, DType dtype) {
-  const std::string_view name = kernel_name(id);
-  // Raising an error, and a shuffle in which each swap needs the last, are the host's work anyway.
-  if (name == RequireAttributes::kName || name == PermutationAttributes::kName) return;
+void account_for(Device device, const KernelType& kernel, DType dtype) {
+  if (kernel.traits.is_host_work) return;
+  const std::string_view name = kernel.name;
   const CpuFallback policy = ledger().policy;
   PLAIT_CHECK_AS(NotImplementedError, policy != CpuFallback::Error,
                  "{}: '{}' has no kernel for {}, and set_cpu_fallback forbids using the CPU's",
@@ -40,7 +37,7 @@ void account_for(Device device, KernelId id, DType dtype) {
   std::unique_lock lock(ledger().mutex);
   ++ledger().counts[std::string(name)];
   const bool warns =
-      policy == CpuFallback::Warn && ledger().warned.emplace(device.type(), id).second;
+      policy == CpuFallback::Warn && ledger().warned.emplace(device.type(), kernel.id).second;
   lock.unlock();
   if (!warns) return;
   host().warn(fmt::format("{}: '{}' has no kernel for {}, so it runs on the CPU, which is slow",
@@ -49,16 +46,16 @@ void account_for(Device device, KernelId id, DType dtype) {
 
 }  // namespace
 
-void devices::run_on_host(Backend& backend, KernelId id, const void* attributes, ViewSpan inputs,
+void devices::run_on_host(Backend& backend, const KernelUse& use, ViewSpan inputs,
                           ViewSpan outputs) {
   const auto unsigned_input = std::ranges::find_if(inputs, is_wide_unsigned, &TensorView::dtype);
-  account_for(backend.device(), id,
+  account_for(backend.device(), *use.type,
               (unsigned_input != inputs.end() ? *unsigned_input : outputs[0]).dtype);
-  std::deque<Storage> memory;
+  std::deque<Memory> copies;
   const auto dense_like = [&](const TensorView& model, Device device) {
     if (!model.defined) return model;
-    Storage& storage = memory.emplace_back(model.numel() * itemsize(model.dtype), device);
-    return TensorView(storage.plain_buffer(), model.dtype, Layout::contiguous(model.shape));
+    const Memory& memory = copies.emplace_back(model.numel() * itemsize(model.dtype), device);
+    return TensorView(memory.data(), model.dtype, Layout::contiguous(model.shape));
   };
   const auto for_transfer = [&](const TensorView& view) {
     return view.is_contiguous() ? view : dense_like(view, backend.device());
@@ -73,7 +70,7 @@ void devices::run_on_host(Backend& backend, KernelId id, const void* attributes,
   }
   std::vector<TensorView> written;
   for (const TensorView& output : outputs) written.push_back(dense_like(output, Device()));
-  backend_of(Device()).run_kernel(id, attributes, read, written);
+  backend_of(Device()).run_kernel(use, read, written);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const TensorView dense = for_transfer(outputs[i]);
     backend.upload(written[i].bytes(), dense, Blocking::Yes);

@@ -9,7 +9,7 @@
 namespace plait::devices {
 
 const Checkpoint& KernelAttributes::find(std::string_view name) const {
-  if (!described_) described_ = graph::describe_attributes({kernel_, values_});
+  if (!described_) described_ = graph::describe_attributes(use_);
   const Checkpoint* found = &*described_;
   for (std::string_view rest = name; !rest.empty();) {
     const std::string part(rest.substr(0, rest.find('.')));
@@ -18,7 +18,7 @@ const Checkpoint& KernelAttributes::find(std::string_view name) const {
     std::from_chars(part.data(), part.data() + part.size(), index);
     const bool is_item = found->is<Checkpoint::List>() && index < found->items().size();
     PLAIT_CHECK(is_item || (found->is<Checkpoint::Dict>() && found->contains(part)),
-                "{}: expected the name of one of the attributes ({}), but got '{}'", kernel_,
+                "{}: expected the name of one of the attributes ({}), but got '{}'", use_.name,
                 graph::to_text(*described_), name);
     found = is_item ? &found->items()[index] : &found->at(part);
   }
@@ -26,8 +26,8 @@ const Checkpoint& KernelAttributes::find(std::string_view name) const {
 }
 
 Scalar KernelAttributes::number(std::string_view name) const {
-  if (name == "seed") return graph::random_stream_of({kernel_, values_}).seed;
-  if (name == "counter") return graph::random_stream_of({kernel_, values_}).counter;
+  if (name == "seed") return use_.type->random_stream(use_.attributes).seed;
+  if (name == "counter") return use_.type->random_stream(use_.attributes).counter;
   const Checkpoint& value = find(name);
   if (value.is<bool>()) return value.as<bool>();
   if (value.is<Checkpoint::None>()) return std::numeric_limits<double>::quiet_NaN();

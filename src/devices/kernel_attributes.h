@@ -3,6 +3,7 @@
 #include <optional>
 #include <string_view>
 
+#include "core/kernel_type.h"
 #include "plait/plugin.h"
 #include "plait/serialize.h"
 
@@ -11,18 +12,16 @@ namespace plait::devices {
 /// Shows an attribute struct to plug-ins that do not have its header.
 class KernelAttributes final : public plugin::Attributes {
  public:
-  KernelAttributes(std::string_view kernel, const void* values)
-      : kernel_(kernel), values_(values) {}
+  explicit KernelAttributes(const KernelUse& use) : use_(use) {}
 
   Scalar number(std::string_view name) const override;
   Dims list(std::string_view name) const override;
-  const void* native() const override { return values_; }
+  const void* native() const override { return use_.attributes; }
 
  private:
   const Checkpoint& find(std::string_view name) const;
 
-  std::string_view kernel_;
-  const void* values_;
+  KernelUse use_;
   mutable std::optional<Checkpoint> described_;
 };
 

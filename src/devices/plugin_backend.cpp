@@ -263,21 +263,20 @@ void PluginBackend::run(const ProgramCall& call) {
   });
 }
 
-bool PluginBackend::has_kernel(KernelId id, DType dtype) const {
-  std::atomic<uint8_t>& answer = kernels_[static_cast<size_t>(id)][static_cast<size_t>(dtype)];
+Coverage PluginBackend::coverage(const KernelType& type, DType dtype) const {
+  std::atomic<uint8_t>& answer = kernels_[static_cast<size_t>(type.id)][static_cast<size_t>(dtype)];
   if (answer == 0) {
     const Lock lock = locked();
-    const bool is_offered = !is_wide_unsigned(dtype) || moves_elements(kernel_name(id));
-    answer = is_offered && accelerator_->has_kernel(kernel_name(id), signed_twin(dtype)) ? 2 : 1;
+    const bool is_offered = !is_wide_unsigned(dtype) || type.traits.moves_elements;
+    answer = is_offered && accelerator_->has_kernel(type.name, signed_twin(dtype)) ? 2 : 1;
   }
-  return answer == 2;
+  return answer == 2 ? Coverage::All : Coverage::None;
 }
 
-void PluginBackend::run_kernel(KernelId id, const void* attributes, ViewSpan inputs,
-                               ViewSpan outputs) {
-  if (!has_kernel(id, outputs[0].dtype) ||
-      !can_run_as_signed(kernel_name(id), attributes, inputs, outputs[0].dtype)) {
-    return run_on_host(*this, id, attributes, inputs, outputs);
+void PluginBackend::run_kernel(const KernelUse& use, ViewSpan inputs, ViewSpan outputs) {
+  if (coverage(*use.type, outputs[0].dtype) == Coverage::None ||
+      !can_run_as_signed(use, inputs, outputs[0].dtype)) {
+    return run_on_host(*this, use, inputs, outputs);
   }
   queue([&](plugin::Stream& stream, Call& services) {
     SmallVector<plugin::Array, 8> arrays;
@@ -289,9 +288,9 @@ void PluginBackend::run_kernel(KernelId id, const void* attributes, ViewSpan inp
       }
     }
     const std::span<const plugin::Array> all = arrays;
-    const KernelAttributes described(kernel_name(id), attributes);
-    stream.run_kernel({kernel_name(id), described, all.first(inputs.size()),
-                       all.last(outputs.size()), accelerator_settings()},
+    const KernelAttributes described(use);
+    stream.run_kernel({use.name, described, all.first(inputs.size()), all.last(outputs.size()),
+                       accelerator_settings()},
                       services);
   });
 }

@@ -52,8 +52,8 @@ class PluginBackend final : public Backend {
   void download(const TensorView& source, void* destination, Blocking blocking) override;
 
   void run(const ProgramCall& call) override;
-  bool has_kernel(KernelId id, DType dtype) const override;
-  void run_kernel(KernelId id, const void* attributes, ViewSpan inputs, ViewSpan outputs) override;
+  Coverage coverage(const KernelType& type, DType dtype) const override;
+  void run_kernel(const KernelUse& use, ViewSpan inputs, ViewSpan outputs) override;
   bool falls_back() const override { return true; }
   bool prefers_channels_last() const override { return properties_.prefers_channels_last; }
 
@@ -114,7 +114,7 @@ class PluginBackend final : public Backend {
   const std::unique_ptr<plugin::Accelerator> accelerator_;
   const plugin::Properties properties_;
   /// For each kernel and dtype: 0 until the device has been asked, then 1 for no and 2 for yes.
-  mutable std::array<std::array<std::atomic<uint8_t>, kAllDTypes.size()>, 256> kernels_{};
+  mutable std::array<std::array<std::atomic<uint8_t>, kAllDTypes.size()>, kMostKernels> kernels_{};
   Streams streams_;
   int last_stream_ = 0;
   BlockAllocator blocks_;

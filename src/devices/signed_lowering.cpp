@@ -10,12 +10,6 @@
 #include "core/check.h"
 #include "core/dispatch.h"
 #include "core/expression.h"
-#include "ops/attributes/flip.h"
-#include "ops/attributes/indexing.h"
-#include "ops/attributes/join.h"
-#include "ops/attributes/pad.h"
-#include "ops/attributes/scatter_rows.h"
-#include "ops/attributes/triangle.h"
 
 namespace plait::devices {
 namespace {
@@ -230,23 +224,12 @@ void run_as_signed(const Loop& loop, plugin::Stream& stream, plugin::Services& s
   Lowering(stream, services).run(loop);
 }
 
-bool moves_elements(std::string_view kernel) {
-  constexpr std::array kMovers = {CatAttributes::kName,     FlipAttributes::kName,
-                                  GatherAttributes::kName,  PadAttributes::kName,
-                                  ScatterAttributes::kName, ScatterRowsAttributes::kName,
-                                  TriangleAttributes::kName};
-  return std::ranges::find(kMovers, kernel) != kMovers.end();
-}
-
-bool can_run_as_signed(std::string_view kernel, const void* attributes, ViewSpan inputs,
-                       DType result) {
+bool can_run_as_signed(const KernelUse& use, ViewSpan inputs, DType result) {
   const auto is_cast = [&](const TensorView& input) {
     return input.defined && is_wide_unsigned(input.dtype) && input.dtype != result;
   };
   if (std::ranges::any_of(inputs, is_cast)) return false;
-  if (!is_wide_unsigned(result) || kernel != ScatterAttributes::kName) return true;
-  const Combine combine = static_cast<const ScatterAttributes*>(attributes)->combine;
-  return combine != Combine::Max && combine != Combine::Min;
+  return !is_wide_unsigned(result) || !use.type->orders_elements(use.attributes);
 }
 
 }  // namespace plait::devices

@@ -6,6 +6,7 @@
 #include "core/dispatch.h"
 #include "core/split.h"
 #include "distributed/communicate.h"
+#include "distributed/spatial/split_array.h"
 #include "distributed/spatial/tiling.h"
 #include "ops/normalization/batch_norm_parts.h"
 #include "plait/distributed/data_parallel.h"

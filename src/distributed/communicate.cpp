@@ -12,11 +12,11 @@
 #include "core/expression.h"
 #include "core/host.h"
 #include "core/op.h"
-#include "core/rank_local.h"
 #include "core/split.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
 #include "distributed/engine.h"
+#include "distributed/spatial/rank_local.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 
@@ -84,7 +84,7 @@ class Staging {
 
  private:
   TensorView view_of(const Plan::Slot& slot) {
-    return {twin_ ? twin_->plain_buffer() : host_, slot.dtype, slot.layout};
+    return {twin_ ? twin_->data() : host_, slot.dtype, slot.layout};
   }
   TensorView span_of(const Plan::Slot& slot) {
     return view_of(slot).with({slot.layout.extent(), 1, slot.layout.offset});
@@ -92,7 +92,7 @@ class Staging {
 
   Backend& backend_;
   std::byte* host_;
-  std::optional<Storage> twin_;
+  std::optional<Memory> twin_;
 };
 
 int64_t read_number(Backend& backend, const TensorView& element) {

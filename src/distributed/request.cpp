@@ -14,10 +14,10 @@ using Kind = Step::Kind;
 /// A lineage's tolerance in the integers that are reduced.
 constexpr int64_t kToleratedSteps = 1000;
 
-std::unique_ptr<Storage> host_memory(Backend& backend, size_t bytes) {
+Memory host_memory(Backend& backend, size_t bytes) {
   const std::shared_ptr<void> pinned = backend.allocate_pinned(bytes);
-  if (!pinned) return std::make_unique<Storage>(bytes, Device());
-  return std::make_unique<Storage>(pinned.get(), bytes, [pinned] {});
+  if (!pinned) return {bytes, Device()};
+  return Memory::borrowed(pinned.get(), bytes, [pinned] {});
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/storage.h"
+#include "core/memory.h"
 #include "distributed/deadlock.h"
 #include "distributed/mailbox.h"
 #include "distributed/plan.h"
@@ -35,7 +35,7 @@ class Request {
 
   const Plan& plan() const { return *plan_; }
   const std::string& signature() const { return signature_; }
-  std::byte* memory() const { return static_cast<std::byte*>(memory_->plain_buffer()); }
+  std::byte* memory() const { return static_cast<std::byte*>(memory_.data()); }
 
   void start(Transport& transport, Mailbox& mailbox, Channel& channel);
   /// Does what can be done without waiting. Collectives must move their data in the order of their
@@ -77,7 +77,7 @@ class Request {
   std::shared_ptr<const Plan> plan_;
   std::string signature_;
   Lineage lineage_;
-  std::unique_ptr<Storage> memory_;
+  Memory memory_;
   Transport* transport_ = nullptr;
   Mailbox* mailbox_ = nullptr;
   Channel* channel_ = nullptr;

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/check.h"
-#include "core/launcher.h"
+#include "core/job.h"
 #include "core/tracer.h"
 #include "distributed/communicate.h"
 #include "distributed/engine.h"
@@ -39,8 +39,7 @@ std::shared_ptr<World> make_world(int size, int rank, bool is_dry) {
 
 std::shared_ptr<World>& world_in_force() {
   // Never destroyed, since it holds tensors.
-  static auto& world =
-      *new auto(make_world(launch_of_process().size, launch_of_process().rank, false));
+  static auto& world = *new auto(make_world(place_in_job().size, place_in_job().rank, false));
   return world;
 }
 

@@ -18,8 +18,6 @@ namespace plait::graph {
 
 /// A Dict of the fields, without any random stream.
 Checkpoint describe_attributes(const KernelUse& use);
-/// Zeros if it draws no numbers.
-RandomStream random_stream_of(const KernelUse& use);
 
 /// The op that runs that kernel. Throws unless the attributes and the inputs suit it.
 std::unique_ptr<Op> restore_op(std::string_view name, const Checkpoint& attributes,

@@ -9,7 +9,7 @@
 #include "autograd/history.h"
 #include "autograd/hooks.h"
 #include "core/autocast_state.h"
-#include "core/rank_local.h"
+#include "core/marker.h"
 #include "graph/passes.h"
 #include "ops/creation/copy.h"
 #include "plait/function.h"
@@ -243,7 +243,9 @@ TracedBackward trace_backward(const Recorder& forward, const Tensors& results) {
 Tensors attach(const std::shared_ptr<CompiledBackward>& backward, Tensors results,
                const Tensors& inputs, Tensors saved, std::vector<RandomStream> streams) {
   // The function's own ops have been checked, and it may have shared its weights itself.
-  for (const Tensor& result : results) set_locality(result, Locality::None);
+  if (Marker* marker = active_marker) {
+    for (const Tensor& result : results) marker->clear(result);
+  }
   return autograd::call(std::make_unique<CompiledFunction>(backward, std::move(results),
                                                            std::move(saved), std::move(streams)),
                         inputs);

@@ -93,11 +93,10 @@ void run_node(const Ir& ir, const Node& node, std::span<const Place> places,
   const ProgramCall call{loop.program, loop.compute, loop.shape, bound, stored, loop.reducer};
   const profiler::Timed timed(node.name, "op", node.kernel ? inputs : loaded);
   if (!node.kernel) return backend.run(call);
-  const KernelUse use = node.kernel->kernel_use().value();
-  backend.run_with_epilogue(kernel_id(use.name), use.attributes, inputs, outputs, call);
+  backend.run_with_epilogue(node.kernel->kernel_use().value(), inputs, outputs, call);
 }
 
-std::shared_ptr<Storage> Workspace::borrow(Device device, int64_t bytes) {
+std::shared_ptr<Memory> Workspace::borrow(Device device, int64_t bytes) {
   // Below this, a block is cut from memory that the allocator has anyway.
   constexpr int64_t kLargeBytes = int64_t{16} << 20;
   const std::lock_guard lock(mutex_);
@@ -107,13 +106,13 @@ std::shared_ptr<Storage> Workspace::borrow(Device device, int64_t bytes) {
     return block.memory->device() == device && block.stream == stream;
   });
   if (kept != blocks_.end()) {
-    if (kept->memory.use_count() > 1) return std::make_shared<Storage>(bytes, device);
+    if (kept->memory.use_count() > 1) return std::make_shared<Memory>(bytes, device);
     if (kept->memory->bytes() >= static_cast<size_t>(bytes)) return kept->memory;
     blocks_.erase(kept);
   }
   // The traced call ran eagerly, and left as much again in pieces that are too small to serve.
   if (bytes >= kLargeBytes) backend.empty_cache();
-  blocks_.push_back({std::make_shared<Storage>(bytes, device), stream});
+  blocks_.push_back({std::make_shared<Memory>(bytes, device), stream});
   return blocks_.back().memory;
 }
 
@@ -150,7 +149,9 @@ class Executable::Run {
         places_(executable.constant_places_),
         homes_(ir_.buffers.size()) {
     for (const MemoryPlan& plan : executable.plans_) {
-      void* memory = held_.emplace_back(workspace.borrow(plan.device, plan.bytes))->plain_buffer();
+      const std::shared_ptr<Memory> block = workspace.borrow(plan.device, plan.bytes);
+      held_.push_back(block);
+      void* memory = block->data();
       for (const MemoryPlan::Slot& slot : plan.slots) places_[slot.buffer] = {memory, slot.offset};
     }
   }
@@ -174,9 +175,9 @@ class Executable::Run {
     if (is_written || (lies_as_traced && !buffer.is_packed && !storage.format())) {
       storage.plain_buffer();
     }
-    std::shared_ptr<Storage> owner;
-    const TensorView given = storage.resolve(impl.layout, impl.dtype, owner);
-    if (owner) held_.push_back(std::move(owner));
+    MemoryHold hold;
+    const TensorView given = storage.resolve(impl.layout, impl.dtype, hold);
+    if (hold) held_.push_back(std::move(hold));
 
     const Layout wanted =
         buffer.is_packed && input.layout.numel() > 0
@@ -249,16 +250,15 @@ class Executable::Run {
   std::shared_ptr<Storage> allocate(BufferId id) {
     const Buffer& buffer = ir_.buffers[id];
     if (buffer.is_packed) {
-      auto storage =
-          std::make_shared<Storage>(ImageShape::of(buffer.shape), buffer.dtype, buffer.device);
+      auto storage = Storage::channels_last(buffer.shape, buffer.dtype, buffer.device);
       places_[id] = {storage
                          ->resolve(Layout::contiguous(buffer.shape), buffer.dtype,
                                    held_.emplace_back(), Access::Write)
                          .buffer};
       return storage;
     }
-    auto storage = buffer.format ? std::make_shared<Storage>(*buffer.format, buffer.shape,
-                                                             buffer.dtype, buffer.device)
+    auto storage = buffer.format ? Storage::in_format(*buffer.format, buffer.shape, buffer.dtype,
+                                                      buffer.device)
                                  : std::make_shared<Storage>(buffer.bytes, buffer.device);
     places_[id] = {storage->row_major_buffer()};
     return storage;
@@ -268,7 +268,7 @@ class Executable::Run {
   const Ir& ir_;
   std::vector<Place> places_;
   std::vector<Home> homes_;
-  std::vector<std::shared_ptr<Storage>> held_;
+  std::vector<MemoryHold> held_;
   std::vector<std::shared_ptr<Storage>> written_;
   std::vector<WriteBack> write_backs_;
 };

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/function_ref.h"
-#include "core/storage.h"
+#include "core/memory.h"
 #include "graph/ir.h"
 #include "graph/memory_plan.h"
 #include "graph/steady_weights.h"
@@ -30,12 +30,12 @@ void run_node(const Ir& ir, const Node& node, std::span<const Place> places,
 class Workspace {
  public:
   /// The kept block, or a new one while another run holds that.
-  std::shared_ptr<Storage> borrow(Device device, int64_t bytes);
+  std::shared_ptr<Memory> borrow(Device device, int64_t bytes);
 
  private:
   std::mutex mutex_;
   struct Block {
-    std::shared_ptr<Storage> memory;
+    std::shared_ptr<Memory> memory;
     /// An earlier run may still be using it, which only its own stream waits for.
     int stream;
   };

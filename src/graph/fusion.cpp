@@ -6,8 +6,6 @@
 #include <utility>
 
 #include "graph/passes.h"
-#include "ops/attributes/convolution.h"
-#include "ops/attributes/matmul.h"
 
 namespace plait::graph {
 namespace {
@@ -215,13 +213,6 @@ class LoopFuser {
   std::vector<State> states_;
 };
 
-bool takes_epilogue(const Node& node) {
-  const std::optional<KernelUse> use = node.kernel ? node.kernel->kernel_use() : std::nullopt;
-  return use && !node.loop &&
-         (use->name == MatmulAttributes::kName || use->name == ConvolutionAttributes::kName ||
-          use->name == ConvolutionDataGradientAttributes::kName);
-}
-
 /// `loop` over the indices of the kernel's result, if it can run on each part of that as soon as
 /// the part is done.
 std::optional<Loop> as_epilogue(const Ir& ir, const Node& kernel, const Loop& loop) {
@@ -244,7 +235,7 @@ void fuse_epilogues(Ir& ir) {
   constexpr size_t kFarthest = 6;
   for (size_t i = 0; i < ir.nodes.size(); ++i) {
     Node& kernel = ir.nodes[i];
-    if (!takes_epilogue(kernel)) continue;
+    if (kernel.loop || !kernel.traits().takes_epilogue) continue;
     for (size_t j = i + 1; j < std::min(ir.nodes.size(), i + kFarthest); ++j) {
       Node& later = ir.nodes[j];
       bool spoils_inputs = false;

@@ -93,6 +93,12 @@ struct Node {
   /// Which of the graph's random streams the kernel uses.
   int32_t draw = kNone;
   bool has_effects = false;
+
+  /// Those of a structured kernel, and otherwise none.
+  KernelTraits traits() const {
+    const std::optional<KernelUse> use = kernel ? kernel->kernel_use() : std::nullopt;
+    return use ? use->type->traits : KernelTraits();
+  }
 };
 
 struct Ir {

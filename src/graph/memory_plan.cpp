@@ -6,8 +6,6 @@
 #include <optional>
 #include <span>
 
-#include "ops/attributes/softmax.h"
-
 namespace plait::graph {
 namespace {
 
@@ -40,10 +38,9 @@ bool loop_can_overwrite(const Ir& ir, const Node& node, const Ref& output, const
          std::ranges::all_of(loop.inputs, reads_in_step);
 }
 
-/// The same for the node's kernel. A loss's gradients are large, and come at the peak of a step.
+/// The same for the node's kernel.
 bool kernel_can_overwrite(const Ir& ir, const Node& node, const Ref& output, const Ref& input) {
-  const std::optional<KernelUse> use = node.kernel->kernel_use();
-  return use && use->name == SoftmaxBackwardAttributes::kName &&
+  return node.traits().reuses_inputs &&
          ir.buffers[input.buffer].bytes == ir.buffers[output.buffer].bytes &&
          std::ranges::count(node.inputs, input.buffer, &Ref::buffer) == 1 &&
          input.dtype == output.dtype && input.layout.addresses_same_elements(output.layout);

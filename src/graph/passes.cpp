@@ -8,11 +8,10 @@
 #include <utility>
 
 #include "core/blocked.h"
-#include "core/expression.h"
+#include "core/dispatch.h"
 #include "core/tracer.h"
 #include "graph/attributes.h"
 #include "graph/executable.h"
-#include "ops/attributes/batch_norm.h"
 #include "plait/ops/creation.h"
 
 namespace plait::graph {
@@ -61,6 +60,16 @@ std::string fingerprint(const Ir& ir, const Node& node, const std::vector<int32_
   return bytes;
 }
 
+std::vector<KernelLoop> loops_for(const Node& node) {
+  const std::optional<KernelUse> use = node.kernel ? node.kernel->kernel_use() : std::nullopt;
+  if (!use) return {};
+  SmallVector<TensorView, 8> inputs;
+  for (const Ref& ref : node.inputs) {
+    inputs.push_back(ref.defined() ? TensorView(nullptr, ref.dtype, ref.layout) : TensorView());
+  }
+  return use->type->as_loops(use->attributes, inputs);
+}
+
 Loop zeros_in(const Ref& output) {
   return {{{{Opcode::Constant}}, {0}}, DType::Float32, output.layout.shape, {}, {}, {output}};
 }
@@ -70,7 +79,7 @@ Loop zeros_in(const Ref& output) {
 void optimize(Ir& ir) {
   const TracePause own_work;
   for (const auto pass :
-       {remove_dead_code, share_common_work, lower_batch_norm, fold_constants, remove_dead_code,
+       {remove_dead_code, share_common_work, lower_to_loops, fold_constants, remove_dead_code,
         assign_layouts, fuse_loops, fuse_epilogues, join_uploads}) {
     pass(ir);
   }
@@ -172,39 +181,30 @@ void fold_constants(Ir& ir) {
   });
 }
 
-void lower_batch_norm(Ir& ir) {
+void lower_to_loops(Ir& ir) {
   for (Node& node : std::exchange(ir.nodes, {})) {
-    const std::optional<KernelUse> use = node.kernel ? node.kernel->kernel_use() : std::nullopt;
-    if (!use || use->name != BatchNormAttributes::kName || is_half(node.outputs[0].dtype)) {
+    const std::vector<KernelLoop> steps = loops_for(node);
+    if (steps.empty()) {
       ir.nodes.push_back(std::move(node));
       continue;
     }
     const Ref& output = node.outputs[0];
-    const auto along_channels = [&](Ref values) {
-      Dims strides = Dims::filled(output.layout.shape.size(), 0);
-      if (values.defined()) strides[1] = values.layout.strides[0];
-      values.layout = {output.layout.shape, strides, values.layout.offset};
-      return values;
-    };
-    const auto add_loop = [&](const Expr& formula, Refs inputs, const Ref& result) {
-      Loop loop{to_program({&formula, 1}), output.dtype, result.layout.shape, Reducer::None,
-                std::move(inputs),         {result}};
+    Refs operands = node.inputs;
+    for (const KernelLoop& step : steps) {
+      const Ref result = &step == &steps.back() ? output : ir.add_like(operands[step.like]);
+      const Dims& shape = result.layout.shape;
+      Loop loop{step.program, compute_dtype(output.dtype), shape, Reducer::None, {}, {result}};
+      for (const auto& [operand, along] : step.inputs) {
+        Ref& input = loop.inputs.emplace_back(operands[operand]);
+        if (!along || !input.defined()) continue;
+        Dims strides = Dims::filled(shape.size(), 0);
+        strides[*along] = input.layout.strides[0];
+        input.layout = {shape, strides, input.layout.offset};
+      }
       loop.prune();
       ir.nodes.push_back({.name = node.name, .loop = std::move(loop)});
-    };
-    const Ref& variance = node.inputs[2];
-    const Ref& weight = node.inputs[3];
-    const Ref& bias = node.inputs[4];
-    const double eps = static_cast<const BatchNormAttributes*>(use->attributes)->eps;
-    const Ref scale = ir.add_like(variance);
-    add_loop((weight.defined() ? Expr::input(1) : 1) / sqrt(Expr::input(0) + eps),
-             {variance, weight}, scale);
-    const Expr centered = Expr::input(0) - Expr::input(1);
-    add_loop(
-        bias.defined() ? fma(centered, Expr::input(2), Expr::input(3)) : centered * Expr::input(2),
-        {node.inputs[0], along_channels(node.inputs[1]), along_channels(scale),
-         along_channels(bias)},
-        output);
+      operands.push_back(result);
+    }
   }
 }
 

@@ -19,13 +19,13 @@ void remove_dead_code(Ir& ir);
 void share_common_work(Ir& ir);
 /// Runs the nodes that read only constants and give small results.
 void fold_constants(Ir& ir);
-/// Turns batch norm's last pass into loops, which fuse with what follows.
-void lower_batch_norm(Ir& ir);
+/// Replaces the kernels that offer loops by those, which fuse with what follows.
+void lower_to_loops(Ir& ir);
 /// Settles which buffers are channels-last, and gives the nodes' refs their physical layouts.
 void assign_layouts(Ir& ir);
 /// Joins loops with the loops and reductions that read their results.
 void fuse_loops(Ir& ir);
-/// Joins matrix products and convolutions with the loop that reads their result.
+/// Joins each kernel that takes an epilogue with the loop that reads their result.
 void fuse_epilogues(Ir& ir);
 /// Sends the numbers that a run of loops on a device needs, such as an optimizer's, in one copy.
 void join_uploads(Ir& ir);

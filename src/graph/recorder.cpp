@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "autograd/history.h"
 #include "autograd/hooks.h"
 #include "core/split.h"
 #include "graph/passes.h"

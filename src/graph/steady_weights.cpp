@@ -1,7 +1,6 @@
 #include "graph/steady_weights.h"
 
 #include "core/tensor_impl.h"
-#include "ops/attributes/convolution.h"
 
 namespace plait::graph {
 
@@ -13,12 +12,9 @@ SteadyWeights::SteadyWeights(const Ir& ir) : nodes_(ir.nodes.size()) {
   }
   for (size_t i = 0; i < nodes_; ++i) {
     const Node& node = ir.nodes[i];
-    const std::optional<KernelUse> use = node.kernel ? node.kernel->kernel_use() : std::nullopt;
-    if (!use || (use->name != ConvolutionAttributes::kName &&
-                 use->name != ConvolutionDataGradientAttributes::kName)) {
-      continue;
-    }
-    const BufferId id = node.inputs[1].buffer;
+    const std::optional<size_t> kept = node.traits().kept_input;
+    if (!kept || !node.inputs[*kept].defined()) continue;
+    const BufferId id = node.inputs[*kept].buffer;
     const Buffer& buffer = ir.buffers[id];
     if (writes[id] == 0 && buffer.device.is_cpu() &&
         (input_in[id] != kNone || buffer.kind == Buffer::Kind::Constant)) {

@@ -10,7 +10,7 @@
 
 namespace plait::graph {
 
-/// Finds the convolutions whose weights stay the same from run to run, as they do in inference.
+/// Finds the kernels whose weights stay the same from run to run, as they do in inference.
 class SteadyWeights {
  public:
   using Forms = std::vector<std::shared_ptr<KeptForm>>;

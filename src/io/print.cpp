@@ -204,7 +204,7 @@ std::vector<std::string> remarks(const Tensor& tensor, const PrintOptions& optio
   if (!size_shows) result.push_back("size=" + as_tuple(tensor.shape()));
   if (!dtype_shows) result.push_back(fmt::format("dtype=plait.{}", dtype));
   if (!tensor.is_leaf()) {
-    result.push_back(fmt::format("grad_fn=<{}>", gradient_name(tensor)));
+    result.push_back(fmt::format("grad_fn=<{}>", tensor.impl().history.edge.node->name()));
   } else if (tensor.requires_grad()) {
     result.emplace_back("requires_grad=True");
   }

@@ -21,7 +21,7 @@ void check_implemented(bool is_implemented, const OpCall& call) {
 /// Does the work of a missing kernel. Autograd has seen the op itself, and a graph gets the parts.
 class MissingKernels final : public Interceptor {
   bool claims(const OpCall& call) const override {
-    return !call.is_view() && !call.op.runs_on(*call.backend, call.results[0].dtype);
+    return !call.is_view() && !call.op.runs_on(*call.backend, call.inputs, call.results);
   }
 
   TensorList intercept(OpCall& call) override {

@@ -69,11 +69,12 @@ void KernelRule::add(std::string_view kernel, Make make) {
   rules().emplace(kernel, std::move(make));
 }
 
-std::unique_ptr<Op> KernelRule::make_op(const KernelUse& use, const Operands& given) {
-  const auto found = rules().find(use.name);
+std::unique_ptr<Op> KernelRule::make_op(std::string_view kernel, FieldVisitor& reader,
+                                        const Operands& given) {
+  const auto found = rules().find(kernel);
   PLAIT_CHECK(found != rules().end(), "expected a kernel that files may hold, but got '{}'",
-              use.name);
-  return found->second(use.attributes, given);
+              kernel);
+  return found->second(reader, given);
 }
 
 }  // namespace plait

@@ -55,15 +55,18 @@ class KernelRule {
  public:
   template <typename Result, typename Attributes>
   explicit KernelRule(Result (*make)(const Attributes&, const Operands&)) {
-    add(Attributes::kName, [make](const void* attributes, const Operands& given) {
-      return make(*static_cast<const Attributes*>(attributes), given).clone();
+    add(Attributes::kName, [make](FieldVisitor& reader, const Operands& given) {
+      Attributes attributes{};
+      fields::visit(reader, attributes);
+      return make(attributes, given).clone();
     });
   }
 
-  /// Throws if the kernel has no rule, or if that refuses.
-  static std::unique_ptr<Op> make_op(const KernelUse& use, const Operands& given);
+  /// `reader` fills in the attributes. Throws if the kernel has no rule, or if that refuses.
+  static std::unique_ptr<Op> make_op(std::string_view kernel, FieldVisitor& reader,
+                                     const Operands& given);
 
-  using Make = std::function<std::unique_ptr<Op>(const void*, const Operands&)>;
+  using Make = std::function<std::unique_ptr<Op>(FieldVisitor&, const Operands&)>;
 
  private:
   static void add(std::string_view kernel, Make make);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/cpu/kernels/random/philox.h"
 #include "core/check.h"
-#include "core/random_stream.h"
 
 namespace plait::vision {
 namespace {

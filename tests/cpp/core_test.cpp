@@ -184,9 +184,10 @@ class BareBackend final : public Backend {
     ++programs;
     backend_of({}).run(call);
   }
-  bool has_kernel(KernelId /*id*/, DType /*dtype*/) const override { return false; }
-  void run_kernel(KernelId /*id*/, const void* /*attributes*/, ViewSpan /*inputs*/,
-                  ViewSpan /*outputs*/) override {
+  Coverage coverage(const KernelType& /*type*/, DType /*dtype*/) const override {
+    return Coverage::None;
+  }
+  void run_kernel(const KernelUse& /*use*/, ViewSpan /*inputs*/, ViewSpan /*outputs*/) override {
     FAIL() << "it has no kernels";
   }
 };

@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include "core/random_stream.h"
+#include "backends/cpu/kernels/random/philox.h"
 #include "plait/plait.h"
 
 namespace plait {

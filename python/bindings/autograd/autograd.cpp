@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "autograd/grad_attributes.h"
+#include "autograd/history.h"
 #include "binder.h"
 #include "core/host.h"
 #include "core/node.h"

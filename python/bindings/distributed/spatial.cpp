@@ -4,9 +4,9 @@
 #include <nanobind/stl/tuple.h>
 
 #include "binder.h"
-#include "core/rank_local.h"
 #include "core/tracer.h"
 #include "distributed/communicate.h"
+#include "distributed/spatial/rank_local.h"
 #include "distributed/spatial/split_array.h"
 #include "graph/recorder.h"
 #include "plait/generator.h"

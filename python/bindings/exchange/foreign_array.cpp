@@ -35,8 +35,8 @@ Tensor over_device_memory(const ForeignArray& array, const Layout& layout) {
     }
     held.reset();
   };
-  auto storage = std::make_shared<Storage>(array.data, layout.extent() * itemsize(array.dtype),
-                                           release, array.device);
+  auto storage = std::make_shared<Storage>(
+      Memory::borrowed(array.data, layout.extent() * itemsize(array.dtype), release, array.device));
   return Tensor(std::make_shared<TensorImpl>(std::move(storage), layout, array.dtype));
 }
 

@@ -6,9 +6,9 @@
 #include <string>
 
 #include "binder.h"
-#include "core/rank_local.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
+#include "distributed/spatial/rank_local.h"
 #include "plait/ops/creation.h"
 
 namespace plait::python {

@@ -67,7 +67,7 @@ nb::object share_in_place(nb::pointer_and_handle<TensorObject> self) {
 
 Tensor open_shared(int descriptor) {
   const auto memory = std::make_shared<SharedMemory>(SharedMemory::Descriptor{descriptor});
-  return tensor_over(canonical(std::make_shared<Storage>(memory, memory->bytes())),
+  return tensor_over(canonical(std::make_shared<Storage>(Memory::shared(memory))),
                      Layout::contiguous(static_cast<int64_t>(memory->bytes())), DType::UInt8);
 }
 
@@ -77,8 +77,9 @@ struct SharedBuffer {
   Tensor tensor(size_t start, DType dtype, const Dims& shape, const Dims& strides) const {
     const Layout layout{shape, strides};
     const size_t bytes = layout.extent() * itemsize(dtype);
-    return tensor_over(std::make_shared<Storage>(at(start, bytes), bytes, [held = memory] {}),
-                       layout, dtype);
+    return tensor_over(
+        std::make_shared<Storage>(Memory::borrowed(at(start, bytes), bytes, [held = memory] {})),
+        layout, dtype);
   }
 
   std::atomic_ref<int64_t> word(size_t index) const {

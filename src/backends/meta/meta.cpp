@@ -20,9 +20,10 @@ class MetaBackend final : public Backend {
   }
 
   void run(const ProgramCall& /*call*/) override {}
-  bool has_kernel(KernelId /*id*/, DType /*dtype*/) const override { return true; }
-  void run_kernel(KernelId /*id*/, const void* /*attributes*/, ViewSpan /*inputs*/,
-                  ViewSpan /*outputs*/) override {}
+  Coverage coverage(const KernelType& /*type*/, DType /*dtype*/) const override {
+    return Coverage::All;
+  }
+  void run_kernel(const KernelUse& /*use*/, ViewSpan /*inputs*/, ViewSpan /*outputs*/) override {}
 };
 
 [[maybe_unused]] const bool kRegistered =

@@ -189,7 +189,7 @@ Tensor descend(std::string_view op, uint64_t hash, TensorSpan inputs, bool commu
 }  // namespace
 
 Tensor lineage_of(const Tensor& tensor) {
-  return is_split_tensor(tensor) ? tensor.impl().storage->split()->lineage : Tensor();
+  return is_split_tensor(tensor) ? SplitArray::of(tensor).lineage : Tensor();
 }
 
 Tensor unknown_lineage(const Grid& grid) {
@@ -198,7 +198,7 @@ Tensor unknown_lineage(const Grid& grid) {
 
 bool covers_split_array(const Tensor& tensor) {
   const Layout& view = tensor.impl().layout;
-  return view.numel() == tensor.impl().storage->split()->layout.numel() && view.is_dense();
+  return view.numel() == SplitArray::of(tensor).layout.numel() && view.is_dense();
 }
 
 Tensor lineage_after(std::string_view step, const Tensor& input, const Grid& grid) {

@@ -4,8 +4,8 @@
 
 #include "autograd/recording.h"
 #include "core/execution.h"
-#include "core/rank_local.h"
 #include "core/split.h"
+#include "distributed/spatial/rank_local.h"
 #include "distributed/spatial/rules.h"
 #include "distributed/spatial/split_array.h"
 #include "ops/decomposition.h"

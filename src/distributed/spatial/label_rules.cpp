@@ -8,6 +8,7 @@
 #include "distributed/communicate.h"
 #include "distributed/spatial/labels.h"
 #include "distributed/spatial/local.h"
+#include "distributed/spatial/split_array.h"
 #include "ops/attributes/batch_norm.h"
 #include "ops/attributes/indexing.h"
 #include "ops/attributes/loss.h"

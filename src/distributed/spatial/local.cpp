@@ -15,8 +15,9 @@ class OnTile final : public Op {
   ResultSpecs infer(TensorSpan /*inputs*/) const override { return results_; }
 
   std::string_view name() const override { return op_->name(); }
-  bool runs_on(const Backend& backend, DType dtype) const override {
-    return op_->runs_on(backend, dtype);
+  bool runs_on(const Backend& backend, TensorSpan inputs,
+               const ResultSpecs& results) const override {
+    return op_->runs_on(backend, inputs, results);
   }
   void run(Backend& backend, ViewSpan inputs, ViewSpan outputs) const override {
     op_->run(backend, inputs, outputs);

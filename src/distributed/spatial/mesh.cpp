@@ -3,12 +3,12 @@
 #include <utility>
 
 #include "autograd/history.h"
-#include "core/rank_local.h"
 #include "core/split.h"
 #include "core/tracer.h"
 #include "distributed/communicate.h"
 #include "distributed/linear_map.h"
 #include "distributed/spatial/descent.h"
+#include "distributed/spatial/rank_local.h"
 #include "distributed/spatial/same_values.h"
 #include "distributed/spatial/split_array.h"
 #include "plait/distributed/spatial.h"

@@ -33,7 +33,7 @@ Entry entry_for(const Op& op) {
 
 std::shared_ptr<const Grid> grid_among(TensorSpan inputs, TensorSpan destinations) {
   const TensorSpan some = std::ranges::any_of(inputs, is_split_tensor) ? inputs : destinations;
-  return std::ranges::find_if(some, is_split_tensor)->impl().storage->split()->tiles.tiling.grid;
+  return SplitArray::of(*std::ranges::find_if(some, is_split_tensor)).tiles.tiling.grid;
 }
 
 /// The destinations' tiles if a pointwise op can write them as they lie, and otherwise none.

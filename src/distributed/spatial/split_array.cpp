@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/rank_local.h"
 #include "core/split.h"
 #include "core/tracer.h"
 #include "distributed/communicate.h"
@@ -11,6 +10,7 @@
 #include "distributed/spatial/descent.h"
 #include "distributed/spatial/fetch.h"
 #include "distributed/spatial/local.h"
+#include "distributed/spatial/rank_local.h"
 #include "ops/creation/copy.h"
 #include "plait/distributed/collectives.h"
 #include "plait/ops/creation.h"
@@ -81,7 +81,7 @@ struct Translation {
 };
 
 Translation translate(std::string_view op, const Tensor& tensor) {
-  const SplitArray& array = *tensor.impl().storage->split();
+  const SplitArray& array = SplitArray::of(tensor);
   const Layout& view = tensor.impl().layout;
   const Layout& tile = array.tiles.local.impl().layout;
   const std::shared_ptr<const Grid>& grid = array.tiles.tiling.grid;
@@ -134,10 +134,9 @@ Tensor joined_tiles(const Tiles& tiles, const Layout& layout, const Tensor& line
                           : copy_as(tiles.local, std::move(wanted));
   set_locality(tile, Locality::None);
   if (tiles.tiling.cuts.empty()) return tile;
-  auto array =
-      std::make_shared<const SplitArray>(SplitArray{layout, {tile, tiles.tiling}, lineage});
-  auto storage = std::make_shared<Storage>(std::move(array), layout.numel() * itemsize(dtype),
-                                           tile.impl().storage);
+  auto storage =
+      std::make_shared<Storage>(Memory::absent(layout.numel() * itemsize(dtype), tile.device()));
+  storage->stand_in_for(std::make_unique<SplitArray>(layout, Tiles{tile, tiles.tiling}, lineage));
   Tensor whole(std::make_shared<TensorImpl>(std::move(storage), layout, dtype));
   if (Tracer* tracer = active_tracer()) tracer->alias(whole, whole);
   return whole;
@@ -159,7 +158,7 @@ Location locate(std::string_view op, const Tensor& tensor,
               op);
   Tensor local;
   if (found.owner == grid->coordinates) {
-    local = alias(tensor.impl().storage->split()->tiles.local, std::move(found.local));
+    local = alias(SplitArray::of(tensor).tiles.local, std::move(found.local));
     local.impl().hides_writes = tensor.impl().hides_writes;
   }
   return {{local, std::move(found.tiling)}, found.picked, std::move(found.owner)};
@@ -187,7 +186,7 @@ void write_tiles(std::string_view op, const Tensor& destination, const Tiles& va
 namespace {
 
 const std::shared_ptr<const Grid>& grid_of(const Tensor& split) {
-  return split.impl().storage->split()->tiles.tiling.grid;
+  return SplitArray::of(split).tiles.tiling.grid;
 }
 
 /// The user's calls work on tiles. A graph only passes them through, and one rank may replay it
@@ -253,6 +252,34 @@ Tensor put_together(const Parts& parts) {
 }
 
 }  // namespace distributed
+
+namespace {
+
+class InTiles final : public Placement {
+ public:
+  explicit InTiles(std::shared_ptr<const Tiling> tiling) : tiling_(std::move(tiling)) {}
+  Tensor place(const Tensor& tensor) const override { return tiled_as(tensor, tiling_); }
+
+ private:
+  std::shared_ptr<const Tiling> tiling_;
+};
+
+}  // namespace
+
+SplitArray::SplitArray(Layout whole, distributed::Tiles own, Tensor checksums)
+    : SplitValues(own.local.impl().storage,
+                  "expected a tensor with all its values here, but got one that is split over "
+                  "ranks; use mesh.gather() for the whole, or mesh.tile() for this rank's part"),
+      layout(std::move(whole)),
+      tiles(std::move(own)),
+      lineage(std::move(checksums)) {}
+
+std::shared_ptr<const Placement> SplitArray::placement_of(const Tensor& view) const {
+  std::shared_ptr<const Tiling> tiling = tiling_of(view);
+  return tiling ? std::make_shared<InTiles>(std::move(tiling)) : nullptr;
+}
+
+Tensor SplitArray::gathered(const Tensor& view) const { return tiled_as(view, nullptr); }
 
 void check_split_view(std::string_view op, const Tensor& view) { distributed::translate(op, view); }
 

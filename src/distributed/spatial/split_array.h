@@ -5,18 +5,36 @@
 #include <string_view>
 
 #include "core/layout.h"
+#include "core/split.h"
 #include "distributed/spatial/tiling.h"
 
 namespace plait {
 
 /// What a split storage stands for. The tile has no gaps, and its dimensions lie in the order of
 /// the whole's. So a view of the whole can be translated into one of the tile.
-struct SplitArray {
-  Layout layout;
-  distributed::Tiles tiles;
+class SplitArray final : public SplitValues {
+ public:
+  SplitArray(Layout whole, distributed::Tiles own, Tensor checksums);
+  /// For a split tensor.
+  static const SplitArray& of(const Tensor& tensor) {
+    return static_cast<const SplitArray&>(*split_values_of(tensor));
+  }
+
+  std::shared_ptr<const Placement> placement_of(const Tensor& view) const override;
+  Tensor gathered(const Tensor& view) const override;
+
+  const Layout layout;
+  const distributed::Tiles tiles;
   /// See descent.h.
-  Tensor lineage;
+  const Tensor lineage;
 };
+
+/// Null for an ordinary tensor.
+std::shared_ptr<const Tiling> tiling_of(const Tensor& tensor);
+/// The same values in these tiles, or with null whole on every rank.
+Tensor tiled_as(const Tensor& tensor, const std::shared_ptr<const Tiling>& tiling);
+/// Throws unless this view of a split tensor has tiles of its own.
+void check_split_view(std::string_view op, const Tensor& view);
 
 namespace distributed {
 
@@ -67,11 +85,4 @@ std::optional<Parts> take_apart(const Tensor& tensor);
 Tensor put_together(const Parts& parts);
 
 }  // namespace distributed
-}  // namespace plait
-
-namespace plait {
-
-/// Throws unless this view of a split tensor has tiles of its own.
-void check_split_view(std::string_view op, const Tensor& view);
-
 }  // namespace plait

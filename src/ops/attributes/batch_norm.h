@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 #include "core/fields.h"
+#include "core/kernel_type.h"
 
 // Batch norm is four passes over (N, C, ...) tensors. Only vectors of shape (C) go from one to the
 // next, so that they can be combined across processes in between. Weight and bias are optional.
@@ -23,6 +25,8 @@ struct BatchNormAttributes {
   static constexpr std::string_view kName = "batch_norm";
   double eps = 0;
   PLAIT_FIELDS(BatchNormAttributes, eps)
+
+  std::vector<KernelLoop> as_loops(ViewSpan inputs) const;
 
   friend bool operator==(const BatchNormAttributes&, const BatchNormAttributes&) = default;
 };

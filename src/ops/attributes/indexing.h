@@ -116,6 +116,8 @@ struct ScatterAttributes {
   Combine combine = Combine::Overwrite;
   PLAIT_FIELDS(ScatterAttributes, map, combine)
 
+  bool orders_elements() const { return combine == Combine::Max || combine == Combine::Min; }
+
   friend bool operator==(const ScatterAttributes&, const ScatterAttributes&) = default;
 };
 

@@ -71,6 +71,7 @@ struct RandomIntegerAttributes {
 /// where u is a draw of 64 bits read as a fraction.
 struct PermutationAttributes {
   static constexpr std::string_view kName = "randperm";
+  /// Each swap needs the last.
   static constexpr KernelTraits kTraits{.is_host_work = true};
   RandomStream stream;
   PLAIT_FIELDS(PermutationAttributes, stream)

@@ -19,7 +19,7 @@ struct SoftmaxAttributes {
 };
 
 /// Inputs: the output's gradient, and the output. Output: the gradient of the input, which may be
-/// the very elements of either.
+/// the very elements of either. That pays, as a loss's gradients come at the peak of a step.
 struct SoftmaxBackwardAttributes {
   static constexpr std::string_view kName = "softmax_backward";
   static constexpr KernelTraits kTraits{.reuses_inputs = true};

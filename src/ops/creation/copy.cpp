@@ -139,7 +139,7 @@ const Tensor& Tensor::copy_(const Tensor& source, bool non_blocking) const {
   if (can_transfer_into(*this, source)) {
     check_writable("copy_", *this);
     const Transfer transfer(source.device(), device(), non_blocking);
-    launch(transfer, backend_of(device()), {&source, 1}, {this, 1}, false, BlockedUse::None);
+    launch(transfer, backend_of(device()), {&source, 1}, {this, 1}, false);
     impl().storage->count_write(impl().hides_writes);
   } else {
     copy.store(*this, {source.to(device(), non_blocking), *this});

@@ -124,10 +124,10 @@ Tensor ones_like(const Tensor& input, const TensorOptions& options, MemoryFormat
 
 Tensor full_like(const Tensor& input, Scalar value, const TensorOptions& options,
                  MemoryFormat format) {
-  if (const std::shared_ptr<const Tiling> tiling = tiling_of(input)) {
+  if (const std::shared_ptr<const Placement> placement = placement_of(input)) {
     const TensorOptions kind{options.dtype.value_or(input.dtype()),
                              options.device.value_or(input.device())};
-    const Tensor values = tiled_as(full({}, value, kind).expand(input.shape()), tiling);
+    const Tensor values = placement->place(full({}, value, kind).expand(input.shape()));
     const Layout layout = layout_like("full_like", input, format);
     return finish(layout.is_contiguous() ? values : copy_as(values, {layout, values.dtype()}),
                   options);
@@ -218,8 +218,8 @@ Tensor from_blob(void* data, const Dims& shape, DType dtype, const std::optional
                      (data != nullptr && reinterpret_cast<uintptr_t>(data) % itemsize(dtype) == 0),
                  "from_blob: expected memory that is aligned for {}, but got the address {}", dtype,
                  data);
-  auto storage =
-      std::make_shared<Storage>(data, layout.extent() * itemsize(dtype), std::move(release));
+  auto storage = std::make_shared<Storage>(
+      Memory::borrowed(data, layout.extent() * itemsize(dtype), std::move(release)));
   Tensor result(std::make_shared<TensorImpl>(std::move(storage), std::move(layout), dtype));
   if (Tracer* tracer = active_tracer()) tracer->borrow(result);
   return result;

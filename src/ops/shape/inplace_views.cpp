@@ -26,7 +26,7 @@ const Tensor& become_view(std::string_view op, const Tensor& input, const Make& 
   if (is_leaf) {
     input.impl().history.accumulator.reset();
   } else {
-    adopt_history(input, view);
+    set_origin(input, view.impl().history.edge);
   }
   input.impl().layout = view.impl().layout;
   return input;

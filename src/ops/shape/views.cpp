@@ -206,7 +206,7 @@ Tensor view(const Tensor& input, const Dims& shape) {
 Tensor unlinked_view(const Tensor& temporary, const Dims& shape) {
   Tensor result = Reshape(shape).of(temporary);
   result.impl().history.leave_base();
-  const std::shared_ptr<Node> origin = grad_fn(temporary);
+  const std::shared_ptr<Node>& origin = temporary.impl().history.edge.node;
   return origin ? credited_to(origin->op_name, std::move(result)) : result;
 }
 

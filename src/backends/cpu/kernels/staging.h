@@ -3,38 +3,20 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/backend.h"
+#include "backends/cpu/programs/programs.h"
+#include "backends/cpu/runtime/scratch.h"
 #include "core/tensor_view.h"
-#include "plait/scalar.h"
 
 // Kernels are written for one layout and for float and double. These classes bring every other
 // layout and dtype to that form, and cost nothing for tensors that already have it.
 
 namespace plait::cpu {
 
-/// Copies in parallel, casting and broadcasting `source` as needed. The two must not overlap.
-void copy(const TensorView& destination, const TensorView& source);
-void fill(const TensorView& destination, Scalar value);
-
-/// Uninitialized, 64-byte aligned working memory from the caching allocator.
-class Scratch {
- public:
-  Scratch() = default;
-  explicit Scratch(int64_t bytes);
-  Scratch(Scratch&& other) noexcept;
-  Scratch& operator=(Scratch&& other) noexcept;
-  ~Scratch();
-
-  template <typename T = void>
-  T* data() const {
-    return static_cast<T*>(allocation_.buffer);
-  }
-
- private:
-  Allocation allocation_;
-};
-
 enum class Order : uint8_t { RowMajor, ChannelsLast };
+
+inline Layout dense_layout(const Dims& shape, Order order) {
+  return order == Order::RowMajor ? Layout::contiguous(shape) : Layout::channels_last(shape);
+}
 
 /// A tensor's elements without gaps, in a given order and dtype.
 class Staged {

@@ -20,48 +20,6 @@ using Sizes = dnnl::memory::dims;
 
 Sizes sizes(const Dims& dims) { return {dims.begin(), dims.end()}; }
 
-/// oneDNN's kernels count in `int`, and expect every window to reach the input.
-bool is_ordinary(const ConvolutionProblem& problem) {
-  constexpr int64_t kLargestSize = 1 << 30;
-  constexpr int64_t kLargestStep = 1 << 15;
-  const ConvolutionGeometry& geometry = problem.geometry;
-  for (size_t d = 0; d < geometry.rank(); ++d) {
-    const int64_t span = geometry.span(d);
-    const int64_t after = geometry.padding_after(d);
-    if (std::max(span, geometry.stride[d]) > kLargestStep) return false;
-    if (std::max(geometry.padding[d], after) >= span || after <= -geometry.stride[d]) return false;
-  }
-  return std::max(*std::ranges::max_element(problem.input.shape),
-                  *std::ranges::max_element(problem.output.shape)) <= kLargestSize;
-}
-
-/// Shapes that oneDNN accepts and gets wrong. tests/cpp/degenerate_shapes_test.cpp looks for them.
-bool meets_known_fault(const ConvolutionProblem& problem) {
-  const ConvolutionGeometry& geometry = problem.geometry;
-  if (problem.pass != ConvolutionPass::WeightGradient) return false;
-  // A strided 1x1 kernel gathers its input in whole vectors, into room for only the true channels.
-  constexpr int64_t kWidestVector = 16;
-  if (geometry.kernel_size.product() == 1 && std::ranges::max(geometry.stride) > 1 &&
-      problem.weight.shape[1] < kWidestVector) {
-    return true;
-  }
-  // A volume's padding is misplaced along a depth or height that has no room for two windows.
-  for (size_t d = 0; geometry.rank() == 3 && d < 2; ++d) {
-    const bool is_thin = geometry.input_size[d] < geometry.span(d) + geometry.stride[d];
-    if (is_thin && geometry.padding[d] > 0) return true;
-  }
-  if (problem.input.dtype != DType::BFloat16) return false;
-  // The bfloat16 kernel for one input channel is wrong at some widths, unless their stride is 1.
-  if (problem.input.shape[1] == 1 && geometry.stride.back() > 1) return true;
-  // The general one reads memory that it never wrote if an input is shorter than its stride.
-  return !std::ranges::equal(geometry.input_size, geometry.stride, std::greater_equal());
-}
-
-/// plait's depthwise kernel is several times faster than oneDNN's general ones.
-bool is_depthwise_kernel(std::string_view name) {
-  return name.find("dw") != std::string_view::npos || name.starts_with("brdgmm");
-}
-
 /// Splits the filters of a weight into their groups, if there are several.
 Layout grouped(Layout weight, int64_t groups) {
   if (groups == 1) return weight;
@@ -71,22 +29,89 @@ Layout grouped(Layout weight, int64_t groups) {
   return weight;
 }
 
-/// `weight` is the problem's, by `grouped`.
-Plan make_plan(const ConvolutionProblem& problem, const Layout& weight) {
-  const ConvolutionGeometry& geometry = problem.geometry;
-  const auto type = data_type(problem.input.dtype);
+/// What oneDNN is asked to compute, which may be another way to pose the problem.
+struct Request {
+  explicit Request(const ConvolutionProblem& problem)
+      : pass(problem.pass),
+        geometry(problem.geometry),
+        input(problem.input.shape),
+        output(problem.output.shape),
+        weight(grouped(dense_layout(problem.weight.shape, problem.form.weight_order),
+                       geometry.groups)),
+        filter_size(problem.weight.numel() / problem.weight.shape[0]),
+        dtype(problem.form.dtype),
+        blocked(problem.form.blocked),
+        has_bias(problem.bias.defined),
+        is_depthwise(problem.is_depthwise()) {}
+
+  ConvolutionPass pass;
+  ConvolutionGeometry geometry;
+  Dims input;
+  Dims output;
+  Layout weight;
+  int64_t filter_size;
+  DType dtype;
+  bool blocked;
+  bool has_bias;
+  bool is_depthwise;
+};
+
+/// oneDNN's kernels count in `int`, and expect every window to reach the input.
+bool is_ordinary(const Request& request) {
+  constexpr int64_t kLargestSize = 1 << 30;
+  constexpr int64_t kLargestStep = 1 << 15;
+  const ConvolutionGeometry& geometry = request.geometry;
+  for (size_t d = 0; d < geometry.rank(); ++d) {
+    const int64_t span = geometry.span(d);
+    const int64_t after = geometry.padding_after(d);
+    if (std::max(span, geometry.stride[d]) > kLargestStep) return false;
+    if (std::max(geometry.padding[d], after) >= span || after <= -geometry.stride[d]) return false;
+  }
+  return std::max(*std::ranges::max_element(request.input),
+                  *std::ranges::max_element(request.output)) <= kLargestSize;
+}
+
+/// Shapes that oneDNN accepts and gets wrong. tests/cpp/degenerate_shapes_test.cpp looks for them.
+bool meets_known_fault(const Request& request) {
+  const ConvolutionGeometry& geometry = request.geometry;
+  if (request.pass != ConvolutionPass::WeightGradient) return false;
+  // A strided 1x1 kernel gathers its input in whole vectors, into room for only the true channels.
+  constexpr int64_t kWidestVector = 16;
+  if (geometry.kernel_size.product() == 1 && std::ranges::max(geometry.stride) > 1 &&
+      request.input[1] / geometry.groups < kWidestVector) {
+    return true;
+  }
+  // A volume's padding is misplaced along a depth or height that has no room for two windows.
+  for (size_t d = 0; geometry.rank() == 3 && d < 2; ++d) {
+    const bool is_thin = geometry.input_size[d] < geometry.span(d) + geometry.stride[d];
+    if (is_thin && geometry.padding[d] > 0) return true;
+  }
+  if (request.dtype != DType::BFloat16) return false;
+  // The bfloat16 kernel for one input channel is wrong at some widths, unless their stride is 1.
+  if (request.input[1] == 1 && geometry.stride.back() > 1) return true;
+  // The general one reads memory that it never wrote if an input is shorter than its stride.
+  return !std::ranges::equal(geometry.input_size, geometry.stride, std::greater_equal());
+}
+
+/// plait's depthwise kernel is several times faster than oneDNN's general ones.
+bool is_depthwise_kernel(std::string_view name) {
+  return name.find("dw") != std::string_view::npos || name.starts_with("brdgmm");
+}
+
+Plan make_plan(const Request& request) {
+  const Layout& weight = request.weight;
+  const ConvolutionGeometry& geometry = request.geometry;
+  const auto type = data_type(request.dtype);
   const Tag channels_last = std::array{Tag::nwc, Tag::nhwc, Tag::ndhwc}[geometry.rank() - 1];
-  const Tag order = problem.input.blocked ? Tag::nChw16c : channels_last;
-  const Desc input(sizes(problem.input.shape), type, order);
-  const Desc output(sizes(problem.output.shape), type, order);
+  const Tag order = request.blocked ? Tag::nChw16c : channels_last;
+  const Desc input(sizes(request.input), type, order);
+  const Desc output(sizes(request.output), type, order);
   // oneDNN's plain loops beat only the two copies that a tiny blocked problem would need instead.
   constexpr int64_t kTinyMultiplications = 1 << 14;
   const bool takes_any_kernel =
-      problem.input.blocked &&
-      problem.output.numel() <=
-          kTinyMultiplications / (problem.weight.numel() / problem.weight.shape[0]);
+      request.blocked && request.output.product() <= kTinyMultiplications / request.filter_size;
   const Desc any_weight(sizes(weight.shape), type, Tag::any);
-  const Desc bias = problem.bias.defined ? Desc(sizes(problem.bias.shape), type, Tag::a) : Desc();
+  const Desc bias = request.has_bias ? Desc(sizes(request.output[1]), type, Tag::a) : Desc();
   const Sizes stride = sizes(geometry.stride);
   const Sizes before = sizes(geometry.padding);
   Sizes after;
@@ -102,12 +127,12 @@ Plan make_plan(const ConvolutionProblem& problem, const Layout& weight) {
     if (!description) return;
     if (std::string_view(description.impl_info_str()).starts_with("ref") && !takes_any_kernel)
       return;
-    if (problem.is_depthwise() && !is_depthwise_kernel(description.impl_info_str())) return;
+    if (request.is_depthwise && !is_depthwise_kernel(description.impl_info_str())) return;
     plan.kernel = {description, roles};
     const Desc ours(sizes(weight.shape), type, sizes(weight.strides));
     const Desc theirs = description.query_md(dnnl::query::exec_arg_md, roles.begin()[1]);
     if (theirs == ours) return;
-    const bool written = problem.pass == ConvolutionPass::WeightGradient;
+    const bool written = request.pass == ConvolutionPass::WeightGradient;
     plan.weight_reorder = {
         dnnl::reorder::primitive_desc(engine(), written ? theirs : ours, engine(),
                                       written ? ours : theirs, user_scratchpad()),
@@ -120,7 +145,7 @@ Plan make_plan(const ConvolutionProblem& problem, const Layout& weight) {
       describe<dnnl::convolution_forward>()(dnnl::prop_kind::forward_training, kDirect, input,
                                             any_weight, bias, output, stride, gaps, before, after);
   if (!forward) return plan;
-  switch (problem.pass) {
+  switch (request.pass) {
     case ConvolutionPass::Forward:
       adopt(forward, {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS, DNNL_ARG_DST});
       break;
@@ -138,93 +163,76 @@ Plan make_plan(const ConvolutionProblem& problem, const Layout& weight) {
   return plan;
 }
 
-void run(const std::shared_ptr<const Plan>& recipe, const ConvolutionProblem& problem) {
-  const Plan& plan = *recipe;
-  const auto run_kernel = [&](const void* weight) {
-    plan.kernel.value().run({problem.input.bytes(), weight,
-                             problem.bias.defined ? problem.bias.bytes() : nullptr,
-                             problem.output.bytes()});
-  };
-  if (!plan.weight_reorder) {
-    run_kernel(problem.weight.bytes());
-    return;
-  }
-  if (problem.pass == ConvolutionPass::WeightGradient) {
-    const Scratch weight(plan.kernel_weight_bytes);
-    run_kernel(weight.data());
-    plan.weight_reorder->run({weight.data(), problem.weight.bytes()});
-    return;
-  }
-  const KeptForm::Pointer packed = KeptForm::get(recipe, [&] {
-    const auto weight = std::make_shared<Scratch>(plan.kernel_weight_bytes);
-    plan.weight_reorder->run({problem.weight.bytes(), weight->data()});
-    return KeptForm::Pointer(weight, weight->data());
-  });
-  run_kernel(packed.get());
-}
-
 /// The output's positions in the whole batch, each of which uses every weight once.
-int64_t positions(const ConvolutionProblem& problem) {
-  return problem.output.numel() / problem.output.shape[1];
-}
+int64_t positions(const Request& request) { return request.output.product() / request.output[1]; }
 
-bool solve(const ConvolutionProblem& problem, const Layout& weight) {
-  if (!is_ordinary(problem) || meets_known_fault(problem)) return false;
-  const Threads threads(static_cast<double>(positions(problem)) *
-                        static_cast<double>(weight.numel()));
+ConvolutionPlan plan_as_posed(const Request& request) {
+  if (!is_ordinary(request) || meets_known_fault(request)) return {};
+  const Threads threads(static_cast<double>(positions(request)) *
+                        static_cast<double>(request.weight.numel()));
 
-  const ConvolutionGeometry& geometry = problem.geometry;
+  const ConvolutionGeometry& geometry = request.geometry;
   PlanKey key{dnnl_convolution,
               threads.count(),
-              static_cast<int64_t>(problem.input.dtype),
-              static_cast<int64_t>(problem.pass),
-              problem.input.rank(),
-              int64_t{problem.input.blocked},
-              int64_t{problem.bias.defined}};
-  for (const Dims* list : {&problem.input.shape, &problem.output.shape, &geometry.stride,
-                           &geometry.padding, &geometry.dilation, &weight.shape, &weight.strides}) {
+              static_cast<int64_t>(request.dtype),
+              static_cast<int64_t>(request.pass),
+              request.input.rank(),
+              int64_t{request.blocked},
+              int64_t{request.has_bias}};
+  for (const Dims* list : {&request.input, &request.output, &geometry.stride, &geometry.padding,
+                           &geometry.dilation, &request.weight.shape, &request.weight.strides}) {
     key.append(list->begin(), list->end());
   }
-  bool solved = false;
-  translating_errors("convolution", [&] {
-    const auto plan = find_plan(key, [&] { return make_plan(problem, weight); });
-    solved = plan->kernel.has_value();
-    if (solved) run(plan, problem);
-  });
-  return solved;
+  std::shared_ptr<const Plan> plan;
+  translating_errors("convolution",
+                     [&] { plan = find_plan(key, [&] { return make_plan(request); }); });
+  return {plan->kernel ? std::move(plan) : nullptr, threads.count()};
 }
 
 /// With AVX2, oneDNN's direct kernel refuses wide padding at the sides, as dilated layers have, and
 /// the one that steps in is half as fast. Writing the zeros out costs far less.
-bool solve_forward(const ConvolutionProblem& problem, const Layout& weight) {
+ConvolutionPlan plan_forward(Request& request) {
   constexpr int64_t kWidestPadding = 3;
-  ConvolutionGeometry geometry = problem.geometry;
+  ConvolutionGeometry& geometry = request.geometry;
   const int64_t width = geometry.input_size.back();
   const int64_t before = geometry.padding.back();
   const int64_t after = std::max<int64_t>(geometry.padding_after(geometry.rank() - 1), 0);
   const int64_t widest = std::max(before, after);
-  if (widest <= kWidestPadding || widest > width || geometry.groups > 1 || problem.input.blocked) {
-    return solve(problem, weight);
+  if (widest <= kWidestPadding || widest > width || geometry.groups > 1 || request.blocked) {
+    return plan_as_posed(request);
   }
   geometry.padding.back() = 0;
-  Dims shape = problem.input.shape;
-  shape.back() = geometry.input_size.back() = before + width + after;
-  const Scratch memory(shape.product() * itemsize(problem.input.dtype));
-  const TensorView padded(memory.data(), problem.input.dtype, Layout::channels_last(shape));
-  fill(padded, 0);
-  copy(padded.with(padded.narrowed(shape.rank() - 1, before, width)), problem.input);
-  return solve({problem.pass, geometry, padded, problem.weight, problem.bias, problem.output},
-               weight);
+  request.input.back() = geometry.input_size.back() = before + width + after;
+  ConvolutionPlan plan = plan_as_posed(request);
+  plan.before = before;
+  plan.after = after;
+  return plan;
 }
 
 /// At stride 1 the data gradient is itself a convolution, with the kernel mirrored and its two
 /// kinds of channels swapped. oneDNN 2 runs that a quarter faster, which repays mirroring a weight
 /// that is used often enough.
-bool suits_forward_kernel(const ConvolutionProblem& problem) {
+bool suits_mirroring(const Request& request) {
   constexpr int64_t kLeastUses = 1024;
-  return problem.pass == ConvolutionPass::DataGradient && is_ordinary(problem) &&
-         problem.geometry.stride == Dims::filled(problem.geometry.rank(), 1) &&
-         positions(problem) >= kLeastUses;
+  return request.pass == ConvolutionPass::DataGradient && is_ordinary(request) &&
+         request.geometry.stride == Dims::filled(request.geometry.rank(), 1) &&
+         positions(request) >= kLeastUses;
+}
+
+ConvolutionPlan plan_mirrored(Request request) {
+  ConvolutionGeometry& geometry = request.geometry;
+  request.pass = ConvolutionPass::Forward;
+  std::swap(request.input, request.output);
+  std::swap(geometry.input_size, geometry.output_size);
+  for (size_t d = 0; d < geometry.rank(); ++d) {
+    geometry.padding[d] = geometry.span(d) - 1 - geometry.padding[d];
+  }
+  const size_t filters = geometry.groups == 1 ? 0 : 1;
+  std::swap(request.weight.shape[filters], request.weight.shape[filters + 1]);
+  std::swap(request.weight.strides[filters], request.weight.strides[filters + 1]);
+  ConvolutionPlan plan = plan_forward(request);
+  plan.is_mirrored = true;
+  return plan;
 }
 
 /// Reverses the order of the taps of a row-major or channels-last weight.
@@ -248,33 +256,79 @@ void mirror(const TensorView& weight, int64_t taps, void* mirrored) {
   });
 }
 
-bool solve_with_forward_kernel(const ConvolutionProblem& problem) {
-  ConvolutionGeometry geometry = problem.geometry;
-  std::swap(geometry.input_size, geometry.output_size);
-  for (size_t d = 0; d < geometry.rank(); ++d) {
-    geometry.padding[d] = geometry.span(d) - 1 - geometry.padding[d];
-  }
-  Layout swapped = grouped(problem.weight, geometry.groups);
-  const size_t filters = geometry.groups == 1 ? 0 : 1;
-  std::swap(swapped.shape[filters], swapped.shape[filters + 1]);
-  std::swap(swapped.strides[filters], swapped.strides[filters + 1]);
+/// A channels-last image with zeros at both ends of each row.
+Scratch padded(const TensorView& image, int64_t before, int64_t after) {
+  Dims shape = image.shape;
+  shape.back() += before + after;
+  Scratch memory(shape.product() * itemsize(image.dtype));
+  const TensorView wider(memory.data(), image.dtype, Layout::channels_last(shape));
+  fill(wider, 0);
+  copy(wider.with(wider.narrowed(shape.rank() - 1, before, image.shape.back())), image);
+  return memory;
+}
 
-  const DType dtype = problem.weight.dtype;
-  const Scratch mirrored(problem.weight.numel() * itemsize(dtype));
-  mirror(problem.weight, geometry.kernel_size.product(), mirrored.data());
-  const TensorView weight(mirrored.data(), dtype, {problem.weight.shape, problem.weight.strides});
-  return solve_forward(
-      {ConvolutionPass::Forward, geometry, problem.output, weight, problem.bias, problem.input},
-      swapped);
+/// The memory of a Request's tensors.
+struct Arguments {
+  const void* input;
+  const void* weight;
+  const void* bias;
+  const void* output;
+};
+
+void run(const std::shared_ptr<const Plan>& recipe, const Arguments& given, bool writes_weight) {
+  const Plan& plan = *recipe;
+  const auto run_kernel = [&](const void* weight) {
+    plan.kernel.value().run({given.input, weight, given.bias, given.output});
+  };
+  if (!plan.weight_reorder) {
+    run_kernel(given.weight);
+    return;
+  }
+  if (writes_weight) {
+    const Scratch weight(plan.kernel_weight_bytes);
+    run_kernel(weight.data());
+    plan.weight_reorder->run({weight.data(), given.weight});
+    return;
+  }
+  const KeptForm::Pointer packed = KeptForm::get(recipe, [&] {
+    const auto weight = std::make_shared<Scratch>(plan.kernel_weight_bytes);
+    plan.weight_reorder->run({given.weight, weight->data()});
+    return KeptForm::Pointer(weight, weight->data());
+  });
+  run_kernel(packed.get());
 }
 
 }  // namespace
 
-bool convolve(const ConvolutionProblem& problem) {
-  if (suits_forward_kernel(problem) && solve_with_forward_kernel(problem)) return true;
-  const Layout weight = grouped(problem.weight, problem.geometry.groups);
-  return problem.pass == ConvolutionPass::Forward ? solve_forward(problem, weight)
-                                                  : solve(problem, weight);
+ConvolutionPlan plan_convolution(const ConvolutionProblem& problem) {
+  Request request(problem);
+  if (suits_mirroring(request)) {
+    if (ConvolutionPlan plan = plan_mirrored(request)) return plan;
+  }
+  if (request.pass == ConvolutionPass::Forward) return plan_forward(request);
+  return plan_as_posed(request);
+}
+
+void convolve(const ConvolutionProblem& problem, const ConvolutionPlan& plan) {
+  const TensorView& input = plan.is_mirrored ? problem.output : problem.input;
+  const TensorView& output = plan.is_mirrored ? problem.input : problem.output;
+  Arguments arguments{input.bytes(), problem.weight.bytes(),
+                      problem.bias.defined ? problem.bias.bytes() : nullptr, output.bytes()};
+  Scratch mirrored;
+  if (plan.is_mirrored) {
+    mirrored = Scratch(problem.weight.numel() * itemsize(problem.weight.dtype));
+    mirror(problem.weight, problem.geometry.kernel_size.product(), mirrored.data());
+    arguments.weight = mirrored.data();
+  }
+  Scratch wider;
+  if (plan.before + plan.after > 0) {
+    wider = padded(input, plan.before, plan.after);
+    arguments.input = wider.data();
+  }
+  const Threads threads = Threads::as_planned(plan.threads);
+  translating_errors("convolution", [&] {
+    run(plan.primitives, arguments, problem.pass == ConvolutionPass::WeightGradient);
+  });
 }
 
 }  // namespace plait::cpu::onednn

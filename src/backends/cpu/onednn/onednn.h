@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <memory>
 #include <string>
 
 #include "backends/cpu/kernels/convolution/convolution.h"
@@ -23,8 +25,24 @@ void sgemm(const Gemm& problem, bool add_to_c);
 /// The product in float32 or bfloat16 by a kernel generated for its shape. It cannot accumulate.
 void matmul(const Gemm& problem);
 
-/// Solves a problem in float32 or bfloat16. Returns false, having written nothing, where oneDNN has
-/// no optimized kernel: its reference ones are a thousand times slower.
-bool convolve(const ConvolutionProblem& problem);
+struct Plan;
+
+/// How oneDNN does a convolution.
+struct ConvolutionPlan {
+  std::shared_ptr<const Plan> primitives{};
+  int threads = 1;
+  /// Whether a data gradient runs as the forward pass of the mirrored kernel.
+  bool is_mirrored = false;
+  /// The zeros that are written out before and after each row that the kernel reads.
+  int64_t before = 0;
+  int64_t after = 0;
+
+  explicit operator bool() const { return primitives != nullptr; }
+};
+
+/// For float32 or bfloat16. The plan is false where oneDNN has no optimized kernel: its reference
+/// ones are a thousand times slower.
+ConvolutionPlan plan_convolution(const ConvolutionProblem& problem);
+void convolve(const ConvolutionProblem& problem, const ConvolutionPlan& plan);
 
 }  // namespace plait::cpu::onednn

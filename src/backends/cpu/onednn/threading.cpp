@@ -13,7 +13,7 @@
 #include <utility>
 
 #include "backends/cpu/kernels/products/gemm.h"
-#include "backends/cpu/runtime/imports.h"
+#include "backends/cpu/onednn/imports.h"
 #include "backends/cpu/runtime/team.h"
 #include "backends/cpu/runtime/threads.h"
 
@@ -82,7 +82,9 @@ bool uses_our_team() {
 }  // namespace
 
 Threads::Threads(double multiplications)
-    : count_(multiplications < 2 * kGrainMultiplications ? 1 : available_threads()) {
+    : Threads(Exactly{multiplications < 2 * kGrainMultiplications ? 1 : available_threads()}) {}
+
+Threads::Threads(Exactly threads) : count_(threads.count) {
   if (uses_our_team()) {
     promised_threads = count_;
     return;

@@ -8,6 +8,8 @@ class Threads {
  public:
   /// Asks for all available threads, or one for work that would not repay them.
   explicit Threads(double multiplications);
+  /// Asks for the `count()` that something was planned with, whatever has been set since.
+  static Threads as_planned(int count) { return Threads(Exactly{count}); }
   Threads(const Threads&) = delete;
   Threads& operator=(const Threads&) = delete;
   ~Threads();
@@ -15,6 +17,11 @@ class Threads {
   int count() const { return count_; }
 
  private:
+  struct Exactly {
+    int count;
+  };
+  explicit Threads(Exactly threads);
+
   int count_;
   /// OpenMP's settings, which other libraries in the process get back.
   int previous_count_ = 0;

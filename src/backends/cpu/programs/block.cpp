@@ -3,7 +3,7 @@
 #include <array>
 #include <cstring>
 
-#include "backends/cpu/programs/tile_kernels.h"
+#include "backends/cpu/programs/tile_loops.h"
 #include "core/dispatch.h"
 
 namespace plait::cpu {

@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <span>
 
-#include "backends/cpu/kernels/staging.h"
 #include "backends/cpu/programs/block.h"
-#include "backends/cpu/programs/tile_kernels.h"
+#include "backends/cpu/programs/tile_loops.h"
+#include "backends/cpu/runtime/scratch.h"
 #include "core/program.h"
 
 namespace plait::cpu {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "backends/cpu/programs/tile_kernels.h"
+#include "backends/cpu/programs/tile_loops.h"
 
 namespace plait::cpu {
 namespace {

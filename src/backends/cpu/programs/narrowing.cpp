@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "backends/cpu/programs/programs.h"
-#include "backends/cpu/programs/tile_kernels.h"
+#include "backends/cpu/programs/tile_loops.h"
 
 namespace plait::cpu {
 namespace {

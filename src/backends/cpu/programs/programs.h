@@ -12,4 +12,8 @@ void run_reduction(const ProgramCall& call);
 /// The call's compute dtype, or else uint8, int8 or int16 if that gives the same results.
 DType narrowest_compute(const ProgramCall& call);
 
+/// Copies in parallel, casting and broadcasting `source` as needed. The two must not overlap.
+void copy(const TensorView& destination, const TensorView& source);
+void fill(const TensorView& destination, Scalar value);
+
 }  // namespace plait::cpu

@@ -2,10 +2,10 @@
 #include <array>
 #include <optional>
 
-#include "backends/cpu/kernels/staging.h"
 #include "backends/cpu/programs/evaluator.h"
 #include "backends/cpu/programs/loop_nest.h"
 #include "backends/cpu/programs/programs.h"
+#include "backends/cpu/runtime/scratch.h"
 #include "backends/cpu/runtime/threads.h"
 
 namespace plait::cpu {

@@ -8,7 +8,7 @@
 #include "backends/cpu/programs/block.h"
 #include "backends/cpu/programs/interpreter.h"
 #include "backends/cpu/programs/programs.h"
-#include "backends/cpu/programs/tile_kernels.h"
+#include "backends/cpu/programs/tile_loops.h"
 #include "core/dispatch.h"
 
 namespace plait::cpu {

@@ -4,7 +4,7 @@
 #include <tuple>
 #include <type_traits>
 
-#include "backends/cpu/programs/tile_kernels.h"
+#include "backends/cpu/programs/tile_loops.h"
 #include "core/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE

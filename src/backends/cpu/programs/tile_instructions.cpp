@@ -4,7 +4,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "backends/cpu/programs/tile_kernels.h"
+#include "backends/cpu/programs/tile_loops.h"
 #include "core/check.h"
 #include "plait/runtime.h"
 

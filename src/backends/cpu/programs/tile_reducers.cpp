@@ -4,7 +4,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "backends/cpu/programs/tile_kernels.h"
+#include "backends/cpu/programs/tile_loops.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/programs/tile_reducers.cpp"

@@ -13,7 +13,7 @@
 #include <thread>
 #include <vector>
 
-#include "core/launcher.h"
+#include "core/job.h"
 
 namespace plait::cpu {
 namespace {
@@ -93,7 +93,7 @@ ContainerLimits container_limits(const fs::path& root) {
 
 int usable_cores() {
   const int cores = physical_cores(0);
-  const int ranks = launch_of_process().local_size;
+  const int ranks = place_in_job().local_size;
   // A launcher may bind a rank to cores that others use too. It has all of the job's itself.
   const int shared = ranks > 1 ? std::max(cores, physical_cores(getppid())) : cores;
   const double quota = std::min<double>(container_limits().cores.value_or(shared), shared);

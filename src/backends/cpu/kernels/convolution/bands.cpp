@@ -194,8 +194,9 @@ class BandedWeightGradient {
   int64_t shares_;
 };
 
-bool weight_gradient(const ConvolutionProblem& problem) {
+bool bands_pay(const ConvolutionProblem& problem) {
   const ConvolutionGeometry& geometry = problem.geometry;
+  if (problem.pass != ConvolutionPass::WeightGradient) return false;
   if (kLanes < 4 || geometry.rank() != 2 || geometry.groups != 1) return false;
   for (size_t d = 0; d < 2; ++d) {
     const int64_t kernel = geometry.kernel_size[d];
@@ -203,11 +204,10 @@ bool weight_gradient(const ConvolutionProblem& problem) {
       return false;
     }
   }
-  const BandedWeightGradient gradient(problem);
-  if (!gradient.is_efficient()) return false;
-  gradient.run();
-  return true;
+  return BandedWeightGradient(problem).is_efficient();
 }
+
+void sum_bands(const ConvolutionProblem& problem) { BandedWeightGradient(problem).run(); }
 
 }  // namespace
 }  // namespace plait::cpu::HWY_NAMESPACE
@@ -216,10 +216,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace plait::cpu {
 
-HWY_EXPORT(weight_gradient);
+HWY_EXPORT(bands_pay);
+HWY_EXPORT(sum_bands);
 
-bool weight_gradient_in_bands(const ConvolutionProblem& problem) {
-  return HWY_DYNAMIC_DISPATCH(weight_gradient)(problem);
+bool suits_bands(const ConvolutionProblem& problem) {
+  return HWY_DYNAMIC_DISPATCH(bands_pay)(problem);
+}
+
+void weight_gradient_in_bands(const ConvolutionProblem& problem) {
+  HWY_DYNAMIC_DISPATCH(sum_bands)(problem);
 }
 
 }  // namespace plait::cpu

@@ -1,6 +1,9 @@
+// Chooses among the ways to convolve, and brings the operands into the form that the chosen needs.
+
 #include "backends/cpu/kernels/convolution/convolution.h"
 
 #include <atomic>
+#include <utility>
 
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/kernels/products/gemm.h"
@@ -41,142 +44,218 @@ void sum_channels(const TensorView& image, const TensorView& sums) {
 
 namespace {
 
-/// A way to convolve, with the dtype and the order of the weight that it needs.
-struct Method {
-  DType dtype;
-  Order weight_order;
-  /// Returns false, leaving the result to the next method, if the problem does not suit it.
-  bool (*solve)(const ConvolutionProblem&);
+/// Any of the three ops, as one problem.
+class Pass {
+ public:
+  Pass(const ConvolutionAttributes& attributes)
+      : kind_(ConvolutionPass::Forward), geometry_(attributes.geometry) {}
+  Pass(const ConvolutionDataGradientAttributes& attributes)
+      : kind_(ConvolutionPass::DataGradient), geometry_(attributes.geometry) {}
+  Pass(const ConvolutionWeightGradientAttributes& attributes)
+      : kind_(ConvolutionPass::WeightGradient), geometry_(attributes.geometry) {}
+
+  /// Its form has the dtype that products are best computed in, and the weight as it lies.
+  ConvolutionProblem problem(ViewSpan inputs, ViewSpan outputs,
+                             Epilogue* epilogue = nullptr) const {
+    // Never destroyed, since other threads may still run ops while the process exits.
+    static const TensorView& no_bias = *new TensorView;
+    const auto of = [&](const TensorView& input, const TensorView& weight, const TensorView& bias,
+                        const TensorView& output) {
+      const ConvolutionForm form{gemm_dtype(weight.dtype),
+                                 weight.is_channels_last() ? Order::ChannelsLast : Order::RowMajor};
+      return ConvolutionProblem{kind_, geometry_, input, weight, bias, output, form, epilogue};
+    };
+    if (kind_ == ConvolutionPass::Forward) return of(inputs[0], inputs[1], inputs[2], outputs[0]);
+    if (kind_ == ConvolutionPass::DataGradient) {
+      return of(outputs[0], inputs[1], no_bias, inputs[0]);
+    }
+    return of(inputs[0], outputs[0], outputs.size() > 1 ? outputs[1] : no_bias, inputs[1]);
+  }
+
+ private:
+  ConvolutionPass kind_;
+  const ConvolutionGeometry& geometry_;
 };
 
-bool solve_in_bfloat16(const ConvolutionProblem& problem) {
-  return (allows_winograd() && !onednn::has_matrix_units() && convolve_by_winograd(problem)) ||
-         onednn::convolve(problem);
-}
-
-/// Without AVX-512, oneDNN sums a weight gradient in long chains. Products of unfolded patches are
-/// as fast once a pixel fills a cache line, and round less.
-bool is_better_unfolded(const ConvolutionProblem& problem) {
-  constexpr int64_t kFewestChannels = 16;
-  return problem.geometry.groups == 1 && problem.input.shape[1] >= kFewestChannels &&
-         cpu_capability() != "AVX512";
-}
-
-bool solve_in_float32(const ConvolutionProblem& problem) {
-  if (allows_winograd() && convolve_by_winograd(problem)) return true;
-  if (problem.pass == ConvolutionPass::WeightGradient) {
-    if (weight_gradient_in_bands(problem)) return true;
-    if (is_better_unfolded(problem)) return false;
+/// An input or an output, as the pass has it.
+class StagedOperand : public Staged {
+ public:
+  StagedOperand(const TensorView& tensor, DType dtype, Order order, bool is_written)
+      : Staged(tensor, dtype, order), tensor_(tensor), is_written_(is_written) {
+    if (is_copy() && !is_written) copy(view(), tensor);
   }
-  return onednn::convolve(problem) || convolve_depthwise(problem);
-}
-
-/// Calls `attempt` with one method after another, fastest first, until it returns true.
-void try_methods(const TensorView& weight, FunctionRef<bool(const Method&)> attempt) {
-  const Order as_stored = weight.is_channels_last() ? Order::ChannelsLast : Order::RowMajor;
-  DType dtype = gemm_dtype(weight.dtype);
-  if (dtype == DType::BFloat16) {
-    if (attempt({dtype, as_stored, solve_in_bfloat16})) return;
-    dtype = DType::Float32;
+  void commit() const {
+    if (is_copy() && is_written_) copy(tensor_, view());
   }
-  if (dtype == DType::Float32 && attempt({dtype, as_stored, solve_in_float32})) return;
-  attempt({dtype, Order::ChannelsLast, [](const ConvolutionProblem& problem) {
-             convolve_unfolded(problem);
-             return true;
-           }});
-}
 
-/// Tries oneDNN on images in NC1HWC0 as they lie. `image` is the one of the two that is read.
-bool solve_blocked(ConvolutionPass pass, const ConvolutionGeometry& geometry,
-                   const TensorView& image, const TensorView& weight, const TensorView& bias,
-                   const TensorView& result) {
-  const DType dtype = image.dtype;
-  if (!image.blocked || !result.blocked || dtype != gemm_dtype(dtype) ||
-      (dtype != DType::Float32 && dtype != DType::BFloat16)) {
+ private:
+  const TensorView& tensor_;
+  bool is_written_;
+};
+
+/// Has `solve` do the problem in its form. If that returns false, the results are not delivered.
+bool solve_staged(const ConvolutionProblem& given,
+                  FunctionRef<bool(const ConvolutionProblem&)> solve) {
+  const auto [dtype, weight_order, blocked] = given.form;
+  const bool writes_weight = given.pass == ConvolutionPass::WeightGradient;
+  const TensorView none;
+  const StagedOperand input(blocked ? none : given.input, dtype, Order::ChannelsLast,
+                            given.pass == ConvolutionPass::DataGradient);
+  const StagedOperand weight(given.weight, dtype, weight_order, writes_weight);
+  const StagedOperand bias(given.bias, dtype, Order::RowMajor, writes_weight);
+  const StagedOperand output(blocked ? none : given.output, dtype, Order::ChannelsLast,
+                             given.pass == ConvolutionPass::Forward);
+  if (!solve({given.pass, given.geometry, blocked ? given.input : input.view(), weight.view(),
+              bias.view(), blocked ? given.output : output.view(), given.form, given.epilogue})) {
     return false;
   }
-  const StagedInput dense_weight(weight, dtype);
-  const StagedInput dense_bias(bias, dtype);
-  const bool forward = pass == ConvolutionPass::Forward;
-  return onednn::convolve({pass, geometry, forward ? image : result, dense_weight.view(),
-                           dense_bias.view(), forward ? result : image});
+  for (const StagedOperand* operand : {&input, &weight, &bias, &output}) operand->commit();
+  return true;
 }
 
-/// Copies one value for each channel to every position of an (N, C, ...) tensor.
-void fill_channels(const TensorView& image, const TensorView& values) {
-  Dims strides = Dims::filled(image.shape.size(), 0);
-  strides[1] = values.strides[0];
-  copy(image, values.with({image.shape, strides, values.offset}));
+/// Sets the dtype to compute in, if the problem can do with that. bfloat16 can do with float32.
+bool compute_in(DType dtype, ConvolutionProblem& problem) {
+  const DType best = std::exchange(problem.form.dtype, dtype);
+  return best == dtype || best == DType::BFloat16;
 }
 
-void forward(const ConvolutionAttributes& attributes, ViewSpan inputs, ViewSpan outputs,
-             Epilogue* epilogue) {
-  if (inputs[0].numel() == 0) {
-    inputs[2].defined ? fill_channels(outputs[0], inputs[2]) : fill(outputs[0], 0);
-    return;
+// The methods. `choose` sets the form that one needs, and gives its plan: false if it declines.
+// `solve` gets the operands in that form, and returns false only for values that it cannot take.
+
+/// oneDNN on images in NC1HWC0 as they lie.
+struct Blocked {
+  static onednn::ConvolutionPlan choose(ConvolutionProblem& problem) {
+    const DType dtype = problem.input.dtype;
+    if (!problem.input.blocked || !problem.output.blocked || dtype != gemm_dtype(dtype) ||
+        (dtype != DType::Float32 && dtype != DType::BFloat16)) {
+      return {};
+    }
+    problem.form = {dtype, Order::RowMajor, true};
+    return onednn::plan_convolution(problem);
   }
-  if (solve_blocked(ConvolutionPass::Forward, attributes.geometry, inputs[0], inputs[1], inputs[2],
-                    outputs[0])) {
-    return;
+  static bool solve(const ConvolutionProblem& problem, const onednn::ConvolutionPlan& plan) {
+    onednn::convolve(problem, plan);
+    return true;
   }
-  try_methods(inputs[1], [&](const Method& method) {
-    const StagedInput input(inputs[0], method.dtype, Order::ChannelsLast);
-    const StagedInput weight(inputs[1], method.dtype, method.weight_order);
-    const StagedInput bias(inputs[2], method.dtype);
-    const StagedOutput output(outputs[0], method.dtype, Order::ChannelsLast);
-    const bool solved = method.solve({ConvolutionPass::Forward, attributes.geometry, input.view(),
-                                      weight.view(), bias.view(), output.view(), epilogue});
-    if (solved) output.commit();
-    return solved;
+};
+
+template <DType kDType>
+struct Winograd {
+  static bool choose(ConvolutionProblem& problem) {
+    return compute_in(kDType, problem) && allows_winograd() &&
+           (kDType == DType::Float32 || !onednn::has_matrix_units()) && suits_winograd(problem);
+  }
+  static bool solve(const ConvolutionProblem& problem, bool /*plan*/) {
+    return convolve_by_winograd(problem);
+  }
+};
+
+struct Bands {
+  static bool choose(ConvolutionProblem& problem) {
+    return compute_in(DType::Float32, problem) && suits_bands(problem);
+  }
+  static bool solve(const ConvolutionProblem& problem, bool /*plan*/) {
+    weight_gradient_in_bands(problem);
+    return true;
+  }
+};
+
+template <DType kDType>
+struct OneDnn {
+  static onednn::ConvolutionPlan choose(ConvolutionProblem& problem) {
+    if (!compute_in(kDType, problem) || is_better_unfolded(problem)) return {};
+    return onednn::plan_convolution(problem);
+  }
+  static bool solve(const ConvolutionProblem& problem, const onednn::ConvolutionPlan& plan) {
+    onednn::convolve(problem, plan);
+    return true;
+  }
+
+  /// Without AVX-512, oneDNN sums a float32 weight gradient in long chains. Products of unfolded
+  /// patches are as fast once a pixel fills a cache line, and round less.
+  static bool is_better_unfolded(const ConvolutionProblem& problem) {
+    constexpr int64_t kFewestChannels = 16;
+    return kDType == DType::Float32 && problem.pass == ConvolutionPass::WeightGradient &&
+           problem.geometry.groups == 1 && problem.input.shape[1] >= kFewestChannels &&
+           cpu_capability() != "AVX512";
+  }
+};
+
+struct Depthwise {
+  static bool choose(ConvolutionProblem& problem) {
+    return compute_in(DType::Float32, problem) && problem.is_depthwise();
+  }
+  static bool solve(const ConvolutionProblem& problem, bool /*plan*/) {
+    convolve_depthwise(problem);
+    return true;
+  }
+};
+
+/// What a method has chosen.
+template <typename Plan>
+struct Choice {
+  Plan plan;
+  ConvolutionForm form;
+
+  explicit operator bool() const { return static_cast<bool>(plan); }
+};
+
+template <typename Method>
+auto choose(Pass pass, ViewSpan inputs, ViewSpan outputs) {
+  ConvolutionProblem problem = pass.problem(inputs, outputs);
+  auto plan = Method::choose(problem);
+  return Choice<decltype(plan)>{std::move(plan), problem.form};
+}
+
+template <typename Method>
+bool solve(Pass pass, ViewSpan inputs, ViewSpan outputs, Epilogue* epilogue,
+           const decltype(choose<Method>(pass, inputs, outputs))& choice) {
+  ConvolutionProblem problem = pass.problem(inputs, outputs, epilogue);
+  problem.form = choice.form;
+  return solve_staged(problem, [&](const ConvolutionProblem& staged) {
+    return Method::solve(staged, choice.plan);
   });
 }
 
-void data_gradient(const ConvolutionDataGradientAttributes& attributes, ViewSpan inputs,
-                   ViewSpan outputs, Epilogue* epilogue) {
-  if (inputs[0].numel() == 0) {
-    fill(outputs[0], 0);
-    return;
-  }
-  if (solve_blocked(ConvolutionPass::DataGradient, attributes.geometry, inputs[0], inputs[1], {},
-                    outputs[0])) {
-    return;
-  }
-  try_methods(inputs[1], [&](const Method& method) {
-    const StagedInput output(inputs[0], method.dtype, Order::ChannelsLast);
-    const StagedInput weight(inputs[1], method.dtype, method.weight_order);
-    const StagedOutput input(outputs[0], method.dtype, Order::ChannelsLast);
-    const bool solved =
-        method.solve({ConvolutionPass::DataGradient, attributes.geometry, input.view(),
-                      weight.view(), TensorView(), output.view(), epilogue});
-    if (solved) input.commit();
-    return solved;
+template <typename Method>
+constexpr auto by = when<&choose<Method>, &solve<Method>>;
+
+void unfold(Pass pass, ViewSpan inputs, ViewSpan outputs, Epilogue* epilogue) {
+  ConvolutionProblem problem = pass.problem(inputs, outputs, epilogue);
+  const DType best = problem.form.dtype;
+  problem.form = {best == DType::BFloat16 ? DType::Float32 : best, Order::ChannelsLast};
+  solve_staged(problem, [](const ConvolutionProblem& staged) {
+    convolve_unfolded(staged);
+    return true;
   });
 }
 
-void weight_gradient(const ConvolutionWeightGradientAttributes& attributes, ViewSpan inputs,
-                     ViewSpan outputs) {
-  if (inputs[0].numel() == 0 || inputs[1].numel() == 0) {
+bool has_no_terms(Pass /*pass*/, ViewSpan inputs, ViewSpan /*outputs*/) {
+  return inputs[0].numel() == 0 || inputs[1].numel() == 0;
+}
+
+/// The results of empty sums: zeros, or the bias at every position.
+void fill_results(Pass /*pass*/, ViewSpan inputs, ViewSpan outputs) {
+  if (inputs.size() < 3 || !inputs[2].defined) {
     for (const TensorView& output : outputs) fill(output, 0);
     return;
   }
-  try_methods(outputs[0], [&](const Method& method) {
-    const StagedInput input(inputs[0], method.dtype, Order::ChannelsLast);
-    const StagedInput output(inputs[1], method.dtype, Order::ChannelsLast);
-    const StagedOutput weight(outputs[0], method.dtype, method.weight_order);
-    const StagedOutput bias(attributes.with_bias ? outputs[1] : TensorView(), method.dtype);
-    const bool solved = method.solve({ConvolutionPass::WeightGradient, attributes.geometry,
-                                      input.view(), weight.view(), bias.view(), output.view()});
-    if (solved) {
-      weight.commit();
-      bias.commit();
-    }
-    return solved;
-  });
+  const TensorView& bias = inputs[2];
+  Dims strides = Dims::filled(outputs[0].shape.size(), 0);
+  strides[1] = bias.strides[0];
+  copy(outputs[0], bias.with({outputs[0].shape, strides, bias.offset}));
 }
 
-const KernelRegistration<ConvolutionAttributes, forward> kForward;
-const KernelRegistration<ConvolutionDataGradientAttributes, data_gradient> kDataGradient;
-const KernelRegistration<ConvolutionWeightGradientAttributes, weight_gradient> kWeightGradient;
+/// The fastest come first.
+template <typename Attributes>
+using Methods = KernelRegistration<Attributes, when<has_no_terms, fill_results>, by<Blocked>,
+                                   by<Winograd<DType::BFloat16>>, by<OneDnn<DType::BFloat16>>,
+                                   by<Winograd<DType::Float32>>, by<Bands>,
+                                   by<OneDnn<DType::Float32>>, by<Depthwise>, unfold>;
+
+const Methods<ConvolutionAttributes> kForward;
+const Methods<ConvolutionDataGradientAttributes> kDataGradient;
+const Methods<ConvolutionWeightGradientAttributes> kWeightGradient;
 
 }  // namespace
 }  // namespace plait::cpu

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "backends/cpu/kernels/staging.h"
 #include "core/tensor_view.h"
 #include "ops/attributes/convolution.h"
 
@@ -19,9 +20,17 @@ enum class ConvolutionPass : uint8_t {
   WeightGradient,
 };
 
-/// A convolution over tensors of one dtype, none of them empty and all without gaps. The images are
-/// channels-last or, for oneDNN alone, both in NC1HWC0. A gradient takes the place of the tensor
-/// that it belongs to.
+/// How a method wants its operands: in one dtype, without gaps, and the images channels-last.
+struct ConvolutionForm {
+  DType dtype;
+  Order weight_order;
+  /// For oneDNN alone: both images are in NC1HWC0 instead.
+  bool blocked = false;
+};
+
+/// A convolution of tensors that are not empty. A gradient takes the place of the tensor that it
+/// belongs to. A method is asked whether a problem suits it before the tensors are brought into
+/// their `form`, so then only their shapes count.
 struct ConvolutionProblem {
   ConvolutionPass pass;
   const ConvolutionGeometry& geometry;
@@ -29,6 +38,7 @@ struct ConvolutionProblem {
   const TensorView& weight;
   const TensorView& bias;
   const TensorView& output;
+  ConvolutionForm form;
   /// For a method to claim, if it can.
   Epilogue* epilogue = nullptr;
 
@@ -46,16 +56,20 @@ void sum_channels(const TensorView& image, const TensorView& sums);
 /// input (im2col). The weight must be channels-last too.
 void convolve_unfolded(const ConvolutionProblem& problem);
 
-/// Solves a float32 problem. Returns false, having written nothing, unless it is depthwise.
-bool convolve_depthwise(const ConvolutionProblem& problem);
+/// For a depthwise problem in float32.
+void convolve_depthwise(const ConvolutionProblem& problem);
 
-/// Solves a float32 or bfloat16 problem. Returns false unless it has a 3x3 kernel at stride 1,
-/// enough channels and positions for Winograd's method to pay, and values for which that is safe.
-/// It may have written to the result by then, but has not claimed the epilogue.
+/// Whether it has a 3x3 kernel at stride 1, and enough channels and positions for the method to
+/// pay.
+bool suits_winograd(const ConvolutionProblem& problem);
+/// In float32 or bfloat16. Returns false if it meets values for which the method is not safe. It
+/// may have written to the result by then, but has not claimed the epilogue.
 bool convolve_by_winograd(const ConvolutionProblem& problem);
 
-/// Computes a float32 weight gradient. Returns false, having written nothing, unless the problem is
-/// one of the 2-D ones with few channels and many positions at which it beats oneDNN.
-bool weight_gradient_in_bands(const ConvolutionProblem& problem);
+/// Whether it is one of the 2-D weight gradients with few channels and many positions at which
+/// bands beat oneDNN.
+bool suits_bands(const ConvolutionProblem& problem);
+/// In float32.
+void weight_gradient_in_bands(const ConvolutionProblem& problem);
 
 }  // namespace plait::cpu

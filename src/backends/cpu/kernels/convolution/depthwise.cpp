@@ -222,10 +222,8 @@ namespace plait::cpu {
 
 HWY_EXPORT(solve_depthwise);
 
-bool convolve_depthwise(const ConvolutionProblem& problem) {
-  if (!problem.is_depthwise()) return false;
+void convolve_depthwise(const ConvolutionProblem& problem) {
   HWY_DYNAMIC_DISPATCH(solve_depthwise)(problem);
-  return true;
 }
 
 }  // namespace plait::cpu

@@ -1,6 +1,6 @@
 // Philox4x32-10, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3" (SC 2011).
 
-#include "core/random_stream.h"
+#include "backends/cpu/kernels/random/philox.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/random/philox.cpp"

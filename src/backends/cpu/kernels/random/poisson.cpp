@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/kernels/random/philox.h"
 #include "backends/cpu/kernels/staging.h"
 #include "backends/cpu/runtime/threads.h"
 #include "ops/attributes/random.h"

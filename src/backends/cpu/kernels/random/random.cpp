@@ -9,6 +9,7 @@
 #include <numbers>
 
 #include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/kernels/random/philox.h"
 #include "backends/cpu/kernels/staging.h"
 #include "backends/cpu/runtime/threads.h"
 #include "core/dispatch.h"

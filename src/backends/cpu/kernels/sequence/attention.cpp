@@ -15,6 +15,7 @@
 #include <optional>
 
 #include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/kernels/random/philox.h"
 #include "backends/cpu/kernels/sequence/attention_loops.h"
 #include "backends/cpu/kernels/sequence/attention_products.h"
 #include "backends/cpu/kernels/staging.h"

@@ -4,10 +4,10 @@
 #include <memory>
 #include <span>
 
-#include "backends/cpu/kernels/staging.h"
 #include "backends/cpu/programs/block.h"
 #include "backends/cpu/programs/jit/assembler.h"
-#include "backends/cpu/programs/tile_kernels.h"
+#include "backends/cpu/programs/tile_loops.h"
+#include "backends/cpu/runtime/scratch.h"
 
 // A Program as machine code. Its arithmetic becomes loops that keep their values in registers.
 // Functions such as `exp` run between those on whole tiles, by the interpreter's own routines.

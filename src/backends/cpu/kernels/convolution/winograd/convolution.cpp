@@ -84,7 +84,7 @@ class Convolution {
                                     source_.view.numel() / source_.channels());
     const double direct =
         9 * static_cast<double>(pixels) * static_cast<double>(source_.channels() * result_vectors_);
-    return own < (problem_.input.dtype == DType::BFloat16 ? direct / 2 : direct);
+    return own < (problem_.form.dtype == DType::BFloat16 ? direct / 2 : direct);
   }
 
   bool write_image() const {
@@ -364,15 +364,16 @@ class Convolution {
 
 namespace {
 
-bool solve_winograd(const ConvolutionProblem& problem) {
+bool winograd_pays(const ConvolutionProblem& problem) {
   const ConvolutionGeometry& geometry = problem.geometry;
   const Dims ones{1, 1};
-  if (winograd::kLanes < 4 || geometry.kernel_size != Dims{3, 3} || geometry.stride != ones ||
-      geometry.dilation != ones || geometry.groups != 1) {
-    return false;
-  }
+  return winograd::kLanes >= 4 && geometry.kernel_size == Dims{3, 3} && geometry.stride == ones &&
+         geometry.dilation == ones && geometry.groups == 1 &&
+         winograd::Convolution(problem).beats_direct_sums();
+}
+
+bool solve_winograd(const ConvolutionProblem& problem) {
   const winograd::Convolution convolution(problem);
-  if (!convolution.beats_direct_sums()) return false;
   return problem.pass == ConvolutionPass::WeightGradient ? convolution.write_weight()
                                                          : convolution.write_image();
 }
@@ -384,7 +385,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace plait::cpu {
 
+HWY_EXPORT(winograd_pays);
 HWY_EXPORT(solve_winograd);
+
+bool suits_winograd(const ConvolutionProblem& problem) {
+  return HWY_DYNAMIC_DISPATCH(winograd_pays)(problem);
+}
 
 bool convolve_by_winograd(const ConvolutionProblem& problem) {
   return HWY_DYNAMIC_DISPATCH(solve_winograd)(problem);

@@ -1,6 +1,9 @@
 #include "core/backend.h"
 
+#include <algorithm>
+#include <array>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "backends/cpu/kernels/kernels.h"
@@ -12,10 +15,19 @@
 namespace plait::cpu {
 namespace {
 
-std::vector<Kernel>& kernels() {
+/// In the order in which they are asked.
+std::vector<Kernel>& kernels_of(KernelId id) {
   // Never destroyed, since other threads may still run ops while the process exits.
-  static auto& table = *new std::vector<Kernel>;
-  return table;
+  static auto& table = *new std::array<std::vector<Kernel>, kMostKernels>;
+  return table[static_cast<size_t>(id)];
+}
+
+void run_first_kernel(const KernelUse& use, ViewSpan inputs, ViewSpan outputs, Epilogue* epilogue) {
+  for (const Kernel& kernel : kernels_of(use.type->id)) {
+    if (kernel.attempt(use.attributes, inputs, outputs, epilogue)) return;
+  }
+  fail<NotImplementedError>("{}: the CPU has no kernel for a {} result of shape {}", use.name,
+                            outputs[0].dtype, outputs[0].shape);
 }
 
 class CpuBackend final : public Backend {
@@ -37,17 +49,23 @@ class CpuBackend final : public Backend {
     if (call.reducer == Reducer::None) return run_pointwise(call);
     run_reduction(call);
   }
-  bool has_kernel(KernelId id, DType /*dtype*/) const override {
-    const auto index = static_cast<size_t>(id);
-    return index < kernels().size() && kernels()[index] != nullptr;
+  Coverage coverage(const KernelType& type, DType /*dtype*/) const override {
+    const std::vector<Kernel>& kernels = kernels_of(type.id);
+    if (kernels.empty()) return Coverage::None;
+    return kernels.back().takes == nullptr ? Coverage::All : Coverage::Some;
   }
-  void run_kernel(KernelId id, const void* attributes, ViewSpan inputs, ViewSpan outputs) override {
-    kernels()[static_cast<size_t>(id)](attributes, inputs, outputs, nullptr);
+  bool takes(const KernelUse& use, ViewSpan inputs, ViewSpan outputs) const override {
+    return std::ranges::any_of(kernels_of(use.type->id), [&](const Kernel& kernel) {
+      return kernel.takes == nullptr || kernel.takes(use.attributes, inputs, outputs);
+    });
   }
-  void run_with_epilogue(KernelId id, const void* attributes, ViewSpan inputs, ViewSpan outputs,
+  void run_kernel(const KernelUse& use, ViewSpan inputs, ViewSpan outputs) override {
+    run_first_kernel(use, inputs, outputs, nullptr);
+  }
+  void run_with_epilogue(const KernelUse& use, ViewSpan inputs, ViewSpan outputs,
                          const ProgramCall& call) override {
     Epilogue epilogue(call, outputs[0]);
-    kernels()[static_cast<size_t>(id)](attributes, inputs, outputs, &epilogue);
+    run_first_kernel(use, inputs, outputs, &epilogue);
     epilogue.finish();
   }
 
@@ -65,11 +83,10 @@ class CpuBackend final : public Backend {
 
 }  // namespace
 
-void register_kernel(KernelId id, Kernel kernel) {
-  const auto index = static_cast<size_t>(id);
-  if (index >= kernels().size()) kernels().resize(index + 1);
-  PLAIT_CHECK(kernels()[index] == nullptr, "two CPU kernels share the name of kernel {}", index);
-  kernels()[index] = kernel;
+void register_kernels(std::string_view name, std::vector<Kernel> kernels) {
+  std::vector<Kernel>& entry = kernels_of(kernel_id(name));
+  PLAIT_CHECK(entry.empty(), "{}: expected one KernelRegistration, but got two", name);
+  entry = std::move(kernels);
 }
 
 }  // namespace plait::cpu

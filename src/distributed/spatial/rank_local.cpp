@@ -1,4 +1,4 @@
-#include "core/rank_local.h"
+#include "distributed/spatial/rank_local.h"
 
 #include <algorithm>
 #include <memory>
@@ -35,6 +35,18 @@ Registry& registry() {
   static Registry& all = *new Registry;
   return all;
 }
+
+class LocalityMarker final : public Marker {
+  void alias(const Tensor& source, const Tensor& result) override {
+    if (const Locality own = locality_of(source); own != Locality::None) set_locality(result, own);
+  }
+  void check_function(std::string_view name, TensorSpan inputs, TensorSpan outputs) override {
+    if (any_rank_local(outputs)) refuse_partial_gradients(name, inputs);
+  }
+  void clear(const Tensor& tensor) override { set_locality(tensor, Locality::None); }
+};
+
+LocalityMarker locality_marker;
 
 /// What a value depends on.
 struct Sources {
@@ -83,7 +95,7 @@ bool only_adds_terms(const Op& op, TensorSpan inputs) {
 }  // namespace
 
 Locality locality_of(const Tensor& tensor) {
-  if (!may_have_rank_local_tensors || !tensor.defined()) return Locality::None;
+  if (active_marker == nullptr || !tensor.defined()) return Locality::None;
   Locality locality = Locality::None;
   {
     const std::lock_guard lock(registry().mutex);
@@ -99,7 +111,7 @@ Locality locality_of(const Tensor& tensor) {
 }
 
 void set_locality(const Tensor& tensor, Locality locality) {
-  if (locality == Locality::None && !may_have_rank_local_tensors) return;
+  if (locality == Locality::None && active_marker == nullptr) return;
   auto& [mutex, tensors, limit] = registry();
   const std::lock_guard lock(mutex);
   for (const Tensor* each : {&tensor, &std::as_const(tensor.impl().history.base)}) {
@@ -116,7 +128,7 @@ void set_locality(const Tensor& tensor, Locality locality) {
     std::erase_if(tensors, [](const auto& entry) { return entry.second.tensor.expired(); });
     limit = 2 * tensors.size() + Registry::kLeastLimit;
   }
-  may_have_rank_local_tensors = !tensors.empty();
+  active_marker = tensors.empty() ? nullptr : &locality_marker;
 }
 
 Locality locality_after(const Op& op, TensorSpan inputs, TensorSpan destinations, const Dims& shape,

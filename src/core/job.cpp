@@ -1,4 +1,4 @@
-#include "core/launcher.h"
+#include "core/job.h"
 
 #include <algorithm>
 #include <array>
@@ -21,15 +21,15 @@ int number_in(const char* variable) {
 
 }  // namespace
 
-const Launch& launch_of_process() {
-  static const Launch launch = [] {
+const JobPlace& place_in_job() {
+  static const JobPlace place = [] {
     for (const auto& [rank, size, local_size] : kVariables) {
-      const Launch found{number_in(rank), number_in(size), std::max(1, number_in(local_size))};
+      const JobPlace found{number_in(rank), number_in(size), std::max(1, number_in(local_size))};
       if (found.rank >= 0 && found.rank < found.size) return found;
     }
-    return Launch();
+    return JobPlace();
   }();
-  return launch;
+  return place;
 }
 
 }  // namespace plait

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <span>
 #include <string_view>
 
+#include "core/marker.h"
 #include "plait/tensor.h"
 
 // A rank's tile of a split tensor is rank-local, and so is all that is computed from it. A weight
@@ -24,14 +24,11 @@ enum class Locality : uint8_t {
   MixedSum,
 };
 
-/// Lets a program without tiles pay one load.
-inline std::atomic<bool> may_have_rank_local_tensors = false;
-
 Locality locality_of(const Tensor& tensor);
 void set_locality(const Tensor& tensor, Locality locality);
 
 inline bool any_rank_local(std::span<const Tensor> tensors) {
-  if (!may_have_rank_local_tensors.load(std::memory_order_relaxed)) return false;
+  if (active_marker.load(std::memory_order_relaxed) == nullptr) return false;
   for (const Tensor& tensor : tensors) {
     if (locality_of(tensor) != Locality::None) return true;
   }

@@ -1,4 +1,4 @@
-#include "backends/cpu/runtime/imports.h"
+#include "backends/cpu/onednn/imports.h"
 
 #include <link.h>
 #include <sys/mman.h>
