@@ -12,7 +12,7 @@ from pathlib import Path
 
 from includes import MAY_INCLUDE, ROOT, layer_of
 
-#: The layers in which such a call is a fault. Ops ask tensors for their history, which is autograd's.
+#: Where such a call is a fault. Ops still use the methods of Tensor that autograd defines.
 CHECKED = ("core", "ops/attributes", "backends/")
 
 
@@ -39,7 +39,9 @@ def read_symbols(build: Path) -> dict[str, list[tuple[str, str]]]:
 def upward_calls(symbols: Mapping[str, Iterable[tuple[str, str]]]) -> Iterator[tuple[str, str]]:
     """Each source that uses a symbol of a layer that it may not include, with a message."""
     # Inline functions and templates are weak, and belong to no one file.
-    homes = {name: source for source, own in symbols.items() for kind, name in own if kind in "TDBR"}
+    homes = {
+        name: source for source, own in symbols.items() for kind, name in own if kind in "TDBR"
+    }
     for source, own in sorted(symbols.items()):
         layer = layer_of(source)
         for kind, name in own:

@@ -7,7 +7,6 @@ import random
 import re
 
 import plait
-from plait import nn
 from plait.nn import functional as F
 
 DTYPES = [plait.bool, plait.uint8, plait.int32, plait.int64, plait.uint64]
@@ -15,60 +14,52 @@ DTYPES += [plait.float16, plait.bfloat16, plait.float32, plait.float64]
 REFUSALS = (RuntimeError, ValueError, IndexError, TypeError)
 
 
-def every_kernel(x, index):
-    """For x of shape (2, 4, 6, 5), and three indices. It returns gradients too."""
-    rows, steps = x.flatten(0, 2), x[0]
-    weight, vector = x[:, :2, :3, :2], x[0, :, 0, 0]
-    states = (steps[:1, :, :2], steps[:1, :, :3])
-    results = [
-        F.conv2d(x, weight, vector[:2], stride=2, padding=1, groups=2),
-        F.conv1d(steps, steps[:, :, :3], padding="same"),
-        F.scaled_dot_product_attention(
-            x, x[:, :2], x[:, :2], x[:1, :1, :, :1], 0.5, enable_gqa=True
-        ),
-        F.batch_norm(x, None, None, vector, vector, training=True),
-        F.layer_norm(x, [5], rows[0], rows[1]),
-        F.group_norm(x, 2, vector, vector),
-        F.max_pool2d(x, 3, 2, 1),
-        F.adaptive_max_pool2d(x, 4),
-        F.avg_pool2d(x, 2),
-        F.interpolate(x, scale_factor=1.5, mode="bicubic", antialias=True),
-        F.grid_sample(x, x[..., :2], align_corners=False),
-        F.pad(x, (1, 2, 0, 1), "reflect"),
-        F.nll_loss(rows[:3], index, rows[0].detach()),
-        F.ctc_loss(steps, index.expand(6, 3) + 1, [4] * 6, [2] * 6, zero_infinity=True),
-        F.embedding_bag(index, rows.detach(), index[:2], mode="sum"),
-        F.linear(x, rows[:3], vector[:3]),
-        LSTM(steps, states)[0],
-        plait.cat([x, x[:, :1]], 1).flip(2).triu(1).softmax(1).cumprod(2),
-        x[:, index].max(1).values.sort(2).values.cummax(0).values,
-        plait.scatter_rows(rows, index, rows[:3]),
-        plait.searchsorted(rows, rows),
-        plait.poisson(x.abs()),
-        plait.rand(3) + plait.randn(3) + plait.randint(5, (3,)) + plait.randperm(3),
-        F.dropout(x),
-        plait.arange(7).nonzero() + plait.arange(3).repeat_interleave(plait.arange(3)),
-    ]
-    total = sum(y.sum() for y in results if y.requires_grad)
-    return [y.detach() for y in results], plait.autograd.grad(total, x)
-
-
-LSTM = nn.LSTM(5, 3, proj_size=2).requires_grad_(False)
-
-
 def description(path, function, *examples):
     plait.trace(function, *examples).save(path)
     return plait.load(path)
 
 
-def kernel_nodes(path):
-    """The first two nodes of each kernel."""
-    x = plait.ones(2, 4, 6, 5, requires_grad=True)
+def trace_row(row, dtype):
+    """The graph of a row of the op table, and of its gradients."""
+    call = row.on_tensors(plait, row.function(plait))
+
+    def make_inputs():
+        inputs = row.tensors(plait, dtype)
+        for x, kind in zip(inputs, row.inputs, strict=True):
+            x.requires_grad_(x.is_floating_point() and kind.grad and row.order > 0)
+        return inputs
+
+    def function(*inputs):
+        result = call(*(x.clone() for x in inputs))
+        results = result if isinstance(result, tuple | list) else [result]
+        results = [y for y in results if plait.is_tensor(y)]
+        terms = [y.sum() for y in results if y.requires_grad]
+        leaves = [x for x in inputs if x.requires_grad]
+        grads = plait.autograd.grad(terms, leaves, allow_unused=True) if terms else ()
+        return [y.detach() for y in results], grads
+
+    if row.data_dependent:
+        # A trace knows the values of the tensors that it makes.
+        return plait.trace(lambda: function(*make_inputs()))
+    return plait.trace(function, *make_inputs())
+
+
+def kernel_nodes(rows, path):
+    """Two nodes of each kernel that the rows use: the plainest, and the one with the most to edit."""
     found = {}
-    for node in description(path, every_kernel, x, plait.arange(3))["nodes"]:
-        if "kernel" in node:
-            found.setdefault(node["kernel"], []).append(node)
-    return {kernel: nodes[:2] for kernel, nodes in found.items()}
+    for row in rows:
+        trace_row(row, row.dtypes[0]).save(path)
+        for node in plait.load(path)["nodes"]:
+            if "kernel" in node:
+                found.setdefault(node["kernel"], []).append(node)
+
+    def richness(node):
+        return sum(bool(holder[key]) for holder, key in places(node))
+
+    return {
+        kernel: [min(nodes, key=richness), max(nodes, key=richness)]
+        for kernel, nodes in found.items()
+    }
 
 
 def contiguous(dtype, shape):

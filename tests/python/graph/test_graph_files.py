@@ -1,6 +1,7 @@
 """Any graph from a file is safe to run, and every sound one loads."""
 
 import re
+import warnings
 from pathlib import Path
 
 import pytest
@@ -31,17 +32,25 @@ def outcomes(path, expression):
     return eval(run_script(script, cwd=HERE).splitlines()[-1])
 
 
-def test_the_edited_graph_has_every_kernel(path):
-    headers = (HERE.parents[1] / "src/ops/attributes").iterdir()
+@pytest.fixture(scope="module")
+def nodes_file(tmp_path_factory):
+    file = tmp_path_factory.mktemp("kernels") / "nodes"
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        plait.save(graph_edits.kernel_nodes(ROWS.values(), file), file)
+    return file
+
+
+def test_the_op_table_reaches_every_kernel(nodes_file):
+    headers = (HERE.parents[1] / "src/ops/attributes").glob("*.h")
     kernels = {name for h in headers for name in re.findall(r'kName = "(\w+)"', h.read_text())}
-    nodes = graph_edits.kernel_nodes(path)
     # Unscaling reads its result at once, so no graph holds it.
-    assert nodes.keys() == kernels - {"unscale"}
+    assert kernels - plait.load(nodes_file).keys() == {"unscale"}
 
 
 @pytest.mark.parametrize("part", range(4))
-def test_edited_kernels_run_or_are_refused(path, part):
-    chosen = f"list(kernel_nodes(path).values())[{part}::4]"
+def test_edited_kernels_run_or_are_refused(path, nodes_file, part):
+    chosen = f"list(plait.load({str(nodes_file)!r}).values())[{part}::4]"
     for ran, refused in outcomes(path, f"[edit_kernel(nodes, path, 0.4) for nodes in {chosen}]"):
         assert ran + refused > 20
         assert refused > 0
@@ -78,21 +87,7 @@ def test_the_error_names_the_file_and_the_fault(path, edit, match):
 )
 def test_each_op_loads_with_its_gradient(path, label):
     row = ROWS[label]
-    call = row.on_tensors(plait, row.function(plait))
-
-    def function(*inputs):
-        result = call(*(x.clone() for x in inputs))
-        results = result if isinstance(result, tuple | list) else [result]
-        results = [y for y in results if plait.is_tensor(y)]
-        terms = [y.sum() for y in results if y.requires_grad]
-        leaves = [x for x in inputs if x.requires_grad]
-        grads = plait.autograd.grad(terms, leaves, allow_unused=True) if terms else ()
-        return [y.detach() for y in results], grads
-
     for dtype in {row.dtypes[0], row.dtypes[-1]}:
-        inputs = row.tensors(plait, dtype)
-        for x, kind in zip(inputs, row.inputs, strict=True):
-            x.requires_grad_(x.is_floating_point() and kind.grad and row.order > 0)
-        graph = plait.trace(function, *inputs)
+        graph = graph_edits.trace_row(row, dtype)
         graph.save(path)
         assert plait.Graph.load(path).kernel_count == graph.kernel_count
