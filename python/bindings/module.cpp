@@ -15,7 +15,7 @@
   FAMILY(rearrange) FAMILY(scatter) FAMILY(search) FAMILY(embedding) \
   FAMILY(sort) FAMILY(distance) FAMILY(contraction) \
   FAMILY(sequence) \
-  FAMILY(init) FAMILY(optim) FAMILY(data) FAMILY(workers) \
+  FAMILY(init) FAMILY(layers) FAMILY(optim) FAMILY(schedules) FAMILY(data) FAMILY(workers) \
   FAMILY(compile) FAMILY(watch) FAMILY(profiler) FAMILY(distributed) FAMILY(spatial)
 // clang-format on
 

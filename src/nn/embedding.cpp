@@ -1,15 +1,17 @@
 #include "plait/nn/embedding.h"
 
-#include "plait/grad_mode.h"
-#include "plait/ops/random.h"
+#include "nn/parameters.h"
+#include "plait/ops/creation.h"
 
 namespace plait::nn {
 
 Embedding::Embedding(int64_t num_embeddings, int64_t embedding_dim, const EmbeddingOptions& options)
-    : weight(register_parameter("weight", randn({num_embeddings, embedding_dim}))),
+    : weight(register_parameter("weight", empty({num_embeddings, embedding_dim}))),
       options_(options) {
-  const NoGrad no_grad;
-  if (options.padding_idx) weight[*options.padding_idx].zero_();
+  if (options.padding_idx) {
+    options_.padding_idx = padding_row("Embedding", num_embeddings, *options.padding_idx);
+  }
+  reset_embedding(weight, options_.padding_idx);
 }
 
 Tensor Embedding::forward(const Tensor& input) { return embedding(input, weight, options_); }

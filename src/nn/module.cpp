@@ -1,12 +1,12 @@
 #include "plait/nn/module.h"
 
 #include <algorithm>
-#include <map>
+#include <iterator>
 #include <set>
-#include <string_view>
 
 #include "core/check.h"
 #include "core/tracer.h"
+#include "nn/state_load.h"
 #include "nn/zero_grad.h"
 #include "plait/grad_mode.h"
 
@@ -18,26 +18,6 @@ std::vector<Tensor> without_names(const StateDict& named) {
   tensors.reserve(named.size());
   for (const auto& entry : named) tensors.push_back(entry.second);
   return tensors;
-}
-
-/// A line of an error message, or nothing if there are no keys.
-std::string listing(std::string_view kind, const std::vector<std::string>& keys) {
-  std::string quoted;
-  for (const std::string& key : keys) quoted += (quoted.empty() ? "\"" : ", \"") + key + '"';
-  return keys.empty() ? "" : fmt::format("\n\t{} key(s) in state_dict: {}.", kind, quoted);
-}
-
-/// A line that says why `source` cannot be copied into `target`, or nothing if it can.
-std::string mismatch(const std::string& key, const Tensor& source, const Tensor& target) {
-  if (!source.defined()) return fmt::format("\n\t{}: expected a tensor, but got none.", key);
-  if (source.shape() != target.shape()) {
-    return fmt::format("\n\tsize mismatch for {}: expected shape {}, but got {}.", key,
-                       target.shape(), source.shape());
-  }
-  if (source.device().is_meta() != target.device().is_meta()) {
-    return fmt::format("\n\t{}: cannot copy from {} to {}.", key, source.device(), target.device());
-  }
-  return "";
 }
 
 }  // namespace
@@ -78,6 +58,13 @@ void Module::visit(const std::string& prefix, const Visitor& visitor) const {
     }
   }
   for (const auto& [name, child] : children_) child->visit(prefix + name + '.', visitor);
+}
+
+void Module::collect_slots(const std::string& prefix, std::map<std::string, Tensor*>& slots) {
+  for (std::list<Slot>* own : {&parameters_, &buffers_}) {
+    for (Slot& slot : *own) slots.emplace(prefix + slot.name, &slot.tensor);
+  }
+  for (const auto& [name, child] : children_) child->collect_slots(prefix + name + '.', slots);
 }
 
 StateDict Module::distinct_tensors(bool are_parameters) const {
@@ -162,31 +149,45 @@ StateDict Module::state_dict() const {
   return state;
 }
 
-IncompatibleKeys Module::load_state_dict(const StateDict& state, bool strict) {
-  std::map<std::string, Tensor> unused(state.begin(), state.end());
-  std::vector<std::pair<Tensor, Tensor>> copies;
+/// What a load has found wrong, and the copies that it has yet to make.
+struct Module::Load {
+  std::vector<StateSource> sources;
   IncompatibleKeys keys;
-  std::string errors;
-  for (const auto& [key, target] : state_dict()) {
-    if (const auto entry = unused.extract(key)) {
-      errors += mismatch(key, entry.mapped(), target);
-      copies.emplace_back(target, entry.mapped());
-    } else {
-      keys.missing_keys.push_back(key);
+  std::vector<std::string> errors;
+  std::vector<std::pair<Tensor, Tensor>> copies;
+};
+
+void Module::plan_load(const std::string& prefix, Load& load) const {
+  std::vector<StateTarget> targets;
+  for (const std::list<Slot>* slots : {&parameters_, &buffers_}) {
+    for (const Slot& slot : *slots) {
+      if (!slot.tensor.defined() || slot.role == Role::TransientBuffer) continue;
+      targets.push_back({slot.name, slot.tensor, is_optional_state(slot.name)});
     }
   }
-  for (const auto& entry : state) {
-    if (unused.contains(entry.first)) keys.unexpected_keys.push_back(entry.first);
-  }
-  if (strict) {
-    errors = listing("Missing", keys.missing_keys) + listing("Unexpected", keys.unexpected_keys) +
-             errors;
-  }
-  PLAIT_CHECK(errors.empty(), "Error(s) in loading state_dict:{}", errors);
+  std::vector<std::string> children;
+  for (const auto& child : children_) children.push_back(child.first);
 
+  const StateMatch match = match_state(prefix, targets, children, load.sources, /*assign=*/false);
+  for (const auto& [target, source] : match.loads) {
+    load.copies.emplace_back(targets[target].tensor, load.sources[source].tensor);
+  }
+  for (const size_t source : match.unexpected_sources) {
+    load.keys.unexpected_keys.push_back(load.sources[source].key);
+  }
+  std::ranges::copy(match.missing_keys, std::back_inserter(load.keys.missing_keys));
+  std::ranges::copy(match.errors, std::back_inserter(load.errors));
+  for (const auto& [name, child] : children_) child->plan_load(prefix + name + '.', load);
+}
+
+IncompatibleKeys Module::load_state_dict(const StateDict& state, bool strict) {
+  Load load;
+  for (const auto& [key, tensor] : state) load.sources.push_back({key, tensor, "none"});
+  plan_load("", load);
+  check_load("", load.keys, load.errors, strict);
   const NoGrad no_grad;
-  for (const auto& [target, source] : copies) target.copy_(source);
-  return keys;
+  for (const auto& [target, source] : load.copies) target.copy_(source);
+  return load.keys;
 }
 
 }  // namespace plait::nn

@@ -1,55 +1,37 @@
 #include "plait/optim/optimizer.h"
 
-#include <set>
+#include <algorithm>
 #include <utility>
 
 #include "core/check.h"
 #include "nn/zero_grad.h"
 #include "optim/adaptive_rules.h"
+#include "optim/restoring.h"
 #include "optim/rules.h"
 #include "plait/grad_mode.h"
-#include "plait/ops/creation.h"
 
 namespace plait::optim {
 namespace {
 
-using Betas = std::array<double, 2>;
-
-Checkpoint to_checkpoint(double option) { return option; }
-Checkpoint to_checkpoint(bool option) { return option; }
-Checkpoint to_checkpoint(const Betas& option) { return Checkpoint::Tuple{{option[0], option[1]}}; }
-
-/// Python writes numbers as the user gave them.
-double number(const Checkpoint& saved) {
-  if (saved.is<Tensor>()) return saved.as<Tensor>().item<double>();
-  return saved.is<int64_t>() ? static_cast<double>(saved.as<int64_t>()) : saved.as<double>();
+auto find_entry(auto& entries, const Checkpoint::Key& key) {
+  return std::ranges::find(entries, key, &Checkpoint::Dict::value_type::first);
 }
 
-void read(const Checkpoint& saved, double& option) { option = number(saved); }
-void read(const Checkpoint& saved, bool& option) { option = saved.as<bool>(); }
-void read(const Checkpoint& saved, Betas& option) {
-  const Checkpoint::List& items = saved.items();
-  PLAIT_CHECK_AS(ValueError, items.size() == 2, "load_state_dict: expected 2 betas, but got {}",
-                 items.size());
-  option = {number(items[0]), number(items[1])};
+/// The entries of a saved group that are neither its parameters nor among `options`.
+Checkpoint::Dict entries_beside(const Checkpoint& saved, const Checkpoint::Dict& options) {
+  Checkpoint::Dict entries = saved.entries();
+  std::erase_if(entries, [&](const auto& entry) {
+    return entry.first == Checkpoint::Key("params") ||
+           find_entry(options, entry.first) != options.end();
+  });
+  return entries;
 }
 
-/// Copies of the state tensors of one parameter.
-std::vector<Tensor> read_state(const Checkpoint& saved, std::span<const char* const> names,
-                               const Tensor& param) {
-  std::vector<Tensor> state(names.size());
+std::vector<Tensor> restored_state(const Checkpoint& saved, std::span<const char* const> names,
+                                   const Tensor& param) {
+  std::vector<Tensor> state = read_state(names, param, entries_of(saved));
   for (size_t i = 0; i < names.size(); ++i) {
-    if (!saved.contains(names[i]) || saved.at(names[i]).is<Checkpoint::None>()) continue;
-    const Checkpoint& value = saved.at(names[i]);
-    if (is_number_state(names[i])) {
-      state[i] = full({}, number(value), {.dtype = DType::Float32});
-      continue;
-    }
-    const auto& source = value.as<Tensor>();
-    PLAIT_CHECK_AS(ValueError, source.shape() == param.shape(),
-                   "load_state_dict: expected {} of shape {}, but got {}", names[i], param.shape(),
-                   source.shape());
-    state[i] = empty_like(param).copy_(source.detach());
+    if (state[i].defined()) state[i] = copy_state(param, names[i], state[i]);
   }
   return state;
 }
@@ -64,6 +46,13 @@ Checkpoint::Dict write_state(const std::vector<Tensor>& state, std::span<const c
 
 }  // namespace
 
+Checkpoint Optimizer::group_entry(size_t /*group*/, const char* /*key*/) const { return {}; }
+
+void Optimizer::set_group_entry(size_t /*group*/, const char* key, const Checkpoint& /*value*/) {
+  fail<NotImplementedError>("Optimizer: cannot set {}, since set_group_entry is not overridden",
+                            key);
+}
+
 template <typename Options>
 BasicOptimizer<Options>::BasicOptimizer(std::vector<Tensor> params, const Options& options) {
   PLAIT_CHECK_AS(ValueError, !params.empty(), "{}: expected parameters, but got none",
@@ -75,27 +64,57 @@ template <typename Options>
 void BasicOptimizer<Options>::add_param_group(std::vector<Tensor> params, const Options& options) {
   using Rule = UpdateRule<Options>;
   Rule::check(options);
-  std::set<const TensorImpl*> seen;
-  for (const auto& group : groups_) {
-    for (const Tensor& param : group.params) seen.insert(&param.impl());
-  }
-  for (const Tensor& param : params) {
-    PLAIT_CHECK_AS(ValueError, param.is_leaf(), "{}: cannot optimize a tensor that is not a leaf",
-                   Rule::kName);
-    PLAIT_CHECK_AS(ValueError, seen.insert(&param.impl()).second,
-                   "{}: expected each parameter once, but got one of shape {} twice", Rule::kName,
-                   param.shape());
-  }
-  state_.resize(seen.size(), std::vector<Tensor>(Rule::kStateNames.size()));
+  std::vector<Tensor> present;
+  for (const auto& group : groups_) std::ranges::copy(group.params, std::back_inserter(present));
+  const bool has_duplicates = check_new_group(present, params);
+  PLAIT_CHECK_AS(ValueError, !has_duplicates, "{}: expected each parameter once, but got one twice",
+                 Rule::kName);
+  state_.resize(present.size() + params.size(), std::vector<Tensor>(Rule::kStateNames.size()));
+  other_entries_.emplace_back();
   groups_.push_back({std::move(params), options});
   lifeline_.cut();
 }
 
 template <typename Options>
-Options& BasicOptimizer<Options>::options(size_t group) {
+void BasicOptimizer<Options>::check_group(size_t group) const {
   PLAIT_CHECK_AS(IndexError, group < groups_.size(), "{}: expected a group below {}, but got {}",
                  UpdateRule<Options>::kName, groups_.size(), group);
+}
+
+template <typename Options>
+Options& BasicOptimizer<Options>::options(size_t group) {
+  check_group(group);
   return groups_[group].options;
+}
+
+template <typename Options>
+Checkpoint BasicOptimizer<Options>::group_entry(size_t group, const char* key) const {
+  check_group(group);
+  const Checkpoint::Dict options = write_options(groups_[group].options);
+  for (const Checkpoint::Dict* entries : {&options, &other_entries_[group]}) {
+    if (const auto entry = find_entry(*entries, key); entry != entries->end()) return entry->second;
+  }
+  return {};
+}
+
+template <typename Options>
+void BasicOptimizer<Options>::set_group_entry(size_t group, const char* key,
+                                              const Checkpoint& value) {
+  using Rule = UpdateRule<Options>;
+  interrupt_trace("changes an optimizer's options");
+  bool is_option = false;
+  Rule::each_option(options(group), [&](std::string_view name, auto& option) {
+    if (name != key) return;
+    Field{key, &option}.set(Rule::kName, value);
+    is_option = true;
+  });
+  if (is_option) return;
+  Checkpoint::Dict& entries = other_entries_[group];
+  if (const auto entry = find_entry(entries, key); entry != entries.end()) {
+    entry->second = value;
+  } else {
+    entries.emplace_back(key, value);
+  }
 }
 
 template <typename Options>
@@ -132,10 +151,8 @@ Checkpoint BasicOptimizer<Options>::state_dict() const {
   Checkpoint::List groups;
   int64_t next = 0;
   for (const auto& group : groups_) {
-    Checkpoint::Dict entries;
-    Rule::each_option(group.options, [&](const char* key, const auto& option) {
-      entries.emplace_back(key, to_checkpoint(option));
-    });
+    Checkpoint::Dict entries = write_options(group.options);
+    std::ranges::copy(other_entries_[groups.size()], std::back_inserter(entries));
     Checkpoint::List numbers(group.params.size());
     for (Checkpoint& entry : numbers) entry = next++;
     entries.emplace_back("params", std::move(numbers));
@@ -149,29 +166,35 @@ void BasicOptimizer<Options>::load_state_dict(const Checkpoint& state) {
   using Rule = UpdateRule<Options>;
   const Checkpoint& saved_state = state.at("state");
   const Checkpoint::List& saved_groups = state.at("param_groups").items();
-  PLAIT_CHECK_AS(ValueError, saved_groups.size() == groups_.size(),
-                 "load_state_dict: expected {} parameter groups, but got {}", groups_.size(),
-                 saved_groups.size());
+  std::vector<int64_t> sizes;
+  std::vector<int64_t> saved_sizes;
+  for (const auto& group : groups_) sizes.push_back(std::ssize(group.params));
+  for (const Checkpoint& saved : saved_groups) {
+    saved_sizes.push_back(std::ssize(saved.at("params").items()));
+  }
+  check_group_sizes(sizes, saved_sizes);
   std::vector<Options> options;
+  std::vector<Checkpoint::Dict> other_entries;
   std::vector<std::vector<Tensor>> tensors;
   for (const Checkpoint& saved : saved_groups) {
     const ParamGroup<Options>& group = groups_[options.size()];
-    Rule::each_option(options.emplace_back(group.options), [&](const char* key, auto& option) {
-      if (saved.contains(key)) read(saved.at(key), option);
-    });
-    Rule::check(options.back());
+    // As in Python, an entry that the saved group lacks stays.
+    Checkpoint::Dict others = entries_beside(saved, write_options(group.options));
+    std::ranges::copy(entries_beside(other_entries_[options.size()], others),
+                      std::back_inserter(others));
+    other_entries.push_back(std::move(others));
+    options.push_back(read_options(entries_of(saved), group.options));
     const Checkpoint::List& numbers = saved.at("params").items();
-    PLAIT_CHECK_AS(ValueError, numbers.size() == group.params.size(),
-                   "load_state_dict: expected a group of {} parameters, but got {}",
-                   group.params.size(), numbers.size());
     for (size_t i = 0; i < numbers.size(); ++i) {
       const int64_t key = numbers[i].as<int64_t>();
-      tensors.push_back(saved_state.contains(key)
-                            ? read_state(saved_state.at(key), Rule::kStateNames, group.params[i])
-                            : std::vector<Tensor>(Rule::kStateNames.size()));
+      tensors.push_back(
+          saved_state.contains(key)
+              ? restored_state(saved_state.at(key), Rule::kStateNames, group.params[i])
+              : std::vector<Tensor>(Rule::kStateNames.size()));
     }
   }
   for (size_t i = 0; i < options.size(); ++i) groups_[i].options = options[i];
+  other_entries_ = std::move(other_entries);
   state_ = std::move(tensors);
   lifeline_.cut();
 }

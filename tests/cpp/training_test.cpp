@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <string>
 #include <vector>
 
@@ -153,6 +154,60 @@ TEST(DataLoader, VisitsEverySampleOnceInANewOrder) {
   EXPECT_EQ(loader.size(), 7);
   EXPECT_EQ(data::DataLoader({arange(50)}, {.batch_size = 8, .drop_last = true}).size(), 6);
   EXPECT_THROW(data::DataLoader({arange(2), arange(3)}), ValueError);
+}
+
+/// Three passes, or what is left of them. The loop draws from the loader's generator too.
+std::vector<Tensor> run_passes(const data::DataLoader& loader, const Generator& generator,
+                               int first_pass, std::vector<Checkpoint>* states = nullptr) {
+  std::vector<Tensor> batches;
+  for (int pass = first_pass; pass < 3; ++pass) {
+    for (const std::vector<Tensor>& batch : loader) {
+      batches.push_back(batch[0] + 10 * randperm(1 + pass, {}, generator)[0]);
+      if (states != nullptr) states->push_back(loader.state_dict());
+    }
+  }
+  return batches;
+}
+
+TEST(DataLoader, ResumesAfterAnyBatch) {
+  const std::string path = testing::TempDir() + "plait_loader_state.safetensors";
+  for (const bool shuffle : {false, true}) {
+    const auto make = [&](const Generator& generator) {
+      return data::DataLoader({arange(10)},
+                              {.batch_size = 4, .shuffle = shuffle, .generator = generator});
+    };
+    const Generator generator(1);
+    std::vector<Checkpoint> states;
+    const std::vector<Tensor> unbroken = run_passes(make(generator), generator, 0, &states);
+    for (size_t done = 1; done <= states.size(); ++done) {
+      save(states[done - 1], path);
+      const Generator other(2);
+      data::DataLoader loader = make(other);
+      loader.load_state_dict(load(path));
+      const std::vector<Tensor> rest = run_passes(loader, other, static_cast<int>(done - 1) / 3);
+      ASSERT_EQ(done + rest.size(), unbroken.size());
+      for (size_t i = 0; i < rest.size(); ++i) {
+        // Without `shuffle`, the generator is not the loader's to restore.
+        const Tensor& expected = unbroken[done + i];
+        EXPECT_TRUE(shuffle ? equal(rest[i], expected)
+                            : equal(remainder(rest[i], 10), remainder(expected, 10)));
+      }
+    }
+  }
+  std::remove(path.c_str());
+}
+
+TEST(DataLoader, ResumesBetweenPassesAndRefusesAnotherLoadersState) {
+  const auto make = [](int64_t batch_size, uint64_t seed) {
+    return data::DataLoader(
+        {arange(10)}, {.batch_size = batch_size, .shuffle = true, .generator = Generator(seed)});
+  };
+  const data::DataLoader first = make(10, 1);
+  for (const std::vector<Tensor>& batch : first) EXPECT_EQ(batch[0].numel(), 10);
+  data::DataLoader second = make(10, 2);
+  second.load_state_dict(first.state_dict());
+  EXPECT_THROW(second.load_state_dict(make(5, 3).state_dict()), ValueError);
+  EXPECT_TRUE(equal((*second.begin())[0], (*first.begin())[0]));
 }
 
 TEST(Training, ACnnLearnsWhichHalfIsBrighter) {

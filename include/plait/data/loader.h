@@ -3,9 +3,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
+#include <memory>
 #include <vector>
 
 #include "plait/generator.h"
+#include "plait/serialize.h"
 #include "plait/tensor.h"
 
 namespace plait::data {
@@ -33,18 +35,19 @@ class DataLoader {
     using difference_type = std::ptrdiff_t;
 
     std::vector<Tensor> operator*() const;
-    Iterator& operator++() {
-      ++batch_;
-      return *this;
-    }
-    void operator++(int) { ++batch_; }
+    Iterator& operator++();
+    void operator++(int) { ++*this; }
     bool operator==(std::default_sentinel_t /*end*/) const { return batch_ >= loader_->size(); }
 
    private:
     friend DataLoader;
     explicit Iterator(const DataLoader& loader);
+    /// Tells the loader that this pass has delivered `batches`, or that it has ended.
+    void report(int64_t batches, bool has_ended) const;
 
     const DataLoader* loader_;
+    /// The generator's state from which `order_` was drawn.
+    Tensor drawn_from_;
     Tensor order_;
     int64_t batch_ = 0;
   };
@@ -57,11 +60,23 @@ class DataLoader {
   Iterator begin() const { return Iterator(*this); }
   static std::default_sentinel_t end() { return {}; }
 
+  /// The position after the last batch that was delivered, and with `shuffle` the generator's
+  /// state. With several passes at once, or copies of the loader, it is of the pass that moved
+  /// last.
+  Checkpoint state_dict() const;
+  /// Makes the next pass give the rest of the interrupted one, and later passes follow as they
+  /// would have. The state of a loader with other sizes is a ValueError, and changes nothing.
+  void load_state_dict(const Checkpoint& state);
+
  private:
+  struct Progress;
+
   int64_t samples() const { return tensors_.front().size(0); }
+  Checkpoint::Dict settings() const;
 
   std::vector<Tensor> tensors_;
   DataLoaderOptions options_;
+  std::shared_ptr<Progress> progress_;
 };
 
 }  // namespace plait::data

@@ -3,9 +3,9 @@
 // The layers that have parameters. They are made on the CPU in the default dtype; see `Module::to`.
 
 #include <cstdint>
-#include <optional>
 
 #include "plait/nn/module.h"
+#include "plait/nn/normalization.h"
 #include "plait/ops/convolution.h"
 
 namespace plait::nn {
@@ -84,36 +84,5 @@ class ConvTranspose : public Layer {
 using ConvTranspose1d = ConvTranspose<1>;
 using ConvTranspose2d = ConvTranspose<2>;
 using ConvTranspose3d = ConvTranspose<3>;
-
-struct BatchNormOptions {
-  double eps = 1e-5;
-  /// A batch's share in the running statistics. Without one, they average all batches.
-  std::optional<double> momentum = 0.1;
-  /// Whether there are a weight and a bias.
-  bool affine = true;
-  /// Without running statistics, evaluation too normalizes by the batch's.
-  bool track_running_stats = true;
-};
-
-/// Normalizes each channel of (N, C, ...). BatchNorm1d also takes (N, C).
-template <int kSpatialDims>
-class BatchNorm : public Layer {
- public:
-  explicit BatchNorm(int64_t num_features, const BatchNormOptions& options = {});
-  Tensor forward(const Tensor& input) override;
-
-  Tensor& weight;
-  Tensor& bias;
-  Tensor& running_mean;
-  Tensor& running_var;
-  Tensor& num_batches_tracked;
-
- private:
-  BatchNormOptions options_;
-};
-
-using BatchNorm1d = BatchNorm<1>;
-using BatchNorm2d = BatchNorm<2>;
-using BatchNorm3d = BatchNorm<3>;
 
 }  // namespace plait::nn

@@ -3,8 +3,10 @@
 #include <concepts>
 #include <functional>
 #include <list>
+#include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -82,6 +84,8 @@ class Module {
   IncompatibleKeys load_state_dict(const StateDict& state, bool strict = true);
 
  private:
+  friend class Substitution;
+  struct Load;
   enum class Role : uint8_t { Parameter, Buffer, TransientBuffer };
   struct Slot {
     std::string name;
@@ -89,6 +93,12 @@ class Module {
     Role role;
   };
   using Visitor = std::function<void(std::string path, const Slot& slot)>;
+
+  /// Whether a state dict may leave out this tensor of the module's own.
+  virtual bool is_optional_state(std::string_view /*name*/) const { return false; }
+  void plan_load(const std::string& prefix, Load& load) const;
+  /// Adds every slot of the tree under its path, the empty ones too.
+  void collect_slots(const std::string& prefix, std::map<std::string, Tensor*>& slots);
 
   void check_new_name(const std::string& name) const;
   Module& adopt(std::string name, std::unique_ptr<Module> child);
@@ -103,6 +113,23 @@ class Module {
   std::vector<std::pair<std::string, std::unique_ptr<Module>>> children_;
   bool training_ = true;
   Lifeline lifeline_;
+};
+
+/// While it lives, `module` holds `tensors` in place of the parameters and buffers at those paths.
+/// They are held as they are, with their history. A tied tensor is replaced in all of its places.
+/// No other thread may use the module meanwhile.
+class Substitution {
+ public:
+  Substitution(Module& module, const StateDict& tensors);
+  Substitution(const Substitution&) = delete;
+  Substitution& operator=(const Substitution&) = delete;
+  ~Substitution();
+
+ private:
+  void swap() noexcept;
+
+  /// Each slot, and the tensor that it does not hold now.
+  std::vector<std::pair<Tensor*, Tensor>> swapped_;
 };
 
 /// A module from one tensor to another, which `Sequential` can chain. A module with another

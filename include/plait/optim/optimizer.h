@@ -10,11 +10,22 @@
 
 namespace plait::optim {
 
-/// Updates parameters from their gradients.
-class Optimizer {
+/// The entries of an optimizer's parameter groups, under the keys of its state dict. Schedulers
+/// work through these.
+class ParamGroups {
  public:
-  virtual ~Optimizer() = default;
+  virtual ~ParamGroups() = default;
 
+  virtual size_t group_count() const = 0;
+  /// None if the group has no such entry.
+  virtual Checkpoint group_entry(size_t group, const char* key) const = 0;
+  /// Sets an option, or adds an entry of a scheduler's, such as "initial_lr".
+  virtual void set_group_entry(size_t group, const char* key, const Checkpoint& value) = 0;
+};
+
+/// Updates parameters from their gradients.
+class Optimizer : public ParamGroups {
+ public:
   /// Updates every parameter that has a gradient.
   virtual void step() = 0;
   /// Drops the parameters' gradients, or fills them with zeros.
@@ -24,6 +35,11 @@ class Optimizer {
   virtual Checkpoint state_dict() const = 0;
   /// Takes on a copy of the state and the options. A refused load changes nothing.
   virtual void load_state_dict(const Checkpoint& state) = 0;
+
+  // An optimizer of your own overrides these only if it is to take a scheduler.
+  size_t group_count() const override { return 0; }
+  Checkpoint group_entry(size_t group, const char* key) const override;
+  void set_group_entry(size_t group, const char* key, const Checkpoint& value) override;
 };
 
 template <typename Options>
@@ -50,8 +66,16 @@ class BasicOptimizer : public Optimizer {
   Checkpoint state_dict() const override;
   void load_state_dict(const Checkpoint& state) override;
 
+  size_t group_count() const override { return groups_.size(); }
+  Checkpoint group_entry(size_t group, const char* key) const override;
+  void set_group_entry(size_t group, const char* key, const Checkpoint& value) override;
+
  private:
+  void check_group(size_t group) const;
+
   std::vector<ParamGroup<Options>> groups_;
+  /// What each group holds beside its parameters and options.
+  std::vector<Checkpoint::Dict> other_entries_;
   /// The state tensors of each parameter, through all groups in order.
   std::vector<std::vector<Tensor>> state_;
   Lifeline lifeline_;

@@ -1,60 +1,24 @@
-// Steps a whole parameter group of a Python optimizer, on the dicts that it keeps.
+// Runs the update rules on the dicts that Python's optimizers keep.
 
+#include <nanobind/stl/string_view.h>
+
+#include <algorithm>
 #include <array>
-#include <string>
+#include <span>
 #include <string_view>
 
 #include "binder.h"
 #include "held_object.h"
 #include "nn/zero_grad.h"
 #include "optim/adaptive_rules.h"
-#include "optim/rules.h"
+#include "optim/restoring.h"
 #include "plait/grad_mode.h"
+#include "training/settings.h"
 
 namespace plait::python {
 namespace {
 
 using optim::UpdateRule;
-
-/// Names an option in errors.
-struct Setting {
-  std::string_view rule;
-  const char* key;
-};
-
-void read(Setting setting, nb::handle value, double& option) {
-  option = PyFloat_AsDouble(value.ptr());
-  if (option != -1 || PyErr_Occurred() == nullptr) return;
-  nb::python_error error;
-  const std::string message = fmt::format("{}: expected a number for {}, but got {}", setting.rule,
-                                          setting.key, nb::repr(value).c_str());
-  nb::raise_from(error, error.matches(PyExc_TypeError) ? PyExc_TypeError : PyExc_ValueError, "%s",
-                 message.c_str());
-}
-
-void read(Setting /*setting*/, nb::handle value, bool& option) {
-  option = static_cast<bool>(nb::bool_(value));
-}
-
-void read(Setting setting, nb::handle value, std::array<double, 2>& option) {
-  PLAIT_CHECK_AS(TypeError, nb::isinstance<nb::iterable>(value), "{}: expected 2 {}, but got {}",
-                 setting.rule, setting.key, nb::repr(value).c_str());
-  const nb::tuple items(value);
-  PLAIT_CHECK_AS(ValueError, items.size() == 2, "{}: expected 2 {}, but got {}", setting.rule,
-                 setting.key, items.size());
-  read(setting, items[0], option[0]);
-  read(setting, items[1], option[1]);
-}
-
-template <typename Options>
-Options options_of(const nb::dict& group) {
-  using Rule = UpdateRule<Options>;
-  Options options;
-  Rule::each_option(options, [&](const char* key, auto& option) {
-    read({Rule::kName, key}, nb::object(group[key]), option);
-  });
-  return options;
-}
 
 Tensor tensor_of(nb::handle object, const char* name) {
   const Tensor* tensor = as_tensor(object);
@@ -63,24 +27,24 @@ Tensor tensor_of(nb::handle object, const char* name) {
   return *tensor;
 }
 
+template <typename Options>
+Options options_of(nb::handle group) {
+  // An option that is a tensor is read anew for each run of a graph, like any other.
+  const TracePause pause;
+  return optim::read_options<Options>(items_of(group));
+}
+
 /// `states` maps each parameter to a dict of its state tensors.
 template <typename Options>
-void step(const nb::dict& group, nb::handle states) {
+void step_group(nb::handle group, const Options& options, nb::handle states) {
   using Rule = UpdateRule<Options>;
   constexpr size_t kSize = Rule::kStateNames.size();
-  const auto read = [](nb::handle source) {
-    // An option that is a tensor is read anew for each run of a graph, like any other.
-    const TracePause pause;
-    return options_of<Options>(nb::borrow<nb::dict>(source));
-  };
-  const Options options = read(group);
   const optim::LiveOptions live(options, [&] {
-    return [read, held = HeldObject(group)] { return std::optional(read(held.get())); };
+    return [held = HeldObject(group)] { return std::optional(options_of<Options>(held.get())); };
   });
   std::array<nb::object, kSize> keys;
   for (size_t i = 0; i < kSize; ++i) keys[i] = nb::str(Rule::kStateNames[i]);
 
-  const NoGrad no_grad;
   // A copy, since other threads may edit the list while a kernel runs.
   for (const nb::handle object : nb::tuple(nb::object(group["params"]))) {
     const Tensor param = tensor_of(object, "params");
@@ -103,27 +67,84 @@ void step(const nb::dict& group, nb::handle states) {
   }
 }
 
+/// A group that is refused stops the step before any parameter has moved.
 template <typename Options>
-void bind_rule(Binder& binder, const char* check_name, const char* step_name) {
-  binder.module.def(
-      check_name,
-      [](const nb::dict& group) { UpdateRule<Options>::check(options_of<Options>(group)); },
-      "group"_a);
-  binder.module.def(step_name, step<Options>, "group"_a, "states"_a);
+void step(nb::handle param_groups, nb::handle states) {
+  const nb::tuple groups(param_groups);
+  std::vector<Options> options;
+  for (const nb::handle group : groups) options.push_back(options_of<Options>(group));
+  const NoGrad no_grad;
+  for (size_t i = 0; i < options.size(); ++i) step_group(groups[i], options[i], states);
+}
+
+/// An update rule, for Python.
+struct Rule {
+  std::string_view name;
+  Checkpoint::Dict defaults;
+  std::span<const char* const> state_names;
+  void (*check_group)(nb::handle group, bool is_new);
+  void (*step)(nb::handle param_groups, nb::handle states);
+
+  template <typename Options, typename Stepped = Options>
+  static Rule of() {
+    return {UpdateRule<Options>::kName, optim::write_options(Options()),
+            UpdateRule<Options>::kStateNames,
+            [](nb::handle group, bool is_new) {
+              const auto options = options_of<Options>(group);
+              if (is_new) UpdateRule<Options>::check(options);
+            },
+            python::step<Stepped>};
+  }
+};
+
+Rule rule_named(std::string_view name) {
+  using namespace optim;
+  // Python's AdamW keeps `decoupled_weight_decay` in its groups, and so steps as Adam does.
+  const std::array rules = {Rule::of<SGDOptions>(),     Rule::of<AdamOptions>(),
+                            Rule::of<RMSpropOptions>(), Rule::of<AdamWOptions, AdamOptions>(),
+                            Rule::of<AdagradOptions>(), Rule::of<AdadeltaOptions>(),
+                            Rule::of<AdamaxOptions>(),  Rule::of<NAdamOptions>(),
+                            Rule::of<RAdamOptions>()};
+  return rules.at(static_cast<size_t>(std::ranges::find(rules, name, &Rule::name) - rules.begin()));
+}
+
+nb::dict defaults_of(const Rule& rule) {
+  nb::dict defaults;
+  for (const auto& [key, value] : rule.defaults) {
+    // PyTorch's zeros are integers, which shows in signatures and in `repr`.
+    const bool is_zero = value.is<double>() && value.as<double>() == 0;
+    defaults[std::get<std::string>(key).c_str()] = to_setting(is_zero ? Checkpoint(0) : value);
+  }
+  return defaults;
 }
 
 }  // namespace
 
 void bind_optim(Binder& binder) {
-  bind_rule<optim::SGDOptions>(binder, "_sgd_check", "_sgd_step");
-  bind_rule<optim::AdamOptions>(binder, "_adam_check", "_adam_step");
-  bind_rule<optim::RMSpropOptions>(binder, "_rmsprop_check", "_rmsprop_step");
-  bind_rule<optim::AdagradOptions>(binder, "_adagrad_check", "_adagrad_step");
-  bind_rule<optim::AdadeltaOptions>(binder, "_adadelta_check", "_adadelta_step");
-  bind_rule<optim::AdamaxOptions>(binder, "_adamax_check", "_adamax_step");
-  bind_rule<optim::NAdamOptions>(binder, "_nadam_check", "_nadam_step");
-  bind_rule<optim::RAdamOptions>(binder, "_radam_check", "_radam_step");
-  binder.module.def(
+  nb::module_& module = binder.module;
+  nb::class_<Rule>(module, "_UpdateRule")
+      .def_static("named", rule_named)
+      .def_prop_ro("defaults", defaults_of)
+      .def(
+          "check_group",
+          [](const Rule& rule, nb::handle group, bool is_new) { rule.check_group(group, is_new); },
+          "group"_a, "is_new"_a)
+      .def("step", [](const Rule& rule, nb::handle groups,
+                      nb::handle states) { rule.step(groups, states); })
+      .def("check_state", [](const Rule& rule, const Tensor& param, nb::handle state) {
+        const std::vector<Tensor> tensors =
+            optim::read_state(rule.state_names, param, items_of(state));
+        for (size_t i = 0; i < tensors.size(); ++i) {
+          if (tensors[i].defined()) state[rule.state_names[i]] = tensors[i];
+        }
+      });
+  module.def("_check_new_group",
+             [](const std::vector<Tensor>& present, const std::vector<Tensor>& params) {
+               return optim::check_new_group(present, params);
+             });
+  module.def("_check_group_sizes", optim::check_group_sizes);
+  module.def("_copy_state", optim::copy_state);
+  module.def(
       "_zero_grad",
       [](const std::vector<Tensor>& params, bool set_to_none) {
         nn::zero_gradients(params, set_to_none);

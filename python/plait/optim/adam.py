@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from plait import _C, Tensor
-from plait.optim.optimizer import ParamsT, _NativeOptimizer, _Rule
+from plait.optim.optimizer import ParamsT, _NativeOptimizer
 
 __all__ = ["Adam", "AdamW"]
 
@@ -16,28 +16,23 @@ class Adam(_NativeOptimizer):
     `foreach` and `fused` are speed hints, and change nothing.
     """
 
-    _plait_rule = _Rule(
-        _C._adam_check,
-        _C._adam_step,
-        required=("lr", "betas", "eps", "weight_decay"),
-        buffers=("exp_avg", "exp_avg_sq", "max_exp_avg_sq"),
-    )
+    _plait_rule = _C._UpdateRule.named("Adam")
 
     def __init__(
         self,
         params: ParamsT,
-        lr: float | Tensor = 1e-3,
-        betas: tuple[float | Tensor, float | Tensor] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 0,
-        amsgrad: bool = False,
+        lr: float | Tensor = _plait_rule.defaults["lr"],
+        betas: tuple[float | Tensor, float | Tensor] = _plait_rule.defaults["betas"],
+        eps: float = _plait_rule.defaults["eps"],
+        weight_decay: float = _plait_rule.defaults["weight_decay"],
+        amsgrad: bool = _plait_rule.defaults["amsgrad"],
         *,
         foreach: bool | None = None,
-        maximize: bool = False,
+        maximize: bool = _plait_rule.defaults["maximize"],
         capturable: bool = False,
         differentiable: bool = False,
         fused: bool | None = None,
-        decoupled_weight_decay: bool = False,
+        decoupled_weight_decay: bool = _plait_rule.defaults["decoupled_weight_decay"],
     ) -> None:
         defaults = {
             "lr": lr,
@@ -58,16 +53,18 @@ class Adam(_NativeOptimizer):
 class AdamW(Adam):
     """Adam whose weight decay shrinks the parameters, instead of adding to their gradients."""
 
+    _plait_rule = _C._UpdateRule.named("AdamW")
+
     def __init__(
         self,
         params: ParamsT,
-        lr: float | Tensor = 1e-3,
-        betas: tuple[float | Tensor, float | Tensor] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 1e-2,
-        amsgrad: bool = False,
+        lr: float | Tensor = _plait_rule.defaults["lr"],
+        betas: tuple[float | Tensor, float | Tensor] = _plait_rule.defaults["betas"],
+        eps: float = _plait_rule.defaults["eps"],
+        weight_decay: float = _plait_rule.defaults["weight_decay"],
+        amsgrad: bool = _plait_rule.defaults["amsgrad"],
         *,
-        maximize: bool = False,
+        maximize: bool = _plait_rule.defaults["maximize"],
         foreach: bool | None = None,
         capturable: bool = False,
         differentiable: bool = False,

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import plait
 from plait import _C, Tensor
-from plait.optim.optimizer import ParamsT, _NativeOptimizer, _Rule
+from plait.optim.optimizer import ParamsT, _NativeOptimizer
 
 __all__ = ["Adadelta", "Adagrad", "Adamax", "NAdam", "RAdam", "RMSprop"]
 
@@ -16,18 +16,20 @@ __all__ = ["Adadelta", "Adagrad", "Adamax", "NAdam", "RAdam", "RMSprop"]
 class RMSprop(_NativeOptimizer):
     """Divides by the root of a moving mean of squared gradients."""
 
+    _plait_rule = _C._UpdateRule.named("RMSprop")
+
     def __init__(
         self,
         params: ParamsT,
-        lr: float | Tensor = 1e-2,
-        alpha: float = 0.99,
-        eps: float = 1e-8,
-        weight_decay: float = 0,
-        momentum: float = 0,
-        centered: bool = False,
+        lr: float | Tensor = _plait_rule.defaults["lr"],
+        alpha: float = _plait_rule.defaults["alpha"],
+        eps: float = _plait_rule.defaults["eps"],
+        weight_decay: float = _plait_rule.defaults["weight_decay"],
+        momentum: float = _plait_rule.defaults["momentum"],
+        centered: bool = _plait_rule.defaults["centered"],
         capturable: bool = False,
         foreach: bool | None = None,
-        maximize: bool = False,
+        maximize: bool = _plait_rule.defaults["maximize"],
         differentiable: bool = False,
     ) -> None:
         defaults = {
@@ -44,28 +46,23 @@ class RMSprop(_NativeOptimizer):
         }
         super().__init__(params, defaults)
 
-    _plait_rule = _Rule(
-        _C._rmsprop_check,
-        _C._rmsprop_step,
-        required=("lr", "alpha", "eps", "weight_decay"),
-        buffers=("square_avg", "momentum_buffer", "grad_avg"),
-    )
-
 
 class Adagrad(_NativeOptimizer):
     """Divides by the root of the sum of all squared gradients."""
 
+    _plait_rule = _C._UpdateRule.named("Adagrad")
+
     def __init__(
         self,
         params: ParamsT,
-        lr: float | Tensor = 1e-2,
-        lr_decay: float = 0,
-        weight_decay: float = 0,
-        initial_accumulator_value: float = 0,
-        eps: float = 1e-10,
+        lr: float | Tensor = _plait_rule.defaults["lr"],
+        lr_decay: float = _plait_rule.defaults["lr_decay"],
+        weight_decay: float = _plait_rule.defaults["weight_decay"],
+        initial_accumulator_value: float = _plait_rule.defaults["initial_accumulator_value"],
+        eps: float = _plait_rule.defaults["eps"],
         foreach: bool | None = None,
         *,
-        maximize: bool = False,
+        maximize: bool = _plait_rule.defaults["maximize"],
         differentiable: bool = False,
         fused: bool | None = None,
     ) -> None:
@@ -88,28 +85,23 @@ class Adagrad(_NativeOptimizer):
                 step = plait.zeros((), dtype=plait.float32, device="cpu")
                 self.state[param] = {"step": step, "sum": total}
 
-    _plait_rule = _Rule(
-        _C._adagrad_check,
-        _C._adagrad_step,
-        required=("lr", "lr_decay", "eps", "weight_decay"),
-        buffers=("sum",),
-    )
-
 
 class Adadelta(_NativeOptimizer):
     """Scales gradients by the ratio of recent steps to recent gradients."""
 
+    _plait_rule = _C._UpdateRule.named("Adadelta")
+
     def __init__(
         self,
         params: ParamsT,
-        lr: float | Tensor = 1.0,
-        rho: float = 0.9,
-        eps: float = 1e-6,
-        weight_decay: float = 0,
+        lr: float | Tensor = _plait_rule.defaults["lr"],
+        rho: float = _plait_rule.defaults["rho"],
+        eps: float = _plait_rule.defaults["eps"],
+        weight_decay: float = _plait_rule.defaults["weight_decay"],
         foreach: bool | None = None,
         *,
         capturable: bool = False,
-        maximize: bool = False,
+        maximize: bool = _plait_rule.defaults["maximize"],
         differentiable: bool = False,
     ) -> None:
         defaults = {
@@ -124,27 +116,22 @@ class Adadelta(_NativeOptimizer):
         }
         super().__init__(params, defaults)
 
-    _plait_rule = _Rule(
-        _C._adadelta_check,
-        _C._adadelta_step,
-        required=("lr", "rho", "eps", "weight_decay"),
-        buffers=("square_avg", "acc_delta"),
-    )
-
 
 class Adamax(_NativeOptimizer):
     """Adam with a decaying maximum in place of the second moment."""
 
+    _plait_rule = _C._UpdateRule.named("Adamax")
+
     def __init__(
         self,
         params: ParamsT,
-        lr: float | Tensor = 2e-3,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 0,
+        lr: float | Tensor = _plait_rule.defaults["lr"],
+        betas: tuple[float, float] = _plait_rule.defaults["betas"],
+        eps: float = _plait_rule.defaults["eps"],
+        weight_decay: float = _plait_rule.defaults["weight_decay"],
         foreach: bool | None = None,
         *,
-        maximize: bool = False,
+        maximize: bool = _plait_rule.defaults["maximize"],
         differentiable: bool = False,
         capturable: bool = False,
     ) -> None:
@@ -160,29 +147,24 @@ class Adamax(_NativeOptimizer):
         }
         super().__init__(params, defaults)
 
-    _plait_rule = _Rule(
-        _C._adamax_check,
-        _C._adamax_step,
-        required=("lr", "betas", "eps", "weight_decay"),
-        buffers=("exp_avg", "exp_inf"),
-    )
-
 
 class NAdam(_NativeOptimizer):
     """Adam with Nesterov's momentum."""
 
+    _plait_rule = _C._UpdateRule.named("NAdam")
+
     def __init__(
         self,
         params: ParamsT,
-        lr: float | Tensor = 2e-3,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 0,
-        momentum_decay: float = 4e-3,
-        decoupled_weight_decay: bool = False,
+        lr: float | Tensor = _plait_rule.defaults["lr"],
+        betas: tuple[float, float] = _plait_rule.defaults["betas"],
+        eps: float = _plait_rule.defaults["eps"],
+        weight_decay: float = _plait_rule.defaults["weight_decay"],
+        momentum_decay: float = _plait_rule.defaults["momentum_decay"],
+        decoupled_weight_decay: bool = _plait_rule.defaults["decoupled_weight_decay"],
         *,
         foreach: bool | None = None,
-        maximize: bool = False,
+        maximize: bool = _plait_rule.defaults["maximize"],
         capturable: bool = False,
         differentiable: bool = False,
     ) -> None:
@@ -200,28 +182,23 @@ class NAdam(_NativeOptimizer):
         }
         super().__init__(params, defaults)
 
-    _plait_rule = _Rule(
-        _C._nadam_check,
-        _C._nadam_step,
-        required=("lr", "betas", "eps", "weight_decay", "momentum_decay"),
-        buffers=("exp_avg", "exp_avg_sq"),
-    )
-
 
 class RAdam(_NativeOptimizer):
     """Adam that uses the second moment only as far as its estimate can be trusted."""
 
+    _plait_rule = _C._UpdateRule.named("RAdam")
+
     def __init__(
         self,
         params: ParamsT,
-        lr: float | Tensor = 1e-3,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 0,
-        decoupled_weight_decay: bool = False,
+        lr: float | Tensor = _plait_rule.defaults["lr"],
+        betas: tuple[float, float] = _plait_rule.defaults["betas"],
+        eps: float = _plait_rule.defaults["eps"],
+        weight_decay: float = _plait_rule.defaults["weight_decay"],
+        decoupled_weight_decay: bool = _plait_rule.defaults["decoupled_weight_decay"],
         *,
         foreach: bool | None = None,
-        maximize: bool = False,
+        maximize: bool = _plait_rule.defaults["maximize"],
         capturable: bool = False,
         differentiable: bool = False,
     ) -> None:
@@ -237,10 +214,3 @@ class RAdam(_NativeOptimizer):
             "differentiable": differentiable,
         }
         super().__init__(params, defaults)
-
-    _plait_rule = _Rule(
-        _C._radam_check,
-        _C._radam_step,
-        required=("lr", "betas", "eps", "weight_decay"),
-        buffers=("exp_avg", "exp_avg_sq"),
-    )

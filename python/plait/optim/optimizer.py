@@ -7,7 +7,7 @@ import warnings
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import plait
 from plait import _C, Tensor
@@ -15,9 +15,6 @@ from plait import _C, Tensor
 __all__ = ["Optimizer", "ParamsT"]
 
 ParamsT = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tensor]]
-
-# State tensors that are one number on the CPU, and not shaped like their parameter.
-_NUMBER_STATE = ("step", "mu_product")
 
 # By id. An attribute would be a change to Python's state, which a compiled step cannot repeat.
 _stepped: weakref.WeakValueDictionary[int, Optimizer] = weakref.WeakValueDictionary()
@@ -68,12 +65,12 @@ class Optimizer:
         params, names = _split_names(param_group["params"])
         if self.param_groups and bool(names) != ("param_names" in self.param_groups[0]) and params:
             raise ValueError("all optimizer param groups should be with names, or all without")
-        if len(set(params)) != len(params):
+        present = [param for group in self.param_groups for param in group["params"]]
+        has_duplicates = _C._check_new_group(present, params)
+        if has_duplicates:
             warnings.warn(
                 "optimizer contains a parameter group with duplicate parameters", stacklevel=3
             )
-        if any(not set(params).isdisjoint(group["params"]) for group in self.param_groups):
-            raise ValueError("some parameters appear in more than one parameter group")
         for name, default in self.defaults.items():
             if default is required and name not in param_group:
                 raise ValueError(
@@ -130,12 +127,10 @@ class Optimizer:
 def _restored(optimizer: Optimizer, state_dict: dict[str, Any]) -> dict[str, Any]:
     """A copy of `state_dict` in which the optimizer's parameters replace the numbers."""
     saved_groups = copy.deepcopy(state_dict["param_groups"])
-    sizes = [len(group["params"]) for group in optimizer.param_groups]
-    saved_sizes = [len(group["params"]) for group in saved_groups]
-    if sizes != saved_sizes:
-        raise ValueError(
-            f"load_state_dict: expected parameter groups of sizes {sizes}, but got {saved_sizes}"
-        )
+    _C._check_group_sizes(
+        [len(group["params"]) for group in optimizer.param_groups],
+        [len(group["params"]) for group in saved_groups],
+    )
     params: dict[int, Tensor] = {}
     for group, saved in zip(optimizer.param_groups, saved_groups, strict=True):
         params.update(zip(saved["params"], group["params"], strict=True))
@@ -162,18 +157,13 @@ def _split_names(entries: Any) -> tuple[list[Tensor], list[str]]:
     for param in params:
         if not isinstance(param, Tensor):
             raise TypeError(f"optimizer can only optimize Tensors, but got {type(param).__name__}")
-        if not param.is_leaf:
-            raise ValueError("can't optimize a non-leaf Tensor")
     return params, names
 
 
 def _copy_for(param: Tensor, value: Any, name: object = None) -> Any:
     """A deep copy whose tensors are on the parameter's device, and of its floating-point dtype."""
     if isinstance(value, Tensor):
-        if name in _NUMBER_STATE:
-            return value.detach().clone()
-        follows = value.is_floating_point() and param.is_floating_point()
-        return value.detach().to(param.device).to(param.dtype if follows else value.dtype).clone()
+        return _C._copy_state(param, str(name), value)
     if isinstance(value, dict):
         return {key: _copy_for(param, item, key) for key, item in value.items()}
     if type(value) in (list, tuple):
@@ -181,28 +171,15 @@ def _copy_for(param: Tensor, value: Any, name: object = None) -> Any:
     return copy.deepcopy(value)
 
 
-class _Rule(NamedTuple):
-    """An update rule in C++."""
-
-    check: Callable[[dict[str, Any]], None]
-    step: Callable[[dict[str, Any], Any], None]
-    # The options that every checkpoint of this rule has, however old.
-    required: tuple[str, ...]
-    # The state tensors that are shaped like their parameter.
-    buffers: tuple[str, ...]
-
-
 class _NativeOptimizer(Optimizer):
     """An optimizer whose rule is in C++."""
 
     # The prefix keeps it apart from the attributes of subclasses.
-    _plait_rule: ClassVar[_Rule]
+    _plait_rule: ClassVar[_C._UpdateRule]
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         if isinstance(param_group, dict):
-            options = {**self.defaults, **param_group}
-            _refuse_unsupported(self, options)
-            self._plait_rule.check(options)
+            self._plait_rule.check_group({**self.defaults, **param_group}, is_new=True)
         super().add_param_group(param_group)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -210,29 +187,18 @@ class _NativeOptimizer(Optimizer):
         if closure is not None:
             with plait.enable_grad():
                 loss = closure()
-        for group in self.param_groups:
-            _refuse_unsupported(self, group)
-        for group in self.param_groups:
-            self._plait_rule.step(group, self.state)
+        self._plait_rule.step(self.param_groups, self.state)
         if id(self) not in _stepped:
             _stepped[id(self)] = self
         return loss
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         for group in state_dict["param_groups"]:
-            if missing := [name for name in self._plait_rule.required if name not in group]:
-                raise ValueError(
-                    f"load_state_dict: expected parameter groups of {type(self).__name__}, "
-                    f"but got one without {', '.join(missing)}"
-                )
-            _refuse_unsupported(self, group)
+            self._plait_rule.check_group(group, is_new=False)
         restored = _restored(self, state_dict)
         for param, state in restored["state"].items():
             if isinstance(param, Tensor):
-                _check_buffers(self._plait_rule, param, state)
-                # Older checkpoints hold a plain number.
-                if isinstance(state.get("step"), (int, float)):
-                    state["step"] = plait.full((), state["step"], dtype=plait.float32)
+                self._plait_rule.check_state(param, state)
         self.__setstate__(restored)
 
 
@@ -243,19 +209,3 @@ def _has_never_stepped(optimizer: Optimizer) -> bool:
         and type(optimizer).step is _NativeOptimizer.step
         and id(optimizer) not in _stepped
     )
-
-
-def _refuse_unsupported(optimizer: Optimizer, group: dict[str, Any]) -> None:
-    for name in ("differentiable", "capturable"):
-        if group.get(name):
-            raise NotImplementedError(f"{type(optimizer).__name__}: {name}=True is not supported")
-
-
-def _check_buffers(rule: _Rule, param: Tensor, state: dict[str, Any]) -> None:
-    for name in rule.buffers:
-        value = state.get(name)
-        if isinstance(value, Tensor) and value.shape != param.shape:
-            raise ValueError(
-                f"load_state_dict: expected {name} of shape {list(param.shape)}, "
-                f"but got {list(value.shape)}"
-            )

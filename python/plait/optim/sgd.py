@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from plait import _C, Tensor
-from plait.optim.optimizer import ParamsT, _NativeOptimizer, _Rule
+from plait.optim.optimizer import ParamsT, _NativeOptimizer
 
 __all__ = ["SGD"]
 
@@ -14,23 +14,18 @@ class SGD(_NativeOptimizer):
     `foreach` and `fused` are speed hints, and change nothing.
     """
 
-    _plait_rule = _Rule(
-        _C._sgd_check,
-        _C._sgd_step,
-        required=("lr", "momentum", "dampening", "weight_decay"),
-        buffers=("momentum_buffer",),
-    )
+    _plait_rule = _C._UpdateRule.named("SGD")
 
     def __init__(
         self,
         params: ParamsT,
-        lr: float | Tensor = 1e-3,
-        momentum: float = 0,
-        dampening: float = 0,
-        weight_decay: float | Tensor = 0,
-        nesterov: bool = False,
+        lr: float | Tensor = _plait_rule.defaults["lr"],
+        momentum: float = _plait_rule.defaults["momentum"],
+        dampening: float = _plait_rule.defaults["dampening"],
+        weight_decay: float | Tensor = _plait_rule.defaults["weight_decay"],
+        nesterov: bool = _plait_rule.defaults["nesterov"],
         *,
-        maximize: bool = False,
+        maximize: bool = _plait_rule.defaults["maximize"],
         foreach: bool | None = None,
         differentiable: bool = False,
         fused: bool | None = None,

@@ -1,9 +1,12 @@
 """Learning rates, against PyTorch's."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
 
+import cpp_references
 import plait
 from oracle import compare_error
 
@@ -204,3 +207,64 @@ def test_resuming_needs_initial_rates():
 )
 def test_errors(call, match):
     compare_error(lambda fw: call(fw.optim.lr_scheduler, make_optimizer(fw)), match)
+
+
+@pytest.mark.parametrize("name", cpp_references.SCHEDULES)
+def test_stored_states_and_pickles_resume(name):
+    stored = plait.load(cpp_references.PATH)["schedules"][name]
+    loaded = cpp_references.make_scheduler(plait, name)
+    loaded.optimizer.load_state_dict(stored["optimizer"])
+    # C++ saves the same state, but for the flags that hold only within a step.
+    flags = ("_is_initial", "_get_lr_called_within_step")
+    loaded.load_state_dict({k: v for k, v in stored["scheduler"].items() if k not in flags})
+    for scheduler in (loaded, pickle.loads(stored["pickle"])):
+        values = cpp_references.run(scheduler, range(cpp_references.SAVED_AT, cpp_references.STEPS))
+        np.testing.assert_allclose(values, stored["values"][-len(values) :], rtol=1e-10, atol=1e-15)
+
+
+def test_numbers_of_any_kind():
+    def run(fw, S):
+        optimizer = make_optimizer(fw)
+        parts = [
+            S.MultiStepLR(optimizer, [0.5 * 8, 6.5, np.int64(7)], np.float64(0.5)),
+            S.CosineAnnealingLR(optimizer, 12.5),
+            S.MultiplicativeLR(optimizer, lambda epoch: [0.9, 1][epoch % 2]),
+        ]
+        return trace(S.ChainedScheduler(parts), 10)
+
+    assert_like_torch(run)
+
+
+def test_attributes_and_overrides_are_honoured():
+    def run(fw, S):
+        class Doubled(S.CosineAnnealingWarmRestarts):
+            def get_lr(self):
+                return [2 * rate for rate in super().get_lr()]
+
+        scheduler = Doubled(make_optimizer(fw), 4)
+        rows = trace(scheduler, 3)
+        scheduler.eta_min, scheduler.base_lrs = 0.01, [1, 2]
+        return rows + trace(scheduler, 6)
+
+    assert_like_torch(run)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "match"),
+    [
+        (lambda S, o: S.StepLR(o, "3"), TypeError, "StepLR: .* number for step_size, but got '3'"),
+        (lambda S, o: S.StepLR(o, 0), ValueError, "StepLR: .* step_size"),
+        (lambda S, o: S.StepLR(o, 1, last_epoch=None), TypeError, "StepLR: .* last_epoch"),
+        (lambda S, o: S.MultiStepLR(o, ["a"]), TypeError, "MultiStepLR: .* milestones"),
+        (lambda S, o: S.LambdaLR(o, lambda epoch: None), TypeError, "LambdaLR: .* function"),
+        (lambda S, o: S.CyclicLR(o, None, 1), TypeError, "CyclicLR: .* base_lr"),
+        (lambda S, o: S.CyclicLR(o, 0.1, 1, 0), ValueError, "CyclicLR: .* step_size_up"),
+        (lambda S, o: S.OneCycleLR(o, [1], 9), ValueError, "OneCycleLR: .* 2 values of max_lr"),
+        (lambda S, o: S.ReduceLROnPlateau(o, 1), ValueError, "ReduceLROnPlateau: .* mode"),
+        (lambda S, o: trace(S.ConstantLR(o, 0, 1), 1), ValueError, "ConstantLR: .* factor of 0"),
+        (lambda S, o: trace(S.CosineAnnealingLR(o, 0), 1), ValueError, "T_max"),
+    ],
+)
+def test_a_wrong_argument_is_named(call, error, match):
+    with pytest.raises(error, match=match):
+        call(plait.optim.lr_scheduler, make_optimizer(plait))

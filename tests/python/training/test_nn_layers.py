@@ -195,3 +195,20 @@ def test_trunc_normal_reaches_far_tails_and_refuses_empty_ranges():
 )
 def test_a_bad_size_names_the_layer_and_the_argument(layer, arguments, name):
     compare_error(lambda fw: getattr(fw.nn, layer)(*arguments), f"^{layer}: .*{name}")
+
+
+@pytest.mark.parametrize(
+    ("call", "match"),
+    [
+        (lambda nn: nn.GroupNorm("2", 4), "GroupNorm: .* num_groups"),
+        (lambda nn: nn.MultiheadAttention(4, 2, kdim=1.5), "MultiheadAttention: .* kdim"),
+        (lambda nn: nn.Embedding(3, 2, "0"), "Embedding: .* padding_idx"),
+        (lambda nn: nn.LSTM(3, 2, proj_size=None), "LSTM: .* proj_size"),
+        (lambda nn: nn.GRU(3, 2, dropout="0.5"), "GRU: .* dropout"),
+        (lambda nn: nn.Conv1d(2, 2, 1, groups=1.0), "Conv1d: .* groups"),
+        (lambda nn: nn.BatchNorm1d(2, momentum="0")(plait.ones(2, 2)), "BatchNorm1d: .* momentum"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_named(call, match):
+    with pytest.raises(TypeError, match=match):
+        call(plait.nn)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import plait
 from plait import Tensor
-from plait.nn.modules._registry import modules_under
-
-if TYPE_CHECKING:
-    from plait.nn.modules.module import Module
+from plait.nn.modules._registry import Tree, modules_under
 
 Conversion = Callable[[Tensor], Tensor]
-M = TypeVar("M", bound="Module")
+
+
+class Convertible(Tree, Protocol):
+    def _apply(self, fn: Conversion, recurse: bool = True) -> Self: ...
+
+
+M = TypeVar("M", bound=Convertible)
 
 
 def parse_to(
@@ -55,7 +58,7 @@ def parse_to(
 
 def convert_tree(root: M, conversion: Conversion, recurse: bool = True) -> M:
     """Buffers are replaced, so those that were one tensor are made one again."""
-    places: dict[int, list[tuple[Module, str]]] = {}
+    places: dict[int, list[tuple[Tree, str]]] = {}
     for module in modules_under(root) if recurse else (root,):
         for name, buffer in module._buffers.items():
             if buffer is not None:
@@ -68,7 +71,7 @@ def convert_tree(root: M, conversion: Conversion, recurse: bool = True) -> M:
     return result
 
 
-def convert_own_tensors(module: Module, conversion: Conversion) -> None:
+def convert_own_tensors(module: Tree, conversion: Conversion) -> None:
     """Parameters stay the same objects, so that ties and optimizers survive."""
     with plait.no_grad():
         for parameter in module._parameters.values():

@@ -5,20 +5,27 @@ from __future__ import annotations
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from plait import Tensor, is_grad_enabled
 from plait.autograd.function import Function
 from plait.utils.hooks import RemovableHandle
-
-if TYPE_CHECKING:
-    from plait.nn.modules.module import Module
 
 
 class Hook(NamedTuple):
     function: Callable[..., Any]
     with_kwargs: bool = False
     always_call: bool = False
+
+
+class Hooked(Protocol):
+    """What a call needs of a module."""
+
+    _forward_pre_hooks: OrderedDict[int, Hook]
+    _forward_hooks: OrderedDict[int, Hook]
+    _backward_pre_hooks: OrderedDict[int, Hook]
+    _backward_hooks: OrderedDict[int, Hook]
+    forward: Callable[..., Any]
 
 
 def register(hooks: OrderedDict[int, Hook], hook: Hook, prepend: bool = False) -> RemovableHandle:
@@ -32,7 +39,7 @@ def functions(hooks: OrderedDict[int, Hook]) -> list[Callable[..., Any]]:
     return [hook.function for hook in hooks.values()]
 
 
-def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_with_hooks(module: Hooked, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     def run_forward_hook(hook: Hook) -> Any:
         if hook.with_kwargs:
             return hook.function(module, args, kwargs, output)
@@ -69,7 +76,7 @@ def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any
 
 
 def _run_pre_hook(
-    hook: Hook, module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+    hook: Hook, module: Hooked, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     result = (
         hook.function(module, args, kwargs) if hook.with_kwargs else hook.function(module, args)
@@ -115,7 +122,7 @@ def _watched(values: _Values, callback: Callable[[_Values], _Values]) -> _Values
 class _BackwardHooks:
     """The backward hooks of one call of a module."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Hooked) -> None:
         self._module = module
         self._pre_hooks = functions(module._backward_pre_hooks)
         self._hooks = functions(module._backward_hooks)

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterator, Mapping, MutableMapping
-from typing import TYPE_CHECKING, Any, TypeVar
-
-if TYPE_CHECKING:
-    from plait.nn.modules.module import Module
+from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
 
@@ -62,10 +59,21 @@ class Registry(MutableMapping[str, T]):
         return dict, (), None, None, iter(self.entries.items())
 
 
-def modules_under(root: Module) -> list[Module]:
+class Tree(Protocol):
+    """What the private parts of `Module` know of it, so that none of them imports it."""
+
+    _parameters: Registry[Any]
+    _buffers: Registry[Any]
+    _modules: Registry[Any]
+
+
+TreeT = TypeVar("TreeT", bound=Tree)
+
+
+def modules_under(root: TreeT) -> list[TreeT]:
     """What `root.modules()` gives, unless a subclass has overridden that."""
-    found: dict[int, Module] = {}
-    pending: list[Module | None] = [root]
+    found: dict[int, TreeT] = {}
+    pending: list[TreeT | None] = [root]
     while pending:
         if (module := pending.pop()) is not None and id(module) not in found:
             found[id(module)] = module

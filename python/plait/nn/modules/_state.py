@@ -6,20 +6,31 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial, singledispatch
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import plait
-from plait import Tensor
+from plait import _C, Tensor
 from plait.nn.modules import _hooks
-from plait.nn.modules._registry import modules_under
+from plait.nn.modules._registry import Tree, modules_under
 from plait.nn.parameter import Parameter
-
-if TYPE_CHECKING:
-    from plait.nn.modules.module import Module
 
 EXTRA_STATE = "_extra_state"
 # How `_load_from_state_dict` learns of `assign`, in its metadata.
 ASSIGN = "assign_to_params_buffers"
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+_default_methods: list[object] = []
+
+
+class Stateful(Tree, Protocol):
+    """What saving and loading need of a module."""
+
+    _non_persistent_buffers_set: set[str]
+    _load_state_dict_pre_hooks: OrderedDict[int, _hooks.Hook]
+    _load_state_dict_post_hooks: OrderedDict[int, _hooks.Hook]
+
+    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None: ...
+    def set_extra_state(self, state: Any) -> None: ...
 
 
 class IncompatibleKeys(NamedTuple):
@@ -37,7 +48,7 @@ class IncompatibleKeys(NamedTuple):
         )
 
 
-def own_state(module: Module) -> Iterator[tuple[str, Tensor]]:
+def own_state(module: Stateful) -> Iterator[tuple[str, Tensor]]:
     """The module's own parameters and persistent buffers."""
     for name, tensor in (*module._parameters.items(), *module._buffers.items()):
         if tensor is not None and name not in module._non_persistent_buffers_set:
@@ -50,10 +61,15 @@ def optional_state(module: object) -> tuple[str, ...]:
     return ()
 
 
-def overrides(module: Module, method: str) -> bool:
+def overridable(method: Method) -> Method:
+    """Marks a method of `Module` that `overrides` is asked about."""
+    _default_methods.append(method)
+    return method
+
+
+def overrides(module: Stateful, method: str) -> bool:
     """Whether the module, or its class, replaces this method of `Module`."""
-    base = getattr(plait.nn.Module, method)
-    return getattr(getattr(module, method), "__func__", None) is not base
+    return getattr(getattr(module, method), "__func__", None) not in _default_methods
 
 
 @dataclass
@@ -68,7 +84,7 @@ class Load:
 
     def plan(
         self,
-        module: Module,
+        module: Stateful,
         state: dict[str, Any],
         prefix: str,
         metadata: dict[str, Any],
@@ -79,30 +95,28 @@ class Load:
             hook(
                 module, state, prefix, metadata, strict, self.missing, self.unexpected, self.errors
             )
-        assign = metadata.get(ASSIGN, False)
-        known = set()
-        for name, tensor in own_state(module):
-            key = prefix + name
-            known.add(key)
-            if key not in state:
-                if strict and name not in optional_state(module):
-                    self.missing.append(key)
-            elif error := _mismatch(key, state[key], tensor, assign):
-                self.errors.append(error)
-            else:
-                self.writes.append(partial(_store, module, name, tensor, state[key], assign))
+        assign = bool(metadata.get(ASSIGN, False))
+        optional = optional_state(module)
+        targets: list[tuple[str, Tensor | None, bool]] = [
+            (name, tensor, name in optional) for name, tensor in own_state(module)
+        ]
         if overrides(module, "set_extra_state"):
-            key = prefix + EXTRA_STATE
-            known.add(key)
-            if key in state:
-                self.extras.append(partial(module.set_extra_state, state[key]))
-            elif strict:
-                self.missing.append(key)
-        for key in state if strict else ():
-            if key not in known and str(key).startswith(prefix):
-                child, dot, _ = str(key).removeprefix(prefix).partition(".")
-                if not dot or module._modules.get(child) is None:
-                    self.unexpected.append(key)
+            targets.append((EXTRA_STATE, None, False))
+        children = [name for name, child in module._modules.items() if child is not None]
+        sources = list(state.items())
+        loads, missing, unexpected, errors = _C._match_state(
+            prefix, targets, children, sources, assign
+        )
+        for target, source in loads:
+            (name, tensor, _), (_, value) = targets[target], sources[source]
+            if tensor is None:
+                self.extras.append(partial(module.set_extra_state, value))
+            else:
+                self.writes.append(partial(_store, module, name, tensor, value, assign))
+        self.errors += errors
+        if strict:
+            self.missing += missing
+            self.unexpected += [sources[source][0] for source in unexpected]
 
     def write(self) -> None:
         # Extra state runs the user's code, which may still fail, so it goes before the tensors.
@@ -111,7 +125,7 @@ class Load:
 
 
 def load(
-    root: Module, state_dict: Mapping[str, Any], strict: bool, assign: bool
+    root: Stateful, state_dict: Mapping[str, Any], strict: bool, assign: bool
 ) -> IncompatibleKeys:
     """Checks everything before it writes anything, unless a module loads itself."""
     if not isinstance(state_dict, Mapping):
@@ -125,7 +139,7 @@ def load(
     found = Load()
     ties = _ties(root) if assign else []
 
-    def visit(module: Module, state: dict[str, Any], prefix: str) -> None:
+    def visit(module: Stateful, state: dict[str, Any], prefix: str) -> None:
         local = {**metadata.get(prefix[:-1], {}), **({ASSIGN: True} if assign else {})}
         if writes_at_once:
             module._load_from_state_dict(
@@ -143,61 +157,32 @@ def load(
 
     # A copy, since overrides edit it.
     visit(root, OrderedDict(state_dict), "")
-    errors = found.errors
-    if strict:
-        errors[:0] = _listing("Missing", found.missing) + _listing("Unexpected", found.unexpected)
-    if errors:
-        title = f"Error(s) in loading state_dict for {type(root).__name__}:"
-        raise RuntimeError("\n\t".join([title, *errors]))
+    findings = (found.missing, found.unexpected, found.errors)
+    missing, unexpected, errors = (list(map(str, texts)) for texts in findings)
+    _C._check_load(type(root).__name__, missing, unexpected, errors, bool(strict))
     found.write()
     for places, old in ties:
         _tie_again(places, old)
     return IncompatibleKeys(found.missing, found.unexpected)
 
 
-def _ties(root: Module) -> list[tuple[list[tuple[Module, str]], Tensor]]:
+def _ties(root: Stateful) -> list[tuple[list[tuple[Stateful, str]], Tensor]]:
     """The places of each tensor that is in several."""
-    places: dict[Tensor, list[tuple[Module, str]]] = {}
+    places: dict[Tensor, list[tuple[Stateful, str]]] = {}
     for module in modules_under(root):
         for name, tensor in own_state(module):
             places.setdefault(tensor, []).append((module, name))
     return [(where, tensor) for tensor, where in places.items() if len(where) > 1]
 
 
-def _tie_again(places: list[tuple[Module, str]], old: Tensor) -> None:
+def _tie_again(places: list[tuple[Stateful, str]], old: Tensor) -> None:
     """As when values are copied, the last one that was loaded wins."""
     loaded = [new for module, name in places if (new := getattr(module, name)) is not old]
     for module, name in places if loaded else ():
         setattr(module, name, loaded[-1])
 
 
-def _listing(kind: str, keys: list[str]) -> list[str]:
-    quoted = ", ".join(f'"{key}"' for key in keys)
-    return [f"{kind} key(s) in state_dict: {quoted}. "] if keys else []
-
-
-def _mismatch(key: str, source: object, target: Tensor, assign: bool) -> str | None:
-    """Why `source` cannot be loaded into `target`, if there is a reason."""
-    copying = f'While copying the parameter named "{key}", expected'
-    if not isinstance(source, Tensor):
-        return f"{copying} a Tensor from checkpoint, but got {type(source)}."
-    if source.shape != target.shape:
-        return (
-            f"size mismatch for {key}: copying a param with shape {source.shape} from checkpoint, "
-            f"the shape in current model is {target.shape}."
-        )
-    if assign:
-        if target.requires_grad and not source.is_floating_point():
-            return f"{copying} a floating-point dtype, but got {source.dtype}."
-    elif (source.device.type == "meta") != (target.device.type == "meta"):
-        return (
-            f"{copying} both tensors or neither on the meta device, but got {source.device} in "
-            f"the checkpoint and {target.device} in the model. assign=True replaces the model's."
-        )
-    return None
-
-
-def _store(module: Module, name: str, target: Tensor, source: Tensor, assign: bool) -> None:
+def _store(module: Stateful, name: str, target: Tensor, source: Tensor, assign: bool) -> None:
     if not assign:
         with plait.no_grad():
             target.copy_(source)

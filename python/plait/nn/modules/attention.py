@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import plait
 from plait import _C, Tensor
-from plait.nn import init
-from plait.nn.modules._arguments import Device, DType
+from plait.nn.modules._arguments import Device, DType, check_integers
 from plait.nn.modules.linear import Linear
 from plait.nn.modules.module import Module
 from plait.nn.parameter import Parameter
@@ -39,46 +38,37 @@ class MultiheadAttention(Module):
         dtype: DType = None,
     ) -> None:
         super().__init__()
-        if embed_dim <= 0 or num_heads <= 0 or embed_dim % num_heads:
-            raise ValueError(
-                "MultiheadAttention: expected a positive embed_dim that is divisible by a positive "
-                f"num_heads, but got {embed_dim} and {num_heads}"
-            )
         self.embed_dim = embed_dim
         self.kdim = embed_dim if kdim is None else kdim
         self.vdim = embed_dim if vdim is None else vdim
-        self._qkv_same_embed_dim = joined = self.kdim == self.vdim == embed_dim
+        sizes = check_integers(
+            self, embed_dim=embed_dim, num_heads=num_heads, kdim=self.kdim, vdim=self.vdim
+        )
+        shapes = _C._attention_shapes(
+            sizes[0], sizes[1], sizes[2], sizes[3], bool(bias), bool(add_bias_kv)
+        )
+        self._qkv_same_embed_dim = self.kdim == self.vdim == embed_dim
         self.num_heads = num_heads
         self.head_dim = embed_dim // num_heads
         self.dropout = dropout
         self.batch_first = batch_first
         self.add_zero_attn = add_zero_attn
-
-        def add(name: str, wanted: bool, *shape: int) -> None:
-            values = plait.empty(shape, device=device, dtype=dtype) if wanted else None
+        for name, shape in shapes:
+            values = None if shape is None else plait.empty(shape, device=device, dtype=dtype)
             self.register_parameter(name, None if values is None else Parameter(values))
-
-        add("in_proj_weight", joined, 3 * embed_dim, embed_dim)
-        add("q_proj_weight", not joined, embed_dim, embed_dim)
-        add("k_proj_weight", not joined, embed_dim, self.kdim)
-        add("v_proj_weight", not joined, embed_dim, self.vdim)
-        add("in_proj_bias", bias, 3 * embed_dim)
-        add("bias_k", add_bias_kv, 1, 1, embed_dim)
-        add("bias_v", add_bias_kv, 1, 1, embed_dim)
         self.out_proj = Linear(embed_dim, embed_dim, bias, device, dtype)
         self._reset_parameters()
 
     def _reset_parameters(self) -> None:
-        separate = (self.q_proj_weight, self.k_proj_weight, self.v_proj_weight)
-        for weight in (self.in_proj_weight, *separate):
-            if weight is not None:
-                init.xavier_uniform_(weight)
-        for bias in (self.in_proj_bias, self.out_proj.bias):
-            if bias is not None:
-                init.zeros_(bias)
-        for extra in (self.bias_k, self.bias_v):
-            if extra is not None:
-                init.xavier_normal_(extra)
+        _C._reset_attention(self._plait_weights())
+
+    def _plait_weights(self) -> list[Tensor | None]:
+        """The members of `MultiHeadWeights` in C++."""
+        return [
+            *(self.in_proj_weight, self.q_proj_weight, self.k_proj_weight, self.v_proj_weight),
+            *(self.in_proj_bias, self.bias_k, self.bias_v),
+            *(self.out_proj.weight, self.out_proj.bias),
+        ]
 
     def forward(
         self,
@@ -96,16 +86,11 @@ class MultiheadAttention(Module):
         Without them it is faster, and its memory is linear in the lengths. A bool mask is true
         where a query may not see a key. `is_causal` promises that `attn_mask` is the causal mask.
         """
-        weights = [
-            *(self.in_proj_weight, self.q_proj_weight, self.k_proj_weight, self.v_proj_weight),
-            *(self.in_proj_bias, self.bias_k, self.bias_v),
-            *(self.out_proj.weight, self.out_proj.bias),
-        ]
         return _C._multi_head_attention(
             query,
             key,
             value,
-            weights,
+            self._plait_weights(),
             self.num_heads,
             self.batch_first,
             self.add_zero_attn,

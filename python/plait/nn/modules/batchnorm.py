@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import ClassVar
 
 import plait
-from plait import Tensor
+from plait import _C, Tensor
 from plait.nn import functional as F
 from plait.nn import init
-from plait.nn.modules._arguments import Device, DType, check_sizes, settings
+from plait.nn.modules._arguments import Device, DType, check_number, check_sizes, settings
 from plait.nn.modules._state import optional_state
 from plait.nn.modules.module import Module
 from plait.nn.parameter import Parameter
@@ -20,6 +20,8 @@ class _NormBase(Module):
     """The state of batch norm and instance norm."""
 
     _version = 2
+    # The least and the greatest rank of an input.
+    _plait_ranks: ClassVar[tuple[int, int]]
     weight: Parameter | None
     bias: Parameter | None
     running_mean: Tensor | None
@@ -66,6 +68,14 @@ class _NormBase(Module):
         self.reset_running_stats()
         _fill((self.weight, 1), (self.bias, 0))
 
+    def _plait_settings(self) -> tuple[str, int, int, bool, bool, float | None]:
+        """The members of `NormSettings` in C++."""
+        momentum = self.momentum
+        if momentum is not None and type(momentum) is not float:
+            momentum = check_number(self, "momentum", momentum)
+        flags = bool(self.training), bool(self.track_running_stats)
+        return type(self).__name__, *self._plait_ranks, *flags, momentum
+
     def extra_repr(self) -> str:
         return (
             f"{self.num_features}, {settings(self, 'eps', 'momentum', 'affine')}, "
@@ -79,31 +89,26 @@ def _absent_from_older_checkpoints(module: _NormBase) -> tuple[str, ...]:
 
 
 class _BatchNorm(_NormBase):
-    _plait_ranks: ClassVar[tuple[int, ...]]
-
     def forward(self, input: Tensor) -> Tensor:
-        if input.dim() not in self._plait_ranks:
-            expected = " or ".join(f"{rank}D" for rank in self._plait_ranks)
-            raise ValueError(
-                f"{self._get_name()}: expected {expected} input, but got {input.dim()}D input"
-            )
         mean, var, count = self.running_mean, self.running_var, self.num_batches_tracked
-        if self.training and not self.track_running_stats:
+        passes_running_stats, from_batch, momentum, counts = _C._plan_batch_norm(
+            self._plait_settings(), input.dim(), mean, count
+        )
+        if not passes_running_stats:
             mean = var = None
-        if not self.training or mean is None:
-            count = None
-        momentum = self.momentum
-        if momentum is None:
-            momentum = 0.0 if count is None else 1 / (int(count) + 1)
-        output = self._plait_normalize(input, mean, var, momentum)
-        if count is not None:
+        output = self._plait_normalize(input, mean, var, from_batch, momentum)
+        if counts and count is not None:
             count.add_(1)
         return output
 
     def _plait_normalize(
-        self, input: Tensor, mean: Tensor | None, var: Tensor | None, momentum: float
+        self,
+        input: Tensor,
+        mean: Tensor | None,
+        var: Tensor | None,
+        from_batch: bool,
+        momentum: float,
     ) -> Tensor:
-        from_batch = self.training or mean is None
         return F.batch_norm(
             input, mean, var, self.weight, self.bias, from_batch, momentum, self.eps
         )
@@ -124,10 +129,10 @@ class BatchNorm1d(_BatchNorm):
 class BatchNorm2d(_BatchNorm):
     """Normalizes each channel of (N, C, H, W). `momentum=None` averages all batches."""
 
-    _plait_ranks = (4,)
+    _plait_ranks = (4, 4)
 
 
 class BatchNorm3d(_BatchNorm):
     """Normalizes each channel of (N, C, D, H, W). `momentum=None` averages all batches."""
 
-    _plait_ranks = (5,)
+    _plait_ranks = (5, 5)

@@ -13,6 +13,7 @@ from plait.nn.modules._arguments import (
     DType,
     Sizes,
     check_integer,
+    check_integers,
     check_sizes,
     per_dimension,
     settings,
@@ -56,11 +57,13 @@ class _ConvNd(Module):
         self.groups = groups
         self.padding_mode = padding_mode
         _check_settings(self)
-
-        outer, inner = out_channels, in_channels
-        if self.transposed:
-            outer, inner = inner, outer
-        shape = (outer, inner // groups, *self.kernel_size)
+        inputs, outputs, count = check_integers(
+            self, in_channels=in_channels, out_channels=out_channels, groups=groups
+        )
+        kernel = [int(size) for size in self.kernel_size]
+        shape = _C._conv_weight_shape(
+            self._get_name(), inputs, outputs, kernel, count, self.transposed
+        )
         self.weight = Parameter(plait.empty(shape, device=device, dtype=dtype))
         self.register_parameter("bias", None)
         if bias:
@@ -175,12 +178,6 @@ def _check_settings(layer: _ConvNd) -> None:
     check_sizes(layer, "in_channels", layer.in_channels)
     check_sizes(layer, "out_channels", layer.out_channels)
     check_sizes(layer, "kernel_size", *layer.kernel_size)
-    check_integer(layer, "groups", layer.groups)
-    if layer.groups <= 0 or layer.in_channels % layer.groups or layer.out_channels % layer.groups:
-        raise ValueError(
-            f"{name}: expected channels that are divisible by positive groups, but got "
-            + settings(layer, "in_channels", "out_channels", "groups")
-        )
     if isinstance(layer.padding, str):
         if layer.transposed:
             raise ValueError(f"{name}: expected numbers as padding, but got '{layer.padding}'")
@@ -188,10 +185,8 @@ def _check_settings(layer: _ConvNd) -> None:
             raise ValueError(
                 f"{name}: expected padding 'same', 'valid' or numbers, but got '{layer.padding}'"
             )
-        if layer.padding == "same" and any(stride != 1 for stride in layer.stride):
-            raise ValueError(
-                f"{name}: expected stride 1 with padding='same', but got {layer.stride}"
-            )
+        if layer.padding == "same":
+            _C._check_same_padding(name, [check_integer(layer, "stride", s) for s in layer.stride])
     modes = ["zeros"] if layer.transposed else ["zeros", "reflect", "replicate", "circular"]
     if layer.padding_mode not in modes:
         raise ValueError(

@@ -19,7 +19,7 @@ __all__ = ["NeighborExchange", "SyncBatchNorm"]
 class SyncBatchNorm(_BatchNorm):
     """Batch norm of (N, C, ...) whose training statistics cover the batches of the whole group."""
 
-    _plait_ranks = (2, 3, 4, 5)
+    _plait_ranks = (2, 5)
 
     def __init__(
         self,
@@ -40,10 +40,15 @@ class SyncBatchNorm(_BatchNorm):
         self.process_group = process_group
 
     def _plait_normalize(
-        self, input: Tensor, mean: Tensor | None, var: Tensor | None, momentum: float
+        self,
+        input: Tensor,
+        mean: Tensor | None,
+        var: Tensor | None,
+        from_batch: bool,
+        momentum: float,
     ) -> Tensor:
         if not self.training:
-            return super()._plait_normalize(input, mean, var, momentum)
+            return super()._plait_normalize(input, mean, var, from_batch, momentum)
         group = plait.distributed._groups.native("SyncBatchNorm", self.process_group)
         return _C._sync_batch_norm(
             input, mean, var, self.weight, self.bias, momentum, self.eps, group

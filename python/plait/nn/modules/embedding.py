@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any, TypeVar
 
 import plait
-from plait import Tensor
+from plait import _C, Tensor
 from plait.nn import functional as F
-from plait.nn.modules._arguments import Device, DType
+from plait.nn.modules._arguments import Device, DType, check_integers
 from plait.nn.modules.module import Module
 from plait.nn.parameter import Parameter
 
@@ -38,12 +38,10 @@ class _Table(Module):
                 f"{name}: expected sparse=False, since there are no sparse gradients"
             )
         if padding_idx is not None:
-            if not -num_embeddings <= padding_idx < num_embeddings:
-                raise ValueError(
-                    f"{name}: expected a padding_idx in [{-num_embeddings}, {num_embeddings}), "
-                    f"but got {padding_idx}"
-                )
-            padding_idx %= num_embeddings
+            rows, index = check_integers(
+                self, num_embeddings=num_embeddings, padding_idx=padding_idx
+            )
+            padding_idx = _C._padding_row(name, rows, index)
         self.num_embeddings = num_embeddings
         self.embedding_dim = embedding_dim
         self.padding_idx = padding_idx
@@ -63,10 +61,7 @@ class _Table(Module):
 
     def reset_parameters(self) -> None:
         """Draws normal vectors, and zeroes the one at `padding_idx`."""
-        with plait.no_grad():
-            self.weight.normal_()
-            if self.padding_idx is not None:
-                self.weight[self.padding_idx].zero_()
+        _C._reset_embedding(self.weight, self.padding_idx)
 
     def _plait_describe(self, **defaults: object) -> str:
         changed = [name for name, default in defaults.items() if getattr(self, name) != default]

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from typing import ClassVar
 
-from plait import Tensor
+from plait import _C, Tensor
 from plait.nn import functional as F
 from plait.nn.modules._arguments import Device, DType
 from plait.nn.modules.batchnorm import _NormBase
@@ -14,8 +13,6 @@ __all__ = ["InstanceNorm1d", "InstanceNorm2d", "InstanceNorm3d"]
 
 
 class _InstanceNorm(_NormBase):
-    _plait_sample_rank: ClassVar[int]
-
     def __init__(
         self,
         num_features: int,
@@ -33,29 +30,19 @@ class _InstanceNorm(_NormBase):
         )
 
     def forward(self, input: Tensor) -> Tensor:
-        rank = self._plait_sample_rank
-        if input.dim() not in (rank, rank + 1):
-            raise ValueError(
-                f"{self._get_name()}: expected {rank}D or {rank + 1}D input, but got "
-                f"{input.dim()}D input"
-            )
-        if input.size(-rank) != self.num_features:
-            message = (
-                f"{self._get_name()}: expected num_features={self.num_features} channels, but got "
-                f"shape {list(input.shape)}"
-            )
-            if self.affine:
-                raise ValueError(message)
-            warnings.warn(message, stacklevel=2)
-        has_batch = input.dim() > rank
+        has_batch, from_input, momentum, warning = _C._plan_instance_norm(
+            self._plait_settings(), input.shape, int(self.num_features), bool(self.affine)
+        )
+        if warning:
+            warnings.warn(warning, stacklevel=2)
         output = F.instance_norm(
             input if has_batch else input.unsqueeze(0),
             self.running_mean,
             self.running_var,
             self.weight,
             self.bias,
-            self.training or not self.track_running_stats,
-            self.momentum or 0.0,
+            from_input,
+            momentum,
             self.eps,
         )
         return output if has_batch else output.squeeze(0)
@@ -64,16 +51,16 @@ class _InstanceNorm(_NormBase):
 class InstanceNorm1d(_InstanceNorm):
     """Normalizes each channel of each sample of (N, C, L) or (C, L)."""
 
-    _plait_sample_rank = 2
+    _plait_ranks = (2, 3)
 
 
 class InstanceNorm2d(_InstanceNorm):
     """Normalizes each channel of each sample of (N, C, H, W) or (C, H, W)."""
 
-    _plait_sample_rank = 3
+    _plait_ranks = (3, 4)
 
 
 class InstanceNorm3d(_InstanceNorm):
     """Normalizes each channel of each sample of (N, C, D, H, W) or (C, D, H, W)."""
 
-    _plait_sample_rank = 4
+    _plait_ranks = (4, 5)

@@ -368,6 +368,7 @@ class Module:
         """
         return _state.load(self, state_dict, strict, assign)
 
+    @_state.overridable
     def _load_from_state_dict(
         self,
         state_dict: dict[str, Any],
@@ -386,10 +387,12 @@ class Module:
         load.plan(self, state_dict, prefix, local_metadata, strict)
         load.write()
 
+    @_state.overridable
     def get_extra_state(self) -> Any:
         """Override this, and `set_extra_state`, to put further data in the state dict."""
         raise NotImplementedError(f"{self._get_name()} has no extra state")
 
+    @_state.overridable
     def set_extra_state(self, state: Any) -> None:
         """Receives what `get_extra_state` returned."""
         raise NotImplementedError(f"{self._get_name()} has no extra state")

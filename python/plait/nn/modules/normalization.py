@@ -6,10 +6,10 @@ import operator
 from collections.abc import Iterable
 
 import plait
-from plait import Tensor
+from plait import _C, Tensor
 from plait.nn import functional as F
 from plait.nn import init
-from plait.nn.modules._arguments import Device, DType, Sizes, settings
+from plait.nn.modules._arguments import Device, DType, Sizes, check_integers, settings
 from plait.nn.modules.module import Module
 from plait.nn.parameter import Parameter
 
@@ -117,11 +117,8 @@ class GroupNorm(Module):
         bias: bool = True,
     ) -> None:
         super().__init__()
-        if num_groups <= 0 or num_channels % num_groups:
-            raise ValueError(
-                "GroupNorm: expected num_channels that are divisible by a positive num_groups, "
-                f"but got {num_channels} and {num_groups}"
-            )
+        groups, channels = check_integers(self, num_groups=num_groups, num_channels=num_channels)
+        _C._check_group_norm(groups, channels)
         self.num_groups = num_groups
         self.num_channels = num_channels
         self.eps = eps

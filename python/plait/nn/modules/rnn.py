@@ -7,15 +7,14 @@ from typing import Any
 
 import plait
 from plait import _C, Tensor
-from plait.nn import init
-from plait.nn.modules._arguments import Device, DType
+from plait.nn.modules._arguments import Device, DType, check_integer, check_integers, check_number
 from plait.nn.modules.module import Module
 from plait.nn.parameter import Parameter
 from plait.nn.utils.rnn import PackedSequence
 
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell", "RNNCellBase"]
 
-_GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "GRU": 3, "LSTM": 4}
+_MODES = ["RNN_TANH", "RNN_RELU", "GRU", "LSTM"]
 _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
 
 
@@ -34,8 +33,8 @@ def _pair(hx: tuple[Tensor, Tensor] | None) -> tuple[Tensor | None, Tensor | Non
 
 
 def _reset(module: RNNBase | RNNCellBase) -> None:
-    for parameter in module.parameters():
-        init.uniform_(parameter, -(module.hidden_size**-0.5), module.hidden_size**-0.5)
+    hidden_size = check_integer(module, "hidden_size", module.hidden_size)
+    _C._reset_recurrent(list(module.parameters()), hidden_size)
 
 
 def _describe(module: RNNBase | RNNCellBase, **defaults: object) -> str:
@@ -71,25 +70,21 @@ class RNNBase(Module):
         dtype: DType = None,
     ) -> None:
         super().__init__()
-        if mode not in _GATES:
-            raise ValueError(f"RNN: expected one of the modes {list(_GATES)}, but got {mode!r}")
-        if not all(hasattr(size, "__index__") for size in (input_size, hidden_size, num_layers)):
-            raise TypeError(
-                f"{mode}: expected integers as input_size, hidden_size and num_layers, but got "
-                f"{input_size!r}, {hidden_size!r} and {num_layers!r}"
-            )
-        if min(input_size, hidden_size, num_layers) <= 0:
-            raise ValueError(
-                f"{mode}: expected a positive input_size, hidden_size and num_layers, but got "
-                f"{input_size}, {hidden_size} and {num_layers}"
-            )
-        if isinstance(dropout, bool) or not 0 <= dropout <= 1:
-            raise ValueError(f"{mode}: expected a dropout between 0 and 1, but got {dropout}")
-        if not 0 <= proj_size < (hidden_size if mode == "LSTM" else 1):
-            raise ValueError(
-                f"{mode}: expected a proj_size of 0 or, in an LSTM, below hidden_size "
-                f"{hidden_size}, but got {proj_size}"
-            )
+        if mode not in _MODES:
+            raise ValueError(f"RNN: expected one of the modes {_MODES}, but got {mode!r}")
+        if isinstance(dropout, bool):
+            raise ValueError(f"{mode}: expected a number for dropout, but got {dropout}")
+        inputs, hidden, layers, projection = check_integers(
+            self,
+            input_size=input_size,
+            hidden_size=hidden_size,
+            num_layers=num_layers,
+            proj_size=proj_size,
+        )
+        dropout = check_number(self, "dropout", dropout)
+        shapes = _C._recurrent_shapes(
+            mode, inputs, hidden, layers, bool(bias), dropout, bool(bidirectional), projection
+        )
         if dropout > 0 and num_layers == 1:
             warnings.warn(f"{mode}: dropout acts between layers, and there is one", stacklevel=2)
         self.mode = mode
@@ -98,24 +93,17 @@ class RNNBase(Module):
         self.num_layers = num_layers
         self.bias = bias
         self.batch_first = batch_first
-        self.dropout = float(dropout)
+        self.dropout = dropout
         self.bidirectional = bool(bidirectional)
         self.proj_size = proj_size
 
-        directions = ("", "_reverse") if bidirectional else ("",)
-        rows, width = _GATES[mode] * hidden_size, proj_size or hidden_size
-        layers = list(range(num_layers))  # which fails at once for an impossible count
-        self._plait_suffixes = [f"_l{i}{way}" for i in layers for way in directions]
-        for index, suffix in enumerate(self._plait_suffixes):
-            inputs = input_size if index < len(directions) else len(directions) * width
-            shapes: dict[str, Any] = {"weight_ih": (rows, inputs), "weight_hh": (rows, width)}
-            if bias:
-                shapes |= {"bias_ih": (rows,), "bias_hh": (rows,)}
-            if proj_size:
-                shapes["weight_hr"] = (proj_size, hidden_size)
-            for name, shape in shapes.items():
+        self._plait_suffixes = [
+            name.removeprefix(_WEIGHTS[0]) for name, _ in shapes[:: len(_WEIGHTS)]
+        ]
+        for name, shape in shapes:
+            if shape is not None:
                 values = plait.empty(shape, device=device, dtype=dtype)
-                self.register_parameter(name + suffix, Parameter(values))
+                self.register_parameter(name, Parameter(values))
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

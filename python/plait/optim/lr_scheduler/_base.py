@@ -6,9 +6,9 @@ import copy
 import warnings
 from collections.abc import Callable, Sequence
 from types import FunctionType
-from typing import Any
+from typing import Any, ClassVar
 
-from plait import Tensor
+from plait import _C, Tensor
 from plait.optim.optimizer import Optimizer, _has_never_stepped
 
 
@@ -88,8 +88,25 @@ class LRScheduler:
 
     def _set_rates(self, rates: Sequence[float]) -> None:
         for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
-            set_rate(group, rate)
+            if isinstance(group["lr"], Tensor):
+                group["lr"].fill_(rate)
+            else:
+                group["lr"] = rate
         self._last_lr: list[float] = self._rates()
+
+
+class NativeScheduler(LRScheduler):
+    """A scheduler whose checks and formulas are in C++, which reads its attributes."""
+
+    _plait_schedule: ClassVar[str]
+
+    def get_lr(self) -> list[float]:
+        return _C._schedule_rates(self, False)
+
+    def _plait_start(self, optimizer: Optimizer, last_epoch: int, **arguments: Any) -> None:
+        """Checks the constructor's arguments, and sets the attributes that follow from them."""
+        self.optimizer = checked(optimizer)
+        vars(self).update(_C._start_schedule(self, arguments, last_epoch))
 
 
 def checked(optimizer: Optimizer) -> Optimizer:
@@ -97,23 +114,6 @@ def checked(optimizer: Optimizer) -> Optimizer:
     if not isinstance(optimizer, Optimizer):
         raise TypeError(f"{type(optimizer).__name__} is not an Optimizer")
     return optimizer
-
-
-def set_rate(group: dict[str, Any], rate: float) -> None:
-    """A rate that is a tensor stays that tensor."""
-    if isinstance(group["lr"], Tensor):
-        group["lr"].fill_(rate)
-    else:
-        group["lr"] = rate
-
-
-def per_group(optimizer: Optimizer, name: str, value: Any) -> list[Any]:
-    """One value for each parameter group, from a list of them or from one for all."""
-    count = len(checked(optimizer).param_groups)
-    values = list(value) if isinstance(value, (list, tuple)) else [value] * count
-    if len(values) != count:
-        raise ValueError(f"expected {count} values of {name}, one per group, but got {len(values)}")
-    return values
 
 
 def state_of(function: Callable[..., float] | None) -> dict[str, Any] | None:
