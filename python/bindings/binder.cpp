@@ -1,22 +1,32 @@
 #include "binder.h"
 
-#include <string>
-#include <utility>
-
-#include "ops/results.h"
+#include <array>
 
 namespace plait::python {
 
-void Binder::variadic_method(const char* name, Tensor (*op)(const Tensor&, const Dims&),
-                             const char* argument, const char* doc) {
-  tensor.def(name, op, nb::arg(argument), doc);
-  tensor.def(
-      name,
-      [=](const Tensor& self, const nb::args& dims) { return op(self, variadic_dims(name, dims)); },
-      nb::arg(argument));
+void Binder::op(Forms forms, std::string_view signature, const Callable& callable,
+                std::string_view doc) const {
+  constexpr Forms kPlaces = kFunction | kMethod | kInPlaceMethod | kInPlaceFunction;
+  const auto add = [&](Form form, nb::handle scope, std::string_view text, std::string_view about) {
+    if ((forms & form) != 0) define(scope, (forms & ~kPlaces) | form, text, callable, about);
+  };
+  std::string of_function(signature);
+  const size_t star = of_function.find(" *");
+  if ((forms & kMethod) != 0 && star != std::string::npos && std::isalpha(signature[star + 2])) {
+    of_function.erase(star + 1, 1);
+  }
+  add(kFunction, module, of_function, doc);
+  add(kMethod, tensor, signature, doc);
+  if ((forms & (kInPlaceMethod | kInPlaceFunction)) == 0) return;
+
+  const std::string_view name = signature.substr(0, signature.find('('));
+  const std::string in_place = fmt::format("{}_{}", name, signature.substr(name.size()));
+  const std::string about = fmt::format("`{}` in place.", name);
+  add(kInPlaceMethod, tensor, in_place, about);
+  add(kInPlaceFunction, module, in_place, about);
 }
 
-void Binder::alias(const char* alias, const char* name) {
+void Binder::alias(const char* alias, const char* name) const {
   for (const nb::handle scope : {nb::handle(module), nb::handle(tensor)}) {
     for (const char* suffix : {"", "_"}) {
       const std::string original = name + std::string(suffix);
@@ -26,31 +36,32 @@ void Binder::alias(const char* alias, const char* name) {
   }
 }
 
-Tensor deliver(std::string_view op, const Tensor& out, Tensor result,
-               const std::vector<Tensor>& inputs) {
-  return out.defined() ? assign_out(op, out, result, inputs) : std::move(result);
+void Binder::show(Home home, const char* name, const char* shown_as) const {
+  // Each public module imports all names of the private one beside it.
+  static constexpr std::array<std::pair<const char*, const char*>, 3> kModules = {
+      {{"plait.nn.functional", "plait._functional_ops"},
+       {"plait.special", "plait._special_ops"},
+       {"plait.linalg", "plait._linalg_ops"}}};
+  const auto [public_name, private_name] = kModules[static_cast<size_t>(home)];
+  const nb::handle names = PyImport_AddModule(private_name);
+  if (!names.is_valid()) throw nb::python_error();
+  if (shown_as == nullptr) shown_as = name + (*name == '_' ? 1 : 0);
+  const nb::object function = module.attr(name);
+  names.attr(shown_as) = function;
+  names.attr("__dict__").attr("setdefault")("__all__", nb::list()).attr("append")(shown_as);
+  if (*name == '_') known_as(function, shown_as, public_name);
 }
 
-TensorOptions make_options(OptionalDType dtype, const OptionalDevice& device, bool requires_grad) {
-  return {dtype, device ? device->get() : default_device(), requires_grad};
-}
+TensorTuple to_tuple(const Tensors& tensors) { return nb::tuple(nb::cast(tensors)); }
 
-TensorOptions make_like_options(OptionalDType dtype, const OptionalDevice& device,
-                                bool requires_grad) {
-  return {dtype, device ? std::optional(device->get()) : std::nullopt, requires_grad};
-}
-
-Dims variadic_dims(std::string_view op, const nb::args& arguments) {
-  Dims dims;
-  const nb::object given = arguments.size() == 1 ? nb::borrow(arguments[0]) : nb::object(arguments);
-  PLAIT_CHECK_AS(TypeError, arguments.size() > 0 && load_dims(given, dims),
-                 "{}: expected integers or one tuple of them, but got {:.200}", op,
-                 nb::repr(given).c_str());
-  return dims;
-}
-
-nb::typed<nb::tuple, Tensor, nb::ellipsis> to_tuple(const std::vector<Tensor>& tensors) {
-  return nb::tuple(nb::cast(tensors));
+std::string wrong_choice(std::string_view op, std::string_view argument, std::string_view given,
+                         Choices choices) {
+  std::string listed;
+  for (const std::string_view& choice : choices) {
+    if (!listed.empty()) listed += &choice + 1 == choices.end() ? " or " : ", ";
+    listed += fmt::format("'{}'", choice);
+  }
+  return fmt::format("{}: expected {} to be {}, but got '{}'", op, argument, listed, given);
 }
 
 }  // namespace plait::python

@@ -1,16 +1,20 @@
 #pragma once
 
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
 
-#include "casters.h"
 #include "core/check.h"
+#include "parser/define.h"
 #include "plait/tensor.h"
 
 namespace plait::python {
 
 using namespace nb::literals;
+
+/// The public modules beside `plait` in which an op can appear.
+enum class Home : uint8_t { Functional, Special, Linalg };
 
 /// What each family's `bind_*` function adds to. Names in the module that do not start with an
 /// underscore become names of the `plait` package.
@@ -18,53 +22,55 @@ struct Binder {
   nb::module_ module;
   nb::class_<TensorObject> tensor;
 
-  /// Binds `plait.name(input, ...)` and `Tensor.name(...)`. `extra` describes the arguments after
-  /// the first.
-  template <typename Function, typename... Extra>
-  void function_and_method(const char* name, Function function, const Extra&... extra) {
-    module.def(name, function, "input"_a, extra...);
-    tensor.def(name, function, extra...);
+  /// Binds an op in each of its forms. Where it is a function and a method, as in PyTorch only the
+  /// method takes `*size` one by one.
+  void op(Forms forms, std::string_view signature, const Callable& callable,
+          std::string_view doc = {}) const;
+  void method(std::string_view signature, const Callable& callable,
+              std::string_view doc = {}) const {
+    op(kMethod, signature, callable, doc);
   }
 
-  /// Binds a method that takes its sizes as one argument or one by one.
-  void variadic_method(const char* name, Tensor (*op)(const Tensor&, const Dims&),
-                       const char* argument, const char* doc);
-
   /// Makes `alias` a further name of whatever function and methods `name` has.
-  void alias(const char* alias, const char* name);
+  void alias(const char* alias, const char* name) const;
+
+  /// Shows the function `name` in a further module, by default without its leading underscore.
+  void show(Home home, const char* name, const char* shown_as = nullptr) const;
 };
 
-using OptionalDType = std::optional<DType>;
-using OptionalDevice = std::optional<DeviceArgument>;
+using Tensors = std::vector<Tensor>;
+using OptionalInt = std::optional<int64_t>;
+using OptionalDims = std::optional<Dims>;
 using OptionalFormat = std::optional<MemoryFormat>;
-
-#define PLAIT_OUT_KEYWORD "out"_a.none() = nb::none()
-
-/// `result`, or `out` once that holds the result, if it was given.
-Tensor deliver(std::string_view op, const Tensor& out, Tensor result,
-               const std::vector<Tensor>& inputs);
-
-/// The keywords that every factory takes, in the order of `make_options`.
-#define PLAIT_FACTORY_KEYWORDS \
-  "dtype"_a = nb::none(), "device"_a = nb::none(), "requires_grad"_a = false
-
-/// Without a device, it names this thread's default one.
-TensorOptions make_options(OptionalDType dtype, const OptionalDevice& device, bool requires_grad);
-/// For factories that take what is left open from another tensor.
-TensorOptions make_like_options(OptionalDType dtype, const OptionalDevice& device,
-                                bool requires_grad);
+using TensorTuple = nb::typed<nb::tuple, Tensor, nb::ellipsis>;
+using AnyObject = nb::typed<nb::object, nb::any>;
 
 /// What `set_default_device` or `with device` has chosen on this thread.
 std::optional<Device> default_device();
 
-/// Reads sizes given as `f(2, 3)` or as `f((2, 3))`. Throws TypeError for anything else.
-Dims variadic_dims(std::string_view op, const nb::args& arguments);
+TensorTuple to_tuple(const Tensors& tensors);
 
-nb::typed<nb::tuple, Tensor, nb::ellipsis> to_tuple(const std::vector<Tensor>& tensors);
+inline bool is_list(nb::handle object) {
+  return PyTuple_Check(object.ptr()) != 0 || PyList_Check(object.ptr()) != 0;
+}
 
-inline std::string in_place_doc(std::string_view op) { return fmt::format("`{}` in place.", op); }
+/// The object's type, to follow "not" or "but got" in a message.
+std::string type_of(nb::handle object);
 
-/// The name of the object's type, for messages.
-inline std::string_view type_of(nb::handle object) { return Py_TYPE(object.ptr())->tp_name; }
+/// The strings that stand for the values of an enum, in their order.
+using Choices = std::initializer_list<std::string_view>;
+
+/// "op: expected mode to be 'a' or 'b', but got 'c'".
+std::string wrong_choice(std::string_view op, std::string_view argument, std::string_view given,
+                         Choices choices);
+
+template <typename Enum, typename Exception = ValueError>
+Enum choose(std::string_view op, std::string_view argument, std::string_view given,
+            Choices choices) {
+  for (const std::string_view& choice : choices) {
+    if (choice == given) return static_cast<Enum>(&choice - choices.begin());
+  }
+  throw Exception(wrong_choice(op, argument, given, choices));
+}
 
 }  // namespace plait::python

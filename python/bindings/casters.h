@@ -4,7 +4,9 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include <array>
@@ -69,6 +71,12 @@ struct DeviceArgument {
   /// Throws if it names a device of another type.
   Device of_type(DeviceType type) const;
 };
+
+/// The one value of `plait.layout`.
+struct Strided {};
+
+using OptionalDType = std::optional<DType>;
+using OptionalDevice = std::optional<DeviceArgument>;
 
 }  // namespace plait::python
 
@@ -135,6 +143,16 @@ struct type_caster<plait::ValuesAndIndices> {
   static handle from_cpp(const plait::ValuesAndIndices& pair, rv_policy /*policy*/,
                          cleanup_list* /*cleanup*/) noexcept {
     return plait::python::wrap_named_pair("ValuesAndIndices", pair.values, pair.indices);
+  }
+};
+
+/// The parser fills it from a factory's keywords.
+template <>
+struct type_caster<plait::TensorOptions> {
+  NB_TYPE_CASTER(plait::TensorOptions, const_name("object"))
+
+  bool from_python(handle /*source*/, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    return false;
   }
 };
 

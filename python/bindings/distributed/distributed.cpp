@@ -12,7 +12,6 @@ namespace plait::python {
 namespace {
 
 using namespace distributed;
-using Tensors = std::vector<Tensor>;
 
 struct DryRunObject {
   std::unique_ptr<DryRun> scope;
@@ -20,29 +19,26 @@ struct DryRunObject {
 
 void bind_groups(nb::module_& module) {
   nb::class_<Group>(module, "_Group")
-      .def(nb::init<>())
-      .def_static("named", &Group::named, "name"_a)
-      .def("rank", &Group::rank)
-      .def("size", &Group::size)
-      .def("name", &Group::name)
-      .def("ranks", &Group::ranks);
-  module.def("_init_distributed", init, "timeout"_a.none());
-  module.def("_new_group", new_group, "ranks"_a, "timeout"_a.none());
-  module.def("_is_dry_run", [] { return Group().state()->is_dry; });
+      .def(Method("__init__(self)", constructor<Group>()))
+      .def(Method("named(name)", &Group::named))
+      .def(Method("rank(self)", &Group::rank))
+      .def(Method("size(self)", &Group::size))
+      .def(Method("name(self)", &Group::name))
+      .def(Method("ranks(self)", &Group::ranks));
+  def(module, "_init_distributed(timeout?)", init);
+  def(module, "_new_group(ranks, timeout?)", new_group);
+  def(module, "_is_dry_run()", [] { return Group().state()->is_dry; });
   nb::class_<DryRunObject>(module, "_DryRun")
-      .def(
-          "__init__",
-          [](DryRunObject* self, int world_size, int rank) {
-            new (self) DryRunObject{std::make_unique<DryRun>(world_size, rank)};
-          },
-          "world_size"_a, "rank"_a)
-      .def("close", [](DryRunObject& self) { self.scope.reset(); });
+      .def(Method("__init__(self, world_size, rank)", constructor(+[](int world_size, int rank) {
+            return DryRunObject{std::make_unique<DryRun>(world_size, rank)};
+          })))
+      .def(Method("close(self)", [](DryRunObject& self) { self.scope.reset(); }));
   nb::class_<RankReport>(module, "_RankReport")
       .def_ro("peak_bytes", &RankReport::peak_bytes)
       .def_ro("sent_bytes", &RankReport::sent_bytes)
       .def_ro("collectives", &RankReport::collectives)
       .def_ro("messages", &RankReport::messages);
-  module.def("_check_program", check_program, "program"_a, "world_size"_a);
+  def(module, "_check_program(program, world_size)", check_program);
 }
 
 void bind_collectives(nb::module_& module) {
@@ -56,53 +52,42 @@ void bind_collectives(nb::module_& module) {
       .value("BOR", ReduceOp::BitOr)
       .value("BXOR", ReduceOp::BitXor);
   nb::class_<Work>(module, "_Work")
-      .def("wait", &Work::wait, "timeout"_a.none())
-      .def("is_completed", &Work::is_completed)
-      .def("source_rank", &Work::source_rank);
-  module.def("_all_reduce", all_reduce, "tensor"_a, "op"_a, "group"_a);
-  module.def("_reduce", distributed::reduce, "tensor"_a, "root"_a, "op"_a, "group"_a);
-  module.def("_broadcast", nb::overload_cast<const Tensor&, int, const Group&>(broadcast),
-             "tensor"_a, "root"_a, "group"_a);
-  module.def("_all_gather", all_gather, "outputs"_a, "input"_a, "group"_a);
-  module.def("_gather_to_rank", distributed::gather, "outputs"_a, "input"_a, "root"_a, "group"_a);
-  module.def("_scatter_from_rank", distributed::scatter, "output"_a, "inputs"_a, "root"_a,
-             "group"_a);
-  module.def("_reduce_scatter", reduce_scatter, "output"_a, "inputs"_a, "op"_a, "group"_a);
-  module.def("_all_to_all", all_to_all, "outputs"_a, "inputs"_a, "group"_a);
-  module.def("_barrier", distributed::barrier, "group"_a);
-  module.def("_send", distributed::send, "tensor"_a, "destination"_a, "group"_a, "tag"_a);
-  module.def("_receive", receive, "tensor"_a, "source"_a.none(), "group"_a, "tag"_a);
+      .def(Method("wait(self, timeout?)", &Work::wait))
+      .def(Method("is_completed(self)", &Work::is_completed))
+      .def(Method("source_rank(self)", &Work::source_rank));
+  def(module, "_all_reduce(tensor, op, group)", all_reduce);
+  def(module, "_reduce(tensor, root, op, group)", distributed::reduce);
+  def(module, "_broadcast(tensor, root, group)", nb::overload_cast<const Tensor&, int, const Group&>(broadcast));
+  def(module, "_all_gather(outputs, input, group)", all_gather);
+  def(module, "_gather_to_rank(outputs, input, root, group)", distributed::gather);
+  def(module, "_scatter_from_rank(output, inputs, root, group)", distributed::scatter);
+  def(module, "_reduce_scatter(output, inputs, op, group)", reduce_scatter);
+  def(module, "_all_to_all(outputs, inputs, group)", all_to_all);
+  def(module, "_barrier(group)", distributed::barrier);
+  def(module, "_send(tensor, destination, group, tag)", distributed::send);
+  def(module, "_receive(tensor, source?, group, tag)", receive);
 }
 
 void bind_training(nb::module_& module) {
   nb::class_<Neighbors>(module, "_Neighbors")
-      .def(nb::init<Dims, Dims, Dims, Dims>(), "send_ranks"_a, "send_lengths"_a, "receive_ranks"_a,
-           "receive_lengths"_a)
-      .def("check", &Neighbors::check);
-  module.def("_neighbor_exchange", neighbor_exchange, "input"_a, "neighbors"_a, "group"_a);
+      .def(Method("__init__(self, send_ranks, send_lengths, receive_ranks, receive_lengths)", constructor<Neighbors, Dims, Dims, Dims, Dims>()))
+      .def(Method("check(self)", &Neighbors::check));
+  def(module, "_neighbor_exchange(input, neighbors, group)", neighbor_exchange);
   nb::class_<DataParallel>(module, "_DataParallel")
-      .def(
-          "__init__",
-          [](DataParallel* self, const Tensors& parameters, const Tensors& buffers,
+      .def(Method("__init__(self, parameters, buffers, group, bucket_bytes, broadcast_buffers, init_sync)", constructor(+[](const Tensors& parameters, const Tensors& buffers,
              const Group& group, int64_t bucket_bytes, bool broadcast_buffers, bool init_sync) {
-            new (self) DataParallel(parameters, buffers,
+            return DataParallel(parameters, buffers,
                                     {group, bucket_bytes, broadcast_buffers, init_sync});
-          },
-          "parameters"_a, "buffers"_a, "group"_a, "bucket_bytes"_a, "broadcast_buffers"_a,
-          "init_sync"_a)
-      .def("track", &DataParallel::track, "parameters"_a, "buffers"_a)
-      .def("syncs", &DataParallel::syncs)
-      .def("set_syncs", &DataParallel::set_syncs, "syncs"_a);
-  module.def(
-      "_sync_batch_norm",
-      [](const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
+          })))
+      .def(Method("track(self, parameters, buffers)", &DataParallel::track))
+      .def(Method("syncs(self)", &DataParallel::syncs))
+      .def(Method("set_syncs(self, syncs)", &DataParallel::set_syncs));
+  def(module, "_sync_batch_norm(input, running_mean?, running_var?, weight?, bias?, momentum, eps, group)", [](const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
          const Tensor& weight, const Tensor& bias, double momentum, double eps,
          const Group& group) {
         return sync_batch_norm(input, running_mean, running_var, weight, bias,
                                {true, momentum, eps}, group);
-      },
-      "input"_a, "running_mean"_a.none(), "running_var"_a.none(), "weight"_a.none(),
-      "bias"_a.none(), "momentum"_a, "eps"_a, "group"_a);
+      });
 }
 
 }  // namespace

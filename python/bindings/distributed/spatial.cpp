@@ -1,6 +1,5 @@
 #include "plait/distributed/spatial.h"
 
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
 
 #include "binder.h"
@@ -48,66 +47,50 @@ void bind_spatial(Binder& binder) {
   using namespace distributed;
   nb::module_& module = binder.module;
   nb::class_<Mesh>(module, "_Mesh")
-      .def(nb::init<int64_t, const Dims&, const Group&>(), "data"_a, "spatial"_a, "group"_a)
-      .def("shape", &Mesh::shape)
-      .def("coordinates", &Mesh::coordinates)
-      .def("bounds", &Mesh::bounds, "shape"_a)
-      .def("split", &Mesh::split, "whole"_a)
-      .def("wrap", &Mesh::wrap, "tile"_a, "shape"_a.none())
-      .def("gather", &Mesh::gather, "tensor"_a)
-      .def("tile", &Mesh::tile, "tensor"_a)
-      .def("share", &Mesh::share, "weight"_a, "split"_a)
-      .def("replicate", nb::overload_cast<const std::vector<Tensor>&>(&Mesh::replicate, nb::const_),
-           "tensors"_a);
-  module.def("_random_mark", random_mark);
-  module.def(
-      "_agree_on_draws_since",
-      [](const Mesh& mesh, const RandomMark& mark) {
+      .def(Method("__init__(self, data, spatial, group)", constructor<Mesh, int64_t, const Dims&, const Group&>()))
+      .def(Method("shape(self)", &Mesh::shape))
+      .def(Method("coordinates(self)", &Mesh::coordinates))
+      .def(Method("bounds(self, shape)", &Mesh::bounds))
+      .def(Method("split(self, whole)", &Mesh::split))
+      .def(Method("wrap(self, tile, shape?)", &Mesh::wrap))
+      .def(Method("gather(self, tensor)", &Mesh::gather))
+      .def(Method("tile(self, tensor)", &Mesh::tile))
+      .def(Method("share(self, weight, split)", &Mesh::share))
+      .def(Method("replicate(self, tensors)", nb::overload_cast<const std::vector<Tensor>&>(&Mesh::replicate, nb::const_)));
+  def(module, "_random_mark()", random_mark);
+  def(module, "_agree_on_draws_since(mesh, mark)", [](const Mesh& mesh, const RandomMark& mark) {
         const std::optional<RandomStream> stream = stream_since(mark);
         if (!stream) return;
         agree("SpatialParallel",
               "of a model that samples, for which ranks need equal random generators", mesh.group(),
               stream);
-      },
-      "mesh"_a, "mark"_a);
-  module.def("_is_split", is_split, "tensor"_a);
+      });
+  def(module, "_is_split(tensor)", is_split);
   // As a number, which is 0 for an ordinary tensor.
-  module.def(
-      "_locality", [](const Tensor& tensor) { return static_cast<int>(locality_of(tensor)); },
-      "tensor"_a);
-  module.def(
-      "_set_locality",
-      [](const Tensor& tensor, int locality) {
+  def(module, "_locality(tensor)", [](const Tensor& tensor) { return static_cast<int>(locality_of(tensor)); });
+  def(module, "_set_locality(tensor, locality)", [](const Tensor& tensor, int locality) {
         set_locality(tensor, static_cast<Locality>(locality));
-      },
-      "tensor"_a, "locality"_a);
+      });
 
   // A compiled function takes and returns tiles, and keeps their frames beside them.
   using Frame = Parts::Frame;
   nb::class_<Frame>(module, "_Frame")
-      .def("__eq__",
-           [](const Frame& self, nb::handle other) {
+      .def(Method("__eq__(self, other)", [](const Frame& self, nb::handle other) {
              return nb::isinstance<Frame>(other) &&
                     self.tiling == nb::cast<const Frame&>(other).tiling;
-           })
-      .def("__hash__", [](const Frame& self) { return self.tiling.shape.product(); })
-      .def("__repr__", [](const Frame& self) {
+           }))
+      .def(Method("__hash__(self)", [](const Frame& self) { return self.tiling.shape.product(); }))
+      .def(Method("__repr__(self)", [](const Frame& self) {
         return fmt::format("{} of {}", to_string(self.tiling.own_box()), self.tiling.shape);
-      });
-  module.def(
-      "_take_apart",
-      [](const Tensor& tensor) -> std::optional<std::tuple<Tensor, Tensor, Frame>> {
+      }));
+  def(module, "_take_apart(tensor)", [](const Tensor& tensor) -> std::optional<std::tuple<Tensor, Tensor, Frame>> {
         const std::optional<Parts> parts = take_apart(tensor);
         if (!parts) return std::nullopt;
         return std::tuple(parts->tile, parts->lineage, parts->frame);
-      },
-      "tensor"_a);
-  module.def(
-      "_put_together",
-      [](const Tensor& tile, const Tensor& lineage, const Frame& frame) {
+      });
+  def(module, "_put_together(tile, lineage?, frame)", [](const Tensor& tile, const Tensor& lineage, const Frame& frame) {
         return put_together({tile, lineage, frame});
-      },
-      "tile"_a, "lineage"_a.none(), "frame"_a);
+      });
 }
 
 }  // namespace plait::python

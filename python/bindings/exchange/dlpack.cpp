@@ -1,5 +1,4 @@
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/pair.h>
 
 #include <utility>
 
@@ -215,20 +214,14 @@ nb::object export_array(const Tensor& tensor) {
 }
 
 void bind_dlpack(Binder& binder) {
-  binder.tensor.def("__dlpack__", dlpack_method, nb::kw_only(), "stream"_a = nb::none(),
-                    "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none(),
-                    "Exports the tensor's memory as a DLPack capsule.");
-  binder.tensor.def("__dlpack_device__", [](const Tensor& self) {
+  binder.method("__dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None)", dlpack_method, "Exports the tensor's memory as a DLPack capsule.");
+  binder.method("__dlpack_device__(self)", [](const Tensor& self) {
     PLAIT_CHECK_AS(ValueError, !self.device().is_meta(),
                    "__dlpack_device__: DLPack has no device type {}", self.device());
     return dlpack_device(self.device());
   });
-  binder.module.def(
-      "_to_dlpack", [](const Tensor& tensor) { return to_dlpack(tensor, std::nullopt); },
-      "tensor"_a);
-  binder.module.def("from_dlpack", from_dlpack, "ext_tensor"_a, nb::kw_only(),
-                    "device"_a = nb::none(), "copy"_a = nb::none(),
-                    "A tensor over the memory of a DLPack capsule or of an object with "
+  def(binder.module, "_to_dlpack(tensor)", [](const Tensor& tensor) { return to_dlpack(tensor, std::nullopt); });
+  def(binder.module, "from_dlpack(ext_tensor, *, device=None, copy=None)", from_dlpack, "A tensor over the memory of a DLPack capsule or of an object with "
                     "`__dlpack__`. Memory that is misaligned or strided backwards is copied, "
                     "unless `copy=False` makes that an error. Read-only memory refuses writes.");
 }

@@ -143,20 +143,11 @@ Tensor convert_ndarray(std::string_view op, nb::handle array, OptionalDType dtyp
 }
 
 void bind_numpy(Binder& binder) {
-  binder.module.def(
-      "from_numpy", from_numpy, nb::arg().none(),
-      nb::sig("def from_numpy(ndarray: numpy.typing.NDArray[typing.Any], /) -> Tensor"),
-      "A tensor over the array's memory. It refuses writes if the array is read-only.");
-  binder.tensor
-      .def("numpy", to_numpy, nb::kw_only(), "force"_a = false,
-           nb::sig("def numpy(self, *, force: bool = False) -> numpy.typing.NDArray[typing.Any]"),
-           "A NumPy array over the tensor's memory. `force` first detaches the tensor and moves it "
-           "to the CPU.")
-      .def("__array__", to_array, "dtype"_a = nb::none(), "copy"_a = nb::none(),
-           nb::sig("def __array__(self, dtype: typing.Any = None, copy: bool | None = None) -> "
-                   "numpy.typing.NDArray[typing.Any]"))
-      .def("__array_wrap__", wrap_result, "array"_a, "context"_a = nb::none(),
-           "return_scalar"_a = false);
+  def(binder.module, "from_numpy(ndarray: numpy.typing.NDArray[typing.Any], /) -> Tensor", from_numpy, "A tensor over the array's memory. It refuses writes if the array is read-only.");
+  binder.method("numpy(self, *, force: bool=False) -> numpy.typing.NDArray[typing.Any]", to_numpy, "A NumPy array over the tensor's memory. `force` first detaches the tensor and moves it "
+           "to the CPU.");
+  binder.method("__array__(self, dtype: typing.Any=None, copy: bool | None=None) -> numpy.typing.NDArray[typing.Any]", to_array);
+  binder.method("__array_wrap__(self, array, context=None, return_scalar=False)", wrap_result);
   // Makes NumPy's operators leave an expression with a tensor to the tensor's.
   binder.tensor.attr("__array_priority__") = 1000;
 }

@@ -167,12 +167,10 @@ nb::object rebuild(const nb::type_object& type, const std::optional<nb::bytes>& 
 }  // namespace
 
 void bind_pickle(Binder& binder) {
-  binder.tensor.def("__copy__", shallow_copy, nb::sig("def __copy__(self) -> typing.Self"))
-      .def("__deepcopy__", deep_copy, "memo"_a,
-           nb::sig("def __deepcopy__(self, memo: dict[int, typing.Any]) -> Tensor"))
-      .def("__reduce__", reduce, nb::sig("def __reduce__(self) -> tuple[typing.Any, ...]"));
-  binder.module.def("_rebuild_tensor", rebuild, "cls"_a, "data"_a.none(), "dtype"_a, "shape"_a,
-                    "strides"_a, "device"_a, "requires_grad"_a);
+  binder.method("__copy__(self) -> typing.Self", shallow_copy);
+  binder.method("__deepcopy__(self, memo: dict[int, typing.Any]) -> Tensor", deep_copy);
+  binder.method("__reduce__(self) -> tuple[typing.Any, ...]", reduce);
+  def(binder.module, "_rebuild_tensor(cls, data?, dtype, shape, strides, device, requires_grad)", rebuild);
 }
 
 }  // namespace plait::python

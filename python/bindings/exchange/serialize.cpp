@@ -254,30 +254,21 @@ nb::object to_python(const Checkpoint& checkpoint) {
 }
 
 void bind_serialize(Binder& binder) {
-  binder.module.def(
-      "_write_file",
-      [](const std::string& op, const nb::bytes& path, const nb::bytes& data) {
+  def(binder.module, "_write_file(op, path, data)", [](const std::string& op, const nb::bytes& path, const nb::bytes& data) {
         io::write_file(op, path_of(path), [&](io::Write write) {
           write(std::as_bytes(std::span(data.c_str(), data.size())));
         });
-      },
-      "op"_a, "path"_a, "data"_a, "Replaces a file atomically.");
-  binder.module.def("_read_vector", read_vector, "pieces"_a, "length"_a, "dtype"_a);
-  binder.module.def(
-      "_save_to_path",
-      [](nb::handle object, const nb::bytes& path) {
+      }, "Replaces a file atomically.");
+  def(binder.module, "_read_vector(pieces, length, dtype)", read_vector);
+  def(binder.module, "_save_to_path(obj, path)", [](nb::handle object, const nb::bytes& path) {
         save(FromPython().convert(object), path_of(path));
-      },
-      "obj"_a.none(), "path"_a);
-  binder.module.def(
-      "_load_from_path",
-      [](const nb::bytes& path, const nb::callable& place) {
+      });
+  def(binder.module, "_load_from_path(path, place)", [](const nb::bytes& path, const nb::callable& place) {
         ToPython converter(place, path);
         return converter.convert(io::read_file(path_of(path), converter.origins));
-      },
-      "path"_a, "place"_a);
-  binder.module.def("_save_to_stream", save_to_stream, "obj"_a.none(), "write"_a);
-  binder.module.def("_load_from_stream", load_from_stream, "read"_a, "size"_a, "name"_a, "place"_a);
+      });
+  def(binder.module, "_save_to_stream(obj?, write)", save_to_stream);
+  def(binder.module, "_load_from_stream(read, size, name, place)", load_from_stream);
 }
 
 }  // namespace plait::python

@@ -10,7 +10,6 @@
 namespace plait::python {
 namespace {
 
-using Tensors = std::vector<Tensor>;
 using Names = std::vector<std::string>;
 using graph::Trace;
 
@@ -33,75 +32,49 @@ struct CaptureObject {
 };
 
 void bind_capture(nb::module_& module) {
-  nb::class_<WorkspaceObject>(module, "_Workspace").def(nb::init<>());
+  nb::class_<WorkspaceObject>(module, "_Workspace").def(Method("__init__(self)", constructor<WorkspaceObject>()));
   nb::class_<graph::CallPattern>(module, "_CallPattern")
-      .def(
-          "__init__",
-          [](graph::CallPattern* self, const Tensors& arguments) {
-            new (self) graph::CallPattern(arguments);
-          },
-          "arguments"_a)
-      .def(
-          "matches",
-          [](const graph::CallPattern& self, const Tensors& arguments) {
+      .def(Method("__init__(self, arguments)", constructor(+[](const Tensors& arguments) {
+            return graph::CallPattern(arguments);
+          })))
+      .def(Method("matches(self, arguments)", [](const graph::CallPattern& self, const Tensors& arguments) {
             return self.matches(arguments);
-          },
-          "arguments"_a);
+          }));
   nb::class_<TraceObject>(module, "_Trace")
-      .def(
-          "try_run",
-          [](const TraceObject& self, const Tensors& arguments) -> std::optional<Tensors> {
+      .def(Method("try_run(self, arguments)", [](const TraceObject& self, const Tensors& arguments) -> std::optional<Tensors> {
             Trace::Binding binding = self.trace->bind(arguments, Trace::Match::Exactly);
             if (binding.mismatch) return std::nullopt;
             return self.trace->run(std::move(binding));
-          },
-          "arguments"_a);
+          }));
   nb::class_<CaptureObject>(module, "_Capture")
-      .def(
-          "__init__",
-          [](CaptureObject* self, bool runs, const Tensors& arguments, const nb::callable& complain,
+      .def(Method("__init__(self, runs, arguments, complain, workspace)", constructor(+[](bool runs, const Tensors& arguments, const nb::callable& complain,
              const WorkspaceObject& memory) {
             using Mode = graph::Recorder::Mode;
-            new (self) CaptureObject{std::make_unique<graph::Capture>(
+            return CaptureObject{std::make_unique<graph::Capture>(
                 runs ? Mode::Run : Mode::Dry, arguments,
                 [complain](const std::string& reason) { complain(reason); }, memory.workspace)};
-          },
-          "runs"_a, "arguments"_a, "complain"_a, "workspace"_a)
-      .def(
-          "add_captured",
-          [](const CaptureObject& self, const Tensor& tensor, const std::string& name) {
+          })))
+      .def(Method("add_captured(self, tensor, name)", [](const CaptureObject& self, const Tensor& tensor, const std::string& name) {
             self.open().recorder().capture(tensor, name);
-          },
-          "tensor"_a, "name"_a)
-      .def(
-          "interrupt",
-          [](const CaptureObject& self, const std::string& reason) {
+          }))
+      .def(Method("interrupt(self, reason)", [](const CaptureObject& self, const std::string& reason) {
             self.open().recorder().interrupt(reason);
-          },
-          "reason"_a)
-      .def(
-          "finish",
-          [](const CaptureObject& self, const Tensors& returned) {
+          }))
+      .def(Method("finish(self, returned)", [](const CaptureObject& self, const Tensors& returned) {
             return self.open().finish(returned);
-          },
-          "returned"_a)
-      .def("trace",
-           [](const CaptureObject& self) {
+          }))
+      .def(Method("trace(self)", [](const CaptureObject& self) {
              const std::shared_ptr<Trace>& trace = self.open().trace();
              return trace ? std::optional(TraceObject{trace}) : std::nullopt;
-           })
-      .def("has_escapes", [](const CaptureObject& self) { return !self.open().escaped().empty(); })
-      .def("check_no_new_state",
-           [](const CaptureObject& self) { graph::check_no_new_state(self.open()); })
-      .def("close", [](CaptureObject& self) { self.capture.reset(); });
-  module.def("_must_run_eagerly", graph::must_run_eagerly);
-  module.def("_is_tracing", [] { return active_tracer() != nullptr; });
-  module.def(
-      "_interrupt_trace", [](const std::string& reason) { interrupt_trace(reason); }, "reason"_a);
-  module.def("_stand_in_for", graph::stand_in_for, "example"_a, "device"_a);
-  module.def(
-      "_is_placeholder",
-      [](const Tensor& tensor) { return tensor.impl().storage->is_placeholder(); }, "tensor"_a);
+           }))
+      .def(Method("has_escapes(self)", [](const CaptureObject& self) { return !self.open().escaped().empty(); }))
+      .def(Method("check_no_new_state(self)", [](const CaptureObject& self) { graph::check_no_new_state(self.open()); }))
+      .def(Method("close(self)", [](CaptureObject& self) { self.capture.reset(); }));
+  def(module, "_must_run_eagerly()", graph::must_run_eagerly);
+  def(module, "_is_tracing()", [] { return active_tracer() != nullptr; });
+  def(module, "_interrupt_trace(reason)", [](const std::string& reason) { interrupt_trace(reason); });
+  def(module, "_stand_in_for(example, device)", graph::stand_in_for);
+  def(module, "_is_placeholder(tensor)", [](const Tensor& tensor) { return tensor.impl().storage->is_placeholder(); });
 }
 
 void bind_graph(nb::module_& module) {
@@ -109,34 +82,24 @@ void bind_graph(nb::module_& module) {
     return std::string(encoded.c_str(), encoded.size());
   };
   nb::class_<Graph>(module, "_Graph")
-      .def(
-          "__init__",
-          [](Graph* self, const TraceObject& trace, const Names& inputs, const Names& outputs,
+      .def(Method("__init__(self, trace, input_names, output_names, structure)", constructor(+[](const TraceObject& trace, const Names& inputs, const Names& outputs,
              const std::string& structure) {
-            new (self) Graph(graph::make_graph(*trace.trace, inputs, outputs, structure));
-          },
-          "trace"_a, "input_names"_a, "output_names"_a, "structure"_a)
-      .def_static(
-          "load", [=](const nb::bytes& path) { return Graph::load(text(path)); }, "path"_a)
-      .def(
-          "save", [=](const Graph& self, const nb::bytes& path) { self.save(text(path)); },
-          "path"_a)
-      .def("run", &Graph::operator(), "inputs"_a, "outputs"_a)
-      .def("input_names", &Graph::input_names)
-      .def("output_names", &Graph::output_names)
-      .def("structure", [](const Graph& self) { return self.impl().structure; })
-      .def("kernel_count", &Graph::kernel_count)
-      .def("planned_bytes", &Graph::planned_bytes)
-      .def("text", [](const Graph& self) { return to_string(self); })
-      .def("dot", &Graph::dot)
-      .def("decompose", &Graph::decompose)
-      .def(
-          "describe",
-          [](const Graph& self, const std::string& op, const Names& kept) {
+            return Graph(graph::make_graph(*trace.trace, inputs, outputs, structure));
+          })))
+      .def(Method("load(path)", [=](const nb::bytes& path) { return Graph::load(text(path)); }))
+      .def(Method("save(self, path)", [=](const Graph& self, const nb::bytes& path) { self.save(text(path)); }))
+      .def(Method("run(self, inputs, outputs)", &Graph::operator()))
+      .def(Method("input_names(self)", &Graph::input_names))
+      .def(Method("output_names(self)", &Graph::output_names))
+      .def(Method("structure(self)", [](const Graph& self) { return self.impl().structure; }))
+      .def(Method("kernel_count(self)", &Graph::kernel_count))
+      .def(Method("planned_bytes(self)", &Graph::planned_bytes))
+      .def(Method("text(self)", [](const Graph& self) { return to_string(self); }))
+      .def(Method("dot(self)", &Graph::dot))
+      .def(Method("decompose(self)", &Graph::decompose))
+      .def(Method("describe(self, op: str, kept: collections.abc.Sequence[str]) -> dict[str, typing.Any]", [](const Graph& self, const std::string& op, const Names& kept) {
             return to_python(graph::describe_lowered(self.impl(), op, kept));
-          },
-          nb::sig("def describe(self, op: str, kept: collections.abc.Sequence[str]) -> dict[str, "
-                  "typing.Any]"));
+          }));
 }
 
 }  // namespace
@@ -144,9 +107,7 @@ void bind_graph(nb::module_& module) {
 void bind_compile(Binder& binder) {
   bind_capture(binder.module);
   bind_graph(binder.module);
-  binder.tensor.def(
-      "stop_fuse", [](const Tensor& self) -> Tensor { return self.stop_fuse(); },
-      "Has a compiled function store these values, instead of fusing the ops before and after "
+  binder.method("stop_fuse(self)", [](const Tensor& self) -> Tensor { return self.stop_fuse(); }, "Has a compiled function store these values, instead of fusing the ops before and after "
       "them. "
       "It returns the tensor itself.");
 }

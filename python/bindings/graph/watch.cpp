@@ -81,8 +81,8 @@ int64_t first_change(const nb::list& entries, nb::handle absent, size_t start) {
 }  // namespace
 
 void bind_watch(Binder& binder) {
-  binder.module.def("_read_slot", read_slot, "owner"_a, "key"_a, "absent"_a);
-  binder.module.def("_first_change", first_change, "entries"_a, "absent"_a, "start"_a);
+  def(binder.module, "_read_slot(owner, key, absent)", read_slot);
+  def(binder.module, "_first_change(entries, absent, start)", first_change);
 }
 
 }  // namespace plait::python

@@ -38,23 +38,17 @@ void bind_profiler(Binder& binder) {
         return self.duration / static_cast<double>(self.count);
       });
   nb::class_<SectionObject>(module, "_Section")
-      .def(
-          "__init__",
-          [](SectionObject* self, const std::string& name) {
-            new (self) SectionObject{std::make_unique<profiler::Section>(name)};
-          },
-          "name"_a)
-      .def("close", [](SectionObject& self) { self.section.reset(); });
-  module.def("_start_profiler", profiler::start);
-  module.def("_stop_profiler", profiler::stop);
-  module.def("_profile_averages", profiler::averages, "events"_a, "by_input_shapes"_a);
-  module.def("_profile_table", profiler::table, "rows"_a, "row_limit"_a);
-  module.def(
-      "_export_chrome_trace",
-      [](const std::vector<Event>& events, const nb::bytes& path) {
+      .def(Method("__init__(self, name)", constructor(+[](const std::string& name) {
+            return SectionObject{std::make_unique<profiler::Section>(name)};
+          })))
+      .def(Method("close(self)", [](SectionObject& self) { self.section.reset(); }));
+  def(module, "_start_profiler()", profiler::start);
+  def(module, "_stop_profiler()", profiler::stop);
+  def(module, "_profile_averages(events, by_input_shapes)", profiler::averages);
+  def(module, "_profile_table(rows, row_limit)", profiler::table);
+  def(module, "_export_chrome_trace(events, path)", [](const std::vector<Event>& events, const nb::bytes& path) {
         profiler::export_chrome_trace(events, {path.c_str(), path.size()});
-      },
-      "events"_a, "path"_a);
+      });
 }
 
 }  // namespace plait::python

@@ -1,7 +1,5 @@
 #include "plait/runtime.h"
 
-#include <nanobind/stl/string_view.h>
-
 #include "backends/cpu/onednn/onednn.h"
 #include "backends/cpu/programs/jit/compiled_program.h"
 #include "backends/cpu/runtime/instruction_limit.h"
@@ -28,35 +26,27 @@ nb::typed<nb::dict, std::string, int64_t> stats_of(Device device) {
 
 void bind_runtime(Binder& binder) {
   nb::module_& module = binder.module;
-  module.def("get_num_threads", get_num_threads, "The threads that one CPU op may use.");
-  module.def("set_num_threads", set_num_threads, "num"_a,
-             "Sets how many threads kernels on the CPU use.");
-  module.def("_version", version);
-  module.def(
-      "_call_decomposed",
-      [](const nb::callable& function) {
+  def(module, "get_num_threads()", get_num_threads, "The threads that one CPU op may use.");
+  def(module, "set_num_threads(num)", set_num_threads, "Sets how many threads kernels on the CPU use.");
+  def(module, "_version()", version);
+  def(module, "_call_decomposed(function)", [](const nb::callable& function) {
         const PreferDecompositions scope;
         return function();
-      },
-      "function"_a, "Calls `function` with decompositions in place of kernels.");
-  module.def(
-      "_call_with_jit_target",
-      [](int target, const nb::callable& function) {
+      }, "Calls `function` with decompositions in place of kernels.");
+  def(module, "_call_with_jit_target(target, function)", [](int target, const nb::callable& function) {
         const cpu::jit::TargetScope scope(static_cast<cpu::jit::Target>(target));
         return function();
-      },
-      "target"_a, "function"_a,
-      "Calls `function` with the interpreter (0), AVX2 (1) or AVX-512 (2).");
-  module.def("_jit_calls", cpu::jit::compiled_calls);
-  module.def("_cpu_capability", cpu_capability);
-  module.def("_onednn_version", cpu::onednn::library_version);
-  module.def("_limit_instructions", cpu::limit_instructions, "allows_avx2"_a);
-  module.def("_allows_winograd", allows_winograd);
-  module.def("_set_allow_winograd", set_allow_winograd, "allows"_a);
-  module.def("_memory_stats", stats_of, "device"_a);
-  module.def("_reset_peak_memory_stats", reset_peak_memory_stats, "device"_a);
-  module.def("_empty_cache", empty_cache, "device"_a);
-  module.def("_set_cache_limit", set_cache_limit, "bytes"_a, "device"_a);
+      }, "Calls `function` with the interpreter (0), AVX2 (1) or AVX-512 (2).");
+  def(module, "_jit_calls()", cpu::jit::compiled_calls);
+  def(module, "_cpu_capability()", cpu_capability);
+  def(module, "_onednn_version()", cpu::onednn::library_version);
+  def(module, "_limit_instructions(allows_avx2)", cpu::limit_instructions);
+  def(module, "_allows_winograd()", allows_winograd);
+  def(module, "_set_allow_winograd(allows)", set_allow_winograd);
+  def(module, "_memory_stats(device)", stats_of);
+  def(module, "_reset_peak_memory_stats(device)", reset_peak_memory_stats);
+  def(module, "_empty_cache(device)", empty_cache);
+  def(module, "_set_cache_limit(bytes, device)", set_cache_limit);
 }
 
 }  // namespace plait::python

@@ -1,7 +1,5 @@
 #include "plait/format.h"
 
-#include <nanobind/stl/string_view.h>
-
 #include "binder.h"
 
 namespace plait::python {
@@ -25,11 +23,9 @@ Tensor cast_by_code(const Tensor& input, int64_t code) {
 }  // namespace
 
 void bind_format(Binder& binder) {
-  binder.function_and_method("format_cast", cast_by_name, "name"_a,
-                             "The same shape and values in another physical format.");
-  binder.function_and_method("format_cast", cast_by_code, "name"_a);
-  binder.module.def("packed_storage", packed_storage, "input"_a,
-                    "A copy of the tensor's memory in its physical shape.");
+  binder.op(kFunction | kMethod, "format_cast(input, name)", cast_by_name, "The same shape and values in another physical format.");
+  binder.op(kFunction | kMethod, "format_cast(input, name)", cast_by_code);
+  def(binder.module, "packed_storage(input)", packed_storage, "A copy of the tensor's memory in its physical shape.");
   binder.tensor.def_prop_ro(
       "format", [](const Tensor& self) { return to_string(format_of(self)); },
       "The name of the physical format.");

@@ -52,11 +52,9 @@ void update_options(std::optional<int64_t> precision, std::optional<double> thre
 }  // namespace
 
 void bind_print(Binder& binder) {
-  binder.tensor.def("__repr__", repr).def("__format__", format);
-  binder.module.def("set_printoptions", update_options, "precision"_a = nb::none(),
-                    "threshold"_a = nb::none(), "edgeitems"_a = nb::none(),
-                    "linewidth"_a = nb::none(), "profile"_a = nb::none(), "sci_mode"_a = nb::none(),
-                    "Sets how tensors print. Options that are left out keep their values, or take "
+  binder.method("__repr__(self)", repr);
+  binder.method("__format__(self, spec)", format);
+  def(binder.module, "set_printoptions(precision=None, threshold=None, edgeitems=None, linewidth=None, profile=None, sci_mode=None)", update_options, "Sets how tensors print. Options that are left out keep their values, or take "
                     "those of `profile`; only `sci_mode` returns to automatic.");
 }
 

@@ -68,86 +68,57 @@ nb::typed<nb::tuple, int64_t, nb::ellipsis> strides(const Tensor& self) {
 }
 
 void bind_description(Binder& binder) {
-  binder.tensor.def_prop_ro("shape", [](const Tensor& self) { return self.shape(); })
-      .def_prop_ro("ndim", [](const Tensor& self) { return self.dim(); })
-      .def_prop_ro("dtype", [](const Tensor& self) { return self.dtype(); })
-      .def_prop_ro("device", [](const Tensor& self) { return self.device(); })
-      .def_prop_ro("is_cpu", [](const Tensor& self) { return self.device().is_cpu(); })
-      .def_prop_ro("is_cuda",
+  binder.tensor.def_prop_ro("shape", [](const Tensor& self) { return self.shape(); });
+  binder.tensor.def_prop_ro("ndim", [](const Tensor& self) { return self.dim(); });
+  binder.tensor.def_prop_ro("dtype", [](const Tensor& self) { return self.dtype(); });
+  binder.tensor.def_prop_ro("device", [](const Tensor& self) { return self.device(); });
+  binder.tensor.def_prop_ro("is_cpu", [](const Tensor& self) { return self.device().is_cpu(); });
+  binder.tensor.def_prop_ro("is_cuda",
                    [](const Tensor& self) {
                      return self.device().type() == resolve_alias(DeviceType::Cuda);
-                   })
-      .def_prop_ro("is_opencl",
+                   });
+  binder.tensor.def_prop_ro("is_opencl",
                    [](const Tensor& self) {
                      return self.device().type() == resolve_alias(DeviceType::OpenCL);
-                   })
-      .def_prop_ro("is_mps",
-                   [](const Tensor& self) { return self.device().type() == DeviceType::Mps; })
-      .def_prop_ro("is_sparse", [](const Tensor& /*self*/) { return false; })
-      .def(
-          "get_device", [](const Tensor& self) { return self.device().index().value_or(-1); },
-          "The index of the device, or -1 if it has none, as the CPU does.")
-      .def_prop_ro("is_meta", [](const Tensor& self) { return self.device().is_meta(); })
-      .def_prop_ro("itemsize", [](const Tensor& self) { return itemsize(self.dtype()); })
-      .def_prop_ro("nbytes",
-                   [](const Tensor& self) { return self.numel() * itemsize(self.dtype()); })
-      .def(
-          "element_size", [](const Tensor& self) { return itemsize(self.dtype()); },
-          "The bytes of one element.")
-      .def(
-          "dim", [](const Tensor& self) { return self.dim(); }, "The number of dimensions.")
-      .def(
-          "size", [](const Tensor& self, int64_t dim) { return self.size(dim); }, "dim"_a,
-          "The size of one dimension, or the shape.")
-      .def("size", [](const Tensor& self) { return self.shape(); })
-      .def(
-          "stride", [](const Tensor& self, int64_t dim) { return self.stride(dim); }, "dim"_a,
-          "The step in elements along one dimension, or along each.")
-      .def("stride", strides)
-      .def(
-          "storage_offset", [](const Tensor& self) { return self.storage_offset(); },
-          "Where the first element lies in the storage, in elements.")
-      .def(
-          "is_contiguous",
-          [](const Tensor& self, MemoryFormat format) { return self.is_contiguous(format); },
-          nb::kw_only(), "memory_format"_a = MemoryFormat::Contiguous,
-          "Whether the elements lie without gaps, in the order of that format.")
-      .def("data_ptr", exposed_address,
-           "The address of the first element, on the tensor's device.");
-  binder.function_and_method(
-      "numel", [](const Tensor& self) { return self.numel(); }, "The number of elements.");
-  binder.function_and_method(
-      "is_floating_point", [](const Tensor& self) { return self.is_floating_point(); },
-      "Whether the dtype is a floating-point one.");
-  binder.function_and_method(
-      "is_complex", [](const Tensor& /*self*/) { return false; },
-      "False, as there are no complex dtypes.");
-  binder.function_and_method(
-      "is_signed", [](const Tensor& self) { return is_signed(self.dtype()); },
-      "Whether the dtype holds negative numbers.");
+                   });
+  binder.tensor.def_prop_ro("is_mps",
+                   [](const Tensor& self) { return self.device().type() == DeviceType::Mps; });
+  binder.tensor.def_prop_ro("is_sparse", [](const Tensor& /*self*/) { return false; });
+  binder.method("get_device(self)", [](const Tensor& self) { return self.device().index().value_or(-1); }, "The index of the device, or -1 if it has none, as the CPU does.");
+  binder.tensor.def_prop_ro("is_meta", [](const Tensor& self) { return self.device().is_meta(); });
+  binder.tensor.def_prop_ro("itemsize", [](const Tensor& self) { return itemsize(self.dtype()); });
+  binder.tensor.def_prop_ro("nbytes",
+                   [](const Tensor& self) { return self.numel() * itemsize(self.dtype()); });
+  binder.method("element_size(self)", [](const Tensor& self) { return itemsize(self.dtype()); }, "The bytes of one element.");
+  binder.method("dim(self)", [](const Tensor& self) { return self.dim(); }, "The number of dimensions.");
+  binder.method("size(self, dim)", [](const Tensor& self, int64_t dim) { return self.size(dim); }, "The size of one dimension, or the shape.");
+  binder.method("size(self)", [](const Tensor& self) { return self.shape(); });
+  binder.method("stride(self, dim)", [](const Tensor& self, int64_t dim) { return self.stride(dim); }, "The step in elements along one dimension, or along each.");
+  binder.method("stride(self)", strides);
+  binder.method("storage_offset(self)", [](const Tensor& self) { return self.storage_offset(); }, "Where the first element lies in the storage, in elements.");
+  binder.method("is_contiguous(self, *, memory_format=None)", [](const Tensor& self, OptionalFormat format) { return self.is_contiguous(format.value_or(MemoryFormat::Contiguous)); }, "Whether the elements lie without gaps, in the order of that format.");
+  binder.method("data_ptr(self)", exposed_address, "The address of the first element, on the tensor's device.");
+  binder.op(kFunction | kMethod, "numel(input, self)", [](const Tensor& self) { return self.numel(); }, "The number of elements.");
+  binder.op(kFunction | kMethod, "is_floating_point(input, self)", [](const Tensor& self) { return self.is_floating_point(); }, "Whether the dtype is a floating-point one.");
+  binder.op(kFunction | kMethod, "is_complex(input, self)", [](const Tensor& /*self*/) { return false; }, "False, as there are no complex dtypes.");
+  binder.op(kFunction | kMethod, "is_signed(input, self)", [](const Tensor& self) { return is_signed(self.dtype()); }, "Whether the dtype holds negative numbers.");
   binder.tensor.attr("ndimension") = binder.tensor.attr("dim");
   binder.tensor.attr("nelement") = binder.tensor.attr("numel");
-  binder.module.def(
-      "is_tensor", [](nb::handle object) { return as_tensor(object) != nullptr; }, "obj"_a.none(),
-      "Whether obj is a tensor.");
+  def(binder.module, "is_tensor(obj)", [](nb::handle object) { return as_tensor(object) != nullptr; }, "Whether obj is a tensor.");
 }
 
-void bind_protocols(nb::class_<TensorObject>& tensor) {
-  tensor
-      .def(
-          "item", [](const Tensor& self) { return self.item(); },
-          nb::sig("def item(self) -> typing.Any"), "The only element, as a Python number.")
-      .def("__float__", [](const Tensor& self) { return only_element("float", self).as<double>(); })
-      .def("__int__",
-           [](const Tensor& self) {
+void bind_protocols(Binder& binder) {
+  binder.method("item(self) -> typing.Any", [](const Tensor& self) { return self.item(); }, "The only element, as a Python number.");
+  binder.method("__float__(self)", [](const Tensor& self) { return only_element("float", self).as<double>(); });
+  binder.method("__int__(self)", [](const Tensor& self) {
              return nb::int_(nb::cast(without_bool(only_element("int", self))));
-           })
-      .def("__bool__", truth)
-      .def("__index__", as_index)
-      .def("__len__", length)
-      .def("__iter__", iterate)
-      .def("__reversed__", [](const Tensor& self) { return self.dim() > 0 ? flip(self, 0) : self; })
-      .def("__contains__", [](const Tensor& self, const Operand& value) {
+           });
+  binder.method("__bool__(self)", truth);
+  binder.method("__index__(self)", as_index);
+  binder.method("__len__(self)", length);
+  binder.method("__iter__(self)", iterate);
+  binder.method("__reversed__(self)", [](const Tensor& self) { return self.dim() > 0 ? flip(self, 0) : self; });
+  binder.method("__contains__(self, value)", [](const Tensor& self, const Operand& value) {
         return any(eq(self, value)).item<bool>();
       });
 }
@@ -155,21 +126,9 @@ void bind_protocols(nb::class_<TensorObject>& tensor) {
 }  // namespace
 
 void bind_tensor(Binder& binder) {
-  binder.tensor.def(
-      "__init__",
-      [](nb::pointer_and_handle<TensorObject> self, const nb::args& arguments) {
-        new (self.p) TensorObject(construct(arguments), self.h);
-      },
-      "Shares the values of a tensor, copies data in the default dtype, or takes sizes.");
-  binder.tensor.def(
-      "new",
-      [](const Tensor& self, const nb::args& arguments, const nb::kwargs& keywords) {
-        return nb::cast<Tensor>(
-            nb::module_::import_("plait._legacy").attr("new")(self, *arguments, **keywords));
-      },
-      "As the constructor, but with this tensor's dtype and device.");
+//HERE
   bind_description(binder);
-  bind_protocols(binder.tensor);
+  bind_protocols(binder);
 }
 
 }  // namespace plait::python

@@ -1,7 +1,5 @@
 // dtype, layout, memory_format and device.
 
-#include <nanobind/stl/string_view.h>
-
 #include <utility>
 
 #include "binder.h"
@@ -21,9 +19,9 @@ template <typename Enum, typename Values>
 nb::class_<Constant<Enum>> define_constants(nb::module_& module, const char* name, const char* doc,
                                             const Values& values) {
   nb::class_<Constant<Enum>> type(module, name, nb::is_final(), doc);
-  type.def("__repr__", [](Enum self) { return fmt::format("plait.{}", to_string(self)); });
+  type.def(Method("__repr__(self)", [](Enum self) { return fmt::format("plait.{}", to_string(self)); }));
   // A string tells pickle and copy that this is a global of that name.
-  type.def("__reduce__", [](Enum self) { return to_string(self); });
+  type.def(Method("__reduce__(self)", [](Enum self) { return to_string(self); }));
   for (const Enum value : values) {
     nb::object object = nb::cast(Constant<Enum>{value});
     module.attr(std::string(to_string(value)).c_str()) = object;
@@ -44,12 +42,10 @@ void bind_dtype(nb::module_& module) {
         std::pair{"float", DType::Float32}, std::pair{"double", DType::Float64}}) {
     module.attr(name) = dtype;
   }
-  module.def("promote_types", promote_types, "type1"_a, "type2"_a,
-             "The smallest dtype that holds both.");
-  module.def("can_cast", can_cast, "from_"_a, "to"_a, "Whether a cast keeps the kind of value.");
-  module.def("get_default_dtype", get_default_dtype, "The floating-point dtype of new tensors.");
-  module.def("set_default_dtype", set_default_dtype, "d"_a,
-             "Sets the dtype that Python floats and factories give.");
+  def(module, "promote_types(type1, type2)", promote_types, "The smallest dtype that holds both.");
+  def(module, "can_cast(from_, to)", can_cast, "Whether a cast keeps the kind of value.");
+  def(module, "get_default_dtype()", get_default_dtype, "The floating-point dtype of new tensors.");
+  def(module, "set_default_dtype(d)", set_default_dtype, "Sets the dtype that Python floats and factories give.");
 }
 
 void construct_device(Device* self, const std::string& type, std::optional<int64_t> index) {
@@ -66,25 +62,19 @@ std::string device_repr(Device self) {
 
 void bind_device(nb::module_& module) {
   nb::class_<Device>(module, "device", nb::is_final(), "Where a tensor lives.")
-      .def("__init__", construct_device, "type"_a, "index"_a = nb::none())
-      .def(
-          "__init__",
-          [](Device* self, const DeviceArgument& device) { new (self) Device(device.get()); },
-          "device"_a)
+      .def(Method("__init__(self, type, index=None)", construct_device))
+      .def(Method("__init__(self, device)", constructor(+[](const DeviceArgument& device) { return Device(device.get()); })))
       .def_prop_ro("type", &Device::type_name)
       .def_prop_ro("index", &Device::index)
-      .def("__repr__", device_repr)
-      .def("__str__", [](Device self) { return plait::to_string(self); })
-      .def("__hash__", [](Device self) { return nb::hash(nb::cast(plait::to_string(self))); })
-      .def(
-          "__eq__",
-          [](Device self, nb::handle other) {
+      .def(Method("__repr__(self)", device_repr))
+      .def(Method("__str__(self)", [](Device self) { return plait::to_string(self); }))
+      .def(Method("__hash__(self)", [](Device self) { return nb::hash(nb::cast(plait::to_string(self))); }))
+      .def(Method("__eq__(self, other, /)", [](Device self, nb::handle other) {
             return nb::isinstance<Device>(other) && self == nb::cast<Device>(other);
-          },
-          nb::arg().none())
-      .def("__reduce__", [](Device self) {
+          }))
+      .def(Method("__reduce__(self)", [](Device self) {
         return nb::make_tuple(nb::type<Device>(), nb::make_tuple(plait::to_string(self)));
-      });
+      }));
 }
 
 /// The one value of `plait.layout`.
@@ -92,8 +82,8 @@ struct Strided {};
 
 void bind_layout(Binder& binder) {
   nb::class_<Strided>(binder.module, "layout", nb::is_final(), "How a tensor keeps its elements.")
-      .def("__repr__", [](const Strided& /*self*/) { return "plait.strided"; })
-      .def("__reduce__", [](const Strided& /*self*/) { return "strided"; });
+      .def(Method("__repr__(self)", [](const Strided& /*self*/) { return "plait.strided"; }))
+      .def(Method("__reduce__(self)", [](const Strided& /*self*/) { return "strided"; }));
   const nb::object strided = nb::cast(Strided());
   binder.module.attr("strided") = strided;
   binder.tensor.def_prop_ro(

@@ -222,17 +222,12 @@ nb::object to_list(const Tensor& self) {
 }  // namespace
 
 void bind_values(Binder& binder) {
-  binder.module.def("tensor", new_tensor, "data"_a.none(), nb::kw_only(), PLAIT_FACTORY_KEYWORDS,
-                    "pin_memory"_a = false,
-                    "A new tensor with a copy of a number, nested sequences, a NumPy array or a "
+  def(binder.module, "tensor(data, TODO)", new_tensor, "A new tensor with a copy of a number, nested sequences, a NumPy array or a "
                     "tensor. Without a dtype, Python's integers give int64 and its floats the "
                     "default dtype.");
-  binder.module.def("as_tensor", as_tensor_function, "data"_a.none(), "dtype"_a = nb::none(),
-                    "device"_a = nb::none(),
-                    "Like `tensor`, but shares the memory of a tensor or NumPy array where it can, "
+  def(binder.module, "as_tensor(data?, dtype=None, device=None)", as_tensor_function, "Like `tensor`, but shares the memory of a tensor or NumPy array where it can, "
                     "and keeps a tensor's gradient history.");
-  binder.tensor.def("tolist", to_list, nb::sig("def tolist(self) -> typing.Any"),
-                    "The values as nested lists, or as a number for a 0-d tensor.");
+  binder.method("tolist(self) -> typing.Any", to_list, "The values as nested lists, or as a number for a 0-d tensor.");
 }
 
 }  // namespace plait::python

@@ -1,5 +1,3 @@
-#include <nanobind/stl/pair.h>
-
 #include "bindings.h"
 #include "core/check.h"
 #include "plait/vision/folder.h"
@@ -42,27 +40,25 @@ void unpickle(Samples& self, const nb::bytes& state) {
 
 void bind_folders(nb::module_& module) {
   nb::class_<Samples>(module, "PackedSamples")
-      .def(nb::init<>())
-      .def("add",
-           [](Samples& self, nb::handle path, int64_t label) { self.add(to_path(path), label); })
-      .def("__len__", &Samples::size)
-      .def("at",
-           [](const Samples& self, int64_t index) {
+      .def(Method("__init__(self)", constructor<Samples>()))
+      .def(Method("add(self, path, label)", [](Samples& self, nb::handle path, int64_t label) { self.add(to_path(path), label); }))
+      .def(Method("__len__(self)", &Samples::size))
+      .def(Method("at(self, index)", [](const Samples& self, int64_t index) {
              nb::str path = from_path(self.path(index));
              return std::pair(std::move(path), self.labels()[index]);
-           })
-      .def("labels", &Samples::labels)
+           }))
+      .def(Method("labels(self)", &Samples::labels))
       .def("__getstate__", pickle)
       .def("__setstate__", unpickle);
 
-  module.def("find_classes", [](nb::handle root) {
+  def(module, "find_classes(root)", [](nb::handle root) {
     std::vector<nb::str> names;
     for (const std::string& name : vision::find_classes(to_path(root))) {
       names.push_back(from_path(name));
     }
     return names;
   });
-  module.def("find_samples", [](nb::handle root, const std::vector<nb::object>& classes,
+  def(module, "find_samples(root, classes, suffixes)", [](nb::handle root, const std::vector<nb::object>& classes,
                                 const std::vector<nb::object>& suffixes) {
     return vision::find_samples(to_path(root), to_paths(classes), to_paths(suffixes));
   });

@@ -1,5 +1,4 @@
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/pair.h>
 
 #include "bindings.h"
 #include "core/host.h"
@@ -42,7 +41,7 @@ Tensor to_chw(const ByteArray<nb::ndim<3>>& pixels, std::vector<float> mean,
 void bind_images(nb::module_& module) {
   module.attr("MAX_PIXELS") = kMaxPixels;
   nb::class_<DecodeOptions>(module, "DecodeOptions")
-      .def(nb::init<bool, int64_t>(), "apply_exif_orientation"_a, "max_pixels"_a)
+      .def(Method("__init__(self, apply_exif_orientation, max_pixels)", constructor<DecodeOptions, bool, int64_t>()))
       .def_ro("apply_exif_orientation", &DecodeOptions::apply_exif_orientation)
       .def_ro("max_pixels", &DecodeOptions::max_pixels);
   nb::enum_<ImageReadMode>(module, "ImageReadMode", "The channels that decoding gives.")
@@ -52,25 +51,22 @@ void bind_images(nb::module_& module) {
       .value("RGB", ImageReadMode::Rgb)
       .value("RGB_ALPHA", ImageReadMode::RgbAlpha);
 
-  module.def("read_image", [](nb::handle path, ImageReadMode mode, const DecodeOptions& options) {
+  def(module, "read_image(path, mode, options)", [](nb::handle path, ImageReadMode mode, const DecodeOptions& options) {
     return read_image(to_path(path), mode, options);
   });
-  module.def(
-      "decode_image", [](const nb::bytes& data, ImageReadMode mode, const DecodeOptions& options) {
+  def(module, "decode_image(data, mode, options)", [](const nb::bytes& data, ImageReadMode mode, const DecodeOptions& options) {
         return decode_image({static_cast<const uint8_t*>(data.data()), data.size()}, mode, options);
       });
-  module.def("read_pixels", read_pixels);
-  module.def("write_file", [](nb::handle path, const nb::bytes& data) {
+  def(module, "read_pixels(file, options)", read_pixels);
+  def(module, "write_file(path, data)", [](nb::handle path, const nb::bytes& data) {
     io::write_file("write_file", to_path(path), [&](io::Write write) {
       write({static_cast<const std::byte*>(data.data()), data.size()});
     });
   });
-  module.def("check_pixel_count",
-             [](int64_t height, int64_t width, int64_t max_pixels, const std::string& name) {
+  def(module, "check_pixel_count(height, width, max_pixels, name)", [](int64_t height, int64_t width, int64_t max_pixels, const std::string& name) {
                check_pixel_count({height, width}, max_pixels, name);
              });
-  module.def("to_chw", to_chw, "pixels"_a.noconvert(), "mean"_a = std::vector{0.0F},
-             "std"_a = std::vector{1.0F});
+  def(module, "to_chw(pixels, mean=(0,), std=(1,))", to_chw);
 }
 
 }  // namespace plait::python

@@ -1,0 +1,192 @@
+// The Python objects of functions and methods. They live until the process ends.
+
+#include <nanobind/stl/string_view.h>
+
+#include <exception>
+
+#include "binder.h"
+#include "parser/arguments.h"
+
+namespace plait::python {
+namespace {
+
+struct FunctionObject {
+  PyObject base;
+  vectorcallfunc call;
+  Function* function;
+};
+
+Function& function_of(nb::handle object) {
+  return *reinterpret_cast<FunctionObject*>(object.ptr())->function;
+}
+
+/// Sets Python's error for the exception that is being handled. Only nanobind's own functions reach
+/// its translators, so one of those throws it again.
+PyObject* raise_current() noexcept {
+  thread_local std::exception_ptr current;
+  static const nb::handle rethrow =
+      nb::cpp_function([] { std::rethrow_exception(std::exchange(current, nullptr)); }).release();
+  current = std::current_exception();
+  return PyObject_CallNoArgs(rethrow.ptr());
+}
+
+nb::object dispatch(const Function& function, const Call& call) {
+  for (const Overload& overload : function.overloads) {
+    Arguments arguments(overload, call);
+    if (arguments.fault() != Arguments::Fault::None) continue;
+    if (overload.out || overload.options_slot || overload.is_in_place()) {
+      nb::object result = run_with_forms(function, overload, arguments);
+      if (result.is_valid()) return result;
+    } else if (arguments.load()) {
+      return arguments.run();
+    }
+  }
+  return refuse(function, call);
+}
+
+/// Every call of a function, a method or an operator begins here.
+PyObject* call(PyObject* self, PyObject* const* values, size_t flags, PyObject* keywords) noexcept {
+  const Function& function = function_of(self);
+  const auto positional = static_cast<size_t>(PyVectorcall_NARGS(flags));
+  try {
+    return dispatch(function, {values, positional, keywords}).release().ptr();
+  } catch (...) {
+    return raise_current();
+  }
+}
+
+/// In the form that nanobind's generator of stubs reads.
+nb::object stub_signatures(const Function& function) {
+  nb::list signatures;
+  for (const Overload& overload : function.overloads) {
+    const auto doc = overload.doc.empty() ? std::nullopt : std::optional(overload.doc);
+    for (const std::string& stub : overload.stubs()) {
+      signatures.append(nb::make_tuple("def " + function.name + stub, doc, nb::none()));
+    }
+  }
+  return nb::tuple(signatures);
+}
+
+/// Overloads have no one signature.
+nb::object signature(const Function& function) {
+  if (function.overloads.size() == 1) return function.overloads[0].inspected();
+  const nb::object lambda = nb::module_::import_("builtins").attr("eval")("lambda *args, **kwargs: 0", nb::dict());
+  return nb::module_::import_("inspect").attr("signature")(lambda);
+}
+
+std::string documentation(const Function& function) {
+  if (function.overloads.size() == 1) return function.overloads[0].doc;
+  std::string text;
+  for (const Overload& overload : function.overloads) {
+    text += fmt::format("{}{}\n{}\n", function.name, nb::str(overload.inspected()).c_str(),
+                        overload.doc.empty() ? "" : overload.doc + "\n");
+  }
+  return text.substr(0, text.find_last_not_of('\n') + 1);
+}
+
+template <auto kRead>
+PyObject* get(PyObject* self, void* /*closure*/) noexcept {
+  try {
+    return nb::cast(std::invoke(kRead, std::as_const(function_of(self)))).release().ptr();
+  } catch (...) {
+    return raise_current();
+  }
+}
+
+PyTypeObject* make_type(const char* name, uint64_t flags, descrgetfunc bind) {
+  static PyGetSetDef attributes[] = {
+      {"__name__", get<&Function::name>, nullptr, nullptr, nullptr},
+      {"__qualname__", get<&Function::qualified_name>, nullptr, nullptr, nullptr},
+      {"__module__", get<&Function::module>, nullptr, nullptr, nullptr},
+      {"__doc__", get<documentation>, nullptr, nullptr, nullptr},
+      {"__signature__", get<signature>, nullptr, nullptr, nullptr},
+      {"__nb_signature__", get<stub_signatures>, nullptr, nullptr, nullptr},
+      {}};
+  // A string tells pickle and copy that this is a global of that name.
+  static PyMethodDef methods[] = {
+      {"__reduce__",
+       [](PyObject* self, PyObject*) { return get<&Function::qualified_name>(self, nullptr); },
+       METH_NOARGS, nullptr},
+      {}};
+  auto* type = new PyTypeObject{};
+  Py_SET_REFCNT(type, 1);
+  type->tp_name = name;
+  type->tp_basicsize = sizeof(FunctionObject);
+  type->tp_flags = Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_DISALLOW_INSTANTIATION | flags;
+  type->tp_vectorcall_offset = offsetof(FunctionObject, call);
+  type->tp_call = PyVectorcall_Call;
+  type->tp_descr_get = bind;
+  type->tp_getset = attributes;
+  type->tp_methods = methods;
+  type->tp_repr = [](PyObject* self) {
+    const Function& function = function_of(self);
+    return PyUnicode_FromFormat("<function %s.%s>", function.module.c_str(),
+                                function.qualified_name.c_str());
+  };
+  if (PyType_Ready(type) != 0) throw nb::python_error();
+  return type;
+}
+
+PyTypeObject* type_for(bool is_method) {
+  // With a `__get__`, `inspect` and `help` count it as a routine.
+  static PyTypeObject* const function = make_type(
+      "plait.function", 0, [](PyObject* self, PyObject*, PyObject*) { return Py_NewRef(self); });
+  static PyTypeObject* const method = make_type(
+      "plait.method", Py_TPFLAGS_METHOD_DESCRIPTOR,
+      [](PyObject* self, PyObject* object, PyObject*) {
+        return object != nullptr ? PyMethod_New(self, object) : Py_NewRef(self);
+      });
+  return is_method ? method : function;
+}
+
+Function describe(nb::handle scope, const std::string& name, bool is_op) {
+  const bool is_class = PyType_Check(scope.ptr());
+  const auto owner = nb::cast<std::string>(scope.attr("__name__"));
+  Function function{name, is_class ? owner + "." + name : name,
+                    is_class ? nb::cast<std::string>(scope.attr("__module__")) : owner,
+                    name == "__init__" ? owner : name, is_op};
+  if (function.module == "plait._C" && !function.qualified_name.starts_with('_')) {
+    function.module = "plait";
+  }
+  if (function.shown_name.starts_with('_') && !function.shown_name.starts_with("__")) {
+    function.shown_name.erase(0, 1);
+  }
+  return function;
+}
+
+}  // namespace
+
+nb::handle define(nb::handle scope, Forms forms, std::string_view signature,
+                  const Callable& callable, std::string_view doc) {
+  Overload overload(forms, signature, callable, doc);
+  const std::string name(signature.substr(0, signature.find('(')));
+  PyTypeObject* type = type_for(overload.find("self") == 0);
+  nb::handle object = nb::getattr(scope, name.c_str(), nb::none());
+  if (!object.type().is(nb::handle(type))) {
+    auto* made = PyObject_New(FunctionObject, type);
+    if (made == nullptr) throw nb::python_error();
+    made->call = call;
+    made->function = new Function(describe(scope, name, forms != 0));
+    object = &made->base;
+    nb::setattr(scope, name.c_str(), object);
+  }
+  function_of(object).overloads.push_back(std::move(overload));
+  return object;
+}
+
+void known_as(nb::handle function, std::string_view name, std::string_view module) {
+  Function& known = function_of(function);
+  known.shown_name = name;
+  if (module.empty()) return;
+  known.name = known.qualified_name = name;
+  known.module = module;
+}
+
+void* unconstructed(nb::handle self, nb::handle type) {
+  PLAIT_CHECK_AS(TypeError, nb::isinstance(self, type) && !nb::inst_ready(self),
+                 "__init__(): argument 'self' must be a new {}, not {}",
+                 nb::str(type.attr("__name__")).c_str(), type_of(self));
+  return nb::inst_ptr<void>(self);
+}
+
+}  // namespace plait::python
