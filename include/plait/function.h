@@ -1,9 +1,12 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "plait/func.h"
 #include "plait/tensor.h"
 
 namespace plait::autograd {
@@ -18,6 +21,8 @@ struct ForwardContext {
   std::vector<Tensor> non_differentiable{};
   /// Whether a result that gets no gradient gives `backward` zeros, or an undefined tensor.
   bool materialize_grads = true;
+  /// The tensors that `jvp` will get.
+  std::vector<Tensor> saved_for_jvp{};
 };
 
 /// What a function's backward pass is given.
@@ -29,6 +34,29 @@ struct BackwardArguments {
   std::vector<Tensor> saved;
   /// Whether each input's gradient is wanted.
   std::vector<bool> needs_input_grad;
+};
+
+/// What a function's `jvp` is given.
+struct JvpArguments {
+  /// One for each input. With `materialize_grads`, a floating-point input without one gets zeros.
+  std::vector<Tensor> tangents;
+  /// Those of `ForwardContext::saved_for_jvp`.
+  std::vector<Tensor> saved;
+};
+
+/// What a function's `vmap` is given.
+struct VmapArguments {
+  /// A batched one has all samples, along its first dimension.
+  std::vector<Tensor> inputs;
+  std::vector<bool> is_batched;
+  int64_t batch_size;
+  func::Randomness randomness;
+};
+
+struct BatchedResults {
+  std::vector<Tensor> results;
+  /// One for each result.
+  func::SampleDims out_dims;
 };
 
 /// An op with a gradient of your own; `autograd.Function` in Python. One object serves one call, so
@@ -44,6 +72,15 @@ class Function {
                                       const std::vector<Tensor>& inputs) = 0;
   /// Returns one gradient for each input; undefined where there is none.
   virtual std::vector<Tensor> backward(const BackwardArguments& arguments) = 0;
+
+  /// Runs after `forward`, and also after `vmap`. A function with a `vmap` saves its tensors here.
+  virtual void setup_context(ForwardContext& /*context*/, const std::vector<Tensor>& /*inputs*/,
+                             const std::vector<Tensor>& /*results*/) {}
+  /// For forward mode: one tangent for each result; undefined where it is zero.
+  virtual std::vector<Tensor> jvp(const JvpArguments& arguments);
+  /// The results for all samples, in ops or further calls. If it gives nothing, then `forward`,
+  /// `backward` and `jvp` run under `vmap` themselves.
+  virtual std::optional<BatchedResults> vmap(const VmapArguments& /*arguments*/) { return {}; }
 };
 
 /// Runs `function`, and records it if an input requires a gradient. Inputs may be undefined.

@@ -20,6 +20,7 @@
 #include "plait/dtype.h"
 #include "plait/error.h"
 #include "plait/format.h"
+#include "plait/func.h"
 #include "plait/function.h"
 #include "plait/generator.h"
 #include "plait/grad_mode.h"

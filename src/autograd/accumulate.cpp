@@ -6,6 +6,7 @@
 #include "autograd/holdings.h"
 #include "autograd/hooks.h"
 #include "core/host.h"
+#include "core/interceptor.h"
 #include "core/tensor_impl.h"
 #include "ops/creation/copy.h"
 #include "plait/grad_mode.h"
@@ -75,7 +76,7 @@ class AccumulateGrad final : public Node {
 };
 
 bool can_reuse(const Tensor& grad) {
-  return !is_grad_enabled() && !grad.requires_grad() && is_sole_owner(grad) &&
+  return !is_grad_enabled() && !grad.requires_grad() && is_sole_owner(grad) && top_pushed() == nullptr &&
          grad.impl().layout.is_dense();
 }
 

@@ -13,10 +13,12 @@
 #include "autograd/anomaly.h"
 #include "autograd/history.h"
 #include "autograd/hooks.h"
+#include "autograd/scope.h"
 #include "autograd/streams.h"
 #include "core/host.h"
 #include "core/split.h"
 #include "core/tracer.h"
+#include "ops/transform_rules.h"
 #include "plait/autocast.h"
 #include "plait/autograd.h"
 #include "plait/ops/creation.h"
@@ -38,28 +40,50 @@ Tensor conform(Tensor grad, const Node::Output& wanted) {
   return grad.device() == wanted.device ? grad : grad.to(wanted.device);
 }
 
+bool is_batched(const Tensor& tensor) {
+  return is_transformed(tensor) && tensor.impl().storage->is_stand_in();
+}
+
+std::vector<Edge> roots_of(std::string_view caller, const std::vector<Tensor>& outputs) {
+  std::vector<Edge> roots;
+  for (const Tensor& output : outputs) {
+    roots.push_back(gradient_edge(output));
+    PLAIT_CHECK(roots.back(),
+                "{}: element {} of tensors does not require grad and does not have a grad_fn", caller,
+                roots.size() - 1);
+  }
+  return roots;
+}
+
 class BackwardPass {
  public:
+  BackwardPass(std::string_view caller, std::vector<Edge> roots, const BackwardOptions& options,
+               const std::vector<Edge>& boundary)
+      : caller_(caller),
+        retains_graph_(options.retain_graph.value_or(options.create_graph)),
+        mode_(options.create_graph),
+        roots_(std::move(roots)) {
+    for (const Edge& edge : boundary) boundary_.insert(edge.node.get());
+    discover();
+  }
+
   BackwardPass(std::string_view caller, const std::vector<Tensor>& outputs,
                const std::vector<Tensor>& gradients, const BackwardOptions& options,
                const std::vector<Edge>& boundary = {})
-      : caller_(caller),
-        retains_graph_(options.retain_graph.value_or(options.create_graph)),
-        mode_(options.create_graph) {
+      : BackwardPass(caller, roots_of(caller, outputs), options, boundary) {
     PLAIT_CHECK(gradients.empty() || gradients.size() == outputs.size(),
                 "{}: expected one gradient for each of {} tensors, but got {}", caller,
                 outputs.size(), gradients.size());
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      roots_.push_back(gradient_edge(outputs[i]));
-      PLAIT_CHECK(roots_.back(),
-                  "{}: element {} of tensors does not require grad and does not have a grad_fn",
-                  caller, i);
-    }
-    for (const Edge& edge : boundary) boundary_.insert(edge.node.get());
-    discover();
-    for (size_t i = 0; i < outputs.size(); ++i) {
+    start([&](size_t i) {
+      return first_gradient(outputs[i], gradients.empty() ? Tensor() : gradients[i]);
+    });
+  }
+
+  /// Gives each root its gradient.
+  void start(FunctionRef<Tensor(size_t)> gradient) {
+    for (size_t i = 0; i < roots_.size(); ++i) {
       streams_.await(*roots_[i].node);
-      send(roots_[i], first_gradient(outputs[i], gradients.empty() ? Tensor() : gradients[i]));
+      send(roots_[i], gradient(i));
     }
   }
 
@@ -278,10 +302,23 @@ std::vector<Tensor> gradients_at(const std::vector<Edge>& boundary,
       .run_to(boundary, false);
 }
 
+std::vector<Tensor> gradients_at(const std::vector<Edge>& boundary, std::vector<Edge> roots,
+                                 const std::vector<Tensor>& gradients, bool create_graph) {
+  BackwardPass pass("vjp", std::move(roots), {true, create_graph}, boundary);
+  pass.start([&](size_t i) { return gradients[i]; });
+  std::vector<Tensor> grads = pass.run_to(boundary, false);
+  pass.finish();
+  return grads;
+}
+
 void after_backward(Ending ending) { endings->push_back(std::move(ending)); }
 
 void backward(const std::vector<Tensor>& outputs, const std::vector<Tensor>& gradients,
               const BackwardOptions& options, const std::vector<Tensor>& inputs) {
+  PLAIT_CHECK(innermost_scope() == nullptr && std::ranges::none_of(outputs, is_batched) &&
+                  std::ranges::none_of(gradients, is_batched),
+              "backward: cannot be called within func.grad, func.vjp or vmap; use func.grad or "
+              "autograd.grad, which change no .grad");
   if (endings != nullptr) {
     const bool was_nested = std::exchange(in_nested_pass, true);
     const std::shared_ptr<void> reset(nullptr,

@@ -22,5 +22,8 @@ void after_backward(Ending ending);
 std::vector<Tensor> gradients_at(const std::vector<Edge>& boundary,
                                  const std::vector<Tensor>& outputs,
                                  const std::vector<Tensor>& gradients);
+/// The same from edges, each with its gradient, whether or not their scope is watching.
+std::vector<Tensor> gradients_at(const std::vector<Edge>& boundary, std::vector<Edge> roots,
+                                 const std::vector<Tensor>& gradients, bool create_graph);
 
 }  // namespace plait::autograd

@@ -10,6 +10,7 @@
 #include "autograd/holdings.h"
 #include "autograd/op_node.h"
 #include "autograd/saved_tensor.h"
+#include "autograd/transform.h"
 #include "core/marker.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
@@ -28,7 +29,7 @@ std::optional<uint32_t> position(const Tensors& tensors, const Tensor& wanted) {
 
 class FunctionNode final : public Node, public std::enable_shared_from_this<FunctionNode> {
  public:
-  FunctionNode(std::unique_ptr<Function> function, Edges edges, const Tensors& outputs,
+  FunctionNode(std::shared_ptr<Function> function, Edges edges, const Tensors& outputs,
                bool materialize_grads)
       : Node(std::move(edges), outputs),
         function_(std::move(function)),
@@ -42,7 +43,7 @@ class FunctionNode final : public Node, public std::enable_shared_from_this<Func
     for (const Tensor& tensor : tensors) {
       Saved& saved = saved_.emplace_back();
       if (!tensor.defined()) continue;
-      saved.values = SavedTensor(tensor.detach());
+      saved.values = SavedTensor(alias(tensor));
       saved.original = tensor.shared_impl();
       if (tensor.requires_grad()) saved.result = position(results, tensor);
       if (tensor.impl().history.is_leaf_requiring_grad) saved.leaf = tensor;
@@ -80,7 +81,8 @@ class FunctionNode final : public Node, public std::enable_shared_from_this<Func
   }
 
   void show(Holdings& holdings) override {
-    holdings.add_function(*function_);
+    // Under `vmap`, two nodes can have the same function.
+    if (function_.use_count() == 1) holdings.add_function(*function_);
     for (const Saved& saved : saved_) {
       saved.values.show(holdings);
       holdings.add(saved.edge);
@@ -131,7 +133,7 @@ class FunctionNode final : public Node, public std::enable_shared_from_this<Func
     }
   }
 
-  std::unique_ptr<Function> function_;
+  std::shared_ptr<Function> function_;
   std::vector<Saved> saved_;
   bool materialize_grads_;
   bool released_ = false;
@@ -156,18 +158,19 @@ Tensor unattached(const Tensor& output, const Tensors& inputs, const Tensors& ea
   for (const Tensors* others : {&inputs, &earlier}) {
     for (const Tensor& other : *others) {
       if (!other.defined() || other.impl().storage != output.impl().storage) continue;
-      Tensor view = output.detach();
+      Tensor view = alias(output);
       const NoGrad no_grad;
       link_views(other, {&view, 1});
       return view;
     }
   }
-  return output.requires_grad() || base_of(output) != nullptr ? output.detach() : output;
+  return output.requires_grad() || base_of(output) != nullptr ? alias(output) : output;
 }
 
 }  // namespace
 
-Tensors call(std::unique_ptr<Function> function, const Tensors& inputs) {
+Outcome record_function(const std::shared_ptr<Function>& function, const Tensors& inputs,
+                        FunctionRef<Outcome()> compute) {
   Edges edges;
   bool records = false;
   for (const Tensor& input : inputs) {
@@ -175,11 +178,9 @@ Tensors call(std::unique_ptr<Function> function, const Tensors& inputs) {
     records = records || edges.back();
   }
 
-  ForwardContext context;
-  const Tensors outputs = [&] {
-    const NoGrad no_grad;
-    return function->forward(context, inputs);
-  }();
+  Outcome outcome = compute();
+  ForwardContext& context = outcome.context;
+  const Tensors outputs = std::move(outcome.results);
   check_results(*function, context, inputs, outputs);
   if (Marker* marker = active_marker; marker != nullptr && records) {
     marker->check_function(function->name(), inputs, outputs);
@@ -189,7 +190,7 @@ Tensors call(std::unique_ptr<Function> function, const Tensors& inputs) {
     if (records) check_overwrite(function->name(), tensor, true);
   }
 
-  const auto node = records ? std::make_shared<FunctionNode>(std::move(function), std::move(edges),
+  const auto node = records ? std::make_shared<FunctionNode>(function, std::move(edges),
                                                              outputs, context.materialize_grads)
                             : nullptr;
   Tensors results;
@@ -208,17 +209,33 @@ Tensors call(std::unique_ptr<Function> function, const Tensors& inputs) {
       results.push_back(output);
     }
   }
-  if (!records) return results;
 
-  for (Tensor& tensor : context.saved) {
-    // An input that is returned unchanged is saved as an input, and a tensor with a graph of the
-    // function's own keeps that.
-    const std::optional<uint32_t> index = position(outputs, tensor);
-    if (index && !position(inputs, tensor) && !tensor.requires_grad()) tensor = results[*index];
+  for (Tensors* named : {&context.saved, &context.saved_for_jvp}) {
+    for (Tensor& tensor : *named) {
+      // An input that is returned unchanged is saved as an input, and a tensor with a graph of the
+      // function's own keeps that.
+      const std::optional<uint32_t> index = position(outputs, tensor);
+      if (index && !position(inputs, tensor) && !tensor.requires_grad()) tensor = results[*index];
+    }
   }
-  trace_if_detecting(*node);
-  node->save(context.saved, results);
-  return results;
+  for (Tensor& tensor : context.non_differentiable) {
+    if (const std::optional<uint32_t> index = position(outputs, tensor)) tensor = results[*index];
+  }
+  if (records) {
+    trace_if_detecting(*node);
+    node->save(context.saved, results);
+  }
+  return {std::move(results), std::move(context)};
+}
+
+Tensors call(std::unique_ptr<Function> function, const Tensors& inputs) {
+  return run_function(std::move(function), inputs).results;
+}
+
+Tensors Function::jvp(const JvpArguments& /*arguments*/) {
+  fail<NotImplementedError>(
+      "{}: You must implement the jvp function of a custom Function to use it in forward mode",
+      name());
 }
 
 }  // namespace plait::autograd

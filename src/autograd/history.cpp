@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "autograd/accumulate.h"
+#include "autograd/scope.h"
 #include "autograd/view_history.h"
 #include "core/check.h"
 #include "core/tracer.h"
@@ -23,6 +24,8 @@ bool has_moved(const Tensor& base, const History& view) {
 bool has_been_written(const Tensor& base, const History& view) {
   return base.impl().history.revision != view.base_revision;
 }
+
+bool is_watched(const Edge& edge) { return edge && autograd::is_watching(edge.node->scope()); }
 
 /// The tensor's history, brought up to date with any writes to its base.
 History& current_history(const Tensor& tensor) {
@@ -100,6 +103,11 @@ void check_overwrite(std::string_view op, const Tensor& destination, bool gains_
 }
 
 Edge gradient_edge(const Tensor& tensor) {
+  Edge edge = origin_of(tensor);
+  return is_watched(edge) ? std::move(edge) : Edge();
+}
+
+Edge origin_of(const Tensor& tensor) {
   touch_in_trace(tensor);
   const History& history = current_history(tensor);
   if (history.base.defined()) check_up_to_date(tensor, history);
@@ -119,14 +127,20 @@ Tensor with_origin(const Tensor& values, Edge edge) {
   return attached;
 }
 
-std::shared_ptr<Node> grad_fn(const Tensor& tensor) { return current_history(tensor).edge.node; }
+std::shared_ptr<Node> grad_fn(const Tensor& tensor) {
+  const Edge& edge = current_history(tensor).edge;
+  return is_watched(edge) ? edge.node : nullptr;
+}
 
 bool Tensor::requires_grad() const {
   const History& history = current_history(*this);
-  return history.is_leaf_requiring_grad || history.edge;
+  return history.is_leaf_requiring_grad ? autograd::is_watching(0) : is_watched(history.edge);
 }
 
-bool Tensor::is_leaf() const { return !current_history(*this).edge; }
+bool Tensor::is_leaf() const {
+  const Edge& edge = current_history(*this).edge;
+  return !edge || (edge.node->scope() != 0 && !is_watched(edge));
+}
 
 const Tensor& Tensor::requires_grad_(bool requires_grad) const {
   touch_in_trace(*this);
@@ -142,6 +156,11 @@ const Tensor& Tensor::requires_grad_(bool requires_grad) const {
               dtype());
   History& history = impl().history;
   if (history.is_leaf_requiring_grad == requires_grad) return *this;
+  PLAIT_CHECK(impl().storage->annexes().empty() || !impl().storage->is_stand_in(),
+              "requires_grad_: cannot be called on a batched tensor; use func.grad within vmap, or "
+              "make the input require a gradient outside it");
+  // It may have one from a scope that has ended.
+  history.edge = {};
   history.is_leaf_requiring_grad = requires_grad;
   // Gradients end at a leaf, so its own views must take it for their base.
   history.leave_base();

@@ -8,6 +8,9 @@ namespace plait {
 /// Where the gradient of `tensor` goes; empty if it wants none.
 Edge gradient_edge(const Tensor& tensor);
 
+/// The same, whether or not the scope that wants it is watching.
+Edge origin_of(const Tensor& tensor);
+
 /// The node that made this tensor; null for a leaf.
 std::shared_ptr<Node> grad_fn(const Tensor& tensor);
 

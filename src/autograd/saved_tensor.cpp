@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "autograd/holdings.h"
+#include "autograd/transform.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
 
@@ -30,6 +31,7 @@ bool is_packing() { return !packers.empty(); }
 struct SavedTensor::Packed {
   Node::Output kind;
   Unpacker unpack{};
+  bool is_of_transform = autograd::is_within_transform();
 };
 
 SavedTensor::SavedTensor(Tensor detached)
@@ -49,6 +51,11 @@ SavedTensor packed(SavedTensor saved) {
 
 Tensor SavedTensor::unpack(FunctionRef<Description()> describe) const {
   if (const std::shared_ptr<Packed> source = packed_) {
+    // The hooks would lose its tangent or its samples.
+    PLAIT_CHECK(!source->is_of_transform || !autograd::is_within_transform(),
+                "{}: saved-tensor hooks and activation checkpointing cannot be used for a gradient "
+                "that is taken within a func transform or a dual level",
+                describe().owner);
     Tensor values = source->unpack().detach();
     const Node::Output& kind = source->kind;
     PLAIT_CHECK(values.shape() == kind.shape && values.dtype() == kind.dtype &&

@@ -50,7 +50,7 @@ class WriteThroughView final : public Node {
 }  // namespace
 
 Edge edge_of_view(const Tensor& base, const Tensor& view) {
-  Edge base_edge = gradient_edge(base);
+  Edge base_edge = origin_of(base);
   if (!base_edge) return {};
   return {std::make_shared<ViewOfBase>(std::move(base_edge), base, view)};
 }

@@ -5,6 +5,7 @@
 
 #include "autograd/hooks.h"
 #include "autograd/saved_tensor.h"
+#include "autograd/transform.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
 #include "plait/autocast.h"
@@ -71,7 +72,7 @@ bool CallPattern::matches(TensorSpan arguments) const {
 }
 
 bool must_run_eagerly() {
-  return active_tracer() != nullptr || is_packing() || autograd::anomaly_detection().enabled;
+  return active_tracer() != nullptr || is_packing() || autograd::is_within_transform() || autograd::anomaly_detection().enabled;
 }
 
 }  // namespace plait::graph

@@ -10,6 +10,7 @@
 #include "core/tensor_impl.h"
 #include "core/writable.h"
 #include "graph/passes.h"
+#include "ops/transform_rules.h"
 
 namespace plait::graph {
 namespace {
@@ -277,6 +278,9 @@ std::vector<Tensor> Executable::run(TensorSpan inputs, std::span<const RandomStr
                                     Workspace& workspace) const {
   Run run(*this, workspace);
   for (size_t i = 0; i < inputs.size(); ++i) {
+    PLAIT_CHECK_AS(NotImplementedError, !is_transformed(inputs[i]),
+                   "graph: expected no input that is batched or has a tangent; trace the "
+                   "transformed function instead");
     if (inputs[i].defined()) run.bind(ir_.inputs[i], inputs[i]);
   }
   std::vector<Tensor> results;

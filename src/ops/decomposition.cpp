@@ -72,8 +72,10 @@ TensorList conformed(TensorList values, const ResultSpecs& specs, TensorSpan inp
     if (!impl.layout.addresses_same_elements(wanted) || impl.storage->format() ||
         std::ranges::any_of(others, shares_storage)) {
       result = copy_as(result, {wanted, specs[i].dtype, Packing::LikeInputs});
-    } else if (impl.layout.strides != wanted.strides || impl.history.base.defined()) {
+    } else if (impl.layout.strides != wanted.strides) {
       result = unlinked(restrided(result, wanted));
+    } else if (impl.history.base.defined()) {
+      result = unlinked(std::move(result));
     }
     values[i] = others.emplace_back(std::move(result));
   }

@@ -9,6 +9,7 @@
 #include "core/check.h"
 #include "core/tracer.h"
 #include "ops/attributes/random.h"
+#include "ops/random/draw_log.h"
 #include "plait/ops/creation.h"
 
 namespace plait {
@@ -81,9 +82,9 @@ const Generator& Generator::set_state(const Tensor& state) const {
 }
 
 RandomStream Generator::next_stream() const {
-  if (Tracer* tracer = active_tracer()) return tracer->draw(*this);
+  if (Tracer* tracer = active_tracer()) return DrawLog::noted(tracer->draw(*this));
   const std::scoped_lock lock(state_->mutex);
-  return {.seed = state_->next.seed, .counter = state_->next.counter++};
+  return DrawLog::noted({.seed = state_->next.seed, .counter = state_->next.counter++});
 }
 
 const Generator& default_generator() {

@@ -1,0 +1,225 @@
+#include "transforms/batching.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "autograd/history.h"
+#include "autograd/recording.h"
+#include "core/autocast_state.h"
+#include "core/split.h"
+#include "ops/decomposition.h"
+#include "ops/shape/strided.h"
+#include "plait/ops/creation.h"
+#include "plait/ops/join.h"
+#include "plait/ops/views.h"
+
+namespace plait::func {
+namespace {
+
+constexpr const char* kRefusal =
+    "expected a tensor with values of its own, but got one that stands for every sample of a vmap. "
+    "Within the function such a tensor has no item(), bool(), NumPy array or shape that depends on "
+    "its values (use where() in place of `if` and of masks); outside, only what it returned is valid";
+
+TensorList one_by_one(const Op& op, const Batch& batch, Device device) {
+  std::vector<Tensors> inputs;
+  for (size_t i = 0; i < batch.inputs.size(); ++i) {
+    inputs.push_back(batch.is_batched[i] ? unbind(batch.inputs[i], 0) : Tensors());
+  }
+  std::vector<Tensors> results(batch.results.size());
+  TensorList operands = batch.inputs;
+  for (int64_t sample = 0; sample < batch.size; ++sample) {
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (batch.is_batched[i]) operands[i] = inputs[i][sample];
+    }
+    const TensorList outputs = plait::apply(op, operands);
+    for (size_t i = 0; i < outputs.size(); ++i) results[i].push_back(outputs[i]);
+  }
+  TensorList stacked;
+  for (size_t i = 0; i < results.size(); ++i) {
+    const ResultSpec all = batch.result(i);
+    stacked.push_back(batch.size > 0 ? stack(results[i], 0)
+                                     : empty(all.layout.shape, {all.dtype, device}));
+  }
+  return stacked;
+}
+
+}  // namespace
+
+struct Batching::Samples final : Annex {
+  Samples(uint64_t scope, Tensor all, Layout one)
+      : Annex(scope), values(std::move(all)), layout(std::move(one)) {}
+
+  Tensor values;
+  /// Where one sample of `values` lies in the storage that has this annex.
+  Layout layout;
+};
+
+void Batching::hold(const Tensor& tensor, const Tensor& samples, Layout layout) {
+  tensor.impl().storage->stand_in_for(samples.impl().storage, kRefusal);
+  attach(tensor, std::make_unique<Samples>(number_, samples, std::move(layout)));
+}
+
+Tensor Batching::stand_in(const Tensor& samples, Layout layout, size_t bytes) {
+  auto storage = std::make_shared<Storage>(bytes, samples.device(), Backing::Placeholder);
+  Tensor result(std::make_shared<TensorImpl>(std::move(storage), layout, samples.dtype()));
+  hold(result, samples, std::move(layout));
+  return result;
+}
+
+Tensor Batching::stand_in(const Tensor& samples) {
+  const Layout& all = samples.impl().layout;
+  Layout one{{all.shape.begin() + 1, all.shape.end()}, {all.strides.begin() + 1, all.strides.end()}};
+  const size_t bytes = one.extent() * itemsize(samples.dtype());
+  return stand_in(samples, std::move(one), bytes);
+}
+
+Tensor Batching::batched(const Tensor& samples) {
+  PLAIT_CHECK_AS(NotImplementedError, !is_split_tensor(samples),
+                 "vmap: expected no tensor that is split over ranks; use mesh.gather() first");
+  // The gradient of a view could not tell samples apart that share their elements.
+  return stand_in(may_overlap_itself(samples.impl().layout)
+                      ? samples.clone(MemoryFormat::Contiguous)
+                      : samples);
+}
+
+Tensor Batching::view_of_samples(const Tensor& tensor) const {
+  const auto& held = static_cast<const Samples&>(*annex_of(tensor));
+  PLAIT_CHECK_AS(NotImplementedError, tensor.dtype() == held.values.dtype(),
+                 "vmap: cannot view a batched {} tensor as {}", held.values.dtype(), tensor.dtype());
+  const Layout& one = tensor.impl().layout;
+  if (one == held.layout) return held.values;
+  const Layout& all = held.values.impl().layout;
+  return restrided(held.values, {prefixed(size_, one.shape), prefixed(all.strides[0], one.strides),
+                                 all.offset + one.offset});
+}
+
+Tensor Batching::samples(const Tensor& tensor) const {
+  if (!is_batched(tensor)) return tensor.expand(prefixed(size_, tensor.shape()));
+  const History& history = tensor.impl().history;
+  const bool was_viewed_without_gradients = history.base.defined() && !history.follows_base;
+  return was_viewed_without_gradients ? alias(view_of_samples(tensor)) : view_of_samples(tensor);
+}
+
+void Batching::make_batched(std::string_view op, const Tensor& destination) {
+  Storage& storage = *destination.impl().storage;
+  PLAIT_CHECK(storage.annexes().is_younger_than(number_) && !storage.is_borrowed(),
+              "{}: cannot write different values for each sample of a vmap into a tensor of shape {} "
+              "from outside, which all samples share; use an op that is not in place, or make the "
+              "tensor within the function. Batch norm needs eval() or track_running_stats=False",
+              op, destination.shape());
+  const Layout whole = whole_storage(destination);
+  const Tensor* inherited = base_of(destination);
+  const Tensor base = inherited != nullptr ? *inherited : destination;
+  const Tensor values = alias(destination, whole);
+  values.impl().hides_writes = false;
+  const Tensor copies = values.expand({size_, whole.numel()}).clone(MemoryFormat::Contiguous);
+  if (base.requires_grad()) {
+    const GradMode history_is_kept(true);
+    const Layout& part = base.impl().layout;
+    restrided(copies, {prefixed(size_, part.shape), prefixed(whole.numel(), part.strides), part.offset})
+        .copy_(base);
+  }
+  hold(destination, copies, whole);
+}
+
+bool Batching::draws_anew(const Op& op) const {
+  return op.is_random() && randomness_ != Randomness::Same &&
+         draws_.contains(*op.clone()->random_stream());
+}
+
+bool Batching::claims(const OpCall& call) const {
+  const auto is_own = [&](const Tensor& tensor) { return is_batched(tensor); };
+  return !call.is_view() && (std::ranges::any_of(call.inputs, is_own) ||
+                             std::ranges::any_of(call.destinations, is_own) || draws_anew(call.op));
+}
+
+Batch Batching::batch_for(const OpCall& call) {
+  Batch batch{.size = size_, .results = call.results, .draws_differently = draws_anew(call.op)};
+  PLAIT_CHECK(!batch.draws_differently || randomness_ == Randomness::Different,
+              "{}: called random operation while in randomness error mode; pass "
+              "randomness='different' or 'same' to vmap, or draw the numbers outside it",
+              call.op.name());
+  for (const Tensor& destination : call.destinations) {
+    if (!is_batched(destination)) make_batched(call.op.name(), destination);
+    batch.destinations.push_back(view_of_samples(destination));
+  }
+  for (const Tensor& input : call.inputs) {
+    batch.is_batched.push_back(is_batched(input));
+    batch.inputs.push_back(is_batched(input) ? samples(input) : input);
+  }
+  // A rule's results are copied into the destinations, and autograd may have saved the inputs.
+  const bool is_copied = call.is_in_place() && !call.op.program_use();
+  for (size_t i = 0; is_copied && i < call.inputs.size(); ++i) {
+    if (is_overwritten(call.inputs[i], call.destinations) &&
+        std::ranges::any_of(batch.inputs, may_be_differentiated)) {
+      batch.inputs[i] = batch.inputs[i].clone();
+    }
+  }
+  return batch;
+}
+
+TensorList Batching::compute(const OpCall& call, const Batch& batch) const {
+  if (batch.batches_only({}) && !batch.draws_differently) {
+    const Beneath beneath(*this);
+    TensorList results = plait::apply(call.op, batch.inputs);
+    for (Tensor& result : results) result = samples(result);
+    return results;
+  }
+  if (size_ > 0) {
+    const Beneath beneath(*this);
+    if (TensorList results = call.op.vmap(batch); !results.empty()) return results;
+  }
+  TensorList inputs(call.inputs.begin(), call.inputs.end());
+  for (Tensor& input : inputs) {
+    if (is_overwritten(input, call.destinations)) input = input.clone();
+  }
+  TensorList results = call.op.decompose(inputs);
+  const Beneath beneath(*this);
+  for (Tensor& result : results) result = samples(result);
+  if (!results.empty()) return results;
+  PLAIT_CHECK_AS(NotImplementedError, !batch.draws_differently || size_ == 0,
+                 "{}: cannot draw different numbers for each sample of a vmap", call.op.name());
+  return one_by_one(call.op, batch, call.backend->device());
+}
+
+TensorList Batching::run(const OpCall& call) {
+  const autograd::OutsideScopes outside(outer_scope_);
+  const AutocastPause dtypes_are_settled;
+  const Batch batch = [&] {
+    const Beneath beneath(*this);
+    return batch_for(call);
+  }();
+  TensorList results = compute(call, batch);
+
+  const Beneath beneath(*this);
+  if (call.is_in_place()) {
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (!results[i].is_same(batch.destinations[i])) batch.destinations[i].copy_(results[i]);
+    }
+    return {call.destinations.begin(), call.destinations.end()};
+  }
+  // Each sample gets the strides that it would have alone, so that the same views exist.
+  ResultSpecs specs;
+  for (size_t i = 0; i < results.size(); ++i) specs.push_back(batch.result(i));
+  results = conformed(std::move(results), specs, batch.inputs);
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Layout& layout = call.results[i].layout;
+    results[i] = stand_in(results[i], layout, layout.numel() * itemsize(results[i].dtype()));
+  }
+  return results;
+}
+
+TensorList Batching::intercept(OpCall& call) {
+  refuse_communication(call, "vmap");
+  return has_scope_within() ? record(call, [&] { return run(call); }) : run(call);
+}
+
+Tensor Batching::detached(Tensor alias) {
+  if (!is_batched(alias)) return alias;
+  const Beneath beneath(*this);
+  const NoGrad no_grad;
+  return stand_in(view_of_samples(alias).detach());
+}
+
+}  // namespace plait::func

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "autograd/scope.h"
+#include "ops/random/draw_log.h"
+#include "ops/transform_rules.h"
+#include "plait/func.h"
+#include "transforms/level.h"
+
+namespace plait::func {
+
+/// One run of a function under `vmap`. A *batched* tensor has the layout of one sample, over a
+/// storage without memory whose annex holds all *samples*, along a first dimension.
+///
+/// Autograd outside sees the ops on the samples. A `grad` within sees the ops on batched tensors,
+/// and so finds a gradient for each sample, also of what the samples share.
+class Batching final : public Level {
+ public:
+  Batching(int64_t size, Randomness randomness) : size_(size), randomness_(randomness) {}
+
+  bool is_batched(const Tensor& tensor) const { return annex_of(tensor) != nullptr; }
+  /// The batched tensor that stands for these samples.
+  Tensor batched(const Tensor& samples);
+  /// The samples of a batched tensor, or any other tensor repeated.
+  Tensor samples(const Tensor& tensor) const;
+
+  bool claims(const OpCall& call) const override;
+  TensorList intercept(OpCall& call) override;
+  Tensor detached(Tensor alias) override;
+  autograd::Outcome call_function(const std::shared_ptr<autograd::Function>& function,
+                                  const Tensors& inputs) override;
+
+ private:
+  struct Samples;
+
+  bool has_scope_within() const { return autograd::innermost_scope() != outer_scope_; }
+  bool draws_anew(const Op& op) const;
+  /// `layout` is that of one sample, and `bytes` what a view of it may reach.
+  Tensor stand_in(const Tensor& samples, Layout layout, size_t bytes);
+  Tensor stand_in(const Tensor& samples);
+  void hold(const Tensor& tensor, const Tensor& samples, Layout layout);
+  /// The samples of a batched tensor, with the history of its base.
+  Tensor view_of_samples(const Tensor& tensor) const;
+  /// Gives each sample a copy of a storage that they have shared so far.
+  void make_batched(std::string_view op, const Tensor& destination);
+
+  Batch batch_for(const OpCall& call);
+  TensorList compute(const OpCall& call, const Batch& batch) const;
+  TensorList run(const OpCall& call);
+
+  autograd::Outcome call_rule(autograd::Function& function, const Tensors& inputs,
+                              const autograd::BatchedResults& given);
+  autograd::Outcome call_for_all_samples(const std::shared_ptr<autograd::Function>& function,
+                                         const Tensors& inputs);
+
+  int64_t size_;
+  Randomness randomness_;
+  const autograd::GradientScope* outer_scope_ = autograd::innermost_scope();
+  DrawLog draws_;
+};
+
+/// `vmap(function, options)(inputs)`. It reads `options.out_dims` after the function has run.
+Results run_batched(const Function& function, const Tensors& inputs, const VmapOptions& options);
+
+}  // namespace plait::func

@@ -1,0 +1,284 @@
+#include "transforms/forward_mode.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/autocast_state.h"
+#include "core/split.h"
+#include "ops/creation/copy.h"
+#include "ops/decomposition.h"
+#include "ops/shape/strided.h"
+#include "ops/transform_rules.h"
+#include "plait/ops/creation.h"
+
+namespace plait::func {
+namespace {
+
+/// `backward` is linear in the gradient, so its own gradient by that is the product wanted.
+TensorList through_backward(const Op& op, const Tangents& tangents) {
+  std::vector<size_t> varied;
+  Tensors primals;
+  Tensors directions;
+  for (size_t i = 0; i < tangents.inputs().size(); ++i) {
+    if (!tangents.of(i).defined()) continue;
+    varied.push_back(i);
+    primals.push_back(tangents.input(i));
+    directions.push_back(tangents.of(i));
+  }
+  std::vector<size_t> floating;
+  size_t count = 0;
+  const Vjp reverse = vjp(
+      [&](const Tensors& variables) {
+        TensorList inputs(tangents.inputs().begin(), tangents.inputs().end());
+        for (size_t i = 0; i < varied.size(); ++i) inputs[varied[i]] = variables[i];
+        Tensors values;
+        for (const Tensor& output : plait::apply(op, inputs)) {
+          if (output.is_floating_point()) {
+            floating.push_back(count);
+            values.push_back(output);
+          }
+          ++count;
+        }
+        return values;
+      },
+      primals);
+  Tensors probes;
+  for (const Tensor& value : reverse.results.values) probes.push_back(zeros_like(value));
+  const Tensors found = vjp(reverse.pull_back, probes).pull_back(directions);
+  TensorList results(count, Tensor());
+  for (size_t i = 0; i < found.size(); ++i) results[floating[i]] = found[i];
+  return results;
+}
+
+bool contains(const Tensors& tensors, const Tensor& wanted) {
+  return std::ranges::any_of(tensors, [&](const Tensor& tensor) { return tensor.is_same(wanted); });
+}
+
+}  // namespace
+
+struct ForwardMode::Tangent final : Annex {
+  Tangent(uint64_t scope, Tensor tangent, Layout where, bool is_new)
+      : Annex(scope), values(std::move(tangent)), layout(std::move(where)), is_own(is_new) {}
+
+  /// It has the strides of `layout`.
+  Tensor values;
+  /// The elements of the storage that it belongs to, which are all that a tensor can reach.
+  Layout layout;
+  /// Whether it was made to be written. Otherwise it may be the user's, or another tensor's.
+  bool is_own;
+
+  Tensor view_for(const Tensor& tensor) const {
+    Layout wanted = tensor.impl().layout;
+    if (wanted == layout) return values;
+    wanted.offset += values.impl().layout.offset - layout.offset;
+    return restrided(values, std::move(wanted));
+  }
+};
+
+bool ForwardMode::is_dual(const Tensor& tensor) const {
+  const auto* held = static_cast<const Tangent*>(annex_of(tensor));
+  return held != nullptr && !tensor.impl().hides_tangents && held->values.dtype() == tensor.dtype();
+}
+
+Tensor ForwardMode::tangent_of(const Tensor& tensor) const {
+  return is_dual(tensor) ? static_cast<const Tangent*>(annex_of(tensor))->view_for(tensor) : Tensor();
+}
+
+void ForwardMode::give_tangent(const Tensor& result, const Tensor& tangent) {
+  if (!tangent.defined() || !result.is_floating_point()) return;
+  const Layout& layout = result.impl().layout;
+  const bool suits = tangent.shape() == layout.shape && tangent.dtype() == result.dtype();
+  Tensor values = suits ? with_strides(tangent, layout.strides)
+                        : copy_as(tangent, {{layout.shape, layout.strides}, result.dtype()});
+  attach(result, std::make_unique<Tangent>(number_, std::move(values), layout, false));
+}
+
+void ForwardMode::overwrite_tangent(std::string_view op, const Tensor& destination, Tensor tangent) {
+  if (!destination.is_floating_point() || (!tangent.defined() && !is_dual(destination))) return;
+  if (annex_of(destination) == nullptr && !destination.impl().hides_tangents) {
+    const Layout whole = whole_storage(destination);
+    attach(destination, std::make_unique<Tangent>(number_, zeros(whole.shape, destination.options()),
+                                                  whole, true));
+  }
+  PLAIT_CHECK(is_dual(destination),
+              "{}: cannot write values that have a tangent into the detach() of a tensor that has "
+              "another; clone() it first",
+              op);
+  auto& held = static_cast<Tangent&>(*annex_of(destination));
+  const bool is_alone = held.values.shared_impl().use_count() == 1 &&
+                        held.values.impl().storage.use_count() == 1;
+  if (!held.is_own || !is_alone) {
+    held.values = copy_as(held.values, {{held.layout.shape, held.layout.strides}, held.values.dtype()});
+    held.is_own = true;
+  }
+  const Tensor view = held.view_for(destination);
+  tangent.defined() ? view.copy_(tangent) : view.zero_();
+}
+
+Tensor ForwardMode::make_dual(const Tensor& primal, const Tensor& tangent) {
+  PLAIT_CHECK_AS(ValueError, primal.is_floating_point() && tangent.is_floating_point(),
+                 "make_dual: expected a floating-point primal and tangent, but got {} and {}",
+                 primal.dtype(), tangent.dtype());
+  PLAIT_CHECK(primal.shape() == tangent.shape() && primal.device() == tangent.device(),
+              "make_dual: expected a tangent of the primal's shape {} on {}, but got {} on {}",
+              primal.shape(), primal.device(), tangent.shape(), tangent.device());
+  PLAIT_CHECK(!is_dual(primal) && !is_dual(tangent),
+              "make_dual: expected a primal and a tangent that have no tangent at this level");
+  PLAIT_CHECK_AS(NotImplementedError, !is_split_tensor(primal),
+                 "make_dual: expected no tensor that is split over ranks; use mesh.gather() first");
+  // A copy, since the primal may also be used as a constant.
+  Tensor dual = primal.clone();
+  give_tangent(dual, tangent);
+  return dual;
+}
+
+bool ForwardMode::claims(const OpCall& call) const {
+  const auto is_own = [&](const Tensor& tensor) { return is_dual(tensor); };
+  return !call.is_view() && (std::ranges::any_of(call.inputs, is_own) ||
+                             std::ranges::any_of(call.destinations, is_own));
+}
+
+TensorList ForwardMode::compute(OpCall& call) {
+  const auto is_floating = [](const ResultSpec& spec) { return is_floating_point(spec.dtype); };
+  const auto is_own = [&](const Tensor& tensor) { return is_dual(tensor); };
+  std::optional<Beneath> beneath(std::in_place, *this);
+  if (std::ranges::none_of(call.results, is_floating) || std::ranges::none_of(call.inputs, is_own)) {
+    return pass_down(call);
+  }
+  TensorList outputs;
+  const auto run_once = [&]() -> const TensorList& {
+    if (outputs.empty()) outputs = plait::apply(call.op, call.inputs);
+    return outputs;
+  };
+  TensorList given;
+  for (const Tensor& input : call.inputs) given.push_back(tangent_of(input));
+  const Tangents tangents(call.inputs, std::move(given), run_once);
+  TensorList found = call.op.jvp(tangents);
+  if (found.empty() && call.op.gradient() != Gradient::None) {
+    beneath.reset();
+    if (TensorList parts = call.op.decompose(call.inputs); !parts.empty()) {
+      return conformed(std::move(parts), call.results, call.inputs);
+    }
+    beneath.emplace(*this);
+    found = through_backward(call.op, tangents);
+  }
+  run_once();
+  for (size_t i = 0; i < found.size(); ++i) give_tangent(outputs[i], found[i]);
+  return outputs;
+}
+
+TensorList ForwardMode::compute_in_place(const OpCall& call) {
+  TensorList inputs(call.inputs.begin(), call.inputs.end());
+  for (Tensor& input : inputs) {
+    // Autograd may save it.
+    if (is_grad_enabled() && is_overwritten(input, call.destinations)) input = input.clone();
+  }
+  ResultSpecs specs = call.op.infer(inputs);
+  OpCall anew{call.op, inputs, {}, specs, call.backend};
+  const TensorList results = compute(anew);
+  const Beneath beneath(*this);
+  for (size_t i = 0; i < results.size(); ++i) {
+    overwrite_tangent(call.op.name(), call.destinations[i].copy_(results[i]), tangent_of(results[i]));
+  }
+  return {call.destinations.begin(), call.destinations.end()};
+}
+
+TensorList ForwardMode::intercept(OpCall& call) {
+  refuse_communication(call, "forward mode");
+  const AutocastPause dtypes_are_settled;
+  return call.is_in_place() ? compute_in_place(call) : compute(call);
+}
+
+Tensor ForwardMode::detached(Tensor alias) {
+  if (annex_of(alias) != nullptr) alias.impl().hides_tangents = true;
+  return alias;
+}
+
+autograd::Outcome ForwardMode::call_function(const std::shared_ptr<autograd::Function>& function,
+                                             const Tensors& inputs) {
+  const Beneath beneath(*this);
+  autograd::JvpArguments arguments;
+  for (const Tensor& input : inputs) arguments.tangents.push_back(tangent_of(input));
+  autograd::Outcome outcome = autograd::run_function(function, inputs);
+  if (std::ranges::none_of(arguments.tangents, &Tensor::defined)) return outcome;
+
+  const autograd::ForwardContext& context = outcome.context;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Tensor& tangent = arguments.tangents[i];
+    if (tangent.defined()) {
+      // `jvp` may write to it, as `forward` did to the input.
+      if (contains(context.dirty, inputs[i])) tangent = tangent.clone();
+    } else if (inputs[i].defined() && inputs[i].is_floating_point() && context.materialize_grads) {
+      tangent = zeros_like(inputs[i]);
+    }
+  }
+  arguments.saved = context.saved_for_jvp;
+  const Tensors found = function->jvp(arguments);
+  PLAIT_CHECK(found.size() == outcome.results.size(),
+              "{}.jvp: expected one tangent for each of {} results, but got {}", function->name(),
+              outcome.results.size(), found.size());
+  for (size_t i = 0; i < found.size(); ++i) {
+    Tensor& result = outcome.results[i];
+    const Tensor tangent = contains(context.non_differentiable, result) ? Tensor() : found[i];
+    PLAIT_CHECK(!tangent.defined() || tangent.shape() == result.shape(),
+                "{}.jvp: expected a tangent of shape {} for result {}, but got {}",
+                function->name(), result.shape(), i, tangent.shape());
+    if (contains(context.dirty, result)) {
+      overwrite_tangent(function->name(), result, tangent);
+      continue;
+    }
+    // The storage takes the tangent, so the result must have it to itself.
+    const Layout& layout = result.impl().layout;
+    const bool is_alone = annex_of(result) == nullptr && !is_overwritten(result, inputs) &&
+                          layout.is_dense() && layout.numel() == whole_storage(result).numel();
+    if (!is_alone) result = result.clone();
+    give_tangent(result, tangent);
+  }
+  return outcome;
+}
+
+DualLevel::DualLevel() : mode_(std::make_unique<ForwardMode>()) {}
+
+DualLevel::~DualLevel() = default;
+
+Tensor DualLevel::make_dual(const Tensor& primal, const Tensor& tangent) const {
+  PLAIT_CHECK(is_innermost(),
+              "make_dual: cannot run within a transform that began after the dual level; enter the "
+              "level within the function, or use func.jvp");
+  const Beneath beneath(*mode_);
+  return mode_->make_dual(primal, tangent);
+}
+
+Tensor DualLevel::primal(const Tensor& dual) const {
+  if (!mode_->is_dual(dual)) return dual;
+  const Beneath beneath(*mode_);
+  return dual.clone();
+}
+
+Tensor DualLevel::tangent(const Tensor& dual) const { return mode_->tangent_of(dual); }
+
+bool DualLevel::is_innermost() const { return top_pushed() == mode_.get(); }
+
+Jvp jvp(const Function& function, const Tensors& primals, const Tensors& tangents) {
+  PLAIT_CHECK(primals.size() == tangents.size(),
+              "jvp: expected a tangent for each of {} primals, but got {}", primals.size(),
+              tangents.size());
+  for (size_t i = 0; i < primals.size(); ++i) {
+    PLAIT_CHECK(primals[i].is_floating_point() && tangents[i].is_floating_point() &&
+                    primals[i].shape() == tangents[i].shape(),
+                "jvp: expected primal {} and its tangent to be floating-point and of one shape, but "
+                "got {} {} and {} {}",
+                i, primals[i].dtype(), primals[i].shape(), tangents[i].dtype(), tangents[i].shape());
+  }
+  const DualLevel level;
+  Tensors duals;
+  for (size_t i = 0; i < primals.size(); ++i) duals.push_back(level.make_dual(primals[i], tangents[i]));
+  Jvp result{function(duals), {}};
+  for (const Tensor& value : result.results.values) {
+    const Tensor tangent = level.tangent(value);
+    result.tangents.push_back(tangent.defined() ? tangent : zeros_like(value));
+  }
+  return result;
+}
+
+}  // namespace plait::func
