@@ -35,6 +35,8 @@ pkg_check_modules(clblast IMPORTED_TARGET clblast)
 find_path(XBYAK_INCLUDE_DIR xbyak/xbyak.h REQUIRED) # the assembler, which is all headers
 pkg_check_modules(xxhash REQUIRED libxxhash) # only its header is used
 
+include(cmake/schema.cmake)
+
 file(GLOB_RECURSE PLAIT_SOURCES CONFIGURE_DEPENDS src/*.cpp)
 file(GLOB PLAIT_VISION_SOURCES CONFIGURE_DEPENDS src/vision/*.cpp)
 set(PLAIT_MPI_SOURCES ${PROJECT_SOURCE_DIR}/src/distributed/mpi/plugin.cpp)
@@ -42,7 +44,7 @@ file(GLOB PLAIT_CUDA_SOURCES CONFIGURE_DEPENDS src/backends/cuda/*.cpp)
 file(GLOB PLAIT_OPENCL_SOURCES CONFIGURE_DEPENDS src/backends/opencl/*.cpp)
 list(REMOVE_ITEM PLAIT_SOURCES
   ${PLAIT_VISION_SOURCES} ${PLAIT_MPI_SOURCES} ${PLAIT_CUDA_SOURCES} ${PLAIT_OPENCL_SOURCES})
-add_library(plait SHARED ${PLAIT_SOURCES})
+add_library(plait SHARED ${PLAIT_SOURCES} ${PLAIT_GENERATED}/src/autocast_ops.cpp)
 add_library(plait::plait ALIAS plait)
 if(CMAKE_CXX_COMPILER_ID MATCHES Clang AND fmt_VERSION VERSION_EQUAL 9.1)
   target_sources(plait PRIVATE cmake/fmt_for_clang.cpp)
@@ -50,7 +52,7 @@ endif()
 target_compile_features(plait PUBLIC cxx_std_20)
 target_include_directories(plait
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
-  PRIVATE src)
+  PRIVATE src ${PLAIT_GENERATED}/src)
 target_include_directories(plait SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS} ${XBYAK_INCLUDE_DIR})
 target_link_libraries(plait PRIVATE
   DNNL::dnnl hwy::hwy fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ZLIB::ZLIB
@@ -101,7 +103,7 @@ endif()
 # NVIDIA's to be built.
 function(plait_add_device name)
   add_library(${name} MODULE ${ARGN})
-  target_include_directories(${name} PRIVATE src)
+  target_include_directories(${name} PRIVATE src ${PLAIT_GENERATED}/src)
   target_link_libraries(${name} PRIVATE plait fmt::fmt ${CMAKE_DL_LIBS})
   target_compile_options(${name} PRIVATE ${PLAIT_WARNINGS})
   target_link_options(${name} PRIVATE LINKER:--no-undefined)

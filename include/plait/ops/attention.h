@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "plait/schema.h"
 #include "plait/tensor.h"
 
 namespace plait {
@@ -22,9 +23,14 @@ struct AttentionOptions {
 };
 
 /// softmax(query key^T * scale + mask) value, for shapes (..., L, E), (..., S, E) and (..., S, V).
+/// `scale` is by default 1 / sqrt(E), and a bool mask is true where a query may see a key.
+///
 /// A query that sees no key gives zeros. Nothing passes between a query and a key that is hidden
 /// from it, not even NaN. The (L, S) weights are never stored, except for the gradient of a mask
 /// and for second derivatives.
+PLAIT_OP(functional, autocast(Half),
+         "scaled_dot_product_attention(query, key, value, attn_mask=None, dropout_p=0.0, "
+         "is_causal=False, *, scale=None, enable_gqa=False)")
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options = {});
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "plait/schema.h"
 #include "plait/tensor.h"
 
 namespace plait {
@@ -14,8 +15,12 @@ struct BatchNormOptions {
 };
 
 /// (input - mean) / sqrt(variance + eps) * weight + bias, for each channel of an (N, C, ...) input.
-/// The other tensors have shape (C), and may be float32 beside an input of a half type. In
-/// training the running statistics may both be undefined.
+/// The other tensors have shape (C), and may be float32 beside an input of a half type. In training
+/// the statistics are the batch's, and the running ones, which are then optional, move towards them
+/// by the share `momentum`.
+PLAIT_OP(functional,
+         "batch_norm(input, running_mean?, running_var?, weight=None, bias=None, training=False, "
+         "momentum=0.1, eps=1e-5)")
 Tensor batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
                   const Tensor& weight = {}, const Tensor& bias = {},
                   const BatchNormOptions& options = {});

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "plait/ops/pad.h"
+#include "plait/schema.h"
 #include "plait/tensor.h"
 
 // Inputs are (batch, channels, ...), or (channels, ...) for one sample. Each option that is a list
@@ -23,10 +24,22 @@ struct ConvOptions {
 };
 
 /// Cross-correlation with a `weight` of shape (out_channels, in_channels / groups, ...).
+PLAIT_OP(function, functional, autocast(Half), via(convolve<conv1d>),
+         "conv1d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)")
+PLAIT_OP(internal, via(convolve_padded<conv1d>),
+         "conv1d(input, weight, bias?, stride, padding, dilation, groups, padding_mode)")
 Tensor conv1d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions& options = {});
+PLAIT_OP(function, functional, autocast(Half), via(convolve<conv2d>),
+         "conv2d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)")
+PLAIT_OP(internal, via(convolve_padded<conv2d>),
+         "conv2d(input, weight, bias?, stride, padding, dilation, groups, padding_mode)")
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions& options = {});
+PLAIT_OP(function, functional, autocast(Half), via(convolve<conv3d>),
+         "conv3d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)")
+PLAIT_OP(internal, via(convolve_padded<conv3d>),
+         "conv3d(input, weight, bias?, stride, padding, dilation, groups, padding_mode)")
 Tensor conv3d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions& options = {});
 
@@ -42,10 +55,13 @@ struct ConvTransposeOptions {
 
 /// The adjoint of a convolution, with a `weight` of shape (in_channels, out_channels / groups,
 /// ...).
+PLAIT_OP(function, functional, autocast(Half))
 Tensor conv_transpose1d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
                         const ConvTransposeOptions& options = {});
+PLAIT_OP(function, functional, autocast(Half))
 Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
                         const ConvTransposeOptions& options = {});
+PLAIT_OP(function, functional, autocast(Half))
 Tensor conv_transpose3d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
                         const ConvTransposeOptions& options = {});
 

@@ -5,37 +5,84 @@
 #include <optional>
 #include <vector>
 
+#include "plait/schema.h"
 #include "plait/tensor.h"
 
 namespace plait {
 
 /// A tensor whose values are not yet set.
+PLAIT_OP(function, deciding_out, "empty(*size, **options, memory_format=None)")
 Tensor empty(const Dims& shape, const TensorOptions& options = {},
              MemoryFormat format = MemoryFormat::Contiguous);
-Tensor zeros(const Dims& shape, const TensorOptions& options = {});
-Tensor ones(const Dims& shape, const TensorOptions& options = {});
-/// Without a dtype, the kind of `value` decides: bool, int64 or the default dtype.
+
+/// A tensor of zeros.
+PLAIT_OP(function, deciding_out, "zeros(*size, **options, memory_format=None)")
+Tensor zeros(const Dims& shape, const TensorOptions& options = {},
+             MemoryFormat format = MemoryFormat::Contiguous);
+
+/// A tensor of ones.
+PLAIT_OP(function, deciding_out, "ones(*size, **options, memory_format=None)")
+Tensor ones(const Dims& shape, const TensorOptions& options = {},
+            MemoryFormat format = MemoryFormat::Contiguous);
+
+/// One value everywhere. Without a dtype, its kind decides: bool, int64 or the default dtype.
+PLAIT_OP(function, deciding_out, "full(size, fill_value, **options)")
 Tensor full(const Dims& shape, Scalar value, const TensorOptions& options = {});
 
-// These take the shape, and whatever `options` leaves open, from `input`.
+/// `empty` with the input's shape, and by default its dtype and device.
+PLAIT_OP(function)
 Tensor empty_like(const Tensor& input, const TensorOptions& options = {},
                   MemoryFormat format = MemoryFormat::Preserve);
+
+/// `zeros` with the input's shape, and by default its dtype and device.
+PLAIT_OP(function)
 Tensor zeros_like(const Tensor& input, const TensorOptions& options = {},
                   MemoryFormat format = MemoryFormat::Preserve);
+
+/// `ones` with the input's shape, and by default its dtype and device.
+PLAIT_OP(function)
 Tensor ones_like(const Tensor& input, const TensorOptions& options = {},
                  MemoryFormat format = MemoryFormat::Preserve);
+
+/// `full` with the input's shape, and by default its dtype and device.
+PLAIT_OP(function, "full_like(input, fill_value, **options, memory_format=None)")
 Tensor full_like(const Tensor& input, Scalar value, const TensorOptions& options = {},
                  MemoryFormat format = MemoryFormat::Preserve);
 
+/// `empty`, by default with the input's dtype and device.
+PLAIT_OP(method, "new_empty(input, *size, **options)")
+Tensor new_empty(const Tensor& input, const Dims& shape, const TensorOptions& options = {});
+
+/// `zeros`, by default with the input's dtype and device.
+PLAIT_OP(method, "new_zeros(input, *size, **options)")
+Tensor new_zeros(const Tensor& input, const Dims& shape, const TensorOptions& options = {});
+
+/// `ones`, by default with the input's dtype and device.
+PLAIT_OP(method, "new_ones(input, *size, **options)")
+Tensor new_ones(const Tensor& input, const Dims& shape, const TensorOptions& options = {});
+
+/// `full`, by default with the input's dtype and device.
+PLAIT_OP(method, "new_full(input, size, fill_value, **options)")
+Tensor new_full(const Tensor& input, const Dims& shape, Scalar value,
+                const TensorOptions& options = {});
+
 /// start, start + step, ... up to but not including `end`.
+PLAIT_OP(function, deciding_out)
+PLAIT_OP(function, deciding_out, "arange(end, *, step=1, **options)", start = 0)
 Tensor arange(Scalar start, Scalar end, Scalar step = 1, const TensorOptions& options = {});
 Tensor arange(Scalar end, const TensorOptions& options = {});
+
 /// `steps` evenly spaced values, with both ends.
+PLAIT_OP(function, deciding_out)
 Tensor linspace(double start, double end, int64_t steps, const TensorOptions& options = {});
+
 /// `base` to the power of each value of `linspace`.
+PLAIT_OP(function, deciding_out)
 Tensor logspace(double start, double end, int64_t steps, double base = 10,
                 const TensorOptions& options = {});
-/// Ones on the diagonal of a matrix of zeros. It is square if `columns` is left out.
+
+/// Ones on the diagonal of a matrix of zeros. It is square if the second size is left out.
+PLAIT_OP(function, deciding_out, "eye(n, m=None, **options)")
 Tensor eye(int64_t rows, std::optional<int64_t> columns = {}, const TensorOptions& options = {});
 
 /// Wraps host memory without copying it. Strides count elements; left out, they are row-major.

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "plait/schema.h"
 #include "plait/tensor.h"
 
 namespace plait {
@@ -18,6 +19,9 @@ struct EmbeddingOptions {
 };
 
 /// The row of the matrix `weight` for each index in `input`, along a new last dimension.
+PLAIT_OP(functional,
+         "embedding(input, weight, padding_idx=None, max_norm=None, norm_type=2.0, "
+         "scale_grad_by_freq=False, sparse=False)")
 Tensor embedding(const Tensor& input, const Tensor& weight, const EmbeddingOptions& options = {});
 
 enum class BagMode : uint8_t { Sum, Mean, Max };
@@ -32,6 +36,10 @@ struct EmbeddingBagOptions {
 
 /// One row for each bag of indices: zeros if it is empty, and otherwise its rows of `weight`,
 /// reduced. The bags are the rows of a matrix `input`, or start at `offsets` in a vector.
+PLAIT_OP(functional,
+         "embedding_bag(input, weight, offsets=None, max_norm=None, norm_type=2.0, "
+         "scale_grad_by_freq=False, mode='mean', sparse=False, per_sample_weights=None, "
+         "include_last_offset=False, padding_idx=None)")
 Tensor embedding_bag(const Tensor& input, const Tensor& weight, const Tensor& offsets = {},
                      const Tensor& per_sample_weights = {},
                      const EmbeddingBagOptions& options = {});

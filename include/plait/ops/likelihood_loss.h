@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "plait/ops/loss.h"
+#include "plait/schema.h"
 #include "plait/tensor.h"
 
 // Losses that compare a predicted distribution with a target.
@@ -18,6 +19,7 @@ struct KlDivOptions {
 };
 
 /// target * (log(target) - input), where `input` holds log-probabilities.
+PLAIT_OP(internal, autocast(Float32))
 Tensor kl_div(const Tensor& input, const Tensor& target, const KlDivOptions& options = {});
 
 struct PoissonNllOptions {
@@ -30,7 +32,10 @@ struct PoissonNllOptions {
   Reduction reduction = Reduction::Mean;
 };
 
-/// rate - target * log(rate).
+/// rate - target * log(rate), where `input` is the rate or, with `log_input`, its logarithm.
+PLAIT_OP(functional, autocast(Float32),
+         "poisson_nll_loss(input, target, log_input=True, full=False, size_average=None, eps=1e-8, "
+         "reduce=None, reduction='mean')")
 Tensor poisson_nll_loss(const Tensor& input, const Tensor& target,
                         const PoissonNllOptions& options = {});
 
@@ -43,6 +48,7 @@ struct GaussianNllOptions {
 };
 
 /// (log(var) + (input - target)^2 / var) / 2. `var` may lack the input's last dimension.
+PLAIT_OP(functional)
 Tensor gaussian_nll_loss(const Tensor& input, const Tensor& target, const Operand& var,
                          const GaussianNllOptions& options = {});
 
@@ -57,6 +63,7 @@ struct CtcOptions {
 
 /// Minus the log-probability of all the ways to align each target with its steps. `log_probs` is
 /// (T, N, C) or (T, C), and `targets` are padded rows or one after another in a vector.
+PLAIT_OP(internal, autocast(Float32))
 Tensor ctc_loss(const Tensor& log_probs, const Tensor& targets, const Dims& input_lengths,
                 const Dims& target_lengths, const CtcOptions& options = {});
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "plait/schema.h"
 #include "plait/tensor.h"
 
 namespace plait {
@@ -33,52 +34,89 @@ PLAIT_POINTWISE_TABLE(PLAIT_UNARY, PLAIT_UNARY_WITH, PLAIT_BINARY, PLAIT_BINARY_
 #undef PLAIT_TERNARY_WITH
 
 enum class Rounding : uint8_t { None, Trunc, Floor };
+PLAIT_CHOICES(Rounding, Error, Trunc = "trunc", Floor = "floor")
+
 /// input / other, rounded as asked.
+PLAIT_OP(function, method, in_place, out, alias(divide), "div(input, other, *, rounding_mode=None)")
 Tensor div(const Operand& input, const Operand& other, Rounding rounding = Rounding::None);
+const Tensor& div_(const Tensor& input, const Operand& other, Rounding rounding = Rounding::None);
 
 /// Limits `input` to [min, max]. At least one bound is needed.
+PLAIT_OP(function, method, in_place, in_place_function, out, alias(clip),
+         "clamp(input, min=None, max=None)")
 Tensor clamp(const Tensor& input, const std::optional<Operand>& min,
              const std::optional<Operand>& max = std::nullopt);
 const Tensor& clamp_(const Tensor& input, const std::optional<Operand>& min,
                      const std::optional<Operand>& max = std::nullopt);
+
+/// `input`, raised to at least `min`.
+PLAIT_OP(function, method, in_place, in_place_function, out)
 Tensor clamp_min(const Tensor& input, const Operand& min);
+inline const Tensor& clamp_min_(const Tensor& input, const Operand& min) {
+  return input.clamp_min_(min);
+}
+
+/// `input`, lowered to at most `max`.
+PLAIT_OP(function, method, in_place, in_place_function, out)
 Tensor clamp_max(const Tensor& input, const Operand& max);
+inline const Tensor& clamp_max_(const Tensor& input, const Operand& max) {
+  return input.clamp_max_(max);
+}
 
 /// Replaces NaN and the infinities; by default with 0 and the ends of the dtype's range.
+PLAIT_OP(function, method, in_place, in_place_function, out)
 Tensor nan_to_num(const Tensor& input, std::optional<double> nan = {},
                   std::optional<double> posinf = {}, std::optional<double> neginf = {});
 
 /// `pow` in float64.
+PLAIT_OP(function, method, in_place, exact_out)
 Tensor float_power(const Operand& input, const Operand& exponent);
 
 /// other - alpha * input.
+PLAIT_OP(function)
 Tensor rsub(const Tensor& input, const Operand& other, Scalar alpha = 1);
 
 /// `input` itself, unless it is bool.
+PLAIT_OP(function, method)
 Tensor positive(const Tensor& input);
 
 /// Rounds to `decimals` places, ties to even.
+PLAIT_OP(function, out, "round(input, *, decimals=0)")
+PLAIT_OP(method, in_place, in_place_function)
 Tensor round(const Tensor& input, int64_t decimals = 0);
 
 /// `input` where the bool tensor `condition` holds, and `other` elsewhere.
+PLAIT_OP(function, method, out)
 Tensor where(const Tensor& condition, const Operand& input, const Operand& other);
 
 /// `value` where the bool tensor `mask` holds, and `input` elsewhere.
+PLAIT_OP(function, method, in_place)
 Tensor masked_fill(const Tensor& input, const Tensor& mask, const Operand& value);
 const Tensor& masked_fill_(const Tensor& input, const Tensor& mask, const Operand& value);
 
 enum class GeluApproximation : uint8_t { None, Tanh };
+PLAIT_CHOICES(GeluApproximation, Error)
+
+/// `input` times its standard normal probability, or an approximation of that by tanh.
+PLAIT_OP(functional)
 Tensor gelu(const Tensor& input, GeluApproximation approximate = GeluApproximation::None);
 
 /// |input - other| <= atol + rtol * |other|, element by element.
+PLAIT_OP(function, method)
 Tensor isclose(const Tensor& input, const Tensor& other, double rtol = 1e-5, double atol = 1e-8,
                bool equal_nan = false);
+
+/// Whether `isclose` holds everywhere.
+PLAIT_OP(function, method)
 bool allclose(const Tensor& input, const Tensor& other, double rtol = 1e-5, double atol = 1e-8,
               bool equal_nan = false);
+
 /// Whether the shapes and all values are equal.
+PLAIT_OP(function, method)
 bool equal(const Tensor& input, const Tensor& other);
 
 /// The dtype of an arithmetic op on these operands.
+PLAIT_OP(function, "result_type(tensor, other)")
 DType result_type(const Operand& a, const Operand& b);
 
 #define PLAIT_OPERATOR(symbol, name)                                                     \

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "plait/schema.h"
 #include "plait/tensor.h"
 
 namespace plait {
@@ -37,7 +38,13 @@ struct InterpolateOptions {
   bool antialias = false;
 };
 
-/// Resizes the one to three spatial dimensions of (N, C, ...).
+/// Resizes the one to three spatial dimensions of (N, C, ...), to `size` or by `scale_factor`.
+/// `align_corners` lines up the centres of the corner elements, in place of their outer corners.
+/// With `recompute_scale_factor`, the factor only decides the size. `antialias` widens the filter
+/// when shrinking, as Pillow does.
+PLAIT_OP(functional, via(resize),
+         "interpolate(input, size=None, scale_factor=None, mode='nearest', align_corners=None, "
+         "recompute_scale_factor=None, antialias=False)")
 Tensor interpolate(const Tensor& input, const InterpolateOptions& options);
 
 enum class GridSampleMode : uint8_t { Bilinear, Nearest, Bicubic };
@@ -53,10 +60,13 @@ struct GridSampleOptions {
 
 /// Reads (N, C, H, W) at the points (x, y) of a grid (N, H', W', 2), or (N, C, D, H, W) at the
 /// points (x, y, z) of a grid (N, D', H', W', 3). Coordinates from -1 to 1 span the input.
+PLAIT_OP(functional, autocast(Float32),
+         "grid_sample(input, grid, mode='bilinear', padding_mode='zeros', align_corners=None)")
 Tensor grid_sample(const Tensor& input, const Tensor& grid, const GridSampleOptions& options = {});
 
 /// The grid that `grid_sample` needs to apply the affine maps `theta`, which are (N, 2, 3) or
 /// (N, 3, 4). `size` is the shape of the sampled result.
+PLAIT_OP(functional, "affine_grid(theta, size, align_corners=None)")
 Tensor affine_grid(const Tensor& theta, const Dims& size, bool align_corners = false);
 
 }  // namespace plait

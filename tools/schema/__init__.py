@@ -1,0 +1,1 @@
+"""Generates code from the rows of ops; see include/plait/schema.h."""
