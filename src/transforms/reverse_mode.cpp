@@ -5,6 +5,7 @@
 
 #include "autograd/engine.h"
 #include "autograd/history.h"
+#include "autograd/op_node.h"
 #include "autograd/scope.h"
 #include "core/interceptor.h"
 #include "plait/ops/creation.h"
@@ -54,7 +55,7 @@ struct PullBack {
         autograd::gradients_at(variables, used, given, is_wanted_outside && is_grad_enabled());
     for (size_t i = 0; i < grads.size(); ++i) {
       const Node::Output& kind = variables[i].node->outputs()[0];
-      if (!grads[i].defined()) grads[i] = kind.zeros({kind.dtype, kind.device});
+      if (!grads[i].defined()) grads[i] = zero_gradient(kind, {kind.dtype, kind.device});
     }
     return grads;
   }

@@ -48,7 +48,7 @@ Tensor with_strides(const Tensor& input, const Dims& strides) {
 }
 
 Tensor unlinked(Tensor view) {
-  grad_fn(view);  // catches up with any write to the base
+  view.is_leaf();  // catches up with any write to the base
   view.impl().history.leave_base();
   return view;
 }
