@@ -9,8 +9,8 @@
 
 #include "plait/tensor.h"
 
-// Transforms of functions. They nest in any order: `vmap(grad(loss), {.in_dims = {std::nullopt, 0}})`
-// gives each sample's gradient of `loss(weight, sample)`.
+// Transforms of functions. They nest in any order: `vmap(grad(loss), {.in_dims = {std::nullopt,
+// 0}})` gives each sample's gradient of `loss(weight, sample)`.
 
 namespace plait::func {
 

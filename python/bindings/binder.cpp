@@ -36,7 +36,7 @@ void Binder::alias(const char* alias, const char* name) const {
   }
 }
 
-void Binder::show(Home home, const char* name, const char* shown_as) const {
+void Binder::show(Home home, const char* name) const {
   // Each public module imports all names of the private one beside it.
   static constexpr std::array<std::pair<const char*, const char*>, 3> kModules = {
       {{"plait.nn.functional", "plait._functional_ops"},
@@ -45,23 +45,11 @@ void Binder::show(Home home, const char* name, const char* shown_as) const {
   const auto [public_name, private_name] = kModules[static_cast<size_t>(home)];
   const nb::handle names = PyImport_AddModule(private_name);
   if (!names.is_valid()) throw nb::python_error();
-  if (shown_as == nullptr) shown_as = name + (*name == '_' ? 1 : 0);
+  const char* shown_as = name + (*name == '_' ? 1 : 0);
   const nb::object function = module.attr(name);
   names.attr(shown_as) = function;
   names.attr("__dict__").attr("setdefault")("__all__", nb::list()).attr("append")(shown_as);
   if (*name == '_') known_as(function, shown_as, public_name);
-}
-
-TensorTuple to_tuple(const Tensors& tensors) { return nb::tuple(nb::cast(tensors)); }
-
-std::string wrong_choice(std::string_view op, std::string_view argument, std::string_view given,
-                         Choices choices) {
-  std::string listed;
-  for (const std::string_view& choice : choices) {
-    if (!listed.empty()) listed += &choice + 1 == choices.end() ? " or " : ", ";
-    listed += fmt::format("'{}'", choice);
-  }
-  return fmt::format("{}: expected {} to be {}, but got '{}'", op, argument, listed, given);
 }
 
 }  // namespace plait::python

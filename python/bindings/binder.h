@@ -30,16 +30,21 @@ struct Binder {
               std::string_view doc = {}) const {
     op(kMethod, signature, callable, doc);
   }
+  /// Of Tensor. Its name may be followed by `-> type`.
+  void property(std::string_view name, const Callable& get, const std::optional<Callable>& set = {},
+                std::string_view doc = {}) const {
+    define_property(tensor, kMethod, name, get, set, doc);
+  }
 
   /// Makes `alias` a further name of whatever function and methods `name` has.
   void alias(const char* alias, const char* name) const;
 
-  /// Shows the function `name` in a further module, by default without its leading underscore.
-  void show(Home home, const char* name, const char* shown_as = nullptr) const;
+  /// Shows the function `name` in a further module, without any leading underscore.
+  void show(Home home, const char* name) const;
 };
 
 using Tensors = std::vector<Tensor>;
-using OptionalInt = std::optional<int64_t>;
+using OptionalTensors = std::vector<std::optional<Tensor>>;
 using OptionalDims = std::optional<Dims>;
 using OptionalFormat = std::optional<MemoryFormat>;
 using TensorTuple = nb::typed<nb::tuple, Tensor, nb::ellipsis>;
@@ -48,7 +53,7 @@ using AnyObject = nb::typed<nb::object, nb::any>;
 /// What `set_default_device` or `with device` has chosen on this thread.
 std::optional<Device> default_device();
 
-TensorTuple to_tuple(const Tensors& tensors);
+inline TensorTuple to_tuple(const Tensors& tensors) { return nb::tuple(nb::cast(tensors)); }
 
 inline bool is_list(nb::handle object) {
   return PyTuple_Check(object.ptr()) != 0 || PyList_Check(object.ptr()) != 0;
@@ -57,20 +62,21 @@ inline bool is_list(nb::handle object) {
 /// The object's type, to follow "not" or "but got" in a message.
 std::string type_of(nb::handle object);
 
-/// The strings that stand for the values of an enum, in their order.
-using Choices = std::initializer_list<std::string_view>;
+/// "a", "a or b", "a, b or c".
+std::string listed(const std::vector<std::string>& items, std::string_view last_link);
 
-/// "op: expected mode to be 'a' or 'b', but got 'c'".
-std::string wrong_choice(std::string_view op, std::string_view argument, std::string_view given,
-                         Choices choices);
-
-template <typename Enum, typename Exception = ValueError>
-Enum choose(std::string_view op, std::string_view argument, std::string_view given,
-            Choices choices) {
-  for (const std::string_view& choice : choices) {
-    if (choice == given) return static_cast<Enum>(&choice - choices.begin());
+/// The value that a string stands for. Otherwise it throws "op: expected mode to be 'a' or 'b',
+/// but got 'c'".
+template <typename Value, typename Exception = ValueError>
+Value choose(std::string_view op, std::string_view argument, std::string_view given,
+             std::initializer_list<std::pair<std::string_view, Value>> choices) {
+  for (const auto& [name, value] : choices) {
+    if (name == given) return value;
   }
-  throw Exception(wrong_choice(op, argument, given, choices));
+  std::vector<std::string> names;
+  for (const auto& choice : choices) names.push_back(fmt::format("'{}'", choice.first));
+  fail<Exception>("{}: expected {} to be {}, but got '{}'", op, argument, listed(names, " or "),
+                  given);
 }
 
 }  // namespace plait::python

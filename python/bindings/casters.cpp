@@ -78,6 +78,14 @@ nb::handle wrap(const Tensor& tensor) noexcept {
   });
 }
 
+bool inherits_from(nb::handle object, std::string_view name) {
+  const auto bases = nb::borrow<nb::tuple>(Py_TYPE(object.ptr())->tp_mro);
+  for (const nb::handle base : bases) {
+    if (reinterpret_cast<PyTypeObject*>(base.ptr())->tp_name == name) return true;
+  }
+  return false;
+}
+
 bool load_number(nb::handle object, Scalar& number) noexcept {
   PyObject* pointer = object.ptr();
   if (PyBool_Check(pointer)) {

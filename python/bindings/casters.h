@@ -11,7 +11,9 @@
 
 #include <array>
 
+#include "plait/generator.h"
 #include "plait/ops/reduction.h"
+#include "plait/ops/statistics.h"
 #include "plait/tensor.h"
 
 namespace plait::python {
@@ -72,6 +74,21 @@ struct DeviceArgument {
   Device of_type(DeviceType type) const;
 };
 
+/// A number as a double. Unlike that, it refuses a tensor whose gradient would be lost.
+struct Real {
+  double value = 0;
+  operator double() const { return value; }
+};
+
+/// Any object as a bool, for the flags that PyTorch only tests in Python.
+struct Truth {
+  bool value = false;
+  operator bool() const { return value; }
+};
+
+/// Goes by name, which needs no import.
+bool inherits_from(nb::handle object, std::string_view name);
+
 /// The one value of `plait.layout`.
 struct Strided {};
 
@@ -82,7 +99,7 @@ using OptionalDevice = std::optional<DeviceArgument>;
 
 namespace nanobind::detail {
 
-/// An argument annotated with `.none()` takes None as an undefined tensor.
+/// A parameter that may be None takes that as an undefined tensor.
 template <>
 struct type_caster<plait::Tensor> {
   using Value = plait::Tensor;
@@ -146,6 +163,26 @@ struct type_caster<plait::ValuesAndIndices> {
   }
 };
 
+template <>
+struct type_caster<plait::MinAndMax> {
+  NB_TYPE_CASTER(plait::MinAndMax, const_name("plait.return_types.aminmax"))
+
+  static handle from_cpp(const plait::MinAndMax& pair, rv_policy /*policy*/,
+                         cleanup_list* /*cleanup*/) noexcept {
+    return plait::python::wrap_named_pair("aminmax", pair.min, pair.max);
+  }
+};
+
+/// None is the default generator.
+template <>
+struct type_caster<plait::Generator> : type_caster_base<plait::Generator> {
+  bool from_python(handle source, uint32_t flags, cleanup_list* cleanup) noexcept {
+    static const handle kDefault =
+        cast(&plait::default_generator(), rv_policy::reference).release();
+    return type_caster_base::from_python(source.is_none() ? kDefault : source, flags, cleanup);
+  }
+};
+
 /// The parser fills it from a factory's keywords.
 template <>
 struct type_caster<plait::TensorOptions> {
@@ -165,6 +202,32 @@ struct type_caster<plait::Scalar> {
   static handle from_cpp(plait::Scalar number, rv_policy /*policy*/,
                          cleanup_list* /*cleanup*/) noexcept {
     return plait::python::wrap(number);
+  }
+};
+
+template <>
+struct type_caster<plait::python::Real> {
+  NB_TYPE_CASTER(plait::python::Real, const_name("float"))
+
+  bool from_python(handle source, uint32_t flags, cleanup_list* cleanup) noexcept {
+    make_caster<plait::Scalar> number;
+    if (!number.from_python(source, flags, cleanup)) {
+      return PyLong_Check(source.ptr()) && try_cast(source, value.value);  // beyond 64 bits
+    }
+    value.value = number.value.as<double>();
+    return true;
+  }
+};
+
+template <>
+struct type_caster<plait::python::Truth> {
+  NB_TYPE_CASTER(plait::python::Truth, const_name("bool"))
+
+  bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    const int truth = PyObject_IsTrue(source.ptr());
+    if (truth < 0) PyErr_Clear();
+    value.value = truth > 0;
+    return truth >= 0;
   }
 };
 

@@ -1,40 +1,31 @@
 #include "binder.h"
 #include "exchange/tensor_exchange.h"
 
-// Each family is the `bind_*` function of the file with its name. Types come first, since later
-// families use their values as defaults.
+// Each family is the `bind_*` function of the file with its name; `rows` is generated from
+// include/plait/ops. The order is that of overloads.
 // clang-format off
 #define PLAIT_FAMILIES(FAMILY) \
   FAMILY(host) FAMILY(types) FAMILY(tensor) FAMILY(conversion) FAMILY(format) FAMILY(autograd) \
-  FAMILY(callbacks) FAMILY(modes) FAMILY(runtime) FAMILY(accelerator) \
+  FAMILY(callbacks) FAMILY(modes) FAMILY(runtime) FAMILY(accelerator) FAMILY(generator) \
   FAMILY(values) FAMILY(numpy) FAMILY(dlpack) FAMILY(print) FAMILY(pickle) FAMILY(serialize) \
-  FAMILY(creation) FAMILY(random) FAMILY(views) FAMILY(pointwise) FAMILY(operators) FAMILY(activation) FAMILY(special) \
-  FAMILY(reduction) FAMILY(indexing) FAMILY(linalg) FAMILY(convolution) FAMILY(pooling) \
-  FAMILY(resampling) FAMILY(patches) \
-  FAMILY(normalization) FAMILY(softmax) FAMILY(loss) \
-  FAMILY(rearrange) FAMILY(scatter) FAMILY(search) FAMILY(embedding) \
-  FAMILY(sort) FAMILY(distance) FAMILY(contraction) \
-  FAMILY(sequence) \
-  FAMILY(init) FAMILY(layers) FAMILY(optim) FAMILY(schedules) FAMILY(data) FAMILY(workers) \
+  FAMILY(pointwise) FAMILY(rows) FAMILY(spellings) FAMILY(operators) FAMILY(subscript) \
+  FAMILY(init) FAMILY(layers) FAMILY(optim) FAMILY(schedules) FAMILY(workers) \
   FAMILY(compile) FAMILY(watch) FAMILY(profiler) FAMILY(distributed) FAMILY(spatial)
 // clang-format on
 
 namespace plait::python {
 #define PLAIT_DECLARE(family) void bind_##family(Binder& binder);
 PLAIT_FAMILIES(PLAIT_DECLARE)
-void add_common_keywords(Binder& binder);
 }  // namespace plait::python
 
 NB_MODULE(_C, module) {
+  using namespace plait::python;
   // Programs may exit with tensors still alive, in daemon threads or in other libraries.
-  nanobind::set_leak_warnings(false);
-  plait::python::Binder binder{module, plait::python::define_tensor_class(module)};
-#define PLAIT_BIND(family) plait::python::bind_##family(binder);
+  nb::set_leak_warnings(false);
+  Binder binder{module, define_tensor_class(module)};
+#define PLAIT_BIND(family) bind_##family(binder);
   PLAIT_FAMILIES(PLAIT_BIND)
-  plait::python::add_common_keywords(binder);
-  module.def("_tensor_exchange", []() -> nanobind::object {
-    static const plait::python::TensorExchange kExchange{plait::python::as_tensor,
-                                                         plait::python::wrap};
-    return nanobind::capsule(&kExchange);
-  });
+  static const TensorExchange kExchange{as_tensor, wrap, define, define_property, unconstructed};
+  def(module, "_tensor_exchange()", []() -> nb::object { return nb::capsule(&kExchange); });
+  def(module, "_type_of(value)", type_of, "The value's type, as errors name it.");
 }

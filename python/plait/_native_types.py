@@ -1,6 +1,5 @@
 """Makes the extension's functions and classes behave as Python's own do."""
 
-import copyreg
 from typing import Any, NoReturn
 
 from plait import _C
@@ -10,9 +9,10 @@ for _type in (_C.Tensor, _C.dtype, _C.device, _C.memory_format, _C.Generator, _C
     _type.__module__ = "plait"
 _C.layout.__module__ = _C.UnavailableError.__module__ = "plait"
 
-# A function is pickled by its name, and is its own copy.
-for _function in (_C.tanh, _C.Tensor.tanh):
-    copyreg.pickle(type(_function), lambda function: str(function.__qualname__))
+# Pickles of version 0.1.0 know these functions by other names.
+vars(_C).update(
+    _col2im=_C._fold, _im2col=_C._unfold, _linalg_cross=_C._cross, _linalg_norm=_C._norm
+)
 
 
 _OVERRIDES = ("__torch_function__", "__torch_dispatch__")

@@ -1,9 +1,9 @@
 """Special functions, under SciPy's names."""
 
 from plait import _C
+from plait._special_ops import *
 
 digamma = psi = _C.digamma
-entr = _C._entr
 erf = _C.erf
 erfc = _C.erfc
 erfinv = _C.erfinv
@@ -15,11 +15,8 @@ log1p = _C.log1p
 log_softmax = _C.log_softmax
 logit = _C.logit
 logsumexp = _C.logsumexp
-ndtr = _C._ndtr
-ndtri = _C._ndtri
 polygamma = _C.polygamma
 round = _C.round
 sinc = _C.sinc
 softmax = _C.softmax
-xlog1py = _C._xlog1py
 xlogy = _C.xlogy

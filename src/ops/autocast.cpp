@@ -10,27 +10,21 @@
 namespace plait {
 namespace {
 
-// PyTorch's lists for the CPU, as far as plait has the ops.
-constexpr auto kLowerPrecision = std::to_array<std::string_view>(
-    {"addbmm", "addmm", "baddbmm", "bmm", "conv", "conv_transpose", "linear", "matmul", "mm",
-     "prelu", "scaled_dot_product_attention", "vecdot"});
-// clang-format off
-constexpr auto kFloat32 = std::to_array<std::string_view>({
-    "binary_cross_entropy", "binary_cross_entropy_with_logits", "cosine_embedding_loss",
-    "cross_entropy", "ctc_loss", "hinge_embedding_loss", "huber_loss", "kl_div", "l1_loss",
-    "margin_ranking_loss", "mse_loss", "multi_margin_loss", "nll_loss", "poisson_nll_loss",
-    "smooth_l1_loss", "soft_margin_loss", "triplet_margin_loss",
-    "cdist", "grid_sample", "index_copy", "max_unpool", "nanquantile", "pad", "pool3d", "prod",
-    "quantile", "trace"});
-// Of those, PyTorch's lists for CUDA leave these alone.
-constexpr auto kOnlyOnCpu = std::to_array<std::string_view>({
-    "index_copy", "max_unpool", "nanquantile", "pad", "pool3d", "quantile", "trace"});
-// The pointwise ops and reductions that those lists add.
-constexpr auto kFloat32OnAccelerators = std::to_array<std::string_view>({
-    "acos", "asin", "cosh", "cosine_similarity", "cumprod", "cumsum", "erfinv", "exp", "expm1", "group_norm",
-    "layer_norm", "log", "log10", "log1p", "log2", "log_softmax", "logsumexp", "norm", "pow",
-    "reciprocal", "rsqrt", "sinh", "softmax", "softplus", "sum", "tan"});
-// clang-format on
+// The rows of the pointwise table that PyTorch's lists for CUDA run in float32.
+constexpr auto kWidenedPointwise = std::to_array<std::string_view>(
+    {"acos", "asin", "cosh", "erfinv", "exp", "expm1", "log", "log10", "log1p", "log2", "pow",
+     "reciprocal", "rsqrt", "sinh", "tan"});
+
+bool mixes_half_and_float32(std::initializer_list<Operand> operands) {
+  bool has_half = false;
+  bool has_float32 = false;
+  for (const Operand& operand : operands) {
+    if (!operand.is_tensor() || !operand.tensor().defined()) continue;
+    has_half = has_half || is_half(operand.tensor().dtype());
+    has_float32 = has_float32 || operand.tensor().dtype() == DType::Float32;
+  }
+  return has_half && has_float32;
+}
 
 /// A cast, and all that it depends on.
 struct CachedCast {
@@ -95,40 +89,46 @@ void clear_autocast_cache() {
   if (!cache.empty()) std::exchange(cache, {}).clear();
 }
 
-Tensor AutocastOp::operator()(const Tensor& tensor) const {
-  if (!tensor.defined() || !tensor.is_floating_point() || tensor.dtype() == DType::Float64 ||
-      !pause_.was_enabled_on(tensor.device())) {
-    return tensor;
+AutocastCall::AutocastCall(AutocastRule rule, std::initializer_list<Operand> operands)
+    : rule_(rule), state_(current_autocast()) {
+  if (rule == AutocastRule::PromoteOnAccelerators) {
+    applies_ = mixes_half_and_float32(operands);
+  } else if (rule != AutocastRule::Float32OnAccelerators) {
+    pause_.emplace();
   }
-  const bool is_cpu = tensor.device().is_cpu();
-  if (!is_cpu && std::ranges::find(kOnlyOnCpu, op_) != kOnlyOnCpu.end()) return tensor;
-  if (std::ranges::find(kLowerPrecision, op_) == kLowerPrecision.end()) {
-    PLAIT_CHECK(std::ranges::find(kFloat32, op_) != kFloat32.end(),
-                "{}: is on none of autocast's lists", op_);
-    return tensor.to(DType::Float32);
+}
+
+std::optional<DType> AutocastCall::dtype_for(const Tensor& input) const {
+  if (!applies_ || !input.defined() || !input.is_floating_point() ||
+      input.dtype() == DType::Float64) {
+    return std::nullopt;
   }
-  const AutocastState state = current_autocast();
-  const bool is_cached = state.cache_enabled && tensor.dtype() == DType::Float32 &&
+  if (input.device().is_cpu()) {
+    if (!state_.enabled || !pause_) return std::nullopt;
+    return rule_ == AutocastRule::Half ? state_.dtype : DType::Float32;
+  }
+  if (state_.accelerator != input.device().type() || rule_ == AutocastRule::Float32OnCpu) {
+    return std::nullopt;
+  }
+  return rule_ == AutocastRule::Half ? state_.accelerator_dtype : DType::Float32;
+}
+
+Tensor AutocastCall::operator()(const Tensor& tensor) const {
+  const std::optional<DType> dtype = dtype_for(tensor);
+  if (!dtype) return tensor;
+  const bool is_cached = state_.cache_enabled && is_half(*dtype) &&
+                         tensor.dtype() == DType::Float32 &&
                          tensor.impl().history.is_leaf_requiring_grad;
-  const DType dtype = is_cpu ? state.dtype : state.accelerator_dtype;
-  return is_cached ? cast_parameter(tensor, dtype) : tensor.to(dtype);
+  return is_cached ? cast_parameter(tensor, *dtype) : tensor.to(*dtype);
 }
 
-bool autocast_promotes(std::initializer_list<Tensor> operands) {
-  if (current_autocast().accelerator != operands.begin()->device().type()) return false;
-  size_t halves = 0;
-  size_t floats = 0;
-  for (const Tensor& operand : operands) {
-    if (!operand.defined()) continue;
-    if (!is_half(operand.dtype()) && operand.dtype() != DType::Float32) return false;
-    ++(is_half(operand.dtype()) ? halves : floats);
-  }
-  return halves > 0 && floats > 0;
+AutocastCall::CastOperand AutocastCall::operator()(const Operand& operand) const {
+  return {operand.is_tensor() ? (*this)(operand.tensor()) : Tensor(), operand.scalar()};
 }
 
-bool autocast_widens(std::string_view op, const Tensor& input) {
+bool autocast_widens(std::string_view pointwise_op, const Tensor& input) {
   return is_half(input.dtype()) && current_autocast().accelerator == input.device().type() &&
-         std::ranges::find(kFloat32OnAccelerators, op) != kFloat32OnAccelerators.end();
+         std::ranges::find(kWidenedPointwise, pointwise_op) != kWidenedPointwise.end();
 }
 
 }  // namespace plait

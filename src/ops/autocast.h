@@ -1,48 +1,61 @@
 #pragma once
 
+// An op's row names its rule, and tools/schema writes the function that applies it. The rules
+// cannot be applied in `apply`, since most of their ops are composite, and check dtypes before
+// that.
+
 #include <initializer_list>
+#include <optional>
 #include <string_view>
 
 #include "core/autocast_state.h"
 
 namespace plait {
 
-/// Casts the operands of an op as autocast asks. An op that is on one of its lists begins:
-///
-///     if (const AutocastOp cast{"mm"}) return mm(cast(input), cast(mat2));
-///
-/// Autocast is off while this object lives, so the inner call runs the op itself. The lists cannot
-/// be applied in `apply`, since most of their ops are composite, and check dtypes before that.
-class AutocastOp {
- public:
-  explicit AutocastOp(std::string_view op) : op_(op) {}
+/// What autocast does to an op's floating-point tensors. float64 ones are always left alone.
+enum class AutocastRule : uint8_t {
+  /// Casts them to its half type. Under the first three rules, the op then runs without autocast.
+  Half,
+  Float32,
+  Float32OnCpu,
+  /// An op that takes a `dtype` gets that set instead, unless it is given.
+  Float32OnAccelerators,
+  /// Casts them to float32 if they mix that with a half type.
+  PromoteOnAccelerators,
+};
 
-  explicit operator bool() const { return pause_.was_enabled(); }
+inline bool is_autocasting() {
+  const AutocastState& state = current_autocast();
+  return state.enabled || state.accelerator;
+}
+
+/// Casts the operands of one call, and lives until that has returned.
+class AutocastCall {
+ public:
+  /// An Operand does not own its tensor, so this does.
+  struct CastOperand {
+    Tensor tensor;
+    Scalar number;
+
+    operator Operand() const { return tensor.defined() ? Operand(tensor) : Operand(number); }
+  };
+
+  AutocastCall(AutocastRule rule, std::initializer_list<Operand> operands);
 
   /// An undefined tensor is allowed.
   Tensor operator()(const Tensor& tensor) const;
-
-  /// A copy of an op's options with these tensors cast: `cast(options, &LossOptions::weight)`.
-  template <typename Options, typename... Member>
-  Options operator()(Options options, Member... members) const requires(sizeof...(members) > 0) {
-    ((options.*members = (*this)(options.*members)), ...);
-    return options;
-  }
+  CastOperand operator()(const Operand& operand) const;
+  /// The dtype that `input` would be cast to, if any.
+  std::optional<DType> dtype_for(const Tensor& input) const;
 
  private:
-  std::string_view op_;
-  AutocastPause pause_;
+  AutocastRule rule_;
+  AutocastState state_;
+  bool applies_ = true;
+  std::optional<AutocastPause> pause_;
 };
 
-/// Whether autocast has this op take `input` in float32, as it does only on accelerators.
-bool autocast_widens(std::string_view op, const Tensor& input);
-
-/// Whether these mix float32 with a half type under an accelerator's autocast. The ops that need
-/// one dtype, and that PyTorch's lists for CUDA promote, then take them all in float32.
-bool autocast_promotes(std::initializer_list<Tensor> operands);
-
-inline Tensor autocast_widened(std::string_view op, const Tensor& input) {
-  return input.defined() && autocast_widens(op, input) ? input.to(DType::Float32) : input;
-}
+/// Float32OnAccelerators, for the row of the pointwise table that has this name.
+bool autocast_widens(std::string_view pointwise_op, const Tensor& input);
 
 }  // namespace plait

@@ -84,7 +84,8 @@ TensorList Batch::through_merged(const Op& op, Positions positions) const {
 ResultSpec Batch::result(size_t output) const {
   const ResultSpec& one = results[output];
   const Layout& layout = one.layout;
-  return {{prefixed(size, layout.shape), prefixed(std::max<int64_t>(layout.numel(), 1), layout.strides)},
+  return {{prefixed(size, layout.shape),
+           prefixed(std::max<int64_t>(layout.numel(), 1), layout.strides)},
           one.dtype,
           Packing::Never,
           one.device};

@@ -106,7 +106,9 @@ class Call:
         left = (slot for slot in slots if bare(slot) not in taken)
         for parameter in parameters:
             if parameter.annotation:
-                self.declared.append(f"[[maybe_unused]] {self.own_type(parameter)} {parameter.name}")
+                self.declared.append(
+                    f"[[maybe_unused]] {self.own_type(parameter)} {parameter.name}"
+                )
             elif parameter.name in CONVENTIONS and parameter.name not in named:
                 self.follow_convention(parameter.name)
             elif slot := named.get(parameter.name) or next(left, None):

@@ -1,5 +1,7 @@
 #include "plait/autograd.h"
 
+#include <nanobind/stl/variant.h>
+
 #include <utility>
 
 #include "autograd/grad_attributes.h"
@@ -30,16 +32,16 @@ nb::tuple next_functions(const NodeObject& self) {
 void bind_node(nb::module_& module) {
   nb::class_<NodeObject>(module, "_Node", "A step of the backward graph.")
       .def(Method("name(self)", [](const NodeObject& self) { return self.node->name(); }))
-      .def_prop_ro("next_functions", next_functions)
-      .def(Method("__repr__(self)", [](const NodeObject& self) { return fmt::format("<{} object>", self.node->name()); }))
+      .def(Property("next_functions", next_functions))
+      .def(Method(
+          "__repr__(self)",
+          [](const NodeObject& self) { return fmt::format("<{} object>", self.node->name()); }))
       .def(Method("__hash__(self)", [](const NodeObject& self) { return self.node->sequence(); }))
       .def(Method("__eq__(self, other, /)", [](const NodeObject& self, nb::handle other) {
-            return nb::isinstance<NodeObject>(other) &&
-                   self.node == nb::cast<const NodeObject&>(other).node;
-          }));
+        return nb::isinstance<NodeObject>(other) &&
+               self.node == nb::cast<const NodeObject&>(other).node;
+      }));
 }
-
-using OptionalTensors = std::vector<std::optional<Tensor>>;
 
 Tensors undefined_for_none(const OptionalTensors& given) {
   Tensors tensors;
@@ -65,44 +67,50 @@ nb::object grad_of(const Tensor& self) {
   return gradient_object(grad);
 }
 
+void set_grad(const Tensor& self, const std::optional<Tensor>& grad) {
+  self.set_grad(grad.value_or(Tensor()));
+  if (grad) gradient_object(*grad);
+}
+
+void backward(const Tensor& self, const std::optional<Tensor>& gradient,
+              std::optional<bool> retain_graph, bool create_graph,
+              const std::optional<std::variant<Tensor, nb::iterable>>& inputs) {
+  std::optional<Tensors> listed;
+  if (inputs) {
+    const auto* one = std::get_if<Tensor>(&*inputs);
+    listed = one ? Tensors{*one}
+                 : expect<Tensors>("backward(): argument 'inputs'",
+                                   nb::list(std::get<nb::iterable>(*inputs)));
+  }
+  run_backward({self}, {gradient}, retain_graph, create_graph, listed);
+}
+
+TensorTuple grad(const Tensors& outputs, const Tensors& inputs, const OptionalTensors& gradients,
+                 std::optional<bool> retain_graph, bool create_graph, bool allow_unused) {
+  return to_tuple(autograd::grad(outputs, inputs, undefined_for_none(gradients),
+                                 {retain_graph, create_graph, allow_unused}));
+}
+
 void bind_tensor_side(Binder& binder) {
   keep_attributes_of_gradients(binder.tensor);
-  binder.tensor
-      .def_prop_rw(
-          "requires_grad", [](const Tensor& self) { return self.requires_grad(); },
-          [](const Tensor& self, bool value) { self.requires_grad_(value); })
-      .def_prop_rw(
-          "grad", grad_of,
-          [](const Tensor& self, const std::optional<Tensor>& grad) {
-            self.set_grad(grad.value_or(Tensor()));
-            if (grad) gradient_object(*grad);
-          },
-          nb::for_getter(nb::sig("def grad(self, /) -> Tensor | None")),
-          nb::for_setter(nb::arg("value").none()))
-      .def_prop_rw(
-          "data", [](const Tensor& self) { return self.data(); },
-          [](const Tensor& self, const Tensor& source) { self.set_data(source); })
-      .def_prop_ro("is_leaf", [](const Tensor& self) { return self.is_leaf(); })
-      .def_prop_ro("retains_grad", [](const Tensor& self) { return autograd::retains_grad(self); })
-      .def_prop_ro("_version", [](const Tensor& self) { return autograd::version_of(self); })
-      .def_prop_ro("grad_fn", [](const Tensor& self) { return NodeObject::of(grad_fn(self)); });
-  binder.method("requires_grad_(self, requires_grad=True)", [](const Tensor& self, bool value) -> Tensor { return self.requires_grad_(value); }, "Sets whether gradients are computed for this leaf.");
-  binder.method("retain_grad(self)", [](const Tensor& self) { self.retain_grad(); }, "Makes backward passes fill `grad` although this tensor is not a leaf.");
-  binder.op(kFunction | kMethod, "detach_(input, self)", [](const Tensor& self) -> Tensor { return self.detach_(); }, "Cuts the tensor from its history, in place.");
-  binder.op(kFunction | kMethod, "detach(input, self)", [](const Tensor& self) { return self.detach(); }, "Shares the values and leaves the graph.");
-
-  binder.method("backward(self, gradient=None, retain_graph=None, create_graph=False, inputs=None)", [](const Tensor& self, const std::optional<Tensor>& gradient,
-         std::optional<bool> retain_graph, bool create_graph, const std::optional<Tensor>& input) {
-        run_backward({self}, {gradient}, retain_graph, create_graph,
-                     input ? std::optional(Tensors{*input}) : std::nullopt);
-      }, "Adds this tensor's gradient to the `grad` of every leaf.");
-  binder.method("backward(self, gradient=None, retain_graph=None, create_graph=False, inputs=())", [](const Tensor& self, const std::optional<Tensor>& gradient,
-         std::optional<bool> retain_graph, bool create_graph, const nb::iterable& inputs) {
-        Tensors listed;
-        PLAIT_CHECK_AS(TypeError, nb::try_cast(nb::list(inputs), listed),
-                       "backward: expected `inputs` to hold only tensors");
-        run_backward({self}, {gradient}, retain_graph, create_graph, listed);
-      });
+  binder.property("requires_grad", &Tensor::requires_grad,
+                  [](const Tensor& self, bool value) { self.requires_grad_(value); });
+  binder.property("grad -> Tensor | None", grad_of, set_grad);
+  binder.property("data", &Tensor::data, &Tensor::set_data);
+  binder.property("is_leaf", &Tensor::is_leaf);
+  binder.property("retains_grad", autograd::retains_grad);
+  binder.property("_version", autograd::version_of);
+  binder.property("grad_fn", [](const Tensor& self) { return NodeObject::of(grad_fn(self)); });
+  binder.method("requires_grad_(self, requires_grad=True)", &Tensor::requires_grad_,
+                "Sets whether gradients are computed for this leaf.");
+  binder.method("retain_grad(self)", &Tensor::retain_grad,
+                "Makes backward passes fill `grad` although this tensor is not a leaf.");
+  binder.op(kFunction | kMethod, "detach_(input)", &Tensor::detach_,
+            "Cuts the tensor from its history, in place.");
+  binder.op(kFunction | kMethod, "detach(input)", &Tensor::detach,
+            "Shares the values and leaves the graph.");
+  binder.method("backward(self, gradient=None, retain_graph=None, create_graph=False, inputs=None)",
+                backward, "Adds this tensor's gradient to the `grad` of every leaf.");
 }
 
 }  // namespace
@@ -113,12 +121,9 @@ void bind_autograd(Binder& binder) {
   bind_tensor_side(binder);
   def(module, "is_grad_enabled()", is_grad_enabled, "Whether this thread records gradients.");
   def(module, "_set_grad_enabled(mode)", set_grad_enabled);
-  def(module, "_backward(tensors, grad_tensors, retain_graph?, create_graph, inputs?)", run_backward);
-  def(module, "_grad(outputs, inputs, grad_outputs, retain_graph, create_graph, allow_unused)", [](const Tensors& outputs, const Tensors& inputs, const OptionalTensors& gradients,
-         std::optional<bool> retain_graph, bool create_graph, bool allow_unused) {
-        return to_tuple(autograd::grad(outputs, inputs, undefined_for_none(gradients),
-                                       {retain_graph, create_graph, allow_unused}));
-      });
+  def(module, "_backward(tensors, grad_tensors, retain_graph, create_graph, inputs)", run_backward);
+  def(module, "_grad(outputs, inputs, grad_outputs, retain_graph, create_graph, allow_unused)",
+      grad);
 }
 
 }  // namespace plait::python

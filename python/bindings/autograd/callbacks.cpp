@@ -10,8 +10,6 @@
 namespace plait::python {
 namespace {
 
-using Tensors = std::vector<Tensor>;
-
 struct PythonHook {
   HeldObject function;
   bool may_replace;
@@ -92,54 +90,50 @@ nb::object removable(const autograd::HookHandle& handle) {
       .attr("_TensorHookHandle")(autograd::HookHandle(handle));
 }
 
+nb::object register_hook(const Tensor& self, const nb::callable& hook) {
+  return removable(autograd::register_hook(self, PythonHook{HeldObject(hook), true}));
+}
+
+nb::object register_post_accumulate_hook(const Tensor& self, const nb::callable& hook) {
+  return removable(add_post_accumulate_hook(self, PythonHook{HeldObject(hook), false}));
+}
+
 void bind_tensor_hooks(Binder& binder) {
   nb::class_<autograd::HookHandle>(binder.module, "_HookHandle")
-      .def("remove", &autograd::HookHandle::remove);
-  binder.tensor.def(
-      "register_hook",
-      [](const Tensor& self, const nb::callable& hook) {
-        return removable(autograd::register_hook(self, PythonHook{HeldObject(hook), true}));
-      },
-      "hook"_a,
-      nb::sig("def register_hook(self, hook: collections.abc.Callable[[Tensor], Tensor | None]) -> "
-              "plait.utils.hooks.RemovableHandle"),
+      .def(Method("remove(self)", &autograd::HookHandle::remove));
+  binder.method(
+      "register_hook(self, hook: collections.abc.Callable[[Tensor], Tensor | None]) -> "
+      "plait.utils.hooks.RemovableHandle",
+      register_hook,
       "Calls `hook(grad)` whenever this tensor's gradient has been computed. It may return another "
       "to use in its place.");
-  binder.tensor.def(
-      "register_post_accumulate_grad_hook",
-      [](const Tensor& self, const nb::callable& hook) {
-        return removable(add_post_accumulate_hook(self, PythonHook{HeldObject(hook), false}));
-      },
-      "hook"_a,
-      nb::sig("def register_post_accumulate_grad_hook(self, hook: "
-              "collections.abc.Callable[[Tensor], None]) -> plait.utils.hooks.RemovableHandle"),
+  binder.method(
+      "register_post_accumulate_grad_hook(self, hook: collections.abc.Callable[[Tensor], None]) -> "
+      "plait.utils.hooks.RemovableHandle",
+      register_post_accumulate_hook,
       "Calls `hook(self)` whenever a backward pass has added to this leaf's `grad`.");
 }
 
+/// `pack` takes a saved tensor, and returns a function that gives it back.
+void push_python_packer(const nb::callable& pack) {
+  push_packer([held = HeldObject(pack)](const Tensor& tensor) -> Unpacker {
+    const nb::gil_scoped_acquire locked;
+    return PythonUnpacker{HeldObject(call_back(held.get(), nb::make_tuple(tensor)))};
+  });
+}
+
+SavedTensor save(const Tensor& tensor) { return packed(SavedTensor(tensor.detach())); }
+
+Tensor unpack(const SavedTensor& self, const std::string& owner, const std::string& role) {
+  return self.unpack([&] { return SavedTensor::Description{owner, role}; }).detach();
+}
+
 void bind_saved_tensors(nb::module_& module) {
-  module.def(
-      "_push_packer",
-      [](const nb::callable& pack) {
-        push_packer([held = HeldObject(pack)](const Tensor& tensor) -> Unpacker {
-          const nb::gil_scoped_acquire locked;
-          return PythonUnpacker{HeldObject(call_back(held.get(), nb::make_tuple(tensor)))};
-        });
-      },
-      "pack"_a, "`pack` takes a saved tensor, and returns a function that gives it back.");
-  module.def("_pop_packer", pop_packer);
+  def(module, "_push_packer(pack)", push_python_packer);
+  def(module, "_pop_packer()", pop_packer);
   nb::class_<SavedTensor>(module, "_SavedTensor", "Values that are kept as a node keeps them.")
-      .def(
-          "__init__",
-          [](SavedTensor* self, const Tensor& tensor) {
-            new (self) SavedTensor(packed(SavedTensor(tensor.detach())));
-          },
-          "tensor"_a)
-      .def(
-          "unpack",
-          [](const SavedTensor& self, const std::string& owner, const std::string& role) {
-            return self.unpack([&] { return SavedTensor::Description{owner, role}; }).detach();
-          },
-          "owner"_a, "role"_a);
+      .def(Method("__init__(self, tensor)", constructor(save)))
+      .def(Method("unpack(self, owner, role)", unpack));
 }
 
 }  // namespace

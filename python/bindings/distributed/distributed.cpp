@@ -30,14 +30,14 @@ void bind_groups(nb::module_& module) {
   def(module, "_is_dry_run()", [] { return Group().state()->is_dry; });
   nb::class_<DryRunObject>(module, "_DryRun")
       .def(Method("__init__(self, world_size, rank)", constructor(+[](int world_size, int rank) {
-            return DryRunObject{std::make_unique<DryRun>(world_size, rank)};
-          })))
+                    return DryRunObject{std::make_unique<DryRun>(world_size, rank)};
+                  })))
       .def(Method("close(self)", [](DryRunObject& self) { self.scope.reset(); }));
   nb::class_<RankReport>(module, "_RankReport")
-      .def_ro("peak_bytes", &RankReport::peak_bytes)
-      .def_ro("sent_bytes", &RankReport::sent_bytes)
-      .def_ro("collectives", &RankReport::collectives)
-      .def_ro("messages", &RankReport::messages);
+      .def(Property("peak_bytes", &RankReport::peak_bytes))
+      .def(Property("sent_bytes", &RankReport::sent_bytes))
+      .def(Property("collectives", &RankReport::collectives))
+      .def(Property("messages", &RankReport::messages));
   def(module, "_check_program(program, world_size)", check_program);
 }
 
@@ -57,7 +57,8 @@ void bind_collectives(nb::module_& module) {
       .def(Method("source_rank(self)", &Work::source_rank));
   def(module, "_all_reduce(tensor, op, group)", all_reduce);
   def(module, "_reduce(tensor, root, op, group)", distributed::reduce);
-  def(module, "_broadcast(tensor, root, group)", nb::overload_cast<const Tensor&, int, const Group&>(broadcast));
+  def(module, "_broadcast(tensor, root, group)",
+      nb::overload_cast<const Tensor&, int, const Group&>(broadcast));
   def(module, "_all_gather(outputs, input, group)", all_gather);
   def(module, "_gather_to_rank(outputs, input, root, group)", distributed::gather);
   def(module, "_scatter_from_rank(output, inputs, root, group)", distributed::scatter);
@@ -70,19 +71,24 @@ void bind_collectives(nb::module_& module) {
 
 void bind_training(nb::module_& module) {
   nb::class_<Neighbors>(module, "_Neighbors")
-      .def(Method("__init__(self, send_ranks, send_lengths, receive_ranks, receive_lengths)", constructor<Neighbors, Dims, Dims, Dims, Dims>()))
+      .def(Method("__init__(self, send_ranks, send_lengths, receive_ranks, receive_lengths)",
+                  constructor<Neighbors, Dims, Dims, Dims, Dims>()))
       .def(Method("check(self)", &Neighbors::check));
   def(module, "_neighbor_exchange(input, neighbors, group)", neighbor_exchange);
   nb::class_<DataParallel>(module, "_DataParallel")
-      .def(Method("__init__(self, parameters, buffers, group, bucket_bytes, broadcast_buffers, init_sync)", constructor(+[](const Tensors& parameters, const Tensors& buffers,
-             const Group& group, int64_t bucket_bytes, bool broadcast_buffers, bool init_sync) {
+      .def(Method(
+          "__init__(self, parameters, buffers, group, bucket_bytes, broadcast_buffers, init_sync)",
+          constructor(+[](const Tensors& parameters, const Tensors& buffers, const Group& group,
+                          int64_t bucket_bytes, bool broadcast_buffers, bool init_sync) {
             return DataParallel(parameters, buffers,
-                                    {group, bucket_bytes, broadcast_buffers, init_sync});
+                                {group, bucket_bytes, broadcast_buffers, init_sync});
           })))
       .def(Method("track(self, parameters, buffers)", &DataParallel::track))
       .def(Method("syncs(self)", &DataParallel::syncs))
       .def(Method("set_syncs(self, syncs)", &DataParallel::set_syncs));
-  def(module, "_sync_batch_norm(input, running_mean?, running_var?, weight?, bias?, momentum, eps, group)", [](const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
+  def(module,
+      "_sync_batch_norm(input, running_mean?, running_var?, weight?, bias?, momentum, eps, group)",
+      [](const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
          const Tensor& weight, const Tensor& bias, double momentum, double eps,
          const Group& group) {
         return sync_batch_norm(input, running_mean, running_var, weight, bias,

@@ -170,15 +170,6 @@ Tensor from_dlpack(nb::handle source, const OptionalDevice& device, std::optiona
 
 }  // namespace
 
-uintptr_t exposed_address(const Tensor& tensor) {
-  if (tensor.device().is_meta()) return 0;
-  if (tensor.device().is_cpu()) return reinterpret_cast<uintptr_t>(tensor.data_ptr());
-  interrupt_trace("takes the address of a tensor on a device");
-  const TensorImpl& impl = tensor.impl();
-  impl.storage->expose();
-  return address_of({impl.storage->plain_buffer(), impl.dtype, impl.layout});
-}
-
 nb::object export_array(const Tensor& tensor) {
   interrupt_trace("hands a tensor's memory to another library");
   // It keeps this storage alive even if the tensor is later pointed at another.
@@ -214,16 +205,19 @@ nb::object export_array(const Tensor& tensor) {
 }
 
 void bind_dlpack(Binder& binder) {
-  binder.method("__dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None)", dlpack_method, "Exports the tensor's memory as a DLPack capsule.");
+  binder.method("__dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None)",
+                dlpack_method, "Exports the tensor's memory as a DLPack capsule.");
   binder.method("__dlpack_device__(self)", [](const Tensor& self) {
     PLAIT_CHECK_AS(ValueError, !self.device().is_meta(),
                    "__dlpack_device__: DLPack has no device type {}", self.device());
     return dlpack_device(self.device());
   });
-  def(binder.module, "_to_dlpack(tensor)", [](const Tensor& tensor) { return to_dlpack(tensor, std::nullopt); });
-  def(binder.module, "from_dlpack(ext_tensor, *, device=None, copy=None)", from_dlpack, "A tensor over the memory of a DLPack capsule or of an object with "
-                    "`__dlpack__`. Memory that is misaligned or strided backwards is copied, "
-                    "unless `copy=False` makes that an error. Read-only memory refuses writes.");
+  def(binder.module, "_to_dlpack(tensor)",
+      [](const Tensor& tensor) { return to_dlpack(tensor, std::nullopt); });
+  def(binder.module, "from_dlpack(ext_tensor, *, device=None, copy=None)", from_dlpack,
+      "A tensor over the memory of a DLPack capsule or of an object with "
+      "`__dlpack__`. Memory that is misaligned or strided backwards is copied, "
+      "unless `copy=False` makes that an error. Read-only memory refuses writes.");
 }
 
 }  // namespace plait::python

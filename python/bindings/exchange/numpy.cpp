@@ -11,15 +11,6 @@
 namespace plait::python {
 namespace {
 
-/// Goes by name, which needs no import.
-bool inherits_from(nb::handle object, std::string_view name) {
-  const auto bases = nb::borrow<nb::tuple>(Py_TYPE(object.ptr())->tp_mro);
-  for (const nb::handle base : bases) {
-    if (reinterpret_cast<PyTypeObject*>(base.ptr())->tp_name == name) return true;
-  }
-  return false;
-}
-
 /// The `kind` of the matching NumPy dtype.
 char numpy_kind(DType dtype) {
   if (dtype == DType::Bool) return 'b';
@@ -67,7 +58,7 @@ ForeignArray borrow_array(std::string_view op, nb::handle array, DType dtype) {
 
 void check_ndarray(std::string_view op, nb::handle object) {
   PLAIT_CHECK_AS(TypeError, is_ndarray(object), "{}: expected a numpy.ndarray, but got {}", op,
-                 nb::inst_name(object).c_str());
+                 type_of(object));
 }
 
 Tensor from_numpy(nb::handle array) {
@@ -143,10 +134,16 @@ Tensor convert_ndarray(std::string_view op, nb::handle array, OptionalDType dtyp
 }
 
 void bind_numpy(Binder& binder) {
-  def(binder.module, "from_numpy(ndarray: numpy.typing.NDArray[typing.Any], /) -> Tensor", from_numpy, "A tensor over the array's memory. It refuses writes if the array is read-only.");
-  binder.method("numpy(self, *, force: bool=False) -> numpy.typing.NDArray[typing.Any]", to_numpy, "A NumPy array over the tensor's memory. `force` first detaches the tensor and moves it "
-           "to the CPU.");
-  binder.method("__array__(self, dtype: typing.Any=None, copy: bool | None=None) -> numpy.typing.NDArray[typing.Any]", to_array);
+  def(binder.module, "from_numpy(ndarray: numpy.typing.NDArray[typing.Any], /) -> Tensor",
+      from_numpy, "A tensor over the array's memory. It refuses writes if the array is read-only.");
+  binder.method(
+      "numpy(self, *, force: bool=False) -> numpy.typing.NDArray[typing.Any]", to_numpy,
+      "A NumPy array over the tensor's memory. `force` first detaches the tensor and moves it "
+      "to the CPU.");
+  binder.method(
+      "__array__(self, dtype: typing.Any=None, copy: bool | None=None) -> "
+      "numpy.typing.NDArray[typing.Any]",
+      to_array);
   binder.method("__array_wrap__(self, array, context=None, return_scalar=False)", wrap_result);
   // Makes NumPy's operators leave an expression with a tensor to the tensor's.
   binder.tensor.attr("__array_priority__") = 1000;

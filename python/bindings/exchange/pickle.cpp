@@ -1,27 +1,14 @@
 // `pickle`, `copy.copy` and `copy.deepcopy` of tensors.
 
-#include <algorithm>
-#include <bit>
-#include <memory>
-#include <string>
-
 #include "binder.h"
 #include "core/tensor_impl.h"
-#include "core/tracer.h"
 #include "distributed/spatial/rank_local.h"
-#include "plait/ops/creation.h"
+#include "io/raw_storage.h"
 
 namespace plait::python {
 namespace {
 
-static_assert(std::endian::native == std::endian::little, "pickled values are little-endian");
-
 using Self = nb::pointer_and_handle<TensorObject>;
-
-Tensor tensor_over(std::shared_ptr<Storage> storage, Layout layout, DType dtype) {
-  interrupt_trace("deep-copies or unpickles a tensor");
-  return Tensor(std::make_shared<TensorImpl>(std::move(storage), std::move(layout), dtype));
-}
 
 /// A leaf of `type` over the memory of `values`. A subclass's constructor is not run.
 nb::object instantiate(nb::handle type, const Tensor& values, bool requires_grad) {
@@ -53,17 +40,6 @@ nb::object shallow_copy(Self self) {
   return result;
 }
 
-/// A tensor whose storage is a copy of the whole of this one's.
-Tensor copy_storage(const Tensor& tensor) {
-  const TensorImpl& impl = tensor.impl();
-  const auto bytes = static_cast<int64_t>(impl.storage->bytes());
-  // Unlike reading the bytes, this leaves a packed storage packed.
-  if (impl.layout.is_dense() && tensor.numel() * itemsize(impl.dtype) == bytes) {
-    return tensor.clone();
-  }
-  return tensor_over(impl.storage, Layout::contiguous(bytes), DType::UInt8).clone();
-}
-
 /// The same layout over the one copy of the storage that `memo` has.
 Tensor copy_values(const Tensor& tensor, const nb::dict& memo) {
   const Tensor source = tensor.detach();
@@ -71,9 +47,9 @@ Tensor copy_values(const Tensor& tensor, const nb::dict& memo) {
   const nb::tuple key =
       nb::make_tuple("plait.storage", reinterpret_cast<uintptr_t>(&*impl.storage));
   // Holding the source keeps its address from being given to another storage.
-  if (!memo.contains(key)) memo[key] = nb::make_tuple(source, copy_storage(source));
+  if (!memo.contains(key)) memo[key] = nb::make_tuple(source, io::copy_storage(source));
   const nb::object copy = memo[key][1];
-  Tensor result = tensor_over(nb::cast<Tensor>(copy).impl().storage, impl.layout, impl.dtype);
+  Tensor result = io::over_storage_of(nb::cast<Tensor>(copy), source);
   set_locality(result, locality_of(tensor));
   return result;
 }
@@ -121,47 +97,12 @@ nb::tuple reduce(Self self) {
                         arguments, self.h.attr("__getstate__")());
 }
 
-DType dtype_named(const std::string& name) {
-  for (const DType dtype : kAllDTypes) {
-    if (to_string(dtype) == name) return dtype;
-  }
-  fail<ValueError>("unpickle: plait has no dtype '{}'", name);
-}
-
-/// The extent of a layout that may be damaged.
-int64_t checked_extent(const Layout& layout) {
-  check_shape("unpickle", layout.shape);
-  bool sound = layout.strides.size() == layout.shape.size();
-  int64_t bound = 1;
-  for (size_t d = 0; sound && d < layout.shape.size(); ++d) {
-    int64_t reach = 0;
-    sound = layout.strides[d] >= 0 &&
-            !__builtin_mul_overflow(layout.shape[d], layout.strides[d], &reach) &&
-            !__builtin_add_overflow(bound, reach, &bound);
-  }
-  PLAIT_CHECK_AS(ValueError, sound, "unpickle: the strides {} do not suit the shape {}",
-                 layout.strides, layout.shape);
-  return layout.extent();
-}
-
-Tensor read_span(const std::optional<nb::bytes>& data, int64_t length, DType dtype) {
-  if (!data) return empty(length, {.dtype = dtype, .device = Device(DeviceType::Meta)});
-  const auto size = static_cast<int64_t>(data->size());
-  PLAIT_CHECK_AS(ValueError, size % itemsize(dtype) == 0 && size / itemsize(dtype) == length,
-                 "unpickle: expected {} elements of {}, but got {} bytes", length, dtype, size);
-  // Bools from borrowed memory may spell true as any byte but zero.
-  const Tensor span =
-      empty(length, {.dtype = dtype == DType::Bool ? DType::UInt8 : dtype, .device = Device()});
-  std::copy_n(data->c_str(), size, static_cast<char*>(span.data_ptr()));
-  return span.to(dtype);
-}
-
 nb::object rebuild(const nb::type_object& type, const std::optional<nb::bytes>& data,
                    const std::string& dtype, const Dims& shape, const Dims& strides,
                    const std::string& device, bool requires_grad) {
-  const Layout layout{shape, strides};
-  const Tensor span = read_span(data, checked_extent(layout), dtype_named(dtype));
-  return instantiate(type, alias(span.to(Device(device)), layout), requires_grad);
+  const auto bytes =
+      data ? std::optional(std::string_view(data->c_str(), data->size())) : std::nullopt;
+  return instantiate(type, io::from_bytes(bytes, dtype, {shape, strides}, device), requires_grad);
 }
 
 }  // namespace
@@ -170,7 +111,8 @@ void bind_pickle(Binder& binder) {
   binder.method("__copy__(self) -> typing.Self", shallow_copy);
   binder.method("__deepcopy__(self, memo: dict[int, typing.Any]) -> Tensor", deep_copy);
   binder.method("__reduce__(self) -> tuple[typing.Any, ...]", reduce);
-  def(binder.module, "_rebuild_tensor(cls, data?, dtype, shape, strides, device, requires_grad)", rebuild);
+  def(binder.module, "_rebuild_tensor(cls, data?, dtype, shape, strides, device, requires_grad)",
+      rebuild);
 }
 
 }  // namespace plait::python

@@ -254,16 +254,20 @@ nb::object to_python(const Checkpoint& checkpoint) {
 }
 
 void bind_serialize(Binder& binder) {
-  def(binder.module, "_write_file(op, path, data)", [](const std::string& op, const nb::bytes& path, const nb::bytes& data) {
+  def(
+      binder.module, "_write_file(op, path, data)",
+      [](const std::string& op, const nb::bytes& path, const nb::bytes& data) {
         io::write_file(op, path_of(path), [&](io::Write write) {
           write(std::as_bytes(std::span(data.c_str(), data.size())));
         });
-      }, "Replaces a file atomically.");
+      },
+      "Replaces a file atomically.");
   def(binder.module, "_read_vector(pieces, length, dtype)", read_vector);
   def(binder.module, "_save_to_path(obj, path)", [](nb::handle object, const nb::bytes& path) {
-        save(FromPython().convert(object), path_of(path));
-      });
-  def(binder.module, "_load_from_path(path, place)", [](const nb::bytes& path, const nb::callable& place) {
+    save(FromPython().convert(object), path_of(path));
+  });
+  def(binder.module, "_load_from_path(path, place)",
+      [](const nb::bytes& path, const nb::callable& place) {
         ToPython converter(place, path);
         return converter.convert(io::read_file(path_of(path), converter.origins));
       });

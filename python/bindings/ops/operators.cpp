@@ -7,6 +7,7 @@
 #include "binder.h"
 #include "exchange/foreign_array.h"
 #include "ops/pointwise/pointwise_rows.h"
+#include "plait/ops/matmul.h"
 #include "plait/ops/pointwise.h"
 
 namespace plait::python {
@@ -75,56 +76,48 @@ SmallVector<Operand, 3> operands_for(const PointwiseRow& row, const Operand& a, 
   return operands;
 }
 
-void bind_binary(Binder& binder, const char* symbol, const PointwiseRow* row) {
-  binder.tensor.def(
-      fmt::format("__{}__", symbol).c_str(),
-      [row](const Tensor& self, const OtherOperand& other) {
-        return row->function(operands_for(*row, self, other.beside(self, *row)));
-      },
-      nb::is_operator());
-}
-
-void bind_reflected_and_in_place(Binder& binder, const char* symbol, const PointwiseRow* row) {
-  binder.tensor.def(
-      fmt::format("__r{}__", symbol).c_str(),
-      [row](const Tensor& self, const OtherOperand& other) {
-        return row->function(operands_for(*row, other.beside(self, *row), self));
-      },
-      nb::is_operator());
-  binder.tensor.def(
-      fmt::format("__i{}__", symbol).c_str(),
-      [row](const Tensor& self, const OtherOperand& other) {
-        row->function.in_place(operands_for(*row, self, other.beside(self, *row)));
-        return self;
-      },
-      nb::is_operator());
+/// Binds `__symbol__`, and unless it compares, `__rsymbol__` and `__isymbol__`.
+void bind_binary(Binder& binder, const char* symbol, std::string_view name, bool compares) {
+  const PointwiseRow* row = row_named(name);
+  const auto bind = [&](const char* prefix, const Callable& callable) {
+    binder.op(kOperator, fmt::format("__{}{}__(self, other, /)", prefix, symbol), callable);
+  };
+  bind("", [row](const Tensor& self, const OtherOperand& other) {
+    return row->function(operands_for(*row, self, other.beside(self, *row)));
+  });
+  if (compares) return;
+  bind("r", [row](const Tensor& self, const OtherOperand& other) {
+    return row->function(operands_for(*row, other.beside(self, *row), self));
+  });
+  bind("i", [row](const Tensor& self, const OtherOperand& other) {
+    row->function.in_place(operands_for(*row, self, other.beside(self, *row)));
+    return self;
+  });
 }
 
 }  // namespace
 
 void bind_operators(Binder& binder) {
-  for (const auto& [symbol, name] : {std::pair{"add", "add"},
-                                     {"sub", "sub"},
-                                     {"mul", "mul"},
-                                     {"truediv", "true_divide"},
-                                     {"floordiv", "floor_divide"},
-                                     {"mod", "remainder"},
-                                     {"pow", "pow"},
-                                     {"lshift", "bitwise_left_shift"},
-                                     {"rshift", "bitwise_right_shift"},
-                                     {"and", "bitwise_and"},
-                                     {"or", "bitwise_or"},
-                                     {"xor", "bitwise_xor"}}) {
-    bind_binary(binder, symbol, row_named(name));
-    bind_reflected_and_in_place(binder, symbol, row_named(name));
-  }
-  for (const char* name : {"lt", "le", "gt", "ge", "eq", "ne"}) {
-    bind_binary(binder, name, row_named(name));
-  }
-  binder.tensor.def("__neg__", [](const Tensor& self) { return self.neg(); })
-      .def("__abs__", [](const Tensor& self) { return self.abs(); })
-      .def("__invert__", [](const Tensor& self) { return self.bitwise_not(); })
-      .def("__pos__", positive);
+  const std::pair<const char*, const char*> arithmetic[] = {{"add", "add"},
+                                                            {"sub", "sub"},
+                                                            {"mul", "mul"},
+                                                            {"truediv", "true_divide"},
+                                                            {"floordiv", "floor_divide"},
+                                                            {"mod", "remainder"},
+                                                            {"pow", "pow"},
+                                                            {"lshift", "bitwise_left_shift"},
+                                                            {"rshift", "bitwise_right_shift"},
+                                                            {"and", "bitwise_and"},
+                                                            {"or", "bitwise_or"},
+                                                            {"xor", "bitwise_xor"}};
+  for (const auto& [symbol, name] : arithmetic) bind_binary(binder, symbol, name, false);
+  for (const char* name : {"lt", "le", "gt", "ge", "eq", "ne"})
+    bind_binary(binder, name, name, true);
+  binder.op(kOperator, "__matmul__(self, other, /)", matmul);
+  binder.method("__neg__(self)", &Tensor::neg);
+  binder.method("__abs__(self)", &Tensor::abs);
+  binder.method("__invert__(self)", &Tensor::bitwise_not);
+  binder.method("__pos__(self)", positive);
 }
 
 }  // namespace plait::python

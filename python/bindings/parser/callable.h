@@ -44,8 +44,9 @@ template <typename T, typename Caster = make_caster<T>>
 inline constexpr ArgumentType kArgumentType = {
     [](void* slot, PyObject* object, cleanup_list* cleanup) noexcept {
       using nb::detail::cast_flags;
-      return (new (slot) Caster)
-          ->from_python(object, cast_flags::convert | cast_flags::accepts_none, cleanup);
+      // Casters hand the flags on to the items of lists, which may not be None.
+      const uint32_t if_none = object == Py_None ? uint32_t{cast_flags::accepts_none} : 0;
+      return (new (slot) Caster)->from_python(object, cast_flags::convert | if_none, cleanup);
     },
     std::is_trivially_destructible_v<Caster>
         ? nullptr
@@ -53,7 +54,7 @@ inline constexpr ArgumentType kArgumentType = {
     sizeof(Caster), annotation_of(Caster::Name),
     std::is_same_v<T, nb::handle> || nb::detail::has_arg_defaults<T>::value};
 
-/// A function, a member function or a lambda. It is kept until the process ends.
+/// A function, a member or a lambda. It is kept until the process ends.
 class Callable {
  public:
   template <typename Result, typename... Args>
@@ -68,6 +69,10 @@ class Callable {
   Callable(Result (Class::*member)(Args...) const) {
     erase<Result, const Class&, Args...>(member);
   }
+  template <typename Field, typename Class>
+  requires std::is_object_v<Field> Callable(Field Class::*field) {
+    erase<const Field&, const Class&>(field);
+  }
   template <typename Lambda, typename = decltype(&Lambda::operator())>
   Callable(const Lambda& lambda) : Callable(lambda, &Lambda::operator()) {}
 
@@ -81,6 +86,9 @@ class Callable {
   bool returns_tensor = false;
 
  private:
+  /// Pointers are not owned, and references are copied.
+  static constexpr auto kPolicy = nb::rv_policy::automatic_reference;
+
   /// Lambdas that capture nothing share the code of all functions of their type.
   template <typename Lambda, typename Result, typename... Args>
   Callable(const Lambda& lambda, Result (Lambda::* /*call*/)(Args...) const) {
@@ -101,7 +109,7 @@ class Callable {
       run();
       Py_RETURN_NONE;
     } else {
-      return make_caster<Result>::from_cpp(run(), nb::rv_policy::automatic, cleanup).ptr();
+      return make_caster<Result>::from_cpp(run(), kPolicy, cleanup).ptr();
     }
   }
 

@@ -9,8 +9,9 @@
 //   *size        takes its items one by one or as one tuple, unless its C++ type is nb::args
 //   **options    a TensorOptions, from dtype, device, requires_grad, layout and pin_memory
 //
-// Defaults are literals. An annotation replaces the type that stubs show. Defining a name again adds an overload, and the
-// first that fits is called. `axis` and `keepdims` are other names for any `dim` and `keepdim`.
+// Defaults are literals. An annotation, or `-> type`, replaces the type that stubs show. Defining a
+// name again adds an overload, and the first that fits is called. `axis` and `keepdims` are other
+// names for any `dim` and `keepdim`.
 
 #include <string_view>
 
@@ -40,9 +41,12 @@ using Forms = unsigned;
 nb::handle define(nb::handle scope, Forms forms, std::string_view signature,
                   const Callable& callable, std::string_view doc);
 
-/// Gives a private function the name and the home by which users know it. Without a module, only
-/// messages use the name.
-void known_as(nb::handle function, std::string_view name, std::string_view module = {});
+/// Adds a property to a class. Its accessors are methods, and so go through the parser too.
+void define_property(nb::handle type, Forms forms, std::string_view name, const Callable& get,
+                     const std::optional<Callable>& set, std::string_view doc);
+
+/// Gives a private function the name and the home by which users know it.
+void known_as(nb::handle function, std::string_view name, std::string_view module);
 
 /// For what is no op. In a class, a signature without `self` is that of a static method.
 inline nb::handle def(nb::handle scope, std::string_view signature, const Callable& callable,
@@ -60,6 +64,25 @@ struct Method : nb::def_visitor<Method> {
   std::string_view signature;
   Callable callable;
   std::string_view doc;
+};
+
+/// The same for a property that cannot be set: `.def(Property("id", &Stream::id))`.
+struct Property : nb::def_visitor<Property> {
+  Property(std::string_view name, const Callable& get) : name(name), get(get) {}
+
+  /// For a field that can.
+  template <typename Field, typename Class>
+  static Property settable(std::string_view name, Field Class::*field) {
+    Property property(name, field);
+    property.set = [field](Class& self, Field value) { self.*field = value; };
+    return property;
+  }
+
+  void execute(nb::handle type) const { define_property(type, 0, name, get, set, {}); }
+
+  std::string_view name;
+  Callable get;
+  std::optional<Callable> set;
 };
 
 /// The memory of an object of `type` whose `__init__` has not run. Throws for any other.
@@ -84,7 +107,7 @@ Callable constructor() {
 [[noreturn]] void refuse_value(std::string_view subject, const ArgumentType& type,
                                nb::handle value);
 
-/// Converts a value that the parser has not seen, such as the one assigned to a property.
+/// Converts a value that the parser has not seen, such as an item of `*args`.
 template <typename T>
 T expect(std::string_view subject, nb::handle value) {
   T converted{};

@@ -23,16 +23,6 @@ bool has_type(const ArgumentType& type, nb::handle object) {
   return loads;
 }
 
-/// "a", "a or b", "a, b or c".
-std::string listed(const std::vector<std::string>& items, std::string_view last_link) {
-  std::string text;
-  for (size_t i = 0; i < items.size(); ++i) {
-    if (i > 0) text += i + 1 < items.size() ? ", " : last_link;
-    text += items[i];
-  }
-  return text;
-}
-
 std::string in_words(std::string_view annotation, bool is_plural = false);
 
 std::string noun_for(std::string_view type, bool is_plural) {
@@ -65,22 +55,18 @@ std::string in_words(std::string_view annotation, bool is_plural) {
     if (type == "None" || (type == "int" && has_dims)) continue;
     const std::string noun = noun_for(type, is_plural);
     const bool has_vowel = std::string_view("aeioAEIO").find(noun[0]) != std::string_view::npos;
-    choices.push_back((is_plural ? "" : has_vowel ? "an " : "a ") + noun);
+    const std::string choice = (is_plural ? "" : has_vowel ? "an " : "a ") + noun;
+    if (std::ranges::count(choices, choice) == 0) choices.push_back(choice);
   }
   return listed(choices, " or ");
 }
 
-bool is_of_pytorch(nb::handle object) {
-  const nb::handle bases = Py_TYPE(object.ptr())->tp_mro;
-  return std::any_of(bases.begin(), bases.end(), [](nb::handle base) {
-    return std::string_view(reinterpret_cast<PyTypeObject*>(base.ptr())->tp_name) ==
-           "torch._C.TensorBase";
-  });
-}
+bool is_of_pytorch(nb::handle object) { return inherits_from(object, "torch._C.TensorBase"); }
 
-std::string complaint(const ArgumentType& type, nb::handle value) {
+/// `others` is what further overloads take in the same place.
+std::string complaint(const ArgumentType& type, nb::handle value, const std::string& others = {}) {
   const std::string annotation = spell(type.annotation);
-  const std::string expected = in_words(annotation);
+  const std::string expected = in_words(others + annotation);
   if (is_list(value) && annotation.find(kSequence) != std::string::npos) {
     const nb::tuple items(value);
     for (size_t i = 0; i < items.size(); ++i) {
@@ -114,31 +100,34 @@ std::string too_many(const Overload& overload, size_t given) {
   const size_t most = overload.positional;
   const auto least = static_cast<size_t>(std::ranges::count(
       std::span(overload.parameters).first(most), nullptr, &Parameter::default_value));
-  return fmt::format("takes {} positional argument{} but {} {} given",
-                     least == most ? std::to_string(most) : fmt::format("from {} to {}", least, most),
-                     least == 1 && most == 1 ? "" : "s", given, given == 1 ? "was" : "were");
+  return fmt::format(
+      "takes {} positional argument{} but {} {} given",
+      least == most ? std::to_string(most) : fmt::format("from {} to {}", least, most),
+      least == 1 && most == 1 ? "" : "s", given, given == 1 ? "was" : "were");
 }
 
 /// How near a call comes to an overload: more of its arguments fit, or else their names all do.
 struct Verdict {
   std::pair<int, bool> nearness{-1, false};
-  /// Follows "name()".
-  std::string message = ": the arguments changed while they were read";
+  /// Follows "name()" if the names or the count are at fault.
+  std::string message{};
+  /// Otherwise, the first argument of a wrong type.
+  const Parameter* parameter = nullptr;
+  nb::object value{};
 };
 
 Verdict judge(const Overload& overload, const Call& call) {
   const Arguments arguments(overload, call);
   Verdict verdict{{0, arguments.fault() == Fault::None}};
-  // Backwards, so that the first wrong argument has the last word.
-  for (size_t i = overload.parameters.size(); i-- > 0;) {
+  for (size_t i = 0; i < overload.parameters.size(); ++i) {
     const Parameter& parameter = overload.parameters[i];
     PyObject* object = arguments.objects()[i];
     if (object == nullptr || (i >= call.positional && object == parameter.default_value)) continue;
     if ((object == Py_None && parameter.takes_none) || has_type(*parameter.type, object)) {
       ++verdict.nearness.first;
-    } else {
-      verdict.message = fmt::format(": argument '{}' {}", parameter.spelling(),
-                                    complaint(*parameter.type, object));
+    } else if (verdict.parameter == nullptr) {
+      verdict.parameter = &parameter;
+      verdict.value = nb::borrow(object);
     }
   }
   const nb::str name = nb::repr(arguments.culprit() ? arguments.culprit() : Py_None);
@@ -156,12 +145,20 @@ Verdict judge(const Overload& overload, const Call& call) {
 
 }  // namespace
 
+std::string listed(const std::vector<std::string>& items, std::string_view last_link) {
+  std::string text;
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (i > 0) text += i + 1 < items.size() ? ", " : last_link;
+    text += items[i];
+  }
+  return text;
+}
+
 std::string type_of(nb::handle object) {
   if (is_of_pytorch(object)) return "a PyTorch tensor; convert it with plait.from_dlpack";
-  if (object.is_none()) return "None";
-  const std::string name = nb::steal<nb::str>(PyType_GetName(Py_TYPE(object.ptr()))).c_str();
-  const bool is_theirs = std::string_view(Py_TYPE(object.ptr())->tp_name).starts_with("torch.");
-  return is_theirs ? "PyTorch's " + name : name.substr(name.starts_with('_'));
+  const std::string name = Py_TYPE(object.ptr())->tp_name;
+  const size_t hidden = name.starts_with("plait._") ? name.rfind('.') + 1 : 0;
+  return name.substr(hidden + (name[hidden] == '_'));
 }
 
 void refuse_value(std::string_view subject, const ArgumentType& type, nb::handle value) {
@@ -175,11 +172,26 @@ nb::object refuse(const Function& function, const Call& call) {
     return nb::not_implemented();
   }
   Verdict nearest;
+  std::string others;
   for (const Overload& overload : function.overloads) {
     Verdict verdict = judge(overload, call);
-    if (verdict.nearness > nearest.nearness) nearest = std::move(verdict);
+    if (verdict.nearness > nearest.nearness) {
+      nearest = std::move(verdict);
+      others.clear();
+    } else if (verdict.nearness == nearest.nearness && verdict.parameter && nearest.parameter &&
+               verdict.parameter->name == nearest.parameter->name) {
+      others += spell(verdict.parameter->type->annotation) + " | ";
+    }
   }
-  fail<TypeError>("{}(){}", function.shown_name, nearest.message);
+  PLAIT_CHECK_AS(
+      TypeError, nearest.message.empty() && nearest.parameter != nullptr, "{}(){}",
+      function.shown_name,
+      nearest.message.empty() ? ": the arguments changed while they were read" : nearest.message);
+  const std::string subject =
+      function.is_setter
+          ? fmt::format("attribute '{}'", function.shown_name)
+          : fmt::format("{}(): argument '{}'", function.shown_name, nearest.parameter->spelling());
+  fail<TypeError>("{} {}", subject, complaint(*nearest.parameter->type, nearest.value, others));
 }
 
 }  // namespace plait::python

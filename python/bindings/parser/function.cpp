@@ -1,7 +1,5 @@
 // The Python objects of functions and methods. They live until the process ends.
 
-#include <nanobind/stl/string_view.h>
-
 #include <exception>
 
 #include "binder.h"
@@ -44,7 +42,7 @@ nb::object dispatch(const Function& function, const Call& call) {
   return refuse(function, call);
 }
 
-/// Every call of a function, a method or an operator begins here.
+/// Every call of a function, a method, an operator or a property's accessor begins here.
 PyObject* call(PyObject* self, PyObject* const* values, size_t flags, PyObject* keywords) noexcept {
   const Function& function = function_of(self);
   const auto positional = static_cast<size_t>(PyVectorcall_NARGS(flags));
@@ -55,23 +53,22 @@ PyObject* call(PyObject* self, PyObject* const* values, size_t flags, PyObject* 
   }
 }
 
-/// In the form that nanobind's generator of stubs reads.
-nb::object stub_signatures(const Function& function) {
-  nb::list signatures;
+/// For tools/stubs.py.
+nb::list overloads(const Function& function) {
+  nb::list described;
   for (const Overload& overload : function.overloads) {
-    const auto doc = overload.doc.empty() ? std::nullopt : std::optional(overload.doc);
-    for (const std::string& stub : overload.stubs()) {
-      signatures.append(nb::make_tuple("def " + function.name + stub, doc, nb::none()));
-    }
+    described.append(nb::make_tuple(overload.inspected(), overload.annotations(), overload.doc));
   }
-  return nb::tuple(signatures);
+  return described;
 }
 
 /// Overloads have no one signature.
 nb::object signature(const Function& function) {
   if (function.overloads.size() == 1) return function.overloads[0].inspected();
-  const nb::object lambda = nb::module_::import_("builtins").attr("eval")("lambda *args, **kwargs: 0", nb::dict());
-  return nb::module_::import_("inspect").attr("signature")(lambda);
+  const nb::module_ inspect = nb::module_::import_("inspect");
+  const nb::object type = inspect.attr("Parameter");
+  return inspect.attr("Signature")(nb::make_tuple(type("args", type.attr("VAR_POSITIONAL")),
+                                                  type("kwargs", type.attr("VAR_KEYWORD"))));
 }
 
 std::string documentation(const Function& function) {
@@ -100,7 +97,7 @@ PyTypeObject* make_type(const char* name, uint64_t flags, descrgetfunc bind) {
       {"__module__", get<&Function::module>, nullptr, nullptr, nullptr},
       {"__doc__", get<documentation>, nullptr, nullptr, nullptr},
       {"__signature__", get<signature>, nullptr, nullptr, nullptr},
-      {"__nb_signature__", get<stub_signatures>, nullptr, nullptr, nullptr},
+      {"_overloads", get<overloads>, nullptr, nullptr, nullptr},
       {}};
   // A string tells pickle and copy that this is a global of that name.
   static PyMethodDef methods[] = {
@@ -112,7 +109,8 @@ PyTypeObject* make_type(const char* name, uint64_t flags, descrgetfunc bind) {
   Py_SET_REFCNT(type, 1);
   type->tp_name = name;
   type->tp_basicsize = sizeof(FunctionObject);
-  type->tp_flags = Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_DISALLOW_INSTANTIATION | flags;
+  type->tp_flags =
+      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_DISALLOW_INSTANTIATION | flags;
   type->tp_vectorcall_offset = offsetof(FunctionObject, call);
   type->tp_call = PyVectorcall_Call;
   type->tp_descr_get = bind;
@@ -131,27 +129,31 @@ PyTypeObject* type_for(bool is_method) {
   // With a `__get__`, `inspect` and `help` count it as a routine.
   static PyTypeObject* const function = make_type(
       "plait.function", 0, [](PyObject* self, PyObject*, PyObject*) { return Py_NewRef(self); });
-  static PyTypeObject* const method = make_type(
-      "plait.method", Py_TPFLAGS_METHOD_DESCRIPTOR,
-      [](PyObject* self, PyObject* object, PyObject*) {
-        return object != nullptr ? PyMethod_New(self, object) : Py_NewRef(self);
-      });
+  static PyTypeObject* const method =
+      make_type("plait.method", Py_TPFLAGS_METHOD_DESCRIPTOR,
+                [](PyObject* self, PyObject* object, PyObject*) {
+                  return object != nullptr ? PyMethod_New(self, object) : Py_NewRef(self);
+                });
   return is_method ? method : function;
 }
 
-Function describe(nb::handle scope, const std::string& name, bool is_op) {
+nb::handle make_function(nb::handle scope, const std::string& name, Forms forms, bool is_method) {
   const bool is_class = PyType_Check(scope.ptr());
   const auto owner = nb::cast<std::string>(scope.attr("__name__"));
   Function function{name, is_class ? owner + "." + name : name,
                     is_class ? nb::cast<std::string>(scope.attr("__module__")) : owner,
-                    name == "__init__" ? owner : name, is_op};
+                    name == "__init__" ? owner : name, forms != 0};
   if (function.module == "plait._C" && !function.qualified_name.starts_with('_')) {
     function.module = "plait";
   }
   if (function.shown_name.starts_with('_') && !function.shown_name.starts_with("__")) {
     function.shown_name.erase(0, 1);
   }
-  return function;
+  auto* made = PyObject_New(FunctionObject, type_for(is_method));
+  if (made == nullptr) throw nb::python_error();
+  made->call = call;
+  made->function = new Function(std::move(function));
+  return &made->base;
 }
 
 }  // namespace
@@ -160,24 +162,36 @@ nb::handle define(nb::handle scope, Forms forms, std::string_view signature,
                   const Callable& callable, std::string_view doc) {
   Overload overload(forms, signature, callable, doc);
   const std::string name(signature.substr(0, signature.find('(')));
-  PyTypeObject* type = type_for(overload.find("self") == 0);
-  nb::handle object = nb::getattr(scope, name.c_str(), nb::none());
-  if (!object.type().is(nb::handle(type))) {
-    auto* made = PyObject_New(FunctionObject, type);
-    if (made == nullptr) throw nb::python_error();
-    made->call = call;
-    made->function = new Function(describe(scope, name, forms != 0));
-    object = &made->base;
+  const bool is_method = overload.find("self") == 0U;
+  nb::object object = nb::getattr(scope, name.c_str(), nb::none());
+  if (Py_TYPE(object.ptr()) != type_for(is_method)) {
+    object = nb::borrow(make_function(scope, name, forms, is_method));
     nb::setattr(scope, name.c_str(), object);
+    // nanobind's short cut to a constructor knows only its own functions.
+    if (name == "__init__") reinterpret_cast<PyTypeObject*>(scope.ptr())->tp_vectorcall = nullptr;
   }
   function_of(object).overloads.push_back(std::move(overload));
   return object;
 }
 
+void define_property(nb::handle type, Forms forms, std::string_view name, const Callable& get,
+                     const std::optional<Callable>& set, std::string_view doc) {
+  const std::string bare(name.substr(0, name.find(' ')));
+  const nb::handle getter = make_function(type, bare, forms, true);
+  function_of(getter).overloads.emplace_back(
+      forms, fmt::format("(self){}", name.substr(bare.size())), get, doc);
+  const nb::handle setter = set ? make_function(type, bare, forms, true) : Py_None;
+  if (set) {
+    function_of(setter).overloads.emplace_back(forms, "(self, value)", *set, "");
+    function_of(setter).is_setter = true;
+  }
+  const nb::object property = nb::handle(&PyProperty_Type)(getter, setter);
+  property.attr("__set_name__")(type, bare);
+  nb::setattr(type, bare.c_str(), property);
+}
+
 void known_as(nb::handle function, std::string_view name, std::string_view module) {
   Function& known = function_of(function);
-  known.shown_name = name;
-  if (module.empty()) return;
   known.name = known.qualified_name = name;
   known.module = module;
 }

@@ -2,8 +2,6 @@
 
 #include "parser/signature.h"
 
-#include <nanobind/stl/string_view.h>
-
 #include <algorithm>
 #include <map>
 
@@ -27,8 +25,7 @@ PyObject* evaluate(const std::string& literal) {
 }
 
 /// From `name[?][: annotation][=default]`.
-Parameter read_parameter(std::string_view text, const ArgumentType& type,
-                         size_t slot) {
+Parameter read_parameter(std::string_view text, const ArgumentType& type, size_t slot) {
   const std::vector<std::string_view> sides = split_outside_brackets(text, '=');
   const std::vector<std::string_view> head = split_outside_brackets(sides[0], ':');
   std::string name(head[0]);
@@ -36,24 +33,9 @@ Parameter read_parameter(std::string_view text, const ArgumentType& type,
   if (parameter.takes_none) name.pop_back();
   parameter.name = PyUnicode_InternFromString(name.c_str());
   if (head.size() > 1) parameter.annotation = head[1];
-  if (sides.size() > 1) {
-    parameter.default_text = sides[1];
-    parameter.default_value = evaluate(parameter.default_text);
-  }
+  if (sides.size() > 1) parameter.default_value = evaluate(std::string(sides[1]));
   parameter.takes_none |= type.takes_none || parameter.default_value == Py_None;
   return parameter;
-}
-
-std::string annotation_of(const Parameter& parameter) {
-  if (!parameter.annotation.empty()) return parameter.annotation;
-  const std::string text = spell(parameter.type->annotation);
-  return parameter.takes_none && !parameter.type->takes_none ? text + " | None" : text;
-}
-
-std::string stub_of(const Parameter& parameter) {
-  if (parameter.spelling() == "self") return "self";
-  return fmt::format("{}: {}{}{}", parameter.spelling(), annotation_of(parameter),
-                     parameter.default_value != nullptr ? " = " : "", parameter.default_text);
 }
 
 }  // namespace
@@ -94,8 +76,8 @@ std::string spell(const Annotation& annotation, bool is_result) {
   return text;
 }
 
-Overload::Overload(Forms forms, std::string_view signature,
-                   const Callable& callable, std::string_view doc)
+Overload::Overload(Forms forms, std::string_view signature, const Callable& callable,
+                   std::string_view doc)
     : callable(callable), forms(forms), doc(doc) {
   const size_t open = signature.find('(');
   const size_t close = signature.rfind(')');
@@ -167,25 +149,17 @@ std::optional<size_t> Overload::find(std::string_view name) const {
   return std::nullopt;
 }
 
-std::vector<std::string> Overload::stubs() const {
-  // `rest` stands where the keyword-only parameters begin.
-  const auto with = [&](const std::string& rest) {
-    std::string text;
-    const auto add = [&](const std::string& item) { text += (text.empty() ? "" : ", ") + item; };
-    for (size_t i = 0; i < parameters.size(); ++i) {
-      if (i == positional && !rest.empty()) add(rest);
-      if (i == positional + 1 && is_variadic && rest.empty()) add("*");
-      if (i != positional || !is_variadic || rest.empty()) add(stub_of(parameters[i]));
-      const bool is_last = i + 1 == parameters.size() || !parameters[i + 1].is_positional_only;
-      if (parameters[i].is_positional_only && is_last) add("/");
-    }
-    return fmt::format("({}) -> {}", text, result.empty() ? spell(callable.result, true) : result);
-  };
-  if (!is_variadic) return {with("*")};
-  const Parameter& rest = parameters[positional];
-  if (rest.type == &kArgumentType<nb::args>) return {with(fmt::format("*{}", rest.spelling()))};
-  const char* item = rest.type == &kArgumentType<Dims> ? "int" : "Tensor";
-  return {with(""), with(fmt::format("*{}: {}", rest.spelling(), item))};
+nb::dict Overload::annotations() const {
+  nb::dict types;
+  for (const Parameter& parameter : parameters) {
+    const bool adds_none = parameter.takes_none && !parameter.type->takes_none;
+    types[nb::handle(parameter.name)] =
+        !parameter.annotation.empty()
+            ? parameter.annotation
+            : spell(parameter.type->annotation) + (adds_none ? " | None" : "");
+  }
+  types["return"] = result.empty() ? spell(callable.result, true) : result;
+  return types;
 }
 
 nb::object Overload::inspected() const {

@@ -26,25 +26,23 @@ struct Parameter {
   size_t offset = 0;
   bool takes_none = false;
   bool is_positional_only = false;
-  /// As the signature spells them.
-  std::string default_text{};
+  /// As the signature spells it, if it does.
   std::string annotation{};
 
   std::string_view spelling() const { return PyUnicode_AsUTF8(name); }
 };
 
 struct Overload {
-  Overload(Forms forms, std::string_view signature, const Callable& callable,
-           std::string_view doc);
+  Overload(Forms forms, std::string_view signature, const Callable& callable, std::string_view doc);
 
   bool has(Form form) const { return (forms & form) == form; }
   bool is_in_place() const { return has(kInPlaceMethod) || has(kInPlaceFunction); }
   std::optional<size_t> find(std::string_view name) const;
 
-  /// The signatures in a stub, from the opening parenthesis on. `*size` needs two.
-  std::vector<std::string> stubs() const;
   /// An `inspect.Signature`.
   nb::object inspected() const;
+  /// Python's spelling of each parameter's type, and of the result's under "return".
+  nb::dict annotations() const;
 
   Callable callable;
   Forms forms;
@@ -67,8 +65,9 @@ struct Function {
   std::string module;
   /// In messages.
   std::string shown_name;
-  /// Whether it is an op or a tensor's method.
+  /// Whether it is an op, or a method, an operator or an accessor of Tensor.
   bool is_op = false;
+  bool is_setter = false;
   std::vector<Overload> overloads{};
 };
 

@@ -19,34 +19,35 @@ void bind_profiler(Binder& binder) {
   nb::class_<Event>(
       module, "_Event",
       "One kernel, one run of a graph, or one `record_function`. Times are in microseconds.")
-      .def_ro("name", &Event::name)
-      .def_ro("key", &Event::name)
-      .def_ro("category", &Event::category)
-      .def_ro("input_shapes", &Event::input_shapes)
-      .def_ro("start", &Event::begin)
-      .def_ro("cpu_time_total", &Event::duration)
-      .def_ro("self_cpu_time_total", &Event::self_duration)
-      .def_ro("thread", &Event::thread);
+      .def(Property("name", &Event::name))
+      .def(Property("key", &Event::name))
+      .def(Property("category", &Event::category))
+      .def(Property("input_shapes", &Event::input_shapes))
+      .def(Property("start", &Event::begin))
+      .def(Property("cpu_time_total", &Event::duration))
+      .def(Property("self_cpu_time_total", &Event::self_duration))
+      .def(Property("thread", &Event::thread));
   nb::class_<Average>(module, "_Average",
                       "The events of one name together. Times are in microseconds.")
-      .def_ro("key", &Average::name)
-      .def_ro("input_shapes", &Average::input_shapes)
-      .def_ro("count", &Average::count)
-      .def_ro("cpu_time_total", &Average::duration)
-      .def_ro("self_cpu_time_total", &Average::self_duration)
-      .def_prop_ro("cpu_time", [](const Average& self) {
+      .def(Property("key", &Average::name))
+      .def(Property("input_shapes", &Average::input_shapes))
+      .def(Property("count", &Average::count))
+      .def(Property("cpu_time_total", &Average::duration))
+      .def(Property("self_cpu_time_total", &Average::self_duration))
+      .def(Property("cpu_time", [](const Average& self) {
         return self.duration / static_cast<double>(self.count);
-      });
+      }));
   nb::class_<SectionObject>(module, "_Section")
       .def(Method("__init__(self, name)", constructor(+[](const std::string& name) {
-            return SectionObject{std::make_unique<profiler::Section>(name)};
-          })))
+                    return SectionObject{std::make_unique<profiler::Section>(name)};
+                  })))
       .def(Method("close(self)", [](SectionObject& self) { self.section.reset(); }));
   def(module, "_start_profiler()", profiler::start);
   def(module, "_stop_profiler()", profiler::stop);
   def(module, "_profile_averages(events, by_input_shapes)", profiler::averages);
   def(module, "_profile_table(rows, row_limit)", profiler::table);
-  def(module, "_export_chrome_trace(events, path)", [](const std::vector<Event>& events, const nb::bytes& path) {
+  def(module, "_export_chrome_trace(events, path)",
+      [](const std::vector<Event>& events, const nb::bytes& path) {
         profiler::export_chrome_trace(events, {path.c_str(), path.size()});
       });
 }

@@ -27,16 +27,23 @@ nb::typed<nb::dict, std::string, int64_t> stats_of(Device device) {
 void bind_runtime(Binder& binder) {
   nb::module_& module = binder.module;
   def(module, "get_num_threads()", get_num_threads, "The threads that one CPU op may use.");
-  def(module, "set_num_threads(num)", set_num_threads, "Sets how many threads kernels on the CPU use.");
+  def(module, "set_num_threads(num)", set_num_threads,
+      "Sets how many threads kernels on the CPU use.");
   def(module, "_version()", version);
-  def(module, "_call_decomposed(function)", [](const nb::callable& function) {
+  def(
+      module, "_call_decomposed(function)",
+      [](const nb::callable& function) {
         const PreferDecompositions scope;
         return function();
-      }, "Calls `function` with decompositions in place of kernels.");
-  def(module, "_call_with_jit_target(target, function)", [](int target, const nb::callable& function) {
+      },
+      "Calls `function` with decompositions in place of kernels.");
+  def(
+      module, "_call_with_jit_target(target, function)",
+      [](int target, const nb::callable& function) {
         const cpu::jit::TargetScope scope(static_cast<cpu::jit::Target>(target));
         return function();
-      }, "Calls `function` with the interpreter (0), AVX2 (1) or AVX-512 (2).");
+      },
+      "Calls `function` with the interpreter (0), AVX2 (1) or AVX-512 (2).");
   def(module, "_jit_calls()", cpu::jit::compiled_calls);
   def(module, "_cpu_capability()", cpu_capability);
   def(module, "_onednn_version()", cpu::onednn::library_version);

@@ -23,11 +23,13 @@ Tensor cast_by_code(const Tensor& input, int64_t code) {
 }  // namespace
 
 void bind_format(Binder& binder) {
-  binder.op(kFunction | kMethod, "format_cast(input, name)", cast_by_name, "The same shape and values in another physical format.");
+  binder.op(kFunction | kMethod, "format_cast(input, name)", cast_by_name,
+            "The same shape and values in another physical format.");
   binder.op(kFunction | kMethod, "format_cast(input, name)", cast_by_code);
-  def(binder.module, "packed_storage(input)", packed_storage, "A copy of the tensor's memory in its physical shape.");
-  binder.tensor.def_prop_ro(
-      "format", [](const Tensor& self) { return to_string(format_of(self)); },
+  binder.op(kFunction, "packed_storage(input)", packed_storage,
+            "A copy of the tensor's memory in its physical shape.");
+  binder.property(
+      "format", [](const Tensor& self) { return to_string(format_of(self)); }, {},
       "The name of the physical format.");
 }
 

@@ -54,8 +54,12 @@ void update_options(std::optional<int64_t> precision, std::optional<double> thre
 void bind_print(Binder& binder) {
   binder.method("__repr__(self)", repr);
   binder.method("__format__(self, spec)", format);
-  def(binder.module, "set_printoptions(precision=None, threshold=None, edgeitems=None, linewidth=None, profile=None, sci_mode=None)", update_options, "Sets how tensors print. Options that are left out keep their values, or take "
-                    "those of `profile`; only `sci_mode` returns to automatic.");
+  def(binder.module,
+      "set_printoptions(precision=None, threshold=None, edgeitems=None, linewidth=None, "
+      "profile=None, sci_mode=None)",
+      update_options,
+      "Sets how tensors print. Options that are left out keep their values, or take "
+      "those of `profile`; only `sci_mode` returns to automatic.");
 }
 
 }  // namespace plait::python

@@ -23,7 +23,8 @@ Tensor construct(const nb::args& arguments) {
       return as_tensor(made)->detach();
     }
   }
-  return empty(variadic_dims("Tensor", arguments));
+  const bool is_size = arguments.size() == 1 && is_list(first);
+  return empty(expect<Dims>("Tensor(): argument 'size'", is_size ? first : nb::handle(arguments)));
 }
 
 Scalar only_element(std::string_view op, const Tensor& self) {
@@ -41,8 +42,8 @@ bool truth(const Tensor& self) {
 }
 
 /// True becomes 1.
-Scalar without_bool(Scalar number) {
-  return number.dtype() == DType::Bool ? number.as<int64_t>() : number;
+nb::int_ to_int(Scalar number) {
+  return nb::int_(nb::cast(number.dtype() == DType::Bool ? number.as<int64_t>() : number));
 }
 
 nb::int_ as_index(const Tensor& self) {
@@ -50,7 +51,7 @@ nb::int_ as_index(const Tensor& self) {
                  "only integer tensors of a single element can be converted to an index, but got a "
                  "{} tensor of shape {}",
                  self.dtype(), self.shape());
-  return nb::int_(nb::cast(without_bool(self.item())));
+  return to_int(self.item());
 }
 
 int64_t length(const Tensor& self) {
@@ -67,66 +68,99 @@ nb::typed<nb::tuple, int64_t, nb::ellipsis> strides(const Tensor& self) {
   return nb::tuple(nb::cast(std::vector<int64_t>(self.strides().begin(), self.strides().end())));
 }
 
+void initialize(nb::handle self, const nb::args& arguments) {
+  const Tensor tensor = construct(arguments);
+  new (unconstructed(self, nb::type<TensorObject>())) TensorObject(tensor, self);
+  nb::inst_mark_ready(self);
+}
+
+nb::object legacy_new(const Tensor& self, const nb::args& arguments, nb::handle size,
+                      nb::handle device) {
+  return nb::module_::import_("plait._legacy")
+      .attr("new")(self, *arguments, "size"_a = size, "device"_a = device);
+}
+
+template <DeviceType kType>
+bool is_on(const Tensor& self) {
+  return self.device().type() == (kType == DeviceType::Mps ? kType : resolve_alias(kType));
+}
+
+bool never(const Tensor& /*self*/) { return false; }
+int64_t element_size(const Tensor& self) { return itemsize(self.dtype()); }
+
+bool is_contiguous(const Tensor& self, OptionalFormat format) {
+  return self.is_contiguous(format.value_or(MemoryFormat::Contiguous));
+}
+
 void bind_description(Binder& binder) {
-  binder.tensor.def_prop_ro("shape", [](const Tensor& self) { return self.shape(); });
-  binder.tensor.def_prop_ro("ndim", [](const Tensor& self) { return self.dim(); });
-  binder.tensor.def_prop_ro("dtype", [](const Tensor& self) { return self.dtype(); });
-  binder.tensor.def_prop_ro("device", [](const Tensor& self) { return self.device(); });
-  binder.tensor.def_prop_ro("is_cpu", [](const Tensor& self) { return self.device().is_cpu(); });
-  binder.tensor.def_prop_ro("is_cuda",
-                   [](const Tensor& self) {
-                     return self.device().type() == resolve_alias(DeviceType::Cuda);
-                   });
-  binder.tensor.def_prop_ro("is_opencl",
-                   [](const Tensor& self) {
-                     return self.device().type() == resolve_alias(DeviceType::OpenCL);
-                   });
-  binder.tensor.def_prop_ro("is_mps",
-                   [](const Tensor& self) { return self.device().type() == DeviceType::Mps; });
-  binder.tensor.def_prop_ro("is_sparse", [](const Tensor& /*self*/) { return false; });
-  binder.method("get_device(self)", [](const Tensor& self) { return self.device().index().value_or(-1); }, "The index of the device, or -1 if it has none, as the CPU does.");
-  binder.tensor.def_prop_ro("is_meta", [](const Tensor& self) { return self.device().is_meta(); });
-  binder.tensor.def_prop_ro("itemsize", [](const Tensor& self) { return itemsize(self.dtype()); });
-  binder.tensor.def_prop_ro("nbytes",
-                   [](const Tensor& self) { return self.numel() * itemsize(self.dtype()); });
-  binder.method("element_size(self)", [](const Tensor& self) { return itemsize(self.dtype()); }, "The bytes of one element.");
-  binder.method("dim(self)", [](const Tensor& self) { return self.dim(); }, "The number of dimensions.");
-  binder.method("size(self, dim)", [](const Tensor& self, int64_t dim) { return self.size(dim); }, "The size of one dimension, or the shape.");
-  binder.method("size(self)", [](const Tensor& self) { return self.shape(); });
-  binder.method("stride(self, dim)", [](const Tensor& self, int64_t dim) { return self.stride(dim); }, "The step in elements along one dimension, or along each.");
-  binder.method("stride(self)", strides);
-  binder.method("storage_offset(self)", [](const Tensor& self) { return self.storage_offset(); }, "Where the first element lies in the storage, in elements.");
-  binder.method("is_contiguous(self, *, memory_format=None)", [](const Tensor& self, OptionalFormat format) { return self.is_contiguous(format.value_or(MemoryFormat::Contiguous)); }, "Whether the elements lie without gaps, in the order of that format.");
-  binder.method("data_ptr(self)", exposed_address, "The address of the first element, on the tensor's device.");
-  binder.op(kFunction | kMethod, "numel(input, self)", [](const Tensor& self) { return self.numel(); }, "The number of elements.");
-  binder.op(kFunction | kMethod, "is_floating_point(input, self)", [](const Tensor& self) { return self.is_floating_point(); }, "Whether the dtype is a floating-point one.");
-  binder.op(kFunction | kMethod, "is_complex(input, self)", [](const Tensor& /*self*/) { return false; }, "False, as there are no complex dtypes.");
-  binder.op(kFunction | kMethod, "is_signed(input, self)", [](const Tensor& self) { return is_signed(self.dtype()); }, "Whether the dtype holds negative numbers.");
+  binder.property("shape", &Tensor::shape);
+  binder.property("ndim", &Tensor::dim);
+  binder.property("dtype", &Tensor::dtype);
+  binder.property("device", &Tensor::device);
+  binder.property("is_cpu", [](const Tensor& self) { return self.device().is_cpu(); });
+  binder.property("is_meta", [](const Tensor& self) { return self.device().is_meta(); });
+  binder.property("is_cuda", is_on<DeviceType::Cuda>);
+  binder.property("is_opencl", is_on<DeviceType::OpenCL>);
+  binder.property("is_mps", is_on<DeviceType::Mps>);
+  binder.property("is_sparse", never);
+  binder.property("itemsize", element_size);
+  binder.property("nbytes", [](const Tensor& self) { return self.numel() * element_size(self); });
+  binder.method(
+      "get_device(self)", [](const Tensor& self) { return self.device().index().value_or(-1); },
+      "The index of the device, or -1 if it has none, as the CPU does.");
+  binder.method("element_size(self)", element_size, "The bytes of one element.");
+  binder.method("dim(self)", &Tensor::dim, "The number of dimensions.");
+  binder.method("size(self, dim)", &Tensor::size, "The size of one dimension.");
+  binder.method("size(self)", &Tensor::shape, "The shape.");
+  binder.method("stride(self, dim)", &Tensor::stride, "The step in elements along one dimension.");
+  binder.method("stride(self)", strides, "The step along each.");
+  binder.method("storage_offset(self)", &Tensor::storage_offset,
+                "Where the first element lies in the storage, in elements.");
+  binder.method("is_contiguous(self, *, memory_format=None)", is_contiguous,
+                "Whether the elements lie without gaps, in the order of that format.");
+  binder.method("data_ptr(self)", exposed_address,
+                "The address of the first element, on the tensor's device.");
+  constexpr Forms kBoth = kFunction | kMethod;
+  binder.op(kBoth, "numel(input)", &Tensor::numel, "The number of elements.");
+  binder.op(kBoth, "is_floating_point(input)", &Tensor::is_floating_point,
+            "Whether the dtype is a floating-point one.");
+  binder.op(kBoth, "is_complex(input)", never, "False, as there are no complex dtypes.");
+  binder.op(
+      kBoth, "is_signed(input)", [](const Tensor& self) { return is_signed(self.dtype()); },
+      "Whether the dtype holds negative numbers.");
   binder.tensor.attr("ndimension") = binder.tensor.attr("dim");
   binder.tensor.attr("nelement") = binder.tensor.attr("numel");
-  def(binder.module, "is_tensor(obj)", [](nb::handle object) { return as_tensor(object) != nullptr; }, "Whether obj is a tensor.");
+  def(
+      binder.module, "is_tensor(obj)",
+      [](nb::handle object) { return as_tensor(object) != nullptr; }, "Whether obj is a tensor.");
 }
 
 void bind_protocols(Binder& binder) {
-  binder.method("item(self) -> typing.Any", [](const Tensor& self) { return self.item(); }, "The only element, as a Python number.");
-  binder.method("__float__(self)", [](const Tensor& self) { return only_element("float", self).as<double>(); });
-  binder.method("__int__(self)", [](const Tensor& self) {
-             return nb::int_(nb::cast(without_bool(only_element("int", self))));
-           });
+  binder.method(
+      "item(self) -> typing.Any", [](const Tensor& self) { return self.item(); },
+      "The only element, as a Python number.");
+  binder.method("__float__(self)",
+                [](const Tensor& self) { return only_element("float", self).as<double>(); });
+  binder.method("__int__(self)",
+                [](const Tensor& self) { return to_int(only_element("int", self)); });
   binder.method("__bool__(self)", truth);
   binder.method("__index__(self)", as_index);
   binder.method("__len__(self)", length);
   binder.method("__iter__(self)", iterate);
-  binder.method("__reversed__(self)", [](const Tensor& self) { return self.dim() > 0 ? flip(self, 0) : self; });
-  binder.method("__contains__(self, value)", [](const Tensor& self, const Operand& value) {
-        return any(eq(self, value)).item<bool>();
-      });
+  binder.method("__reversed__(self)",
+                [](const Tensor& self) { return self.dim() > 0 ? flip(self, 0) : self; });
+  binder.method("__contains__(self, value, /)", [](const Tensor& self, const Operand& value) {
+    return any(eq(self, value)).item<bool>();
+  });
 }
 
 }  // namespace
 
 void bind_tensor(Binder& binder) {
-//HERE
+  def(binder.tensor, "__init__(self, *args)", initialize,
+      "Shares the values of a tensor, copies data in the default dtype, or takes sizes.");
+  binder.method("new(self, *args, size=None, device=None) -> Tensor", legacy_new,
+                "As the constructor, but with this tensor's dtype and device.");
   bind_description(binder);
   bind_protocols(binder);
 }

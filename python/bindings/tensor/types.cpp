@@ -19,7 +19,8 @@ template <typename Enum, typename Values>
 nb::class_<Constant<Enum>> define_constants(nb::module_& module, const char* name, const char* doc,
                                             const Values& values) {
   nb::class_<Constant<Enum>> type(module, name, nb::is_final(), doc);
-  type.def(Method("__repr__(self)", [](Enum self) { return fmt::format("plait.{}", to_string(self)); }));
+  type.def(
+      Method("__repr__(self)", [](Enum self) { return fmt::format("plait.{}", to_string(self)); }));
   // A string tells pickle and copy that this is a global of that name.
   type.def(Method("__reduce__(self)", [](Enum self) { return to_string(self); }));
   for (const Enum value : values) {
@@ -32,10 +33,10 @@ nb::class_<Constant<Enum>> define_constants(nb::module_& module, const char* nam
 
 void bind_dtype(nb::module_& module) {
   define_constants<DType>(module, "dtype", "The type of a tensor's elements.", kAllDTypes)
-      .def_prop_ro("itemsize", [](DType self) { return itemsize(self); })
-      .def_prop_ro("is_floating_point", [](DType self) { return is_floating_point(self); })
-      .def_prop_ro("is_complex", [](DType /*self*/) { return false; })
-      .def_prop_ro("is_signed", [](DType self) { return is_signed(self); });
+      .def(Property("itemsize", [](DType self) { return itemsize(self); }))
+      .def(Property("is_floating_point", [](DType self) { return is_floating_point(self); }))
+      .def(Property("is_complex", [](DType /*self*/) { return false; }))
+      .def(Property("is_signed", [](DType self) { return is_signed(self); }));
   for (const auto& [name, dtype] :
        {std::pair{"short", DType::Int16}, std::pair{"int", DType::Int32},
         std::pair{"long", DType::Int64}, std::pair{"half", DType::Float16},
@@ -45,14 +46,15 @@ void bind_dtype(nb::module_& module) {
   def(module, "promote_types(type1, type2)", promote_types, "The smallest dtype that holds both.");
   def(module, "can_cast(from_, to)", can_cast, "Whether a cast keeps the kind of value.");
   def(module, "get_default_dtype()", get_default_dtype, "The floating-point dtype of new tensors.");
-  def(module, "set_default_dtype(d)", set_default_dtype, "Sets the dtype that Python floats and factories give.");
+  def(module, "set_default_dtype(d)", set_default_dtype,
+      "Sets the dtype that Python floats and factories give.");
 }
 
-void construct_device(Device* self, const std::string& type, std::optional<int64_t> index) {
+Device make_device(const std::string& type, std::optional<int64_t> index) {
   const Device named(type);
   PLAIT_CHECK(!index || !named.index(), "device: got an index both in '{}' and as an argument",
               type);
-  new (self) Device(index ? Device(named.type(), index) : named);
+  return index ? Device(named.type(), index) : named;
 }
 
 std::string device_repr(Device self) {
@@ -62,23 +64,23 @@ std::string device_repr(Device self) {
 
 void bind_device(nb::module_& module) {
   nb::class_<Device>(module, "device", nb::is_final(), "Where a tensor lives.")
-      .def(Method("__init__(self, type, index=None)", construct_device))
-      .def(Method("__init__(self, device)", constructor(+[](const DeviceArgument& device) { return Device(device.get()); })))
-      .def_prop_ro("type", &Device::type_name)
-      .def_prop_ro("index", &Device::index)
+      .def(Method("__init__(self, type, index=None)", constructor(make_device)))
+      .def(Method("__init__(self, device)",
+                  constructor(+[](const DeviceArgument& device) { return Device(device.get()); })))
+      .def(Property("type", &Device::type_name))
+      .def(Property("index", &Device::index))
       .def(Method("__repr__(self)", device_repr))
       .def(Method("__str__(self)", [](Device self) { return plait::to_string(self); }))
-      .def(Method("__hash__(self)", [](Device self) { return nb::hash(nb::cast(plait::to_string(self))); }))
-      .def(Method("__eq__(self, other, /)", [](Device self, nb::handle other) {
-            return nb::isinstance<Device>(other) && self == nb::cast<Device>(other);
-          }))
+      .def(Method("__hash__(self)",
+                  [](Device self) { return nb::hash(nb::cast(plait::to_string(self))); }))
+      .def(Method("__eq__(self, other, /)",
+                  [](Device self, nb::handle other) {
+                    return nb::isinstance<Device>(other) && self == nb::cast<Device>(other);
+                  }))
       .def(Method("__reduce__(self)", [](Device self) {
         return nb::make_tuple(nb::type<Device>(), nb::make_tuple(plait::to_string(self)));
       }));
 }
-
-/// The one value of `plait.layout`.
-struct Strided {};
 
 void bind_layout(Binder& binder) {
   nb::class_<Strided>(binder.module, "layout", nb::is_final(), "How a tensor keeps its elements.")
@@ -86,10 +88,8 @@ void bind_layout(Binder& binder) {
       .def(Method("__reduce__(self)", [](const Strided& /*self*/) { return "strided"; }));
   const nb::object strided = nb::cast(Strided());
   binder.module.attr("strided") = strided;
-  binder.tensor.def_prop_ro(
-      "layout",
-      [known = nb::handle(strided).inc_ref()](const Tensor& /*self*/) { return nb::borrow(known); },
-      nb::sig("def layout(self) -> plait._C.layout"));
+  binder.property("layout -> plait._C.layout",
+                  [strided](const Tensor& /*self*/) { return strided; });
 }
 
 }  // namespace

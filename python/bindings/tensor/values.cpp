@@ -6,6 +6,7 @@
 #include "core/dispatch.h"
 #include "core/host.h"
 #include "exchange/foreign_array.h"
+#include "ops/creation/copy.h"
 #include "plait/ops/creation.h"
 
 namespace plait::python {
@@ -74,7 +75,7 @@ class NestedData {
     if (as_tensor(item) != nullptr || is_ndarray(item)) return on_block(item, dim);
     PLAIT_CHECK_AS(TypeError, is_element(item) == innermost,
                    "{}: expected {} at dim {}, but got {}", op_,
-                   innermost ? "a number" : "a sequence", dim, nb::inst_name(item).c_str());
+                   innermost ? "a number" : "a sequence", dim, type_of(item));
     if (innermost) return on_element(item);
 
     const auto length = static_cast<int64_t>(nb::len(item));
@@ -96,8 +97,10 @@ class NestedData {
     check_not_text(item);
     if (is_ndarray(item) || is_numpy_scalar(item)) return numpy_dtype(op_, item);
     PLAIT_CHECK(PyFloat_Check(item.ptr()), "{}: could not infer a dtype for {}{}", op_,
-                nb::inst_name(item).c_str(),
-                nb::hasattr(item, "__dlpack__") ? "; plait.from_dlpack converts it" : "");
+                type_of(item),
+                !inherits_from(item, "torch._C.TensorBase") && nb::hasattr(item, "__dlpack__")
+                    ? "; plait.from_dlpack converts it"
+                    : "");
     return get_default_dtype();
   }
 
@@ -176,12 +179,14 @@ Tensor convert(std::string_view op, nb::handle data, OptionalDType dtype, Sharin
   return NestedData(op, data).to_tensor(dtype);
 }
 
-Tensor new_tensor(nb::handle data, OptionalDType dtype, const OptionalDevice& device,
-                  bool requires_grad, bool /*pin_memory*/) {
-  const TensorOptions options = make_options(dtype, device, requires_grad);
+Tensor make_tensor(nb::handle data, const TensorOptions& options) {
   if (const Tensor* source = as_tensor(data)) return tensor(*source, options);
-  const Tensor result = convert("tensor", data, dtype, Sharing::Never);
-  return result.to(options.device.value_or(Device())).requires_grad_(requires_grad);
+  const Tensor result = convert("tensor", data, options.dtype, Sharing::Never);
+  return result.to(options.device.value_or(Device())).requires_grad_(options.requires_grad);
+}
+
+Tensor new_tensor(const Tensor& self, nb::handle data, const TensorOptions& options) {
+  return make_tensor(data, options_like(self, options));
 }
 
 Tensor as_tensor_function(nb::handle data, OptionalDType dtype, const OptionalDevice& device) {
@@ -222,12 +227,17 @@ nb::object to_list(const Tensor& self) {
 }  // namespace
 
 void bind_values(Binder& binder) {
-  def(binder.module, "tensor(data, TODO)", new_tensor, "A new tensor with a copy of a number, nested sequences, a NumPy array or a "
-                    "tensor. Without a dtype, Python's integers give int64 and its floats the "
-                    "default dtype.");
-  def(binder.module, "as_tensor(data?, dtype=None, device=None)", as_tensor_function, "Like `tensor`, but shares the memory of a tensor or NumPy array where it can, "
-                    "and keeps a tensor's gradient history.");
-  binder.method("tolist(self) -> typing.Any", to_list, "The values as nested lists, or as a number for a 0-d tensor.");
+  binder.op(kFunction, "tensor(data, **options)", make_tensor,
+            "A new tensor with a copy of a number, nested sequences, a NumPy array or a "
+            "tensor. Without a dtype, Python's integers give int64 and its floats the "
+            "default dtype.");
+  binder.method("new_tensor(self, data, **options)", new_tensor,
+                "A copy of the data, by default with this tensor's dtype and device.");
+  binder.op(kFunction, "as_tensor(data, dtype=None, device=None)", as_tensor_function,
+            "Like `tensor`, but shares the memory of a tensor or NumPy array where it can, "
+            "and keeps a tensor's gradient history.");
+  binder.method("tolist(self) -> typing.Any", to_list,
+                "The values as nested lists, or as a number for a 0-d tensor.");
 }
 
 }  // namespace plait::python

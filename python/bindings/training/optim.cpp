@@ -1,7 +1,5 @@
 // Runs the update rules on the dicts that Python's optimizers keep.
 
-#include <nanobind/stl/string_view.h>
-
 #include <algorithm>
 #include <array>
 #include <span>
@@ -23,7 +21,7 @@ using optim::UpdateRule;
 Tensor tensor_of(nb::handle object, const char* name) {
   const Tensor* tensor = as_tensor(object);
   PLAIT_CHECK_AS(TypeError, tensor != nullptr, "optimizer: expected a Tensor in '{}', but got {}",
-                 name, nb::inst_name(object).c_str());
+                 name, type_of(object));
   return *tensor;
 }
 
@@ -118,38 +116,36 @@ nb::dict defaults_of(const Rule& rule) {
   return defaults;
 }
 
+void check_state(const Rule& rule, const Tensor& param, nb::handle state) {
+  const Tensors tensors = optim::read_state(rule.state_names, param, items_of(state));
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (tensors[i].defined()) state[rule.state_names[i]] = tensors[i];
+  }
+}
+
 }  // namespace
 
 void bind_optim(Binder& binder) {
   nb::module_& module = binder.module;
   nb::class_<Rule>(module, "_UpdateRule")
-      .def_static("named", rule_named)
-      .def_prop_ro("defaults", defaults_of)
-      .def(
-          "check_group",
-          [](const Rule& rule, nb::handle group, bool is_new) { rule.check_group(group, is_new); },
-          "group"_a, "is_new"_a)
-      .def("step", [](const Rule& rule, nb::handle groups,
-                      nb::handle states) { rule.step(groups, states); })
-      .def("check_state", [](const Rule& rule, const Tensor& param, nb::handle state) {
-        const std::vector<Tensor> tensors =
-            optim::read_state(rule.state_names, param, items_of(state));
-        for (size_t i = 0; i < tensors.size(); ++i) {
-          if (tensors[i].defined()) state[rule.state_names[i]] = tensors[i];
-        }
+      .def(Method("named(name)", rule_named))
+      .def(Property("defaults", defaults_of))
+      .def(Method(
+          "check_group(self, group, is_new)",
+          [](const Rule& rule, nb::handle group, bool is_new) { rule.check_group(group, is_new); }))
+      .def(Method("step(self, groups, states)",
+                  [](const Rule& rule, nb::handle groups, nb::handle states) {
+                    rule.step(groups, states);
+                  }))
+      .def(Method("check_state(self, param, state)", check_state));
+  def(module, "_check_new_group(present, params)",
+      [](const Tensors& present, const Tensors& params) {
+        return optim::check_new_group(present, params);
       });
-  module.def("_check_new_group",
-             [](const std::vector<Tensor>& present, const std::vector<Tensor>& params) {
-               return optim::check_new_group(present, params);
-             });
-  module.def("_check_group_sizes", optim::check_group_sizes);
-  module.def("_copy_state", optim::copy_state);
-  module.def(
-      "_zero_grad",
-      [](const std::vector<Tensor>& params, bool set_to_none) {
-        nn::zero_gradients(params, set_to_none);
-      },
-      "params"_a, "set_to_none"_a);
+  def(module, "_check_group_sizes(sizes, saved_sizes)", optim::check_group_sizes);
+  def(module, "_copy_state(param, name, saved)", optim::copy_state);
+  def(module, "_zero_grad(params, set_to_none)",
+      [](const Tensors& params, bool set_to_none) { nn::zero_gradients(params, set_to_none); });
 }
 
 }  // namespace plait::python

@@ -1,7 +1,5 @@
 // Runs the schedules on the attributes that Python's schedulers keep.
 
-#include <nanobind/stl/string_view.h>
-
 #include "held_object.h"
 #include "optim/schedule.h"
 #include "training/settings.h"
@@ -85,11 +83,10 @@ std::vector<double> schedule_rates(nb::handle scheduler, bool has_jumped) {
 
 void bind_schedules(Binder& binder) {
   nb::module_& module = binder.module;
-  module.def("_start_schedule", start_schedule, "scheduler"_a, "arguments"_a,
-             "last_epoch"_a.none());
-  module.def("_advance_schedule", advance_schedule, "scheduler"_a, "input"_a.none());
-  module.def("_schedule_rates", schedule_rates);
-  module.def("_cycle_height", optim::cycle_height);
+  def(module, "_start_schedule(scheduler, arguments, last_epoch)", start_schedule);
+  def(module, "_advance_schedule(scheduler, input)", advance_schedule);
+  def(module, "_schedule_rates(scheduler, has_jumped)", schedule_rates);
+  def(module, "_cycle_height(mode, gamma, x)", optim::cycle_height);
 }
 
 }  // namespace plait::python

@@ -3,11 +3,9 @@
 #include <string>
 #include <string_view>
 
-#include "../casters.h"
+#include "parser/define.h"
 
 namespace plait::python {
-
-using namespace nb::literals;
 
 /// The bytes of a str, bytes or path object, as the system takes them.
 std::string to_path(nb::handle path);

@@ -23,7 +23,7 @@ nb::bytes pickle(const Samples& samples) {
   return nb::bytes(text.data(), text.size());
 }
 
-void unpickle(Samples& self, const nb::bytes& state) {
+Samples unpickle(const nb::bytes& state) {
   Samples samples;
   for (std::string_view rest(state.c_str(), state.size()); !rest.empty();) {
     const size_t space = rest.find(' ');
@@ -33,7 +33,7 @@ void unpickle(Samples& self, const nb::bytes& state) {
     samples.add(rest.substr(space + 1, end - space - 1), std::strtoll(rest.data(), nullptr, 10));
     rest.remove_prefix(end + 1);
   }
-  new (&self) Samples(std::move(samples));
+  return samples;
 }
 
 }  // namespace
@@ -41,15 +41,17 @@ void unpickle(Samples& self, const nb::bytes& state) {
 void bind_folders(nb::module_& module) {
   nb::class_<Samples>(module, "PackedSamples")
       .def(Method("__init__(self)", constructor<Samples>()))
-      .def(Method("add(self, path, label)", [](Samples& self, nb::handle path, int64_t label) { self.add(to_path(path), label); }))
+      .def(Method("add(self, path, label)", [](Samples& self, nb::handle path,
+                                               int64_t label) { self.add(to_path(path), label); }))
       .def(Method("__len__(self)", &Samples::size))
-      .def(Method("at(self, index)", [](const Samples& self, int64_t index) {
-             nb::str path = from_path(self.path(index));
-             return std::pair(std::move(path), self.labels()[index]);
-           }))
+      .def(Method("at(self, index)",
+                  [](const Samples& self, int64_t index) {
+                    nb::str path = from_path(self.path(index));
+                    return std::pair(std::move(path), self.labels()[index]);
+                  }))
       .def(Method("labels(self)", &Samples::labels))
-      .def("__getstate__", pickle)
-      .def("__setstate__", unpickle);
+      .def(Method("__getstate__(self)", pickle))
+      .def(Method("__setstate__(self, state)", constructor(unpickle)));
 
   def(module, "find_classes(root)", [](nb::handle root) {
     std::vector<nb::str> names;
@@ -58,10 +60,11 @@ void bind_folders(nb::module_& module) {
     }
     return names;
   });
-  def(module, "find_samples(root, classes, suffixes)", [](nb::handle root, const std::vector<nb::object>& classes,
-                                const std::vector<nb::object>& suffixes) {
-    return vision::find_samples(to_path(root), to_paths(classes), to_paths(suffixes));
-  });
+  def(module, "find_samples(root, classes, suffixes)",
+      [](nb::handle root, const std::vector<nb::object>& classes,
+         const std::vector<nb::object>& suffixes) {
+        return vision::find_samples(to_path(root), to_paths(classes), to_paths(suffixes));
+      });
 }
 
 }  // namespace plait::python

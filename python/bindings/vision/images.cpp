@@ -41,9 +41,10 @@ Tensor to_chw(const ByteArray<nb::ndim<3>>& pixels, std::vector<float> mean,
 void bind_images(nb::module_& module) {
   module.attr("MAX_PIXELS") = kMaxPixels;
   nb::class_<DecodeOptions>(module, "DecodeOptions")
-      .def(Method("__init__(self, apply_exif_orientation, max_pixels)", constructor<DecodeOptions, bool, int64_t>()))
-      .def_ro("apply_exif_orientation", &DecodeOptions::apply_exif_orientation)
-      .def_ro("max_pixels", &DecodeOptions::max_pixels);
+      .def(Method("__init__(self, apply_exif_orientation, max_pixels)",
+                  constructor<DecodeOptions, bool, int64_t>()))
+      .def(Property("apply_exif_orientation", &DecodeOptions::apply_exif_orientation))
+      .def(Property("max_pixels", &DecodeOptions::max_pixels));
   nb::enum_<ImageReadMode>(module, "ImageReadMode", "The channels that decoding gives.")
       .value("UNCHANGED", ImageReadMode::Unchanged)
       .value("GRAY", ImageReadMode::Gray)
@@ -51,10 +52,12 @@ void bind_images(nb::module_& module) {
       .value("RGB", ImageReadMode::Rgb)
       .value("RGB_ALPHA", ImageReadMode::RgbAlpha);
 
-  def(module, "read_image(path, mode, options)", [](nb::handle path, ImageReadMode mode, const DecodeOptions& options) {
-    return read_image(to_path(path), mode, options);
-  });
-  def(module, "decode_image(data, mode, options)", [](const nb::bytes& data, ImageReadMode mode, const DecodeOptions& options) {
+  def(module, "read_image(path, mode, options)",
+      [](nb::handle path, ImageReadMode mode, const DecodeOptions& options) {
+        return read_image(to_path(path), mode, options);
+      });
+  def(module, "decode_image(data, mode, options)",
+      [](const nb::bytes& data, ImageReadMode mode, const DecodeOptions& options) {
         return decode_image({static_cast<const uint8_t*>(data.data()), data.size()}, mode, options);
       });
   def(module, "read_pixels(file, options)", read_pixels);
@@ -63,9 +66,10 @@ void bind_images(nb::module_& module) {
       write({static_cast<const std::byte*>(data.data()), data.size()});
     });
   });
-  def(module, "check_pixel_count(height, width, max_pixels, name)", [](int64_t height, int64_t width, int64_t max_pixels, const std::string& name) {
-               check_pixel_count({height, width}, max_pixels, name);
-             });
+  def(module, "check_pixel_count(height, width, max_pixels, name)",
+      [](int64_t height, int64_t width, int64_t max_pixels, const std::string& name) {
+        check_pixel_count({height, width}, max_pixels, name);
+      });
   def(module, "to_chw(pixels, mean=(0,), std=(1,))", to_chw);
 }
 

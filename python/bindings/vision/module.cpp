@@ -1,7 +1,7 @@
 // `plait._vision` is an extension of its own, so that `import plait` loads no imaging library.
 
-#include "../raise.h"
 #include "../exchange/tensor_exchange.h"
+#include "../raise.h"
 #include "bindings.h"
 #include "plait/vision/io.h"
 
@@ -25,6 +25,17 @@ void translate(const std::exception_ptr& thrown, void* unknown_format_type) {
 
 const Tensor* as_tensor(nb::handle object) noexcept { return exchange->as_tensor(object); }
 nb::handle wrap(const Tensor& tensor) noexcept { return exchange->wrap(tensor); }
+nb::handle define(nb::handle scope, Forms forms, std::string_view signature,
+                  const Callable& callable, std::string_view doc) {
+  return exchange->define(scope, forms, signature, callable, doc);
+}
+void define_property(nb::handle type, Forms forms, std::string_view name, const Callable& get,
+                     const std::optional<Callable>& set, std::string_view doc) {
+  exchange->define_property(type, forms, name, get, set, doc);
+}
+void* unconstructed(nb::handle self, nb::handle type) {
+  return exchange->unconstructed(self, type);
+}
 
 std::string to_path(nb::handle path) {
   PyObject* encoded = nullptr;

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "core/check.h"
-#include "ops/autocast.h"
 #include "ops/convolution/convolution_ops.h"
 
 namespace plait {
@@ -97,9 +96,6 @@ struct Call {
 
 Tensor convolve(const Call& call, const Tensor& input, const Tensor& weight, const Tensor& bias,
                 const ConvOptions& options) {
-  if (const AutocastOp cast{"conv"}) {
-    return convolve(call, cast(input), cast(weight), cast(bias), options);
-  }
   call.check_operands(input, weight, options.groups);
   call.check_channels(input, weight, options.groups, weight.size(1) * options.groups);
   call.check_bias(bias, weight.size(0), input.dtype());
@@ -141,9 +137,6 @@ Tensor convolve(const Call& call, const Tensor& input, const Tensor& weight, con
 
 Tensor convolve_transposed(const Call& call, const Tensor& input, const Tensor& weight,
                            const Tensor& bias, const ConvTransposeOptions& options) {
-  if (const AutocastOp cast{"conv_transpose"}) {
-    return convolve_transposed(call, cast(input), cast(weight), cast(bias), options);
-  }
   call.check_operands(input, weight, options.groups);
   call.check_channels(input, weight, options.groups, weight.size(0));
   const int64_t channels = weight.size(1) * options.groups;
@@ -181,33 +174,33 @@ Tensor convolve_transposed(const Call& call, const Tensor& input, const Tensor& 
 
 }  // namespace
 
-Tensor conv1d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-              const ConvOptions& options) {
+Tensor conv1d_uncast(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                     const ConvOptions& options) {
   return convolve({"conv1d", 1}, input, weight, bias, options);
 }
 
-Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-              const ConvOptions& options) {
+Tensor conv2d_uncast(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                     const ConvOptions& options) {
   return convolve({"conv2d", 2}, input, weight, bias, options);
 }
 
-Tensor conv3d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-              const ConvOptions& options) {
+Tensor conv3d_uncast(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                     const ConvOptions& options) {
   return convolve({"conv3d", 3}, input, weight, bias, options);
 }
 
-Tensor conv_transpose1d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                        const ConvTransposeOptions& options) {
+Tensor conv_transpose1d_uncast(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                               const ConvTransposeOptions& options) {
   return convolve_transposed({"conv_transpose1d", 1}, input, weight, bias, options);
 }
 
-Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                        const ConvTransposeOptions& options) {
+Tensor conv_transpose2d_uncast(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                               const ConvTransposeOptions& options) {
   return convolve_transposed({"conv_transpose2d", 2}, input, weight, bias, options);
 }
 
-Tensor conv_transpose3d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                        const ConvTransposeOptions& options) {
+Tensor conv_transpose3d_uncast(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                               const ConvTransposeOptions& options) {
   return convolve_transposed({"conv_transpose3d", 3}, input, weight, bias, options);
 }
 

@@ -71,6 +71,20 @@ Tensor copy_as(const Tensor& input, ResultSpec result) {
   return copy.with_result(std::move(result), {input});
 }
 
+Tensor convert(const Tensor& input, Device device, DType dtype, MemoryFormat format, bool copy,
+               bool non_blocking) {
+  Tensor result = input.to(device, non_blocking);
+  const bool complies =
+      dtype == input.dtype() && (format == MemoryFormat::Preserve || result.is_contiguous(format));
+  if (complies && !(copy && result.is_same(input))) return result;
+  return copy_as(result, {layout_like("to", result, format), dtype, Packing::LikeInputs});
+}
+
+TensorOptions options_like(const Tensor& model, const TensorOptions& options) {
+  return {options.dtype.value_or(model.dtype()), options.device.value_or(model.device()),
+          options.requires_grad};
+}
+
 Layout layout_like(std::string_view op, const Tensor& model, MemoryFormat format) {
   const Layout& layout = model.impl().layout;
   if (format != MemoryFormat::Preserve) return Layout::in_format(op, layout.shape, format);

@@ -10,6 +10,13 @@ namespace plait {
 /// A differentiable copy of `input` in another layout or dtype, on the same device.
 Tensor copy_as(const Tensor& input, ResultSpec result);
 
+/// `input` on a device, in a dtype and a format. Without `copy`, it is itself if it complies.
+Tensor convert(const Tensor& input, Device device, DType dtype, MemoryFormat format, bool copy,
+               bool non_blocking);
+
+/// `options`, with the dtype and the device of `model` where it has none.
+TensorOptions options_like(const Tensor& model, const TensorOptions& options);
+
 /// The layout of a new tensor that is like `model`, in `format`.
 Layout layout_like(std::string_view op, const Tensor& model, MemoryFormat format);
 

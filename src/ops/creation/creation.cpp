@@ -98,9 +98,17 @@ Tensor empty(const Dims& shape, const TensorOptions& options, MemoryFormat forma
   return finish(apply_one(op, {}), options);
 }
 
-Tensor zeros(const Dims& shape, const TensorOptions& options) { return full(shape, 0.0, options); }
+Tensor zeros(const Dims& shape, const TensorOptions& options, MemoryFormat format) {
+  check_shape("zeros", shape);
+  return filled(spec_for(Layout::in_format("zeros", shape, format), options, get_default_dtype()),
+                0.0, options);
+}
 
-Tensor ones(const Dims& shape, const TensorOptions& options) { return full(shape, 1.0, options); }
+Tensor ones(const Dims& shape, const TensorOptions& options, MemoryFormat format) {
+  check_shape("ones", shape);
+  return filled(spec_for(Layout::in_format("ones", shape, format), options, get_default_dtype()),
+                1.0, options);
+}
 
 Tensor full(const Dims& shape, Scalar value, const TensorOptions& options) {
   const DType natural = value.is_floating_point()   ? get_default_dtype()
@@ -133,6 +141,23 @@ Tensor full_like(const Tensor& input, Scalar value, const TensorOptions& options
                   options);
   }
   return filled(spec_like("full_like", input, options, format), value, options);
+}
+
+Tensor new_empty(const Tensor& input, const Dims& shape, const TensorOptions& options) {
+  return empty(shape, options_like(input, options));
+}
+
+Tensor new_zeros(const Tensor& input, const Dims& shape, const TensorOptions& options) {
+  return zeros(shape, options_like(input, options));
+}
+
+Tensor new_ones(const Tensor& input, const Dims& shape, const TensorOptions& options) {
+  return ones(shape, options_like(input, options));
+}
+
+Tensor new_full(const Tensor& input, const Dims& shape, Scalar value,
+                const TensorOptions& options) {
+  return full(shape, value, options_like(input, options));
 }
 
 Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& options) {

@@ -8,7 +8,6 @@
 #include "core/dispatch.h"
 #include "core/op.h"
 #include "ops/attributes/resampling.h"
-#include "ops/autocast.h"
 #include "ops/kernel_rule.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
@@ -216,8 +215,8 @@ const KernelRule kBackward(+[](const GridSampleBackwardAttributes& backward,
 
 }  // namespace
 
-Tensor grid_sample(const Tensor& input, const Tensor& grid, const GridSampleOptions& options) {
-  if (const AutocastOp cast{"grid_sample"}) return grid_sample(cast(input), cast(grid), options);
+Tensor grid_sample_uncast(const Tensor& input, const Tensor& grid,
+                          const GridSampleOptions& options) {
   check_operands(input, grid, options.mode == GridSampleMode::Bicubic);
   // In the order of GridSampleMode and GridPadding.
   constexpr std::array kTaps = {2, 1, 4};

@@ -7,7 +7,6 @@
 #include "core/op.h"
 #include "core/split.h"
 #include "ops/attributes/pooling.h"
-#include "ops/autocast.h"
 #include "ops/image/pool_axes.h"
 #include "ops/image_axes.h"
 #include "ops/kernel_rule.h"
@@ -156,9 +155,6 @@ enum class Wanted : uint8_t { Values, ValuesAndIndices };
 
 ValuesAndIndices pool_maxima(std::string_view op, const Tensor& input, int64_t spatial_dims,
                              const PoolAxes& axes, Wanted wanted) {
-  if (const AutocastOp cast{"pool3d"}; cast && spatial_dims == 3) {
-    return pool_maxima(op, cast(input), spatial_dims, axes, wanted);
-  }
   PLAIT_CHECK_AS(NotImplementedError, input.dtype() != DType::Bool,
                  "{}: expected an input of numbers, but got bool", op);
   PLAIT_CHECK_AS(NotImplementedError, box_taps(axes) <= std::numeric_limits<int32_t>::max(),
@@ -182,9 +178,6 @@ ValuesAndIndices pool_maxima(std::string_view op, const Tensor& input, int64_t s
 
 Tensor pool_means(std::string_view op, const Tensor& input, int64_t spatial_dims,
                   const AvgPoolAttributes& attributes) {
-  if (const AutocastOp cast{"pool3d"}; cast && spatial_dims == 3) {
-    return pool_means(op, cast(input), spatial_dims, attributes);
-  }
   PLAIT_CHECK_AS(NotImplementedError, input.is_floating_point(),
                  "{}: expected a floating-point input, but got {}", op, input.dtype());
   if (input.dim() == spatial_dims + 2) return apply_one(AvgPool(attributes), {input});
@@ -216,9 +209,6 @@ bool pools_tiles_globally(const Tensor& input, const PoolAxes& axes) {
 
 ValuesAndIndices adaptive_max_pool(std::string_view op, int64_t spatial_dims, const Tensor& input,
                                    const Dims& output_size, Wanted wanted) {
-  if (const AutocastOp cast{"pool3d"}; cast && spatial_dims == 3) {
-    return adaptive_max_pool(op, spatial_dims, cast(input), output_size, wanted);
-  }
   const PoolAxes axes = adaptive_axes<Error>(op, input.shape(), spatial_dims, output_size);
   if (wanted == Wanted::Values && pools_tiles_globally(input, axes)) {
     // From the last dimension on, so that the first of equal maxima wins.
@@ -231,9 +221,6 @@ ValuesAndIndices adaptive_max_pool(std::string_view op, int64_t spatial_dims, co
 
 Tensor adaptive_avg_pool(std::string_view op, int64_t spatial_dims, const Tensor& input,
                          const Dims& output_size) {
-  if (const AutocastOp cast{"pool3d"}; cast && spatial_dims == 3) {
-    return adaptive_avg_pool(op, spatial_dims, cast(input), output_size);
-  }
   const PoolAxes axes = adaptive_axes<ValueError>(op, input.shape(), spatial_dims, output_size);
   if (!pools_tiles_globally(input, axes)) return pool_means(op, input, spatial_dims, {axes});
   Dims dims;
@@ -276,34 +263,35 @@ const KernelRule kAvgBackward(+[](const AvgPoolBackwardAttributes& pool, const O
 
 }  // namespace
 
-#define PLAIT_DEFINE_POOLING(N)                                                                   \
-  Tensor max_pool##N##d(const Tensor& input, const Dims& kernel_size,                             \
-                        const MaxPoolOptions& options) {                                          \
+// Only the rows for three dimensions have an autocast rule.
+#define PLAIT_DEFINE_POOLING(N, SUFFIX)                                                           \
+  Tensor max_pool##N##d##SUFFIX(const Tensor& input, const Dims& kernel_size,                     \
+                                const MaxPoolOptions& options) {                                  \
     return max_pool("max_pool" #N "d", N, input, kernel_size, options, Wanted::Values).values;    \
   }                                                                                               \
-  ValuesAndIndices max_pool##N##d_with_indices(const Tensor& input, const Dims& kernel_size,      \
-                                               const MaxPoolOptions& options) {                   \
+  ValuesAndIndices max_pool##N##d_with_indices##SUFFIX(                                           \
+      const Tensor& input, const Dims& kernel_size, const MaxPoolOptions& options) {              \
     return max_pool("max_pool" #N "d", N, input, kernel_size, options, Wanted::ValuesAndIndices); \
   }                                                                                               \
-  Tensor avg_pool##N##d(const Tensor& input, const Dims& kernel_size,                             \
-                        const AvgPoolOptions& options) {                                          \
+  Tensor avg_pool##N##d##SUFFIX(const Tensor& input, const Dims& kernel_size,                     \
+                                const AvgPoolOptions& options) {                                  \
     return avg_pool("avg_pool" #N "d", N, input, kernel_size, options);                           \
   }                                                                                               \
-  Tensor adaptive_max_pool##N##d(const Tensor& input, const Dims& output_size) {                  \
+  Tensor adaptive_max_pool##N##d##SUFFIX(const Tensor& input, const Dims& output_size) {          \
     return adaptive_max_pool("adaptive_max_pool" #N "d", N, input, output_size, Wanted::Values)   \
         .values;                                                                                  \
   }                                                                                               \
-  ValuesAndIndices adaptive_max_pool##N##d_with_indices(const Tensor& input,                      \
-                                                        const Dims& output_size) {                \
+  ValuesAndIndices adaptive_max_pool##N##d_with_indices##SUFFIX(const Tensor& input,              \
+                                                                const Dims& output_size) {        \
     return adaptive_max_pool("adaptive_max_pool" #N "d", N, input, output_size,                   \
                              Wanted::ValuesAndIndices);                                           \
   }                                                                                               \
-  Tensor adaptive_avg_pool##N##d(const Tensor& input, const Dims& output_size) {                  \
+  Tensor adaptive_avg_pool##N##d##SUFFIX(const Tensor& input, const Dims& output_size) {          \
     return adaptive_avg_pool("adaptive_avg_pool" #N "d", N, input, output_size);                  \
   }
-PLAIT_DEFINE_POOLING(1)
-PLAIT_DEFINE_POOLING(2)
-PLAIT_DEFINE_POOLING(3)
+PLAIT_DEFINE_POOLING(1, )
+PLAIT_DEFINE_POOLING(2, )
+PLAIT_DEFINE_POOLING(3, _uncast)
 #undef PLAIT_DEFINE_POOLING
 
 }  // namespace plait

@@ -3,7 +3,6 @@
 
 #include "core/check.h"
 #include "core/dispatch.h"
-#include "ops/autocast.h"
 #include "ops/image/pool_axes.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
@@ -39,9 +38,6 @@ Tensor lp_pool(std::string_view op, int64_t spatial_dims, decltype(&avg_pool1d) 
 
 Tensor max_unpool(std::string_view op, int64_t spatial_dims, const Tensor& input,
                   const Tensor& indices, const Dims& kernel_size, const MaxUnpoolOptions& options) {
-  if (const AutocastOp cast{"max_unpool"}) {
-    return max_unpool(op, spatial_dims, cast(input), cast(indices), kernel_size, options);
-  }
   const Dims sizes = unpooled_size(op, input.shape(), spatial_dims, kernel_size, options);
   PLAIT_CHECK(indices.dtype() == DType::Int64 && indices.shape() == input.shape(),
               "{}: expected int64 indices of the input's shape {}, but got {} indices of shape {}",
@@ -55,15 +51,15 @@ Tensor max_unpool(std::string_view op, int64_t spatial_dims, const Tensor& input
 
 }  // namespace
 
-#define PLAIT_DEFINE_POOLING(N)                                                                \
-  Tensor lp_pool##N##d(const Tensor& input, double norm_type, const Dims& kernel_size,         \
-                       const LpPoolOptions& options) {                                         \
-    return lp_pool("lp_pool" #N "d", N, avg_pool##N##d, max_pool##N##d, input, norm_type,      \
-                   kernel_size, options);                                                      \
-  }                                                                                            \
-  Tensor max_unpool##N##d(const Tensor& input, const Tensor& indices, const Dims& kernel_size, \
-                          const MaxUnpoolOptions& options) {                                   \
-    return max_unpool("max_unpool" #N "d", N, input, indices, kernel_size, options);           \
+#define PLAIT_DEFINE_POOLING(N)                                                              \
+  Tensor lp_pool##N##d(const Tensor& input, double norm_type, const Dims& kernel_size,       \
+                       const LpPoolOptions& options) {                                       \
+    return lp_pool("lp_pool" #N "d", N, avg_pool##N##d, max_pool##N##d, input, norm_type,    \
+                   kernel_size, options);                                                    \
+  }                                                                                          \
+  Tensor max_unpool##N##d_uncast(const Tensor& input, const Tensor& indices,                 \
+                                 const Dims& kernel_size, const MaxUnpoolOptions& options) { \
+    return max_unpool("max_unpool" #N "d", N, input, indices, kernel_size, options);         \
   }
 PLAIT_DEFINE_POOLING(1)
 PLAIT_DEFINE_POOLING(2)

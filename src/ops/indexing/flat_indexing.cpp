@@ -81,4 +81,8 @@ std::vector<Tensor> unravel_index(const Tensor& indices, const Dims& shape) {
   return coordinates;
 }
 
+Tensor put(const Tensor& input, const Tensor& index, const Tensor& source, bool accumulate) {
+  return put_(input.clone(), index, source, accumulate);
+}
+
 }  // namespace plait

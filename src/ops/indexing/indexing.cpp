@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "ops/attributes/flip.h"
-#include "ops/autocast.h"
 #include "ops/creation/copy.h"
 #include "ops/indexing/selection.h"
 #include "ops/kernel_rule.h"
@@ -171,10 +170,8 @@ const Tensor& index_add_(const Tensor& input, int64_t dim, const Tensor& index,
   return add_slices("index_add_", input, dim, index, source, alpha).to(input);
 }
 
-Tensor index_copy(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source) {
-  if (const AutocastOp cast{"index_copy"}; cast && input.dtype() != source.dtype()) {
-    return index_copy(cast(input), dim, index, cast(source));
-  }
+Tensor index_copy_uncast(const Tensor& input, int64_t dim, const Tensor& index,
+                         const Tensor& source) {
   return write_slices("index_copy", input, dim, index, source, Combine::Overwrite)
       .to_copy_of(input);
 }
@@ -224,9 +221,8 @@ const Tensor& scatter_(const Tensor& input, int64_t dim, const Tensor& index, co
   return write_elements("scatter_", input, dim, index, src, Combine::Overwrite).to(input);
 }
 
-Tensor scatter_add(const Tensor& input, int64_t dim, const Tensor& index, const Operand& src) {
-  if (src.is_tensor() && autocast_promotes({input, src.tensor()}))
-    return scatter_add(input.to(DType::Float32), dim, index, src.tensor().to(DType::Float32));
+Tensor scatter_add_uncast(const Tensor& input, int64_t dim, const Tensor& index,
+                          const Operand& src) {
   return write_elements("scatter_add", input, dim, index, src, Combine::Add).to_copy_of(input);
 }
 

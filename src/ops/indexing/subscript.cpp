@@ -6,7 +6,6 @@
 #include <variant>
 
 #include "core/host.h"
-#include "ops/autocast.h"
 #include "ops/indexing/selection.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
@@ -224,11 +223,8 @@ const Tensor& index_put_(const Tensor& input, const Indices& indices, const Oper
   return input;
 }
 
-Tensor index_put(const Tensor& input, const Indices& indices, const Operand& values,
-                 bool accumulate) {
-  if (values.is_tensor() && autocast_promotes({input, values.tensor()}))
-    return index_put(input.to(DType::Float32), indices, values.tensor().to(DType::Float32),
-                     accumulate);
+Tensor index_put_uncast(const Tensor& input, const Indices& indices, const Operand& values,
+                        bool accumulate) {
   Tensor result = input.clone();
   put("index_put", result, indices, values, accumulate);
   return result;

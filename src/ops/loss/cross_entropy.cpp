@@ -1,7 +1,6 @@
 #include "core/dispatch.h"
 #include "core/op.h"
 #include "ops/attributes/loss.h"
-#include "ops/autocast.h"
 #include "ops/kernel_rule.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
@@ -189,10 +188,7 @@ const KernelRule kBackward(+[](const NllLossBackwardAttributes& backward, const 
 
 }  // namespace
 
-Tensor nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions& options) {
-  if (const AutocastOp cast{"nll_loss"}) {
-    return nll_loss(cast(input), cast(target), cast(options, &NllLossOptions::weight));
-  }
+Tensor nll_loss_uncast(const Tensor& input, const Tensor& target, const NllLossOptions& options) {
   check_scores("nll_loss", input, options.weight);
   check_class_indices("nll_loss", input, target, options.weight);
   return loss_of_indices(input, target,
@@ -201,11 +197,8 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions&
                           .reduction = options.reduction});
 }
 
-Tensor cross_entropy(const Tensor& input, const Tensor& target,
-                     const CrossEntropyOptions& options) {
-  if (const AutocastOp cast{"cross_entropy"}) {
-    return cross_entropy(cast(input), cast(target), cast(options, &CrossEntropyOptions::weight));
-  }
+Tensor cross_entropy_uncast(const Tensor& input, const Tensor& target,
+                            const CrossEntropyOptions& options) {
   check_scores("cross_entropy", input, options.weight);
   PLAIT_CHECK(options.label_smoothing >= 0 && options.label_smoothing <= 1,
               "cross_entropy: expected label_smoothing between 0 and 1, but got {}",

@@ -4,7 +4,6 @@
 #include "core/dispatch.h"
 #include "core/op.h"
 #include "ops/attributes/ctc.h"
-#include "ops/autocast.h"
 #include "ops/kernel_rule.h"
 #include "ops/loss/reduce_losses.h"
 #include "plait/grad_mode.h"
@@ -74,11 +73,8 @@ const KernelRule kRule(+[](const CtcAttributes& ctc, const Operands& given) {
 
 }  // namespace
 
-Tensor ctc_loss(const Tensor& log_probs, const Tensor& targets, const Dims& input_lengths,
-                const Dims& target_lengths, const CtcOptions& options) {
-  if (const AutocastOp cast{"ctc_loss"}) {
-    return ctc_loss(cast(log_probs), cast(targets), input_lengths, target_lengths, options);
-  }
+Tensor ctc_loss_uncast(const Tensor& log_probs, const Tensor& targets, const Dims& input_lengths,
+                       const Dims& target_lengths, const CtcOptions& options) {
   if (log_probs.dim() == 2) {
     return ctc_loss(log_probs.unsqueeze(1), targets, input_lengths, target_lengths, options)
         .squeeze();

@@ -1,5 +1,4 @@
 #include "core/host.h"
-#include "ops/autocast.h"
 #include "ops/loss/reduce_losses.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/value_checks.h"
@@ -105,27 +104,19 @@ Tensor reduce_binary(const Tensor& losses, const Tensor& weight, Reduction reduc
 
 }  // namespace
 
-Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options) {
-  if (const AutocastOp cast{"mse_loss"}) {
-    return mse_loss(cast(input), cast(target), cast(options, &LossOptions::weight));
-  }
+Tensor mse_loss_uncast(const Tensor& input, const Tensor& target, const LossOptions& options) {
   static const Pointwise kLoss("mse_loss", Rule::Floating, 2, squared_error);
   check_regression(kLoss.name(), input, target, options.weight);
   return reduce_regression(kLoss({input, target}), options);
 }
 
-Tensor l1_loss(const Tensor& input, const Tensor& target, const LossOptions& options) {
-  if (const AutocastOp cast{"l1_loss"}) {
-    return l1_loss(cast(input), cast(target), cast(options, &LossOptions::weight));
-  }
+Tensor l1_loss_uncast(const Tensor& input, const Tensor& target, const LossOptions& options) {
   check_regression("l1_loss", input, target, options.weight);
   return reduce_regression(abs(input - target), options);
 }
 
-Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, double beta, Reduction reduction) {
-  if (const AutocastOp cast{"smooth_l1_loss"}) {
-    return smooth_l1_loss(cast(input), cast(target), beta, reduction);
-  }
+Tensor smooth_l1_loss_uncast(const Tensor& input, const Tensor& target, double beta,
+                             Reduction reduction) {
   static const Pointwise kLoss("smooth_l1_loss", Rule::Floating, 4, bent_error);
   PLAIT_CHECK(beta >= 0, "smooth_l1_loss: expected a non-negative beta, but got {}", beta);
   check_regression(kLoss.name(), input, target, {});
@@ -133,11 +124,8 @@ Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, double beta, Re
                        reduction);
 }
 
-Tensor huber_loss(const Tensor& input, const Tensor& target, double delta,
-                  const LossOptions& options) {
-  if (const AutocastOp cast{"huber_loss"}) {
-    return huber_loss(cast(input), cast(target), delta, cast(options, &LossOptions::weight));
-  }
+Tensor huber_loss_uncast(const Tensor& input, const Tensor& target, double delta,
+                         const LossOptions& options) {
   static const Pointwise kLoss("huber_loss", Rule::Floating, 4, bent_error);
   PLAIT_CHECK(delta > 0, "huber_loss: expected a positive delta, but got {}", delta);
   check_regression(kLoss.name(), input, target, options.weight);
@@ -146,10 +134,8 @@ Tensor huber_loss(const Tensor& input, const Tensor& target, double delta,
                        options.reduction);
 }
 
-Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const LossOptions& options) {
-  if (const AutocastOp cast{"binary_cross_entropy"}) {
-    return binary_cross_entropy(cast(input), cast(target), cast(options, &LossOptions::weight));
-  }
+Tensor binary_cross_entropy_uncast(const Tensor& input, const Tensor& target,
+                                   const LossOptions& options) {
   static const Pointwise kLoss("binary_cross_entropy", Rule::Floating, 2, binary_entropy);
   check_binary(kLoss.name(), input, target, options.weight);
   check_probabilities("input", input);
@@ -157,14 +143,8 @@ Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const Los
   return reduce_binary(kLoss({input, target}), options.weight, options.reduction);
 }
 
-Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
-                                        const BinaryCrossEntropyWithLogitsOptions& options) {
-  if (const AutocastOp cast{"binary_cross_entropy_with_logits"}) {
-    return binary_cross_entropy_with_logits(
-        cast(input), cast(target),
-        cast(options, &BinaryCrossEntropyWithLogitsOptions::weight,
-             &BinaryCrossEntropyWithLogitsOptions::pos_weight));
-  }
+Tensor binary_cross_entropy_with_logits_uncast(const Tensor& input, const Tensor& target,
+                                               const BinaryCrossEntropyWithLogitsOptions& options) {
   static const Pointwise kLoss("binary_cross_entropy_with_logits", Rule::Floating, 3,
                                binary_entropy_of_logits);
   check_binary(kLoss.name(), input, target, options.weight);

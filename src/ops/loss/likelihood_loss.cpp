@@ -4,7 +4,6 @@
 #include <numbers>
 
 #include "core/dispatch.h"
-#include "ops/autocast.h"
 #include "ops/loss/reduce_losses.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/value_checks.h"
@@ -70,8 +69,7 @@ Tensor aligned_variance(const Tensor& input, const Tensor& var) {
 
 }  // namespace
 
-Tensor kl_div(const Tensor& input, const Tensor& target, const KlDivOptions& options) {
-  if (const AutocastOp cast{"kl_div"}) return kl_div(cast(input), cast(target), options);
+Tensor kl_div_uncast(const Tensor& input, const Tensor& target, const KlDivOptions& options) {
   static const Pointwise kPlain("kl_div", Rule::Floating, 2, divergence);
   static const Pointwise kLogarithms("kl_div", Rule::Floating, 2, divergence_of_logarithms);
   PLAIT_CHECK(input.is_floating_point() && target.is_floating_point(),
@@ -85,11 +83,8 @@ Tensor kl_div(const Tensor& input, const Tensor& target, const KlDivOptions& opt
   return (total / (input.dim() == 0 ? 1 : input.size(0))).to(losses.dtype());
 }
 
-Tensor poisson_nll_loss(const Tensor& input, const Tensor& target,
-                        const PoissonNllOptions& options) {
-  if (const AutocastOp cast{"poisson_nll_loss"}) {
-    return poisson_nll_loss(cast(input), cast(target), options);
-  }
+Tensor poisson_nll_loss_uncast(const Tensor& input, const Tensor& target,
+                               const PoissonNllOptions& options) {
   static const Pointwise kOfLogarithm("poisson_nll_loss", Rule::ToFloat, 2, poisson_of_logarithm);
   static const Pointwise kOfRate("poisson_nll_loss", Rule::ToFloat, 3, poisson_of_rate);
   static const Pointwise kFull("poisson_nll_loss", Rule::First, 2, with_stirling);

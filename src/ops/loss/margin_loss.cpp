@@ -1,7 +1,6 @@
 #include "plait/ops/margin_loss.h"
 
 #include "core/dispatch.h"
-#include "ops/autocast.h"
 #include "ops/loss/reduce_losses.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/value_checks.h"
@@ -59,21 +58,15 @@ void check_multi_margin(const Tensor& input, const Tensor& target,
 
 }  // namespace
 
-Tensor hinge_embedding_loss(const Tensor& input, const Tensor& target, double margin,
-                            Reduction reduction) {
-  if (const AutocastOp cast{"hinge_embedding_loss"}) {
-    return hinge_embedding_loss(cast(input), cast(target), margin, reduction);
-  }
+Tensor hinge_embedding_loss_uncast(const Tensor& input, const Tensor& target, double margin,
+                                   Reduction reduction) {
   static const Pointwise kLoss("hinge_embedding_loss", Rule::First, 3, hinge);
   const Tensor x = input.is_floating_point() ? input : input.to(get_default_dtype());
   return reduce_losses(kLoss({x, target, margin}), reduction);
 }
 
-Tensor margin_ranking_loss(const Tensor& input1, const Tensor& input2, const Tensor& target,
-                           double margin, Reduction reduction) {
-  if (const AutocastOp cast{"margin_ranking_loss"}) {
-    return margin_ranking_loss(cast(input1), cast(input2), cast(target), margin, reduction);
-  }
+Tensor margin_ranking_loss_uncast(const Tensor& input1, const Tensor& input2, const Tensor& target,
+                                  double margin, Reduction reduction) {
   static const Pointwise kLoss("margin_ranking_loss", Rule::ToFloat, 4, ranking);
   PLAIT_CHECK(input1.dim() == input2.dim() && input1.dim() == target.dim(),
               "margin_ranking_loss: expected tensors of one rank, but got shapes {}, {} and {}",
@@ -81,10 +74,7 @@ Tensor margin_ranking_loss(const Tensor& input1, const Tensor& input2, const Ten
   return reduce_losses(kLoss({input1, input2, target, margin}), reduction);
 }
 
-Tensor soft_margin_loss(const Tensor& input, const Tensor& target, Reduction reduction) {
-  if (const AutocastOp cast{"soft_margin_loss"}) {
-    return soft_margin_loss(cast(input), cast(target), reduction);
-  }
+Tensor soft_margin_loss_uncast(const Tensor& input, const Tensor& target, Reduction reduction) {
   static const Pointwise kLoss("soft_margin_loss", Rule::Floating, 2, soft_margin);
   PLAIT_CHECK(broadcasts_to(target.shape(), input.shape()),
               "soft_margin_loss: expected a target that broadcasts to shape {}, but got {}",
@@ -101,11 +91,8 @@ Tensor multilabel_soft_margin_loss(const Tensor& input, const Tensor& target,
   return reduce_losses(losses.mean(-1), options.reduction);
 }
 
-Tensor multi_margin_loss(const Tensor& input, const Tensor& target,
-                         const MultiMarginOptions& options) {
-  if (const AutocastOp cast{"multi_margin_loss"}) {
-    return multi_margin_loss(cast(input), cast(target), cast(options, &MultiMarginOptions::weight));
-  }
+Tensor multi_margin_loss_uncast(const Tensor& input, const Tensor& target,
+                                const MultiMarginOptions& options) {
   check_multi_margin(input, target, options);
   const int64_t classes = input.dim() == 0 ? 1 : input.size(-1);
   const Tensor scores = input.reshape({target.numel(), classes}).to(compute_dtype(input.dtype()));
@@ -117,11 +104,8 @@ Tensor multi_margin_loss(const Tensor& input, const Tensor& target,
   return reduce_losses(losses.reshape(target.shape()), options.reduction).to(input.dtype());
 }
 
-Tensor cosine_embedding_loss(const Tensor& input1, const Tensor& input2, const Tensor& target,
-                             double margin, Reduction reduction) {
-  if (const AutocastOp cast{"cosine_embedding_loss"}) {
-    return cosine_embedding_loss(cast(input1), cast(input2), cast(target), margin, reduction);
-  }
+Tensor cosine_embedding_loss_uncast(const Tensor& input1, const Tensor& input2,
+                                    const Tensor& target, double margin, Reduction reduction) {
   // PyTorch's, which keeps the cosine of a zero vector finite.
   constexpr double kEps = 1e-12F;
   PLAIT_CHECK(target.dim() <= 1 && input1.dim() == target.dim() + 1 && input2.dim() == input1.dim(),
@@ -138,11 +122,8 @@ Tensor cosine_embedding_loss(const Tensor& input1, const Tensor& input2, const T
   return reduce_losses(losses, reduction).to(dtype);
 }
 
-Tensor triplet_margin_loss(const Tensor& anchor, const Tensor& positive, const Tensor& negative,
-                           const TripletMarginOptions& options) {
-  if (const AutocastOp cast{"triplet_margin_loss"}) {
-    return triplet_margin_loss(cast(anchor), cast(positive), cast(negative), options);
-  }
+Tensor triplet_margin_loss_uncast(const Tensor& anchor, const Tensor& positive,
+                                  const Tensor& negative, const TripletMarginOptions& options) {
   PLAIT_CHECK_AS(ValueError, options.margin > 0,
                  "triplet_margin_loss: expected a positive margin, but got {}", options.margin);
   PLAIT_CHECK(anchor.dim() == positive.dim() && anchor.dim() == negative.dim(),

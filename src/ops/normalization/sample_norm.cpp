@@ -6,7 +6,6 @@
 #include "core/dispatch.h"
 #include "core/op.h"
 #include "ops/attributes/sample_norm.h"
-#include "ops/autocast.h"
 #include "ops/dtypes.h"
 #include "ops/kernel_rule.h"
 #include "plait/grad_mode.h"
@@ -271,11 +270,10 @@ const KernelRule kGroupsBackward(+[](const GroupNormBackwardAttributes& backward
 
 }  // namespace
 
-Tensor layer_norm(const Tensor& input, const Dims& normalized_shape, const Tensor& weight,
-                  const Tensor& bias, double eps) {
+Tensor layer_norm_uncast(const Tensor& input, const Dims& normalized_shape, const Tensor& weight,
+                         const Tensor& bias, double eps) {
   const LayerNorm op({.rank = normalized_shape.rank(), .eps = eps});
-  const auto wide = [](const Tensor& tensor) { return autocast_widened("layer_norm", tensor); };
-  return apply_layer_norm(op, wide(input), normalized_shape, wide(weight), wide(bias));
+  return apply_layer_norm(op, input, normalized_shape, weight, bias);
 }
 
 Tensor rms_norm(const Tensor& input, const Dims& normalized_shape, const Tensor& weight,
@@ -289,12 +287,8 @@ Tensor rms_norm(const Tensor& input, const Dims& normalized_shape, const Tensor&
                           is_mixed ? weight.to(compute_dtype(input.dtype())) : weight, {});
 }
 
-Tensor group_norm(const Tensor& input, int64_t num_groups, const Tensor& weight, const Tensor& bias,
-                  double eps) {
-  if (autocast_widens("group_norm", input)) {
-    const auto wide = [](const Tensor& tensor) { return autocast_widened("group_norm", tensor); };
-    return group_norm(wide(input), num_groups, wide(weight), wide(bias), eps);
-  }
+Tensor group_norm_uncast(const Tensor& input, int64_t num_groups, const Tensor& weight,
+                         const Tensor& bias, double eps) {
   check_channel_norm("group_norm", input, weight, bias);
   PLAIT_CHECK(num_groups > 0 && input.size(1) % num_groups == 0,
               "group_norm: expected channels that are divisible by a positive num_groups, but got "

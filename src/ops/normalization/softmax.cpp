@@ -3,7 +3,6 @@
 #include "core/dispatch.h"
 #include "core/op.h"
 #include "ops/attributes/softmax.h"
-#include "ops/autocast.h"
 #include "ops/kernel_rule.h"
 #include "plait/ops/pointwise.h"
 
@@ -57,7 +56,7 @@ class Softmax : public StructuredOp<Softmax, SoftmaxAttributes> {
 };
 
 Tensor apply_softmax(const Softmax& op, const Tensor& input, std::optional<DType> dtype) {
-  const Tensor cast = dtype ? input.to(*dtype) : autocast_widened(op.name(), input);
+  const Tensor cast = dtype ? input.to(*dtype) : input;
   return cast.dim() == 0 ? apply_one(op, {cast.unsqueeze(0)}).squeeze(0) : apply_one(op, {cast});
 }
 
@@ -74,13 +73,17 @@ const KernelRule kBackward(+[](const SoftmaxBackwardAttributes& backward, const 
 
 }  // namespace
 
-Tensor softmax(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
+Tensor softmax_uncast(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
   return apply_softmax(Softmax({.dim = wrap_dim("softmax", dim, input.dim())}), input, dtype);
 }
 
-Tensor log_softmax(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
+Tensor log_softmax_uncast(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
   const Softmax op({.dim = wrap_dim("log_softmax", dim, input.dim()), .logarithm = true});
   return apply_softmax(op, input, dtype);
+}
+
+Tensor softmin(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
+  return softmax(-input, dim, dtype);
 }
 
 }  // namespace plait

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <limits>
 
-#include "ops/autocast.h"
 #include "ops/creation/copy.h"
 #include "ops/pointwise/formulas.h"
 #include "ops/pointwise/pointwise.h"
@@ -228,7 +227,7 @@ const Tensor& hardsigmoid_(const Tensor& input) { return hardsigmoid_function().
 Tensor hardswish(const Tensor& input) { return hardswish_function()({input}); }
 const Tensor& hardswish_(const Tensor& input) { return hardswish_function().in_place(input); }
 
-Tensor softplus(const Tensor& input, double beta, double threshold) {
+Tensor softplus_uncast(const Tensor& input, double beta, double threshold) {
   static const Activation function("softplus", 3, softplus_formula);
   return function({input, beta, threshold});
 }
@@ -266,8 +265,7 @@ Tensor tanhshrink(const Tensor& input) {
   return function({input});
 }
 
-Tensor prelu(const Tensor& input, const Tensor& weight) {
-  if (const AutocastOp cast{"prelu"}) return prelu(cast(input), cast(weight));
+Tensor prelu_uncast(const Tensor& input, const Tensor& weight) {
   static const Activation function("prelu", 2, sloped_formula);
   const int64_t channels = input.dim() > 1 ? input.size(1) : 1;
   PLAIT_CHECK(weight.dim() <= 1 && (weight.numel() == 1 || weight.numel() == channels),

@@ -98,6 +98,11 @@ Tensor div(const Operand& input, const Operand& other, Rounding rounding) {
   return rounding == Rounding::Floor ? floor_divide(input, other) : truncated({input, other});
 }
 
+const Tensor& div_(const Tensor& input, const Operand& other, Rounding rounding) {
+  if (rounding == Rounding::None) return input.true_divide_(other);
+  return assign_in_place("div_", input, div(input, other, rounding));
+}
+
 Tensor clamp(const Tensor& input, const std::optional<Operand>& min,
              const std::optional<Operand>& max) {
   // As in PyTorch, a value that meets a number gets no gradient, and shares it with a tensor.

@@ -5,8 +5,8 @@
 #include <numeric>
 #include <optional>
 
+#include "core/autocast_state.h"
 #include "core/host.h"
-#include "ops/autocast.h"
 #include "ops/dtypes.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/products/labelled.h"
@@ -102,9 +102,7 @@ class Chain {
 
 }  // namespace
 
-Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& dims_a, const Dims& dims_b) {
-  if (autocast_promotes({a, b}))
-    return tensordot(a.to(DType::Float32), b.to(DType::Float32), dims_a, dims_b);
+Tensor tensordot_uncast(const Tensor& a, const Tensor& b, const Dims& dims_a, const Dims& dims_b) {
   return sum_over_pairs("tensordot", a, b, dims_a, dims_b);
 }
 
@@ -123,8 +121,7 @@ Tensor inner(const Tensor& input, const Tensor& other) {
   return sum_over_pairs("inner", input, other, -1, -1);
 }
 
-Tensor vecdot(const Tensor& x, const Tensor& y, int64_t dim) {
-  if (const AutocastOp cast{"vecdot"}) return vecdot(cast(x), cast(y), dim);
+Tensor vecdot_uncast(const Tensor& x, const Tensor& y, int64_t dim) {
   static const Pointwise kProduct("vecdot", Rule::Floating, 2, [](const Variables& v) {
     return Formula{v.in[0] * v.in[1], {v.g * v.in[1], v.g * v.in[0]}};
   });
@@ -133,13 +130,11 @@ Tensor vecdot(const Tensor& x, const Tensor& y, int64_t dim) {
   return drop_reduced(kProduct.sum({x, y}, dims), dims, false);
 }
 
-Tensor cross(const Tensor& input, const Tensor& other, std::optional<int64_t> dim) {
+Tensor cross_uncast(const Tensor& input, const Tensor& other, std::optional<int64_t> dim) {
   static const Pointwise kMinor("cross", Rule::Numeric, 4, [](const Variables& v) {
     const auto& x = v.in;
     return Formula{x[0] * x[1] - x[2] * x[3], {v.g * x[1], v.g * x[0], -v.g * x[3], -v.g * x[2]}};
   });
-  if (autocast_promotes({input, other}))
-    return cross(input.to(DType::Float32), other.to(DType::Float32), dim);
   check_same_dtype("cross", input, other);
   const Dims& shape = input.shape();
   const int64_t along = dim ? wrap_dim("cross", *dim, input.dim())
@@ -219,11 +214,8 @@ Tensor addr(const Tensor& input, const Tensor& vec1, const Tensor& vec2, Scalar 
   return kUpdate({addend, vec1.unsqueeze(1), vec2, beta, alpha});
 }
 
-Tensor addbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2, Scalar beta,
-              Scalar alpha) {
-  if (const AutocastOp cast{"addbmm"}) {
-    return addbmm(cast(input), cast(batch1), cast(batch2), beta, alpha);
-  }
+Tensor addbmm_uncast(const Tensor& input, const Tensor& batch1, const Tensor& batch2, Scalar beta,
+                     Scalar alpha) {
   PLAIT_CHECK(batch1.dim() == 3 && batch2.dim() == 3 && batch1.size(0) == batch2.size(0) &&
                   batch1.size(2) == batch2.size(1),
               "addbmm: expected shapes (b, m, k) and (b, k, n), but got {} and {}", batch1.shape(),
@@ -232,12 +224,8 @@ Tensor addbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2, S
   return addmm(input, flatten(batch1.transpose(0, 1), 1), flatten(batch2, 0, 1), beta, alpha);
 }
 
-Tensor bilinear(const Tensor& input1, const Tensor& input2, const Tensor& weight,
-                const Tensor& bias) {
-  if (autocast_promotes({input1, input2, weight, bias})) {
-    return bilinear(input1.to(DType::Float32), input2.to(DType::Float32), weight.to(DType::Float32),
-                    bias.defined() ? bias.to(DType::Float32) : bias);
-  }
+Tensor bilinear_uncast(const Tensor& input1, const Tensor& input2, const Tensor& weight,
+                       const Tensor& bias) {
   const Dims& shape = input1.shape();
   PLAIT_CHECK(weight.dim() == 3 && input1.dim() > 0 && input1.dim() == input2.dim() &&
                   std::equal(shape.begin(), shape.end() - 1, input2.shape().begin()) &&

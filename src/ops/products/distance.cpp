@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/autocast_state.h"
 #include "core/dispatch.h"
-#include "ops/autocast.h"
 #include "ops/dtypes.h"
 #include "ops/pointwise/formulas.h"
 #include "ops/pointwise/pointwise.h"
@@ -109,7 +109,6 @@ Tensor kept_norm(std::string_view op, const Tensor& x, double p, const Dims& dim
 
 Tensor norm_as(std::string_view op, const Tensor& input, double p, const Dims& dims, bool keepdim,
                std::optional<DType> asked = {}) {
-  if (!asked && autocast_widens("norm", input)) asked = DType::Float32;
   const DType dtype = norm_dtype(op, input, asked);
   const Tensor norms = kept_norm(op, input, p, dims, dtype).to(dtype);
   return drop_reduced(norms, reduced_dims(op, input, dims), keepdim);
@@ -125,13 +124,13 @@ Tensor distances_by_product(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-Tensor vector_norm(const Tensor& input, double p, const Dims& dims, bool keepdim,
-                   std::optional<DType> dtype) {
+Tensor vector_norm_uncast(const Tensor& input, double p, const Dims& dims, bool keepdim,
+                          std::optional<DType> dtype) {
   return norm_as("vector_norm", input, p, dims, keepdim, dtype);
 }
 
-Tensor matrix_norm(const Tensor& input, std::optional<double> order, const Dims& dims, bool keepdim,
-                   std::optional<DType> dtype) {
+Tensor matrix_norm_uncast(const Tensor& input, std::optional<double> order, const Dims& dims,
+                          bool keepdim, std::optional<DType> dtype) {
   constexpr std::string_view kOp = "matrix_norm";
   PLAIT_CHECK(input.dim() >= 2 && dims.size() == 2,
               "{}: expected two of at least two dimensions, but got dimensions {} of shape {}", kOp,
@@ -148,12 +147,11 @@ Tensor matrix_norm(const Tensor& input, std::optional<double> order, const Dims&
   return drop_reduced(*order > 0 ? amax(sums, dims, true) : amin(sums, dims, true), set, keepdim);
 }
 
-Tensor dist(const Tensor& input, const Tensor& other, double p) {
+Tensor dist_uncast(const Tensor& input, const Tensor& other, double p) {
   return norm_as("dist", input - other, p, {}, false);
 }
 
-Tensor cdist(const Tensor& x1, const Tensor& x2, double p, DistanceByProduct by_product) {
-  if (const AutocastOp cast{"cdist"}) return cdist(cast(x1), cast(x2), p, by_product);
+Tensor cdist_uncast(const Tensor& x1, const Tensor& x2, double p, DistanceByProduct by_product) {
   constexpr int64_t kMostPointsWithoutProduct = 25;
   PLAIT_CHECK(x1.dim() >= 2 && x2.dim() >= 2 && x1.size(-1) == x2.size(-1),
               "cdist: expected matrices with equally many columns, but got shapes {} and {}",
@@ -174,23 +172,23 @@ Tensor cdist(const Tensor& x1, const Tensor& x2, double p, DistanceByProduct by_
   return drop_reduced(distances.to(x1.dtype()), last, false);
 }
 
-Tensor pairwise_distance(const Tensor& x1, const Tensor& x2, double p, double eps, bool keepdim) {
+Tensor pairwise_distance_uncast(const Tensor& x1, const Tensor& x2, double p, double eps,
+                                bool keepdim) {
   static const Pointwise kGap("pairwise_distance", Rule::ToFloat, 3, [](const Variables& v) {
     return Formula{v.in[0] - v.in[1] + v.in[2], {v.g, -v.g}};
   });
   return norm_as(kGap.name(), kGap({x1, x2, eps}), p, -1, keepdim);
 }
 
-Tensor normalize(const Tensor& input, double p, const Dims& dims, double eps) {
+Tensor normalize_uncast(const Tensor& input, double p, const Dims& dims, double eps) {
   check_floating("normalize", input.dtype());
   const Tensor x = widened(input, input.dtype());
-  const DType dtype = autocast_widens("norm", input) ? x.dtype() : input.dtype();
-  return (x / clamp_min(kept_norm("normalize", x, p, dims, x.dtype()), eps)).to(dtype);
+  return (x / clamp_min(kept_norm("normalize", x, p, dims, x.dtype()), eps)).to(input.dtype());
 }
 
-Tensor cosine_similarity(const Tensor& x1, const Tensor& x2, int64_t dim, double eps) {
+Tensor cosine_similarity_uncast(const Tensor& x1, const Tensor& x2, int64_t dim, double eps) {
   constexpr std::string_view kOp = "cosine_similarity";
-  const DType dtype = result_type(autocast_widened(kOp, x1), x2);
+  const DType dtype = result_type(x1, x2);
   // Autocast would round the dot products to a half type.
   const AutocastPause pause;
   PLAIT_CHECK(is_floating_point(dtype), "{}: expected a floating-point dtype, but got {}", kOp,

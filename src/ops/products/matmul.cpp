@@ -8,7 +8,6 @@
 #include "core/op.h"
 #include "core/split.h"
 #include "ops/attributes/matmul.h"
-#include "ops/autocast.h"
 #include "ops/dtypes.h"
 #include "ops/kernel_rule.h"
 #include "ops/pointwise/pointwise.h"
@@ -200,19 +199,16 @@ const KernelRule kRule(+[](const MatmulAttributes& product, const Operands& give
 
 }  // namespace
 
-Tensor matmul(const Tensor& input, const Tensor& other) {
-  if (const AutocastOp cast{"matmul"}) return matmul(cast(input), cast(other));
+Tensor matmul_uncast(const Tensor& input, const Tensor& other) {
   return checked_product("matmul", input, {other});
 }
 
-Tensor mm(const Tensor& input, const Tensor& mat2) {
-  if (const AutocastOp cast{"mm"}) return mm(cast(input), cast(mat2));
+Tensor mm_uncast(const Tensor& input, const Tensor& mat2) {
   check_ranks("mm", input, 2, mat2, 2);
   return checked_product("mm", input, {mat2});
 }
 
-Tensor bmm(const Tensor& input, const Tensor& mat2) {
-  if (const AutocastOp cast{"bmm"}) return bmm(cast(input), cast(mat2));
+Tensor bmm_uncast(const Tensor& input, const Tensor& mat2) {
   check_batches("bmm", input, mat2);
   return checked_product("bmm", input, {mat2});
 }
@@ -222,9 +218,7 @@ Tensor mv(const Tensor& input, const Tensor& vec) {
   return checked_product("mv", input, {vec});
 }
 
-Tensor dot(const Tensor& input, const Tensor& other) {
-  if (autocast_promotes({input, other}))
-    return dot(input.to(DType::Float32), other.to(DType::Float32));
+Tensor dot_uncast(const Tensor& input, const Tensor& other) {
   check_ranks("dot", input, 1, other, 1);
   // A matrix product would make wide copies of narrow vectors.
   const bool is_narrow = itemsize(input.dtype()) <= 2 && input.dtype() != DType::Bool;
@@ -242,26 +236,19 @@ Tensor outer(const Tensor& input, const Tensor& vec2) {
   return input.unsqueeze(1) * vec2;
 }
 
-Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2, Scalar beta,
-             Scalar alpha) {
-  if (const AutocastOp cast{"addmm"}) {
-    return addmm(cast(input), cast(mat1), cast(mat2), beta, alpha);
-  }
+Tensor addmm_uncast(const Tensor& input, const Tensor& mat1, const Tensor& mat2, Scalar beta,
+                    Scalar alpha) {
   check_ranks("addmm", mat1, 2, mat2, 2);
   return add_scaled_product("addmm", input, mat1, mat2, beta, alpha);
 }
 
-Tensor baddbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2, Scalar beta,
-               Scalar alpha) {
-  if (const AutocastOp cast{"baddbmm"}) {
-    return baddbmm(cast(input), cast(batch1), cast(batch2), beta, alpha);
-  }
+Tensor baddbmm_uncast(const Tensor& input, const Tensor& batch1, const Tensor& batch2, Scalar beta,
+                      Scalar alpha) {
   check_batches("baddbmm", batch1, batch2);
   return add_scaled_product("baddbmm", input, batch1, batch2, beta, alpha);
 }
 
-Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
-  if (const AutocastOp cast{"linear"}) return linear(cast(input), cast(weight), cast(bias));
+Tensor linear_uncast(const Tensor& input, const Tensor& weight, const Tensor& bias) {
   PLAIT_CHECK(weight.dim() == 1 || weight.dim() == 2,
               "linear: expected a 1-D or 2-D weight, but got shape {}", weight.shape());
   if (bias.defined()) check_same_dtype("linear", input, bias);

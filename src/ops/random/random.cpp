@@ -13,6 +13,7 @@
 #include "ops/pointwise/pointwise.h"
 #include "ops/random/sampler.h"
 #include "ops/value_checks.h"
+#include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
 
@@ -253,6 +254,10 @@ const Tensor& random_(const Tensor& tensor, int64_t from, std::optional<int64_t>
                       const Generator& generator) {
   fill_integers("random_", tensor, from, to, generator);
   return tensor;
+}
+
+Tensor bernoulli(const Tensor& input, double p, const Generator& generator) {
+  return bernoulli_(empty_like(input), p, generator);
 }
 
 }  // namespace plait

@@ -1,6 +1,5 @@
 #include "core/check.h"
 #include "core/layout.h"
-#include "ops/autocast.h"
 #include "ops/value_checks.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
@@ -70,13 +69,11 @@ Tensor quantiles(std::string_view op, const Tensor& input, const Operand& q,
 
 }  // namespace
 
-Tensor quantile(const Tensor& input, const Operand& q, const QuantileOptions& options) {
-  if (const AutocastOp cast{"quantile"}) return quantile(cast(input), q, options);
+Tensor quantile_uncast(const Tensor& input, const Operand& q, const QuantileOptions& options) {
   return quantiles("quantile", input, q, options, false);
 }
 
-Tensor nanquantile(const Tensor& input, const Operand& q, const QuantileOptions& options) {
-  if (const AutocastOp cast{"nanquantile"}) return nanquantile(cast(input), q, options);
+Tensor nanquantile_uncast(const Tensor& input, const Operand& q, const QuantileOptions& options) {
   return quantiles("nanquantile", input, q, options, true);
 }
 

@@ -3,7 +3,6 @@
 #include <array>
 
 #include "core/dispatch.h"
-#include "ops/autocast.h"
 #include "ops/dtypes.h"
 #include "ops/pointwise/program_op.h"
 #include "ops/reduction/reduced_dims.h"
@@ -130,8 +129,7 @@ Tensor product_over(const Tensor& input, DimSet dims) {
 Tensor accumulate(const Reduction& row, const Tensor& input, const Dims& dims, bool keepdim,
                   std::optional<DType> dtype) {
   const DimSet set = reduced_dims(row.name, input, dims);
-  const DType result =
-      dtype.value_or(autocast_widens(row.name, input) ? DType::Float32 : accumulated_dtype(input));
+  const DType result = dtype.value_or(accumulated_dtype(input));
   const Tensor values = widens(input.dtype(), result) ? input : input.to(result);
   return drop_reduced(reduce(row, values, set, result), set, keepdim);
 }
@@ -155,12 +153,12 @@ Tensor truth(const Reduction& row, const Tensor& input, const Dims& dims, bool k
 
 }  // namespace
 
-Tensor sum(const Tensor& input, const Dims& dims, bool keepdim, std::optional<DType> dtype) {
+Tensor sum_uncast(const Tensor& input, const Dims& dims, bool keepdim, std::optional<DType> dtype) {
   return accumulate(table().sum, input, dims, keepdim, dtype);
 }
 
-Tensor prod(const Tensor& input, const Dims& dims, bool keepdim, std::optional<DType> dtype) {
-  if (const AutocastOp cast{"prod"}) return prod(cast(input), dims, keepdim, dtype);
+Tensor prod_uncast(const Tensor& input, const Dims& dims, bool keepdim,
+                   std::optional<DType> dtype) {
   return accumulate(table().prod, input, dims, keepdim, dtype);
 }
 

@@ -4,7 +4,6 @@
 #include "core/op.h"
 #include "core/tracer.h"
 #include "ops/attributes/scan.h"
-#include "ops/autocast.h"
 #include "ops/creation/copy.h"
 #include "ops/dtypes.h"
 #include "ops/kernel_rule.h"
@@ -125,7 +124,6 @@ class RunningExtreme final : public StructuredOp<RunningExtreme, RunningExtremeA
 
 Tensor scan(std::string_view op, Combine combine, const Tensor& input, int64_t dim,
             std::optional<DType> asked) {
-  if (!asked && autocast_widens(op, input)) asked = DType::Float32;
   const DType dtype = asked.value_or(accumulated_dtype(input));
   PLAIT_CHECK_AS(NotImplementedError, dtype != DType::Bool,
                  "{}: expected a dtype of numbers, but got bool", op);
@@ -178,11 +176,11 @@ const KernelRule kExtreme(+[](const RunningExtremeAttributes& extreme, const Ope
 
 }  // namespace
 
-Tensor cumsum(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
+Tensor cumsum_uncast(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
   return scan("cumsum", Combine::Sum, input, dim, dtype);
 }
 
-Tensor cumprod(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
+Tensor cumprod_uncast(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
   return scan("cumprod", Combine::Product, input, dim, dtype);
 }
 

@@ -6,7 +6,6 @@
 
 #include "core/dispatch.h"
 #include "core/host.h"
-#include "ops/autocast.h"
 #include "ops/pointwise/formulas.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/reduction/reduced_dims.h"
@@ -128,13 +127,12 @@ MinAndMax aminmax(const Tensor& input, std::optional<int64_t> dim, bool keepdim)
   return {amin(input, dims, keepdim), amax(input, dims, keepdim)};
 }
 
-Tensor logsumexp(const Tensor& input, const Dims& dims, bool keepdim) {
+Tensor logsumexp_uncast(const Tensor& input, const Dims& dims, bool keepdim) {
   static const Pointwise shifted_exp("logsumexp", Rule::First, 2, [](const Variables& v) {
     const Expr value = exp(v.in[1] - v.in[0]);
     return Formula{value, {std::nullopt, v.g * value}};
   });
-  const Tensor x = input.is_floating_point() ? autocast_widened("logsumexp", input)
-                                             : input.to(get_default_dtype());
+  const Tensor x = input.is_floating_point() ? input : input.to(get_default_dtype());
   const DimSet set = reduced_dims("logsumexp", x, dims);
   if (x.numel() == 0) return log(sum(x, dims, keepdim));
   const Tensor largest = amax(x.detach(), dims, true).to(compute_dtype(x.dtype()));

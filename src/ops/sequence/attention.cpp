@@ -7,7 +7,6 @@
 #include "core/dispatch.h"
 #include "core/op.h"
 #include "ops/attributes/attention.h"
-#include "ops/autocast.h"
 #include "ops/kernel_rule.h"
 #include "ops/random/sampler.h"
 #include "ops/sequence/attention_mask.h"
@@ -263,12 +262,8 @@ const KernelRule kBackward(+[](const AttentionBackwardAttributes& backward, cons
 
 }  // namespace
 
-Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
-                                    const AttentionOptions& options) {
-  if (const AutocastOp cast{kOp}) {
-    return scaled_dot_product_attention(cast(query), cast(key), cast(value),
-                                        cast(options, &AttentionOptions::attn_mask));
-  }
+Tensor scaled_dot_product_attention_uncast(const Tensor& query, const Tensor& key,
+                                           const Tensor& value, const AttentionOptions& options) {
   check_inputs(query, key, value, options.enable_gqa);
   check_probability(kOp, options.dropout_p);
   const int64_t rank = std::max({query.dim(), key.dim(), value.dim()});

@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "ops/attributes/triangle.h"
-#include "ops/autocast.h"
 #include "ops/kernel_rule.h"
 #include "ops/shape/view_op.h"
 #include "plait/ops/creation.h"
@@ -148,8 +147,7 @@ Tensor diag(const Tensor& input, int64_t diagonal) {
 
 Tensor diagflat(const Tensor& input, int64_t offset) { return diag_embed(flatten(input), offset); }
 
-Tensor trace(const Tensor& input) {
-  if (const AutocastOp cast{"trace"}) return trace(cast(input));
+Tensor trace_uncast(const Tensor& input) {
   PLAIT_CHECK(input.dim() == 2, "trace: expected a matrix, but got shape {}", input.shape());
   return diagonal(input).sum();
 }

@@ -11,7 +11,6 @@
 #include "core/op.h"
 #include "core/split.h"
 #include "ops/attributes/pad.h"
-#include "ops/autocast.h"
 #include "ops/creation/copy.h"
 #include "ops/kernel_rule.h"
 #include "ops/shape/view_op.h"
@@ -181,10 +180,7 @@ const KernelRule kRule(+[](const PadAttributes& pad, const Operands& given) {
 
 }  // namespace
 
-Tensor pad(const Tensor& input, const Dims& widths, PadMode mode, Scalar value) {
-  if (mode == PadMode::Replicate || (mode == PadMode::Reflect && widths.size() < 6)) {
-    if (const AutocastOp cast{"pad"}) return pad(cast(input), widths, mode, value);
-  }
+Tensor pad_uncast(const Tensor& input, const Dims& widths, PadMode mode, Scalar value) {
   PLAIT_CHECK(widths.size() % 2 == 0 && widths.rank() <= 2 * input.dim(),
               "pad: expected two widths each for at most {} dimensions, but got {}", input.dim(),
               widths);

@@ -267,6 +267,12 @@ Tensor t(const Tensor& input) {
   return transpose(input, 0, -1);
 }
 
+Tensor adjoint(const Tensor& input) {
+  PLAIT_CHECK(input.dim() != 1, "mT: expected a matrix or a batch of them, but got shape {}",
+              input.shape());
+  return input.dim() == 0 ? input : transpose(input, -2, -1);
+}
+
 Tensor movedim(const Tensor& input, const Dims& source, const Dims& destination) {
   PLAIT_CHECK(source.size() == destination.size(),
               "movedim: expected as many destinations as sources, but got {} and {}", destination,

@@ -1,14 +1,28 @@
-"""The layers as functions, which take their weights as arguments."""
+"""The layers as functions, which take their weights as arguments.
 
-from plait.nn.functional._activation import *
-from plait.nn.functional._attention import *
-from plait.nn.functional._distance import *
-from plait.nn.functional._dropout import *
-from plait.nn.functional._linear import *
-from plait.nn.functional._lookup import *
-from plait.nn.functional._loss import *
-from plait.nn.functional._margin_loss import *
-from plait.nn.functional._normalization import *
-from plait.nn.functional._pooling import *
-from plait.nn.functional._sample_norm import *
-from plait.nn.functional._vision import *
+Most come straight from their rows in include/plait/ops, through `plait._functional_ops`.
+"""
+
+import sys as _sys
+
+from plait._functional_ops import *
+from plait.nn.functional._activations import *
+from plait.nn.functional._dropouts import *
+from plait.nn.functional._losses import *
+from plait.nn.functional._multi_head import *
+from plait.nn.functional._pools import *
+from plait.nn.functional._upsampling import *
+
+# Pickles of version 0.1.0 name these functions by the files that held them.
+for _file in (
+    "activation",
+    "attention",
+    "dropout",
+    "loss",
+    "margin_loss",
+    "normalization",
+    "pooling",
+    "sample_norm",
+    "vision",
+):
+    _sys.modules[f"{__name__}._{_file}"] = _sys.modules[__name__]

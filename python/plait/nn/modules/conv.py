@@ -90,12 +90,16 @@ class _ConvNd(Module):
 
 
 class _Conv(_ConvNd):
+    _plait_padded: Callable[..., Tensor]
+
     def forward(self, input: Tensor) -> Tensor:
         return self._conv_forward(input, self.weight, self.bias)
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         """Subclasses written for PyTorch call this to convolve with a changed weight."""
-        geometry = (self.stride, self.padding, self.dilation, self.groups, self.padding_mode)
+        geometry = (self.stride, self.padding, self.dilation, self.groups)
+        if self.padding_mode != "zeros":
+            return self._plait_padded(input, weight, bias, *geometry, self.padding_mode)
         return self._plait_function(input, weight, bias, *geometry)
 
 
@@ -103,21 +107,24 @@ class Conv1d(_Conv):
     """A convolution over (N, C, L) or (C, L)."""
 
     _plait_dimensions = 1
-    _plait_function = staticmethod(_C._padded_conv1d)
+    _plait_function = staticmethod(F.conv1d)
+    _plait_padded = staticmethod(_C._conv1d)
 
 
 class Conv2d(_Conv):
     """A convolution over (N, C, H, W) or (C, H, W)."""
 
     _plait_dimensions = 2
-    _plait_function = staticmethod(_C._padded_conv2d)
+    _plait_function = staticmethod(F.conv2d)
+    _plait_padded = staticmethod(_C._conv2d)
 
 
 class Conv3d(_Conv):
     """A convolution over (N, C, D, H, W) or (C, D, H, W)."""
 
     _plait_dimensions = 3
-    _plait_function = staticmethod(_C._padded_conv3d)
+    _plait_function = staticmethod(F.conv3d)
+    _plait_padded = staticmethod(_C._conv3d)
 
 
 class _ConvTransposeNd(_ConvNd):

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from plait import Tensor
+from plait import _C, Tensor
 from plait.nn import functional as F
-from plait.nn.functional._loss import _reduction
 from plait.nn.modules.module import Module
 
 __all__ = [
@@ -30,7 +29,7 @@ class _Loss(Module):
         self, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
     ) -> None:
         super().__init__()
-        self.reduction = _reduction(size_average, reduce, reduction)
+        self.reduction = _C._reduction_of(size_average, reduce, reduction)
 
 
 class _WeightedLoss(_Loss):

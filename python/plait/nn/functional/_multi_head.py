@@ -1,34 +1,12 @@
-"""Attention."""
+"""Multi-head attention with PyTorch's long list of arguments."""
 
 from __future__ import annotations
 
 from plait import _C
+from plait._arguments import expect
 from plait._C import Tensor
 
-__all__ = ["multi_head_attention_forward", "scaled_dot_product_attention"]
-
-
-def scaled_dot_product_attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attn_mask: Tensor | None = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    *,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-) -> Tensor:
-    """`softmax(query @ key.mT * scale + attn_mask) @ value`, in memory linear in the lengths.
-
-    The shapes are (..., L, E), (..., S, E) and (..., S, V), and `scale` is by default 1 / sqrt(E).
-    A bool mask is true where a query may see a key; any other hides a key with `-inf`. Not even NaN
-    reaches a query from a hidden key or value, and a query that sees none gives zeros. With
-    `enable_gqa`, runs of query heads share one head of the keys and values.
-    """
-    return _C._scaled_dot_product_attention(
-        query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa
-    )
+__all__ = ["multi_head_attention_forward"]
 
 
 def multi_head_attention_forward(
@@ -59,6 +37,7 @@ def multi_head_attention_forward(
     is_causal: bool = False,
 ) -> tuple[Tensor, Tensor | None]:
     """What `nn.MultiheadAttention` computes, for inputs of shape (L, N, E) or (L, E)."""
+    expect("multi_head_attention_forward", "query", query, Tensor)
     if query.size(-1) != embed_dim_to_check:
         raise RuntimeError(
             f"multi_head_attention: expected a query of width {embed_dim_to_check}, but got "

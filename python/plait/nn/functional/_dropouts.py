@@ -3,6 +3,7 @@
 import warnings
 
 from plait import _C
+from plait._arguments import expect
 from plait._C import Tensor
 
 __all__ = [
@@ -15,7 +16,10 @@ __all__ = [
 ]
 
 
-def _check_probability(name: str, p: float) -> None:
+def _check(name: str, input: Tensor, p: float, training: bool) -> None:
+    expect(name, "input", input, Tensor)
+    expect(name, "p", p, float)
+    expect(name, "training", training, bool)
     if not 0 <= p <= 1:
         raise ValueError(f"{name}: expected a probability between 0 and 1, but got {p}")
 
@@ -31,7 +35,7 @@ def _drop_channels(input: Tensor, p: float, training: bool, inplace: bool, batch
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """In training, zeroes each element with probability `p` and scales the rest by 1 / (1 - p)."""
-    _check_probability("dropout", p)
+    _check("dropout", input, p, training)
     return _C.dropout_(input, p, training) if inplace else _C.dropout(input, p, training)
 
 
@@ -39,12 +43,12 @@ def dropout1d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
     """`dropout` of whole channels of an (N, C, L) or (C, L) input."""
-    _check_probability("dropout1d", p)
-    if Tensor.dim(input) not in (2, 3):
+    _check("dropout1d", input, p, training)
+    if input.dim() not in (2, 3):
         raise RuntimeError(
             f"dropout1d: expected a 2-D or 3-D input, but got shape {list(input.shape)}"
         )
-    return _drop_channels(input, p, training, inplace, batched=Tensor.dim(input) == 3)
+    return _drop_channels(input, p, training, inplace, batched=input.dim() == 3)
 
 
 def dropout2d(
@@ -54,8 +58,8 @@ def dropout2d(
 
     As in PyTorch, the channels are dimension 1 at every rank, so a 3-D input is (N, C, L).
     """
-    _check_probability("dropout2d", p)
-    if Tensor.dim(input) != 4:
+    _check("dropout2d", input, p, training)
+    if input.dim() != 4:
         warnings.warn(
             f"dropout2d: expected a 4-D input, but got shape {list(input.shape)}; "
             "dimension 1 is taken for the channels",
@@ -68,21 +72,21 @@ def dropout3d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
     """`dropout` of whole channels of an (N, C, D, H, W) or (C, D, H, W) input."""
-    _check_probability("dropout3d", p)
-    if Tensor.dim(input) not in (4, 5):
+    _check("dropout3d", input, p, training)
+    if input.dim() not in (4, 5):
         warnings.warn(
             f"dropout3d: expected a 4-D or 5-D input, but got shape {list(input.shape)}; "
             "dimension 0 is taken for the channels",
             stacklevel=2,
         )
-    return _drop_channels(input, p, training, inplace, batched=Tensor.dim(input) == 5)
+    return _drop_channels(input, p, training, inplace, batched=input.dim() == 5)
 
 
 def alpha_dropout(
     input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
 ) -> Tensor:
     """The dropout for SELU networks, which keeps a mean of 0 and a variance of 1."""
-    _check_probability("alpha_dropout", p)
+    _check("alpha_dropout", input, p, training)
     result = _C.alpha_dropout(input, p, training)
     return input.copy_(result) if inplace and result is not input else result
 
@@ -91,6 +95,6 @@ def feature_alpha_dropout(
     input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
 ) -> Tensor:
     """`alpha_dropout` of whole channels of an (N, C, ...) input."""
-    _check_probability("feature_alpha_dropout", p)
+    _check("feature_alpha_dropout", input, p, training)
     result = _C.feature_alpha_dropout(input, p, training)
     return input.copy_(result) if inplace and result is not input else result

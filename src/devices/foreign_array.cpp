@@ -1,14 +1,15 @@
-#include "exchange/foreign_array.h"
+#include "devices/foreign_array.h"
 
 #include <cstdint>
 #include <cstring>
 
+#include "core/plain_loop.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
 #include "devices/plugin_kind.h"
 #include "plait/ops/creation.h"
 
-namespace plait::python {
+namespace plait {
 namespace {
 
 /// Copies the elements under `from` in row-major order, and returns the end of what it wrote.
@@ -77,4 +78,13 @@ Tensor ForeignArray::copy() const {
   return result;
 }
 
-}  // namespace plait::python
+uintptr_t exposed_address(const Tensor& tensor) {
+  if (tensor.device().is_meta()) return 0;
+  if (tensor.device().is_cpu()) return reinterpret_cast<uintptr_t>(tensor.data_ptr());
+  interrupt_trace("takes the address of a tensor on a device");
+  const TensorImpl& impl = tensor.impl();
+  impl.storage->expose();
+  return address_of({impl.storage->plain_buffer(), impl.dtype, impl.layout});
+}
+
+}  // namespace plait
