@@ -40,10 +40,6 @@ Tensor conform(Tensor grad, const Node::Output& wanted) {
   return grad.device() == wanted.device ? grad : grad.to(wanted.device);
 }
 
-bool is_batched(const Tensor& tensor) {
-  return is_transformed(tensor) && tensor.impl().storage->is_stand_in();
-}
-
 std::vector<Edge> roots_of(std::string_view caller, const std::vector<Tensor>& outputs) {
   std::vector<Edge> roots;
   for (const Tensor& output : outputs) {

@@ -12,6 +12,7 @@
 #include "ops/shape/strided.h"
 #include "plait/autograd.h"
 #include "plait/grad_mode.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -156,7 +157,7 @@ const Tensor& Tensor::requires_grad_(bool requires_grad) const {
               dtype());
   History& history = impl().history;
   if (history.is_leaf_requiring_grad == requires_grad) return *this;
-  PLAIT_CHECK(impl().storage->annexes().empty() || !impl().storage->is_stand_in(),
+  PLAIT_CHECK(!is_batched(*this),
               "requires_grad_: cannot be called on a batched tensor; use func.grad within vmap, or "
               "make the input require a gradient outside it");
   // It may have one from a scope that has ended.

@@ -6,6 +6,7 @@
 #include "plait/ops/indexing.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/views.h"
+#include "plait/ops/join.h"
 
 namespace plait {
 
@@ -58,6 +59,12 @@ Tensor Batch::aligned(size_t input, int64_t sample_rank) const {
   return values.view(shape);
 }
 
+TensorList Batch::aligned(int64_t sample_rank) const {
+  TensorList operands;
+  for (size_t i = 0; i < inputs.size(); ++i) operands.push_back(aligned(i, sample_rank));
+  return operands;
+}
+
 Tensor Batch::merged(size_t input) const {
   return inputs[input].defined() ? expanded(input).flatten(0, 1) : Tensor();
 }
@@ -79,6 +86,28 @@ TensorList Batch::through_merged(const Op& op, Positions positions) const {
   TensorList outputs = plait::apply(op, operands);
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = unmerged(outputs[i], i);
   return outputs;
+}
+
+TensorList Batch::one_by_one(const Op& op) const {
+  std::vector<std::vector<Tensor>> samples;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    samples.push_back(is_batched[i] ? unbind(inputs[i], 0) : std::vector<Tensor>());
+  }
+  std::vector<std::vector<Tensor>> parts(results.size());
+  TensorList operands = inputs;
+  for (int64_t sample = 0; sample < size; ++sample) {
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (is_batched[i]) operands[i] = samples[i][sample];
+    }
+    const TensorList outputs = plait::apply(op, operands);
+    for (size_t i = 0; i < outputs.size(); ++i) parts[i].push_back(outputs[i]);
+  }
+  TensorList stacked;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const ResultSpec all = result(i);
+    stacked.push_back(size > 0 ? stack(parts[i], 0) : empty(all.layout.shape, {all.dtype, device}));
+  }
+  return stacked;
 }
 
 ResultSpec Batch::result(size_t output) const {

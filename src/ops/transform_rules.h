@@ -21,6 +21,11 @@ inline bool is_transformed(const Tensor& tensor) {
   return tensor.defined() && !tensor.impl().storage->annexes().empty();
 }
 
+/// Whether the tensor stands for every sample of a `vmap`, and so has no values to read.
+inline bool is_batched(const Tensor& tensor) {
+  return is_transformed(tensor) && tensor.impl().storage->is_stand_in();
+}
+
 /// For an op that saves work where no derivative is wanted. `requires_grad` does not tell, as it
 /// knows nothing of tangents, or of the gradients that are wanted outside a `vmap`.
 inline bool may_be_differentiated(const Tensor& tensor) {
@@ -66,6 +71,8 @@ class Batch {
   const ResultSpecs& results;
   /// Those of an op that writes in place, batched. A rule may write and return them.
   TensorList destinations{};
+  /// That of the results.
+  Device device{};
   /// Whether each sample gets random numbers of its own.
   bool draws_differently = false;
 
@@ -78,6 +85,8 @@ class Batch {
   Tensor expanded(size_t input) const;
   /// An input that broadcasts against batched samples of this rank.
   Tensor aligned(size_t input, int64_t sample_rank) const;
+  /// All inputs so.
+  TensorList aligned(int64_t sample_rank) const;
   /// An (N, ...) input as (size * N, ...).
   Tensor merged(size_t input) const;
   /// The reverse of that for a result.
@@ -88,6 +97,8 @@ class Batch {
   /// The rule of an op that treats the N of its results and of these inputs as a batch already. It
   /// gives nothing if another input is batched.
   TensorList through_merged(const Op& op, Positions positions) const;
+  /// Applies the op to each sample in turn, which suits samples that are large.
+  TensorList one_by_one(const Op& op) const;
 
   /// A result's spec for all samples.
   ResultSpec result(size_t output = 0) const;

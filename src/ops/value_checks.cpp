@@ -7,6 +7,8 @@
 #include "plait/grad_mode.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
+#include "ops/transform_rules.h"
+#include "plait/ops/indexing.h"
 
 namespace plait {
 namespace {
@@ -19,6 +21,16 @@ class Require final : public StructuredOp<Require, RequireAttributes> {
     return {ResultSpec::contiguous({}, DType::Bool)};
   }
   bool has_effects() const override { return true; }
+
+  /// Checks the first sample that fails, if any does.
+  TensorList vmap(const Batch& batch) const override {
+    const Tensor first = argmin(batch.expanded(0).to(DType::UInt8), 0, true);
+    TensorList operands;
+    for (size_t i = 0; i < batch.inputs.size(); ++i) {
+      operands.push_back(index_select(batch.expanded(i), 0, first).view({}));
+    }
+    return {plait::apply(*this, operands)[0].expand(batch.size)};
+  }
 };
 
 const KernelRule kRule(+[](const RequireAttributes& failure, const Operands& given) {

@@ -9,8 +9,6 @@
 #include "core/split.h"
 #include "ops/decomposition.h"
 #include "ops/shape/strided.h"
-#include "plait/ops/creation.h"
-#include "plait/ops/join.h"
 #include "plait/ops/views.h"
 
 namespace plait::func {
@@ -20,29 +18,6 @@ constexpr const char* kRefusal =
     "expected a tensor with values of its own, but got one that stands for every sample of a vmap. "
     "Within the function such a tensor has no item(), bool(), NumPy array or shape that depends on "
     "its values (use where() in place of `if` and of masks); outside, only what it returned is valid";
-
-TensorList one_by_one(const Op& op, const Batch& batch, Device device) {
-  std::vector<Tensors> inputs;
-  for (size_t i = 0; i < batch.inputs.size(); ++i) {
-    inputs.push_back(batch.is_batched[i] ? unbind(batch.inputs[i], 0) : Tensors());
-  }
-  std::vector<Tensors> results(batch.results.size());
-  TensorList operands = batch.inputs;
-  for (int64_t sample = 0; sample < batch.size; ++sample) {
-    for (size_t i = 0; i < operands.size(); ++i) {
-      if (batch.is_batched[i]) operands[i] = inputs[i][sample];
-    }
-    const TensorList outputs = plait::apply(op, operands);
-    for (size_t i = 0; i < outputs.size(); ++i) results[i].push_back(outputs[i]);
-  }
-  TensorList stacked;
-  for (size_t i = 0; i < results.size(); ++i) {
-    const ResultSpec all = batch.result(i);
-    stacked.push_back(batch.size > 0 ? stack(results[i], 0)
-                                     : empty(all.layout.shape, {all.dtype, device}));
-  }
-  return stacked;
-}
 
 }  // namespace
 
@@ -135,7 +110,7 @@ bool Batching::claims(const OpCall& call) const {
 }
 
 Batch Batching::batch_for(const OpCall& call) {
-  Batch batch{.size = size_, .results = call.results, .draws_differently = draws_anew(call.op)};
+  Batch batch{.size = size_, .results = call.results, .device = call.backend->device(), .draws_differently = draws_anew(call.op)};
   PLAIT_CHECK(!batch.draws_differently || randomness_ == Randomness::Different,
               "{}: called random operation while in randomness error mode; pass "
               "randomness='different' or 'same' to vmap, or draw the numbers outside it",
@@ -180,7 +155,7 @@ TensorList Batching::compute(const OpCall& call, const Batch& batch) const {
   if (!results.empty()) return results;
   PLAIT_CHECK_AS(NotImplementedError, !batch.draws_differently || size_ == 0,
                  "{}: cannot draw different numbers for each sample of a vmap", call.op.name());
-  return one_by_one(call.op, batch, call.backend->device());
+  return batch.one_by_one(call.op);
 }
 
 TensorList Batching::run(const OpCall& call) {

@@ -12,6 +12,8 @@
 #include "plait/ops/matmul.h"
 #include "plait/ops/reduction.h"
 #include "plait/ops/views.h"
+#include "ops/transform_rules.h"
+#include "ops/convolution/batching.h"
 
 namespace plait {
 namespace {
@@ -135,6 +137,28 @@ class WeightGradient final
     }
     return grads;
   }
+
+  TensorList jvp(const Tangents& tangents) const override {
+    TensorList found = tangents.bilinear(WeightGradient({attributes.geometry}));
+    if (attributes.with_bias && tangents.of(1).defined()) found.push_back(channel_sums(tangents.of(1)));
+    return found;
+  }
+
+  TensorList vmap(const Batch& batch) const override {
+    const ConvolutionGeometry& geometry = attributes.geometry;
+    const Dims& weight = batch.results[0].layout.shape;
+    if (is_worth_a_call(geometry, batch.inputs[0].size(-weight.rank()), weight)) {
+      return batch.one_by_one(*this);
+    }
+    if (suits_patches(geometry, weight)) {
+      return weight_gradients_from_patches(geometry, batch, attributes.with_bias);
+    }
+    WeightGradient all = *this;
+    all.attributes.geometry.groups *= batch.size;
+    TensorList grads = plait::apply(all, {samples_as_groups(batch, 0), samples_as_groups(batch, 1)});
+    for (size_t i = 0; i < grads.size(); ++i) grads[i] = batch.unmerged(grads[i], i);
+    return grads;
+  }
 };
 
 /// An op of an image and a weight, whose gradient it lays out as the weight is.
@@ -150,6 +174,22 @@ class WeightedOp : public StructuredOp<Derived, Attributes> {
   void save(SaveRequest& request) const final {
     if (request.needs(0)) request.save_input(1);
     if (request.needs(1)) request.save_input(0);
+  }
+
+  TensorList jvp(const Tangents& tangents) const final { return tangents.bilinear(*this, 1); }
+
+  TensorList vmap(const Batch& batch) const final {
+    if (batch.batches_only({0})) return batch.through_merged(*this, {0});
+    const Dims& shape = batch.inputs[1].shape();
+    const Dims weight(shape.end() - batch.rank(1), shape.end());
+    if (is_worth_a_call(geometry(), batch.results[0].layout.shape[0], weight)) {
+      return batch.one_by_one(*this);
+    }
+    auto all = static_cast<const Derived&>(*this);
+    all.attributes.geometry.groups *= batch.size;
+    TensorList operands{samples_as_groups(batch, 0)};
+    for (size_t i = 1; i < batch.inputs.size(); ++i) operands.push_back(batch.merged(i));
+    return {groups_as_samples(plait::apply(all, operands)[0], batch.size)};
   }
 
  protected:

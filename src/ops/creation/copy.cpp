@@ -10,9 +10,9 @@
 #include "core/writable.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/pointwise/program_op.h"
-#include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/views.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -46,6 +46,9 @@ class Transfer final : public Cloneable<Transfer> {
   Gradient gradient() const override { return Gradient::Defined; }
   TensorList backward(const BackwardContext& context) const override { return {context.grad()}; }
 
+  TensorList jvp(const Tangents& tangents) const override { return {tangents.of(0).to(target_)}; }
+  TensorList vmap(const Batch& batch) const override { return {batch.inputs[0].to(target_)}; }
+
  private:
   Device source_;
   Device target_;
@@ -57,7 +60,7 @@ bool can_transfer_into(const Tensor& destination, const Tensor& source) {
   const auto is_plain = [](const Tensor& tensor) {
     const Storage& storage = *tensor.impl().storage;
     return tensor.is_contiguous() && !storage.is_packed() && !storage.is_placeholder() &&
-           !storage.device().is_meta() && !(tensor.requires_grad() && is_grad_enabled());
+           !storage.device().is_meta() && !may_be_differentiated(tensor);
   };
   return destination.device().is_cpu() != source.device().is_cpu() &&
          destination.shape() == source.shape() && destination.dtype() == source.dtype() &&

@@ -16,6 +16,7 @@
 #include "plait/ops/matmul.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/resampling.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -144,6 +145,8 @@ class GridSampleBackward : public StructuredOp<GridSampleBackward, GridSampleBac
             grid_grad.reshape(grid.shape()).to(grid.dtype())};
   }
   Gradient gradient() const override { return Gradient::Decomposed; }
+
+  TensorList vmap(const Batch& batch) const override { return batch.through_merged(*this, {0, 1, 2}); }
 };
 
 class GridSample : public StructuredOp<GridSample, GridSampleAttributes> {
@@ -172,6 +175,8 @@ class GridSample : public StructuredOp<GridSample, GridSampleAttributes> {
     return plait::apply(GridSampleBackward({attributes}),
                         {context.grad(), context.input(0), context.input(1)});
   }
+
+  TensorList vmap(const Batch& batch) const override { return batch.through_merged(*this, {0, 1}); }
 };
 
 void check_operands(const Tensor& input, const Tensor& grid, bool is_cubic) {

@@ -14,6 +14,7 @@
 #include "plait/ops/pointwise.h"
 #include "plait/ops/pooling.h"
 #include "plait/ops/resampling.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -67,6 +68,9 @@ class Resample : public StructuredOp<Resample, ResampleAttributes> {
   TensorList backward(const BackwardContext& context) const override {
     return {apply_one(Resample({attributes.axes, !attributes.transposed}), {context.grad()})};
   }
+
+  TensorList jvp(const Tangents& tangents) const override { return tangents.linear(*this); }
+  TensorList vmap(const Batch& batch) const override { return batch.through_merged(*this, {0}); }
 
  private:
   const ResampleAxis& axis(const Tensor& image, int64_t dim) const {

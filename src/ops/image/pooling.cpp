@@ -14,6 +14,7 @@
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/pointwise.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -65,6 +66,9 @@ class MaxPoolBackward : public StructuredOp<MaxPoolBackward, MaxPoolBackwardAttr
   }
   Gradient gradient() const override { return Gradient::Decomposed; }
 
+  TensorList jvp(const Tangents& tangents) const override { return tangents.linear(*this); }
+  TensorList vmap(const Batch& batch) const override { return batch.through_merged(*this, {0, 1}); }
+
  private:
   Dims input_shape(const Tensor& grad) const {
     return resized(grad.shape(), attributes.axes, &PoolAxis::input);
@@ -93,6 +97,12 @@ class MaxPool : public StructuredOp<MaxPool, MaxPoolAttributes> {
   TensorList backward(const BackwardContext& context) const override {
     return {apply_one(MaxPoolBackward({attributes.axes}), {context.grad(), context.output(1)})};
   }
+
+  TensorList jvp(const Tangents& tangents) const override {
+    const Tensor positions = positions_of_codes(tangents.output(1), attributes.axes);
+    return {gather(tangents.of(0).flatten(2), 2, positions.flatten(2)).reshape(positions.shape())};
+  }
+  TensorList vmap(const Batch& batch) const override { return batch.through_merged(*this, {0}); }
 };
 
 class AvgPoolBackward : public StructuredOp<AvgPoolBackward, AvgPoolBackwardAttributes> {
@@ -114,6 +124,9 @@ class AvgPoolBackward : public StructuredOp<AvgPoolBackward, AvgPoolBackwardAttr
   }
   Gradient gradient() const override { return Gradient::Defined; }
   TensorList backward(const BackwardContext& context) const override;
+
+  TensorList jvp(const Tangents& tangents) const override { return tangents.linear(*this); }
+  TensorList vmap(const Batch& batch) const override { return batch.through_merged(*this, {0}); }
 
  private:
   Dims input_shape(const Tensor& grad) const {
@@ -140,6 +153,9 @@ class AvgPool : public StructuredOp<AvgPool, AvgPoolAttributes> {
   TensorList backward(const BackwardContext& context) const override {
     return {apply_one(AvgPoolBackward({attributes}), {context.grad()})};
   }
+
+  TensorList jvp(const Tangents& tangents) const override { return tangents.linear(*this); }
+  TensorList vmap(const Batch& batch) const override { return batch.through_merged(*this, {0}); }
 
  private:
   Dims output_shape(const Tensor& input) const {

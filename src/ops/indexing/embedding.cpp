@@ -13,6 +13,7 @@
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
 #include "plait/ops/views.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -44,6 +45,14 @@ class Embedding final : public StructuredOp<Embedding, GatherAttributes> {
     if (scales_) sums = sums / unsqueeze(clamp_min(count_uses(indices, shape[0]), 1), 1);
     if (padding_) sums[*padding_].zero_();
     return {sums};
+  }
+
+  TensorList jvp(const Tangents& tangents) const override { return tangents.linear(*this); }
+  TensorList vmap(const Batch& batch) const override {
+    // Each sample counts the uses of a row for itself.
+    if (batch.is_batched[0] || scales_) return {};
+    const auto [map, indices] = Selection::of_batch(attributes.map, batch, 1, false);
+    return plait::apply(Embedding(map, padding_, false), {batch.inputs[0], indices[0]});
   }
 
  private:

@@ -13,6 +13,7 @@
 #include "plait/ops/layout_views.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/views.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -143,6 +144,11 @@ class Flip final : public StructuredOp<Flip, FlipAttributes> {
   Gradient gradient() const override { return Gradient::Defined; }
   TensorList backward(const BackwardContext& context) const override {
     return {apply_one(*this, {context.grad()})};
+  }
+
+  TensorList jvp(const Tangents& tangents) const override { return tangents.linear(*this); }
+  TensorList vmap(const Batch& batch) const override {
+    return batch.through(Flip({Batch::shifted(attributes.dims)}));
   }
 };
 

@@ -4,6 +4,7 @@
 #include "ops/indexing/selection.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -27,6 +28,11 @@ class ScatterReduce final : public StructuredOp<ScatterReduce, ScatterAttributes
     const Selection selection{attributes.map, {context.input(2)}};
     return attributes.combine == Combine::Multiply ? product_gradients(context, selection)
                                                    : extreme_gradients(context, selection);
+  }
+
+  TensorList vmap(const Batch& batch) const override {
+    const auto [map, indices] = Selection::of_batch(attributes.map, batch, 2, true);
+    return plait::apply(ScatterReduce({map, attributes.combine}), {batch.expanded(0), batch.expanded(1), indices[0]});
   }
 
  private:

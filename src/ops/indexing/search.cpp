@@ -17,6 +17,7 @@
 #include "plait/ops/scatter.h"
 #include "plait/ops/sort.h"
 #include "plait/ops/views.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -32,6 +33,14 @@ class SearchSorted final : public StructuredOp<SearchSorted, SearchSortedAttribu
     const Tensor sorted = inputs[0].dim() == 1 ? inputs[0] : unsqueeze(inputs[0], -2);
     const Tensor values = unsqueeze(inputs[1], -1);
     return {((attributes.right ? sorted <= values : sorted < values) | isnan(values)).sum(-1)};
+  }
+
+  TensorList vmap(const Batch& batch) const override {
+    if (batch.rank(0) > 1) return batch.through(*this);
+    if (!batch.is_batched[0]) return plait::apply(*this, batch.inputs);
+    const Tensor values = batch.expanded(1);
+    const Tensor rows = values.unsqueeze(-1).flatten(1);
+    return {apply_one(*this, {batch.inputs[0], rows}).view(values.shape())};
   }
 };
 

@@ -9,6 +9,7 @@
 #include "ops/kernel_rule.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -83,6 +84,12 @@ class Gather final : public StructuredOp<Gather, GatherAttributes> {
                 .scatter_into_zeros(context.input_shape(0), context.grad(), combine)};
   }
 
+  TensorList jvp(const Tangents& tangents) const override { return tangents.linear(*this); }
+  TensorList vmap(const Batch& batch) const override {
+    return {Selection::of_batch(attributes.map, batch, 1, batch.is_batched[0])
+                .gather(batch.inputs[0], batch.result().layout.strides)};
+  }
+
  private:
   Dims model_;
 };
@@ -130,6 +137,14 @@ class Scatter final : public StructuredOp<Scatter, ScatterAttributes> {
       }
     }
     return grads;
+  }
+
+  TensorList jvp(const Tangents& tangents) const override { return tangents.linear(*this); }
+  TensorList vmap(const Batch& batch) const override {
+    const auto [map, indices] = Selection::of_batch(attributes.map, batch, 2, true);
+    TensorList operands{batch.expanded(0), batch.aligned(1, attributes.map.shape.rank())};
+    operands.append(indices.begin(), indices.end());
+    return plait::apply(Scatter(map, attributes.combine, format_), operands, batch.destinations);
   }
 
  private:
@@ -224,6 +239,20 @@ Selection Selection::of_elements(IndexRules rules, int64_t dim, const Tensor& in
   for (int64_t d = 0; d < index.dim(); ++d) map.follows.push_back(d == dim ? IndexMap::kNone : d);
   map.distinct = index.shape()[dim] == 1;
   return {std::move(map), {index}};
+}
+
+Selection Selection::of_batch(IndexMap map, const Batch& batch, size_t first, bool has_tables) {
+  TensorList indices;
+  for (size_t i = first; i < batch.inputs.size(); ++i) {
+    indices.push_back(batch.aligned(i, map.shape.rank() - map.trailing_dims));
+  }
+  for (Dims* dims : {&map.follows, &map.indexed}) {
+    for (int64_t& dim : *dims) dim += has_tables && dim != IndexMap::kNone ? 1 : 0;
+  }
+  map.shape = prefixed(batch.size, map.shape);
+  map.follows = prefixed(has_tables ? 0 : IndexMap::kNone, map.follows);
+  map.distinct = map.distinct && has_tables;
+  return {std::move(map), std::move(indices)};
 }
 
 Tensor Selection::gather(const Tensor& table, const Dims& model) const {

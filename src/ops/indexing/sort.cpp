@@ -6,11 +6,11 @@
 #include "ops/attributes/sort.h"
 #include "ops/kernel_rule.h"
 #include "ops/reduction/reduced_dims.h"
-#include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/views.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -34,6 +34,13 @@ class Sort final : public StructuredOp<Sort, SortAttributes> {
     const Tensor grad = context.grad(0);
     return {scatter_add_(zeros(context.input_shape(0), grad.options()), attributes.dim,
                          context.output(1), grad)};
+  }
+
+  TensorList jvp(const Tangents& tangents) const override { return tangents.selected(attributes.dim); }
+  TensorList vmap(const Batch& batch) const override {
+    Sort all = *this;
+    ++all.attributes.dim;
+    return batch.through(all);
   }
 
  private:
@@ -72,7 +79,7 @@ Tensor overall_median(std::string_view op, Pick which, const Tensor& input) {
     return input.sum() + std::numeric_limits<double>::quiet_NaN();
   }
   Tensor value = pick_one(op, which, flatten(input.detach()), 0, false).values;
-  if (!input.requires_grad() || !is_grad_enabled()) return value;
+  if (!input.is_floating_point() || !may_be_differentiated(input)) return value;
   // The largest of equal values is that value, and ties share the gradient of `amax`.
   const Tensor ties = logical_or(input == value, logical_and(isnan(input), isnan(value)));
   return amax(where(ties, input, -std::numeric_limits<double>::infinity()));

@@ -12,6 +12,7 @@
 #include "plait/ops/indexing.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/views.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -94,7 +95,7 @@ class Subscript {
   void add(const Tensor& index) {
     if (is_mask(index)) {
       add_mask(index);
-    } else if (index.dim() == 0 && is_integer(index.dtype()) && !index.device().is_meta()) {
+    } else if (index.dim() == 0 && is_integer(index.dtype()) && !index.device().is_meta() && !is_batched(index)) {
       const Scalar position = index.item();
       PLAIT_CHECK_AS(IndexError, position.fits(DType::Int64),
                      "index: expected an integer that fits int64, but got {}", position);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "core/dispatch.h"
@@ -7,10 +8,10 @@
 #include "ops/autocast.h"
 #include "ops/kernel_rule.h"
 #include "ops/loss/reduce_losses.h"
-#include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/likelihood_loss.h"
 #include "plait/ops/pointwise.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -31,6 +32,12 @@ class Ctc final : public StructuredOp<Ctc, CtcAttributes> {
     PLAIT_CHECK_AS(NotImplementedError, !context.has_grad(1),
                    "ctc_loss: the second derivative is not implemented");
     return {context.output(1) * context.grad(0).unsqueeze(1)};
+  }
+
+  /// The second result is the gradient, whose own derivative is not known.
+  TensorList jvp(const Tangents& tangents) const override {
+    const Tensor& gradient = tangents.output(1);
+    return {(gradient * tangents.of(0)).sum({0, 2}), full({}, NAN, gradient.options())};
   }
 };
 
@@ -101,7 +108,7 @@ Tensor ctc_loss(const Tensor& log_probs, const Tensor& targets, const Dims& inpu
               options.blank);
 
   const Ctc op({input_lengths, first_labels(targets, target_lengths), target_lengths, options.blank,
-                options.zero_infinity, log_probs.requires_grad() && is_grad_enabled()});
+                options.zero_infinity, may_be_differentiated(log_probs)});
   Tensor losses = apply_one(op, {log_probs.to(compute_dtype(log_probs.dtype())),
                                  targets.to(DType::Int64).to(log_probs.device()).flatten()});
   if (options.reduction == Reduction::Mean) {

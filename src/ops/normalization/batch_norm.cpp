@@ -14,6 +14,7 @@
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -160,12 +161,20 @@ class Normalize : public StructuredOp<Normalize, BatchNormAttributes> {
     return grads;
   }
 
+  TensorList jvp(const Tangents& /*tangents*/) const override {
+    PLAIT_CHECK_AS(NotImplementedError, !total_, "batch_norm: forward mode cannot go through SyncBatchNorm");
+    return {};
+  }
+  TensorList vmap(const Batch& batch) const override {
+    return has_own_statistics_ ? TensorList() : batch.through_merged(*this, {kInput});
+  }
+
  private:
   enum Input : uint8_t { kInput, kMean, kVariance, kWeight, kBias, kCount };
 
   /// The statistics for a formula that autograd may record, which must see what they depend on.
   TensorList differentiable(const Tensor& input, const Tensor& mean, const Tensor& variance) const {
-    if (!has_own_statistics_ || total_ || !is_grad_enabled()) return {mean, variance};
+    if (!has_own_statistics_ || total_ || !may_be_differentiated(input)) return {mean, variance};
     return plait::apply(Statistics(), {input});
   }
 

@@ -15,6 +15,7 @@
 #include "plait/ops/join.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -113,6 +114,10 @@ class LayerNorm : public StructuredOp<LayerNorm, LayerNormAttributes> {
     return plait::apply(LayerNormBackward({attributes}),
                         {context.grad(), context.input(0), context.input(1)});
   }
+
+  TensorList vmap(const Batch& batch) const override {
+    return batch.batches_only({0}) ? plait::apply(*this, batch.inputs) : TensorList();
+  }
 };
 
 NormalizedRows normalized_groups(const Tensor& input, const GroupNormAttributes& norm) {
@@ -184,6 +189,8 @@ class GroupNorm : public StructuredOp<GroupNorm, GroupNormAttributes> {
                         {context.grad(), context.input(0), context.input(1),
                          context.output(1).detach(), context.output(2).detach()});
   }
+
+  TensorList vmap(const Batch& batch) const override { return batch.through_merged(*this, {0}); }
 };
 
 void check_parameter(std::string_view op, std::string_view name, const Tensor& values,

@@ -6,6 +6,7 @@
 #include "ops/autocast.h"
 #include "ops/kernel_rule.h"
 #include "plait/ops/pointwise.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -26,6 +27,12 @@ class SoftmaxBackward : public StructuredOp<SoftmaxBackward, SoftmaxBackwardAttr
     return {(output * (grad - (grad * output).sum(dim, true))).to(dtype)};
   }
   Gradient gradient() const override { return Gradient::Decomposed; }
+
+  TensorList vmap(const Batch& batch) const override {
+    SoftmaxBackward all = *this;
+    ++all.attributes.forward.dim;
+    return batch.through(all);
+  }
 };
 
 class Softmax : public StructuredOp<Softmax, SoftmaxAttributes> {
@@ -53,6 +60,18 @@ class Softmax : public StructuredOp<Softmax, SoftmaxAttributes> {
   void save(SaveRequest& request) const override { request.save_output(0); }
   TensorList backward(const BackwardContext& context) const override {
     return {apply_one(SoftmaxBackward({attributes}), {context.grad(), context.output()})};
+  }
+
+  TensorList jvp(const Tangents& tangents) const override {
+    const Tensor& tangent = tangents.of(0);
+    // The Jacobian of softmax is symmetric.
+    if (!attributes.logarithm) return plait::apply(SoftmaxBackward({attributes}), {tangent, tangents.output()});
+    return {tangent - (exp(tangents.output()) * tangent).sum(attributes.dim, true)};
+  }
+  TensorList vmap(const Batch& batch) const override {
+    Softmax all = *this;
+    ++all.attributes.dim;
+    return batch.through(all);
   }
 };
 

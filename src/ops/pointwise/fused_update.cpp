@@ -3,6 +3,7 @@
 #include "core/dispatch.h"
 #include "ops/pointwise/program_op.h"
 #include "plait/grad_mode.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -24,6 +25,13 @@ class Update final : public Cloneable<Update, ProgramOp> {
     ResultSpecs specs;
     for (const DType dtype : dtypes_) specs.push_back({layout, dtype});
     return specs;
+  }
+
+  TensorList jvp(const Tangents& /*tangents*/) const override {
+    fail<NotImplementedError>("{}: cannot update tensors in place under forward mode", name_);
+  }
+  TensorList vmap(const Batch& batch) const override {
+    return plait::apply(*this, batch.aligned(batch.results[0].layout.shape.rank()), batch.destinations);
   }
 
  private:

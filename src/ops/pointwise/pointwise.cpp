@@ -12,6 +12,8 @@
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/views.h"
+#include "ops/transform_rules.h"
+#include "plait/ops/reduction.h"
 
 namespace plait {
 namespace {
@@ -47,6 +49,25 @@ bool ignores_signs(const Program& program) {
                                      Fma,   And,      Or,  Xor, ShiftLeft, Select};
     return std::ranges::find(kModular, step.opcode) != kModular.end();
   });
+}
+
+/// Whether the samples are packed images that can join one larger batch, and so stay packed.
+bool has_packed_images(const Batch& batch) {
+  const Layout& result = batch.results[0].layout;
+  if (result.shape.rank() < 3 || !result.is_contiguous() || !batch.destinations.empty()) {
+    return false;
+  }
+  bool is_packed = false;
+  for (size_t i = 0; i < batch.inputs.size(); ++i) {
+    const Tensor& input = batch.inputs[i];
+    const bool has_images = batch.rank(i) == result.shape.rank();
+    if (batch.is_batched[i] ? !has_images || input.size(1) != result.shape[0]
+                            : has_images && input.size(0) != 1) {
+      return false;
+    }
+    is_packed = is_packed || input.impl().storage->is_packed();
+  }
+  return is_packed;
 }
 
 }  // namespace
@@ -135,6 +156,44 @@ class Pointwise::Primitive final : public Cloneable<Primitive, ProgramOp> {
     return grads;
   }
 
+  /// A derivative is linear in the gradient, and takes a tangent just as well.
+  TensorList jvp(const Tangents& tangents) const override {
+    if (compiled_.derivatives.empty()) return {};
+    const DType dtype = fixed_ ? fixed_->dtype : dtype_;
+    Tensor total;
+    for_each_tensor([&](size_t operand, size_t input) {
+      const auto& derivative = compiled_.derivatives[operand];
+      if (!derivative || derivative->formula.constant() == 0.0 || !tangents.of(input).defined()) {
+        return;
+      }
+      const Tensor term = gradient_of(operand, input, tangents.of(input).to(dtype), tangents);
+      total = total.defined() ? total + term : term;
+    });
+    if (reducer_ == Reducer::None || !total.defined()) return {total};
+    const Dims shape = broadcast_layout(name(), tangents.inputs()).shape;
+    return {sum_to_size(expand(total, shape), reduced_shape(shape, summed_))};
+  }
+
+  TensorList vmap(const Batch& batch) const override {
+    const Layout& one = batch.results[0].layout;
+    Primitive all = *this;
+    if (reducer_ != Reducer::None) {
+      all.summed_ = Batch::shifted(summed_);
+    } else if (has_packed_images(batch)) {
+      Dims shape = one.shape;
+      shape[0] *= batch.size;
+      all.fixed_ = ResultSpec::contiguous(shape, batch.results[0].dtype, Packing::LikeInputs);
+      TensorList operands = batch.inputs;
+      for (size_t i = 0; i < operands.size(); ++i) {
+        if (batch.is_batched[i]) operands[i] = batch.merged(i);
+      }
+      return {batch.unmerged(plait::apply(all, operands)[0])};
+    } else {
+      all.fixed_ = batch.result();
+    }
+    return plait::apply(all, batch.aligned(one.shape.rank()), batch.destinations);
+  }
+
  private:
   static int slot(size_t operand) { return kFirstOperandSlot + static_cast<int>(operand); }
 
@@ -146,8 +205,9 @@ class Pointwise::Primitive final : public Cloneable<Primitive, ProgramOp> {
     }
   }
 
+  template <typename Context>
   Tensor gradient_of(size_t operand, size_t input, const Tensor& grad,
-                     const BackwardContext& context) const {
+                     const Context& context) const {
     const Compiled::Derivative& derivative = *compiled_.derivatives[operand];
     if (derivative.formula.input_index() == kGradSlot) return grad;
     if (derivative.formula.constant() == 0.0) {

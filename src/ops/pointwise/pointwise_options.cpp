@@ -9,9 +9,9 @@
 #include "ops/pointwise/pointwise.h"
 #include "ops/pointwise/promotion.h"
 #include "ops/results.h"
-#include "plait/grad_mode.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -123,11 +123,11 @@ Tensor clamp(const Tensor& input, const std::optional<Operand>& min,
 const Tensor& clamp_(const Tensor& input, const std::optional<Operand>& min,
                      const std::optional<Operand>& max) {
   const auto wants_gradient = [](const std::optional<Operand>& bound) {
-    return bound && bound->is_tensor() && bound->tensor().requires_grad();
+    return bound && bound->is_tensor() && may_be_differentiated(bound->tensor());
   };
   // The gradient reads the input, so a call that records one keeps the old values.
   const bool records =
-      is_grad_enabled() && (input.requires_grad() || wants_gradient(min) || wants_gradient(max));
+      may_be_differentiated(input) || wants_gradient(min) || wants_gradient(max);
   return assign_in_place("clamp_", input, clamp(records ? input.clone() : input, min, max));
 }
 

@@ -16,6 +16,7 @@
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -96,6 +97,24 @@ class Matmul final : public StructuredOp<Matmul, MatmulAttributes> {
     }
     if (context.needs(2)) grads[2] = grad.tensor;
     return grads;
+  }
+
+  TensorList jvp(const Tangents& tangents) const override { return tangents.bilinear(*this); }
+
+  TensorList vmap(const Batch& batch) const override {
+    const int64_t rank = batch.results[0].layout.shape.rank();
+    const Factor a = left(batch.aligned(0, rank));
+    const Factor b = right(batch.aligned(1, rank));
+    // A kernel joins the rows of a batch that shares its right factor, so columns become rows.
+    const bool is_column = !batch.is_batched[0] && batch.results[0].layout.shape.back() == 1;
+    const bool is_outer = a.tensor.size(a.transposed ? -2 : -1) == 1;
+    if (!is_column && !is_outer && !batch.is_batched[2]) {
+      return {multiply(a, b, batch.inputs[2])};
+    }
+    const Tensor product = is_outer    ? a.matrices() * b.matrices()
+                           : is_column ? multiply(b.flipped(), a.flipped()).transpose(-1, -2)
+                                       : multiply(a, b);
+    return {batch.inputs[2].defined() ? product + batch.aligned(2, rank) : product};
   }
 
  private:

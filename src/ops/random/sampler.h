@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 #include "core/op.h"
@@ -9,6 +10,8 @@
 #include "ops/kernel_rule.h"
 #include "plait/generator.h"
 #include "plait/ops/creation.h"
+#include "ops/transform_rules.h"
+#include "plait/ops/sort.h"
 
 namespace plait {
 
@@ -26,6 +29,24 @@ class Sampler final : public StructuredOp<Sampler<Attributes>, Attributes> {
   Gradient gradient() const override { return Gradient::Defined; }
   TensorList backward(const BackwardContext& context) const override {
     return {zeros_like(context.grad())};
+  }
+
+  TensorList jvp(const Tangents& /*tangents*/) const override { return {Tensor()}; }
+  TensorList vmap(const Batch& batch) const override {
+    const Attributes& draws = this->attributes;
+    const Tensor input = batch.expanded(0).detach();
+    const ResultSpec all = batch.result();
+    if (!batch.draws_differently) {
+      // Only a sampler that reads its input needs to run for each sample.
+      if (!requires { draws.part; }) return {};
+      return {apply_one(*this, {input[0]}).expand(all.layout.shape)};
+    }
+    if constexpr (std::is_same_v<Attributes, PermutationAttributes>) {
+      const Sampler<UniformAttributes> keys({draws.stream}, ResultSpec::contiguous(all.layout.shape, DType::Float64));
+      return {argsort(apply_one(keys, {input}), -1)};
+    } else {
+      return plait::apply(Sampler(draws, all), {input});
+    }
   }
 
  private:

@@ -7,6 +7,7 @@
 #include "plait/ops/pointwise.h"
 #include "plait/ops/statistics.h"
 #include "plait/ops/views.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -22,7 +23,7 @@ void check_weights(std::string_view name, const Tensor& weights, int64_t count, 
 }
 
 bool is_zero(const Tensor& number) {
-  return !number.device().is_meta() && number.item<double>() == 0;
+  return !number.device().is_meta() && !is_batched(number) && number.item<double>() == 0;
 }
 
 DType result_dtype(const Tensor& input) {

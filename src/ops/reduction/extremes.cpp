@@ -8,6 +8,7 @@
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
 #include "plait/ops/views.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -48,6 +49,13 @@ class Extreme final : public StructuredOp<Extreme, ExtremeAttributes> {
     const Tensor grad = context.grad(0);
     const Tensor places = positions(context.input_shape(0), attributes.dim, grad.device());
     return {where(places == context.output(1), grad, 0)};
+  }
+
+  TensorList jvp(const Tangents& tangents) const override { return tangents.selected(attributes.dim); }
+  TensorList vmap(const Batch& batch) const override {
+    Extreme all = *this;
+    ++all.attributes.dim;
+    return batch.through(all);
   }
 };
 

@@ -11,6 +11,7 @@
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/views.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -54,6 +55,15 @@ class Reduce final : public Cloneable<Reduce, ProgramOp> {
   }
   TensorList backward(const BackwardContext& context) const override {
     return {row_.gradient(context, dims_)};
+  }
+
+  TensorList jvp(const Tangents& tangents) const override {
+    return reducer_ == Reducer::Sum ? tangents.linear(*this) : TensorList();
+  }
+  TensorList vmap(const Batch& batch) const override {
+    Reduce all = *this;
+    all.dims_ = Batch::shifted(dims_);
+    return batch.through(all);
   }
 
  private:

@@ -9,12 +9,12 @@
 #include "ops/dtypes.h"
 #include "ops/kernel_rule.h"
 #include "ops/shape/view_op.h"
-#include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/join.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/views.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -44,6 +44,12 @@ class Recurrence final : public StructuredOp<Recurrence, RecurrenceAttributes> {
     if (!context.needs(1)) return {grad};
     const Tensor y = context.output();
     return {grad, without_last(reversed ? grad : y, dim) * without_first(reversed ? y : grad, dim)};
+  }
+
+  TensorList vmap(const Batch& batch) const override {
+    Recurrence all = *this;
+    ++all.attributes.dim;
+    return batch.through(all);
   }
 };
 
@@ -97,6 +103,15 @@ class Scan final : public StructuredOp<Scan, ScanAttributes> {
     return {exp(x - y) * apply_one(from_the_end, {grad, kept_share})};
   }
 
+  TensorList jvp(const Tangents& tangents) const override {
+    return attributes.combine == Combine::Sum ? tangents.linear(*this) : TensorList();
+  }
+  TensorList vmap(const Batch& batch) const override {
+    Scan all = *this;
+    ++all.attributes.dim;
+    return batch.through(all);
+  }
+
  private:
   Tensor combined(const Tensor& a, const Tensor& b) const {
     if (attributes.combine == Combine::Sum) return a + b;
@@ -121,6 +136,13 @@ class RunningExtreme final : public StructuredOp<RunningExtreme, RunningExtremeA
     const Tensor grad = context.grad(0);
     return {scatter_add_(zeros_like(grad), attributes.dim, context.output(1), grad)};
   }
+
+  TensorList jvp(const Tangents& tangents) const override { return tangents.selected(attributes.dim); }
+  TensorList vmap(const Batch& batch) const override {
+    RunningExtreme all = *this;
+    ++all.attributes.dim;
+    return batch.through(all);
+  }
 };
 
 Tensor scan(std::string_view op, Combine combine, const Tensor& input, int64_t dim,
@@ -138,7 +160,7 @@ Tensor scan(std::string_view op, Combine combine, const Tensor& input, int64_t d
     return plait::apply(primitive, {result}, {result}).front();
   }
   // These gradients are made from the result, which a half type would round too much.
-  const bool keeps_result = combine != Combine::Sum && input.requires_grad() && is_grad_enabled();
+  const bool keeps_result = combine != Combine::Sum && may_be_differentiated(input);
   const Tensor x = input.to(dtype).to(keeps_result ? compute_dtype(dtype) : dtype);
   if (x.dim() == 0) return unlinked_view(apply_one(primitive, {view(x, 1)}), {}).to(dtype);
   return apply_one(primitive, {x}).to(dtype);

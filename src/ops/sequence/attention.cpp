@@ -15,6 +15,7 @@
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
 #include "plait/ops/views.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -78,7 +79,7 @@ class StoredAttention {
 
   TensorList results() const {
     // A query's hidden weights are zero unless its others are NaN too. Their gradients are not.
-    const Tensor weights = weights_.requires_grad() ? mask_.visible(weights_) : weights_;
+    const Tensor weights = may_be_differentiated(weights_) ? mask_.visible(weights_) : weights_;
     return {mask_.sum_over_keys(dropped(weights), value_).to(dtype_), cat({peak_, share_}, -1)};
   }
 
@@ -127,6 +128,11 @@ Layout layout_following(const Tensor& model, const Dims& shape) {
   return follows ? Layout::dense_like(shape, layout.strides) : Layout::contiguous(shape);
 }
 
+/// Whether all samples drop the same weights, which a kernel cannot do.
+bool shares_dropout(const AttentionAttributes& attention, const Batch& batch) {
+  return attention.has_dropout && !batch.draws_differently;
+}
+
 class AttentionBackward : public StructuredOp<AttentionBackward, AttentionBackwardAttributes> {
  public:
   using StructuredOp::StructuredOp;
@@ -150,6 +156,10 @@ class AttentionBackward : public StructuredOp<AttentionBackward, AttentionBackwa
         .gradients(inputs[kGrad], attributes.wants_scores);
   }
   Gradient gradient() const override { return Gradient::Decomposed; }
+
+  TensorList vmap(const Batch& batch) const override {
+    return shares_dropout(attributes.forward, batch) ? TensorList() : batch.through(*this);
+  }
 };
 
 class Attention : public StructuredOp<Attention, AttentionAttributes> {
@@ -190,6 +200,10 @@ class Attention : public StructuredOp<Attention, AttentionAttributes> {
       }
     }
     return grads;
+  }
+
+  TensorList vmap(const Batch& batch) const override {
+    return shares_dropout(attributes, batch) ? TensorList() : batch.through(*this);
   }
 };
 

@@ -3,15 +3,14 @@
 #include <cmath>
 #include <limits>
 
-#include "core/split.h"
 #include "core/tracer.h"
 #include "ops/pointwise/pointwise.h"
-#include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/matmul.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
 #include "plait/ops/views.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -23,9 +22,9 @@ Tensor positions(const Tensor& matrices) {
   return arange(matrices.size(-2), {.device = matrices.device()});
 }
 
-/// False wherever reading the answer would stop a trace, or wait for a device or another rank.
+/// False wherever reading the answer would stop a trace or a vmap, or wait for a device or a rank.
 bool is_known_finite(const Tensor& values) {
-  return values.device().is_cpu() && active_tracer() == nullptr && !is_split_tensor(values) &&
+  return values.device().is_cpu() && active_tracer() == nullptr && !values.impl().storage->is_stand_in() &&
          std::isfinite(values.detach().sum().item<double>());
 }
 
@@ -46,7 +45,7 @@ Tensor nan_where(const Tensor& condition, const Tensor& model) {
 
 /// `a @ b.mT`, whose derivatives take no NaN from an element that gets a gradient of zero.
 Tensor row_products(const Tensor& a, const Tensor& b) {
-  if (!is_grad_enabled() || !(a.requires_grad() || b.requires_grad()) ||
+  if (!(may_be_differentiated(a) || may_be_differentiated(b)) ||
       (is_known_finite(a) && is_known_finite(b))) {
     return matmul(a, b.transpose(-1, -2));
   }
@@ -69,7 +68,7 @@ Tensor finite_product(const Tensor& pairs, const Tensor& rows, const Tensor& is_
   const Tensor nans = nan_where(is_spoiled, rows);
   // This factor changes no value, but brings the NaN to the gradient of the pairs too.
   return matmul(pairs, finite_part(rows)) +
-         (pairs.requires_grad() ? nans * pairs.sum(-1, true) : nans);
+         (may_be_differentiated(pairs) ? nans * pairs.sum(-1, true) : nans);
 }
 
 }  // namespace

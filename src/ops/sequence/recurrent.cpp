@@ -10,13 +10,13 @@
 #include "ops/dtypes.h"
 #include "ops/kernel_rule.h"
 #include "ops/random/sampler.h"
-#include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/join.h"
 #include "plait/ops/matmul.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/random.h"
 #include "plait/ops/views.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -248,9 +248,7 @@ RecurrentResult run_layer(RecurrentLayerAttributes attributes, const Tensor& inp
   const Tensor gates = linear(input, weights.weight_ih, weights.bias_ih);
   const TensorList inputs = {gates,           state.hidden,     state.cell, weights.weight_hh,
                              weights.bias_hh, weights.weight_hr};
-  attributes.keeps_trace = is_grad_enabled() && std::ranges::any_of(inputs, [](const Tensor& t) {
-                             return t.defined() && t.requires_grad();
-                           });
+  attributes.keeps_trace = std::ranges::any_of(inputs, may_be_differentiated);
   const RecurrentLayer op(std::move(attributes));
   const TensorList results = input.size(0) == 0 ? op.decompose(inputs) : plait::apply(op, inputs);
   return {results[0], {results[1], results[2]}};

@@ -11,6 +11,7 @@
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/views.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -92,6 +93,9 @@ class Triangle final : public StructuredOp<Triangle, TriangleAttributes> {
   TensorList backward(const BackwardContext& context) const override {
     return {apply_one(*this, {context.grad()})};
   }
+
+  TensorList jvp(const Tangents& tangents) const override { return tangents.linear(*this); }
+  TensorList vmap(const Batch& batch) const override { return batch.through(*this); }
 };
 
 Tensor triangle_indices(std::string_view op, int64_t rows, int64_t columns, int64_t offset,

@@ -11,6 +11,7 @@
 #include "ops/kernel_rule.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/views.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -66,6 +67,20 @@ class Cat final : public StructuredOp<Cat, CatAttributes> {
     for (size_t i = 0; i < count_; ++i) sizes.push_back(context.input_shape(i)[attributes.dim]);
     const std::vector<Tensor> pieces = split_with_sizes(context.grad(), sizes, attributes.dim);
     return {pieces.begin(), pieces.end()};
+  }
+
+  TensorList jvp(const Tangents& tangents) const override {
+    const Tensor zero = zeros({}, tangents.output().options());
+    TensorList parts;
+    for (size_t i = 0; i < count_; ++i) {
+      parts.push_back(tangents.of(i).defined() ? tangents.of(i) : zero.expand(tangents.input_shape(i)));
+    }
+    return plait::apply(*this, parts);
+  }
+  TensorList vmap(const Batch& batch) const override {
+    Cat all = *this;
+    ++all.attributes.dim;
+    return batch.through(all);
   }
 
  private:

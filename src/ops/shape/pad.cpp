@@ -20,6 +20,7 @@
 #include "plait/ops/join.h"
 #include "plait/ops/rearrange.h"
 #include "plait/ops/views.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -75,6 +76,14 @@ class Pad final : public StructuredOp<Pad, PadAttributes> {
       if (axis.is_padded()) grad = fold_borders(grad, dim, axis);
     }
     return {grad};
+  }
+
+  TensorList jvp(const Tangents& tangents) const override {
+    return tangents.linear(Pad({attributes.shape, attributes.before, attributes.mode}));
+  }
+  TensorList vmap(const Batch& batch) const override {
+    return batch.through(Pad({prefixed(batch.size, attributes.shape), prefixed(0, attributes.before),
+                              attributes.mode, attributes.value}));
   }
 
  private:

@@ -7,6 +7,7 @@
 #include "plait/ops/creation.h"
 #include "plait/ops/layout_views.h"
 #include "plait/ops/views.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -17,7 +18,7 @@ int64_t piece_length(Device device) { return device.is_cpu() ? 1 << 16 : 1 << 24
 /// A graph would get nodes for each piece.
 bool stays_whole(const Tensor& tensor) {
   return tensor.numel() <= piece_length(tensor.device()) || tensor.device().is_meta() ||
-         is_split_tensor(tensor) || active_tracer() != nullptr;
+         is_split_tensor(tensor) || is_transformed(tensor) || active_tracer() != nullptr;
 }
 
 }  // namespace
