@@ -9,8 +9,8 @@
 
 #include "plait/tensor.h"
 
-// Transforms of functions. They nest in any order: `vmap(grad(loss), {.in_dims = {std::nullopt, 0}})`
-// gives each sample's gradient of `loss(weight, sample)`.
+// Transforms of functions. They nest in any order: `vmap(grad(loss), {.in_dims = {std::nullopt,
+// 0}})` gives each sample's gradient of `loss(weight, sample)`.
 
 namespace plait::func {
 
@@ -73,8 +73,10 @@ struct Jvp {
   Tensors tangents;
 };
 
-/// Runs the function in forward mode.
-Jvp jvp(const Function& function, const Tensors& primals, const Tensors& tangents);
+/// Runs the function in forward mode. A value that does not depend on the primals gets a tangent of
+/// zeros, or with `strict` is an error.
+Jvp jvp(const Function& function, const Tensors& primals, const Tensors& tangents,
+        bool strict = false);
 
 struct JacobianOptions {
   Argnums argnums = {0};

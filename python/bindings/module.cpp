@@ -6,7 +6,7 @@
 // clang-format off
 #define PLAIT_FAMILIES(FAMILY) \
   FAMILY(host) FAMILY(types) FAMILY(tensor) FAMILY(conversion) FAMILY(format) FAMILY(autograd) \
-  FAMILY(callbacks) FAMILY(modes) FAMILY(runtime) FAMILY(accelerator) \
+  FAMILY(callbacks) FAMILY(transforms) FAMILY(modes) FAMILY(runtime) FAMILY(accelerator) \
   FAMILY(values) FAMILY(numpy) FAMILY(dlpack) FAMILY(print) FAMILY(pickle) FAMILY(serialize) \
   FAMILY(creation) FAMILY(random) FAMILY(views) FAMILY(pointwise) FAMILY(operators) FAMILY(activation) FAMILY(special) \
   FAMILY(reduction) FAMILY(indexing) FAMILY(linalg) FAMILY(convolution) FAMILY(pooling) \

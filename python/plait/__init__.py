@@ -39,6 +39,7 @@ from plait.serialization import save as save
 from plait import amp as amp
 from plait import autograd as autograd
 from plait import cpu as cpu
+from plait import func as func
 from plait import linalg as linalg
 from plait import nn as nn
 from plait import optim as optim
@@ -49,6 +50,7 @@ from plait import utils as utils
 from plait._compile import Graph as Graph
 from plait._compile import compile as compile
 from plait._compile import trace as trace
+from plait.func import vmap as vmap
 
 __version__ = _C._version()
 

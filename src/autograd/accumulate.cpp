@@ -76,8 +76,8 @@ class AccumulateGrad final : public Node {
 };
 
 bool can_reuse(const Tensor& grad) {
-  return !is_grad_enabled() && !grad.requires_grad() && is_sole_owner(grad) && top_pushed() == nullptr &&
-         grad.impl().layout.is_dense();
+  return !is_grad_enabled() && !grad.requires_grad() && is_sole_owner(grad) &&
+         top_pushed() == nullptr && grad.impl().layout.is_dense();
 }
 
 /// Optimizers walk a parameter and its gradient together, so both get the same strides.

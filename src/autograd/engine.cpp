@@ -45,8 +45,8 @@ std::vector<Edge> roots_of(std::string_view caller, const std::vector<Tensor>& o
   for (const Tensor& output : outputs) {
     roots.push_back(gradient_edge(output));
     PLAIT_CHECK(roots.back(),
-                "{}: element {} of tensors does not require grad and does not have a grad_fn", caller,
-                roots.size() - 1);
+                "{}: element {} of tensors does not require grad and does not have a grad_fn",
+                caller, roots.size() - 1);
   }
   return roots;
 }

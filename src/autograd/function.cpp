@@ -190,8 +190,8 @@ Outcome record_function(const std::shared_ptr<Function>& function, const Tensors
     if (records) check_overwrite(function->name(), tensor, true);
   }
 
-  const auto node = records ? std::make_shared<FunctionNode>(function, std::move(edges),
-                                                             outputs, context.materialize_grads)
+  const auto node = records ? std::make_shared<FunctionNode>(function, std::move(edges), outputs,
+                                                             context.materialize_grads)
                             : nullptr;
   Tensors results;
   for (uint32_t i = 0; i < outputs.size(); ++i) {

@@ -10,9 +10,9 @@
 #include "core/check.h"
 #include "core/tracer.h"
 #include "ops/shape/strided.h"
+#include "ops/transform_rules.h"
 #include "plait/autograd.h"
 #include "plait/grad_mode.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {

@@ -72,7 +72,8 @@ bool CallPattern::matches(TensorSpan arguments) const {
 }
 
 bool must_run_eagerly() {
-  return active_tracer() != nullptr || is_packing() || autograd::is_within_transform() || autograd::anomaly_detection().enabled;
+  return active_tracer() != nullptr || is_packing() || autograd::is_within_transform() ||
+         autograd::anomaly_detection().enabled;
 }
 
 }  // namespace plait::graph

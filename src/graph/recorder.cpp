@@ -108,7 +108,8 @@ size_t Recorder::add_root(const Tensor& tensor, Source source) {
     outer_nodes_.insert(origin->sequence());
   }
   const size_t index = roots_.size();
-  roots_.push_back({std::move(source), tensor, plait::alias(tensor), tensor.impl().history.revision});
+  roots_.push_back(
+      {std::move(source), tensor, plait::alias(tensor), tensor.impl().history.revision});
   root_indices_[&tensor.impl()] = index;
   aliases_[&tensor.impl()] = {tensor.shared_impl(), index};
   return index;
@@ -150,7 +151,9 @@ void Recorder::capture(const Tensor& tensor, std::string name) {
 
 void Recorder::alias(const Tensor& source, const Tensor& result) {
   if (!root_index(result)) born_.try_emplace(&result.impl(), result.shared_impl());
-  if (find_made(source) != nullptr || is_split_tensor(source) || source.impl().storage->is_stand_in()) return;
+  if (find_made(source) != nullptr || is_split_tensor(source) ||
+      source.impl().storage->is_stand_in())
+    return;
   const size_t root = root_beneath(source);
   aliases_[&result.impl()] = {result.shared_impl(), root};
 }

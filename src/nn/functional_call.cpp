@@ -4,15 +4,12 @@
 #include "plait/ops/join.h"
 
 namespace plait::func {
-namespace {
 
-using Modules = std::vector<std::reference_wrapper<const nn::Module>>;
-
-StateDict stacked(const Modules& modules, StateDict (nn::Module::*named_tensors)() const) {
-  StateDict result = (modules.front().get().*named_tensors)();
+StateDict stack_named(const std::vector<StateDict>& states) {
+  PLAIT_CHECK(!states.empty(), "stack_module_state: expected modules, but got none");
+  StateDict result = states.front();
   std::vector<std::vector<Tensor>> parts(result.size());
-  for (const nn::Module& module : modules) {
-    const StateDict tensors = (module.*named_tensors)();
+  for (const StateDict& tensors : states) {
     PLAIT_CHECK(tensors.size() == result.size(),
                 "stack_module_state: expected modules of one structure, but got {} and {} tensors",
                 result.size(), tensors.size());
@@ -35,16 +32,17 @@ StateDict stacked(const Modules& modules, StateDict (nn::Module::*named_tensors)
   return result;
 }
 
-}  // namespace
-
-StackedState stack_module_state(const Modules& modules) {
-  PLAIT_CHECK(!modules.empty(), "stack_module_state: expected modules, but got none");
+StackedState stack_module_state(
+    const std::vector<std::reference_wrapper<const nn::Module>>& modules) {
+  std::vector<StateDict> parameters;
+  std::vector<StateDict> buffers;
   for (const nn::Module& module : modules) {
     PLAIT_CHECK(module.training() == modules.front().get().training(),
                 "stack_module_state: expected all modules or none in training mode");
+    parameters.push_back(module.named_parameters());
+    buffers.push_back(module.named_buffers());
   }
-  return {stacked(modules, &nn::Module::named_parameters),
-          stacked(modules, &nn::Module::named_buffers)};
+  return {stack_named(parameters), stack_named(buffers)};
 }
 
 }  // namespace plait::func

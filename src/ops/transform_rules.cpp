@@ -4,9 +4,9 @@
 
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
+#include "plait/ops/join.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/views.h"
-#include "plait/ops/join.h"
 
 namespace plait {
 
@@ -113,7 +113,8 @@ TensorList Batch::one_by_one(const Op& op) const {
 ResultSpec Batch::result(size_t output) const {
   const ResultSpec& one = results[output];
   const Layout& layout = one.layout;
-  return {{prefixed(size, layout.shape), prefixed(std::max<int64_t>(layout.numel(), 1), layout.strides)},
+  return {{prefixed(size, layout.shape),
+           prefixed(std::max<int64_t>(layout.numel(), 1), layout.strides)},
           one.dtype,
           Packing::Never,
           one.device};

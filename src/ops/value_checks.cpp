@@ -4,11 +4,11 @@
 
 #include "core/op.h"
 #include "ops/kernel_rule.h"
+#include "ops/transform_rules.h"
 #include "plait/grad_mode.h"
+#include "plait/ops/indexing.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
-#include "ops/transform_rules.h"
-#include "plait/ops/indexing.h"
 
 namespace plait {
 namespace {

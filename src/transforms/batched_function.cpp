@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "plait/ops/views.h"
 #include "plait/ops/reduction.h"
+#include "plait/ops/views.h"
 #include "transforms/batching.h"
 
 namespace plait::func {
@@ -27,7 +27,9 @@ class Crossing {
     for (size_t i = 0; i < tensors.size(); ++i) {
       const auto found = std::ranges::find_if(
           known_, [&](const auto& entry) { return entry.first.is_same(tensors[i]); });
-      crossed.push_back(!tensors[i].defined() ? Tensor() : found != known_.end() ? found->second : convert(i));
+      crossed.push_back(!tensors[i].defined()   ? Tensor()
+                        : found != known_.end() ? found->second
+                                                : convert(i));
       known_.emplace_back(tensors[i], crossed.back());
     }
     return crossed;
@@ -86,9 +88,10 @@ class ForAllSamples final : public autograd::Function {
     Crossing out;
     out.pair(given, inputs);
     for (const Tensor& output : outputs) {
-      results.push_back(level.is_batched(output)
-                            ? out({output}, [&](size_t /*only*/) { return level.samples(output); })[0]
-                            : level.samples(output).clone(MemoryFormat::Contiguous));
+      results.push_back(
+          level.is_batched(output)
+              ? out({output}, [&](size_t /*only*/) { return level.samples(output); })[0]
+              : level.samples(output).clone(MemoryFormat::Contiguous));
     }
     const auto cross = [&](const Tensors& tensors) {
       return out(tensors, [&](size_t i) { return left(level, {tensors[i]})[0]; });
@@ -123,9 +126,8 @@ class ForAllSamples final : public autograd::Function {
 
   Tensors jvp(const autograd::JvpArguments& arguments) override {
     Batching level(size_, randomness_);
-    Tensors tangents =
-        function_->jvp({entered(level, arguments.tangents, &is_batched_),
-                        entered(level, arguments.saved, &is_saved_for_jvp_batched)});
+    Tensors tangents = function_->jvp({entered(level, arguments.tangents, &is_batched_),
+                                       entered(level, arguments.saved, &is_saved_for_jvp_batched)});
     for (Tensor& tangent : tangents) {
       if (tangent.defined()) tangent = level.samples(tangent);
     }
@@ -147,8 +149,8 @@ class ForAllSamples final : public autograd::Function {
 
 Outcome Batching::call_for_all_samples(const std::shared_ptr<autograd::Function>& function,
                                        const Tensors& inputs) {
-  const auto whole = std::make_shared<ForAllSamples>(function, batched_among(*this, inputs), size_,
-                                                     randomness_);
+  const auto whole =
+      std::make_shared<ForAllSamples>(function, batched_among(*this, inputs), size_, randomness_);
   const Beneath beneath(*this);
   const Tensors given = left(*this, inputs);
   const Outcome outcome = autograd::run_function(whole, given);

@@ -17,7 +17,8 @@ namespace {
 constexpr const char* kRefusal =
     "expected a tensor with values of its own, but got one that stands for every sample of a vmap. "
     "Within the function such a tensor has no item(), bool(), NumPy array or shape that depends on "
-    "its values (use where() in place of `if` and of masks); outside, only what it returned is valid";
+    "its values (use where() in place of `if` and of masks); outside, only what it returned is "
+    "valid";
 
 }  // namespace
 
@@ -44,7 +45,8 @@ Tensor Batching::stand_in(const Tensor& samples, Layout layout, size_t bytes) {
 
 Tensor Batching::stand_in(const Tensor& samples) {
   const Layout& all = samples.impl().layout;
-  Layout one{{all.shape.begin() + 1, all.shape.end()}, {all.strides.begin() + 1, all.strides.end()}};
+  Layout one{{all.shape.begin() + 1, all.shape.end()},
+             {all.strides.begin() + 1, all.strides.end()}};
   const size_t bytes = one.extent() * itemsize(samples.dtype());
   return stand_in(samples, std::move(one), bytes);
 }
@@ -61,7 +63,8 @@ Tensor Batching::batched(const Tensor& samples) {
 Tensor Batching::view_of_samples(const Tensor& tensor) const {
   const auto& held = static_cast<const Samples&>(*annex_of(tensor));
   PLAIT_CHECK_AS(NotImplementedError, tensor.dtype() == held.values.dtype(),
-                 "vmap: cannot view a batched {} tensor as {}", held.values.dtype(), tensor.dtype());
+                 "vmap: cannot view a batched {} tensor as {}", held.values.dtype(),
+                 tensor.dtype());
   const Layout& one = tensor.impl().layout;
   if (one == held.layout) return held.values;
   const Layout& all = held.values.impl().layout;
@@ -78,11 +81,12 @@ Tensor Batching::samples(const Tensor& tensor) const {
 
 void Batching::make_batched(std::string_view op, const Tensor& destination) {
   Storage& storage = *destination.impl().storage;
-  PLAIT_CHECK(storage.annexes().is_younger_than(number_) && !storage.is_borrowed(),
-              "{}: cannot write different values for each sample of a vmap into a tensor of shape {} "
-              "from outside, which all samples share; use an op that is not in place, or make the "
-              "tensor within the function. Batch norm needs eval() or track_running_stats=False",
-              op, destination.shape());
+  PLAIT_CHECK(
+      storage.annexes().is_younger_than(number_) && !storage.is_borrowed(),
+      "{}: cannot write different values for each sample of a vmap into a tensor of shape {} "
+      "from outside, which all samples share; use an op that is not in place, or make the "
+      "tensor within the function. Batch norm needs eval() or track_running_stats=False",
+      op, destination.shape());
   const Layout whole = whole_storage(destination);
   const Tensor* inherited = base_of(destination);
   const Tensor base = inherited != nullptr ? *inherited : destination;
@@ -92,7 +96,8 @@ void Batching::make_batched(std::string_view op, const Tensor& destination) {
   if (base.requires_grad()) {
     const GradMode history_is_kept(true);
     const Layout& part = base.impl().layout;
-    restrided(copies, {prefixed(size_, part.shape), prefixed(whole.numel(), part.strides), part.offset})
+    restrided(copies,
+              {prefixed(size_, part.shape), prefixed(whole.numel(), part.strides), part.offset})
         .copy_(base);
   }
   hold(destination, copies, whole);
@@ -110,7 +115,10 @@ bool Batching::claims(const OpCall& call) const {
 }
 
 Batch Batching::batch_for(const OpCall& call) {
-  Batch batch{.size = size_, .results = call.results, .device = call.backend->device(), .draws_differently = draws_anew(call.op)};
+  Batch batch{.size = size_,
+              .results = call.results,
+              .device = call.backend->device(),
+              .draws_differently = draws_anew(call.op)};
   PLAIT_CHECK(!batch.draws_differently || randomness_ == Randomness::Different,
               "{}: called random operation while in randomness error mode; pass "
               "randomness='different' or 'same' to vmap, or draw the numbers outside it",

@@ -81,7 +81,8 @@ bool ForwardMode::is_dual(const Tensor& tensor) const {
 }
 
 Tensor ForwardMode::tangent_of(const Tensor& tensor) const {
-  return is_dual(tensor) ? static_cast<const Tangent*>(annex_of(tensor))->view_for(tensor) : Tensor();
+  return is_dual(tensor) ? static_cast<const Tangent*>(annex_of(tensor))->view_for(tensor)
+                         : Tensor();
 }
 
 void ForwardMode::give_tangent(const Tensor& result, const Tensor& tangent) {
@@ -93,22 +94,24 @@ void ForwardMode::give_tangent(const Tensor& result, const Tensor& tangent) {
   attach(result, std::make_unique<Tangent>(number_, std::move(values), layout, false));
 }
 
-void ForwardMode::overwrite_tangent(std::string_view op, const Tensor& destination, Tensor tangent) {
+void ForwardMode::overwrite_tangent(std::string_view op, const Tensor& destination,
+                                    Tensor tangent) {
   if (!destination.is_floating_point() || (!tangent.defined() && !is_dual(destination))) return;
   if (annex_of(destination) == nullptr && !destination.impl().hides_tangents) {
     const Layout whole = whole_storage(destination);
-    attach(destination, std::make_unique<Tangent>(number_, zeros(whole.shape, destination.options()),
-                                                  whole, true));
+    attach(destination, std::make_unique<Tangent>(
+                            number_, zeros(whole.shape, destination.options()), whole, true));
   }
   PLAIT_CHECK(is_dual(destination),
               "{}: cannot write values that have a tangent into the detach() of a tensor that has "
               "another; clone() it first",
               op);
   auto& held = static_cast<Tangent&>(*annex_of(destination));
-  const bool is_alone = held.values.shared_impl().use_count() == 1 &&
-                        held.values.impl().storage.use_count() == 1;
+  const bool is_alone =
+      held.values.shared_impl().use_count() == 1 && held.values.impl().storage.use_count() == 1;
   if (!held.is_own || !is_alone) {
-    held.values = copy_as(held.values, {{held.layout.shape, held.layout.strides}, held.values.dtype()});
+    held.values =
+        copy_as(held.values, {{held.layout.shape, held.layout.strides}, held.values.dtype()});
     held.is_own = true;
   }
   const Tensor view = held.view_for(destination);
@@ -142,7 +145,8 @@ TensorList ForwardMode::compute(OpCall& call) {
   const auto is_floating = [](const ResultSpec& spec) { return is_floating_point(spec.dtype); };
   const auto is_own = [&](const Tensor& tensor) { return is_dual(tensor); };
   std::optional<Beneath> beneath(std::in_place, *this);
-  if (std::ranges::none_of(call.results, is_floating) || std::ranges::none_of(call.inputs, is_own)) {
+  if (std::ranges::none_of(call.results, is_floating) ||
+      std::ranges::none_of(call.inputs, is_own)) {
     return pass_down(call);
   }
   TensorList outputs;
@@ -178,7 +182,8 @@ TensorList ForwardMode::compute_in_place(const OpCall& call) {
   const TensorList results = compute(anew);
   const Beneath beneath(*this);
   for (size_t i = 0; i < results.size(); ++i) {
-    overwrite_tangent(call.op.name(), call.destinations[i].copy_(results[i]), tangent_of(results[i]));
+    overwrite_tangent(call.op.name(), call.destinations[i].copy_(results[i]),
+                      tangent_of(results[i]));
   }
   return {call.destinations.begin(), call.destinations.end()};
 }
@@ -259,23 +264,28 @@ Tensor DualLevel::tangent(const Tensor& dual) const { return mode_->tangent_of(d
 
 bool DualLevel::is_innermost() const { return top_pushed() == mode_.get(); }
 
-Jvp jvp(const Function& function, const Tensors& primals, const Tensors& tangents) {
+Jvp jvp(const Function& function, const Tensors& primals, const Tensors& tangents, bool strict) {
   PLAIT_CHECK(primals.size() == tangents.size(),
               "jvp: expected a tangent for each of {} primals, but got {}", primals.size(),
               tangents.size());
   for (size_t i = 0; i < primals.size(); ++i) {
-    PLAIT_CHECK(primals[i].is_floating_point() && tangents[i].is_floating_point() &&
-                    primals[i].shape() == tangents[i].shape(),
-                "jvp: expected primal {} and its tangent to be floating-point and of one shape, but "
-                "got {} {} and {} {}",
-                i, primals[i].dtype(), primals[i].shape(), tangents[i].dtype(), tangents[i].shape());
+    PLAIT_CHECK(
+        primals[i].is_floating_point() && tangents[i].is_floating_point() &&
+            primals[i].shape() == tangents[i].shape(),
+        "jvp: expected primal {} and its tangent to be floating-point and of one shape, but "
+        "got {} {} and {} {}",
+        i, primals[i].dtype(), primals[i].shape(), tangents[i].dtype(), tangents[i].shape());
   }
   const DualLevel level;
   Tensors duals;
-  for (size_t i = 0; i < primals.size(); ++i) duals.push_back(level.make_dual(primals[i], tangents[i]));
+  for (size_t i = 0; i < primals.size(); ++i)
+    duals.push_back(level.make_dual(primals[i], tangents[i]));
   Jvp result{function(duals), {}};
   for (const Tensor& value : result.results.values) {
     const Tensor tangent = level.tangent(value);
+    PLAIT_CHECK(tangent.defined() || !strict,
+                "jvp: result {} is independent of the primals, which strict=True does not allow",
+                result.tangents.size());
     result.tangents.push_back(tangent.defined() ? tangent : zeros_like(value));
   }
   return result;

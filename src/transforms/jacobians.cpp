@@ -45,8 +45,9 @@ Tensors rows_of(const Vjp& run, size_t index, const Tensors& variables,
   const int64_t most = std::min(total, chunk_size.value_or(total));
   for (int64_t first = 0; first < total; first += most) {
     const int64_t count = std::min(most, total - first);
-    const Results rows = count == 1 ? pull_back({unit_vectors(value, first, 1)[0]})
-                                    : run_batched(pull_back, {unit_vectors(value, first, count)}, {});
+    const Results rows = count == 1
+                             ? pull_back({unit_vectors(value, first, 1)[0]})
+                             : run_batched(pull_back, {unit_vectors(value, first, count)}, {});
     for (size_t i = 0; i < variables.size(); ++i) {
       chunks[i].push_back(count == 1 ? rows[i].unsqueeze(0) : rows[i]);
     }
@@ -54,15 +55,17 @@ Tensors rows_of(const Vjp& run, size_t index, const Tensors& variables,
   Tensors blocks;
   for (size_t i = 0; i < variables.size(); ++i) {
     const Dims shape = joined(value.shape(), variables[i].shape());
-    blocks.push_back(total == 0 ? zeros(shape, variables[i].options())
-                                : (most == total ? chunks[i][0] : cat(chunks[i], 0)).reshape(shape));
+    blocks.push_back(total == 0
+                         ? zeros(shape, variables[i].options())
+                         : (most == total ? chunks[i][0] : cat(chunks[i], 0)).reshape(shape));
   }
   return blocks;
 }
 
 Results by_rows(const Function& function, const Tensors& inputs, const JacobianOptions& options) {
   PLAIT_CHECK_AS(ValueError, options.chunk_size.value_or(1) > 0,
-                 "jacrev: expected a positive chunk_size, but got {}", options.chunk_size.value_or(1));
+                 "jacrev: expected a positive chunk_size, but got {}",
+                 options.chunk_size.value_or(1));
   PLAIT_CHECK_AS(ValueError, options.randomness == Randomness::Error,
                  "jacrev: expected no randomness, since the function runs only once");
   const Partial partial("jacrev", function, inputs, options.argnums);
@@ -75,8 +78,10 @@ Results by_rows(const Function& function, const Tensors& inputs, const JacobianO
   return results;
 }
 
-Results by_columns(const Function& function, const Tensors& inputs, const JacobianOptions& options) {
-  PLAIT_CHECK_AS(ValueError, !options.chunk_size, "jacfwd: expected no chunk_size, which is jacrev's");
+Results by_columns(const Function& function, const Tensors& inputs,
+                   const JacobianOptions& options) {
+  PLAIT_CHECK_AS(ValueError, !options.chunk_size,
+                 "jacfwd: expected no chunk_size, which is jacrev's");
   const Partial partial("jacfwd", function, inputs, options.argnums);
   const Tensors& variables = partial.variables;
   int64_t total = 0;

@@ -42,8 +42,8 @@ struct PullBack {
     for (size_t i = 0; i < roots.size(); ++i) {
       if (!cotangents[i].defined()) continue;
       PLAIT_CHECK(cotangents[i].shape() == shapes[i],
-                  "{}: expected a cotangent of shape {} for result {}, but got {}", op, shapes[i], i,
-                  cotangents[i].shape());
+                  "{}: expected a cotangent of shape {} for result {}, but got {}", op, shapes[i],
+                  i, cotangents[i].shape());
       if (!roots[i]) continue;
       used.push_back(roots[i]);
       given.push_back(cotangents[i]);

@@ -12,7 +12,8 @@ Vjp run_reversible(std::string_view op, const Function& function, const Tensors&
 /// Some of a function's inputs, and the function of those alone.
 struct Partial {
   /// Throws unless each of `argnums` names another floating-point input.
-  Partial(std::string_view op, const Function& whole, const Tensors& inputs, const Argnums& argnums);
+  Partial(std::string_view op, const Function& whole, const Tensors& inputs,
+          const Argnums& argnums);
 
   Tensors variables;
   /// It refers to the constructor's arguments.

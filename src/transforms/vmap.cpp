@@ -26,8 +26,8 @@ int64_t sample_count(const Tensors& inputs, const SampleDims& dims) {
     if (!dims[i]) continue;
     const int64_t rank = inputs[i].dim();
     PLAIT_CHECK_AS(ValueError, -rank <= *dims[i] && *dims[i] < rank,
-                   "vmap: expected an in_dim in [{}, {}) for a tensor of shape {}, but got {}", -rank,
-                   rank, inputs[i].shape(), *dims[i]);
+                   "vmap: expected an in_dim in [{}, {}) for a tensor of shape {}, but got {}",
+                   -rank, rank, inputs[i].shape(), *dims[i]);
     const int64_t own = inputs[i].size(*dims[i]);
     PLAIT_CHECK_AS(ValueError, own == count.value_or(own),
                    "vmap: expected all tensors to have the same size in the mapped dimension, but "

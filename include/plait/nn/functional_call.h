@@ -20,6 +20,9 @@ auto functional_call(Module& module, const StateDict& tensors, Inputs&&... input
   return module.forward(std::forward<Inputs>(inputs)...);
 }
 
+/// Stacks the tensors of each name along a new first dimension.
+StateDict stack_named(const std::vector<StateDict>& states);
+
 struct StackedState {
   StateDict parameters;
   StateDict buffers;

@@ -58,18 +58,31 @@ Tensors tensors_in(nb::handle objects) {
 /// plait/autograd/function.py has the other side of these calls.
 class PythonFunction final : public autograd::Function {
  public:
-  PythonFunction(std::string name, nb::handle forward, nb::handle backward_function)
-      : backward_callable(backward_function), name_(std::move(name)), forward_(forward) {}
+  PythonFunction(std::string name, nb::handle call, nb::handle backward_function)
+      : backward_callable(backward_function), name_(std::move(name)), call_(call) {}
 
   std::string name() const override { return name_; }
 
-  Tensors forward(autograd::ForwardContext& context, const Tensors& /*inputs*/) override {
-    const nb::object told = call_back(forward_, nb::tuple());
-    context = {.saved = tensors_in(nb::object(told[1])),
-               .dirty = tensors_in(nb::object(told[2])),
-               .non_differentiable = tensors_in(nb::object(told[3])),
-               .materialize_grads = nb::cast<bool>(told[4])};
-    return tensors_in(nb::object(told[0]));
+  Tensors forward(autograd::ForwardContext& /*context*/, const Tensors& inputs) override {
+    return tensors_in(ask("forward", to_tuple(inputs)));
+  }
+
+  void setup_context(autograd::ForwardContext& context, const Tensors& inputs,
+                     const Tensors& results) override {
+    const nb::object told = ask("setup_context", to_tuple(inputs), to_tuple(results));
+    const auto item = [&](int index) { return tensors_in(nb::object(told[index])); };
+    context = {item(0), item(1), item(2), nb::cast<bool>(told[3]), item(4)};
+  }
+
+  Tensors jvp(const autograd::JvpArguments& arguments) override {
+    return tensors_in(ask("jvp", to_tuple(arguments.tangents), to_tuple(arguments.saved)));
+  }
+
+  std::optional<autograd::BatchedResults> vmap(const autograd::VmapArguments& arguments) override {
+    const nb::object told = ask("vmap", to_tuple(arguments.inputs), arguments.is_batched,
+                                arguments.batch_size, static_cast<int>(arguments.randomness));
+    if (told.is_none()) return {};
+    return {{tensors_in(nb::object(told[0])), nb::cast<func::SampleDims>(told[1])}};
   }
 
   Tensors backward(const autograd::BackwardArguments& arguments) override {
@@ -82,9 +95,13 @@ class PythonFunction final : public autograd::Function {
   HeldObject backward_callable;
 
  private:
+  nb::object ask(const char* method, const auto&... arguments) const {
+    return call_back(nb::object(call_.attr(method)), nb::make_tuple(arguments...));
+  }
+
   std::string name_;
-  /// The caller owns it, and it is called only once, before that call returns.
-  nb::handle forward_;
+  /// The caller owns it, and it is used only until that call returns.
+  nb::handle call_;
 };
 
 nb::object removable(const autograd::HookHandle& handle) {
@@ -165,12 +182,12 @@ void bind_callbacks(Binder& binder) {
   bind_saved_tensors(binder.module);
   binder.module.def(
       "_call_function",
-      [](const std::string& name, const nb::callable& forward, const nb::callable& backward,
+      [](const std::string& name, nb::handle call, const nb::callable& backward,
          const nb::tuple& inputs) {
-        return autograd::call(std::make_unique<PythonFunction>(name, forward, backward),
+        return autograd::call(std::make_unique<PythonFunction>(name, call, backward),
                               tensors_in(inputs));
       },
-      "name"_a, "forward"_a, "backward"_a, "inputs"_a);
+      "name"_a, "call"_a, "backward"_a, "inputs"_a);
 }
 
 }  // namespace plait::python

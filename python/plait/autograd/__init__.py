@@ -1,6 +1,6 @@
-"""Reverse-mode differentiation."""
+"""Automatic differentiation."""
 
-from plait.autograd import functional, graph
+from plait.autograd import forward_ad, functional, graph
 from plait.autograd._engine import backward, grad
 from plait.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from plait.autograd.function import Function
@@ -14,6 +14,7 @@ __all__ = [
     "backward",
     "detect_anomaly",
     "enable_grad",
+    "forward_ad",
     "functional",
     "grad",
     "gradcheck",

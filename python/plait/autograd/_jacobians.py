@@ -17,6 +17,7 @@ from plait.autograd._gradcheck_base import (
     _is_variable,
     _listed,
 )
+from plait.autograd.forward_ad import dual_level, make_dual, unpack_dual
 
 _Array = NDArray[np.float64]
 
@@ -129,6 +130,53 @@ class Jacobians:
                 if not fast or self.disagree(analytical, numerical):
                     self.compare_elements(j, i)
 
+    def forward(self, directions: dict[int, _Array]) -> dict[int, _Array]:
+        """For each floating-point output, the Jacobian times the variables' directions."""
+        inputs = list(self.inputs)
+        with dual_level():
+            for i, direction in directions.items():
+                inputs[i] = make_dual(inputs[i], _shaped_like(inputs[i], direction))
+            outputs = _listed(self.function(*inputs))
+            tangents = {j: unpack_dual(y).tangent for j, y in enumerate(outputs) if _is_floating(y)}
+        return {
+            j: np.zeros(outputs[j].numel()) if t is None else _flat(t) for j, t in tangents.items()
+        }
+
+    def compare_forward(self, outputs: Sequence[int]) -> None:
+        """Along a random direction of each variable, and then of all at once."""
+        rng = np.random.default_rng(0)
+        directions = {i: rng.standard_normal(self.inputs[i].numel()) for i in self.variables}
+        moved = {i: self.differences(i, direction) for i, direction in directions.items()}
+        groups = [[i] for i in self.variables] + [self.variables] * (len(self.variables) > 1)
+        for group in groups:
+            tangents = self.forward({i: directions[i] for i in group})
+            for j in outputs:
+                numerical = np.sum([moved[i][j] for i in group], 0)
+                if (wrong := np.flatnonzero(self.disagree(tangents[j], numerical))).size:
+                    raise GradcheckError(
+                        f"Jacobian computed with forward mode mismatch for output {j} with respect "
+                        f"to inputs {group}: at {_position(wrong[0], self.outputs[j])}, jvp gives "
+                        f"{tangents[j][wrong[0]]:.8g} and finite differences "
+                        f"{numerical[wrong[0]]:.8g}"
+                    )
+
+    def compare_batched(self, outputs: Sequence[int]) -> None:
+        """A backward pass under `vmap` against one for each row."""
+        rng = np.random.default_rng(0)
+        variables = [self.inputs[i] for i in self.variables]
+        for j in (j for j in outputs if self.outputs[j].requires_grad):
+            y = self.outputs[j]
+            rows = rng.standard_normal((2, y.numel()))
+            given = _C.stack([_shaped_like(y, row) for row in rows])
+            batched = grad(y, variables, given, True, is_grads_batched=True, materialize_grads=True)
+            for k, row in enumerate(rows):
+                for (i, alone), found in zip(self.backward(j, row).items(), batched, strict=True):
+                    if self.disagree(_flat(found[k]), alone).any():
+                        raise GradcheckError(
+                            f"For output {j} and input {i}, the batched gradient differs from the "
+                            "gradient of each row"
+                        )
+
 
 def gradient_as_function(
     function: _Function, inputs: Sequence[Any], weights: Sequence[Any] | None, gaps: bool = False
@@ -155,11 +203,11 @@ def gradient_as_function(
     return gradient, [*inputs, *weights]
 
 
-def check_derivatives(
-    function: _Function, inputs: Sequence[Any], order: int, limits: Limits, fast: bool = True
-) -> None:
-    """Checks one order of every floating-point output. One outside the graph must be constant."""
+def derivatives_of(
+    function: _Function, inputs: Sequence[Any], order: int, limits: Limits
+) -> tuple[Jacobians, list[int]]:
+    """Those of one order, and the floating-point outputs. One outside the graph must be constant."""
     for _ in range(order - 1):
         function, inputs = gradient_as_function(function, inputs, None)
     jacobians = Jacobians(function, inputs, limits)
-    jacobians.compare([j for j, y in enumerate(jacobians.outputs) if _is_floating(y)], fast)
+    return jacobians, [j for j, y in enumerate(jacobians.outputs) if _is_floating(y)]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import inspect
 import threading
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from plait import _C
 from plait._C import Tensor
@@ -24,7 +24,9 @@ class FunctionCtx:
     needs_input_grad: tuple[bool, ...]
 
     def __init__(self, function: type[Function], args: tuple[Any, ...]) -> None:
-        self.needs_input_grad = tuple(isinstance(x, Tensor) and x.requires_grad for x in args)
+        self.needs_input_grad = tuple(
+            isinstance(x, Tensor) and (x.requires_grad or _C._is_transformed(x)) for x in args
+        )
         self.__function = function
         self.__is_tensor_input = [isinstance(x, Tensor) for x in args]
         self.__is_tensor_output: list[bool] = []
@@ -42,6 +44,10 @@ class FunctionCtx:
         """Keeps tensors for `saved_tensors`. Writing to one before `backward` is an error."""
         self.__mark("save_for_backward", tensors, Tensor | None)
 
+    def save_for_forward(self, *tensors: Tensor | None) -> None:
+        """Keeps tensors for `saved_tensors` in `jvp`."""
+        self.__mark("save_for_forward", tensors, Tensor | None)
+
     def mark_dirty(self, *tensors: Tensor) -> None:
         """Names the inputs that `forward` wrote to. It must return each of them."""
         self.__mark("mark_dirty", tensors, Tensor)
@@ -56,10 +62,12 @@ class FunctionCtx:
 
     @property
     def saved_tensors(self) -> tuple[Tensor, ...]:
-        """What `save_for_backward` was given. Only `backward` can read it."""
+        """In `backward`, what `save_for_backward` was given; in `jvp`, `save_for_forward`."""
         saved = self.__saved.get(threading.get_ident())
         if saved is None:
-            raise RuntimeError("saved_tensors: can only be read while the function's backward runs")
+            raise RuntimeError(
+                "saved_tensors: can only be read while the function's backward or jvp runs"
+            )
         return saved
 
     def __mark(self, method: str, tensors: tuple[Tensor | None, ...], expected: Any) -> None:
@@ -76,29 +84,32 @@ class FunctionCtx:
         self.__is_tensor_output = [isinstance(x, Tensor) for x in outputs]
         marks, self.__marks = self.__marks, {}
         return (
-            [x for x in outputs if isinstance(x, Tensor)],
             marks.get("save_for_backward", ()),
             marks.get("mark_dirty", ()),
             marks.get("mark_non_differentiable", ()),
             self.__materialize_grads,
+            marks.get("save_for_forward", ()),
         )
 
-    def _run_backward(self, grads: tuple[Tensor, ...], saved: tuple[Tensor, ...]) -> list[Any]:
-        function, thread, remaining = self.__function, threading.get_ident(), iter(grads)
-        backward = function.backward if function.vjp is Function.vjp else function.vjp
+    def _call_with_saved(
+        self, method: Callable[..., Any], arguments: Iterable[Any], saved: tuple[Tensor, ...]
+    ) -> list[Any]:
+        thread = threading.get_ident()
         outer = self.__saved.get(thread)
         self.__saved[thread] = saved
         try:
-            result = backward(
-                self, *(next(remaining) if t else None for t in self.__is_tensor_output)
-            )
+            return list(_as_tuple(method(self, *arguments)))
         finally:
             if outer is None:
                 del self.__saved[thread]
             else:
                 self.__saved[thread] = outer
 
-        results = list(result) if isinstance(result, tuple) else [result]
+    def _run_backward(self, grads: tuple[Tensor, ...], saved: tuple[Tensor, ...]) -> list[Any]:
+        function, remaining = self.__function, iter(grads)
+        backward = function.backward if function.vjp is Function.vjp else function.vjp
+        given = [next(remaining) if is_tensor else None for is_tensor in self.__is_tensor_output]
+        results = self._call_with_saved(backward, given, saved)
         while len(results) > len(self.__is_tensor_input) and results[-1] is None:
             results.pop()
         name = f"function {function.__name__}Backward"
@@ -124,7 +135,13 @@ class Function:
     Define the static methods `forward(ctx, *args)` and `backward(ctx, *grads)`, which returns one
     gradient or None for each argument. With `setup_context(ctx, inputs, output)`, `forward` takes
     no `ctx`. A `backward` that is written in ops can be differentiated again.
+
+    Forward mode needs `jvp`. Under `vmap` the methods run on all samples at once, unless there is a
+    `vmap` method, which a `forward` that reads values must have.
     """
+
+    #: That is what happens without a `vmap` method, so it need not be set.
+    generate_vmap_rule = False
 
     @staticmethod
     def forward(*args: Any, **kwargs: Any) -> Any:
@@ -145,6 +162,18 @@ class Function:
 
     vjp = backward
 
+    @staticmethod
+    def jvp(ctx: Any, *grad_inputs: Any) -> Any:
+        """Turns the tangents of the arguments into those of the results."""
+        raise NotImplementedError(
+            "You must implement the jvp function of a custom Function to use it in forward mode"
+        )
+
+    @staticmethod
+    def vmap(info: VmapInfo, in_dims: tuple[int | None, ...], *args: Any) -> Any:
+        """Returns the output for all samples, and the dimensions along which they lie in it."""
+        raise NotImplementedError("vmap is not implemented")
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise RuntimeError(f"a Function is not called; use {type(self).__name__}.apply(...)")
 
@@ -154,21 +183,89 @@ class Function:
         takes_ctx = cls.setup_context is Function.setup_context
         if kwargs or not takes_ctx:
             args = _positional(cls, takes_ctx, args, kwargs)
-        ctx = FunctionCtx(cls, args)
-        output: Any = None
+        call = _Call(cls, args, takes_ctx)
+        return call.output_with(_C._call_function(cls.__name__, call, call.ctx._run_backward, args))
 
-        def forward() -> tuple[Any, ...]:
-            nonlocal output
-            output = cls.forward(ctx, *args) if takes_ctx else cls.forward(*args)
-            if not takes_ctx:
-                cls.setup_context(ctx, args, output)
-            return ctx._finish_forward(output if isinstance(output, tuple) else (output,))
 
-        results = iter(_C._call_function(cls.__name__, forward, ctx._run_backward, args))
+class VmapInfo(NamedTuple):
+    """What a function's `vmap` is told of the `vmap` that it runs under."""
+
+    batch_size: int
+    randomness: str
+
+
+def _as_tuple(output: Any) -> tuple[Any, ...]:
+    return output if isinstance(output, tuple) else (output,)
+
+
+class _Call:
+    """What the extension asks of a function until `apply` returns. Only `ctx` outlives that.
+
+    A transform replaces the tensors among the arguments, and gives None for all else.
+    """
+
+    def __init__(self, function: type[Function], args: tuple[Any, ...], takes_ctx: bool) -> None:
+        self.function, self.args, self.takes_ctx = function, args, takes_ctx
+        self.ctx = FunctionCtx(function, args)
+        self.output: Any = None
+
+    def args_with(self, inputs: Sequence[Tensor | None]) -> tuple[Any, ...]:
+        return tuple([x if t is None else t for x, t in zip(self.args, inputs, strict=True)])
+
+    def output_with(self, results: Iterable[Tensor]) -> Any:
+        output, remaining = self.output, iter(results)
         if not isinstance(output, tuple):
-            return next(results, output)
-        items = [next(results) if isinstance(x, Tensor) else x for x in output]
+            return next(remaining, output)
+        items = [next(remaining) if isinstance(x, Tensor) else x for x in output]
         return output._make(items) if hasattr(output, "_make") else tuple(items)
+
+    def for_tensors(self, method: str, what: str, values: Sequence[Any], kind: Any) -> list[Any]:
+        """Of one value for each output, those of the tensors."""
+        outputs = _as_tuple(self.output)
+        if len(values) != len(outputs) or not all(isinstance(x, kind) for x in values):
+            raise RuntimeError(
+                f"{self.function.__name__}.{method}: expected {what} or None for each of "
+                f"{len(outputs)} results, but got {[type(x).__name__ for x in values]}"
+            )
+        return [x for x, y in zip(values, outputs, strict=True) if isinstance(y, Tensor)]
+
+    def forward(self, inputs: Sequence[Tensor | None]) -> list[Tensor]:
+        context = (self.ctx,) if self.takes_ctx else ()
+        self.output = self.function.forward(*context, *self.args_with(inputs))
+        return [x for x in _as_tuple(self.output) if isinstance(x, Tensor)]
+
+    def setup_context(self, inputs: Sequence[Tensor | None], results: Sequence[Tensor]) -> Any:
+        if not self.takes_ctx:
+            self.function.setup_context(self.ctx, self.args_with(inputs), self.output_with(results))
+        return self.ctx._finish_forward(_as_tuple(self.output))
+
+    def jvp(self, tangents: Sequence[Tensor | None], saved: tuple[Tensor, ...]) -> list[Any]:
+        found = self.ctx._call_with_saved(self.function.jvp, tangents, saved)
+        return self.for_tensors("jvp", "a Tensor", found, Tensor | None)
+
+    def vmap(
+        self, inputs: Sequence[Tensor | None], is_batched: list[bool], size: int, randomness: int
+    ) -> tuple[list[Tensor], list[int | None]] | None:
+        function, name = self.function, self.function.__name__
+        if function.vmap is Function.vmap:
+            return None
+        if self.takes_ctx or function.generate_vmap_rule:
+            raise RuntimeError(
+                f"{name}: a Function with a vmap method needs setup_context, and cannot set "
+                "generate_vmap_rule"
+            )
+        info = VmapInfo(size, ("error", "same", "different")[randomness])
+        in_dims = tuple(0 if batched else None for batched in is_batched)
+        told = function.vmap(info, in_dims, *self.args_with(inputs))
+        if not isinstance(told, tuple) or len(told) != 2:
+            raise RuntimeError(
+                f"{name}.vmap: expected a tuple (output, out_dims), but got {type(told).__name__}"
+            )
+        self.output, dims = told
+        outputs = _as_tuple(self.output)
+        dims = dims if isinstance(dims, tuple) else (dims,) * len(outputs)
+        tensors = [x for x in outputs if isinstance(x, Tensor)]
+        return tensors, self.for_tensors("vmap", "an int", dims, int | None)
 
 
 def _positional(
@@ -211,7 +308,7 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
             return result
         # The results also depend on the saved tensors, so differentiating by those must fail too.
         sources = [x for x in (*grads, *ctx.saved_tensors) if x is not None and x.requires_grad]
-        results = result if isinstance(result, tuple) else (result,)
+        results = _as_tuple(result)
         return Error.apply(*results, *sources)[: len(results)] if sources else result
 
     return wrapper

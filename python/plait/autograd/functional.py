@@ -2,7 +2,8 @@
 
 Each takes a tensor or a tuple of them as `inputs`, and nests its results in the same way. With
 `create_graph` the results can be differentiated. With `strict`, an output that does not depend on
-an input is an error, where it would give zeros. `vectorize` is a speed hint, without effect.
+an input is an error, where it would give zeros. With `vectorize`, all rows of a Jacobian come from
+one backward pass under `vmap`.
 """
 
 from collections.abc import Callable, Sequence
@@ -32,6 +33,13 @@ def _nested_like(model: object, items: Sequence[Any]) -> Any:
     return tuple(items) if isinstance(model, tuple) else items[0]
 
 
+def _tracked(op: str, inputs: Any, create_graph: bool) -> _Tensors:
+    return tuple(
+        x.clone() if create_graph and x.requires_grad else x.detach().requires_grad_()
+        for x in _as_tuple(op, "inputs", inputs)
+    )
+
+
 class _Call:
     """One evaluation of a function, on inputs that can be differentiated."""
 
@@ -39,10 +47,7 @@ class _Call:
         self, op: str, func: _Function, inputs: Any, create_graph: bool, strict: bool
     ) -> None:
         self.op, self.create_graph, self.strict = op, create_graph, strict
-        self.inputs = tuple(
-            x.clone() if create_graph and x.requires_grad else x.detach().requires_grad_()
-            for x in _as_tuple(op, "inputs", inputs)
-        )
+        self.inputs = _tracked(op, inputs, create_graph)
         self.result = func(*self.inputs)
         self.outputs = _as_tuple(op, "the function's result", self.result)
 
@@ -89,9 +94,17 @@ class _Call:
             )
         return self.pull_back(self.outputs, self.inputs, (_C.ones_like(self.result),), True)
 
-    def jacobian_of(self, output: Tensor) -> list[Tensor]:
+    def jacobian_of(self, output: Tensor, vectorize: bool) -> list[Tensor]:
         """One block for each input."""
         flat, rows = output.reshape(-1), []
+        if vectorize and flat.numel():
+
+            def row(units: list[Tensor]) -> tuple[_Tensors, list[int]]:
+                return self.pull_back((flat,), self.inputs, tuple(units), self.create_graph), [0]
+
+            identity = _C.eye(flat.numel(), dtype=flat.dtype, device=flat.device)
+            blocks = _C._vmap(row, [identity], [0], 0, None)
+            return [block.reshape(output.shape + block.shape[1:]) for block in blocks]
         for index in range(flat.numel()):
             unit = _C.zeros_like(flat)
             unit[index] = 1
@@ -111,11 +124,28 @@ class _Call:
         return _nested_like(self.result, outputs), _nested_like(model, products)
 
 
-def _check_strategy(op: str, strategy: str) -> None:
-    if strategy != "reverse-mode":
-        raise NotImplementedError(
-            f"{op}: expected the strategy 'reverse-mode', but got {strategy!r}"
+def _is_forward(op: str, strategy: str, strict: bool) -> bool:
+    if strategy not in ("reverse-mode", "forward-mode"):
+        raise ValueError(
+            f"{op}: expected the strategy 'reverse-mode' or 'forward-mode', but got {strategy!r}"
         )
+    if strategy == "forward-mode" and strict:
+        raise NotImplementedError(f"{op}: strict=True needs the strategy 'reverse-mode'")
+    return strategy == "forward-mode"
+
+
+def _by_columns(op: str, func: _Function, inputs: Any, create_graph: bool) -> Any:
+    """The Jacobian by forward mode."""
+    variables, results = _as_tuple(op, "inputs", inputs), []
+
+    def flat(duals: list[Tensor]) -> tuple[_Tensors, _Tensors]:
+        results.append(func(*duals))
+        return _as_tuple(op, "the function's result", results[0]), ()
+
+    blocks = [x if create_graph else x.detach() for x in _C._jacfwd(flat, variables, 0)[0]]
+    count = len(variables)
+    rows = [_nested_like(inputs, blocks[i : i + count]) for i in range(0, len(blocks), count)]
+    return _nested_like(results[0], rows)
 
 
 @enable_grad()
@@ -174,10 +204,11 @@ def jacobian(
     strategy: str = "reverse-mode",
 ) -> Any:
     """The Jacobian. Block `[i][j]` has the dimensions of output i and then those of input j."""
-    _check_strategy("jacobian", strategy)
+    if _is_forward("jacobian", strategy, strict):
+        return _by_columns("jacobian", func, inputs, create_graph)
     call = _Call("jacobian", func, inputs, create_graph, strict)
     return _nested_like(
-        call.result, [_nested_like(inputs, call.jacobian_of(y)) for y in call.outputs]
+        call.result, [_nested_like(inputs, call.jacobian_of(y, vectorize)) for y in call.outputs]
     )
 
 
@@ -191,8 +222,14 @@ def hessian(
     outer_jacobian_strategy: str = "reverse-mode",
 ) -> Any:
     """The Hessian of a function with one value. Block `[i][j]` is by inputs i and j."""
-    _check_strategy("hessian", outer_jacobian_strategy)
+    if _is_forward("hessian", outer_jacobian_strategy, strict):
+
+        def gradient(*duals: Tensor) -> Any:
+            return _nested_like(inputs, _Call("hessian", func, duals, True, False).gradient())
+
+        tracked = _tracked("hessian", inputs, create_graph)
+        return _by_columns("hessian", gradient, _nested_like(inputs, tracked), create_graph)
     call = _Call("hessian", func, inputs, create_graph, strict)
     return _nested_like(
-        inputs, [_nested_like(inputs, call.jacobian_of(g)) for g in call.gradient()]
+        inputs, [_nested_like(inputs, call.jacobian_of(g, vectorize)) for g in call.gradient()]
     )

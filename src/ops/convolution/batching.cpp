@@ -20,7 +20,8 @@ Tensor windows_of(const ConvolutionGeometry& geometry, const Tensor& images) {
   const int64_t channels = images.dim() - 1;
   const int64_t first = channels - static_cast<int64_t>(geometry.rank());
   for (size_t d = 0; d < geometry.rank(); ++d) {
-    windows = unfold(windows, first + static_cast<int64_t>(d), geometry.span(d), geometry.stride[d]);
+    windows =
+        unfold(windows, first + static_cast<int64_t>(d), geometry.span(d), geometry.stride[d]);
     windows = slice(windows, -1, {}, {}, geometry.dilation[d]);
   }
   return movedim(windows, channels, -1);

@@ -6,14 +6,14 @@
 #include "core/dispatch.h"
 #include "core/function_ref.h"
 #include "core/op.h"
+#include "ops/convolution/batching.h"
 #include "ops/dtypes.h"
 #include "ops/kernel_rule.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/matmul.h"
 #include "plait/ops/reduction.h"
 #include "plait/ops/views.h"
-#include "ops/transform_rules.h"
-#include "ops/convolution/batching.h"
 
 namespace plait {
 namespace {
@@ -140,7 +140,8 @@ class WeightGradient final
 
   TensorList jvp(const Tangents& tangents) const override {
     TensorList found = tangents.bilinear(WeightGradient({attributes.geometry}));
-    if (attributes.with_bias && tangents.of(1).defined()) found.push_back(channel_sums(tangents.of(1)));
+    if (attributes.with_bias && tangents.of(1).defined())
+      found.push_back(channel_sums(tangents.of(1)));
     return found;
   }
 
@@ -155,7 +156,8 @@ class WeightGradient final
     }
     WeightGradient all = *this;
     all.attributes.geometry.groups *= batch.size;
-    TensorList grads = plait::apply(all, {samples_as_groups(batch, 0), samples_as_groups(batch, 1)});
+    TensorList grads =
+        plait::apply(all, {samples_as_groups(batch, 0), samples_as_groups(batch, 1)});
     for (size_t i = 0; i < grads.size(); ++i) grads[i] = batch.unmerged(grads[i], i);
     return grads;
   }

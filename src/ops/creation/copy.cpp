@@ -10,9 +10,9 @@
 #include "core/writable.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/pointwise/program_op.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/views.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {

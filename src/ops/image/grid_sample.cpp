@@ -10,13 +10,13 @@
 #include "ops/attributes/resampling.h"
 #include "ops/autocast.h"
 #include "ops/kernel_rule.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/join.h"
 #include "plait/ops/matmul.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/resampling.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -146,7 +146,9 @@ class GridSampleBackward : public StructuredOp<GridSampleBackward, GridSampleBac
   }
   Gradient gradient() const override { return Gradient::Decomposed; }
 
-  TensorList vmap(const Batch& batch) const override { return batch.through_merged(*this, {0, 1, 2}); }
+  TensorList vmap(const Batch& batch) const override {
+    return batch.through_merged(*this, {0, 1, 2});
+  }
 };
 
 class GridSample : public StructuredOp<GridSample, GridSampleAttributes> {

@@ -9,12 +9,12 @@
 #include "ops/attributes/resampling.h"
 #include "ops/image_axes.h"
 #include "ops/kernel_rule.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/pooling.h"
 #include "plait/ops/resampling.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {

@@ -11,10 +11,10 @@
 #include "ops/image/pool_axes.h"
 #include "ops/image_axes.h"
 #include "ops/kernel_rule.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/pointwise.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {

@@ -5,6 +5,7 @@
 #include "ops/indexing/run_numbers.h"
 #include "ops/indexing/selection.h"
 #include "ops/kernel_rule.h"
+#include "ops/transform_rules.h"
 #include "ops/value_checks.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
@@ -13,7 +14,6 @@
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
 #include "plait/ops/views.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {

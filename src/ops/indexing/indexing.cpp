@@ -9,11 +9,11 @@
 #include "ops/creation/copy.h"
 #include "ops/indexing/selection.h"
 #include "ops/kernel_rule.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/layout_views.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/views.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "core/dispatch.h"
 #include "ops/indexing/selection.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -32,7 +32,8 @@ class ScatterReduce final : public StructuredOp<ScatterReduce, ScatterAttributes
 
   TensorList vmap(const Batch& batch) const override {
     const auto [map, indices] = Selection::of_batch(attributes.map, batch, 2, true);
-    return plait::apply(ScatterReduce({map, attributes.combine}), {batch.expanded(0), batch.expanded(1), indices[0]});
+    return plait::apply(ScatterReduce({map, attributes.combine}),
+                        {batch.expanded(0), batch.expanded(1), indices[0]});
   }
 
  private:

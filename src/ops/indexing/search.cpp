@@ -9,6 +9,7 @@
 #include "ops/indexing/run_numbers.h"
 #include "ops/kernel_rule.h"
 #include "ops/shape/pieces.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/layout_views.h"
@@ -17,7 +18,6 @@
 #include "plait/ops/scatter.h"
 #include "plait/ops/sort.h"
 #include "plait/ops/views.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {

@@ -7,9 +7,9 @@
 #include "core/dispatch.h"
 #include "ops/creation/copy.h"
 #include "ops/kernel_rule.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {

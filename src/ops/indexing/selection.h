@@ -20,8 +20,8 @@ struct Selection {
                              TensorList indices);
   /// One element for each of `index`, at the same coordinates except along `dim`.
   static Selection of_elements(IndexRules rules, int64_t dim, const Tensor& index);
-  /// Under `vmap`: what `map` selects for all samples. The table is input 0, and has a dimension for
-  /// the samples if `has_tables`. The indices are the inputs from `first` on.
+  /// Under `vmap`: what `map` selects for all samples. The table is input 0, and has a dimension
+  /// for the samples if `has_tables`. The indices are the inputs from `first` on.
   static Selection of_batch(IndexMap map, const Batch& batch, size_t first, bool has_tables);
 
   /// The result is contiguous, or has its dimensions in the order of the strides in `model`.

@@ -6,11 +6,11 @@
 #include "ops/attributes/sort.h"
 #include "ops/kernel_rule.h"
 #include "ops/reduction/reduced_dims.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/views.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -36,7 +36,9 @@ class Sort final : public StructuredOp<Sort, SortAttributes> {
                          context.output(1), grad)};
   }
 
-  TensorList jvp(const Tangents& tangents) const override { return tangents.selected(attributes.dim); }
+  TensorList jvp(const Tangents& tangents) const override {
+    return tangents.selected(attributes.dim);
+  }
   TensorList vmap(const Batch& batch) const override {
     Sort all = *this;
     ++all.attributes.dim;

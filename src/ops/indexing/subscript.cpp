@@ -8,11 +8,11 @@
 #include "core/host.h"
 #include "ops/autocast.h"
 #include "ops/indexing/selection.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/views.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -95,7 +95,8 @@ class Subscript {
   void add(const Tensor& index) {
     if (is_mask(index)) {
       add_mask(index);
-    } else if (index.dim() == 0 && is_integer(index.dtype()) && !index.device().is_meta() && !is_batched(index)) {
+    } else if (index.dim() == 0 && is_integer(index.dtype()) && !index.device().is_meta() &&
+               !is_batched(index)) {
       const Scalar position = index.item();
       PLAIT_CHECK_AS(IndexError, position.fits(DType::Int64),
                      "index: expected an integer that fits int64, but got {}", position);

@@ -8,10 +8,10 @@
 #include "ops/autocast.h"
 #include "ops/kernel_rule.h"
 #include "ops/loss/reduce_losses.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/likelihood_loss.h"
 #include "plait/ops/pointwise.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {

@@ -10,11 +10,11 @@
 #include "ops/kernel_rule.h"
 #include "ops/normalization/batch_norm_parts.h"
 #include "ops/pointwise/pointwise.h"
+#include "ops/transform_rules.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -162,7 +162,8 @@ class Normalize : public StructuredOp<Normalize, BatchNormAttributes> {
   }
 
   TensorList jvp(const Tangents& /*tangents*/) const override {
-    PLAIT_CHECK_AS(NotImplementedError, !total_, "batch_norm: forward mode cannot go through SyncBatchNorm");
+    PLAIT_CHECK_AS(NotImplementedError, !total_,
+                   "batch_norm: forward mode cannot go through SyncBatchNorm");
     return {};
   }
   TensorList vmap(const Batch& batch) const override {

@@ -9,13 +9,13 @@
 #include "ops/autocast.h"
 #include "ops/dtypes.h"
 #include "ops/kernel_rule.h"
+#include "ops/transform_rules.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/batch_norm.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/join.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {

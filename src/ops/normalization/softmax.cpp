@@ -5,8 +5,8 @@
 #include "ops/attributes/softmax.h"
 #include "ops/autocast.h"
 #include "ops/kernel_rule.h"
-#include "plait/ops/pointwise.h"
 #include "ops/transform_rules.h"
+#include "plait/ops/pointwise.h"
 
 namespace plait {
 namespace {
@@ -65,7 +65,8 @@ class Softmax : public StructuredOp<Softmax, SoftmaxAttributes> {
   TensorList jvp(const Tangents& tangents) const override {
     const Tensor& tangent = tangents.of(0);
     // The Jacobian of softmax is symmetric.
-    if (!attributes.logarithm) return plait::apply(SoftmaxBackward({attributes}), {tangent, tangents.output()});
+    if (!attributes.logarithm)
+      return plait::apply(SoftmaxBackward({attributes}), {tangent, tangents.output()});
     return {tangent - (exp(tangents.output()) * tangent).sum(attributes.dim, true)};
   }
   TensorList vmap(const Batch& batch) const override {

@@ -2,8 +2,8 @@
 
 #include "core/dispatch.h"
 #include "ops/pointwise/program_op.h"
-#include "plait/grad_mode.h"
 #include "ops/transform_rules.h"
+#include "plait/grad_mode.h"
 
 namespace plait {
 namespace {
@@ -31,7 +31,8 @@ class Update final : public Cloneable<Update, ProgramOp> {
     fail<NotImplementedError>("{}: cannot update tensors in place under forward mode", name_);
   }
   TensorList vmap(const Batch& batch) const override {
-    return plait::apply(*this, batch.aligned(batch.results[0].layout.shape.rank()), batch.destinations);
+    return plait::apply(*this, batch.aligned(batch.results[0].layout.shape.rank()),
+                        batch.destinations);
   }
 
  private:

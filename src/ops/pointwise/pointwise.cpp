@@ -9,11 +9,11 @@
 #include "ops/pointwise/program_op.h"
 #include "ops/pointwise/promotion.h"
 #include "ops/results.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
-#include "plait/ops/views.h"
-#include "ops/transform_rules.h"
 #include "plait/ops/reduction.h"
+#include "plait/ops/views.h"
 
 namespace plait {
 namespace {

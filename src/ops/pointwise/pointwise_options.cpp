@@ -9,9 +9,9 @@
 #include "ops/pointwise/pointwise.h"
 #include "ops/pointwise/promotion.h"
 #include "ops/results.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -126,8 +126,7 @@ const Tensor& clamp_(const Tensor& input, const std::optional<Operand>& min,
     return bound && bound->is_tensor() && may_be_differentiated(bound->tensor());
   };
   // The gradient reads the input, so a call that records one keeps the old values.
-  const bool records =
-      may_be_differentiated(input) || wants_gradient(min) || wants_gradient(max);
+  const bool records = may_be_differentiated(input) || wants_gradient(min) || wants_gradient(max);
   return assign_in_place("clamp_", input, clamp(records ? input.clone() : input, min, max));
 }
 

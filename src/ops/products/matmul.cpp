@@ -13,10 +13,10 @@
 #include "ops/kernel_rule.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/reduction/reduced_dims.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {

@@ -8,9 +8,9 @@
 #include "core/op.h"
 #include "ops/attributes/random.h"
 #include "ops/kernel_rule.h"
+#include "ops/transform_rules.h"
 #include "plait/generator.h"
 #include "plait/ops/creation.h"
-#include "ops/transform_rules.h"
 #include "plait/ops/sort.h"
 
 namespace plait {
@@ -42,7 +42,8 @@ class Sampler final : public StructuredOp<Sampler<Attributes>, Attributes> {
       return {apply_one(*this, {input[0]}).expand(all.layout.shape)};
     }
     if constexpr (std::is_same_v<Attributes, PermutationAttributes>) {
-      const Sampler<UniformAttributes> keys({draws.stream}, ResultSpec::contiguous(all.layout.shape, DType::Float64));
+      const Sampler<UniformAttributes> keys(
+          {draws.stream}, ResultSpec::contiguous(all.layout.shape, DType::Float64));
       return {argsort(apply_one(keys, {input}), -1)};
     } else {
       return plait::apply(Sampler(draws, all), {input});

@@ -1,13 +1,13 @@
 #include "core/check.h"
 #include "core/dispatch.h"
 #include "core/host.h"
+#include "ops/transform_rules.h"
 #include "ops/value_checks.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/matmul.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/statistics.h"
 #include "plait/ops/views.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {

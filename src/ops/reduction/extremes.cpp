@@ -4,11 +4,11 @@
 #include "ops/attributes/reduction.h"
 #include "ops/kernel_rule.h"
 #include "ops/reduction/reduced_dims.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
 #include "plait/ops/views.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -51,7 +51,9 @@ class Extreme final : public StructuredOp<Extreme, ExtremeAttributes> {
     return {where(places == context.output(1), grad, 0)};
   }
 
-  TensorList jvp(const Tangents& tangents) const override { return tangents.selected(attributes.dim); }
+  TensorList jvp(const Tangents& tangents) const override {
+    return tangents.selected(attributes.dim);
+  }
   TensorList vmap(const Batch& batch) const override {
     Extreme all = *this;
     ++all.attributes.dim;

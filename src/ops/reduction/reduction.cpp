@@ -8,10 +8,10 @@
 #include "ops/pointwise/program_op.h"
 #include "ops/reduction/reduced_dims.h"
 #include "ops/shape/view_op.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/views.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {

@@ -9,12 +9,12 @@
 #include "ops/dtypes.h"
 #include "ops/kernel_rule.h"
 #include "ops/shape/view_op.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/join.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/views.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -137,7 +137,9 @@ class RunningExtreme final : public StructuredOp<RunningExtreme, RunningExtremeA
     return {scatter_add_(zeros_like(grad), attributes.dim, context.output(1), grad)};
   }
 
-  TensorList jvp(const Tangents& tangents) const override { return tangents.selected(attributes.dim); }
+  TensorList jvp(const Tangents& tangents) const override {
+    return tangents.selected(attributes.dim);
+  }
   TensorList vmap(const Batch& batch) const override {
     RunningExtreme all = *this;
     ++all.attributes.dim;

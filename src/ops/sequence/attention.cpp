@@ -11,11 +11,11 @@
 #include "ops/kernel_rule.h"
 #include "ops/random/sampler.h"
 #include "ops/sequence/attention_mask.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/join.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
 #include "plait/ops/views.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {

@@ -5,12 +5,12 @@
 
 #include "core/tracer.h"
 #include "ops/pointwise/pointwise.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/matmul.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
 #include "plait/ops/views.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -24,7 +24,8 @@ Tensor positions(const Tensor& matrices) {
 
 /// False wherever reading the answer would stop a trace or a vmap, or wait for a device or a rank.
 bool is_known_finite(const Tensor& values) {
-  return values.device().is_cpu() && active_tracer() == nullptr && !values.impl().storage->is_stand_in() &&
+  return values.device().is_cpu() && active_tracer() == nullptr &&
+         !values.impl().storage->is_stand_in() &&
          std::isfinite(values.detach().sum().item<double>());
 }
 

@@ -10,13 +10,13 @@
 #include "ops/dtypes.h"
 #include "ops/kernel_rule.h"
 #include "ops/random/sampler.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/join.h"
 #include "plait/ops/matmul.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/random.h"
 #include "plait/ops/views.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {

@@ -9,9 +9,9 @@
 #include "core/tensor_impl.h"
 #include "ops/attributes/join.h"
 #include "ops/kernel_rule.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/views.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -73,7 +73,8 @@ class Cat final : public StructuredOp<Cat, CatAttributes> {
     const Tensor zero = zeros({}, tangents.output().options());
     TensorList parts;
     for (size_t i = 0; i < count_; ++i) {
-      parts.push_back(tangents.of(i).defined() ? tangents.of(i) : zero.expand(tangents.input_shape(i)));
+      parts.push_back(tangents.of(i).defined() ? tangents.of(i)
+                                               : zero.expand(tangents.input_shape(i)));
     }
     return plait::apply(*this, parts);
   }

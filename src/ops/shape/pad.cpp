@@ -15,12 +15,12 @@
 #include "ops/creation/copy.h"
 #include "ops/kernel_rule.h"
 #include "ops/shape/view_op.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/join.h"
 #include "plait/ops/rearrange.h"
 #include "plait/ops/views.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -82,8 +82,8 @@ class Pad final : public StructuredOp<Pad, PadAttributes> {
     return tangents.linear(Pad({attributes.shape, attributes.before, attributes.mode}));
   }
   TensorList vmap(const Batch& batch) const override {
-    return batch.through(Pad({prefixed(batch.size, attributes.shape), prefixed(0, attributes.before),
-                              attributes.mode, attributes.value}));
+    return batch.through(Pad({prefixed(batch.size, attributes.shape),
+                              prefixed(0, attributes.before), attributes.mode, attributes.value}));
   }
 
  private:

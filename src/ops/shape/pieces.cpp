@@ -4,10 +4,10 @@
 
 #include "core/split.h"
 #include "core/tracer.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/layout_views.h"
 #include "plait/ops/views.h"
-#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
