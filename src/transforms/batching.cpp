@@ -10,6 +10,7 @@
 #include "ops/decomposition.h"
 #include "ops/shape/strided.h"
 #include "plait/ops/views.h"
+#include "core/allocation.h"
 
 namespace plait::func {
 namespace {
@@ -31,24 +32,19 @@ struct Batching::Samples final : Annex {
   Layout layout;
 };
 
-void Batching::hold(const Tensor& tensor, const Tensor& samples, Layout layout) {
+void Batching::hold(const Tensor& tensor, const Tensor& samples) {
   tensor.impl().storage->stand_in_for(samples.impl().storage, kRefusal);
-  attach(tensor, std::make_unique<Samples>(number_, samples, std::move(layout)));
-}
-
-Tensor Batching::stand_in(const Tensor& samples, Layout layout, size_t bytes) {
-  auto storage = std::make_shared<Storage>(bytes, samples.device(), Backing::Placeholder);
-  Tensor result(std::make_shared<TensorImpl>(std::move(storage), layout, samples.dtype()));
-  hold(result, samples, std::move(layout));
-  return result;
+  attach(tensor, std::make_unique<Samples>(number_, samples, tensor.impl().layout));
 }
 
 Tensor Batching::stand_in(const Tensor& samples) {
   const Layout& all = samples.impl().layout;
   Layout one{{all.shape.begin() + 1, all.shape.end()},
              {all.strides.begin() + 1, all.strides.end()}};
-  const size_t bytes = one.extent() * itemsize(samples.dtype());
-  return stand_in(samples, std::move(one), bytes);
+  auto storage = std::make_shared<Storage>(one.extent() * itemsize(samples.dtype()), samples.device(), Backing::Placeholder);
+  Tensor result(std::make_shared<TensorImpl>(std::move(storage), std::move(one), samples.dtype()));
+  hold(result, samples);
+  return result;
 }
 
 Tensor Batching::batched(const Tensor& samples) {
@@ -100,7 +96,7 @@ void Batching::make_batched(std::string_view op, const Tensor& destination) {
               {prefixed(size_, part.shape), prefixed(whole.numel(), part.strides), part.offset})
         .copy_(base);
   }
-  hold(destination, copies, whole);
+  hold(values, copies);
 }
 
 bool Batching::draws_anew(const Op& op) const {
@@ -186,11 +182,10 @@ TensorList Batching::run(const OpCall& call) {
   ResultSpecs specs;
   for (size_t i = 0; i < results.size(); ++i) specs.push_back(batch.result(i));
   results = conformed(std::move(results), specs, batch.inputs);
-  for (size_t i = 0; i < results.size(); ++i) {
-    const Layout& layout = call.results[i].layout;
-    results[i] = stand_in(results[i], layout, layout.numel() * itemsize(results[i].dtype()));
-  }
-  return results;
+  for (ResultSpec& spec : call.results) spec.packing = Packing::Never;
+  TensorList batched = allocate_results(call.op, call.inputs, call.results, *call.backend, Backing::Placeholder);
+  for (size_t i = 0; i < results.size(); ++i) hold(batched[i], results[i]);
+  return batched;
 }
 
 TensorList Batching::intercept(OpCall& call) {

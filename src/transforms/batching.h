@@ -34,10 +34,9 @@ class Batching final : public Level {
 
   bool has_scope_within() const { return autograd::innermost_scope() != outer_scope_; }
   bool draws_anew(const Op& op) const;
-  /// `layout` is that of one sample, and `bytes` what a view of it may reach.
-  Tensor stand_in(const Tensor& samples, Layout layout, size_t bytes);
   Tensor stand_in(const Tensor& samples);
-  void hold(const Tensor& tensor, const Tensor& samples, Layout layout);
+  /// Has the storage of `tensor`, which is laid out as each of the samples, stand for them.
+  void hold(const Tensor& tensor, const Tensor& samples);
   /// The samples of a batched tensor, with the history of its base.
   Tensor view_of_samples(const Tensor& tensor) const;
   /// Gives each sample a copy of a storage that they have shared so far.

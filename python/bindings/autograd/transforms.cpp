@@ -7,8 +7,8 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
 
-#include "autograd/collector.h"
 #include "binder.h"
+#include "held_object.h"
 #include "plait/nn/functional_call.h"
 #include "transforms/batching.h"
 

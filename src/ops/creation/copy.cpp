@@ -129,7 +129,8 @@ Tensor Tensor::to(Device device, bool non_blocking) const {
   Dims undo = order;
   for (int64_t d = 0; d < order.rank(); ++d) undo[order[d]] = d;
   Tensor dense = layout.is_contiguous() ? contiguous() : permute(order).contiguous();
-  if (!device.is_meta() && dense.impl().storage->is_packed()) dense.impl().storage->plain_buffer();
+  Storage& storage = *dense.impl().storage;
+  if (!device.is_meta() && storage.is_packed() && !is_batched(dense)) storage.plain_buffer();
   Tensor moved = apply_one(Transfer(source, device, non_blocking), {std::move(dense)});
   return layout.is_contiguous() ? moved : moved.permute(undo);
 }
