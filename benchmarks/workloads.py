@@ -33,6 +33,7 @@ from framework import (
     floats,
     fw,
     ints,
+    nn,
     peak_megabytes,
     rng,
 )
@@ -164,6 +165,28 @@ def chain(x: Tensor, y: Tensor) -> Tensor:
     return fw.tanh(y)
 
 
+def per_sample_gradients(model: Module, x: Tensor, y: Tensor) -> Workload:
+    model, _ = prepared(model.eval(), x)
+    parameters = {name: p.detach() for name, p in model.named_parameters()}
+
+    def loss(weights: dict[str, Tensor], sample: Tensor, label: Tensor) -> Tensor:
+        logits = fw.func.functional_call(model, weights, sample.unsqueeze(0))
+        return F.cross_entropy(logits, label.unsqueeze(0))
+
+    gradients = fw.func.vmap(fw.func.grad(loss), (None, 0, 0))
+    return lambda: next(iter(gradients(parameters, x, y).values()))
+
+
+def hessian(width: int, batch: int) -> Workload:
+    """By all the weights of a network with two hidden layers."""
+    x, y = floats(batch, 8), ints(4, batch)
+    layers = [nn.Linear(8, width), nn.Tanh(), nn.Linear(width, width), nn.Tanh()]
+    model, _ = prepared(nn.Sequential(*layers, nn.Linear(width, 4)), x)
+    parameters = {name: p.detach() for name, p in model.named_parameters()}
+    second = fw.func.hessian(lambda p: F.cross_entropy(fw.func.functional_call(model, p, x), y))
+    return lambda: second(parameters)["0.weight"]["2.weight"]
+
+
 WORKLOADS: dict[str, Callable[[], Workload]] = {
     "mlp": lambda: train(models.mlp(), floats(64, 784), ints(10, 64), adamw),
     "cnn": lambda: train(models.cnn(), floats(128, 1, 28, 28), ints(10, 128), momentum),
@@ -186,6 +209,9 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "odd": lambda: train(models.odd_cnn(), floats(13, 3, 67, 83), ints(7, 13), momentum),
     "classify": lambda: classify(models.resnet18(), floats(1, 3, 224, 224)),
     "decode": decode,
+    "per_sample": lambda: per_sample_gradients(models.cnn(), floats(64, 1, 28, 28), ints(10, 64)),
+    "hessian": lambda: hessian(16, 32),
+    "hessian_wide": lambda: hessian(48, 100),
     "matmul": lambda: op(fw.matmul, floats(1024, 1024), floats(1024, 1024)),
     "tiny_add": lambda: op(fw.add, floats(8), floats(8)),
     "lt_f32": lambda: op(fw.lt, floats(128, 3, 224, 224), floats(128, 3, 224, 224)),

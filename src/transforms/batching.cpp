@@ -5,12 +5,12 @@
 
 #include "autograd/history.h"
 #include "autograd/recording.h"
+#include "core/allocation.h"
 #include "core/autocast_state.h"
 #include "core/split.h"
 #include "ops/decomposition.h"
 #include "ops/shape/strided.h"
 #include "plait/ops/views.h"
-#include "core/allocation.h"
 
 namespace plait::func {
 namespace {
@@ -41,7 +41,8 @@ Tensor Batching::stand_in(const Tensor& samples) {
   const Layout& all = samples.impl().layout;
   Layout one{{all.shape.begin() + 1, all.shape.end()},
              {all.strides.begin() + 1, all.strides.end()}};
-  auto storage = std::make_shared<Storage>(one.extent() * itemsize(samples.dtype()), samples.device(), Backing::Placeholder);
+  auto storage = std::make_shared<Storage>(one.extent() * itemsize(samples.dtype()),
+                                           samples.device(), Backing::Placeholder);
   Tensor result(std::make_shared<TensorImpl>(std::move(storage), std::move(one), samples.dtype()));
   hold(result, samples);
   return result;
@@ -183,7 +184,8 @@ TensorList Batching::run(const OpCall& call) {
   for (size_t i = 0; i < results.size(); ++i) specs.push_back(batch.result(i));
   results = conformed(std::move(results), specs, batch.inputs);
   for (ResultSpec& spec : call.results) spec.packing = Packing::Never;
-  TensorList batched = allocate_results(call.op, call.inputs, call.results, *call.backend, Backing::Placeholder);
+  TensorList batched =
+      allocate_results(call.op, call.inputs, call.results, *call.backend, Backing::Placeholder);
   for (size_t i = 0; i < results.size(); ++i) hold(batched[i], results[i]);
   return batched;
 }

@@ -32,7 +32,7 @@ Layout whole_storage(const Tensor& tensor) { return Layout::contiguous(storage_e
 
 bool is_overwritten(const Tensor& input, TensorSpan destinations) {
   return input.defined() && std::ranges::any_of(destinations, [&](const Tensor& destination) {
-           return destination.impl().storage == input.impl().storage;
+           return destination.defined() && destination.impl().storage == input.impl().storage;
          });
 }
 

@@ -32,7 +32,7 @@ def test_either_mode_differentiates_the_other():
         ad = fw.autograd.forward_ad
         with ad.dual_level():
             dual = ad.make_dual(x, t)
-            y = (dual**3).softmax(1)
+            y = (dual**3 @ dual.T).tanh()
             (gradient,) = fw.autograd.grad(y[0, 0], dual, create_graph=True)
             return ad.unpack_dual(y).tangent, ad.unpack_dual(gradient).tangent
 

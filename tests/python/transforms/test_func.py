@@ -37,7 +37,7 @@ def curved(fw):
     return function
 
 
-@pytest.mark.parametrize("names", itertools.product(TRANSFORMS, repeat=3), ids="-".join)
+@pytest.mark.parametrize("names", [*itertools.product(TRANSFORMS, repeat=3)], ids="-".join)
 def test_transforms_nest_in_any_order_beneath_autograd(names):
     def program(fw, x):
         function = curved(fw)
@@ -54,16 +54,14 @@ Pair = collections.namedtuple("Pair", "left right")
 
 
 @pytest.mark.parametrize("name", ["jacrev", "jacfwd"])
-@pytest.mark.parametrize("argnums", [0, -1, (0,), (1, 0)])
+@pytest.mark.parametrize("argnums", [0, 1, (0,), (1, 0)])
 def test_jacobians_are_nested_as_results_and_arguments(name, argnums):
     def program(fw, a, b, c):
-        def function(weights, x, scale):
+        def function(weights, x, scale=3):
             y = weights["w"] @ x + weights["more"][0]
             return {"y": Pair(y * scale, y.sum()), "x": x}, {"seen": y * 2}
 
-        return getattr(fw.func, name)(function, argnums, has_aux=True)(
-            {"w": a, "more": [b]}, c, scale=3
-        )
+        return getattr(fw.func, name)(function, argnums, has_aux=True)({"w": a, "more": [b]}, c)
 
     agree(program, (2, 3), (2,), (3,))
 
@@ -75,7 +73,7 @@ def test_grad_value_and_vjp_with_auxiliary_results():
 
         _, pull_back, aux = fw.func.vjp(lambda x, y: ((x * y, y), x), a, b, has_aux=True)
         return (
-            fw.func.grad(loss, (0, 1), has_aux=True)((a, b), a),
+            fw.func.grad(loss, (0, -1), has_aux=True)((a, b), a),
             fw.func.grad_and_value(loss, has_aux=True)((a, b), None),
             pull_back((a, b)),
             pull_back((b, a)),
@@ -189,7 +187,9 @@ def test_an_ensemble_trains_each_model_for_itself(make, shape):
 
     def program(fw, x):
         parameters, buffers = fw.func.stack_module_state([models[fw]] * 2)
-        parameters = {name: (p.detach() * fw.ones_like(p).cumsum(0)) for name, p in parameters.items()}
+        parameters = {
+            name: (p.detach() * fw.ones_like(p).cumsum(0)) for name, p in parameters.items()
+        }
 
         def loss(parameters, buffers, x):
             return fw.func.functional_call(models[fw], (parameters, buffers), x).sin().sum()
@@ -235,7 +235,9 @@ def test_randomness():
 def test_the_gradient_of_attention_drops_what_its_forward_pass_dropped(randomness):
     def attend(value):
         key = plait.zeros(6, 2)
-        return plait.nn.functional.scaled_dot_product_attention(key, key, value, dropout_p=0.5).sum()
+        return plait.nn.functional.scaled_dot_product_attention(
+            key, key, value, dropout_p=0.5
+        ).sum()
 
     value = plait.rand(3, 6, 1)
     grads, sums = plait.vmap(func.grad_and_value(attend), randomness=randomness)(value)
