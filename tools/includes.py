@@ -33,6 +33,7 @@ PUBLIC_HOMES = {
     "func.h": "transforms",
     "function.h": "autograd",
     "graph.h": "graph",
+    "library.h": "ops",
     "plait.h": "everything",
     "print.h": "io",
     "serialize.h": "io",

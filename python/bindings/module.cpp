@@ -16,7 +16,8 @@
   FAMILY(sort) FAMILY(distance) FAMILY(contraction) \
   FAMILY(sequence) \
   FAMILY(init) FAMILY(layers) FAMILY(optim) FAMILY(schedules) FAMILY(data) FAMILY(workers) \
-  FAMILY(compile) FAMILY(watch) FAMILY(profiler) FAMILY(distributed) FAMILY(spatial)
+  FAMILY(compile) FAMILY(watch) FAMILY(profiler) FAMILY(distributed) FAMILY(spatial) \
+  FAMILY(custom_ops) FAMILY(overrides)
 // clang-format on
 
 namespace plait::python {

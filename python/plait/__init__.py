@@ -63,10 +63,12 @@ if _typing.TYPE_CHECKING:
     from plait import cuda as cuda
     from plait import distributed as distributed
     from plait import jit as jit
+    from plait import library as library
     from plait import mps as mps
     from plait import multiprocessing as multiprocessing
     from plait import onnx as onnx
     from plait import opencl as opencl
+    from plait import ops as ops
     from plait import profiler as profiler
     from plait import testing as testing
     from plait import version as version
@@ -82,10 +84,12 @@ else:
             "cuda",
             "distributed",
             "jit",
+            "library",
             "mps",
             "multiprocessing",
             "onnx",
             "opencl",
+            "ops",
             "profiler",
             "testing",
             "version",

@@ -50,7 +50,8 @@ const Standing kStanding(Tier::Execution, tracing);
 }  // namespace
 
 bool Recorder::is_constant(const Op& op, TensorSpan inputs) {
-  if (op.is_random() || op.communicates()) return false;
+  const bool is_opaque = op.has_effects() && !op.kernel_use();
+  if (op.is_random() || op.communicates() || is_opaque) return false;
   return std::ranges::all_of(inputs, [&](const Tensor& input) {
     const Made* made = input.defined() ? find_made(input) : nullptr;
     return !input.defined() || (made != nullptr && made->is_constant);

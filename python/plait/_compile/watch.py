@@ -195,7 +195,8 @@ class Watcher:
         return holding, read, written
 
     def _on_event(self, frame: types.FrameType, event: str, argument: Any) -> None:
-        if not self._is_on or self._is_collecting:
+        # A custom op's kernel runs outside the trace, and a graph calls it anew.
+        if not self._is_on or self._is_collecting or not _C._is_tracing():
             return
         if event == "call":
             if id(frame.f_code) not in self._codes:
