@@ -39,6 +39,7 @@ from plait.serialization import save as save
 from plait import amp as amp
 from plait import autograd as autograd
 from plait import cpu as cpu
+from plait import func as func
 from plait import linalg as linalg
 from plait import nn as nn
 from plait import optim as optim
@@ -49,6 +50,7 @@ from plait import utils as utils
 from plait._compile import Graph as Graph
 from plait._compile import compile as compile
 from plait._compile import trace as trace
+from plait.func import vmap as vmap
 
 __version__ = _C._version()
 
@@ -61,10 +63,12 @@ if _typing.TYPE_CHECKING:
     from plait import cuda as cuda
     from plait import distributed as distributed
     from plait import jit as jit
+    from plait import library as library
     from plait import mps as mps
     from plait import multiprocessing as multiprocessing
     from plait import onnx as onnx
     from plait import opencl as opencl
+    from plait import ops as ops
     from plait import profiler as profiler
     from plait import testing as testing
     from plait import version as version
@@ -80,10 +84,12 @@ else:
             "cuda",
             "distributed",
             "jit",
+            "library",
             "mps",
             "multiprocessing",
             "onnx",
             "opencl",
+            "ops",
             "profiler",
             "testing",
             "version",

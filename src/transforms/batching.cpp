@@ -5,12 +5,11 @@
 
 #include "autograd/history.h"
 #include "autograd/recording.h"
+#include "core/allocation.h"
 #include "core/autocast_state.h"
 #include "core/split.h"
 #include "ops/decomposition.h"
 #include "ops/shape/strided.h"
-#include "plait/ops/creation.h"
-#include "plait/ops/join.h"
 #include "plait/ops/views.h"
 
 namespace plait::func {
@@ -21,29 +20,6 @@ constexpr const char* kRefusal =
     "Within the function such a tensor has no item(), bool(), NumPy array or shape that depends on "
     "its values (use where() in place of `if` and of masks); outside, only what it returned is "
     "valid";
-
-TensorList one_by_one(const Op& op, const Batch& batch, Device device) {
-  std::vector<Tensors> inputs;
-  for (size_t i = 0; i < batch.inputs.size(); ++i) {
-    inputs.push_back(batch.is_batched[i] ? unbind(batch.inputs[i], 0) : Tensors());
-  }
-  std::vector<Tensors> results(batch.results.size());
-  TensorList operands = batch.inputs;
-  for (int64_t sample = 0; sample < batch.size; ++sample) {
-    for (size_t i = 0; i < operands.size(); ++i) {
-      if (batch.is_batched[i]) operands[i] = inputs[i][sample];
-    }
-    const TensorList outputs = plait::apply(op, operands);
-    for (size_t i = 0; i < outputs.size(); ++i) results[i].push_back(outputs[i]);
-  }
-  TensorList stacked;
-  for (size_t i = 0; i < results.size(); ++i) {
-    const ResultSpec all = batch.result(i);
-    stacked.push_back(batch.size > 0 ? stack(results[i], 0)
-                                     : empty(all.layout.shape, {all.dtype, device}));
-  }
-  return stacked;
-}
 
 }  // namespace
 
@@ -56,24 +32,20 @@ struct Batching::Samples final : Annex {
   Layout layout;
 };
 
-void Batching::hold(const Tensor& tensor, const Tensor& samples, Layout layout) {
+void Batching::hold(const Tensor& tensor, const Tensor& samples) {
   tensor.impl().storage->stand_in_for(samples.impl().storage, kRefusal);
-  attach(tensor, std::make_unique<Samples>(number_, samples, std::move(layout)));
-}
-
-Tensor Batching::stand_in(const Tensor& samples, Layout layout, size_t bytes) {
-  auto storage = std::make_shared<Storage>(bytes, samples.device(), Backing::Placeholder);
-  Tensor result(std::make_shared<TensorImpl>(std::move(storage), layout, samples.dtype()));
-  hold(result, samples, std::move(layout));
-  return result;
+  attach(tensor, std::make_unique<Samples>(number_, samples, tensor.impl().layout));
 }
 
 Tensor Batching::stand_in(const Tensor& samples) {
   const Layout& all = samples.impl().layout;
   Layout one{{all.shape.begin() + 1, all.shape.end()},
              {all.strides.begin() + 1, all.strides.end()}};
-  const size_t bytes = one.extent() * itemsize(samples.dtype());
-  return stand_in(samples, std::move(one), bytes);
+  auto storage = std::make_shared<Storage>(one.extent() * itemsize(samples.dtype()),
+                                           samples.device(), Backing::Placeholder);
+  Tensor result(std::make_shared<TensorImpl>(std::move(storage), std::move(one), samples.dtype()));
+  hold(result, samples);
+  return result;
 }
 
 Tensor Batching::batched(const Tensor& samples) {
@@ -125,7 +97,7 @@ void Batching::make_batched(std::string_view op, const Tensor& destination) {
               {prefixed(size_, part.shape), prefixed(whole.numel(), part.strides), part.offset})
         .copy_(base);
   }
-  hold(destination, copies, whole);
+  hold(values, copies);
 }
 
 bool Batching::draws_anew(const Op& op) const {
@@ -140,7 +112,10 @@ bool Batching::claims(const OpCall& call) const {
 }
 
 Batch Batching::batch_for(const OpCall& call) {
-  Batch batch{.size = size_, .results = call.results, .draws_differently = draws_anew(call.op)};
+  Batch batch{.size = size_,
+              .results = call.results,
+              .device = call.backend->device(),
+              .draws_differently = draws_anew(call.op)};
   PLAIT_CHECK(!batch.draws_differently || randomness_ == Randomness::Different,
               "{}: called random operation while in randomness error mode; pass "
               "randomness='different' or 'same' to vmap, or draw the numbers outside it",
@@ -185,7 +160,7 @@ TensorList Batching::compute(const OpCall& call, const Batch& batch) const {
   if (!results.empty()) return results;
   PLAIT_CHECK_AS(NotImplementedError, !batch.draws_differently || size_ == 0,
                  "{}: cannot draw different numbers for each sample of a vmap", call.op.name());
-  return one_by_one(call.op, batch, call.backend->device());
+  return batch.one_by_one(call.op);
 }
 
 TensorList Batching::run(const OpCall& call) {
@@ -208,11 +183,11 @@ TensorList Batching::run(const OpCall& call) {
   ResultSpecs specs;
   for (size_t i = 0; i < results.size(); ++i) specs.push_back(batch.result(i));
   results = conformed(std::move(results), specs, batch.inputs);
-  for (size_t i = 0; i < results.size(); ++i) {
-    const Layout& layout = call.results[i].layout;
-    results[i] = stand_in(results[i], layout, layout.numel() * itemsize(results[i].dtype()));
-  }
-  return results;
+  for (ResultSpec& spec : call.results) spec.packing = Packing::Never;
+  TensorList batched =
+      allocate_results(call.op, call.inputs, call.results, *call.backend, Backing::Placeholder);
+  for (size_t i = 0; i < results.size(); ++i) hold(batched[i], results[i]);
+  return batched;
 }
 
 TensorList Batching::intercept(OpCall& call) {

@@ -264,7 +264,7 @@ Tensor DualLevel::tangent(const Tensor& dual) const { return mode_->tangent_of(d
 
 bool DualLevel::is_innermost() const { return top_pushed() == mode_.get(); }
 
-Jvp jvp(const Function& function, const Tensors& primals, const Tensors& tangents) {
+Jvp jvp(const Function& function, const Tensors& primals, const Tensors& tangents, bool strict) {
   PLAIT_CHECK(primals.size() == tangents.size(),
               "jvp: expected a tangent for each of {} primals, but got {}", primals.size(),
               tangents.size());
@@ -283,6 +283,9 @@ Jvp jvp(const Function& function, const Tensors& primals, const Tensors& tangent
   Jvp result{function(duals), {}};
   for (const Tensor& value : result.results.values) {
     const Tensor tangent = level.tangent(value);
+    PLAIT_CHECK(tangent.defined() || !strict,
+                "jvp: result {} is independent of the primals, which strict=True does not allow",
+                result.tangents.size());
     result.tangents.push_back(tangent.defined() ? tangent : zeros_like(value));
   }
   return result;

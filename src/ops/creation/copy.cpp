@@ -10,7 +10,7 @@
 #include "core/writable.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/pointwise/program_op.h"
-#include "plait/grad_mode.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/views.h"
 
@@ -46,6 +46,9 @@ class Transfer final : public Cloneable<Transfer> {
   Gradient gradient() const override { return Gradient::Defined; }
   TensorList backward(const BackwardContext& context) const override { return {context.grad()}; }
 
+  TensorList jvp(const Tangents& tangents) const override { return {tangents.of(0).to(target_)}; }
+  TensorList vmap(const Batch& batch) const override { return {batch.inputs[0].to(target_)}; }
+
  private:
   Device source_;
   Device target_;
@@ -57,7 +60,7 @@ bool can_transfer_into(const Tensor& destination, const Tensor& source) {
   const auto is_plain = [](const Tensor& tensor) {
     const Storage& storage = *tensor.impl().storage;
     return tensor.is_contiguous() && !storage.is_packed() && !storage.is_placeholder() &&
-           !storage.device().is_meta() && !(tensor.requires_grad() && is_grad_enabled());
+           !storage.device().is_meta() && !may_be_differentiated(tensor);
   };
   return destination.device().is_cpu() != source.device().is_cpu() &&
          destination.shape() == source.shape() && destination.dtype() == source.dtype() &&
@@ -140,7 +143,8 @@ Tensor Tensor::to(Device device, bool non_blocking) const {
   Dims undo = order;
   for (int64_t d = 0; d < order.rank(); ++d) undo[order[d]] = d;
   Tensor dense = layout.is_contiguous() ? contiguous() : permute(order).contiguous();
-  if (!device.is_meta() && dense.impl().storage->is_packed()) dense.impl().storage->plain_buffer();
+  Storage& storage = *dense.impl().storage;
+  if (!device.is_meta() && storage.is_packed() && !is_batched(dense)) storage.plain_buffer();
   Tensor moved = apply_one(Transfer(source, device, non_blocking), {std::move(dense)});
   return layout.is_contiguous() ? moved : moved.permute(undo);
 }

@@ -9,6 +9,7 @@
 #include "core/op.h"
 #include "ops/attributes/resampling.h"
 #include "ops/kernel_rule.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/join.h"
@@ -143,6 +144,10 @@ class GridSampleBackward : public StructuredOp<GridSampleBackward, GridSampleBac
             grid_grad.reshape(grid.shape()).to(grid.dtype())};
   }
   Gradient gradient() const override { return Gradient::Decomposed; }
+
+  TensorList vmap(const Batch& batch) const override {
+    return batch.through_merged(*this, {0, 1, 2});
+  }
 };
 
 class GridSample : public StructuredOp<GridSample, GridSampleAttributes> {
@@ -171,6 +176,8 @@ class GridSample : public StructuredOp<GridSample, GridSampleAttributes> {
     return plait::apply(GridSampleBackward({attributes}),
                         {context.grad(), context.input(0), context.input(1)});
   }
+
+  TensorList vmap(const Batch& batch) const override { return batch.through_merged(*this, {0, 1}); }
 };
 
 void check_operands(const Tensor& input, const Tensor& grid, bool is_cubic) {

@@ -5,6 +5,7 @@
 #include "ops/indexing/run_numbers.h"
 #include "ops/indexing/selection.h"
 #include "ops/kernel_rule.h"
+#include "ops/transform_rules.h"
 #include "ops/value_checks.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
@@ -44,6 +45,14 @@ class Embedding final : public StructuredOp<Embedding, GatherAttributes> {
     if (scales_) sums = sums / unsqueeze(clamp_min(count_uses(indices, shape[0]), 1), 1);
     if (padding_) sums[*padding_].zero_();
     return {sums};
+  }
+
+  TensorList jvp(const Tangents& tangents) const override { return tangents.linear(*this); }
+  TensorList vmap(const Batch& batch) const override {
+    // Each sample counts the uses of a row for itself.
+    if (batch.is_batched[0] || scales_) return {};
+    const auto [map, indices] = Selection::of_batch(attributes.map, batch, 1, false);
+    return plait::apply(Embedding(map, padding_, false), {batch.inputs[0], indices[0]});
   }
 
  private:

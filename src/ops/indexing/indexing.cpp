@@ -8,6 +8,7 @@
 #include "ops/creation/copy.h"
 #include "ops/indexing/selection.h"
 #include "ops/kernel_rule.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/layout_views.h"
 #include "plait/ops/pointwise.h"
@@ -142,6 +143,11 @@ class Flip final : public StructuredOp<Flip, FlipAttributes> {
   Gradient gradient() const override { return Gradient::Defined; }
   TensorList backward(const BackwardContext& context) const override {
     return {apply_one(*this, {context.grad()})};
+  }
+
+  TensorList jvp(const Tangents& tangents) const override { return tangents.linear(*this); }
+  TensorList vmap(const Batch& batch) const override {
+    return batch.through(Flip({Batch::shifted(attributes.dims)}));
   }
 };
 

@@ -7,6 +7,7 @@
 
 #include "core/host.h"
 #include "ops/indexing/selection.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/pointwise.h"
@@ -93,7 +94,8 @@ class Subscript {
   void add(const Tensor& index) {
     if (is_mask(index)) {
       add_mask(index);
-    } else if (index.dim() == 0 && is_integer(index.dtype()) && !index.device().is_meta()) {
+    } else if (index.dim() == 0 && is_integer(index.dtype()) && !index.device().is_meta() &&
+               !is_batched(index)) {
       const Scalar position = index.item();
       PLAIT_CHECK_AS(IndexError, position.fits(DType::Int64),
                      "index: expected an integer that fits int64, but got {}", position);

@@ -7,6 +7,7 @@
 #include "ops/pointwise/program_op.h"
 #include "ops/reduction/reduced_dims.h"
 #include "ops/shape/view_op.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/views.h"
@@ -53,6 +54,15 @@ class Reduce final : public Cloneable<Reduce, ProgramOp> {
   }
   TensorList backward(const BackwardContext& context) const override {
     return {row_.gradient(context, dims_)};
+  }
+
+  TensorList jvp(const Tangents& tangents) const override {
+    return reducer_ == Reducer::Sum ? tangents.linear(*this) : TensorList();
+  }
+  TensorList vmap(const Batch& batch) const override {
+    Reduce all = *this;
+    all.dims_ = Batch::shifted(dims_);
+    return batch.through(all);
   }
 
  private:

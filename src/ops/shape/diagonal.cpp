@@ -7,6 +7,7 @@
 #include "ops/attributes/triangle.h"
 #include "ops/kernel_rule.h"
 #include "ops/shape/view_op.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/views.h"
@@ -91,6 +92,9 @@ class Triangle final : public StructuredOp<Triangle, TriangleAttributes> {
   TensorList backward(const BackwardContext& context) const override {
     return {apply_one(*this, {context.grad()})};
   }
+
+  TensorList jvp(const Tangents& tangents) const override { return tangents.linear(*this); }
+  TensorList vmap(const Batch& batch) const override { return batch.through(*this); }
 };
 
 Tensor triangle_indices(std::string_view op, int64_t rows, int64_t columns, int64_t offset,
