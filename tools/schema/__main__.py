@@ -1,4 +1,4 @@
-"""Writes the code that the rows in include/plait/ops stand for; include/plait/schema.h explains them.
+"""Writes the code that the rows in include/plait/ops stand for; see include/plait/schema.h.
 
 CMake runs this with the folder to write into. It needs only Python's standard library.
 """

@@ -174,14 +174,12 @@ void bind_callbacks(Binder& binder) {
   show_cycles_to_collector(binder.tensor);
   bind_tensor_hooks(binder);
   bind_saved_tensors(binder.module);
-  binder.module.def(
-      "_call_function",
+  def(binder.module, "_call_function(name, call, backward, inputs)",
       [](const std::string& name, nb::handle call, const nb::callable& backward,
          const nb::tuple& inputs) {
         return autograd::call(std::make_unique<PythonFunction>(name, call, backward),
                               tensors_in(inputs));
-      },
-      "name"_a, "call"_a, "backward"_a, "inputs"_a);
+      });
 }
 
 }  // namespace plait::python

@@ -68,53 +68,53 @@ Tensors vmap(nb::handle function, const Tensors& inputs, func::SampleDims in_dim
 
 void bind_transforms(Binder& binder) {
   nb::module_& module = binder.module;
-  module.def("_vmap", vmap, "function"_a, "inputs"_a, "in_dims"_a, "randomness"_a,
-             "chunk_size"_a.none());
-  module.def("_func_grad", [](nb::handle function, const Tensors& inputs, bool with_value) {
-    return run((with_value ? func::grad_and_value : func::grad)(flat(function), all_of(inputs)),
-               inputs);
-  });
-  module.def(
-      "_jacrev",
+  def(module, "_vmap(function, inputs, in_dims, randomness, chunk_size)", vmap);
+  def(module, "_func_grad(function, inputs, with_value)",
+      [](nb::handle function, const Tensors& inputs, bool with_value) {
+        return run((with_value ? func::grad_and_value : func::grad)(flat(function), all_of(inputs)),
+                   inputs);
+      });
+  def(module, "_jacrev(function, inputs, chunk_size)",
       [](nb::handle function, const Tensors& inputs, std::optional<int64_t> chunk_size) {
         return run(func::jacrev(flat(function), {all_of(inputs), chunk_size}), inputs);
-      },
-      "function"_a, "inputs"_a, "chunk_size"_a.none());
-  module.def("_jacfwd", [](nb::handle function, const Tensors& inputs, int randomness) {
-    return run(func::jacfwd(flat(function), {all_of(inputs), {}, func::Randomness(randomness)}),
-               inputs);
-  });
-  module.def("_jvp",
-             [](nb::handle function, const Tensors& primals, const Tensors& tangents, bool strict) {
-               const func::Jvp found = func::jvp(flat(function), primals, tangents, strict);
-               return std::tuple(found.results.values, found.results.aux, found.tangents);
-             });
-  nb::class_<func::Vjp>(module, "_Vjp")
-      .def("pull_back", [](const func::Vjp& self, const Tensors& cotangents) {
-        return self.pull_back(cotangents);
       });
-  module.def("_vjp", [](nb::handle function, const Tensors& primals) {
+  def(module, "_jacfwd(function, inputs, randomness)",
+      [](nb::handle function, const Tensors& inputs, int randomness) {
+        return run(func::jacfwd(flat(function), {all_of(inputs), {}, func::Randomness(randomness)}),
+                   inputs);
+      });
+  def(module, "_jvp(function, primals, tangents, strict)",
+      [](nb::handle function, const Tensors& primals, const Tensors& tangents, bool strict) {
+        const func::Jvp found = func::jvp(flat(function), primals, tangents, strict);
+        return std::tuple(found.results.values, found.results.aux, found.tangents);
+      });
+  nb::class_<func::Vjp>(module, "_Vjp")
+      .def(Method("pull_back(self, cotangents)",
+                  [](const func::Vjp& self, const Tensors& cotangents) {
+                    return self.pull_back(cotangents);
+                  }));
+  def(module, "_vjp(function, primals)", [](nb::handle function, const Tensors& primals) {
     func::Vjp found = func::vjp(flat(function), primals);
     const func::Results results = std::move(found.results);
     return std::tuple(results.values, results.aux, std::move(found));
   });
-  module.def("_stack_named", func::stack_named);
-  module.def("_is_transformed", is_transformed);
+  def(module, "_stack_named(states)", func::stack_named);
+  def(module, "_is_transformed(tensor)", is_transformed);
 
-  module.def("_has_dual_level", [] { return dual_level != nullptr; });
-  module.def("_enter_dual_level", [] {
+  def(module, "_has_dual_level()", [] { return dual_level != nullptr; });
+  def(module, "_enter_dual_level()", [] {
     PLAIT_CHECK(dual_level == nullptr, "dual_level: cannot be nested; use func.jvp, which can");
     dual_level = new func::DualLevel;
   });
-  module.def("_exit_dual_level", [] {
+  def(module, "_exit_dual_level()", [] {
     PLAIT_CHECK(current_level("exit_dual_level").is_innermost(),
                 "exit_dual_level: cannot run within a transform that began after the level");
     delete std::exchange(dual_level, nullptr);
   });
-  module.def("_make_dual", [](const Tensor& primal, const Tensor& tangent) {
+  def(module, "_make_dual(tensor, tangent)", [](const Tensor& primal, const Tensor& tangent) {
     return current_level("make_dual").make_dual(primal, tangent);
   });
-  module.def("_unpack_dual", [](const Tensor& dual) {
+  def(module, "_unpack_dual(tensor)", [](const Tensor& dual) {
     const func::DualLevel& level = current_level("unpack_dual");
     return std::pair(level.primal(dual), level.tangent(dual));
   });

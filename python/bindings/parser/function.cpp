@@ -3,6 +3,7 @@
 #include <exception>
 
 #include "binder.h"
+#include "overrides/overrides.h"
 #include "parser/arguments.h"
 
 namespace plait::python {
@@ -46,6 +47,9 @@ nb::object dispatch(const Function& function, const Call& call) {
 PyObject* call(PyObject* self, PyObject* const* values, size_t flags, PyObject* keywords) noexcept {
   const Function& function = function_of(self);
   const auto positional = static_cast<size_t>(PyVectorcall_NARGS(flags));
+  if (function.is_op && may_override(values, positional, keywords)) {
+    return call_override(self, values, positional, keywords);
+  }
   try {
     return dispatch(function, {values, positional, keywords}).release().ptr();
   } catch (...) {
