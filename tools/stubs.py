@@ -70,15 +70,26 @@ def reveal_types(stub: ast.Module) -> None:
         stub.body += ast.parse(f"_{name} = {name}").body
 
 
+class Verbatim(str):
+    """An annotation or a default that `inspect` prints without quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def other_name(parameter: Parameter, name: str) -> Parameter:
+    return parameter.replace(name=name, kind=Parameter.KEYWORD_ONLY, default=Verbatim("..."))
+
+
 def variants(parameters: list[Parameter], types: dict[str, str]) -> Iterator[list[Parameter]]:
     """The signatures that describe one overload, with `*size` and NumPy's keywords spelled out."""
     typed = [each.replace(annotation=types[each.name]) for each in parameters]
     named = {each.name: each for each in typed}
     if keepdim := named.get("keepdim"):
-        typed.append(keepdim.replace(name="keepdims", kind=Parameter.KEYWORD_ONLY))
+        typed.append(other_name(keepdim, "keepdims"))
     dim = named.get("dim")
     if dim and dim.default is not dim.empty:
-        typed.append(dim.replace(name="axis", kind=Parameter.KEYWORD_ONLY))
+        typed.append(other_name(dim, "axis"))
     rest = next((each for each in typed if each.kind == each.VAR_POSITIONAL), None)
     if rest is None:
         yield typed
@@ -94,13 +105,6 @@ def variants(parameters: list[Parameter], types: dict[str, str]) -> Iterator[lis
         first = typed.index(dim)
         keywords = [dim.replace(name="axis"), *typed[first + 1 :]]
         yield typed[:first] + [each.replace(kind=each.KEYWORD_ONLY) for each in keywords]
-
-
-class Verbatim(str):
-    """An annotation that `inspect` prints without quotes."""
-
-    def __repr__(self) -> str:
-        return str(self)
 
 
 def definition(name: str, parameters: list[Parameter], result: str) -> str:

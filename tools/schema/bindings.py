@@ -212,6 +212,8 @@ def statements(schema: Schema, row: Row) -> Iterator[str]:
         yield bind(forms - written, name, call.text(row.name), row.doc)
         if written:
             in_place = {places[form] for form in written}
+            # What is written to is a tensor, even where the op also takes a number there.
+            call.declared[0] = call.declared[0].replace("Operand", "Tensor")
             yield bind(in_place, f"{name}_", call.text(f"{row.name}_"), f"`{shown}` in place.")
     yield from (f'binder.show(Home::{home.title()}, "{name}")' for home in homes)
     yield from (f'binder.alias("{alias}", "{name}")' for alias in row.clauses.get("alias", []))

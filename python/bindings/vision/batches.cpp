@@ -26,7 +26,7 @@ void bind_batches(nb::module_& module) {
             self.submit(std::move(jobs));
           },
           "Each job is a path, the sample's index and a seed."))
-      .def(Method("wait(self)", &BatchQueue::wait))
+      .def(Method("wait(self, seconds)", &BatchQueue::wait))
       .def(Method(
           "take(self, fallback)",
           [](BatchQueue& self, const nb::callable& fallback) {

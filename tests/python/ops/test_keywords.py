@@ -50,14 +50,14 @@ def test_the_layout_is_one_object():
 
 
 @error_lines(r"""
-    r(2).sum(dim=0, axis=0) -> sum: .*`dim` or `axis`
+    r(2).sum(dim=0, axis=0) -> sum.* multiple values for argument 'dim'
     r(2).sum(0, axis=0) -> sum
     r(2).sum(axis=3) -> sum
     r(2).exp(axis=0) -> exp
     r(2).cumsum(0, keepdims=True) -> cumsum
-    fw.zeros(2, layout='strided') -> zeros: .*plait.strided.*str
-    fw.zeros(2, pin_memory='yes') -> zeros: .*bool.*str
-    fw.zeros(2, out=[]) -> zeros: .*tensor.*list
+    fw.zeros(2, layout='strided') -> zeros.*'layout' .*plait.strided, not str
+    fw.zeros(2, pin_memory='yes') -> zeros.*'pin_memory' must be a bool, not str
+    fw.zeros(2, out=[]) -> zeros.*'out' must be a tensor, not list
     fw.zeros(2, out=r(2), dtype=fw.int8) -> zeros: .*int8.*float64
     fw.zeros_like(r(2), out=r(2)) -> zeros_like
     fw.LongTensor(r(2)) -> LongTensor: .*DoubleTensor

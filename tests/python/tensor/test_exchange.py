@@ -102,9 +102,9 @@ def test_any_strides_are_copied(steps, order):
 
 def test_a_foreign_tensor_is_named_in_full():
     for convert in (plait.tensor, plait.as_tensor):
-        with pytest.raises(RuntimeError, match=r"for torch\.Tensor; plait\.from_dlpack"):
+        with pytest.raises(RuntimeError, match=r"for a PyTorch tensor; .*plait\.from_dlpack"):
             convert(torch.ones(2))
-    with pytest.raises(TypeError, match=r"got torch\.Tensor"):
+    with pytest.raises(TypeError, match="got a PyTorch tensor"):
         plait.from_numpy(torch.ones(2))
 
 

@@ -154,7 +154,7 @@ def test_gumbel_softmax_samples_the_distribution():
     fw.nn.Softmax2d()(r(2, 2)) -> Softmax2d: .*2
     fw.polygamma(-1, r(2)) -> polygamma: .*-1
     T([1.0]).float_power_(2) -> float_power_: .*float32
-    T([1]).logit_() -> logit: .*float32.*int64
+    T([1]).logit_() -> logit_: .*float32.*int64
     r(2) << 1 -> bitwise_left_shift: .*float64
     +T([True]) -> positive: .*bool
     fw.logspace(0, 1, -1) -> logspace: .*-1
