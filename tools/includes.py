@@ -1,4 +1,4 @@
-"""Checks that includes point one way: core <- ops <- autograd, io <- transforms <- graph <- the rest."""
+"""Checks that includes point one way: core <- ops <- autograd <- transforms <- graph <- others."""
 
 import re
 import sys

@@ -13,14 +13,12 @@ namespace plait::nn {
 
 /// A layer's settings as they are now, which in Python may differ from those it was made with.
 struct NormSettings {
-  std::string_view layer;
-  /// The ranks of input that it takes.
-  int64_t min_rank = 0;
-  int64_t max_rank = 0;
   bool training = false;
   bool track_running_stats = false;
   std::optional<double> momentum{};
 };
+
+void check_norm_rank(std::string_view layer, int64_t min_rank, int64_t max_rank, int64_t rank);
 
 struct BatchNormStep {
   /// Whether the op gets the running statistics, to read or to update.
@@ -32,8 +30,8 @@ struct BatchNormStep {
 };
 
 /// The two buffers may be undefined.
-BatchNormStep plan_batch_norm(const NormSettings& settings, int64_t input_rank,
-                              const Tensor& running_mean, const Tensor& num_batches_tracked);
+BatchNormStep plan_batch_norm(const NormSettings& settings, const Tensor& running_mean,
+                              const Tensor& num_batches_tracked);
 
 struct InstanceNormStep {
   bool has_batch = false;
@@ -43,7 +41,9 @@ struct InstanceNormStep {
   std::string warning{};
 };
 
-InstanceNormStep plan_instance_norm(const NormSettings& settings, const Dims& input_shape,
+/// The input has `sample_rank` dimensions, or a batch dimension before those.
+InstanceNormStep plan_instance_norm(const NormSettings& settings, std::string_view layer,
+                                    int64_t sample_rank, const Dims& input_shape,
                                     int64_t num_features, bool affine);
 
 }  // namespace plait::nn

@@ -36,13 +36,11 @@ BatchNorm<kSpatialDims>::BatchNorm(int64_t num_features, const BatchNormOptions&
 template <int kSpatialDims>
 Tensor BatchNorm<kSpatialDims>::forward(const Tensor& input) {
   constexpr std::array kNames = {"BatchNorm1d", "BatchNorm2d", "BatchNorm3d"};
-  const BatchNormStep step = plan_batch_norm({.layer = kNames[kSpatialDims - 1],
-                                              .min_rank = kSpatialDims == 1 ? 2 : kSpatialDims + 2,
-                                              .max_rank = kSpatialDims + 2,
-                                              .training = training(),
-                                              .track_running_stats = options_.track_running_stats,
-                                              .momentum = options_.momentum},
-                                             input.dim(), running_mean, num_batches_tracked);
+  check_norm_rank(kNames[kSpatialDims - 1], kSpatialDims == 1 ? 2 : kSpatialDims + 2,
+                  kSpatialDims + 2, input.dim());
+  const BatchNormStep step =
+      plan_batch_norm({training(), options_.track_running_stats, options_.momentum}, running_mean,
+                      num_batches_tracked);
   Tensor output = batch_norm(
       input, step.passes_running_stats ? running_mean : Tensor(),
       step.passes_running_stats ? running_var : Tensor(), weight, bias,
@@ -60,14 +58,9 @@ InstanceNorm<kSpatialDims>::InstanceNorm(int64_t num_features, const InstanceNor
 template <int kSpatialDims>
 Tensor InstanceNorm<kSpatialDims>::forward(const Tensor& input) {
   constexpr std::array kNames = {"InstanceNorm1d", "InstanceNorm2d", "InstanceNorm3d"};
-  const InstanceNormStep step =
-      plan_instance_norm({.layer = kNames[kSpatialDims - 1],
-                          .min_rank = kSpatialDims + 1,
-                          .max_rank = kSpatialDims + 2,
-                          .training = training(),
-                          .track_running_stats = options_.track_running_stats,
-                          .momentum = options_.momentum},
-                         input.shape(), num_features_, options_.affine);
+  const InstanceNormStep step = plan_instance_norm(
+      {training(), options_.track_running_stats, options_.momentum}, kNames[kSpatialDims - 1],
+      kSpatialDims + 1, input.shape(), num_features_, options_.affine);
   const Tensor output = instance_norm(
       step.has_batch ? input : input.unsqueeze(0), running_mean, running_var, weight, bias,
       {.use_input_stats = step.uses_input_stats, .momentum = step.momentum, .eps = options_.eps});

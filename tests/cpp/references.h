@@ -6,7 +6,7 @@
 
 namespace plait {
 
-/// What tests/python/cpp_references.py wrote: states of Python's classes, and PyTorch's results.
+/// States of Python's classes, and PyTorch's results, from tests/python/kits/cpp_references.py.
 inline const Checkpoint& references() {
   static const Checkpoint kFile = load(std::string(PLAIT_TEST_FILES) + "/training.safetensors");
   return kFile;

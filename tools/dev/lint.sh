@@ -18,6 +18,7 @@ run_lint() {
   stage "clang-format" clang_format --dry-run --Werror
   stage "ruff format" "$python" -m ruff format --check
   stage "Direction of includes" "$python" tools/includes.py
+  stage "Direction of calls" "$python" tools/symbols.py build
   stage "Import cycles" "$python" tools/import_cycles.py
   stage "ruff check" "$python" -m ruff check
   stage "mypy" "$python" -m mypy

@@ -36,8 +36,8 @@ auto match_state(std::string_view prefix,
   return std::tuple(match.loads, match.missing_keys, match.unexpected_sources, match.errors);
 }
 
-/// The name, the least and the greatest rank, training, track_running_stats and the momentum.
-using NormTuple = std::tuple<std::string_view, int64_t, int64_t, bool, bool, std::optional<double>>;
+/// `training`, `track_running_stats` and the momentum.
+using NormTuple = std::tuple<bool, bool, std::optional<double>>;
 
 nn::NormSettings norm_settings(const NormTuple& values) {
   return std::apply([](const auto&... each) { return nn::NormSettings{each...}; }, values);
@@ -52,16 +52,18 @@ void bind_layers(Binder& binder) {
                                const Strings& unexpected, const Strings& errors, bool strict) {
     nn::check_load(name, {missing, unexpected}, errors, strict);
   });
-  module.def("_plan_batch_norm", [](const NormTuple& settings, int64_t rank,
-                                    const OptionalTensor& mean, const OptionalTensor& count) {
+  module.def("_check_norm_rank", nn::check_norm_rank);
+  module.def("_plan_batch_norm", [](const NormTuple& settings, const OptionalTensor& mean,
+                                    const OptionalTensor& count) {
     const auto [passes, uses_batch, momentum, counts] = nn::plan_batch_norm(
-        norm_settings(settings), rank, mean.value_or(Tensor()), count.value_or(Tensor()));
+        norm_settings(settings), mean.value_or(Tensor()), count.value_or(Tensor()));
     return std::tuple(passes, uses_batch, momentum, counts);
   });
   module.def("_plan_instance_norm",
-             [](const NormTuple& settings, const Dims& shape, int64_t features, bool affine) {
-               const auto [has_batch, uses_input, momentum, warning] =
-                   nn::plan_instance_norm(norm_settings(settings), shape, features, affine);
+             [](const NormTuple& settings, std::string_view layer, int64_t sample_rank,
+                const Dims& shape, int64_t features, bool affine) {
+               const auto [has_batch, uses_input, momentum, warning] = nn::plan_instance_norm(
+                   norm_settings(settings), layer, sample_rank, shape, features, affine);
                return std::tuple(has_batch, uses_input, momentum, warning);
              });
   module.def("_conv_weight_shape", nn::conv_weight_shape);

@@ -97,7 +97,7 @@ FUNCTION T common_divisor(T a, T b) {
 #endif
 )";
 
-// The methods are those of cpu/special_functions.cpp, which explains them.
+// The methods are those of cpu/programs/special_functions.cpp, which explains them.
 constexpr std::string_view kRareHelpers = R"(
 #define PI 3.141592653589793
 FUNCTION double inverse_erf(double x, double complement) {

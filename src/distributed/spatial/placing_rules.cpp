@@ -29,7 +29,7 @@ void place(const Call& call, const Tiles& result, const Tiles& source, const Dim
   Fetch(call.op.name(), source, wanted).paste(destination);
 }
 
-/// The other modes are joined from slices, in ops/pad.cpp.
+/// The other modes are joined from slices, in ops/shape/pad.cpp.
 Results pad_constant(const Call& call) {
   const auto& attributes = attributes_of<PadAttributes>(call.op);
   PLAIT_CHECK_AS(NotImplementedError, attributes.mode == PadMode::Constant,

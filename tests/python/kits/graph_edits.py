@@ -45,7 +45,7 @@ def trace_row(row, dtype):
 
 
 def kernel_nodes(rows, path):
-    """Two nodes of each kernel that the rows use: the plainest, and the one with the most to edit."""
+    """Two nodes of each kernel that the rows use: the plainest, and the one with most to edit."""
     found = {}
     for row in rows:
         trace_row(row, row.dtypes[0]).save(path)

@@ -235,6 +235,21 @@ def test_numbers_of_any_kind():
     assert_like_torch(run)
 
 
+@pytest.mark.filterwarnings("ignore:The epoch parameter")
+def test_a_subclass_calls_and_overrides_the_closed_form():
+    def run(fw, S):
+        class Floored(S.CosineAnnealingLR):
+            def _get_closed_form_lr(self):
+                return [max(rate, 0.06) for rate in super()._get_closed_form_lr()]
+
+        scheduler = Floored(make_optimizer(fw), 8)
+        rows = trace(scheduler, 2)
+        scheduler.step(6)
+        return rows + trace(scheduler, 2)
+
+    assert_like_torch(run)
+
+
 def test_attributes_and_overrides_are_honoured():
     def run(fw, S):
         class Doubled(S.CosineAnnealingWarmRestarts):

@@ -212,3 +212,19 @@ def test_a_bad_size_names_the_layer_and_the_argument(layer, arguments, name):
 def test_an_argument_of_the_wrong_type_is_named(call, match):
     with pytest.raises(TypeError, match=match):
         call(plait.nn)
+
+
+@pytest.mark.parametrize("base", ["_BatchNorm", "BatchNorm2d"])
+def test_a_subclass_of_batch_norm_chooses_its_ranks(base):
+    values = np.random.default_rng(0).standard_normal((4, 3, 2), dtype=np.float32)
+
+    def run(fw):
+        class AnyRank(getattr(fw.nn.modules.batchnorm, base)):
+            def _check_input_dim(self, input):
+                pass
+
+        layer = AnyRank(3)
+        return layer(fw.tensor(values)).detach().numpy(), layer.running_var.numpy()
+
+    for ours, theirs in zip(run(plait), run(torch), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6)

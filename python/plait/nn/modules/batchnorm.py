@@ -68,13 +68,16 @@ class _NormBase(Module):
         self.reset_running_stats()
         _fill((self.weight, 1), (self.bias, 0))
 
-    def _plait_settings(self) -> tuple[str, int, int, bool, bool, float | None]:
+    def _check_input_dim(self, input: Tensor) -> None:
+        """Subclasses that take other ranks override this, as they do in PyTorch."""
+        _C._check_norm_rank(type(self).__name__, *self._plait_ranks, input.dim())
+
+    def _plait_settings(self) -> tuple[bool, bool, float | None]:
         """The members of `NormSettings` in C++."""
         momentum = self.momentum
         if momentum is not None and type(momentum) is not float:
             momentum = check_number(self, "momentum", momentum)
-        flags = bool(self.training), bool(self.track_running_stats)
-        return type(self).__name__, *self._plait_ranks, *flags, momentum
+        return bool(self.training), bool(self.track_running_stats), momentum
 
     def extra_repr(self) -> str:
         return (
@@ -90,9 +93,10 @@ def _absent_from_older_checkpoints(module: _NormBase) -> tuple[str, ...]:
 
 class _BatchNorm(_NormBase):
     def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
         mean, var, count = self.running_mean, self.running_var, self.num_batches_tracked
         passes_running_stats, from_batch, momentum, counts = _C._plan_batch_norm(
-            self._plait_settings(), input.dim(), mean, count
+            self._plait_settings(), mean, count
         )
         if not passes_running_stats:
             mean = var = None

@@ -31,7 +31,12 @@ class _InstanceNorm(_NormBase):
 
     def forward(self, input: Tensor) -> Tensor:
         has_batch, from_input, momentum, warning = _C._plan_instance_norm(
-            self._plait_settings(), input.shape, int(self.num_features), bool(self.affine)
+            self._plait_settings(),
+            type(self).__name__,
+            self._plait_ranks[0],
+            input.shape,
+            int(self.num_features),
+            bool(self.affine),
         )
         if warning:
             warnings.warn(warning, stacklevel=2)

@@ -54,7 +54,7 @@ class LRScheduler:
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         self._get_lr_called_within_step = True
         try:
-            self._set_rates(self.get_lr() if epoch is None else self._rates_after_jump())
+            self._set_rates(self.get_lr() if epoch is None else self._get_closed_form_lr())
         finally:
             self._get_lr_called_within_step = False
 
@@ -80,7 +80,8 @@ class LRScheduler:
         """Jumps to epoch 0, as a part of a sequence does when its turn comes."""
         LRScheduler.step(self, 0)
 
-    def _rates_after_jump(self) -> list[float]:
+    def _get_closed_form_lr(self) -> list[float]:
+        """The rates after a jump. Subclasses written for PyTorch call and override this name."""
         return self.get_lr()
 
     def _rates(self) -> list[float]:

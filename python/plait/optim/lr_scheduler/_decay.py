@@ -79,7 +79,7 @@ class _ScalingSchedule(NativeScheduler):
         super()._plait_start(optimizer, last_epoch, **arguments)
         vars(self).update(arguments)
 
-    def _rates_after_jump(self) -> list[float]:
+    def _get_closed_form_lr(self) -> list[float]:
         return _C._schedule_rates(self, True)
 
 

@@ -11,7 +11,7 @@ import torch
 
 import plait
 
-PATH = Path(__file__).parents[1] / "data" / "training.safetensors"
+PATH = Path(__file__).parents[2] / "data" / "training.safetensors"
 SAVED_AT, STEPS = 5, 18
 METRICS = [5, 4, 4, 4, 3, 3, 3.5, 3, 3, 3, 3, 1, 2, 2, 2, 2, 2, 2]
 
