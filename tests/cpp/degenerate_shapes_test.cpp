@@ -40,6 +40,7 @@ class DegenerateShapes : public testing::Test {
   int64_t one_of(const std::vector<int64_t>& choices) {
     return choices[random_() % choices.size()];
   }
+  int64_t up_to(uint32_t most) { return 1 + static_cast<int64_t>(random_() % most); }
 
   /// Holds the result and all gradients in each dtype against those in float64.
   static void expect_exact(const std::string& name, const std::vector<Dims>& shapes,
@@ -107,6 +108,12 @@ TEST_F(DegenerateShapes, KnownFaultsOfOneDnn) {
   expect_exact_convolution({1, 1, 7, 3, 3}, {17, 1, 7, 2, 2},
                            {.stride = {2, 4, 1}, .padding = {3, 1, 0}, .dilation = {1, 1, 2}},
                            false, false);
+  expect_exact_convolution({2, 17, 8, 40}, {4, 17, 3, 3}, {.dilation = 2}, false, false);
+  expect_exact_convolution({2, 16, 3, 33}, {8, 8, 1, 1}, {.dilation = {2, 1}, .groups = 2}, false,
+                           false);
+  expect_exact_convolution({1, 16, 5, 6}, {21, 16, 1, 1}, {}, false, false);
+  expect_exact_convolution({1, 2, 52}, {8, 2, 7}, {.stride = 2, .padding = 18, .dilation = 3},
+                           false, false);
   for (const int64_t channels : {1, 4, 12}) {
     expect_exact_convolution({32, channels, 32, 32}, {8, channels, 1, 1}, {.stride = 2}, true,
                              false);
@@ -125,7 +132,8 @@ TEST_F(DegenerateShapes, Convolutions) {
     ConvOptions options{.stride = {}, .padding = {}, .dilation = {}, .groups = groups};
     bool fits = true;
     for (int64_t d = 0; d < rank; ++d) {
-      input.push_back(one_of({1, 1, 2, 2, 3, 3, 4, 5, 8, 17, 33}));
+      // Kernels unroll along the rows, and some are wrong at only a few lengths.
+      input.push_back(one_of({1, 1, 2, 2, 3, 3, 4, 5, 8, 17, 33, up_to(32), up_to(128)}));
       weight.push_back(is_pointwise ? 1 : one_of({1, 2, 3, 3, 3, 4, 5, 7}));
       options.stride.push_back(one_of({1, 1, 1, 2, 2, 3, 4}));
       options.dilation.push_back(one_of({1, 1, 1, 1, 1, 2, 3}));

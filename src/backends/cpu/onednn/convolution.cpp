@@ -74,11 +74,23 @@ bool is_ordinary(const Request& request) {
 /// Shapes that oneDNN accepts and gets wrong. tests/cpp/degenerate_shapes_test.cpp looks for them.
 bool meets_known_fault(const Request& request) {
   const ConvolutionGeometry& geometry = request.geometry;
+  if (request.pass == ConvolutionPass::DataGradient) {
+    // The 1x1 kernel for bfloat16 sums channels in pairs, and at some sizes gets a last one wrong.
+    return request.dtype == DType::BFloat16 && geometry.kernel_size.product() == 1 &&
+           request.output[1] / geometry.groups % 2 == 1;
+  }
   if (request.pass != ConvolutionPass::WeightGradient) return false;
-  // A strided 1x1 kernel gathers its input in whole vectors, into room for only the true channels.
   constexpr int64_t kWidestVector = 16;
+  const int64_t channels = request.input[1] / geometry.groups;
+  // A strided 1x1 kernel gathers its input in whole vectors, into room for only the true channels.
   if (geometry.kernel_size.product() == 1 && std::ranges::max(geometry.stride) > 1 &&
-      request.input[1] / geometry.groups < kWidestVector) {
+      channels < kWidestVector) {
+    return true;
+  }
+  // Wide padding is misplaced along rows that are both strided and dilated.
+  constexpr int64_t kWidestSafePadding = 8;
+  if (geometry.stride.back() > 1 && geometry.dilation.back() > 1 &&
+      geometry.padding.back() > kWidestSafePadding) {
     return true;
   }
   // A volume's padding is misplaced along a depth or height that has no room for two windows.
@@ -89,7 +101,12 @@ bool meets_known_fault(const Request& request) {
   if (request.dtype != DType::BFloat16) return false;
   // The bfloat16 kernel for one input channel is wrong at some widths, unless their stride is 1.
   if (request.input[1] == 1 && geometry.stride.back() > 1) return true;
-  // The general one reads memory that it never wrote if an input is shorter than its stride.
+  // The general one is wrong on wide images if their rows are dilated and a last vector of channels
+  // is not full.
+  for (size_t d = 0; d + 1 < geometry.rank(); ++d) {
+    if (geometry.dilation[d] > 1 && channels % kWidestVector != 0) return true;
+  }
+  // It also reads memory that it never wrote if an input is shorter than its stride.
   return !std::ranges::equal(geometry.input_size, geometry.stride, std::greater_equal());
 }
 
