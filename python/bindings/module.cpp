@@ -6,7 +6,7 @@
 // clang-format off
 #define PLAIT_FAMILIES(FAMILY) \
   FAMILY(host) FAMILY(types) FAMILY(tensor) FAMILY(conversion) FAMILY(format) FAMILY(autograd) \
-  FAMILY(callbacks) FAMILY(modes) FAMILY(runtime) FAMILY(accelerator) \
+  FAMILY(callbacks) FAMILY(transforms) FAMILY(modes) FAMILY(runtime) FAMILY(accelerator) \
   FAMILY(values) FAMILY(numpy) FAMILY(dlpack) FAMILY(print) FAMILY(pickle) FAMILY(serialize) \
   FAMILY(creation) FAMILY(random) FAMILY(views) FAMILY(pointwise) FAMILY(operators) FAMILY(activation) FAMILY(special) \
   FAMILY(reduction) FAMILY(indexing) FAMILY(linalg) FAMILY(convolution) FAMILY(pooling) \
@@ -16,7 +16,8 @@
   FAMILY(sort) FAMILY(distance) FAMILY(contraction) \
   FAMILY(sequence) \
   FAMILY(init) FAMILY(layers) FAMILY(optim) FAMILY(schedules) FAMILY(data) FAMILY(workers) \
-  FAMILY(compile) FAMILY(watch) FAMILY(profiler) FAMILY(distributed) FAMILY(spatial)
+  FAMILY(compile) FAMILY(watch) FAMILY(profiler) FAMILY(distributed) FAMILY(spatial) \
+  FAMILY(custom_ops) FAMILY(overrides)
 // clang-format on
 
 namespace plait::python {

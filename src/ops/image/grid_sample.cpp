@@ -10,6 +10,7 @@
 #include "ops/attributes/resampling.h"
 #include "ops/autocast.h"
 #include "ops/kernel_rule.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/join.h"
@@ -144,6 +145,10 @@ class GridSampleBackward : public StructuredOp<GridSampleBackward, GridSampleBac
             grid_grad.reshape(grid.shape()).to(grid.dtype())};
   }
   Gradient gradient() const override { return Gradient::Decomposed; }
+
+  TensorList vmap(const Batch& batch) const override {
+    return batch.through_merged(*this, {0, 1, 2});
+  }
 };
 
 class GridSample : public StructuredOp<GridSample, GridSampleAttributes> {
@@ -172,6 +177,8 @@ class GridSample : public StructuredOp<GridSample, GridSampleAttributes> {
     return plait::apply(GridSampleBackward({attributes}),
                         {context.grad(), context.input(0), context.input(1)});
   }
+
+  TensorList vmap(const Batch& batch) const override { return batch.through_merged(*this, {0, 1}); }
 };
 
 void check_operands(const Tensor& input, const Tensor& grid, bool is_cubic) {

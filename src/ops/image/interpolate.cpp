@@ -9,6 +9,7 @@
 #include "ops/attributes/resampling.h"
 #include "ops/image_axes.h"
 #include "ops/kernel_rule.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/pointwise.h"
@@ -67,6 +68,9 @@ class Resample : public StructuredOp<Resample, ResampleAttributes> {
   TensorList backward(const BackwardContext& context) const override {
     return {apply_one(Resample({attributes.axes, !attributes.transposed}), {context.grad()})};
   }
+
+  TensorList jvp(const Tangents& tangents) const override { return tangents.linear(*this); }
+  TensorList vmap(const Batch& batch) const override { return batch.through_merged(*this, {0}); }
 
  private:
   const ResampleAxis& axis(const Tensor& image, int64_t dim) const {

@@ -9,6 +9,7 @@
 #include "ops/autocast.h"
 #include "ops/dtypes.h"
 #include "ops/kernel_rule.h"
+#include "ops/transform_rules.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/batch_norm.h"
 #include "plait/ops/creation.h"
@@ -113,6 +114,10 @@ class LayerNorm : public StructuredOp<LayerNorm, LayerNormAttributes> {
     return plait::apply(LayerNormBackward({attributes}),
                         {context.grad(), context.input(0), context.input(1)});
   }
+
+  TensorList vmap(const Batch& batch) const override {
+    return batch.batches_only({0}) ? plait::apply(*this, batch.inputs) : TensorList();
+  }
 };
 
 NormalizedRows normalized_groups(const Tensor& input, const GroupNormAttributes& norm) {
@@ -184,6 +189,8 @@ class GroupNorm : public StructuredOp<GroupNorm, GroupNormAttributes> {
                         {context.grad(), context.input(0), context.input(1),
                          context.output(1).detach(), context.output(2).detach()});
   }
+
+  TensorList vmap(const Batch& batch) const override { return batch.through_merged(*this, {0}); }
 };
 
 void check_parameter(std::string_view op, std::string_view name, const Tensor& values,

@@ -1,6 +1,7 @@
 #include "core/check.h"
 #include "core/dispatch.h"
 #include "core/host.h"
+#include "ops/transform_rules.h"
 #include "ops/value_checks.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/matmul.h"
@@ -22,7 +23,7 @@ void check_weights(std::string_view name, const Tensor& weights, int64_t count, 
 }
 
 bool is_zero(const Tensor& number) {
-  return !number.device().is_meta() && number.item<double>() == 0;
+  return !number.device().is_meta() && !is_batched(number) && number.item<double>() == 0;
 }
 
 DType result_dtype(const Tensor& input) {

@@ -15,6 +15,7 @@
 #include "ops/creation/copy.h"
 #include "ops/kernel_rule.h"
 #include "ops/shape/view_op.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/join.h"
@@ -75,6 +76,14 @@ class Pad final : public StructuredOp<Pad, PadAttributes> {
       if (axis.is_padded()) grad = fold_borders(grad, dim, axis);
     }
     return {grad};
+  }
+
+  TensorList jvp(const Tangents& tangents) const override {
+    return tangents.linear(Pad({attributes.shape, attributes.before, attributes.mode}));
+  }
+  TensorList vmap(const Batch& batch) const override {
+    return batch.through(Pad({prefixed(batch.size, attributes.shape),
+                              prefixed(0, attributes.before), attributes.mode, attributes.value}));
   }
 
  private:
