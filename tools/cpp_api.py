@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 INCLUDE = Path(__file__).resolve().parents[1] / "include"
 FUNCTIONS = ("FunctionDecl", "CXXMethodDecl", "CXXConstructorDecl", "CXXConversionDecl")
 VALUES = ("FieldDecl", "VarDecl", "EnumConstantDecl")
+BASE = "base"
 #: Where else Python may have what C++ has in each namespace.
 PYTHON_SCOPES = {
     "plait": ("Tensor", "linalg", "nn.functional", "special"),
@@ -39,6 +40,9 @@ def declared(node: dict[str, Any], scope: str) -> Iterator[Declaration]:
         patterns = (c for c in children if c["kind"].startswith(("Function", "CXX")))
         yield from declared(next(patterns), scope)
     elif kind in ("NamespaceDecl", "CXXRecordDecl", "EnumDecl"):
+        for base in node.get("bases", []):
+            if base["access"] == "public":
+                yield Declaration(name, BASE, type_of(base))
         is_public = node.get("tagUsed") != "class"
         for child in children:
             is_public = child.get("access", "public" if is_public else "") == "public"
@@ -56,6 +60,15 @@ def declared(node: dict[str, Any], scope: str) -> Iterator[Declaration]:
 
 def type_of(node: dict[str, Any]) -> str:
     return str(node["type"]["qualType"]).replace("plait::", "")
+
+
+def inherited(found: list[Declaration]) -> Iterator[Declaration]:
+    """The data members of each class's bases in its namespace, so that one may move to a base."""
+    for derived in (each for each in found if each.kind == BASE):
+        base = f"{derived.name.rpartition('::')[0]}::{derived.type.rpartition('::')[2]}::"
+        for member in found:
+            if member.kind == "FieldDecl" and member.name.startswith(base):
+                yield member._replace(name=f"{derived.name}::{member.name.removeprefix(base)}")
 
 
 def through_aliases(found: list[Declaration]) -> Iterator[Declaration]:
@@ -77,6 +90,7 @@ def declarations() -> list[Declaration]:
     dump = subprocess.check_output(command, input=source, text=True)
     nodes = json.loads("[" + dump.replace("}\n{", "},{") + "]")
     found = [each for n in nodes if n["kind"] == "NamespaceDecl" for each in declared(n, "")]
+    found = [each for each in (*found, *inherited(found)) if each.kind != BASE]
     return [*found, *through_aliases(found)]
 
 

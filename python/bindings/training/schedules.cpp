@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/string_view.h>
 
+#include "core/tracer.h"
 #include "held_object.h"
 #include "optim/schedule.h"
 #include "training/settings.h"
@@ -70,6 +71,8 @@ void advance_schedule(nb::handle scheduler, std::optional<double> input) {
 }
 
 std::vector<double> schedule_rates(nb::handle scheduler, bool has_jumped) {
+  // A compiled function watches only the attributes that Python code reads.
+  interrupt_trace("computes a scheduler's rates");
   const auto schedule = schedule_in(scheduler, /*with_position=*/true);
   schedule->is_initial = nb::cast<bool>(scheduler.attr("_is_initial"));
   schedule->function = [&](size_t group, double x) {

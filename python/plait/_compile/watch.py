@@ -233,11 +233,13 @@ class Watcher:
             self._read |= names.read
             self._methods |= names.methods
             self._attributes |= names.attributes
-            self._strings |= names.strings
+            # A layer's "momentum" or "eps" is not the optimizer's option of that name.
+            strings = set() if str(module).startswith("plait.nn.") else names.strings
+            self._strings |= strings
             for name in sorted(names.attributes | names.methods):
                 for waiting in self._unnamed.pop(name, ()):
                     self._offer(name, *waiting)
-            for name in sorted(names.strings):
+            for name in sorted(strings):
                 for waiting in self._unnamed_options.pop(name, ()):
                     self._add_slot(name, *waiting)
             if package not in _LIBRARIES:

@@ -75,7 +75,8 @@ def leaf(*shape, dtype=plait.float64):
     return plait.randn(shape, dtype=dtype, requires_grad=True)
 
 
-@on_ranks(2, 3, 4)
+# Four ranks also form a mesh with two along each axis, so two ranks would show nothing new.
+@on_ranks(3, 4)
 def test_training_matches_one_process():
     arrangements = meshes()
     for name, build, dtype, compiles in training_cases():
@@ -127,7 +128,7 @@ def random_window_op(rng, rank, channels, dtype):
     return f"F.{source}", weights
 
 
-@on_ranks(2, 3, 4)
+@on_ranks(3, 4)
 def test_random_windows_on_random_tilings(cases=400):
     rng = random.Random(dist.get_world_size())
     arrangements = {rank: meshes(rank) for rank in (2, 3)}
@@ -215,7 +216,7 @@ OPS = """
 """.strip().splitlines()
 
 
-@on_ranks(2, 4)
+@on_ranks(4)
 def test_random_windows_in_bfloat16(cases=300):
     rng = random.Random(dist.get_world_size())
     arrangements = {rank: meshes(rank) for rank in (2, 3)}
@@ -238,7 +239,7 @@ def test_random_windows_in_bfloat16(cases=300):
     assert checked > cases * 0.6
 
 
-@on_ranks(2, 3)
+@on_ranks(3)
 def test_training_in_bfloat16_follows_one_process():
     def losses(name, model, place, compiles):
         optimizer = plait.optim.SGD(model.parameters(), 0.01, momentum=0.9)

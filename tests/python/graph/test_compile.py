@@ -46,6 +46,21 @@ def test_a_step_under_a_schedule(name):
     agree(scenario, graphs=7, tolerance=1e-10)
 
 
+def test_a_cycling_momentum_is_not_taken_for_a_batch_norms():
+    def scenario(compile):
+        model = small_net()
+        assert any(isinstance(layer, nn.BatchNorm2d) for layer in model.modules())
+        optimizer = optim.SGD(model.parameters(), momentum=0.9)
+        schedule = optim.lr_scheduler.OneCycleLR(optimizer, 0.1, 9)
+        step, seen = compile(training_step(model, optimizer)), []
+        for _ in range(6):
+            seen.append((step(*batch()), snapshot(model, optimizer)))
+            schedule.step()
+        return seen
+
+    agree(scenario, graphs=4, tolerance=1e-10)
+
+
 def test_options_and_modes_that_change_between_steps():
     def scenario(compile):
         model = small_net()

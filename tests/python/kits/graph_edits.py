@@ -48,10 +48,13 @@ def kernel_nodes(rows, path):
     """Two nodes of each kernel that the rows use: the plainest, and the one with most to edit."""
     found = {}
     for row in rows:
-        trace_row(row, row.dtypes[0]).save(path)
-        for node in plait.load(path)["nodes"]:
-            if "kernel" in node:
-                found.setdefault(node["kernel"], []).append(node)
+        # Some kernels run only where no gradient is wanted.
+        for mode in (plait.enable_grad, plait.no_grad):
+            with mode():
+                trace_row(row, row.dtypes[0]).save(path)
+            for node in plait.load(path)["nodes"]:
+                if "kernel" in node:
+                    found.setdefault(node["kernel"], []).append(node)
 
     def richness(node):
         return sum(bool(holder[key]) for holder, key in places(node))

@@ -1,5 +1,6 @@
-"""Norms over samples, and attention."""
+"""Norms over samples, attention, and recurrent layers."""
 
+import plait
 from op_table import C, Dim, H, K, M, N, W, mask, normal, row
 
 BATCH, HEADS, QUERIES, KEYS, WIDTH = Dim(2, 8), Dim(2, 8), Dim(3, 256), Dim(5, 256), Dim(4, 64)
@@ -15,6 +16,23 @@ def self_attention(fw, x, in_weight, out_weight):
     return fw.nn.functional.multi_head_attention_forward(
         x, x, x, width, 2, in_weight / width, None, None, None, False, 0.0, out_weight / width, None
     )
+
+
+def recurrent_row(name, gates):
+    """A layer of 3 features and 2 hidden units, as a function of its input and its parameters."""
+    # A trace would record the making of a layer too.
+    ours = getattr(plait.nn, name)(3, 2, device="meta")
+
+    def call(fw, x, table):
+        weight_ih, weight_hh, biases = table.to(x.dtype).reshape(2 * gates, 7).split([3, 2, 2], 1)
+        parameters = {"weight_ih_l0": weight_ih, "weight_hh_l0": weight_hh}
+        parameters["bias_ih_l0"], parameters["bias_hh_l0"] = biases.unbind(1)
+        layer = ours if fw is plait else getattr(fw.nn, name)(3, 2, device="meta")
+        return fw.func.functional_call(layer, parameters, x)[0]
+
+    inputs = normal(4, 2, 3), normal(2 * gates, 7)
+    # The benchmarks time an LSTM's whole training step instead.
+    return row(f"nn.{name}", *inputs, call=call, dtypes=("float32", "float64"), bench=False)
 
 
 # In half types PyTorch rounds between the steps of these ops, and plait does not.
@@ -44,4 +62,7 @@ ROWS = [
         call=self_attention,
         tolerance=4,
     ),
+    recurrent_row("RNN", 1),
+    recurrent_row("GRU", 3),
+    recurrent_row("LSTM", 4),
 ]

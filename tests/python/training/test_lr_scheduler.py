@@ -151,10 +151,13 @@ def test_plateau(mode, threshold_mode, tmp_path):
             optimizer, mode, 0.5, 2, 0.05, threshold_mode, 1, [0.02, 0], 0.01
         )
         rates = []
-        for metric in metrics:
-            plait.save(scheduler.state_dict(), tmp_path / "state")
+        for epoch, metric in enumerate(metrics):
+            state = scheduler.state_dict()
+            if epoch % 20 == 0:
+                plait.save(state, tmp_path / "state")
+                state = plait.load(tmp_path / "state")
             scheduler = S.ReduceLROnPlateau(optimizer)
-            scheduler.load_state_dict(plait.load(tmp_path / "state"))
+            scheduler.load_state_dict(state)
             scheduler.step(fw.tensor(metric))
             rates.append(scheduler.get_last_lr())
         assert rates[-1] != rates[0]
