@@ -52,7 +52,8 @@ def vmap(
 
     @named_after("vmap", func)
     def mapped(*args: Any, **kwargs: Any) -> Any:
-        inputs, outputs = Tree(args), []
+        inputs = Tree(args)
+        outputs: list[Tree] = []
 
         def flat(tensors: list[Tensor]) -> tuple[list[Tensor], list[int | None]]:
             result = Tree(func(*inputs.with_tensors(tensors), **kwargs))
