@@ -206,7 +206,7 @@ def gradient_as_function(
 def derivatives_of(
     function: _Function, inputs: Sequence[Any], order: int, limits: Limits
 ) -> tuple[Jacobians, list[int]]:
-    """Those of one order, and the floating-point outputs. One outside the graph must be constant."""
+    """Those of one order, and the positions of the floating-point outputs."""
     for _ in range(order - 1):
         function, inputs = gradient_as_function(function, inputs, None)
     jacobians = Jacobians(function, inputs, limits)

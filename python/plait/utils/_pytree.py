@@ -123,7 +123,7 @@ def tree_map(func: Callable[..., Any], tree: Any, *rests: Any) -> Any:
 
 
 def _broadcast_to_and_flatten(tree: Any, treespec: TreeSpec) -> list[Any] | None:
-    """One value for each leaf of `treespec`, from a tree that may stop early; None if it differs."""
+    """A value for each leaf of `treespec`, from a tree that may stop early; None if it differs."""
     if (rules := _rules(type(tree))) is None:
         return [tree] * treespec.num_leaves
     found, context = rules[0](tree)
