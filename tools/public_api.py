@@ -53,9 +53,18 @@ def recorded(language: str) -> Api:
     return {name: set(facts) for name, *facts in rows}
 
 
+def implied(facts: set[str]) -> set[str]:
+    """An option that has a position can still be passed by keyword."""
+    return facts | {re.sub(r"^\d+:", "*:", fact) for fact in facts}
+
+
 def lacking(api: Api, other: Api) -> list[str]:
     """What `other` has and `api` has not."""
-    changed = [f"{name}: {fact}" for name in other.keys() & api for fact in other[name] - api[name]]
+    changed = [
+        f"{name}: {fact}"
+        for name in other.keys() & api
+        for fact in other[name] - implied(api[name])
+    ]
     return sorted([*(other.keys() - api.keys()), *changed])
 
 

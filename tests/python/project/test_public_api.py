@@ -44,6 +44,9 @@ def test_a_removal_is_noticed_but_a_further_option_is_not():
     old = api_of(lambda x, dim=0: None)
     assert public_api.lacking({}, old) == ["f"]
     assert not public_api.lacking(api_of(lambda x, dim=0, keepdim=False: None), old)
+    by_keyword = api_of(lambda x, *, dim=0: None)
+    assert not public_api.lacking(old, by_keyword)
+    assert public_api.lacking(by_keyword, old)
     for new in (lambda x: 0, lambda x, dim=1: 0, lambda x, dim: 0, lambda x, k=1, dim=0: 0):
         assert public_api.lacking(api_of(new), old)
 
