@@ -36,8 +36,8 @@ auto match_state(std::string_view prefix,
   return std::tuple(match.loads, match.missing_keys, match.unexpected_sources, match.errors);
 }
 
-/// The name, the least and the greatest rank, training, track_running_stats and the momentum.
-using NormTuple = std::tuple<std::string_view, int64_t, int64_t, bool, bool, std::optional<double>>;
+/// `training`, `track_running_stats` and the momentum.
+using NormTuple = std::tuple<bool, bool, std::optional<double>>;
 
 nn::NormSettings norm_settings(const NormTuple& values) {
   return std::apply([](const auto&... each) { return nn::NormSettings{each...}; }, values);
@@ -48,17 +48,16 @@ void check_load(std::string_view name, const Strings& missing, const Strings& un
   nn::check_load(name, {missing, unexpected}, errors, strict);
 }
 
-auto plan_batch_norm(const NormTuple& settings, int64_t rank, const Tensor& mean,
-                     const Tensor& count) {
+auto plan_batch_norm(const NormTuple& settings, const Tensor& mean, const Tensor& count) {
   const auto [passes, uses_batch, momentum, counts] =
-      nn::plan_batch_norm(norm_settings(settings), rank, mean, count);
+      nn::plan_batch_norm(norm_settings(settings), mean, count);
   return std::tuple(passes, uses_batch, momentum, counts);
 }
 
-auto plan_instance_norm(const NormTuple& settings, const Dims& shape, int64_t features,
-                        bool affine) {
+auto plan_instance_norm(const NormTuple& settings, std::string_view layer, int64_t sample_rank,
+                        const Dims& shape, int64_t features, bool affine) {
   const auto [has_batch, uses_input, momentum, warning] =
-      nn::plan_instance_norm(norm_settings(settings), shape, features, affine);
+      nn::plan_instance_norm(norm_settings(settings), layer, sample_rank, shape, features, affine);
   return std::tuple(has_batch, uses_input, momentum, warning);
 }
 
@@ -138,8 +137,10 @@ void bind_layers(Binder& binder) {
   nb::module_& module = binder.module;
   def(module, "_match_state(prefix, own, children, entries, assign)", match_state);
   def(module, "_check_load(name, missing_keys, unexpected_keys, errors, strict)", check_load);
-  def(module, "_plan_batch_norm(settings, rank, running_mean?, count?)", plan_batch_norm);
-  def(module, "_plan_instance_norm(settings, shape, features, affine)", plan_instance_norm);
+  def(module, "_check_norm_rank(layer, min_rank, max_rank, rank)", nn::check_norm_rank);
+  def(module, "_plan_batch_norm(settings, running_mean?, count?)", plan_batch_norm);
+  def(module, "_plan_instance_norm(settings, layer, sample_rank, shape, features, affine)",
+      plan_instance_norm);
   def(module,
       "_conv_weight_shape(layer, in_channels, out_channels, kernel_size, groups, transposed)",
       nn::conv_weight_shape);

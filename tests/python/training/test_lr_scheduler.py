@@ -151,10 +151,13 @@ def test_plateau(mode, threshold_mode, tmp_path):
             optimizer, mode, 0.5, 2, 0.05, threshold_mode, 1, [0.02, 0], 0.01
         )
         rates = []
-        for metric in metrics:
-            plait.save(scheduler.state_dict(), tmp_path / "state")
+        for epoch, metric in enumerate(metrics):
+            state = scheduler.state_dict()
+            if epoch % 20 == 0:
+                plait.save(state, tmp_path / "state")
+                state = plait.load(tmp_path / "state")
             scheduler = S.ReduceLROnPlateau(optimizer)
-            scheduler.load_state_dict(plait.load(tmp_path / "state"))
+            scheduler.load_state_dict(state)
             scheduler.step(fw.tensor(metric))
             rates.append(scheduler.get_last_lr())
         assert rates[-1] != rates[0]
@@ -231,6 +234,21 @@ def test_numbers_of_any_kind():
             S.MultiplicativeLR(optimizer, lambda epoch: [0.9, 1][epoch % 2]),
         ]
         return trace(S.ChainedScheduler(parts), 10)
+
+    assert_like_torch(run)
+
+
+@pytest.mark.filterwarnings("ignore:The epoch parameter")
+def test_a_subclass_calls_and_overrides_the_closed_form():
+    def run(fw, S):
+        class Floored(S.CosineAnnealingLR):
+            def _get_closed_form_lr(self):
+                return [max(rate, 0.06) for rate in super()._get_closed_form_lr()]
+
+        scheduler = Floored(make_optimizer(fw), 8)
+        rows = trace(scheduler, 2)
+        scheduler.step(6)
+        return rows + trace(scheduler, 2)
 
     assert_like_torch(run)
 
