@@ -1,87 +1,51 @@
 #pragma once
 
-#include <concepts>
 #include <cstdint>
 #include <functional>
-#include <memory>
+#include <initializer_list>
+#include <limits>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
-#include "plait/tensor.h"
+#include "plait/lazy.h"
 
 namespace plait {
 
-using TensorFunction = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
-
 struct CompileOptions {
-  /// Throws, instead of warning and running eagerly, if the function cannot become one graph.
+  /// Throws where the function reads a value that it has computed, which would end a graph.
   bool fullgraph = false;
-  /// The most graphs that are kept. The one that was used least recently makes room.
-  int64_t cache_size = 64;
+  /// The most graphs that are kept for the function. The one used least recently makes room.
+  int64_t cache_size = std::numeric_limits<int64_t>::max();
 };
 
-/// The graphs of one function. Any thread may use it.
-class GraphCache {
- public:
-  explicit GraphCache(const CompileOptions& options);
+/// For plait's own use: the mode in which a new compiled function runs.
+Lazy::Mode mode_for(const CompileOptions& options);
 
-  /// Runs a graph that applies, or else `function`, of which it makes one.
-  std::vector<Tensor> call(const TensorFunction& function, const std::vector<Tensor>& arguments);
-
- private:
-  class State;
-  std::shared_ptr<State> state_;
-};
-
-/// What `compile` returns. Its copies share their graphs.
+/// What `compile` returns. Any thread may call it.
 template <typename Function>
 class Compiled {
  public:
   Compiled(Function function, const CompileOptions& options)
-      : function_(std::move(function)), cache_(options) {}
+      : function_(std::move(function)), mode_(mode_for(options)) {}
 
-  template <std::same_as<Tensor>... Tensors>
-  auto operator()(const Tensors&... arguments) {
-    return call(
-        {arguments...}, [&]<size_t... kPlaces>(std::index_sequence<kPlaces...>) {
-          return [this]([[maybe_unused]] const std::vector<Tensor>& given) {
-            return function_(given[kPlaces]...);
-          };
-        }(std::index_sequence_for<Tensors...>()));
+  template <typename... Arguments>
+  decltype(auto) operator()(Arguments&&... arguments) {
+    const Lazy lazy(mode_);
+    return function_(std::forward<Arguments>(arguments)...);
   }
-  auto operator()(const std::vector<Tensor>& arguments) {
-    return call(arguments, [this](const auto& given) { return function_(given); });
+  /// For a list of tensors in braces.
+  template <typename Item>
+  decltype(auto) operator()(std::initializer_list<Item> arguments) {
+    const Lazy lazy(mode_);
+    return function_(arguments);
   }
 
  private:
-  auto call(const std::vector<Tensor>& arguments, const auto& invoke) {
-    using Result = decltype(invoke(arguments));
-    std::vector<Tensor> results = cache_.call(
-        [&](const std::vector<Tensor>& given) {
-          std::vector<Tensor> listed;
-          if constexpr (std::is_void_v<Result>) {
-            invoke(given);
-          } else if constexpr (std::is_same_v<Result, Tensor>) {
-            listed.push_back(invoke(given));
-          } else {
-            listed = invoke(given);
-          }
-          return listed;
-        },
-        arguments);
-    if constexpr (std::is_same_v<Result, Tensor>) {
-      return results[0];
-    } else if constexpr (!std::is_void_v<Result>) {
-      return results;
-    }
-  }
-
   Function function_;
-  GraphCache cache_;
+  Lazy::Mode mode_;
 };
 
-/// Makes one graph of all that `function` does to tensors, and runs that in its place:
+/// Has each call of `function` run within a `Lazy` scope, so that its kernels are fused:
 ///
 ///     auto step = compile([&](const Tensor& x, const Tensor& y) {
 ///       optimizer.zero_grad();
@@ -91,8 +55,7 @@ class Compiled {
 ///       return loss;
 ///     });
 ///
-/// It takes tensors or a vector of them, and returns nothing, a tensor or a vector of them. A
-/// module is held by reference. docs/compile.md says which state is watched, and which is frozen.
+/// A module is held by reference.
 template <typename Function>
 auto compile(Function&& function, const CompileOptions& options = {}) {
   using Plain = std::decay_t<Function>;
@@ -102,5 +65,8 @@ auto compile(Function&& function, const CompileOptions& options = {}) {
     return Compiled(std::ref(function), options);
   }
 }
+
+/// Drops the graphs that `compile` and `Lazy` keep, and the weights that have been packed for them.
+void clear_graph_cache();
 
 }  // namespace plait

@@ -1,16 +1,19 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <iosfwd>
 #include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "plait/compile.h"
 #include "plait/serialize.h"
+#include "plait/tensor.h"
 
 namespace plait {
+
+using TensorFunction = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
 
 namespace graph {
 struct NamedTrace;

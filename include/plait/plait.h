@@ -26,6 +26,7 @@
 #include "plait/grad_mode.h"
 #include "plait/graph.h"
 #include "plait/half.h"
+#include "plait/lazy.h"
 #include "plait/library.h"
 #include "plait/nn/attention.h"
 #include "plait/nn/clip_grad.h"

@@ -76,7 +76,16 @@ class Tensor {
   /// The same, checking that `T` is the element type.
   template <typename T>
   T* data_ptr() const {
-    return static_cast<T*>(checked_data_ptr(dtype_of<T>()));
+    check_dtype(dtype_of<T>());
+    return static_cast<T*>(data_ptr());
+  }
+  /// `data_ptr` for a caller that is done with the pointer before its next op. Ops on the tensor
+  /// can then still be deferred, and what is made of its values kept.
+  void* data_ptr_briefly() const;
+  template <typename T>
+  T* data_ptr_briefly() const {
+    check_dtype(dtype_of<T>());
+    return static_cast<T*>(data_ptr_briefly());
   }
   /// The value of a tensor with one element.
   Scalar item() const;
@@ -88,7 +97,7 @@ class Tensor {
   template <typename T>
   std::vector<T> to_vector() const {
     const Tensor dense = detach().to(Device()).to(dtype_of<T>()).contiguous();
-    const T* first = dense.data_ptr<T>();
+    const T* first = dense.data_ptr_briefly<T>();
     return std::vector<T>(first, first + dense.numel());
   }
 
@@ -124,6 +133,8 @@ class Tensor {
 
   /// Has a compiled function store these values, instead of fusing the ops before and after them.
   const Tensor& stop_fuse() const;
+  /// Runs the deferred ops that these values are waiting for; see `Lazy`.
+  const Tensor& sync() const;
 
   // Views; see plait/ops/views.h.
   Tensor view(const Dims& shape) const;
@@ -188,7 +199,7 @@ class Tensor {
 
  private:
   [[noreturn]] static void throw_undefined();
-  void* checked_data_ptr(DType expected) const;
+  void check_dtype(DType expected) const;
 
   std::shared_ptr<TensorImpl> impl_;
 };

@@ -10,7 +10,7 @@
   FAMILY(values) FAMILY(numpy) FAMILY(dlpack) FAMILY(print) FAMILY(pickle) FAMILY(serialize) \
   FAMILY(pointwise) FAMILY(rows) FAMILY(spellings) FAMILY(operators) FAMILY(subscript) \
   FAMILY(init) FAMILY(layers) FAMILY(optim) FAMILY(schedules) FAMILY(workers) \
-  FAMILY(compile) FAMILY(watch) FAMILY(profiler) FAMILY(distributed) FAMILY(spatial) \
+  FAMILY(lazy) FAMILY(trace) FAMILY(profiler) FAMILY(distributed) FAMILY(spatial) \
   FAMILY(transforms) FAMILY(custom_ops) FAMILY(overrides)
 // clang-format on
 

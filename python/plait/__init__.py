@@ -49,6 +49,7 @@ from plait import special as special
 from plait import utils as utils
 from plait._compile import Graph as Graph
 from plait._compile import compile as compile
+from plait._compile import lazy as lazy
 from plait._compile import trace as trace
 from plait.func import vmap as vmap
 

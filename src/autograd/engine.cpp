@@ -15,6 +15,7 @@
 #include "autograd/hooks.h"
 #include "autograd/scope.h"
 #include "autograd/streams.h"
+#include "core/deferral.h"
 #include "core/host.h"
 #include "core/split.h"
 #include "core/tracer.h"
@@ -198,6 +199,10 @@ class BackwardPass {
   }
 
   void run(bool fills_retained) {
+    if (!lazy_mode().defers && std::ranges::any_of(order_, &Node::is_lazy)) {
+      const Lazy as_the_forward_pass;
+      return run(fills_retained);
+    }
     in_partial_pass = restricted_;
     // Casts hold their leaves, which would pile up in a training loop that never leaves autocast.
     clear_autocast_cache();

@@ -19,6 +19,8 @@ struct HostHooks {
   void (*warn)(const std::string& message) = print_warning;
   /// The calls that led the program here, as text.
   std::string (*stack_trace)() = [] { return std::string(); };
+  /// The line of the user's program that is running, such as "train.py, line 7"; or nothing.
+  std::string (*call_site)() = [] { return std::string(); };
   /// Where the interpreter's packages lie, some of which hold a device's libraries.
   std::vector<std::string> package_folders{};
 

@@ -13,8 +13,15 @@ class KeptForm {
  public:
   using Pointer = std::shared_ptr<const void>;
 
-  /// The result of `make`, now or earlier. It must follow from the weight's values and `recipe`.
-  static Pointer get(const Pointer& recipe, FunctionRef<Pointer()> make);
+  /// How a form follows from the weight's values.
+  class Recipe {
+   public:
+    virtual ~Recipe() = default;
+    virtual bool is_like(const Recipe& other) const = 0;
+  };
+
+  /// The result of `make`, now or for an earlier recipe that is like this one.
+  static Pointer get(std::shared_ptr<const Recipe> recipe, FunctionRef<Pointer()> make);
 
   /// Lends one, or none, to the kernels that this thread runs until the end of the scope.
   class Loan {
@@ -27,7 +34,7 @@ class KeptForm {
 
  private:
   std::mutex mutex_;
-  Pointer recipe_;
+  std::shared_ptr<const Recipe> recipe_;
   Pointer value_;
 };
 

@@ -78,6 +78,7 @@ class KernelType {
   /// Loops for a graph to run in the kernel's place, since they fuse with their neighbours. There
   /// are none unless the struct has a method of this name. The views have no memory.
   virtual std::vector<KernelLoop> as_loops(const void* attributes, ViewSpan inputs) const = 0;
+  virtual bool offers_loops() const = 0;
 
  protected:
   KernelType(std::string_view kernel, KernelTraits stated)
@@ -113,6 +114,9 @@ class KernelType::Of final : public KernelType {
                                    [[maybe_unused]] ViewSpan inputs) const override {
     if constexpr (requires { &Attributes::as_loops; }) return cast(attributes).as_loops(inputs);
     return {};
+  }
+  bool offers_loops() const override {
+    return requires { &Attributes::as_loops; };
   }
 
  private:

@@ -29,7 +29,7 @@ class Views {
       const TensorImpl& impl = tensor.impl();
       Storage& storage = *impl.storage;
       if (!storage.is_packed()) {
-        views_.emplace_back(storage.plain_buffer(), impl.dtype, impl.layout);
+        views_.emplace_back(storage.buffer_for(access), impl.dtype, impl.layout);
       } else if (views_.size() < may_be_blocked && is_blocked(tensor, access)) {
         views_.push_back(storage.resolve_blocked(impl.layout, access, holds_.emplace_back()));
       } else {

@@ -22,7 +22,7 @@ Memory::Memory(size_t bytes, Device device, Backing backing)
       bytes_(bytes),
       device_(device),
       owner_(backing == Backing::Memory ? Owner::Self : Owner::Nobody),
-      metered_(bytes) {}
+      metered_(backing == Backing::Deferred ? MemoryMeter::Share() : MemoryMeter::Share(bytes)) {}
 
 Memory Memory::borrowed(void* data, size_t bytes, std::function<void()> release, Device device) {
   Memory memory(Owner::Lender, data, bytes, device);
@@ -52,6 +52,12 @@ Memory::Memory(Memory&& other) noexcept
 Memory::~Memory() {
   if (release_) release_();
   if (owner_ == Owner::Self) backend_of(device_).deallocate(allocation_);
+}
+
+void Memory::take(Memory other) {
+  allocation_ = other.allocation_;
+  owner_ = std::exchange(other.owner_, Owner::Nobody);
+  metered_.swap(other.metered_);
 }
 
 void Memory::retire(const Allocation& old, bool keep_old) {

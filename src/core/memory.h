@@ -13,7 +13,8 @@ namespace plait {
 class SharedMemory;
 
 /// A placeholder has a size, which is metered, and no memory. Tracing without running makes them.
-enum class Backing : uint8_t { Memory, Placeholder };
+/// A deferred result gets its memory when its op runs.
+enum class Backing : uint8_t { Memory, Placeholder, Deferred };
 
 /// Bytes on one device, and the duty to give them back. It knows nothing of what they hold.
 class Memory {
@@ -30,6 +31,8 @@ class Memory {
 
   Memory(Memory&& other) noexcept;
   ~Memory();
+  /// Turns absent memory into that of `other`, which must be the allocator's.
+  void take(Memory other);
 
   /// An address on the device. The host can follow only the CPU's.
   void* data() const { return allocation_.buffer; }

@@ -24,6 +24,10 @@ class MemoryMeter {
     Share(Share&&) noexcept = default;
     ~Share() { add(-bytes_); }
 
+    void swap(Share& other) noexcept {
+      count_.swap(other.count_);
+      std::swap(bytes_, other.bytes_);
+    }
     void add(int64_t bytes) {
       bytes_ += bytes;
       if (count_) count_->bytes += bytes;

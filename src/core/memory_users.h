@@ -18,7 +18,6 @@ class Export {
   ~Export();
 
   const Storage& storage() const { return *storage_; }
-  static bool exists_for(const Storage& storage);
 
  private:
   std::shared_ptr<Storage> storage_;

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <utility>
 
+#include "core/deferral.h"
 #include "core/split.h"
 
 namespace plait {
@@ -23,7 +24,8 @@ std::optional<uint64_t> outermost_scope(const Edges& edges) {
 Node::Node(Edges edges, TensorSpan outputs, uint64_t scope)
     : edges_(std::move(edges)),
       sequence_(nodes_made.fetch_add(1, std::memory_order_relaxed)),
-      scope_(outermost_scope(edges_).value_or(scope)) {
+      scope_(outermost_scope(edges_).value_or(scope)),
+      is_lazy_(lazy_mode().defers) {
   for (const Tensor& output : outputs) {
     outputs_.push_back({output.shape(), output.dtype(), output.device(), placement_of(output)});
   }

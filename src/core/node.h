@@ -73,6 +73,8 @@ class Node {
   uint64_t scope() const { return scope_; }
   /// The stream on which the first output was computed.
   int stream() const { return stream_; }
+  /// Whether its op was deferred, so that a backward pass through it is to be deferred too.
+  bool is_lazy() const { return is_lazy_; }
 
  private:
   Edges edges_;
@@ -80,6 +82,7 @@ class Node {
   uint64_t sequence_;
   uint64_t scope_;
   int stream_ = 0;
+  bool is_lazy_;
 };
 
 /// Makes `edge` the origin of the tensor's values, and moves a `retain_grad` request along.

@@ -28,6 +28,14 @@ ResultSpec ResultSpec::image_like(const Tensor& model, const Dims& shape, DType 
   return {channels_last ? Layout::channels_last(shape) : Layout::contiguous(shape), dtype, packing};
 }
 
+Indices Op::look_at_indices(TensorSpan inputs) const {
+  const auto is_index = [](const Tensor& input) {
+    return input.defined() && (input.dtype() == DType::Int64 || input.dtype() == DType::Int32);
+  };
+  const bool has_any = std::any_of(inputs.begin(), inputs.end(), is_index) && kernel_use();
+  return has_any ? Indices::Unknown : Indices::Good;
+}
+
 bool has_kernel(const Backend& backend, const KernelUse& use, TensorSpan inputs,
                 const ResultSpecs& results) {
   const Coverage coverage = backend.coverage(*use.type, results[0].dtype);

@@ -109,7 +109,10 @@ enum class BlockedUse : uint8_t {
   Image,
 };
 
-/// A Program, and what `run` binds it to.
+/// What can be said of an op's indices before it runs.
+enum class Indices : uint8_t { Good, Unknown, Bad };
+
+/// A Program, and what `run` binds it to. It and the op's name must live as long as the process.
 struct ProgramUse {
   const Program& program;
   DType compute;
@@ -154,6 +157,9 @@ class Op {
   virtual bool only_allocates() const { return false; }
   /// Whether a graph must run it although nothing reads its results.
   virtual bool has_effects() const { return false; }
+  /// For an op that is about to be deferred. Bad may be a false alarm. By default, a kernel's
+  /// integer inputs may be indices.
+  virtual Indices look_at_indices(TensorSpan inputs) const;
   /// Whether it talks to other processes. Then it may block, and its results are never constants.
   virtual bool communicates() const { return false; }
   /// Whether it copies between the host and a device.

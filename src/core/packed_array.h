@@ -29,6 +29,8 @@ class PackedArray {
       : order_(order), shape_(shape), dtype_(dtype), device_(device) {}
 
   Order order() const { return order_; }
+  const ImageShape& shape() const { return shape_; }
+  DType dtype() const { return dtype_; }
   /// Whether it is channels-last, and dimension 1 of `layout` runs over its channels.
   bool packs_channels_of(const Layout& layout) const;
   /// Whether `layout` is this very array.
@@ -46,6 +48,8 @@ class PackedArray {
   Memory& pin();
   /// Leaves only the packed copy, unless it is pinned.
   void pack();
+  /// Gives it its first copy, the packed one.
+  void adopt(Memory packed) { packed_ = std::make_shared<Memory>(std::move(packed)); }
 
  private:
   std::shared_ptr<Memory> use_packed(Access access);

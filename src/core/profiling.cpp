@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "core/check.h"
+#include "core/deferral.h"
 
 namespace plait::profiler {
 namespace {
@@ -60,6 +61,7 @@ void subtract_nested(std::vector<Event>& events, size_t threads) {
 std::atomic<uint64_t> current_run = 0;
 
 void start() {
+  run_pending();
   const std::lock_guard lock(log().mutex);
   PLAIT_CHECK(current_run == 0, "profiler: expected no other profile to be running");
   log().events.clear();
@@ -69,6 +71,7 @@ void start() {
 }
 
 std::vector<Event> stop() {
+  run_pending();
   const std::lock_guard lock(log().mutex);
   PLAIT_CHECK(current_run.exchange(0) != 0, "profiler: expected a profile to be running");
   std::vector<Event> events = std::exchange(log().events, {});

@@ -1,6 +1,7 @@
 #include "core/storage.h"
 
 #include "core/check.h"
+#include "core/deferral.h"
 
 namespace plait {
 
@@ -12,6 +13,7 @@ std::shared_ptr<Storage> Storage::packed(PackedArray::Order order, ImageShape sh
                                                           : Memory::absent(bytes, device));
   storage->packed_ = std::make_unique<PackedArray>(order, shape, dtype, device);
   storage->is_placeholder_ = is_placeholder;
+  storage->awaits_memory_ = backing == Backing::Deferred;
   storage->is_packed_ = true;
   return storage;
 }
@@ -53,15 +55,31 @@ void Storage::drop_row_major_copy() {
   if (format_ && is_packed() && !is_placeholder_) packed_->pack();
 }
 
-void Storage::check_has_values() const {
+void Storage::run_pending_for(Access access) { deferrer->settle(*this, access); }
+
+void Storage::adopt(Memory values, bool are_packed) {
+  if (are_packed) {
+    packed_->adopt(std::move(values));
+  } else {
+    memory_.take(std::move(values));
+    is_packed_.store(false, std::memory_order_release);
+  }
+  awaits_memory_ = false;
+}
+
+void Storage::await_values(Access access) {
+  settle(access);
+  PLAIT_CHECK(!awaits_memory_,
+              "expected a tensor with values, but got one that was never computed, because a "
+              "deferred op that it depends on has failed");
   PLAIT_CHECK(!stand_in_, "{}", stand_in_->refusal());
   PLAIT_CHECK(!is_placeholder_,
               "expected a tensor with values, but got one that was kept from plait.trace, which "
               "computes none");
 }
 
-Memory& Storage::plain_memory() {
-  check_has_values();
+Memory& Storage::plain_memory(Access access) {
+  await_values(access);
   if (is_packed()) {
     current_.store(&packed_->pin(), std::memory_order_release);
     if (!format_) is_packed_.store(false, std::memory_order_release);
@@ -70,12 +88,12 @@ Memory& Storage::plain_memory() {
 }
 
 void* Storage::row_major_buffer() {
-  check_has_values();
+  await_values(Access::Write);
   return format_ && is_packed() ? packed_->row_major(Access::Write)->data() : plain_buffer();
 }
 
 TensorView Storage::resolve(const Layout& layout, DType dtype, MemoryHold& hold, Access access) {
-  check_has_values();
+  await_values(access);
   if (is_packed()) {
     if (auto view = packed_->view_channels_last(layout, dtype, access, hold)) return *view;
     if (format_) {
@@ -84,11 +102,11 @@ TensorView Storage::resolve(const Layout& layout, DType dtype, MemoryHold& hold,
       return {copy->data(), dtype, layout};
     }
   }
-  return {plain_buffer(), dtype, layout};
+  return {buffer_for(access), dtype, layout};
 }
 
 TensorView Storage::resolve_blocked(const Layout& layout, Access access, MemoryHold& hold) {
-  check_has_values();
+  await_values(access);
   return packed_->view_blocked(layout, access, hold);
 }
 

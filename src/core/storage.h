@@ -17,6 +17,14 @@
 
 namespace plait {
 
+/// Whoever has lent a storage its memory.
+class Lender {
+ public:
+  virtual ~Lender() = default;
+  /// Whether the program can no longer reach the memory by way of the lender.
+  virtual bool is_out_of_reach() const = 0;
+};
+
 /// What a tensor and its views share: the count of writes, and where the values are. They are in
 /// plain Memory, in a PackedArray, or wherever a StandIn says. A placeholder has none.
 ///
@@ -27,7 +35,9 @@ namespace plait {
 class Storage {
  public:
   Storage(size_t bytes, Device device, Backing backing = Backing::Memory)
-      : memory_(bytes, device, backing) {}
+      : memory_(bytes, device, backing),
+        is_placeholder_(backing == Backing::Placeholder),
+        awaits_memory_(backing == Backing::Deferred) {}
   explicit Storage(Memory memory) : memory_(std::move(memory)) {}
   /// For an (N, C, ...) array that lies channels-last for as long as that suits.
   static std::shared_ptr<Storage> channels_last(const Dims& shape, DType dtype, Device device,
@@ -66,6 +76,8 @@ class Storage {
   bool packs_channels_of(const Layout& layout) const {
     return is_packed() && packed_->packs_channels_of(layout);
   }
+  /// For one that is packed.
+  const PackedArray& packed_array() const { return *packed_; }
   /// The format that it was given, if any.
   std::optional<Format> format() const { return format_; }
   /// Whether `layout` is the whole array that this storage was made for.
@@ -75,10 +87,39 @@ class Storage {
   /// Leaves only the packed copy of a storage that was given a format.
   void drop_row_major_copy();
 
-  // The memory itself. These throw for a placeholder or a stand-in.
+  // Deferred ops; see deferral.h.
+
+  /// Whether one is yet to write it, and whether one is yet to read or write it.
+  bool is_pending() const { return pending_.load(std::memory_order_acquire) >= kPendingWrite; }
+  bool has_pending_use() const { return pending_.load(std::memory_order_acquire) != 0; }
+  void begin_pending(Access access) { pending_ += access == Access::Write ? kPendingWrite : 1; }
+  void end_pending(Access access) { pending_ -= access == Access::Write ? kPendingWrite : 1; }
+  /// Runs those that have to precede this access.
+  void settle(Access access) {
+    if (access == Access::Write ? has_pending_use() : is_pending()) run_pending_for(access);
+  }
+  /// Whether a graph can use its memory, as it lies now or once it is computed.
+  bool can_be_deferred() const {
+    return !is_placeholder_ && !stand_in_ && !format_ && (!awaits_memory_ || is_pending());
+  }
+  /// Gives a deferred result its values.
+  void adopt(Memory values, bool are_packed);
+  /// Whether the program can read or write its memory without plait's knowing.
+  bool is_open_to_others() const {
+    return is_exposed() || (is_borrowed() && !(lender && lender->is_out_of_reach()));
+  }
+
+  /// Its place among the storages of the stretch of deferred ops that last began to use it.
+  std::atomic<uint32_t> slot_hint = 0;
+  /// What kernels have made of its values; see graph/steady_weights.h.
+  std::shared_ptr<void> kept_forms;
+  std::shared_ptr<const Lender> lender;
+
+  // The memory itself. These run deferred ops first, and throw for a placeholder or a stand-in.
 
   /// The memory in the order that tensors' strides describe. From then on it is the only memory.
-  void* plain_buffer() { return plain_memory().data(); }
+  void* plain_buffer() { return buffer_for(Access::Write); }
+  void* buffer_for(Access access) { return plain_memory(access).data(); }
   /// Row-major memory to write the whole array to. Unlike `plain_buffer`, it keeps a format.
   void* row_major_buffer();
   /// Where the elements of `layout` physically lie. `hold` is set if this storage alone does not
@@ -103,8 +144,15 @@ class Storage {
   void count_write(bool hidden) {
     (hidden ? hidden_writes_ : version_).fetch_add(1, std::memory_order_relaxed);
   }
-  /// Notes that the memory's address has been handed out.
+  /// Notes that the memory's address has been handed out for good.
   void expose() { is_exposed_.store(true, std::memory_order_relaxed); }
+  /// The same for a time; see Export.
+  void begin_export() { ++exports_; }
+  void end_export() {
+    count_write(true);
+    --exports_;
+  }
+  bool is_exported() const { return exports_.load(std::memory_order_relaxed) > 0; }
   /// Counts all writes, unless others can write without plait's knowing.
   std::optional<uint64_t> writes() const {
     if (is_borrowed() || is_exposed()) return std::nullopt;
@@ -114,10 +162,13 @@ class Storage {
  private:
   static std::shared_ptr<Storage> packed(PackedArray::Order order, ImageShape shape, DType dtype,
                                          Device device, Backing backing);
-  void check_has_values() const;
-  Memory& plain_memory();
+  static constexpr uint32_t kPendingWrite = 1 << 16;
+
+  void run_pending_for(Access access);
+  void await_values(Access access);
+  Memory& plain_memory(Access access = Access::Write);
   const Memory& memory() const { return *current_.load(std::memory_order_acquire); }
-  bool is_exposed() const { return is_exposed_.load(std::memory_order_relaxed); }
+  bool is_exposed() const { return is_exposed_.load(std::memory_order_relaxed) || is_exported(); }
 
   /// Absent if there is a packed array, which has memory of its own.
   Memory memory_;
@@ -128,8 +179,12 @@ class Storage {
   Annexes annexes_;
   std::atomic<uint64_t> version_ = 0;
   std::atomic<uint64_t> hidden_writes_ = 0;
+  /// Counts the stretches that are yet to read it, and above those the ones that are yet to write.
+  std::atomic<uint32_t> pending_ = 0;
+  std::atomic<int32_t> exports_ = 0;
   std::optional<Format> format_;
   bool is_placeholder_ = memory_.is_absent();
+  bool awaits_memory_ = false;
   bool is_read_only_ = false;
   std::atomic<bool> is_packed_ = false;
   std::atomic<bool> is_exposed_ = false;

@@ -51,17 +51,23 @@ bool Tensor::is_contiguous(MemoryFormat format) const {
 }
 
 void* Tensor::data_ptr() const {
+  void* address = data_ptr_briefly();
+  impl().storage->expose();
+  return address;
+}
+
+void* Tensor::data_ptr_briefly() const {
   PLAIT_CHECK(device().is_cpu(), "data_ptr: expected a tensor on the CPU, but got one on {}",
               device());
   if (Tracer* tracer = active_tracer()) tracer->read_values(*this, true);
-  impl().storage->expose();
-  return TensorView(impl().storage->plain_buffer(), dtype(), impl().layout).bytes();
+  void* memory = impl().storage->plain_buffer();
+  impl().storage->count_write(true);
+  return TensorView(memory, dtype(), impl().layout).bytes();
 }
 
-void* Tensor::checked_data_ptr(DType expected) const {
+void Tensor::check_dtype(DType expected) const {
   PLAIT_CHECK(dtype() == expected, "data_ptr: expected a tensor of dtype {}, but got {}", expected,
               dtype());
-  return data_ptr();
 }
 
 Scalar Tensor::item() const {

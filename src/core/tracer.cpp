@@ -13,9 +13,4 @@ Tracer* active_tracer() { return active; }
 
 Tracer* set_active_tracer(Tracer* tracer) { return std::exchange(active, tracer); }
 
-const Tensor& Tensor::stop_fuse() const {
-  if (active != nullptr) active->stop_fuse(*this);
-  return *this;
-}
-
 }  // namespace plait

@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include "core/deferral.h"
 #include "core/function_ref.h"
 #include "core/op.h"
 
@@ -18,7 +19,7 @@ class Node;
 /// implementation.
 class Tracer {
  public:
-  /// Whether the op's new results need memory.
+  /// Whether the op's new results are computed, as constants are.
   virtual bool computes(const Op& op, TensorSpan inputs, const ResultSpecs& results) = 0;
   /// An op that is no view. `launch` runs its kernel.
   virtual void record(const Op& op, TensorSpan inputs, TensorSpan outputs, bool in_place,
@@ -46,11 +47,8 @@ class Tracer {
   /// A float64 vector that `read` fills anew for each repetition. If it returns false, the trace no
   /// longer applies.
   virtual Tensor live_numbers(int64_t count, std::function<bool(std::span<double>)> read) = 0;
-  /// The trace applies while `owner` lives and `holds` returns true. Only the first call for each
-  /// owner counts.
-  virtual void watch(const std::shared_ptr<void>& owner, std::function<bool()> holds) = 0;
 
-  /// Something cannot be repeated. `reason` completes "the function ...". This may throw.
+  /// Throws, since something cannot be repeated. `reason` completes "the function ...".
   virtual void interrupt(std::string_view reason) = 0;
 
  protected:
@@ -61,6 +59,10 @@ class Tracer {
 Tracer* active_tracer();
 /// Returns the one before.
 Tracer* set_active_tracer(Tracer* tracer);
+
+/// Whether this thread's ops are traced or deferred. An op then reads no value to choose a
+/// shortcut.
+inline bool is_recording() { return active_tracer() != nullptr || lazy_mode().defers; }
 
 inline void touch_in_trace(const Tensor& tensor) {
   if (Tracer* tracer = active_tracer()) tracer->touch(tensor);

@@ -150,7 +150,7 @@ Tensor read_idx(const std::string& path) {
   } catch (const OutOfMemoryError& error) {
     fail<OutOfMemoryError>("read_idx: cannot read '{}': {}", path, error.what());
   }
-  const std::span bytes(static_cast<uint8_t*>(result.data_ptr()),
+  const std::span bytes(static_cast<uint8_t*>(result.data_ptr_briefly()),
                         static_cast<size_t>(result.numel()) * width);
   reader.read(bytes);
   reader.expect_end();

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "autograd/streams.h"
+#include "core/deferral.h"
 #include "core/host.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
@@ -22,7 +23,10 @@ std::atomic<bool> tf32_convolutions = plugin::Settings().tf32_convolutions;
 std::atomic<bool> library_convolutions = plugin::Settings().library_convolutions;
 
 /// A graph holds ops, and runs them on the stream of its caller.
-void leave_trace() { interrupt_trace("uses a device's streams or events"); }
+void leave_trace() {
+  interrupt_trace("uses a device's streams or events");
+  run_pending();
+}
 
 void order_streams(Device device, int waiting, int awaited) {
   devices::PluginBackend& backend = plugin_backend(device);
@@ -84,6 +88,7 @@ plugin::Settings accelerator_settings() {
 }
 
 void set_accelerator_settings(plugin::Settings settings) {
+  run_pending();
   tf32_products = settings.tf32_products;
   tf32_convolutions = settings.tf32_convolutions;
   library_convolutions = settings.library_convolutions;

@@ -61,6 +61,7 @@ Tensor ForeignArray::share() const {
   Tensor result = device.is_cpu() ? from_blob(data, shape, dtype, strides,
                                               [held = owner]() mutable { held.reset(); })
                                   : over_device_memory(*this, {shape, strides});
+  result.impl().storage->lender = lender;
   if (!writable) result.impl().storage->forbid_writes();
   return result;
 }
@@ -74,7 +75,7 @@ Tensor ForeignArray::copy() const {
   }
   if (layout_obstacle().empty()) return share().clone();
   Tensor result = empty(shape, {.dtype = dtype});
-  gather(*this, 0, data, static_cast<std::byte*>(result.data_ptr()));
+  gather(*this, 0, data, static_cast<std::byte*>(result.data_ptr_briefly()));
   return result;
 }
 

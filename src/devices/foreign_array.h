@@ -6,6 +6,7 @@
 #include <memory>
 #include <string_view>
 
+#include "core/storage.h"
 #include "plait/tensor.h"
 
 namespace plait {
@@ -20,6 +21,8 @@ struct ForeignArray {
   bool writable = true;
   /// Keeps the memory alive. Any thread may drop it.
   std::shared_ptr<void> owner;
+  /// The same, if it can tell who else reaches the memory.
+  std::shared_ptr<const Lender> lender{};
 
   /// What a tensor cannot express, such as "a negative stride", or nothing.
   std::string_view layout_obstacle() const;

@@ -248,10 +248,6 @@ class Work::State {
     const bool is_receive = plan.name == "recv";
     if (plan.is_internal || (!plan.is_collective && !is_receive)) return;
     plan.group->unfinished.push_back(state);
-    if (state->tracer_ == nullptr || state->outputs_.empty()) return;
-    // A repetition would give the program no handle to wait with.
-    state->is_unfinished_ = std::make_shared<bool>();
-    state->tracer_->watch(state->is_unfinished_, [] { return false; });
   }
 
   /// Frees what the program has dropped the handles of, without waiting for other ranks.
@@ -293,7 +289,6 @@ class Work::State {
     plait::apply(Finish(plan_, std::move(results), timeout), {&ticket_, 1}, outputs);
     source_ = outputs.back();
     outputs_.clear();
-    is_unfinished_.reset();
     // As in PyTorch, a barrier also stands for the collectives before it.
     for (const std::shared_ptr<State>& other : earlier) {
       if (other.get() != this && other->is_only_traced() == is_only_traced()) other->wait({});
@@ -322,14 +317,12 @@ class Work::State {
   void trace_barrier() const {
     Tracer* tracer = active_tracer();
     if (tracer == nullptr) return;
-    const auto has_none_but_of = [group = plan_->group.get()](const Tracer* own) {
-      return std::ranges::all_of(group->unfinished, [&](const std::shared_ptr<State>& state) {
-        return !state->plan_->is_collective || state->is_only_traced() ||
-               (own != nullptr && state->tracer_ == own);
-      });
+    const auto is_from_before = [&](const std::shared_ptr<State>& state) {
+      return state->plan_->is_collective && !state->is_only_traced() && state->tracer_ != tracer;
     };
-    tracer->watch(plan_->group, [=] { return has_none_but_of(nullptr); });
-    if (!has_none_but_of(tracer)) tracer->interrupt("waits for collectives from before the call");
+    if (std::ranges::any_of(plan_->group->unfinished, is_from_before)) {
+      tracer->interrupt("waits for collectives from before the call");
+    }
   }
 
   /// Takes this out of the group's queue, and a barrier all the collectives before it too.
@@ -350,8 +343,6 @@ class Work::State {
   int64_t number_ = 0;
   /// The one that saw its start, if any.
   Tracer* tracer_ = active_tracer();
-  /// Lives from a traced start until the wait.
-  std::shared_ptr<void> is_unfinished_;
   TensorList outputs_;
   /// Defined once it has finished.
   Tensor source_;

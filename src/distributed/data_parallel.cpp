@@ -10,7 +10,6 @@
 #include "core/tracer.h"
 #include "distributed/communicate.h"
 #include "plait/grad_mode.h"
-#include "plait/lifeline.h"
 #include "plait/ops/creation.h"
 
 namespace plait::distributed {
@@ -107,15 +106,8 @@ class DataParallel::Reducer final : public GradientListener,
     if (options_.broadcast_buffers) buffers_ = buffers;
   }
 
-  bool syncs() const {
-    if (Tracer* tracer = active_tracer()) {
-      tracer->watch(lifeline_.token(), [this, traced = syncs_] { return syncs_ == traced; });
-    }
-    return syncs_;
-  }
-  void set_syncs(bool value) {
-    if (syncs() != value) syncs_ = value;
-  }
+  bool syncs() const { return syncs_; }
+  void set_syncs(bool value) { syncs_ = value; }
 
   void on_accumulated(const Tensor& leaf) override {
     if (!syncs() || options_.group.size() == 1) return;
@@ -167,7 +159,6 @@ class DataParallel::Reducer final : public GradientListener,
   Tensors parameters_;
   Tensors buffers_;
   bool syncs_ = true;
-  Lifeline lifeline_;
 
   /// Those of the backward pass under way.
   std::vector<Bucket> buckets_;

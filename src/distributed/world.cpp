@@ -51,13 +51,7 @@ Seconds checked(std::string_view op, Seconds timeout) {
 
 }  // namespace
 
-const std::shared_ptr<World>& current_world() {
-  const std::shared_ptr<World>& world = world_in_force();
-  if (Tracer* tracer = active_tracer()) {
-    tracer->watch(world, [traced = world.get()] { return world_in_force().get() == traced; });
-  }
-  return world;
-}
+const std::shared_ptr<World>& current_world() { return world_in_force(); }
 
 std::shared_ptr<GroupState> Group::state() const {
   const std::shared_ptr<World>& world = current_world();

@@ -90,10 +90,6 @@ TracedBackward record_backward(const Recorder& forward, const Tensors& results) 
   const Boundary boundary(forward);
   const std::vector<const plait::Node*> nodes = nodes_behind(results, boundary);
   for (const plait::Node* node : nodes) check_unobserved(*node);
-  // Tracing it would run the user's code early, on tensors without values.
-  if (!forward.is_dry() && std::ranges::any_of(nodes, &plait::Node::is_custom)) {
-    throw Obstacle{"returns a result with a custom Function or a backward hook behind it"};
-  }
   const auto senders = find_senders(results, nodes);
   Tensors given;
   for (const Tensor& result : results) {
@@ -103,7 +99,7 @@ TracedBackward record_backward(const Recorder& forward, const Tensors& results) 
 
   const AutocastPause as_outside_the_call;
   Recorder recorder(
-      Recorder::Mode::Dry, given,
+      given,
       [](const std::string& reason) { throw Obstacle{"has a backward pass that " + reason}; },
       forward.draws());
   recorder.allow_outer_nodes();
@@ -155,9 +151,9 @@ class CompiledFunction final : public autograd::Function {
 
   Tensors backward(const autograd::BackwardArguments& arguments) override {
     PLAIT_CHECK_AS(NotImplementedError, !is_grad_enabled(),
-                   "backward: create_graph=True cannot go through the result of a compiled "
-                   "function; compile the function that takes the gradient too");
-    interrupt_trace("runs a backward pass through the result of a compiled function");
+                   "backward: create_graph=True cannot go through the result of a "
+                   "graph; trace the function that takes the gradient too");
+    interrupt_trace("runs a backward pass through the result of a graph");
     const Backward& graph = backward_->graph;
     Tensors inputs;
     for (const size_t result : graph.gradients) inputs.push_back(arguments.grads[result]);
@@ -235,8 +231,7 @@ TracedBackward trace_backward(const Recorder& forward, const Tensors& results) {
   } catch (const std::exception& error) {
     const std::string_view message = error.what();
     return {.obstacle = fmt::format("has a backward pass that cannot be traced ({})",
-                                    message.substr(message.rfind('\n') + 1)),
-            .has_failed = true};
+                                    message.substr(message.rfind('\n') + 1))};
   }
 }
 

@@ -33,8 +33,6 @@ struct TracedBackward {
   std::vector<Tensor> saved{};
   /// Completes "the function ...".
   std::string obstacle{};
-  /// Whether the obstacle is an error that the pass threw.
-  bool has_failed = false;
 };
 
 /// For each of `results`, whether a backward pass within the function has used up its history.

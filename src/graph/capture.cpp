@@ -1,10 +1,15 @@
 #include "graph/capture.h"
 
 #include <algorithm>
+#include <unordered_map>
 #include <utility>
 
+#include "core/host.h"
+#include "core/marker.h"
 #include "core/split.h"
 #include "ops/creation/copy.h"
+#include "plait/autocast.h"
+#include "plait/grad_mode.h"
 
 namespace plait::graph {
 namespace {
@@ -17,13 +22,60 @@ std::shared_ptr<const std::string> spent_message() {
       "has already run this result's backward pass");
 }
 
-}  // namespace
+/// This thread's settings that change what ops do.
+struct Modes {
+  bool gradients;
+  bool inference;
+  std::optional<DType> autocast;
+  DType default_dtype;
+  std::optional<std::pair<DeviceType, DType>> accelerator_autocast{};
 
-Capture::Capture(Recorder::Mode mode, TensorSpan arguments, Recorder::Complaint complaint,
-                 std::shared_ptr<Workspace> workspace)
-    : mode_(mode),
-      workspace_(std::move(workspace)),
-      recorder_(mode, arguments, std::move(complaint)) {}
+  static Modes current();
+
+  friend bool operator==(const Modes&, const Modes&) = default;
+};
+
+Modes Modes::current() {
+  const AutocastState autocast = autocast_state();
+  Modes modes{is_grad_enabled(), is_inference_mode_enabled(),
+              autocast.enabled ? std::optional(autocast.dtype) : std::nullopt, get_default_dtype()};
+  if (autocast.accelerator) {
+    modes.accelerator_autocast.emplace(*autocast.accelerator, autocast.accelerator_dtype);
+  }
+  return modes;
+}
+
+[[noreturn]] void refuse(const std::string& reason) {
+  const std::string place = host().call_site();
+  fail("trace: the function {}{}", reason, place.empty() ? "" : " (" + place + ")");
+}
+
+/// Makes a Script of one call. The function is called between the constructor and `finish`.
+class Capture {
+ public:
+  explicit Capture(TensorSpan arguments) : recorder_(arguments, refuse) {}
+
+  /// Takes what the function returned.
+  Script finish(const std::vector<Tensor>& returned);
+  /// Throws if the function left state behind that its graph would start from anew in each run. Ask
+  /// once nothing holds what it returned.
+  void check_no_new_state() const;
+
+  const std::shared_ptr<Workspace>& workspace() const { return workspace_; }
+
+ private:
+  size_t add_output(const Tensor& tensor);
+  void add_effects();
+  void add_backward();
+
+  Modes modes_ = Modes::current();
+  std::shared_ptr<Workspace> workspace_ = std::make_shared<Workspace>();
+  Recorder recorder_;
+  Script script_;
+  /// The graph's results as the traced call made them.
+  std::vector<Tensor> results_;
+  std::unordered_map<const TensorImpl*, size_t> places_;
+};
 
 size_t Capture::add_output(const Tensor& tensor) {
   const auto [known, is_new] = places_.try_emplace(&tensor.impl(), script_.outputs.size());
@@ -99,71 +151,68 @@ void Capture::add_backward() {
     results_.insert(results_.end(), traced.saved.begin(), traced.saved.end());
     return;
   }
-  // A step that retains its graph still returns its loss only to be read.
-  const bool is_step = recorder_.has_run_backward() && traced.has_failed;
-  if (mode_ == Recorder::Mode::Run && !is_step) return recorder_.interrupt(traced.obstacle);
   const auto message = std::make_shared<std::string>(
       "backward: cannot go through the result of this graph, whose function " + traced.obstacle);
   for (Script::Output* output : outputs) *output = {Kind::Failing, output->index, message};
 }
 
-std::vector<Tensor> Capture::finish(const std::vector<Tensor>& returned) {
+Script Capture::finish(const std::vector<Tensor>& returned) {
   recorder_.stop();
   const TracePause own_work;
   if (Modes::current() != modes_) {
     recorder_.interrupt("leaves the gradient mode, autocast or the default dtype changed");
   }
-  if (recorder_.interruption()) return returned;
+  if (const std::optional<std::string>& caught = recorder_.interruption()) refuse(*caught);
   PLAIT_CHECK_AS(NotImplementedError, std::ranges::none_of(returned, is_split_tensor),
-                 "compile: expected no split tensor as a result; return its tile");
+                 "trace: expected no split tensor as a result; return its tile");
   for (const Tensor& tensor : returned) script_.returned.push_back(add_output(tensor));
   add_effects();
-  if (!recorder_.interruption()) add_backward();
-  const std::vector<Tensor> results = std::exchange(results_, {});
+  add_backward();
   Refs refs;
-  for (const Tensor& result : results) refs.push_back(recorder_.result_for(result));
-  std::optional<Recorded> forward = recorder_.take(std::move(refs));
-  if (!forward) return returned;
-
-  script_.forward = std::move(*forward);
+  for (const Tensor& result : std::exchange(results_, {})) {
+    refs.push_back(recorder_.result_for(result));
+  }
+  script_.forward = recorder_.take(std::move(refs)).value();
   script_.draws = recorder_.draws();
-  script_.watches = recorder_.watches();
   script_.depends_on_offsets = recorder_.depends_on_offsets();
-  std::vector<Tensor> sources;
-  for (const Recorder::Root& root : recorder_.roots()) {
-    script_.sources.push_back(root.source);
-    sources.push_back(root.handle);
-  }
-  std::vector<Tensor> fresh;
-  fresh.reserve(results.size());
-  for (const Tensor& result : results) fresh.push_back(result.detach());
-  for (const Script::Effect& effect : script_.effects) {
-    if (!effect.grad) continue;
-    const Script::Output& grad = script_.outputs[*effect.grad];
-    if (grad.kind != Kind::Source) sources[effect.source].set_grad(fresh[grad.index]);
-  }
-  std::vector<RandomStream> streams;
-  for (const Draw& draw : script_.draws) streams.push_back(draw.stream);
-  trace_ = std::make_shared<Trace>(std::move(script_), workspace_);
-  return trace_->deliver(sources, std::move(fresh), std::move(streams));
+  for (const Recorder::Root& root : recorder_.roots()) script_.sources.push_back(root.source);
+  return std::move(script_);
 }
 
-std::vector<Tensor> Capture::escaped() const { return recorder_.survivors(); }
+void Capture::check_no_new_state() const {
+  for (const Tensor& tensor : recorder_.survivors()) {
+    PLAIT_CHECK(!recorder_.skipped_update_of(tensor),
+                "trace: the function makes a tensor of shape {} on its first call, and then keeps "
+                "and updates it; call it once before tracing it",
+                tensor.shape());
+  }
+}
 
 Tensor stand_in_for(const Tensor& example, Device device) {
   const Tensor stand_in =
       placeholder(layout_like("trace", example, MemoryFormat::Preserve), example.dtype(),
                   example.device().is_meta() ? device : example.device());
+  if (Marker* marker = active_marker) marker->alias(example, stand_in);
   return stand_in.requires_grad_(example.requires_grad());
 }
 
-void check_no_new_state(Capture& capture) {
-  for (const Tensor& tensor : capture.escaped()) {
-    PLAIT_CHECK(!capture.recorder().skipped_update_of(tensor),
-                "trace: the function makes a tensor of shape {} on its first call, and then keeps "
-                "and updates it; call it once before tracing it",
-                tensor.shape());
+}  // namespace
+
+std::shared_ptr<Trace> capture(const TensorFunction& function, const std::vector<Tensor>& examples,
+                               Device device, const StateDict& weights) {
+  interrupt_trace("traces a function");
+  std::vector<Tensor> arguments;
+  arguments.reserve(examples.size());
+  for (const Tensor& example : examples) arguments.push_back(stand_in_for(example, device));
+  Capture call(arguments);
+  Script script = call.finish(function(arguments));
+  call.check_no_new_state();
+  std::unordered_map<const TensorImpl*, std::string> names;
+  for (const auto& [name, tensor] : weights) names.emplace(&tensor.impl(), name);
+  for (Source& source : script.sources) {
+    if (source.kind == Source::Kind::Captured) source.name = names[&source.tensor.impl()];
   }
+  return std::make_shared<Trace>(std::move(script), call.workspace());
 }
 
 }  // namespace plait::graph

@@ -30,8 +30,7 @@ std::optional<Recorded> trace_decomposition(const Ir& ir, const Node& node) {
   const AutocastPause same_dtypes;
   try {
     Recorder recorder(
-        Recorder::Mode::Dry, arguments, [](const std::string& /*reason*/) { throw NeedsValues(); },
-        draws);
+        arguments, [](const std::string& /*reason*/) { throw NeedsValues(); }, draws);
     Refs results;
     for (const Tensor& result : node.kernel->decompose(inputs)) {
       results.push_back(recorder.result_for(result));

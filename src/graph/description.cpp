@@ -198,8 +198,9 @@ Tensor weight_for(const Source& source, std::string_view op) {
     return source.tensor.detach();
   }
   const Tensor numbers = empty(source.signature.shape, {DType::Float64, Device()});
-  PLAIT_CHECK(source.read({numbers.data_ptr<double>(), static_cast<size_t>(numbers.numel())}),
-              "{}: expected the optimizer that was traced, with the same options switched on", op);
+  PLAIT_CHECK(
+      source.read({numbers.data_ptr_briefly<double>(), static_cast<size_t>(numbers.numel())}),
+      "{}: expected the optimizer that was traced, with the same options switched on", op);
   return numbers;
 }
 

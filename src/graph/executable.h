@@ -7,41 +7,11 @@
 #include <vector>
 
 #include "core/function_ref.h"
-#include "core/memory.h"
-#include "graph/ir.h"
 #include "graph/memory_plan.h"
+#include "graph/running.h"
 #include "graph/steady_weights.h"
 
 namespace plait::graph {
-
-/// Where a buffer starts during a run.
-struct Place {
-  void* memory = nullptr;
-  int64_t byte = 0;
-
-  static Place of(const Buffer& constant);
-};
-
-/// Touches no tensor's metadata. `places` has an entry for each buffer.
-void run_node(const Ir& ir, const Node& node, std::span<const Place> places,
-              std::span<const RandomStream> streams);
-
-/// The memory for temporaries, kept from run to run and shared by the graphs of one function.
-class Workspace {
- public:
-  /// The kept block, or a new one while another run holds that.
-  std::shared_ptr<Memory> borrow(Device device, int64_t bytes);
-
- private:
-  std::mutex mutex_;
-  struct Block {
-    std::shared_ptr<Memory> memory;
-    /// An earlier run may still be using it, which only its own stream waits for.
-    int stream;
-  };
-
-  std::vector<Block> blocks_;
-};
 
 /// An optimized graph with its memory plan. Several threads may run it at once.
 class Executable {
@@ -53,21 +23,20 @@ class Executable {
   std::vector<Tensor> run(TensorSpan inputs, std::span<const RandomStream> streams,
                           Workspace& workspace) const;
 
-  const Ir& ir() const { return ir_; }
+  const Ir& ir() const { return graph_.ir; }
   int64_t planned_bytes() const;
 
  private:
   class Run;
 
-  Ir ir_;
+  /// One for each node, or none at all.
+  using Forms = std::vector<std::shared_ptr<KeptForm>>;
+
+  Forms forms_for(TensorSpan inputs) const;
+
+  Runnable graph_;
   std::vector<MemoryPlan> plans_;
-  /// For each buffer.
-  std::vector<int32_t> writes_;
-  std::vector<Place> constant_places_;
-  /// Whether a run is long enough to let the interpreter's other threads run meanwhile.
-  bool is_heavy_ = false;
-  std::unique_ptr<Repeater> repeater_;
-  std::unique_ptr<SteadyWeights> steady_weights_;
+  std::vector<Weight> weights_;
 };
 
 /// The executables that have been made from one graph, each when it was first needed.

@@ -154,6 +154,8 @@ class LoopFuser {
       }
       node.loop = std::move(fused);
       node.name = joined(ir_.nodes[producer].name, node.name);
+      node.has_effects = node.has_effects || ir_.nodes[producer].has_effects;
+      node.origin = std::max(node.origin, ir_.nodes[producer].origin);
       ir_.nodes[producer] = {};
       states_[producer] = State::Gone;
     }
@@ -185,9 +187,12 @@ class LoopFuser {
     }
     if (!fused) return std::nullopt;
     drop_unread_outputs(*fused, producer, position);
+    const auto streams = std::ranges::count_if(
+        fused->inputs, [](const Ref& input) { return input.layout.extent() > 1; });
     const bool fits = !fused->outputs.empty() &&
                       fused->program.instructions.size() <= kMostInstructions &&
-                      fused->inputs.size() + fused->outputs.size() <= kMostOperands &&
+                      streams + fused->outputs.size() <= kMostOperands &&
+                      fused->inputs.size() <= 2 * kMostOperands &&
                       (fused->reducer == Reducer::None || fused->outputs.size() == 1);
     return fits ? fused : std::nullopt;
   }
@@ -251,6 +256,7 @@ void fuse_epilogues(Ir& ir) {
       if (std::optional<Loop> epilogue = as_epilogue(ir, kernel, *later.loop)) {
         kernel.name = joined(kernel.name, later.name);
         kernel.loop = std::move(epilogue);
+        kernel.origin = std::max(kernel.origin, later.origin);
         later = std::exchange(kernel, {});
       }
       break;

@@ -70,18 +70,8 @@ Graph graph::make_graph(const Trace& trace, Names input_names, Names output_name
 }
 
 Graph trace(const TensorFunction& function, const Tensors& examples, const TraceOptions& options) {
-  Tensors arguments;
-  for (const Tensor& example : examples)
-    arguments.push_back(graph::stand_in_for(example, options.device));
-  interrupt_trace("traces a function");
-  graph::Capture capture(
-      graph::Recorder::Mode::Dry, arguments,
-      [](const std::string& reason) { fail("trace: the function {}", reason); },
-      std::make_shared<graph::Workspace>());
-  capture.finish(function(arguments));
-  PLAIT_CHECK(capture.trace(), "trace: the function {}", capture.recorder().interruption().value());
-  graph::check_no_new_state(capture);
-  return graph::make_graph(*capture.trace(), options.input_names, options.output_names, "");
+  return graph::make_graph(*graph::capture(function, examples, options.device), options.input_names,
+                           options.output_names, "");
 }
 
 const Names& Graph::input_names() const { return impl_->input_names; }
@@ -100,7 +90,7 @@ Tensors Graph::operator()(const Tensors& inputs, const Names& outputs) const {
     for (const std::string& name : outputs) wanted[places.emplace_back(index[name])] = true;
   }
   interrupt_trace("runs a Graph");
-  graph::Trace::Binding binding = impl_->trace->bind(inputs, graph::Trace::Match::ByShape);
+  graph::Trace::Binding binding = impl_->trace->bind(inputs);
   PLAIT_CHECK(!binding.mismatch, "graph: {}", binding.mismatch.value());
   Tensors results = impl_->trace->run(std::move(binding), wanted);
   if (outputs.empty()) return results;

@@ -1,12 +1,50 @@
 #include "graph/ir.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "core/copy.h"
 #include "core/dispatch.h"
 
 namespace plait::graph {
+namespace {
+
+/// Whether a loop that only casts can compute in its result's dtype, as the loops after it do.
+bool only_widens(const Loop& loop) {
+  return loop.program.instructions.size() == 1 && loop.inputs.size() == 1 &&
+         loop.reducer == Reducer::None && loop.outputs.size() == 1 &&
+         loop.compute == compute_dtype(loop.inputs[0].dtype) &&
+         is_floating_point(loop.outputs[0].dtype) && !is_half(loop.outputs[0].dtype) &&
+         (itemsize(loop.inputs[0].dtype) < 4 || loop.compute == DType::Float32);
+}
+
+}  // namespace
+
+bool Loop::holds_exactly(double number, DType compute) {
+  return is_floating_point(compute) || std::abs(number) < 0x1p53;
+}
+
+Loop Loop::of(const Program& program, DType compute, Reducer reducer, Refs inputs,
+              std::span<const double> numbers, Refs outputs) {
+  Loop loop{program, compute,           outputs[0].layout.shape,
+            reducer, std::move(inputs), std::move(outputs)};
+  if (reducer != Reducer::None) {
+    loop.shape = {};
+    for (const Ref& input : loop.inputs) {
+      loop.shape = broadcast_shapes("sum", loop.shape, input.layout.shape);
+    }
+  }
+  for (Instruction& step : loop.program.instructions) {
+    if (step.opcode == Opcode::Input && !loop.inputs[step.arguments[0]].defined()) {
+      step = {Opcode::Constant, {}, numbers[step.arguments[0]]};
+    }
+  }
+  for (Ref& input : loop.inputs) input.layout = input.layout.broadcast_to(loop.shape);
+  loop.prune();
+  if (only_widens(loop)) loop.compute = loop.outputs[0].dtype;
+  return loop;
+}
 
 Loop Loop::copy(const Ref& destination, const Ref& source) {
   return {identity_program(),

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -72,6 +73,11 @@ struct Loop {
   Refs inputs{};
   Refs outputs{};
 
+  /// That of one op. An input without a buffer stands for the number at its place in `numbers`.
+  static Loop of(const Program& program, DType compute, Reducer reducer, Refs inputs,
+                 std::span<const double> numbers, Refs outputs);
+  /// Whether an instruction, which holds a double, can stand for the number that rounds to this.
+  static bool holds_exactly(double number, DType compute);
   /// Copies and casts `source`, which has the shape of `destination`.
   static Loop copy(const Ref& destination, const Ref& source);
 
@@ -93,6 +99,10 @@ struct Node {
   /// Which of the graph's random streams the kernel uses.
   int32_t draw = kNone;
   bool has_effects = false;
+  /// Which of the run's own ops takes the kernel's place. Passes must then not rely on attributes.
+  int32_t call = kNone;
+  /// For a deferred op that may fail: its place among the ops of its stretch.
+  int32_t origin = kNone;
 
   /// Those of a structured kernel, and otherwise none.
   KernelTraits traits() const {

@@ -13,13 +13,7 @@ constexpr int64_t kAlignment = 64;
 /// Packing takes quadratic time, so only this many of the largest blocks get it.
 constexpr size_t kMostPacked = 512;
 
-/// Memory for some buffers, each of which is computed in place from the one before.
-struct Block {
-  int64_t bytes;
-  /// The nodes that use it first and last.
-  int32_t first;
-  int32_t last;
-  std::vector<BufferId> buffers{};
+struct Block : Lifetime {
   int64_t offset = 0;
 };
 
@@ -46,12 +40,14 @@ bool kernel_can_overwrite(const Ir& ir, const Node& node, const Ref& output, con
          input.dtype == output.dtype && input.layout.addresses_same_elements(output.layout);
 }
 
-/// In the order of their first use.
-std::vector<Block> find_blocks(const Ir& ir, Device device) {
-  const std::vector<bool> results = holds_result(ir);
+/// For the buffers that are `wanted`, in the order of their first use.
+std::vector<Block> find_blocks(const Ir& ir, FunctionRef<bool(BufferId)> wanted) {
   std::vector<int32_t> last_use(ir.buffers.size());
   for (int32_t i = 0; i < std::ssize(ir.nodes); ++i) {
     each_ref(ir.nodes[i], [&](const Ref& ref) { last_use[ref.buffer] = i; });
+  }
+  for (const Ref& result : ir.results) {
+    if (result.defined()) last_use[result.buffer] = static_cast<int32_t>(ir.nodes.size());
   }
   std::vector<Block> blocks;
   std::vector<int32_t> block_of(ir.buffers.size(), kNone);
@@ -60,8 +56,8 @@ std::vector<Block> find_blocks(const Ir& ir, Device device) {
     const auto place = [&](const Ref& ref, std::span<const Ref> candidates,
                            decltype(&loop_can_overwrite) can_overwrite) {
       const Buffer& buffer = ir.buffers[ref.buffer];
-      if (buffer.kind != Buffer::Kind::Temporary || results[ref.buffer] ||
-          buffer.device != device || block_of[ref.buffer] != kNone) {
+      if (buffer.kind != Buffer::Kind::Temporary || !wanted(ref.buffer) ||
+          block_of[ref.buffer] != kNone) {
         return;
       }
       const auto reused = std::ranges::find_if(candidates, [&](const Ref& input) {
@@ -71,7 +67,7 @@ std::vector<Block> find_blocks(const Ir& ir, Device device) {
       });
       if (reused == candidates.end()) {
         block_of[ref.buffer] = static_cast<int32_t>(blocks.size());
-        blocks.push_back({ceil_div(buffer.bytes, kAlignment) * kAlignment, i, i});
+        blocks.push_back({{ceil_div(buffer.bytes, kAlignment) * kAlignment, i, i}});
       } else {
         block_of[ref.buffer] = block_of[reused->buffer];
       }
@@ -170,7 +166,9 @@ int64_t recycle(std::span<Block*> blocks, int64_t end) {
 }
 
 MemoryPlan plan_device(const Ir& ir, Device device) {
-  std::vector<Block> blocks = find_blocks(ir, device);
+  const std::vector<bool> results = holds_result(ir);
+  std::vector<Block> blocks =
+      find_blocks(ir, [&](BufferId id) { return !results[id] && ir.buffers[id].device == device; });
   MemoryPlan plan{.device = device, .guests = lodge(ir, device, blocks)};
   std::vector<Block*> by_size;
   by_size.reserve(blocks.size());
@@ -186,6 +184,11 @@ MemoryPlan plan_device(const Ir& ir, Device device) {
 }
 
 }  // namespace
+
+std::vector<Lifetime> find_lifetimes(const Ir& ir) {
+  std::vector<Block> blocks = find_blocks(ir, [](BufferId /*any*/) { return true; });
+  return {std::make_move_iterator(blocks.begin()), std::make_move_iterator(blocks.end())};
+}
 
 std::vector<MemoryPlan> plan_memory(const Ir& ir) {
   std::vector<MemoryPlan> plans;

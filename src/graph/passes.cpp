@@ -11,7 +11,7 @@
 #include "core/dispatch.h"
 #include "core/tracer.h"
 #include "graph/attributes.h"
-#include "graph/executable.h"
+#include "graph/running.h"
 #include "plait/ops/creation.h"
 
 namespace plait::graph {
@@ -20,7 +20,7 @@ namespace {
 /// Whether nothing but `node` writes its outputs, and nothing outside the graph sees them.
 bool owns_outputs(const Ir& ir, const Node& node, const std::vector<int32_t>& writes,
                   const std::vector<bool>& results) {
-  bool owns = !node.has_effects && node.draw == kNone;
+  bool owns = !node.has_effects && node.draw == kNone && node.call == kNone;
   each_write(node, [&](const Ref& ref) {
     const Buffer& buffer = ir.buffers[ref.buffer];
     owns = owns && buffer.kind == Buffer::Kind::Temporary && !buffer.starts_undefined &&
@@ -78,6 +78,7 @@ Loop zeros_in(const Ref& output) {
 
 void optimize(Ir& ir) {
   const TracePause own_work;
+  const Eagerly constants_are_computed;
   for (const auto pass :
        {remove_dead_code, share_common_work, lower_to_loops, fold_constants, remove_dead_code,
         assign_layouts, fuse_loops, fuse_epilogues, join_uploads}) {

@@ -1,7 +1,6 @@
 // How the recorder turns tensors into refs, and ops into nodes.
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 #include <utility>
 
@@ -17,15 +16,6 @@ namespace {
 bool any_requires_grad(TensorSpan tensors) {
   return std::ranges::any_of(
       tensors, [](const Tensor& tensor) { return tensor.defined() && tensor.requires_grad(); });
-}
-
-/// Whether a loop that only casts can compute in its result's dtype, as the loops after it do.
-bool only_widens(const Loop& loop) {
-  return loop.program.instructions.size() == 1 && loop.inputs.size() == 1 &&
-         loop.reducer == Reducer::None && loop.outputs.size() == 1 &&
-         loop.compute == compute_dtype(loop.inputs[0].dtype) &&
-         is_floating_point(loop.outputs[0].dtype) && !is_half(loop.outputs[0].dtype) &&
-         (itemsize(loop.inputs[0].dtype) < 4 || loop.compute == DType::Float32);
 }
 
 /// Shows each kernel to this thread's tracer, which decides whether it runs.
@@ -61,8 +51,7 @@ bool Recorder::is_constant(const Op& op, TensorSpan inputs) {
 bool Recorder::computes(const Op& op, TensorSpan inputs, const ResultSpecs& results) {
   // Constants are computed so that programs can fill and read small tables, not whole batches.
   constexpr int64_t kMostElements = int64_t{1} << 24;
-  return mode_ == Mode::Run ||
-         (is_constant(op, inputs) && results[0].layout.numel() <= kMostElements);
+  return is_constant(op, inputs) && results[0].layout.numel() <= kMostElements;
 }
 
 void Recorder::record(const Op& op, TensorSpan inputs, TensorSpan outputs, bool in_place,
@@ -82,7 +71,7 @@ void Recorder::record(const Op& op, TensorSpan inputs, TensorSpan outputs, bool 
     if (Made* made = find_made(output)) made->is_constant = constant;
   }
   if (!interruption_) add_node(op, std::move(read), std::move(written));
-  if (mode_ == Mode::Dry && !constant) return;
+  if (!constant) return;
   try {
     launch();
   } catch (...) {
@@ -114,42 +103,27 @@ void Recorder::add_node(const Op& op, Refs inputs, Refs outputs) {
 }
 
 Loop Recorder::loop_for(const ProgramUse& use, const Refs& inputs, Refs outputs) {
-  Loop loop{use.program, use.compute, outputs[0].layout.shape, use.reducer};
-  if (use.reducer != Reducer::None) {
-    loop.shape = {};
-    for (const Ref& input : inputs)
-      loop.shape = broadcast_shapes("sum", loop.shape, input.layout.shape);
-  }
   const Device device = ir_.buffers[outputs[0].buffer].device;
-  loop.outputs = std::move(outputs);
+  Refs operands;
+  std::vector<double> numbers;
   auto next = inputs.begin();
   for (const std::optional<Scalar>& number : use.numbers) {
-    loop.inputs.push_back(number ? Ref() : *next++);
-  }
-  for (Instruction& step : loop.program.instructions) {
-    if (step.opcode != Opcode::Input) continue;
-    const std::optional<Scalar>& number = use.numbers[step.arguments[0]];
-    if (!number) continue;
-    const auto value = dispatch_compute(
-        use.compute, [&]<typename T>() { return static_cast<double>(number->as<T>()); });
-    if (is_floating_point(use.compute) || std::abs(value) < 0x1p53) {
-      step = {Opcode::Constant, {}, value};
-      continue;
-    }
-    // An instruction holds a double, which would round this integer.
+    operands.push_back(number ? Ref() : *next++);
+    numbers.push_back(dispatch_compute(use.compute, [&]<typename T>() {
+      return static_cast<double>(number.value_or(0).as<T>());
+    }));
+    if (!number || Loop::holds_exactly(numbers.back(), use.compute)) continue;
     const TracePause pause;
     const int64_t bits = use.compute == DType::UInt64 ? static_cast<int64_t>(number->as<uint64_t>())
                                                       : number->as<int64_t>();
     const Tensor values = full({}, bits, {DType::Int64, device});
-    loop.inputs[step.arguments[0]] = {
+    operands.back() = {
         ir_.add(
             {Buffer::Kind::Constant, sizeof(int64_t), device, {}, DType::Int64, false, {}, values}),
         DType::Int64};
   }
-  for (Ref& input : loop.inputs) input.layout = input.layout.broadcast_to(loop.shape);
-  loop.prune();
-  if (only_widens(loop)) loop.compute = loop.outputs[0].dtype;
-  return loop;
+  return Loop::of(use.program, use.compute, use.reducer, std::move(operands), numbers,
+                  std::move(outputs));
 }
 
 Ref Recorder::ref_for(const Tensor& tensor) {
@@ -223,13 +197,13 @@ void Recorder::take_snapshot(Made& made, const Tensor& tensor) {
   if (made.buffer != kNone) {
     const Tensor& known = ir_.buffers[made.buffer].values;
     if (known.defined() &&
-        (bytes == 0 || std::memcmp(memory, known.data_ptr(), storage.bytes()) == 0)) {
+        (bytes == 0 || std::memcmp(memory, known.data_ptr_briefly(), storage.bytes()) == 0)) {
       return;
     }
   }
   const DType dtype = bytes % itemsize(tensor.dtype()) == 0 ? tensor.dtype() : DType::UInt8;
   const Tensor values = empty(bytes / itemsize(dtype), {dtype, Device()});
-  std::copy_n(memory, bytes, static_cast<std::byte*>(values.data_ptr()));
+  std::copy_n(memory, bytes, static_cast<std::byte*>(values.data_ptr_briefly()));
   made.buffer =
       ir_.add({Buffer::Kind::Constant, bytes, Device(), values.shape(), dtype, false, {}, values});
 }

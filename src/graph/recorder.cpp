@@ -17,6 +17,14 @@ namespace plait::graph {
 
 namespace {
 
+uint64_t hook_changes(const History& history) {
+  uint64_t changes = history.retains_grad ? 1 : 0;
+  for (const HookList* list : {history.hooks.get(), history.post_accumulate_hooks.get()}) {
+    if (list != nullptr) changes += 2 * list->next_id - list->entries.size();
+  }
+  return changes + reinterpret_cast<uintptr_t>(history.listener.lock().get());
+}
+
 /// `empty` followed by a write to all of it is as good as any result.
 void note_filled_buffers(Ir& ir) {
   std::vector<bool> is_used(ir.buffers.size());
@@ -34,6 +42,13 @@ void note_filled_buffers(Ir& ir) {
 
 }  // namespace
 
+Signature Signature::of(const Tensor& tensor) {
+  const TensorImpl& impl = tensor.impl();
+  return {impl.layout.shape, impl.layout.strides,       impl.dtype,
+          tensor.device(),   impl.storage->format(),    tensor.requires_grad(),
+          tensor.is_leaf(),  hook_changes(impl.history)};
+}
+
 Tensor placeholder(Layout layout, DType dtype, Device device) {
   layout.offset = 0;
   auto storage =
@@ -47,8 +62,8 @@ bool Recorder::Root::has_moved() const {
   return now.storage != then.storage || now.layout != then.layout || now.dtype != then.dtype;
 }
 
-Recorder::Recorder(Mode mode, TensorSpan arguments, Complaint complaint, std::vector<Draw> draws)
-    : mode_(mode), complaint_(std::move(complaint)), outer_(active_tracer()) {
+Recorder::Recorder(TensorSpan arguments, Complaint complaint, std::vector<Draw> draws)
+    : complaint_(std::move(complaint)), outer_(active_tracer()) {
   // A cast from before would be taken for a tensor in its own right.
   clear_autocast_cache();
   for (Draw& draw : draws) {
@@ -57,7 +72,7 @@ Recorder::Recorder(Mode mode, TensorSpan arguments, Complaint complaint, std::ve
   }
   for (size_t i = 0; i < arguments.size(); ++i) {
     PLAIT_CHECK_AS(NotImplementedError, !is_split_tensor(arguments[i]),
-                   "compile: expected no split tensor as an argument; pass its tile, and wrap that "
+                   "trace: expected no split tensor as an argument; pass its tile, and wrap that "
                    "within the function");
     if (!root_index(arguments[i])) add_root(arguments[i], {Source::Kind::Argument, i});
   }
@@ -66,7 +81,6 @@ Recorder::Recorder(Mode mode, TensorSpan arguments, Complaint complaint, std::ve
 
 Recorder::~Recorder() {
   stop();
-  if (mode_ != Mode::Dry) return;
   for (const Root& root : roots_) {
     TensorImpl& impl = root.handle.impl();
     impl.storage = root.first.impl().storage;
@@ -85,11 +99,7 @@ void Recorder::stop() {
 }
 
 void Recorder::interrupt(std::string_view reason) {
-  // A dry run stays one, in case the function catches the exception.
-  if (mode_ == Mode::Run) {
-    if (interruption_) return;
-    stop();
-  }
+  // It goes on recording, in case the function catches the exception.
   if (!interruption_) interruption_ = reason;
   const TracePause pause;
   complaint_(std::string(reason));
@@ -142,13 +152,6 @@ Recorder::Root* Recorder::as_root(const Tensor& tensor) {
 
 void Recorder::touch(const Tensor& tensor) { as_root(tensor); }
 
-void Recorder::capture(const Tensor& tensor, std::string name) {
-  Root* root = as_root(tensor);
-  if (root == nullptr) return;
-  root->source.tensor = tensor;
-  root->source.name = std::move(name);
-}
-
 void Recorder::alias(const Tensor& source, const Tensor& result) {
   if (!root_index(result)) born_.try_emplace(&result.impl(), result.shared_impl());
   if (find_made(source) != nullptr || is_split_tensor(source) ||
@@ -186,11 +189,10 @@ void Recorder::read_grad(const Tensor& tensor) {
 void Recorder::write_grad(const Tensor& tensor) {
   Root* root = as_root(tensor);
   if (root == nullptr || std::exchange(root->writes_grad, true)) return;
-  if (mode_ == Mode::Dry) root->first_grad = tensor.impl().history.grad;
+  root->first_grad = tensor.impl().history.grad;
 }
 
 void Recorder::run_backward(const plait::Node& node, bool retains_graph) {
-  has_run_backward_ = true;
   if (!allows_outer_nodes_ && outer_nodes_.contains(node.sequence())) {
     return interrupt("runs a backward pass through a tensor that was computed before the call");
   }
@@ -212,11 +214,9 @@ bool Recorder::has_released(const plait::Node& node) const {
 }
 
 RandomStream Recorder::draw(const Generator& generator) {
-  // A dry run leaves the generator alone. Its streams only have to tell the draws apart.
+  // The generator is left alone. These streams only have to tell the draws apart.
   constexpr uint64_t kDrySeed = 0x9e3779b97f4a7c15;
-  const TracePause pause;
-  const RandomStream stream =
-      mode_ == Mode::Run ? generator.next_stream() : RandomStream{kDrySeed, draws_.size()};
+  const RandomStream stream{kDrySeed, draws_.size()};
   // Ops use a stream at once. Only attention, with the default generator, uses one again.
   if (generator.is_same(default_generator())) {
     draw_indices_[{stream.seed, stream.counter}] = static_cast<int32_t>(draws_.size());
@@ -238,21 +238,9 @@ int32_t Recorder::find_draw(const RandomStream& stream) {
 Tensor Recorder::live_numbers(int64_t count, std::function<bool(std::span<double>)> read) {
   const TracePause pause;
   const Tensor numbers = empty(count, {DType::Float64, Device()});
-  read({numbers.data_ptr<double>(), static_cast<size_t>(count)});
+  read({numbers.data_ptr_briefly<double>(), static_cast<size_t>(count)});
   add_root(numbers, {.kind = Source::Kind::Numbers, .read = std::move(read), .name = "options"});
   return numbers;
-}
-
-void Recorder::watch(const std::shared_ptr<void>& owner, std::function<bool()> holds) {
-  watches_.try_emplace(owner.get(), Watch{owner, std::move(holds)});
-}
-
-std::vector<Watch> Recorder::watches() const {
-  std::vector<Watch> lasting;
-  for (const auto& [address, watch] : watches_) {
-    if (!watch.owner.expired()) lasting.push_back(watch);
-  }
-  return lasting;
 }
 
 std::vector<Tensor> Recorder::survivors() const {

@@ -29,16 +29,11 @@ struct Recorded {
 /// A tensor with the shape and dtype of `layout` and no values.
 Tensor placeholder(Layout layout, DType dtype, Device device);
 
-/// Turns what this thread does into IR, from its construction until `stop`.
+/// Turns what this thread does into IR, from its construction until `stop`. Only ops on constants
+/// run, and other results are placeholders.
 class Recorder final : public Tracer {
  public:
-  enum class Mode : uint8_t {
-    /// Ops run as they are recorded, so that after an interruption the call simply goes on eagerly.
-    Run,
-    /// Only ops on constants run, and other results are placeholders.
-    Dry,
-  };
-  /// Is told why the function cannot be traced. In a dry run it must throw.
+  /// Throws the reason why the function cannot be traced.
   using Complaint = std::function<void(const std::string& reason)>;
 
   /// A source, and how the function found and left it.
@@ -50,23 +45,20 @@ class Recorder final : public Tracer {
     uint32_t revision = 0;
     BufferId buffer = kNone;
     bool writes_grad = false;
-    /// Kept only in a dry run, to be put back.
+    /// To be put back.
     Tensor first_grad{};
 
     bool has_moved() const;
   };
 
   /// `draws` are random streams that ops may use without drawing them here.
-  Recorder(Mode mode, TensorSpan arguments, Complaint complaint, std::vector<Draw> draws = {});
+  Recorder(TensorSpan arguments, Complaint complaint, std::vector<Draw> draws = {});
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
-  /// After a dry run, it puts back the gradients, layouts and flags that the function changed.
+  /// It puts back the gradients, layouts and flags that the function changed.
   ~Recorder();
 
   void stop();
-  bool is_dry() const { return mode_ == Mode::Dry; }
-  /// The function can reach this tensor other than as an argument.
-  void capture(const Tensor& tensor, std::string name);
   /// Lets backward passes go through nodes that were there before.
   void allow_outer_nodes() { allows_outer_nodes_ = true; }
   /// The elements that `tensor` has now, to become a result.
@@ -78,11 +70,9 @@ class Recorder final : public Tracer {
   const std::vector<Root>& roots() const { return roots_; }
   std::optional<size_t> root_index(const Tensor& tensor) const;
   const std::vector<Draw>& draws() const { return draws_; }
-  std::vector<Watch> watches() const;
   bool depends_on_offsets() const { return depends_on_offsets_; }
   /// Whether a backward pass within the function has freed this node's saved tensors.
   bool has_released(const plait::Node& node) const;
-  bool has_run_backward() const { return has_run_backward_; }
   /// The tensors made during the recording that still live.
   std::vector<Tensor> survivors() const;
   /// Whether the function changed the tensor's storage after making it, and did not really do so.
@@ -102,7 +92,6 @@ class Recorder final : public Tracer {
   void run_backward(const plait::Node& node, bool retains_graph) override;
   RandomStream draw(const Generator& generator) override;
   Tensor live_numbers(int64_t count, std::function<bool(std::span<double>)> read) override;
-  void watch(const std::shared_ptr<void>& owner, std::function<bool()> holds) override;
   void interrupt(std::string_view reason) override;
 
  private:
@@ -142,12 +131,11 @@ class Recorder final : public Tracer {
   Loop loop_for(const ProgramUse& use, const Refs& inputs, Refs outputs);
   void share_buffers(Recorded& recorded);
 
-  Mode mode_;
   Complaint complaint_;
   Tracer* outer_;
+  Eagerly constants_are_computed_;
   bool is_recording_ = true;
   bool has_failed_kernel_ = false;
-  bool has_run_backward_ = false;
   bool allows_outer_nodes_ = false;
   bool depends_on_offsets_ = false;
   std::optional<std::string> interruption_;
@@ -163,7 +151,6 @@ class Recorder final : public Tracer {
   /// By seed and counter.
   std::map<std::pair<uint64_t, uint64_t>, int32_t> draw_indices_;
   bool has_unused_draw_ = false;
-  std::map<const void*, Watch> watches_;
   /// By sequence number: the nodes that made roots, and those that a backward pass has released.
   std::unordered_set<uint64_t> outer_nodes_;
   std::unordered_set<uint64_t> released_nodes_;

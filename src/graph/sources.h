@@ -2,16 +2,32 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
+#include "core/op.h"
 #include "core/random_stream.h"
-#include "graph/conditions.h"
 #include "plait/generator.h"
 
 // Where a traced function's tensors and random numbers come from.
 
 namespace plait::graph {
+
+/// All that a program can learn of a tensor without reading its values or its address.
+struct Signature {
+  Dims shape{};
+  Dims strides{};
+  DType dtype = DType::Float32;
+  Device device{};
+  std::optional<Format> format{};
+  bool requires_grad = false;
+  bool is_leaf = true;
+  /// Changes whenever a hook is added or removed.
+  uint64_t hooks = 0;
+
+  static Signature of(const Tensor& tensor);
+};
 
 /// A tensor that was there before the call.
 struct Source {
@@ -20,8 +36,7 @@ struct Source {
   Kind kind = Kind::Captured;
   /// An Argument's position, or the source whose `grad` a Gradient is.
   size_t index = 0;
-  /// A Captured tensor. For an Argument or a Gradient, the very tensor that it must be, if the
-  /// function also reaches that in another way.
+  /// A Captured tensor.
   Tensor tensor{};
   /// Fills Numbers.
   std::function<bool(std::span<double>)> read{};
@@ -39,12 +54,6 @@ struct Draw {
   Generator generator;
   /// What it gave in the traced call.
   RandomStream stream;
-};
-
-/// State of C++ objects that the function read.
-struct Watch {
-  std::weak_ptr<void> owner;
-  std::function<bool()> holds;
 };
 
 }  // namespace plait::graph

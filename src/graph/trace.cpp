@@ -29,7 +29,7 @@ Tensor fetch(const Source& source, TensorSpan arguments, const Tensors& earlier)
       return earlier[source.index].impl().history.grad;
     default:
       Tensor numbers = empty(source.signature.shape, {DType::Float64, Device()});
-      const std::span values(numbers.data_ptr<double>(), numbers.numel());
+      const std::span values(numbers.data_ptr_briefly<double>(), numbers.numel());
       return source.read(values) ? numbers : Tensor();
   }
 }
@@ -43,8 +43,7 @@ Trace::Trace(Script script, std::shared_ptr<Workspace> workspace)
   }
 }
 
-std::optional<std::string> Trace::find_mismatch(const Source& source, const Tensor& tensor,
-                                                Match match) const {
+std::optional<std::string> Trace::find_mismatch(const Source& source, const Tensor& tensor) const {
   if (!tensor.defined()) {
     return source.kind == Source::Kind::Numbers
                ? "expected the optimizer that was traced, with the same options switched on"
@@ -57,14 +56,8 @@ std::optional<std::string> Trace::find_mismatch(const Source& source, const Tens
                        layout.offset);
   }
   const bool is_argument = source.kind == Source::Kind::Argument;
-  const bool identity_counts = match == Match::Exactly || !script_.effects.empty();
-  if (is_argument && identity_counts && captured_.contains(&tensor.impl())) {
+  if (is_argument && !script_.effects.empty() && captured_.contains(&tensor.impl())) {
     return fmt::format("expected {} to be no tensor that the function also holds", label(source));
-  }
-  if (match == Match::Exactly) {
-    const bool is_alike = (!source.tensor.defined() || source.tensor.is_same(tensor)) &&
-                          (is_argument || traced.matches(tensor));
-    return is_alike ? std::nullopt : std::optional(label(source) + " has changed");
   }
   if (layout.shape != traced.shape || tensor.dtype() != traced.dtype ||
       tensor.device() != traced.device) {
@@ -103,16 +96,13 @@ bool Trace::depends_on_requires_grad(const Source& source, const Tensor& tensor)
          (tensor.requires_grad() && is_grad_enabled());
 }
 
-Trace::Binding Trace::bind(TensorSpan arguments, Match match) const {
-  for (const Watch& watch : match == Match::Exactly ? script_.watches : std::span<const Watch>()) {
-    if (watch.owner.expired() || !watch.holds()) return {.mismatch = "a module's mode has changed"};
-  }
+Trace::Binding Trace::bind(TensorSpan arguments) const {
   Binding binding;
   Tensors& sources = binding.sources;
   sources.reserve(script_.sources.size());
   for (const Source& source : script_.sources) {
     sources.push_back(fetch(source, arguments, sources));
-    if (auto mismatch = find_mismatch(source, sources.back(), match)) return {.mismatch = mismatch};
+    if (auto mismatch = find_mismatch(source, sources.back())) return {.mismatch = mismatch};
   }
   for (size_t i = 0; i < sources.size(); ++i) {
     const Source& source = script_.sources[i];

@@ -44,7 +44,6 @@ struct Script {
 
   std::vector<Source> sources{};
   std::vector<Draw> draws{};
-  std::vector<Watch> watches{};
   bool depends_on_offsets = false;
 
   /// The graph's last `saved` results are for the backward pass.
@@ -61,14 +60,6 @@ struct Script {
 /// Repeats a Script. Several threads may use one at once.
 class Trace {
  public:
-  /// How closely the sources must be as they were traced.
-  enum class Match : uint8_t {
-    /// So that the function would do just the same.
-    Exactly,
-    /// So that the graph can run.
-    ByShape,
-  };
-
   /// The sources of one call, or why the script does not apply to it.
   struct Binding {
     std::vector<Tensor> sources{};
@@ -78,14 +69,10 @@ class Trace {
 
   Trace(Script script, std::shared_ptr<Workspace> workspace);
 
-  /// With Exactly, the arguments have matched the traced call's CallPattern.
-  Binding bind(TensorSpan arguments, Match match) const;
+  Binding bind(TensorSpan arguments) const;
   /// Returns what the function did. If `wanted` has an entry for each of those, the others may be
   /// left undefined.
   std::vector<Tensor> run(Binding binding, const std::vector<bool>& wanted = {}) const;
-  /// Gives the graph's `results` their history, and returns the function's.
-  std::vector<Tensor> deliver(const std::vector<Tensor>& sources, std::vector<Tensor> results,
-                              std::vector<RandomStream> streams) const;
 
   const Script& script() const { return script_; }
   /// What runs with gradients off.
@@ -93,10 +80,12 @@ class Trace {
   std::shared_ptr<Trace> decomposed() const;
 
  private:
+  /// Gives the graph's `results` their history, and returns the function's.
+  std::vector<Tensor> deliver(const std::vector<Tensor>& sources, std::vector<Tensor> results,
+                              std::vector<RandomStream> streams) const;
   Variants::Key needed_results(const std::vector<bool>& wanted, bool differentiates) const;
   std::shared_ptr<const Executable> executable_for(const Variants::Key& needed) const;
-  std::optional<std::string> find_mismatch(const Source& source, const Tensor& tensor,
-                                           Match match) const;
+  std::optional<std::string> find_mismatch(const Source& source, const Tensor& tensor) const;
   bool depends_on_requires_grad(const Source& source, const Tensor& tensor) const;
   const Tensor& output(size_t place, const std::vector<Tensor>& sources,
                        const std::vector<Tensor>& results) const;

@@ -26,7 +26,7 @@ void in_pieces(std::span<Byte> bytes, const Move& move) {
 }
 
 std::span<std::byte> bytes_of(const Tensor& dense) {
-  return {static_cast<std::byte*>(dense.data_ptr()),
+  return {static_cast<std::byte*>(dense.data_ptr_briefly()),
           static_cast<size_t>(dense.numel() * itemsize(dense.dtype()))};
 }
 
@@ -41,7 +41,7 @@ Tensor stored_form(const Tensor& tensor) {
   Tensor dense = tensor.detach().to(Device()).contiguous();
   if (dense.dtype() != DType::Bool || dense.numel() == 0) return dense;
   // Memory borrowed from elsewhere may spell true as any byte but zero.
-  return from_blob(dense.data_ptr(), dense.shape(), DType::UInt8).to(DType::Bool);
+  return from_blob(dense.data_ptr_briefly(), dense.shape(), DType::UInt8).to(DType::Bool);
 }
 
 void read_exactly(Read read, std::span<std::byte> bytes) {

@@ -101,7 +101,7 @@ class Excerpt {
       shown_.push_back(abridged && size - edge_ > edge_ ? 2 * edge_ : size);
     }
     values_.reserve(shown_.product());
-    gather(0, static_cast<const std::byte*>(tensor_.data_ptr()));
+    gather(0, static_cast<const std::byte*>(tensor_.data_ptr_briefly()));
   }
 
   const std::vector<Scalar>& values() const { return values_; }

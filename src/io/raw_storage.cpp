@@ -50,7 +50,7 @@ Tensor read_span(std::optional<std::string_view> data, int64_t length, DType dty
   // Bools from borrowed memory may spell true as any byte but zero.
   const Tensor span =
       empty(length, {.dtype = dtype == DType::Bool ? DType::UInt8 : dtype, .device = Device()});
-  std::copy_n(data->data(), size, static_cast<char*>(span.data_ptr()));
+  std::copy_n(data->data(), size, static_cast<char*>(span.data_ptr_briefly()));
   return span.to(dtype);
 }
 

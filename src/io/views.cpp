@@ -47,7 +47,7 @@ struct Cluster {
     for (const size_t member : members) {
       total += view_of(is_used, without_repeats(within(member))).fill_(true).numel();
     }
-    const auto* flags = is_used.data_ptr<bool>();
+    const auto* flags = is_used.data_ptr_briefly<bool>();
     return std::count(flags, flags + is_used.numel(), true) < total;
   }
 

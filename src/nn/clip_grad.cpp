@@ -53,7 +53,7 @@ void clip_grads_with_norm_(const std::vector<Tensor>& parameters, double max_nor
   const NoGrad no_grad;
   const Tensor factor = clamp_max(max_norm / (total_norm.reshape({}) + kEps), 1);
   // On the CPU, looking at the factor costs nothing, and most steps need no clipping.
-  if (factor.device().is_cpu() && active_tracer() == nullptr && factor.item<double>() == 1) return;
+  if (factor.device().is_cpu() && !is_recording() && factor.item<double>() == 1) return;
   for (const Tensor& grad : gradients_of(parameters)) grad *= factor.to(grad.device());
 }
 

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "core/check.h"
-#include "core/tracer.h"
 #include "nn/state_load.h"
 #include "nn/zero_grad.h"
 #include "plait/grad_mode.h"
@@ -89,16 +88,10 @@ void Module::apply(const std::function<void(Module&)>& function) {
   function(*this);
 }
 
-bool Module::training() const {
-  if (Tracer* tracer = active_tracer()) {
-    tracer->watch(lifeline_.token(), [this, traced = training_] { return training_ == traced; });
-  }
-  return training_;
-}
+bool Module::training() const { return training_; }
 
 void Module::train(bool mode) {
-  // Reading shows a tracer the mode from before.
-  if (training() != mode) training_ = mode;
+  training_ = mode;
   for (const auto& child : children_) child.second->train(mode);
 }
 

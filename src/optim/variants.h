@@ -78,6 +78,7 @@ inline void prepare_state(std::string_view rule, const Tensor& param, std::span<
   for (Tensor& tensor : state) {
     if (tensor.defined()) continue;
     const TracePause made_once;
+    const Eagerly whatever_becomes_of_the_step;
     tensor = full_like(param, initial);
   }
 }
@@ -86,6 +87,7 @@ inline void prepare_state(std::string_view rule, const Tensor& param, std::span<
 inline Number number_in(Tensor& state, double initial = 0) {
   if (!state.defined()) {
     const TracePause made_once;
+    const Eagerly read_below;
     state = full({}, initial, {.dtype = promote_types(DType::Float32, get_default_dtype())});
   }
   if (active_tracer() == nullptr) return state.item<double>();

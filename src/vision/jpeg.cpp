@@ -84,7 +84,7 @@ class JpegDecoder final : public Decoder {
     const auto [height, width] = size();
     Tensor values = empty({height, width, info_.output_components},
                           {.dtype = DType::UInt8, .device = Device()});
-    read_rows({0, height}, values.data_ptr<uint8_t>(), values.stride(0));
+    read_rows({0, height}, values.data_ptr_briefly<uint8_t>(), values.stride(0));
     return values;
   }
 

@@ -75,7 +75,7 @@ Tensor image_normalize(const Interleaved& image, const Normalize& normalize) {
   check_normalize(normalize, image.channels);
   Tensor planes = empty({image.channels, image.size.height, image.size.width},
                         {.dtype = DType::Float32, .device = Device()});
-  write_planes(image, normalize, planes.data_ptr<float>());
+  write_planes(image, normalize, planes.data_ptr_briefly<float>());
   return planes;
 }
 
@@ -85,7 +85,7 @@ Tensor image_normalize(const Tensor& image, const Normalize& normalize) {
                  image.device());
   PLAIT_CHECK_AS(ValueError, image.dim() == 3, "image_normalize: expected (H, W, C), but got {}",
                  image.shape());
-  return image_normalize(Interleaved{image.data_ptr<uint8_t>(),
+  return image_normalize(Interleaved{image.data_ptr_briefly<uint8_t>(),
                                      {image.size(0), image.size(1)},
                                      image.size(2),
                                      image.stride(0),

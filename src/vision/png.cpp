@@ -66,7 +66,7 @@ class PngDecoder final : public Decoder {
     Tensor values =
         empty({height, width, png_get_channels(png_, info_)},
               {.dtype = has_16_bits() ? DType::UInt16 : DType::UInt8, .device = Device()});
-    read_rows(values.data_ptr(), png_get_rowbytes(png_, info_));
+    read_rows(values.data_ptr_briefly(), png_get_rowbytes(png_, info_));
     return values;
   }
 

@@ -10,7 +10,6 @@
 #include <utility>
 #include <vector>
 
-#include "plait/lifeline.h"
 #include "plait/serialize.h"
 #include "plait/tensor.h"
 
@@ -112,7 +111,6 @@ class Module {
   std::list<Slot> buffers_;
   std::vector<std::pair<std::string, std::unique_ptr<Module>>> children_;
   bool training_ = true;
-  Lifeline lifeline_;
 };
 
 /// While it lives, `module` holds `tensors` in place of the parameters and buffers at those paths.

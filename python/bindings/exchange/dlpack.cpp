@@ -186,7 +186,9 @@ nb::object export_array(const Tensor& tensor) {
   const bool is_read_only = held.release()->storage().is_read_only();
   const std::vector<size_t> shape(kept.shape().begin(), kept.shape().end());
   const IntPair where = dlpack_device(kept.device());
-  const uintptr_t address = exposed_address(kept);
+  const uintptr_t address = kept.device().is_cpu()
+                                ? reinterpret_cast<uintptr_t>(kept.data_ptr_briefly())
+                                : exposed_address(kept);
   plugin::SharedPlace place{as_buffer(address)};
   if (kept.device().is_accelerator()) {
     // Then the values are there on whichever stream the consumer reads them.

@@ -28,16 +28,27 @@ bool has_native_order(nb::handle array) {
 }
 
 /// A hold on an array's memory, which may end on any thread, or after the interpreter has.
-struct Buffer : Py_buffer {
+struct Buffer final : Py_buffer, Lender {
   explicit Buffer(nb::handle array) : Py_buffer{} {
     if (PyObject_GetBuffer(array.ptr(), this, PyBUF_STRIDES) != 0) throw nb::python_error();
   }
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
-  ~Buffer() {
+  ~Buffer() override {
     if (!nb::is_alive()) return;
     if (const nb::gil_scoped_acquire lock; lock) PyBuffer_Release(this);
   }
+
+  /// So it is if nothing else refers to the array, or to those that it is a view of.
+  bool is_out_of_reach() const override {
+    for (nb::handle array = obj; !is_alone && Py_REFCNT(array.ptr()) == 1 && is_ndarray(array);) {
+      is_alone = nb::cast<bool>(array.attr("flags").attr("owndata"));
+      array = nb::object(array.attr("base")).ptr();
+    }
+    return is_alone;
+  }
+
+  mutable bool is_alone = false;
 };
 
 ForeignArray borrow_array(std::string_view op, nb::handle array, DType dtype) {
@@ -53,7 +64,8 @@ ForeignArray borrow_array(std::string_view op, nb::handle array, DType dtype) {
           .shape = shape,
           .byte_strides = Dims(buffer->strides, buffer->strides + buffer->ndim),
           .writable = buffer->readonly == 0,
-          .owner = buffer};
+          .owner = buffer,
+          .lender = buffer};
 }
 
 void check_ndarray(std::string_view op, nb::handle object) {

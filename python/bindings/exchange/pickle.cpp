@@ -76,7 +76,7 @@ nb::object spanned_bytes(const Tensor& tensor) {
   const Layout& layout = tensor.impl().layout;
   if (layout.numel() == 0) return nb::bytes("");
   const Tensor span = alias(tensor, {layout.extent(), 1, layout.offset}).to(Device());
-  return nb::bytes(span.data_ptr(), span.numel() * itemsize(span.dtype()));
+  return nb::bytes(span.data_ptr_briefly(), span.numel() * itemsize(span.dtype()));
 }
 
 nb::tuple plain_tuple(const Dims& dims) {

@@ -54,6 +54,24 @@ void warn(const std::string& message) {
   if (PyErr_WarnEx(PyExc_UserWarning, message.c_str(), 1) != 0) throw nb::python_error();
 }
 
+/// The innermost frame that belongs neither to plait nor to the standard library.
+std::string call_site() {
+  if (PyGILState_Check() == 0) return {};
+  static const nb::handle kStandard = nb::borrow(PySys_GetObject("stdlib_module_names")).release();
+  for (nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame())); frame;) {
+    auto* own = reinterpret_cast<PyFrameObject*>(frame.ptr());
+    const nb::object module = nb::steal(PyFrame_GetGlobals(own)).attr("get")("__name__");
+    const nb::object package = nb::str(module).attr("partition")(".")[0];
+    if (!package.equal(nb::str("plait")) && PySet_Contains(kStandard.ptr(), package.ptr()) != 1) {
+      const nb::bytes file(
+          frame.attr("f_code").attr("co_filename").attr("encode")("utf-8", "replace"));
+      return fmt::format("{}, line {}", file.c_str(), PyFrame_GetLineNumber(own));
+    }
+    frame = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(own)));
+  }
+  return {};
+}
+
 std::string stack_trace() {
   const nb::gil_scoped_acquire locked;
   const nb::object lines = nb::module_::import_("traceback").attr("format_stack")();
@@ -104,6 +122,7 @@ void bind_host(Binder& binder) {
             .check_interrupt_unlocked = check_interrupt_unlocked,
             .warn = warn,
             .stack_trace = stack_trace,
+            .call_site = call_site,
             .package_folders = package_folders()};
   out_of_memory_type = PyErr_NewExceptionWithDoc(
       "plait._C.OutOfMemoryError", "An allocation was refused. The program can go on.",

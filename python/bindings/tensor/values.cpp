@@ -152,7 +152,7 @@ class NestedData {
 
   void fill(const Tensor& result) const {
     const DType dtype = result.dtype();
-    auto* next = static_cast<std::byte*>(result.data_ptr());
+    auto* next = static_cast<std::byte*>(result.data_ptr_briefly());
     const auto store_element = [&](nb::handle item) {
       const Scalar value = number(item, dtype);
       PLAIT_CHECK(!is_integer(dtype) || value.fits(dtype),
@@ -162,7 +162,7 @@ class NestedData {
     };
     const auto store_block = [&](nb::handle item, size_t dim) {
       const Tensor values = block(item, dim, dtype);
-      next = std::copy_n(static_cast<const std::byte*>(values.data_ptr()),
+      next = std::copy_n(static_cast<const std::byte*>(values.data_ptr_briefly()),
                          values.numel() * itemsize(dtype), next);
     };
     walk(data_, 0, store_element, store_block);
@@ -211,7 +211,7 @@ nb::object nest(const Dims& shape, size_t dim, const T*& next) {
 template <typename T>
 nb::object to_list_of(const Tensor& tensor) {
   const Tensor dense = tensor.to(dtype_of<T>()).contiguous();
-  const T* next = dense.data_ptr<T>();
+  const T* next = dense.data_ptr_briefly<T>();
   return nest(dense.shape(), 0, next);
 }
 

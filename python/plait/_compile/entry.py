@@ -6,9 +6,9 @@ import functools
 import sys
 import types
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast, overload
 
-from plait._compile.cache import GraphCache
+from plait import _C
 from plait.nn.modules.module import Module
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -21,18 +21,19 @@ class _Settings(NamedTuple):
     cache_size: int
 
 
-class CompiledFunction:
+class CompiledFunction(_C._Compiled):
     """Stands for a function, also as a method."""
 
     __wrapped__: Callable[..., Any]
 
     def __init__(self, function: Callable[..., Any], settings: _Settings) -> None:
+        super().__init__(function, *settings)
         functools.update_wrapper(self, function, updated=())
         self._plait_settings = settings
-        self._plait_cache = GraphCache(function, *settings)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._plait_cache.call(args, kwargs)
+    if TYPE_CHECKING:
+
+        def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         # As a class's attribute, it binds just where the function would.
@@ -54,13 +55,13 @@ def _compiled_module(module: Module, settings: _Settings) -> Module:
     kind = type(module)
 
     def call(self: Module, /, *args: Any, **kwargs: Any) -> Any:
-        return self._plait_cache.call(args, kwargs)
+        return self._plait_call(*args, **kwargs)
 
     def reduce(self: Module, protocol: int) -> tuple[Any, ...]:
         return _restore, (self._orig_mod, *settings)
 
     members = {
-        "__slots__": ("_orig_mod", "_plait_cache"),
+        "__slots__": ("_orig_mod", "_plait_call"),
         "__module__": kind.__module__,
         "__call__": call,
         "__reduce_ex__": reduce,
@@ -72,7 +73,7 @@ def _compiled_module(module: Module, settings: _Settings) -> Module:
     )
     object.__setattr__(face, "__dict__", vars(module))
     object.__setattr__(face, "_orig_mod", module)
-    object.__setattr__(face, "_plait_cache", GraphCache(module, *settings))
+    object.__setattr__(face, "_plait_call", _C._Compiled(module, *settings))
     return cast(Module, face)
 
 
@@ -119,14 +120,14 @@ def compile(
     disable: bool = False,
     recompile_limit: int | None = None,
 ) -> Any:
-    """Makes one graph of all that a function or module does to tensors, and runs that in its place.
+    """Fuses the kernels of a function or module. Its code runs in every call, as it does eagerly.
 
     It may be a whole training step, or a model whose result is differentiated outside. A compiled
     module shares all its attributes with the original, so its state dict has the same keys.
 
     Args:
-        fullgraph: Raises, instead of warning and running eagerly, if there cannot be one graph.
-        recompile_limit: The most graphs that are kept, by default 64.
+        fullgraph: Raises where the function reads a value that it has computed, which ends a graph.
+        recompile_limit: The most graphs that are kept for it. By default only their size counts.
         disable: Returns `model` itself, as does `backend="eager"`.
         dynamic, mode: Speed hints, which change nothing. Each shape gets a graph of its own.
     """
@@ -138,7 +139,7 @@ def compile(
         raise ValueError(f"compile: expected a mode among {_MODES}, but got {mode!r}")
     if options:
         raise NotImplementedError(f"compile: expected no options, but got {options!r}")
-    size = 64 if recompile_limit is None else recompile_limit
+    size = sys.maxsize if recompile_limit is None else recompile_limit
     if not isinstance(size, int) or size < 1:
         raise ValueError(f"compile: expected a positive recompile_limit, but got {size!r}")
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import gc
 import inspect
 import json
 import os
@@ -12,10 +12,10 @@ from typing import Any, overload
 from plait import _C
 from plait._C import Tensor
 from plait._compile import structure
-from plait._compile.recording import Recording
 from plait._compile.structure import Spec, Unsupported
-from plait._compile.watch import Entry, Watch, put_back
+from plait._compile.surroundings import Surroundings
 from plait.nn.modules.module import Module
+from plait.optim.optimizer import _traced_states
 
 _Path = str | os.PathLike[str]
 
@@ -29,7 +29,7 @@ class Graph:
     __module__ = "plait"
 
     def __init__(
-        self, graph: _C._Graph, result: Spec | None = None, state: Watch | None = None
+        self, graph: _C._Graph, result: Spec | None = None, states: Sequence[tuple[Any, Any]] = ()
     ) -> None:
         if not isinstance(graph, _C._Graph):
             raise TypeError("Graph: use plait.trace or Graph.load to make one")
@@ -38,7 +38,8 @@ class Graph:
         # A graph that C++ traced has only names.
         self._form = json.loads(graph.structure() or "{}")
         self._result = result
-        self._optimizer_state = state or Watch([])
+        # The optimizers that it steps, each with the `state` that it had.
+        self._states = states
 
     @property
     def input_names(self) -> list[str]:
@@ -69,7 +70,7 @@ class Graph:
         the graph's writes need is computed.
         """
         inputs = self._bind(args, kwargs)
-        if not self._optimizer_state.holds():
+        if self._states and any(owner.state is not state for owner, state in self._states):
             raise RuntimeError(
                 "graph: expected the optimizer state that was traced, but load_state_dict has "
                 "replaced it; trace the step again"
@@ -83,7 +84,7 @@ class Graph:
 
     def decompose(self) -> Graph:
         """A graph in which structured ops are replaced by primitives, in gradients too."""
-        return Graph(self._graph.decompose(), self._result, self._optimizer_state)
+        return Graph(self._graph.decompose(), self._result, self._states)
 
     def dot(self) -> str:
         """The graph in Graphviz's language."""
@@ -218,31 +219,6 @@ def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
     return names[:count] + [f"{rest}{i}" for i in range(count - len(names))]
 
 
-def _holds_meta_tensors(function: Callable[..., Any], arguments: list[Any]) -> bool:
-    """Whether the function plainly belongs to a model that lies on the meta device."""
-    function = inspect.unwrap(function)
-    held = [function, getattr(function, "__self__", None)]
-    held += [argument for argument in arguments if isinstance(argument, Module)]
-    if inspect.isfunction(function):
-        variables = inspect.getclosurevars(function)
-        held += [*variables.nonlocals.values(), *variables.globals.values()]
-    tensors = [value for value in held if isinstance(value, Tensor)]
-    for module in (value for value in held if isinstance(value, Module)):
-        tensors += [*module.parameters(), *module.buffers()]
-    return any(tensor.is_meta for tensor in tensors)
-
-
-def _is_optimizer_state(entry: Entry) -> bool:
-    return entry.key == "state" and isinstance(entry.owner, dict) and "param_groups" in entry.owner
-
-
-def _has_no_values(value: object) -> bool:
-    tensors: list[Tensor] = []
-    with contextlib.suppress(Unsupported):
-        structure.flatten(value, tensors)
-    return any(map(_C._is_placeholder, tensors))
-
-
 @overload
 def trace(input: Tensor) -> Tensor: ...
 @overload
@@ -266,32 +242,47 @@ def trace(*args: Any, **kwargs: Any) -> Tensor | Graph:
 def _trace_function(
     function: Callable[..., Any], examples: tuple[Any, ...], named_examples: dict[str, Any]
 ) -> Graph:
-    _C._interrupt_trace("traces a function")
     parameters = _parameter_names(function, len(examples))
     inputs, constants = _by_path(
         dict(zip(parameters, examples, strict=True)) | named_examples, "trace"
     )
-    on_meta = _holds_meta_tensors(function, [*examples, *named_examples.values()])
-    device = _C.device("meta" if on_meta else "cpu")
-    given = _flatten((examples, named_examples), [], "trace")
-    stand_ins = (_C._stand_in_for(example, device) for example in inputs.values())
-
-    recording = Recording(function, runs=False, refusal="trace: the function")
-    try:
-        args, kwargs = structure.rebuild(given, stand_ins)
-        recording.call(args, kwargs, _C._Workspace())
-    finally:
-        for entry in recording.changed + recording.written:
-            put_back(entry, _has_no_values)
-    assert recording.trace is not None
-    result = recording.result
-    outputs = [
-        path or "output" for path, leaf in structure.leaves(result) if leaf[0] == structure.TENSOR
-    ]
-    form = {"parameters": parameters, "constants": constants, "result": _to_json(result)}
+    surroundings = Surroundings(function, [*examples, *named_examples.values()])
+    on_meta = any(tensor.is_meta for _, tensor in surroundings.tensors)
+    call = _Call(function, _flatten((examples, named_examples), [], "trace"), surroundings)
+    traced = _C._capture(
+        call, list(inputs.values()), _C.device("meta" if on_meta else "cpu"), surroundings.tensors
+    )
+    leaves = structure.leaves(call.result)
+    outputs = [path or "output" for path, leaf in leaves if leaf[0] == structure.TENSOR]
+    form = {"parameters": parameters, "constants": constants, "result": _to_json(call.result)}
     if tiles := _tiles_among(inputs):
         form["tiles"] = tiles
-    graph = _C._Graph(recording.trace, list(inputs), outputs, json.dumps(form))
-    entries = recording.watch.entries
-    state = [entry for entry in entries if _is_optimizer_state(entry)]
-    return Graph(graph, result, Watch(state))
+    graph = _C._Graph(traced, list(inputs), outputs, json.dumps(form))
+    return Graph(graph, call.result, call.states)
+
+
+class _Call:
+    """The function as one from a list of tensors to another."""
+
+    def __init__(self, function: Callable[..., Any], given: Spec, held: Surroundings) -> None:
+        self._function, self._given, self._held = function, given, held
+        self.result: Spec = ()
+        self.states: list[tuple[Any, Any]] = []
+
+    def __call__(self, stand_ins: list[Tensor]) -> list[Tensor]:
+        args, kwargs = structure.rebuild(self._given, iter(stand_ins))
+        returned: list[Tensor] = []
+        token = _traced_states.set(self.states)
+        try:
+            with self._held.kept_whole():
+                self.result = _flatten(self._function(*args, **kwargs), returned, "trace")
+        finally:
+            _traced_states.reset(token)
+        for _, leaf in structure.leaves(self.result):
+            if leaf[0] == structure.OBJECT:
+                raise RuntimeError(
+                    f"trace: the function returns an object of type {leaf[1].__name__}"
+                )
+        # A tensor that only a cycle holds would be taken for state that the function keeps.
+        gc.collect(1)
+        return returned

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self, TypeVar
 
 from plait import _C
-from plait._compile.cache import clear_all
 from plait.library._call import Call, Rules
 from plait.library._signature import Signature
 
@@ -17,8 +16,6 @@ DeviceTypes = str | Sequence[str] | None
 
 # By "namespace::name". Defining an op again replaces it.
 definitions: dict[str, CustomOpDef] = {}
-# The names of those that compiled functions may hold.
-_traced: set[str] = set()
 
 
 def find(name: str) -> CustomOpDef:
@@ -46,8 +43,6 @@ class CustomOpDef:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         args, keywords = self._rules.signature.bind(args, kwargs)
-        if _C._is_tracing():
-            _traced.add(self._rules.name)
         return Call(self._rules, args, keywords).run(args)
 
     @property
@@ -74,9 +69,6 @@ class CustomOpDef:
 
     def _replace(self, **rules: Any) -> None:
         self._rules = dataclasses.replace(self._rules, **rules)
-        if self._rules.name in _traced:
-            _traced.clear()
-            clear_all()
 
     def register_kernel(self, device_types: DeviceTypes, fn: Any = None, /) -> Any:
         """Gives the op a kernel for these device types, or with None for all others."""

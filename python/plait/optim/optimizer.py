@@ -7,6 +7,7 @@ import warnings
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from typing import Any, ClassVar
 
 import plait
@@ -32,6 +33,10 @@ class _Required:
 
 
 required: Any = _Required()
+
+
+# While `plait.trace` runs, it collects the optimizers that step, and the state that they use.
+_traced_states: ContextVar[list[tuple[Any, Any]] | None] = ContextVar("states", default=None)
 
 
 class Optimizer:
@@ -188,6 +193,8 @@ class _NativeOptimizer(Optimizer):
             with plait.enable_grad():
                 loss = closure()
         self._plait_rule.step(self.param_groups, self.state)
+        if (traced := _traced_states.get()) is not None:
+            traced.append((self, self.state))
         if id(self) not in _stepped:
             _stepped[id(self)] = self
         return loss

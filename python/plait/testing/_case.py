@@ -1,6 +1,5 @@
 """An op with its inputs in one dtype, and the checks that `check_op` makes of it."""
 
-import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +11,6 @@ from numpy.typing import NDArray
 from plait import _C
 from plait._C import Tensor
 from plait._compile import compile, trace
-from plait._compile.entry import CompiledFunction
 from plait.autograd import grad
 from plait.autograd._jacobians import Jacobians, Limits, derivatives_of
 from plait.autograd.grad_mode import no_grad
@@ -68,6 +66,21 @@ def _checking(check: str, dtype: _C.dtype, variant: str = "") -> Iterator[None]:
         raise AssertionError(f"{place}: {mismatch}") from None
     except Exception as error:
         raise AssertionError(f"{place}: {type(error).__name__}: {error}") from error
+
+
+def _deferring_all(function: _Function, fullgraph: bool) -> _Function:
+    """Compiled, but with no op too small to be deferred."""
+    if fullgraph:
+        return compile(function, fullgraph=True)
+
+    def call(*inputs: Any) -> Any:
+        outer = _C._begin_lazy(defers_all=True)
+        try:
+            return function(*inputs)
+        finally:
+            _C._end_lazy(outer)
+
+    return call
 
 
 @dataclass
@@ -309,16 +322,10 @@ class _Case:
             self.require_plain(outcome)
 
     def replayed(self, function: _Function, layout: Layout, fullgraph: bool) -> _Outcome:
-        """The outcome of a compiled function's second call, which runs its graph."""
-        compiled = compile(function, fullgraph=fullgraph)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "compile: ")
-            self.run(compiled, self.copies(layout))
-            outcome = self.run(compiled, self.copies(layout))
-        assert isinstance(compiled, CompiledFunction)
-        if fullgraph and not compiled._plait_cache.had_hit():
-            raise _Mismatch("expected the second call to run the graph of the first")
-        return outcome
+        """The outcome of a deferred function's second call, by which its graph is fused."""
+        compiled = _deferring_all(function, fullgraph)
+        self.run(compiled, self.copies(layout))
+        return self.run(compiled, self.copies(layout))
 
     def compiled(self, layouts: dict[str, Layout], fullgraph: bool) -> None:
         for name, layout in {"row-major": row_major, **layouts}.items():
@@ -357,9 +364,8 @@ class _Case:
         target, result = self.inputs[first], self.plain.results[0]
         if result.numel() != target.numel() or not _C.can_cast(result.dtype, target.dtype):
             return
-        with _checking("compiled", self.dtype, "in place"), no_grad(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "compile: ")
-            compiled = compile(function, fullgraph=fullgraph)
+        with _checking("compiled", self.dtype, "in place"), no_grad():
+            compiled = _deferring_all(function, fullgraph)
             self.call(compiled, *self.copies())
             for form in (compiled, *self.graphs(function, fullgraph).values()):
                 inputs = self.copies()

@@ -10,7 +10,7 @@ namespace {
 
 std::span<const graph::Draw> dry_draws() {
   const auto* recorder = dynamic_cast<const graph::Recorder*>(active_tracer());
-  if (recorder == nullptr || !recorder->is_dry()) return {};
+  if (recorder == nullptr) return {};
   return recorder->draws();
 }
 

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "core/deferral.h"
 #include "core/launch.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
@@ -144,7 +145,10 @@ Tensor Tensor::to(Device device, bool non_blocking) const {
   for (int64_t d = 0; d < order.rank(); ++d) undo[order[d]] = d;
   Tensor dense = layout.is_contiguous() ? contiguous() : permute(order).contiguous();
   Storage& storage = *dense.impl().storage;
-  if (!device.is_meta() && storage.is_packed() && !is_batched(dense)) storage.plain_buffer();
+  if (!device.is_meta() && storage.is_packed() && !is_batched(dense)) {
+    const Eagerly is_no_read;
+    storage.plain_buffer();
+  }
   Tensor moved = apply_one(Transfer(source, device, non_blocking), {std::move(dense)});
   return layout.is_contiguous() ? moved : moved.permute(undo);
 }
@@ -156,6 +160,7 @@ const Tensor& Tensor::copy_(const Tensor& source, bool non_blocking) const {
               source.shape());
   if (can_transfer_into(*this, source)) {
     check_writable("copy_", *this);
+    const Eagerly is_no_read;
     const Transfer transfer(source.device(), device(), non_blocking);
     launch(transfer, backend_of(device()), {&source, 1}, {this, 1}, false);
     impl().storage->count_write(impl().hides_writes);

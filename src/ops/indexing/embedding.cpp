@@ -55,6 +55,10 @@ class Embedding final : public StructuredOp<Embedding, GatherAttributes> {
     return plait::apply(Embedding(map, padding_, false), {batch.inputs[0], indices[0]});
   }
 
+  Indices look_at_indices(TensorSpan inputs) const override {
+    return look_at(attributes.map, inputs);
+  }
+
  private:
   std::optional<int64_t> padding_;
   bool scales_;

@@ -36,6 +36,10 @@ class ScatterReduce final : public StructuredOp<ScatterReduce, ScatterAttributes
                         {batch.expanded(0), batch.expanded(1), indices[0]});
   }
 
+  Indices look_at_indices(TensorSpan inputs) const override {
+    return look_at(attributes.map, inputs);
+  }
+
  private:
   /// Ties share the gradient.
   static TensorList extreme_gradients(const BackwardContext& context, const Selection& selection) {

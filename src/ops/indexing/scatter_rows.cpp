@@ -1,5 +1,6 @@
 #include "ops/attributes/scatter_rows.h"
 
+#include "ops/indexing/known_indices.h"
 #include "ops/indexing/selection.h"
 #include "ops/kernel_rule.h"
 #include "ops/value_checks.h"
@@ -64,6 +65,10 @@ class ScatterRows final : public StructuredOp<ScatterRows, ScatterRowsAttributes
       }
     }
     return grads;
+  }
+
+  Indices look_at_indices(TensorSpan inputs) const override {
+    return look_at(inputs[1], -inputs[0].size(0), inputs[0].size(0));
   }
 };
 

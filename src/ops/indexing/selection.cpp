@@ -6,6 +6,7 @@
 
 #include "core/dispatch.h"
 #include "ops/creation/copy.h"
+#include "ops/indexing/known_indices.h"
 #include "ops/kernel_rule.h"
 #include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
@@ -90,6 +91,10 @@ class Gather final : public StructuredOp<Gather, GatherAttributes> {
                 .gather(batch.inputs[0], batch.result().layout.strides)};
   }
 
+  Indices look_at_indices(TensorSpan inputs) const override {
+    return look_at(attributes.map, inputs);
+  }
+
  private:
   Dims model_;
 };
@@ -145,6 +150,10 @@ class Scatter final : public StructuredOp<Scatter, ScatterAttributes> {
     TensorList operands{batch.expanded(0), batch.aligned(1, attributes.map.shape.rank())};
     operands.append(indices.begin(), indices.end());
     return plait::apply(Scatter(map, attributes.combine, format_), operands, batch.destinations);
+  }
+
+  Indices look_at_indices(TensorSpan inputs) const override {
+    return look_at(attributes.map, inputs);
   }
 
  private:
@@ -214,6 +223,16 @@ const KernelRule kScatter(+[](const ScatterAttributes& scatter, const Operands& 
 });
 
 }  // namespace
+
+Indices look_at(const IndexMap& map, TensorSpan inputs) {
+  Indices worst = Indices::Good;
+  for (size_t i = 0; i < map.indexed.size(); ++i) {
+    const int64_t size = inputs[0].shape()[map.indexed[i]];
+    const Tensor& indices = inputs.last(map.indexed.size())[i];
+    worst = std::max(worst, look_at(indices, map.rules.wraps ? -size : 0, size));
+  }
+  return worst;
+}
 
 Selection Selection::of_slices(IndexRules rules, const Dims& table_shape, const Dims& dims,
                                TensorList indices) {

@@ -1,6 +1,7 @@
 #include "core/dispatch.h"
 #include "core/op.h"
 #include "ops/attributes/loss.h"
+#include "ops/indexing/known_indices.h"
 #include "ops/kernel_rule.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
@@ -52,6 +53,10 @@ class NllLossBackward : public StructuredOp<NllLossBackward, NllLossBackwardAttr
     return {scatter_add(zeros(input.shape(), input.options()), 1, picks.classes, terms)};
   }
   Gradient gradient() const override { return Gradient::Decomposed; }
+
+  Indices look_at_indices(TensorSpan inputs) const override {
+    return look_at(inputs[kTarget], 0, inputs[kInput].size(1), attributes.forward.ignore_index);
+  }
 };
 
 class NllLoss : public StructuredOp<NllLoss, NllLossAttributes> {
@@ -81,6 +86,10 @@ class NllLoss : public StructuredOp<NllLoss, NllLossAttributes> {
     return {apply_one(NllLossBackward({attributes}),
                       {context.input(kInput).detach(), context.input(kTarget),
                        context.input(kWeight), context.grad(), context.output(1).detach()})};
+  }
+
+  Indices look_at_indices(TensorSpan inputs) const override {
+    return look_at(inputs[kTarget], 0, inputs[kInput].size(1), attributes.ignore_index);
   }
 };
 

@@ -10,11 +10,9 @@ namespace {
 
 class Update final : public Cloneable<Update, ProgramOp> {
  public:
-  Update(std::string name, std::shared_ptr<const Program> program, OperandSpan operands,
+  Update(std::string_view name, const Program& program, OperandSpan operands,
          TensorSpan destinations)
-      : Cloneable(*program, compute_dtype(destinations[0].dtype()), operands),
-        name_(std::move(name)),
-        owned_(std::move(program)) {
+      : Cloneable(program, compute_dtype(destinations[0].dtype()), operands), name_(name) {
     for (const Tensor& destination : destinations) dtypes_.push_back(destination.dtype());
   }
 
@@ -36,22 +34,22 @@ class Update final : public Cloneable<Update, ProgramOp> {
   }
 
  private:
-  std::string name_;
-  std::shared_ptr<const Program> owned_;
+  std::string_view name_;
   SmallVector<DType, 4> dtypes_;
 };
 
 }  // namespace
 
 FusedUpdate::FusedUpdate(std::string name, std::span<const Expr> outputs)
-    : name_(std::move(name)), program_(std::make_shared<Program>(to_program(outputs))) {}
+    : name_(*new std::string(std::move(name))), program_(new Program(to_program(outputs))) {}
 
 void FusedUpdate::operator()(OperandSpan operands, TensorSpan destinations) const {
   PLAIT_CHECK(!is_grad_enabled(), "{}: expected gradients to be off", name_);
   PLAIT_CHECK(destinations.size() == program_->outputs.size(),
               "{}: expected {} destinations, but got {}", name_, program_->outputs.size(),
               destinations.size());
-  plait::apply(Update(name_, program_, operands, destinations), tensors_of(operands), destinations);
+  plait::apply(Update(name_, *program_, operands, destinations), tensors_of(operands),
+               destinations);
 }
 
 }  // namespace plait

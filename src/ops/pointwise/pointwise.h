@@ -116,8 +116,9 @@ class FusedUpdate {
   void operator()(OperandSpan operands, TensorSpan destinations) const;
 
  private:
-  std::string name_;
-  std::shared_ptr<const Program> program_;
+  /// Never freed, as those of Pointwise.
+  std::string_view name_;
+  const Program* program_;
 };
 
 }  // namespace plait

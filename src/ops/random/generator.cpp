@@ -63,7 +63,7 @@ Tensor Generator::get_state() const {
   interrupt_trace("reads a random generator's state");
   const RandomStream stream = state_->load();
   Tensor state = empty({kStateBytes}, {.dtype = DType::UInt8, .device = Device()});
-  std::memcpy(state.data_ptr(), &stream, kStateBytes);
+  std::memcpy(state.data_ptr_briefly(), &stream, kStateBytes);
   return state;
 }
 
@@ -76,7 +76,7 @@ const Generator& Generator::set_state(const Tensor& state) const {
               state.shape());
   interrupt_trace("sets a random generator's state");
   std::array<uint64_t, 2> words{};
-  std::memcpy(words.data(), state.contiguous().data_ptr(), kStateBytes);
+  std::memcpy(words.data(), state.contiguous().data_ptr_briefly(), kStateBytes);
   state_->store({.seed = words[0], .counter = words[1]});
   return *this;
 }

@@ -152,7 +152,7 @@ Tensor scan(std::string_view op, Combine combine, const Tensor& input, int64_t d
   PLAIT_CHECK_AS(NotImplementedError, dtype != DType::Bool,
                  "{}: expected a dtype of numbers, but got bool", op);
   const bool in_place = !input.is_floating_point() && input.dtype() != dtype && input.dim() > 0 &&
-                        input.device().is_cpu() && active_tracer() == nullptr;
+                        input.device().is_cpu() && !is_recording();
   const Scan primitive({wrap_dim(op, dim, input.dim()), combine}, in_place);
   if (in_place) {
     // The converted copy becomes the result.

@@ -24,8 +24,7 @@ Tensor positions(const Tensor& matrices) {
 
 /// False wherever reading the answer would stop a trace or a vmap, or wait for a device or a rank.
 bool is_known_finite(const Tensor& values) {
-  return values.device().is_cpu() && active_tracer() == nullptr &&
-         !values.impl().storage->is_stand_in() &&
+  return values.device().is_cpu() && !is_recording() && !values.impl().storage->is_stand_in() &&
          std::isfinite(values.detach().sum().item<double>());
 }
 

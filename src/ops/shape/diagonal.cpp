@@ -120,7 +120,7 @@ Tensor triangle_indices(std::string_view op, int64_t rows, int64_t columns, int6
       std::iota(next + count, next + count + kept(row), static_cast<T>(upper ? cut(row) : 0));
     }
   };
-  is_int32 ? write(result.data_ptr<int32_t>()) : write(result.data_ptr<int64_t>());
+  is_int32 ? write(result.data_ptr_briefly<int32_t>()) : write(result.data_ptr_briefly<int64_t>());
   return result.to(options.dtype.value_or(DType::Int64))
       .to(options.device.value_or(Device()))
       .requires_grad_(options.requires_grad);

@@ -18,7 +18,7 @@ int64_t piece_length(Device device) { return device.is_cpu() ? 1 << 16 : 1 << 24
 /// A graph would get nodes for each piece.
 bool stays_whole(const Tensor& tensor) {
   return tensor.numel() <= piece_length(tensor.device()) || tensor.device().is_meta() ||
-         is_split_tensor(tensor) || is_transformed(tensor) || active_tracer() != nullptr;
+         is_split_tensor(tensor) || is_transformed(tensor) || is_recording();
 }
 
 }  // namespace

@@ -16,10 +16,10 @@ namespace {
 
 /// Whoever else uses the memory would be left behind.
 void check_can_grow(std::string_view op, const Storage& storage, const Dims& shape) {
-  const char* obstacle = storage.shared_memory()       ? "is shared with other processes"
-                         : storage.is_borrowed()       ? "is pinned, or belongs to someone else"
-                         : Export::exists_for(storage) ? "is in use by a NumPy or DLPack array"
-                                                       : nullptr;
+  const char* obstacle = storage.shared_memory() ? "is shared with other processes"
+                         : storage.is_borrowed() ? "is pinned, or belongs to someone else"
+                         : storage.is_exported() ? "is in use by a NumPy or DLPack array"
+                                                 : nullptr;
   PLAIT_CHECK(obstacle == nullptr,
               "{}: the shape {} needs more than the tensor's {} bytes, but its storage is not "
               "resizable, as the memory {}; clone() it first",

@@ -115,6 +115,19 @@ bool is_depthwise_kernel(std::string_view name) {
   return name.find("dw") != std::string_view::npos || name.starts_with("brdgmm");
 }
 
+/// The plans for many sizes of image pack a weight alike, and so share the result.
+struct WeightPacking final : KeptForm::Recipe {
+  WeightPacking(const Desc& from, const Desc& to) : given(from), packed(to) {}
+
+  bool is_like(const Recipe& other) const override {
+    const auto* packing = dynamic_cast<const WeightPacking*>(&other);
+    return packing != nullptr && packing->given == given && packing->packed == packed;
+  }
+
+  Desc given;
+  Desc packed;
+};
+
 Plan make_plan(const Request& request) {
   const Layout& weight = request.weight;
   const ConvolutionGeometry& geometry = request.geometry;
@@ -155,6 +168,7 @@ Plan make_plan(const Request& request) {
                                       written ? ours : theirs, user_scratchpad()),
         {DNNL_ARG_FROM, DNNL_ARG_TO}};
     plan.kernel_weight_bytes = static_cast<int64_t>(theirs.get_size());
+    plan.weight_recipe = std::make_shared<WeightPacking>(ours, theirs);
   };
 
   constexpr auto kDirect = dnnl::algorithm::convolution_direct;
@@ -292,8 +306,7 @@ struct Arguments {
   const void* output;
 };
 
-void run(const std::shared_ptr<const Plan>& recipe, const Arguments& given, bool writes_weight) {
-  const Plan& plan = *recipe;
+void run(const Plan& plan, const Arguments& given, bool writes_weight, bool is_mirrored) {
   const auto run_kernel = [&](const void* weight) {
     plan.kernel.value().run({given.input, weight, given.bias, given.output});
   };
@@ -307,12 +320,13 @@ void run(const std::shared_ptr<const Plan>& recipe, const Arguments& given, bool
     plan.weight_reorder->run({weight.data(), given.weight});
     return;
   }
-  const KeptForm::Pointer packed = KeptForm::get(recipe, [&] {
+  const auto pack = [&] {
     const auto weight = std::make_shared<Scratch>(plan.kernel_weight_bytes);
     plan.weight_reorder->run({given.weight, weight->data()});
     return KeptForm::Pointer(weight, weight->data());
-  });
-  run_kernel(packed.get());
+  };
+  // The recipe does not tell that the taps were reversed.
+  run_kernel((is_mirrored ? pack() : KeptForm::get(plan.weight_recipe, pack)).get());
 }
 
 }  // namespace
@@ -344,7 +358,8 @@ void convolve(const ConvolutionProblem& problem, const ConvolutionPlan& plan) {
   }
   const Threads threads = Threads::as_planned(plan.threads);
   translating_errors("convolution", [&] {
-    run(plan.primitives, arguments, problem.pass == ConvolutionPass::WeightGradient);
+    run(*plan.primitives, arguments, problem.pass == ConvolutionPass::WeightGradient,
+        plan.is_mirrored);
   });
 }
 

@@ -9,6 +9,7 @@
 
 #include "core/check.h"
 #include "core/function_ref.h"
+#include "core/kept_form.h"
 #include "plait/dtype.h"
 #include "plait/small_vector.h"
 
@@ -67,6 +68,7 @@ struct Plan {
   /// Converts between the caller's weight and the kernel's, if their layouts differ.
   std::optional<Primitive> weight_reorder;
   int64_t kernel_weight_bytes = 0;
+  std::shared_ptr<const KeptForm::Recipe> weight_recipe;
 };
 
 /// Everything that a plan depends on, including the kind of operation and the thread count.

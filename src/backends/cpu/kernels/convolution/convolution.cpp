@@ -11,6 +11,7 @@
 #include "backends/cpu/onednn/onednn.h"
 #include "backends/cpu/programs/programs.h"
 #include "core/copy.h"
+#include "core/deferral.h"
 #include "core/dispatch.h"
 #include "core/function_ref.h"
 #include "plait/cpu.h"
@@ -23,7 +24,10 @@ std::atomic<bool> winograd_is_allowed = true;
 }  // namespace
 
 bool allows_winograd() { return winograd_is_allowed; }
-void set_allow_winograd(bool allows) { winograd_is_allowed = allows; }
+void set_allow_winograd(bool allows) {
+  run_pending();
+  winograd_is_allowed = allows;
+}
 
 }  // namespace plait
 

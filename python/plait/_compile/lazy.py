@@ -1,0 +1,21 @@
+"""`plait.lazy`."""
+
+from typing import Any
+
+from plait import _C
+from plait.autograd.grad_mode import _Mode
+
+
+class lazy(_Mode):
+    """Defers this thread's kernels, and runs them as fused graphs. It is also a decorator.
+
+    What is pending runs when a value is read, when much has piled up, and when the block ends.
+    """
+
+    __module__ = "plait"
+
+    def _switch(self) -> Any:
+        return _C._begin_lazy()
+
+    def _restore(self, previous: Any) -> None:
+        _C._end_lazy(previous)

@@ -1,0 +1,58 @@
+#include "core/deferral.h"
+
+#include <exception>
+
+#include "core/tensor_impl.h"
+#include "core/tracer.h"
+
+namespace plait {
+namespace {
+
+thread_local Lazy::Mode current;
+
+}  // namespace
+
+Deferrer* deferrer = nullptr;
+
+const Lazy::Mode& lazy_mode() { return current; }
+
+void set_lazy_mode(const Lazy::Mode& mode) { current = mode; }
+
+Lazy::Mode begin_lazy(const Lazy::Mode& mode) {
+  Lazy::Mode& own = current;
+  const Lazy::Mode outer = own;
+  if (outer.function == 0) own = mode;
+  own.defers_all = mode.defers_all || outer.defers_all;
+  own.refuses_reads = mode.refuses_reads || outer.refuses_reads;
+  return outer;
+}
+
+void end_lazy(const Lazy::Mode& outer) {
+  current = outer;
+  if (!outer.defers) run_pending();
+}
+
+Lazy::Lazy(const Mode& mode) : outer_(begin_lazy(mode)), exceptions_(std::uncaught_exceptions()) {}
+
+Lazy::~Lazy() noexcept(false) {  // NOLINT(bugprone-exception-escape): only if none is in flight
+  try {
+    end_lazy(outer_);
+  } catch (...) {
+    if (std::uncaught_exceptions() == exceptions_) throw;
+  }
+}
+
+const Tensor& Tensor::sync() const {
+  Storage* storage = impl().storage.get();
+  while (storage->is_stand_in()) storage = storage->stand_in()->values().get();
+  storage->settle(Access::Read);
+  return *this;
+}
+
+const Tensor& Tensor::stop_fuse() const {
+  if (Tracer* tracer = active_tracer()) tracer->stop_fuse(*this);
+  if (impl().storage->is_pending()) deferrer->stop_fuse(*impl().storage);
+  return *this;
+}
+
+}  // namespace plait

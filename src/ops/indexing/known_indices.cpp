@@ -1,0 +1,36 @@
+#include "ops/indexing/known_indices.h"
+
+#include <span>
+
+#include "core/tensor_impl.h"
+
+namespace plait {
+namespace {
+
+template <typename T>
+bool are_within(const TensorView& view, int64_t lowest, int64_t end, int64_t ignored) {
+  bool all = true;
+  for (const int64_t index : std::span(view.data<T>(), view.extent())) {
+    all &= (index >= lowest && index < end) || index == ignored;
+  }
+  return all;
+}
+
+}  // namespace
+
+Indices look_at(const Tensor& indices, int64_t lowest, int64_t end,
+                std::optional<int64_t> ignored) {
+  const TensorImpl& impl = indices.impl();
+  Storage& storage = *impl.storage;
+  const bool is_wide = impl.dtype == DType::Int64;
+  if (storage.is_pending() || storage.is_packed() || !storage.device().is_cpu() ||
+      impl.layout.extent() > impl.layout.numel() || !(is_wide || impl.dtype == DType::Int32)) {
+    return Indices::Unknown;
+  }
+  const TensorView view(storage.buffer_for(Access::Read), impl.dtype, impl.layout);
+  const auto check = is_wide ? are_within<int64_t> : are_within<int32_t>;
+  return check(view, lowest, end, ignored.value_or(lowest)) && lowest < end ? Indices::Good
+                                                                            : Indices::Bad;
+}
+
+}  // namespace plait
