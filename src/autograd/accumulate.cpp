@@ -9,6 +9,7 @@
 #include "core/interceptor.h"
 #include "core/tensor_impl.h"
 #include "ops/creation/copy.h"
+#include "ops/transform_rules.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/pointwise.h"
 
@@ -117,6 +118,8 @@ void accumulate_into_grad(const Tensor& tensor, Tensor grad) {
               "backward: a {} tensor of shape {} has become a {} tensor of shape {} since the "
               "forward pass",
               grad.dtype(), grad.shape(), tensor.dtype(), tensor.shape());
+  // Only a gradient that is to be differentiated keeps its tangent.
+  if (is_transformed(grad) && !is_grad_enabled()) grad = grad.detach();
   const Tensor previous = tensor.grad();
   if (!previous.defined()) {
     tensor.set_grad(laid_out_like(tensor, std::move(grad)));

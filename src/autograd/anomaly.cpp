@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "core/host.h"
+#include "core/interceptor.h"
 #include "plait/autograd.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
@@ -16,8 +17,10 @@ std::atomic<bool> checks_nan = true;
 void check_no_nan(const Node& node, TensorSpan results, std::span<const bool> needs) {
   for (size_t i = 0; i < std::min(results.size(), needs.size()); ++i) {
     if (!needs[i] || !results[i].defined() || results[i].device().is_meta()) continue;
-    PLAIT_CHECK(!any(results[i] != results[i]).item<bool>(),
-                "Function '{}' returned nan values in its {}th output.", node.name(), i);
+    look_beneath(results[i], [&](const Tensor& values) {
+      PLAIT_CHECK(!any(values != values).item<bool>(),
+                  "Function '{}' returned nan values in its {}th output.", node.name(), i);
+    });
   }
 }
 

@@ -122,6 +122,9 @@ class BackwardPass {
     return std::move(captured_);
   }
 
+  /// For the pass of a `func::grad` or `func::vjp`: its number.
+  std::optional<uint64_t> scope;
+
  private:
   struct Capture {
     uint32_t output;
@@ -213,9 +216,9 @@ class BackwardPass {
       if (Tracer* tracer = active_tracer(); tracer != nullptr && task.runs) {
         tracer->run_backward(*node, retains_graph_);
       }
-      for (size_t i = 0; i < task.grads.size() && !boundary_.contains(node); ++i) {
+      for (size_t i = 0; i < task.grads.size() && (scope || !boundary_.contains(node)); ++i) {
         if (task.grads[i].defined() && (task.runs || task.captures_output(i))) {
-          run_gradient_hooks(*node, i, task.grads[i]);
+          run_gradient_hooks(*node, i, task.grads[i], scope);
         }
       }
       for (const Capture& capture : task.captures) {
@@ -299,8 +302,10 @@ std::vector<Tensor> gradients_at(const std::vector<Edge>& boundary,
 }
 
 std::vector<Tensor> gradients_at(const std::vector<Edge>& boundary, std::vector<Edge> roots,
-                                 const std::vector<Tensor>& gradients, bool create_graph) {
+                                 const std::vector<Tensor>& gradients, bool create_graph,
+                                 uint64_t scope) {
   BackwardPass pass("vjp", std::move(roots), {true, create_graph}, boundary);
+  pass.scope = scope;
   pass.start([&](size_t i) { return gradients[i]; });
   std::vector<Tensor> grads = pass.run_to(boundary, false);
   pass.finish();

@@ -22,8 +22,9 @@ void after_backward(Ending ending);
 std::vector<Tensor> gradients_at(const std::vector<Edge>& boundary,
                                  const std::vector<Tensor>& outputs,
                                  const std::vector<Tensor>& gradients);
-/// The same from edges, each with its gradient, whether or not their scope is watching.
+/// The same for a `scope`, whether or not it is watching. The hooks that were added within it run.
 std::vector<Tensor> gradients_at(const std::vector<Edge>& boundary, std::vector<Edge> roots,
-                                 const std::vector<Tensor>& gradients, bool create_graph);
+                                 const std::vector<Tensor>& gradients, bool create_graph,
+                                 uint64_t scope);
 
 }  // namespace plait::autograd

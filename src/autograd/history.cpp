@@ -8,6 +8,7 @@
 #include "autograd/scope.h"
 #include "autograd/view_history.h"
 #include "core/check.h"
+#include "core/interceptor.h"
 #include "core/tracer.h"
 #include "ops/shape/strided.h"
 #include "ops/transform_rules.h"
@@ -51,6 +52,20 @@ void check_up_to_date(const Tensor& tensor, const History& history) {
                                    : "the view is the result of a custom Function");
 }
 
+void point_at(const Tensor& tensor, const Tensor& values, bool same_kind) {
+  TensorImpl& self = tensor.impl();
+  touch_in_trace(tensor);
+  if (Tracer* tracer = active_tracer()) tracer->alias(values, tensor);
+  if (!same_kind) self.history.accumulator.reset();
+  const Layout& layout = values.impl().layout;
+  if (!same_kind || !layout.addresses_same_elements(self.layout)) ++self.history.placement;
+  self.storage = values.impl().storage;
+  self.layout = layout;
+  self.dtype = values.dtype();
+  self.branch = values.impl().branch;
+  self.history.leave_base();
+}
+
 }  // namespace
 
 const Tensor* base_of(const Tensor& tensor) {
@@ -75,13 +90,13 @@ void link_views(const Tensor& input, TensorSpan views) {
 
 void check_overwrite(std::string_view op, const Tensor& destination, bool gains_gradient) {
   const History& history = destination.impl().history;
-  PLAIT_CHECK(!history.is_leaf_requiring_grad,
+  PLAIT_CHECK(!history.is_leaf_requiring_grad && !history.is_variable,
               "{}: a leaf Variable that requires grad is being used in an in-place operation; do "
               "this under no_grad()",
               op);
   const Tensor* base = base_of(destination);
   if (base == nullptr || !(gains_gradient || history.edge || base->requires_grad())) return;
-  PLAIT_CHECK(!base->impl().history.is_leaf_requiring_grad,
+  PLAIT_CHECK(!base->impl().history.is_leaf_requiring_grad && !base->impl().history.is_variable,
               "{}: a view of a leaf Variable that requires grad is being used in an in-place "
               "operation; do this under no_grad()",
               op);
@@ -208,13 +223,13 @@ const Tensor& Tensor::detach_() const {
   const uint32_t revision = history.revision;
   set_origin(*this, {});
   history.revision = revision;
-  history.is_leaf_requiring_grad = history.retains_grad = false;
+  history.is_leaf_requiring_grad = history.retains_grad = history.is_variable = false;
+  branch_off(*this, *this);
   history.leave_base();
   return *this;
 }
 
 void Tensor::set_data(const Tensor& source) const {
-  TensorImpl& self = impl();
   const bool same_kind =
       source.shape() == shape() && source.dtype() == dtype() && source.device() == device();
   PLAIT_CHECK(!requires_grad() || source.is_floating_point(),
@@ -224,15 +239,17 @@ void Tensor::set_data(const Tensor& source) const {
               "data: expected a {} tensor of shape {} on {} for one that is part of a graph, but "
               "got a {} tensor of shape {} on {}",
               dtype(), shape(), device(), source.dtype(), source.shape(), source.device());
-  touch_in_trace(*this);
-  if (Tracer* tracer = active_tracer()) tracer->alias(source, *this);
-  if (!same_kind) self.history.accumulator.reset();
-  const Layout& layout = source.impl().layout;
-  if (!same_kind || !layout.addresses_same_elements(self.layout)) ++self.history.placement;
-  self.storage = source.impl().storage;
-  self.layout = source.impl().layout;
-  self.dtype = source.dtype();
-  self.history.leave_base();
+  if (same_kind && is_transformed(*this) && top_pushed() != nullptr) {
+    // The derivatives that a transform keeps with the storage must stay, as the history does.
+    const Tensor kept = [&] {
+      const GradMode as_outside(true);
+      return clone();
+    }();
+    const NoGrad no_grad;
+    kept.data().copy_(source.detach());
+    return point_at(*this, kept, true);
+  }
+  point_at(*this, source.detach(), same_kind);
 }
 
 }  // namespace plait

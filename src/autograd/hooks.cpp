@@ -5,15 +5,21 @@
 
 #include "autograd/accumulate.h"
 #include "autograd/history.h"
+#include "autograd/scope.h"
 #include "core/tracer.h"
 
 namespace plait {
 namespace {
 
+uint64_t present_scope() {
+  const autograd::GradientScope* scope = autograd::innermost_scope();
+  return scope != nullptr ? scope->number() : 0;
+}
+
 autograd::HookHandle add(std::shared_ptr<HookList>& list, autograd::GradientHook hook) {
   if (!list) list = std::make_shared<HookList>();
   list->entries.push_back(
-      {list->next_id, std::make_shared<autograd::GradientHook>(std::move(hook))});
+      {list->next_id, std::make_shared<autograd::GradientHook>(std::move(hook)), present_scope()});
   return {list, list->next_id++};
 }
 
@@ -67,10 +73,13 @@ autograd::HookHandle add_post_accumulate_hook(const Tensor& leaf, autograd::Grad
   return add_to_leaf(leaf, &History::post_accumulate_hooks, std::move(hook));
 }
 
-void run_gradient_hooks(const Node& node, size_t output, Tensor& grad) {
+void run_gradient_hooks(const Node& node, size_t output, Tensor& grad,
+                        std::optional<uint64_t> scope) {
   const Tensor leaf = node.leaf();
   const Node::Output& wanted = node.outputs()[output];
   for (const auto& entry : entries_of(leaf.defined() ? leaf.impl().history.hooks : wanted.hooks)) {
+    if (entry.scope != scope.value_or(0) && entry.scope != scope.value_or(present_scope()))
+      continue;
     if (Tensor result = (*entry.hook)(grad); result.defined()) grad = std::move(result);
     PLAIT_CHECK(grad.shape() == wanted.shape && grad.dtype() == wanted.dtype &&
                     grad.device() == wanted.device,

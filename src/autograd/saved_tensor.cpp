@@ -17,6 +17,11 @@ thread_local std::vector<std::shared_ptr<Packer>> packers;
 
 void push_packer(Packer packer) {
   interrupt_trace("uses saved-tensor hooks, as activation checkpointing does");
+  // The hooks would lose a tensor's samples or its tangent.
+  PLAIT_CHECK_AS(
+      NotImplementedError, top_pushed() == nullptr,
+      "saved_tensors_hooks: they and activation checkpointing cannot be used within vmap "
+      "or forward mode; put them around the transformed function");
   packers.push_back(std::make_shared<Packer>(std::move(packer)));
 }
 

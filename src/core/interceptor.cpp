@@ -20,6 +20,13 @@ TensorList dispatch_from(Interceptor* first, OpCall& call) {
   return execute(call);
 }
 
+void look_beneath(const Tensor& tensor, FunctionRef<void(const Tensor&)> look) {
+  const Interceptor* top = top_pushed();
+  if (top == nullptr) return look(tensor);
+  const Beneath beneath(*top);
+  look_beneath(top->all_values(tensor), look);
+}
+
 TensorList send_down(OpCall& call) {
   return dispatch_from(top != nullptr ? top : top_standing, call);
 }

@@ -33,8 +33,12 @@ class Interceptor {
   virtual bool claims(const OpCall& call) const = 0;
   /// The results, which are the destinations if there are any.
   virtual TensorList intercept(OpCall& call) = 0;
-  /// Finishes the result of `detach()`, which is no op. Only those that were pushed are asked.
-  virtual Tensor detached(Tensor alias) { return alias; }
+
+  // For the steps that are no ops. Only those that were pushed are asked.
+
+  virtual void note_detach(const Tensor& /*source*/) {}
+  /// The tensor that holds all the values of one that is this interceptor's own; else that itself.
+  virtual Tensor all_values(const Tensor& tensor) const { return tensor; }
 
   /// The next one that this thread has pushed; null for the last.
   Interceptor* pushed_below() const { return pushed_below_; }
@@ -101,6 +105,9 @@ class Beneath {
 
 /// The pushed interceptor at which this thread's ops start; usually null.
 Interceptor* top_pushed();
+
+/// Calls `look` with all the values that a tensor stands for, beneath the pushed interceptors.
+void look_beneath(const Tensor& tensor, FunctionRef<void(const Tensor&)> look);
 
 /// Sends a call down this thread's stack.
 TensorList send_down(OpCall& call);

@@ -1,6 +1,7 @@
 #include "plait/tensor.h"
 
 #include <array>
+#include <atomic>
 #include <cstring>
 
 #include "core/check.h"
@@ -84,11 +85,17 @@ Scalar Tensor::item() const {
   });
 }
 
+void branch_off(const Tensor& source, const Tensor& detached) {
+  static std::atomic<uint64_t> branches = 0;
+  for (Interceptor* next = top_pushed(); next != nullptr; next = next->pushed_below()) {
+    next->note_detach(source);
+  }
+  detached.impl().branch = branches.fetch_add(1, std::memory_order_relaxed) + 1;
+}
+
 Tensor Tensor::detach() const {
   Tensor result = alias(*this);
-  for (Interceptor* next = top_pushed(); next != nullptr; next = next->pushed_below()) {
-    result = next->detached(std::move(result));
-  }
+  branch_off(*this, result);
   return result;
 }
 
@@ -102,7 +109,7 @@ Tensor alias(const Tensor& tensor, Layout layout) {
   const TensorImpl& source = tensor.impl();
   Tensor result(std::make_shared<TensorImpl>(source.storage, std::move(layout), source.dtype));
   result.impl().hides_writes = source.hides_writes;
-  result.impl().hides_tangents = source.hides_tangents;
+  result.impl().branch = source.branch;
   if (Marker* marker = active_marker) marker->alias(tensor, result);
   if (Tracer* tracer = active_tracer()) tracer->alias(tensor, result);
   return result;

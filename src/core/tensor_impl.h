@@ -32,6 +32,8 @@ struct History {
 
   bool is_leaf_requiring_grad = false;
   bool retains_grad = false;
+  /// Whether a `func::grad` that is running differentiates by it, which makes it a leaf to that.
+  bool is_variable = false;
   Tensor grad;
   std::weak_ptr<Node> accumulator;
   /// A leaf's hooks. Those of other tensors are on their node.
@@ -63,8 +65,9 @@ class TensorImpl {
   DType dtype;
   /// Set for `data()` and its views, whose writes leave the storage's version alone.
   bool hides_writes = false;
-  /// Set for `detach()` and its views, which have no part in the tangent that the storage has.
-  bool hides_tangents = false;
+  /// A tensor and its views have one branch, and `detach()` starts another. Those of one storage
+  /// share values, but not what a transform knows of their derivatives.
+  uint64_t branch = 0;
   History history;
   /// The interpreter's object for this tensor, if it has one. It is not owned.
   void* host_object = nullptr;
@@ -77,6 +80,9 @@ class TensorImpl {
 Tensor alias(const Tensor& tensor, Layout layout);
 /// Unlike `detach()`, it keeps what the transforms know of the values.
 inline Tensor alias(const Tensor& tensor) { return alias(tensor, tensor.impl().layout); }
+
+/// Starts a new branch with `detached`, and tells this thread's transforms that it left `source`'s.
+void branch_off(const Tensor& source, const Tensor& detached);
 
 /// Whether no other handle or tensor can see this one's memory, so that it may be reused.
 bool is_sole_owner(const Tensor& tensor);

@@ -11,8 +11,10 @@
 #include "core/check.h"
 #include "core/dispatch.h"
 #include "core/host.h"
+#include "core/interceptor.h"
 #include "core/node.h"
 #include "core/split.h"
+#include "ops/transform_rules.h"
 
 namespace plait {
 namespace {
@@ -231,6 +233,10 @@ std::string to_string(const Tensor& tensor, const PrintOptions& options, std::st
   const size_t indent = text.size();
   if (is_split_tensor(tensor)) {
     return fmt::format("{}split, size={}, dtype=plait.{})", text, tensor.shape(), tensor.dtype());
+  }
+  if (is_batched(tensor) && top_pushed() != nullptr) {
+    look_beneath(tensor, [&](const Tensor& all) { text = to_string(all, options, name); });
+    return fmt::format("batched(size={}, samples=\n{})", tensor.shape(), text);
   }
   if (tensor.device().is_meta()) {
     text += "...";

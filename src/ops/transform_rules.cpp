@@ -9,6 +9,23 @@
 #include "plait/ops/views.h"
 
 namespace plait {
+namespace {
+
+/// Empty results, through which the inputs get gradients of zeros.
+TensorList without_samples(const Batch& batch) {
+  TensorList outputs;
+  for (size_t i = 0; i < batch.results.size(); ++i) {
+    const ResultSpec all = batch.result(i);
+    Tensor& output = outputs.emplace_back(empty(all.layout.shape, {all.dtype, batch.device}));
+    for (const Tensor& input : batch.inputs) {
+      if (!output.is_floating_point() || !may_be_differentiated(input)) continue;
+      output = output + input.flatten().narrow(0, 0, 0).sum().to(all.dtype).to(batch.device);
+    }
+  }
+  return outputs;
+}
+
+}  // namespace
 
 TensorList Tangents::linear(const Op& op) const {
   TensorList operands(inputs_.begin(), inputs_.end());
@@ -89,6 +106,7 @@ TensorList Batch::through_merged(const Op& op, Positions positions) const {
 }
 
 TensorList Batch::one_by_one(const Op& op) const {
+  if (size == 0) return without_samples(*this);
   std::vector<std::vector<Tensor>> samples;
   for (size_t i = 0; i < inputs.size(); ++i) {
     samples.push_back(is_batched[i] ? unbind(inputs[i], 0) : std::vector<Tensor>());
@@ -103,10 +121,7 @@ TensorList Batch::one_by_one(const Op& op) const {
     for (size_t i = 0; i < outputs.size(); ++i) parts[i].push_back(outputs[i]);
   }
   TensorList stacked;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    const ResultSpec all = result(i);
-    stacked.push_back(size > 0 ? stack(parts[i], 0) : empty(all.layout.shape, {all.dtype, device}));
-  }
+  for (const std::vector<Tensor>& part : parts) stacked.push_back(stack(part, 0));
   return stacked;
 }
 

@@ -67,16 +67,17 @@ Tensors left(const Batching& level, Tensors tensors) {
 class ForAllSamples final : public autograd::Function {
  public:
   ForAllSamples(std::shared_ptr<autograd::Function> function, Flags is_batched, int64_t size,
-                Randomness randomness)
+                Randomness randomness, uint64_t level)
       : function_(std::move(function)),
         is_batched_(std::move(is_batched)),
         size_(size),
-        randomness_(randomness) {}
+        randomness_(randomness),
+        level_(level) {}
 
   std::string name() const override { return function_->name(); }
 
   Tensors forward(ForwardContext& context, const Tensors& inputs) override {
-    Batching level(size_, randomness_);
+    Batching level(size_, randomness_, level_);
     const Tensors given = entered(level, inputs, &is_batched_);
     for (const Tensor& input : given) shapes_.push_back(input.defined() ? input.shape() : Dims());
     ForwardContext own;
@@ -112,7 +113,7 @@ class ForAllSamples final : public autograd::Function {
   }
 
   Tensors backward(const autograd::BackwardArguments& arguments) override {
-    Batching level(size_, randomness_);
+    Batching level(size_, randomness_, level_);
     Tensors grads = function_->backward({entered(level, arguments.grads),
                                          entered(level, arguments.saved, &is_saved_batched),
                                          arguments.needs_input_grad});
@@ -125,7 +126,7 @@ class ForAllSamples final : public autograd::Function {
   }
 
   Tensors jvp(const autograd::JvpArguments& arguments) override {
-    Batching level(size_, randomness_);
+    Batching level(size_, randomness_, level_);
     Tensors tangents = function_->jvp({entered(level, arguments.tangents, &is_batched_),
                                        entered(level, arguments.saved, &is_saved_for_jvp_batched)});
     for (Tensor& tangent : tangents) {
@@ -142,6 +143,7 @@ class ForAllSamples final : public autograd::Function {
   Flags is_batched_;
   int64_t size_;
   Randomness randomness_;
+  uint64_t level_;
   std::vector<Dims> shapes_;
 };
 
@@ -149,8 +151,8 @@ class ForAllSamples final : public autograd::Function {
 
 Outcome Batching::call_for_all_samples(const std::shared_ptr<autograd::Function>& function,
                                        const Tensors& inputs) {
-  const auto whole =
-      std::make_shared<ForAllSamples>(function, batched_among(*this, inputs), size_, randomness_);
+  const auto whole = std::make_shared<ForAllSamples>(function, batched_among(*this, inputs), size_,
+                                                     randomness_, number_);
   const Beneath beneath(*this);
   const Tensors given = left(*this, inputs);
   const Outcome outcome = autograd::run_function(whole, given);
@@ -192,12 +194,20 @@ Outcome Batching::call_rule(autograd::Function& function, const Tensors& inputs,
 Outcome Batching::call_function(const std::shared_ptr<autograd::Function>& function,
                                 const Tensors& inputs) {
   const Flags flags = batched_among(*this, inputs);
-  if (std::ranges::count(flags, true) == 0) {
+  const bool has_samples = std::ranges::count(flags, true) > 0;
+  if (!has_samples && randomness_ != Randomness::Different) {
     const Beneath beneath(*this);
-    return autograd::run_function(function, inputs);
+    const size_t draws = draws_.size();
+    Outcome outcome = autograd::run_function(function, inputs);
+    PLAIT_CHECK(randomness_ == Randomness::Same || draws_.size() == draws,
+                "{}: called random operation while in randomness error mode; pass "
+                "randomness='different' or 'same' to vmap, or draw the numbers outside it",
+                function->name());
+    return outcome;
   }
   const auto compute = [&] {
     const autograd::OutsideScopes outside(outer_scope_);
+    if (!has_samples) return call_for_all_samples(function, inputs);
     const std::optional<autograd::BatchedResults> given = [&] {
       const Beneath beneath(*this);
       return function->vmap({left(*this, inputs), flags, size_, randomness_});

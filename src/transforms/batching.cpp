@@ -21,20 +21,40 @@ constexpr const char* kRefusal =
     "its values (use where() in place of `if` and of masks); outside, only what it returned is "
     "valid";
 
+Tensor whole_of(const Tensor& tensor) {
+  const Tensor* base = base_of(tensor);
+  return base != nullptr ? *base : tensor;
+}
+
 }  // namespace
 
 struct Batching::Samples final : Annex {
-  Samples(uint64_t scope, Tensor all, Layout one)
-      : Annex(scope), values(std::move(all)), layout(std::move(one)) {}
+  Samples(uint64_t scope, const Tensor& tensor, Tensor all)
+      : Annex(scope),
+        branches{{tensor.impl().branch, std::move(all)}},
+        layout(tensor.impl().layout) {}
 
-  Tensor values;
-  /// Where one sample of `values` lies in the storage that has this annex.
+  /// With the derivatives of the tensor's branch.
+  const Tensor& values_for(const Tensor& tensor) {
+    const TensorImpl& impl = tensor.impl();
+    for (const auto& [branch, values] : branches) {
+      if (branch == impl.branch) return values;
+    }
+    const Tensor& first = branches.front().second;
+    return branches.emplace_back(impl.branch, impl.hides_writes ? first.data() : first.detach())
+        .second;
+  }
+
+  std::vector<std::pair<uint64_t, Tensor>> branches;
+  /// Where one sample lies in the storage that has this annex.
   Layout layout;
+  /// Whether they are a copy of an input whose samples share elements.
+  bool is_copy = false;
 };
 
 void Batching::hold(const Tensor& tensor, const Tensor& samples) {
   tensor.impl().storage->stand_in_for(samples.impl().storage, kRefusal);
-  attach(tensor, std::make_unique<Samples>(number_, samples, tensor.impl().layout));
+  attach(tensor, std::make_unique<Samples>(number_, tensor, samples));
 }
 
 Tensor Batching::stand_in(const Tensor& samples) {
@@ -51,22 +71,32 @@ Tensor Batching::stand_in(const Tensor& samples) {
 Tensor Batching::batched(const Tensor& samples) {
   PLAIT_CHECK_AS(NotImplementedError, !is_split_tensor(samples),
                  "vmap: expected no tensor that is split over ranks; use mesh.gather() first");
+  if (!may_overlap_itself(samples.impl().layout)) return stand_in(samples);
   // The gradient of a view could not tell samples apart that share their elements.
-  return stand_in(may_overlap_itself(samples.impl().layout)
-                      ? samples.clone(MemoryFormat::Contiguous)
-                      : samples);
+  Tensor result = stand_in(samples.clone(MemoryFormat::Contiguous));
+  static_cast<Samples&>(*annex_of(result)).is_copy = true;
+  return result;
 }
 
 Tensor Batching::view_of_samples(const Tensor& tensor) const {
-  const auto& held = static_cast<const Samples&>(*annex_of(tensor));
-  PLAIT_CHECK_AS(NotImplementedError, tensor.dtype() == held.values.dtype(),
-                 "vmap: cannot view a batched {} tensor as {}", held.values.dtype(),
-                 tensor.dtype());
+  auto& held = static_cast<Samples&>(*annex_of(tensor));
+  Tensor values = held.values_for(tensor);
+  if (tensor.dtype() != values.dtype()) {
+    PLAIT_CHECK_AS(NotImplementedError, itemsize(tensor.dtype()) == itemsize(values.dtype()),
+                   "vmap: cannot view a batched {} tensor as {}, which has another width",
+                   values.dtype(), tensor.dtype());
+    values = values.detach();
+    values.impl().dtype = tensor.dtype();
+  }
   const Layout& one = tensor.impl().layout;
-  if (one == held.layout) return held.values;
-  const Layout& all = held.values.impl().layout;
-  return restrided(held.values, {prefixed(size_, one.shape), prefixed(all.strides[0], one.strides),
-                                 all.offset + one.offset});
+  if (one == held.layout) return values;
+  const Layout& all = values.impl().layout;
+  return restrided(values, {prefixed(size_, one.shape), prefixed(all.strides[0], one.strides),
+                            all.offset + one.offset});
+}
+
+Tensor Batching::all_values(const Tensor& tensor) const {
+  return is_batched(tensor) ? samples(tensor) : tensor;
 }
 
 Tensor Batching::samples(const Tensor& tensor) const {
@@ -76,18 +106,46 @@ Tensor Batching::samples(const Tensor& tensor) const {
   return was_viewed_without_gradients ? alias(view_of_samples(tensor)) : view_of_samples(tensor);
 }
 
+void Batching::note_detach(const Tensor& source) {
+  Storage& storage = *source.impl().storage;
+  if (is_batched(source) || !source.is_floating_point() ||
+      !storage.annexes().is_younger_than(began_))
+    return;
+  detached_from_.emplace(&storage, whole_of(source).shared_impl());
+}
+
+Tensor Batching::carrier_for(std::string_view op, const Tensor& destination) const {
+  Tensor carrier = whole_of(destination);
+  const auto [first, last] = detached_from_.equal_range(destination.impl().storage.get());
+  for (auto entry = first; entry != last; ++entry) {
+    const Tensor source(entry->second.lock());
+    if (!source.defined() || source.is_same(carrier) ||
+        source.impl().storage != carrier.impl().storage)
+      continue;
+    PLAIT_CHECK_AS(NotImplementedError, !source.requires_grad() || !carrier.requires_grad(),
+                   "{}: cannot write different values for each sample of a vmap into memory that "
+                   "two tensors with separate gradients share; clone() it first",
+                   op);
+    // Without a gradient, it is the older branch that may have a tangent.
+    if (source.requires_grad() ||
+        (!carrier.requires_grad() && source.impl().branch < carrier.impl().branch)) {
+      carrier = source;
+    }
+  }
+  return carrier;
+}
+
 void Batching::make_batched(std::string_view op, const Tensor& destination) {
   Storage& storage = *destination.impl().storage;
-  PLAIT_CHECK(
-      storage.annexes().is_younger_than(number_) && !storage.is_borrowed(),
-      "{}: cannot write different values for each sample of a vmap into a tensor of shape {} "
-      "from outside, which all samples share; use an op that is not in place, or make the "
-      "tensor within the function. Batch norm needs eval() or track_running_stats=False",
-      op, destination.shape());
+  PLAIT_CHECK(storage.annexes().is_younger_than(began_) && !storage.is_borrowed(),
+              "{}: cannot write different values for each sample of a vmap into a tensor of shape "
+              "{}, which all samples share, as it is from outside the function or has an array's "
+              "memory; use an op that is not in place, or a clone(). Batch norm needs eval() or "
+              "track_running_stats=False",
+              op, destination.shape());
   const Layout whole = whole_storage(destination);
-  const Tensor* inherited = base_of(destination);
-  const Tensor base = inherited != nullptr ? *inherited : destination;
-  const Tensor values = alias(destination, whole);
+  const Tensor base = carrier_for(op, destination);
+  const Tensor values = alias(base, whole);
   values.impl().hides_writes = false;
   const Tensor copies = values.expand({size_, whole.numel()}).clone(MemoryFormat::Contiguous);
   if (base.requires_grad()) {
@@ -122,6 +180,10 @@ Batch Batching::batch_for(const OpCall& call) {
               call.op.name());
   for (const Tensor& destination : call.destinations) {
     if (!is_batched(destination)) make_batched(call.op.name(), destination);
+    PLAIT_CHECK(!static_cast<const Samples&>(*annex_of(destination)).is_copy,
+                "{}: more than one element of the written-to tensor refers to a single memory "
+                "location, as vmap was given an expanded tensor; clone() it first",
+                call.op.name());
     batch.destinations.push_back(view_of_samples(destination));
   }
   for (const Tensor& input : call.inputs) {
@@ -193,13 +255,6 @@ TensorList Batching::run(const OpCall& call) {
 TensorList Batching::intercept(OpCall& call) {
   refuse_communication(call, "vmap");
   return has_scope_within() ? record(call, [&] { return run(call); }) : run(call);
-}
-
-Tensor Batching::detached(Tensor alias) {
-  if (!is_batched(alias)) return alias;
-  const Beneath beneath(*this);
-  const NoGrad no_grad;
-  return stand_in(view_of_samples(alias).detach());
 }
 
 }  // namespace plait::func

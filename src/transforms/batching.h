@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "autograd/scope.h"
 #include "ops/random/draw_log.h"
 #include "ops/transform_rules.h"
@@ -16,6 +18,9 @@ namespace plait::func {
 class Batching final : public Level {
  public:
   Batching(int64_t size, Randomness randomness) : size_(size), randomness_(randomness) {}
+  /// For a custom function's methods, which may find tensors from the others in their context.
+  Batching(int64_t size, Randomness randomness, uint64_t resumed)
+      : Level(resumed), size_(size), randomness_(randomness), began_(new_scope_number()) {}
 
   bool is_batched(const Tensor& tensor) const { return annex_of(tensor) != nullptr; }
   /// The batched tensor that stands for these samples.
@@ -25,7 +30,8 @@ class Batching final : public Level {
 
   bool claims(const OpCall& call) const override;
   TensorList intercept(OpCall& call) override;
-  Tensor detached(Tensor alias) override;
+  void note_detach(const Tensor& source) override;
+  Tensor all_values(const Tensor& tensor) const override;
   autograd::Outcome call_function(const std::shared_ptr<autograd::Function>& function,
                                   const Tensors& inputs) override;
 
@@ -39,6 +45,8 @@ class Batching final : public Level {
   void hold(const Tensor& tensor, const Tensor& samples);
   /// The samples of a batched tensor, with the history of its base.
   Tensor view_of_samples(const Tensor& tensor) const;
+  /// Of the tensors on this storage that are no views, the one whose derivatives count.
+  Tensor carrier_for(std::string_view op, const Tensor& destination) const;
   /// Gives each sample a copy of a storage that they have shared so far.
   void make_batched(std::string_view op, const Tensor& destination);
 
@@ -54,7 +62,11 @@ class Batching final : public Level {
   int64_t size_;
   Randomness randomness_;
   const autograd::GradientScope* outer_scope_ = autograd::innermost_scope();
+  uint64_t began_ = number_;
   DrawLog draws_;
+  /// For storages that were made within the function and are not batched: the tensors that have
+  /// been detached from. Their derivatives must go along if a write makes the storage batched.
+  std::unordered_multimap<const Storage*, std::weak_ptr<TensorImpl>> detached_from_;
 };
 
 /// `vmap(function, options)(inputs)`. It reads `options.out_dims` after the function has run.

@@ -1,6 +1,8 @@
 #include "transforms/forward_mode.h"
 
 #include <algorithm>
+#include <map>
+#include <unordered_set>
 #include <utility>
 
 #include "core/autocast_state.h"
@@ -56,10 +58,7 @@ bool contains(const Tensors& tensors, const Tensor& wanted) {
 
 }  // namespace
 
-struct ForwardMode::Tangent final : Annex {
-  Tangent(uint64_t scope, Tensor tangent, Layout where, bool is_new)
-      : Annex(scope), values(std::move(tangent)), layout(std::move(where)), is_own(is_new) {}
-
+struct ForwardMode::Tangent {
   /// It has the strides of `layout`.
   Tensor values;
   /// The elements of the storage that it belongs to, which are all that a tensor can reach.
@@ -75,14 +74,32 @@ struct ForwardMode::Tangent final : Annex {
   }
 };
 
+struct ForwardMode::Branches final : Annex {
+  using Annex::Annex;
+
+  std::map<uint64_t, Tangent> tangents;
+};
+
+ForwardMode::Tangent* ForwardMode::find(const Tensor& tensor) const {
+  auto* branches = static_cast<Branches*>(annex_of(tensor));
+  if (branches == nullptr) return nullptr;
+  const auto found = branches->tangents.find(tensor.impl().branch);
+  return found == branches->tangents.end() ? nullptr : &found->second;
+}
+
+void ForwardMode::add(const Tensor& tensor, Tangent tangent) {
+  if (annex_of(tensor) == nullptr) attach(tensor, std::make_unique<Branches>(number_));
+  static_cast<Branches&>(*annex_of(tensor))
+      .tangents.insert_or_assign(tensor.impl().branch, std::move(tangent));
+}
+
 bool ForwardMode::is_dual(const Tensor& tensor) const {
-  const auto* held = static_cast<const Tangent*>(annex_of(tensor));
-  return held != nullptr && !tensor.impl().hides_tangents && held->values.dtype() == tensor.dtype();
+  const Tangent* held = find(tensor);
+  return held != nullptr && held->values.dtype() == tensor.dtype();
 }
 
 Tensor ForwardMode::tangent_of(const Tensor& tensor) const {
-  return is_dual(tensor) ? static_cast<const Tangent*>(annex_of(tensor))->view_for(tensor)
-                         : Tensor();
+  return is_dual(tensor) ? find(tensor)->view_for(tensor) : Tensor();
 }
 
 void ForwardMode::give_tangent(const Tensor& result, const Tensor& tangent) {
@@ -91,22 +108,16 @@ void ForwardMode::give_tangent(const Tensor& result, const Tensor& tangent) {
   const bool suits = tangent.shape() == layout.shape && tangent.dtype() == result.dtype();
   Tensor values = suits ? with_strides(tangent, layout.strides)
                         : copy_as(tangent, {{layout.shape, layout.strides}, result.dtype()});
-  attach(result, std::make_unique<Tangent>(number_, std::move(values), layout, false));
+  add(result, {std::move(values), layout, false});
 }
 
-void ForwardMode::overwrite_tangent(std::string_view op, const Tensor& destination,
-                                    Tensor tangent) {
+void ForwardMode::overwrite_tangent(const Tensor& destination, Tensor tangent) {
   if (!destination.is_floating_point() || (!tangent.defined() && !is_dual(destination))) return;
-  if (annex_of(destination) == nullptr && !destination.impl().hides_tangents) {
+  if (!is_dual(destination)) {
     const Layout whole = whole_storage(destination);
-    attach(destination, std::make_unique<Tangent>(
-                            number_, zeros(whole.shape, destination.options()), whole, true));
+    add(destination, {zeros(whole.shape, destination.options()), whole, true});
   }
-  PLAIT_CHECK(is_dual(destination),
-              "{}: cannot write values that have a tangent into the detach() of a tensor that has "
-              "another; clone() it first",
-              op);
-  auto& held = static_cast<Tangent&>(*annex_of(destination));
+  Tangent& held = *find(destination);
   const bool is_alone =
       held.values.shared_impl().use_count() == 1 && held.values.impl().storage.use_count() == 1;
   if (!held.is_own || !is_alone) {
@@ -136,6 +147,7 @@ Tensor ForwardMode::make_dual(const Tensor& primal, const Tensor& tangent) {
 }
 
 bool ForwardMode::claims(const OpCall& call) const {
+  if (is_inference_mode_enabled() && !began_in_inference_mode_) return false;
   const auto is_own = [&](const Tensor& tensor) { return is_dual(tensor); };
   return !call.is_view() && (std::ranges::any_of(call.inputs, is_own) ||
                              std::ranges::any_of(call.destinations, is_own));
@@ -182,8 +194,7 @@ TensorList ForwardMode::compute_in_place(const OpCall& call) {
   const TensorList results = compute(anew);
   const Beneath beneath(*this);
   for (size_t i = 0; i < results.size(); ++i) {
-    overwrite_tangent(call.op.name(), call.destinations[i].copy_(results[i]),
-                      tangent_of(results[i]));
+    overwrite_tangent(call.destinations[i].copy_(results[i]), tangent_of(results[i]));
   }
   return {call.destinations.begin(), call.destinations.end()};
 }
@@ -192,11 +203,6 @@ TensorList ForwardMode::intercept(OpCall& call) {
   refuse_communication(call, "forward mode");
   const AutocastPause dtypes_are_settled;
   return call.is_in_place() ? compute_in_place(call) : compute(call);
-}
-
-Tensor ForwardMode::detached(Tensor alias) {
-  if (annex_of(alias) != nullptr) alias.impl().hides_tangents = true;
-  return alias;
 }
 
 autograd::Outcome ForwardMode::call_function(const std::shared_ptr<autograd::Function>& function,
@@ -229,7 +235,7 @@ autograd::Outcome ForwardMode::call_function(const std::shared_ptr<autograd::Fun
                 "{}.jvp: expected a tangent of shape {} for result {}, but got {}",
                 function->name(), result.shape(), i, tangent.shape());
     if (contains(context.dirty, result)) {
-      overwrite_tangent(function->name(), result, tangent);
+      overwrite_tangent(result, tangent);
       continue;
     }
     // The storage takes the tangent, so the result must have it to itself.
@@ -251,7 +257,7 @@ Tensor DualLevel::make_dual(const Tensor& primal, const Tensor& tangent) const {
               "make_dual: cannot run within a transform that began after the dual level; enter the "
               "level within the function, or use func.jvp");
   const Beneath beneath(*mode_);
-  return mode_->make_dual(primal, tangent);
+  return mode_->make_dual(primal, mode_->is_dual(tangent) ? tangent : tangent.clone());
 }
 
 Tensor DualLevel::primal(const Tensor& dual) const {
@@ -260,7 +266,13 @@ Tensor DualLevel::primal(const Tensor& dual) const {
   return dual.clone();
 }
 
-Tensor DualLevel::tangent(const Tensor& dual) const { return mode_->tangent_of(dual); }
+Tensor DualLevel::tangent(const Tensor& dual) const {
+  PLAIT_CHECK(is_innermost() || !is_batched(dual) || mode_->is_dual(dual),
+              "unpack_dual: cannot run within a vmap that began after the dual level; unpack what "
+              "the vmap returns, or use func.jvp");
+  // Tensors share tangents until they are written.
+  return mode_->is_dual(dual) ? mode_->tangent_of(dual).clone() : Tensor();
+}
 
 bool DualLevel::is_innermost() const { return top_pushed() == mode_.get(); }
 
@@ -276,13 +288,21 @@ Jvp jvp(const Function& function, const Tensors& primals, const Tensors& tangent
         "got {} {} and {} {}",
         i, primals[i].dtype(), primals[i].shape(), tangents[i].dtype(), tangents[i].shape());
   }
-  const DualLevel level;
+  ForwardMode mode;
   Tensors duals;
-  for (size_t i = 0; i < primals.size(); ++i)
-    duals.push_back(level.make_dual(primals[i], tangents[i]));
+  std::unordered_set<const Storage*> taken;
+  for (size_t i = 0; i < primals.size(); ++i) {
+    const Beneath beneath(mode);
+    duals.push_back(mode.make_dual(primals[i], tangents[i]));
+    taken.insert(tangents[i].impl().storage.get());
+  }
   Jvp result{function(duals), {}};
   for (const Tensor& value : result.results.values) {
-    const Tensor tangent = level.tangent(value);
+    Tensor tangent = mode.tangent_of(value);
+    // Tensors share tangents until they are written, but the caller's must be its own.
+    if (tangent.defined() && !taken.insert(tangent.impl().storage.get()).second) {
+      tangent = tangent.clone();
+    }
     PLAIT_CHECK(tangent.defined() || !strict,
                 "jvp: result {} is independent of the primals, which strict=True does not allow",
                 result.tangents.size());

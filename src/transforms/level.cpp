@@ -16,6 +16,7 @@ Level::~Level() {
 void Level::attach(const Tensor& tensor, std::unique_ptr<Annex> annex) {
   const std::shared_ptr<Storage>& storage = tensor.impl().storage;
   storage->annexes().add(std::move(annex));
+  if (is_resumed_) return;
   storages_.push_back(storage);
   if (storages_.size() < limit_) return;
   std::erase_if(storages_, [](const auto& known) { return known.expired(); });

@@ -13,6 +13,8 @@ namespace plait::func {
 class Level : public autograd::Transform {
  protected:
   Level() = default;
+  /// Goes on with the tensors of the level that has this number. It leaves its annexes in place.
+  explicit Level(uint64_t number) : number_(number), is_resumed_(true) {}
   /// Takes its annexes away. They can hold a graph that holds their own storage.
   ~Level();
 
@@ -29,6 +31,7 @@ class Level : public autograd::Transform {
  private:
   static constexpr size_t kLeastLimit = 256;
 
+  bool is_resumed_ = false;
   std::vector<std::weak_ptr<Storage>> storages_;
   /// At this size, the dead are removed.
   size_t limit_ = kLeastLimit;

@@ -27,6 +27,7 @@ class Variable final : public Node {
 
 struct PullBack {
   std::string_view op;
+  uint64_t scope = 0;
   std::vector<Edge> variables{};
   /// Empty for a value that depends on no variable.
   std::vector<Edge> roots{};
@@ -51,8 +52,8 @@ struct PullBack {
       is_wanted_outside = is_wanted_outside || cotangents[i].requires_grad() ||
                           autograd::is_watching(roots[i].node->scope());
     }
-    Tensors grads =
-        autograd::gradients_at(variables, used, given, is_wanted_outside && is_grad_enabled());
+    Tensors grads = autograd::gradients_at(variables, used, given,
+                                           is_wanted_outside && is_grad_enabled(), scope);
     for (size_t i = 0; i < grads.size(); ++i) {
       const Node::Output& kind = variables[i].node->outputs()[0];
       if (!grads[i].defined()) grads[i] = zero_gradient(kind, {kind.dtype, kind.device});
@@ -108,9 +109,11 @@ Vjp run_reversible(std::string_view op, const Function& function, const Tensors&
                   primal.dtype());
       const Edge edge{std::make_shared<Variable>(gradient_edge(primal), primal, scope.number())};
       pull_back.variables.push_back(edge);
-      variables.push_back(with_origin(primal, edge));
+      variables.emplace_back(with_origin(primal, edge)).impl().history.is_variable = true;
     }
+    pull_back.scope = scope.number();
     results = function(variables);
+    for (const Tensor& variable : variables) variable.impl().history.is_variable = false;
     for (const Tensor& value : results.values) {
       pull_back.roots.push_back(gradient_edge(value));
       pull_back.shapes.push_back(value.shape());

@@ -6,7 +6,7 @@ from typing import Any
 from plait import _C
 from plait._C import Tensor
 from plait.autograd.grad_mode import set_grad_enabled
-from plait.func._trees import Tree, named_after, randomness_code
+from plait.func._trees import Tree, check_chunk_size, named_after, randomness_code
 
 _Function = Callable[..., Any]
 _Argnums = int | tuple[int, ...]
@@ -161,6 +161,7 @@ def jacrev(
     Each block has the dimensions of a result and then those of an argument. `chunk_size` is the
     most rows that are computed at once.
     """
+    check_chunk_size("jacrev", chunk_size)
 
     @named_after("jacrev", func)
     def jacobian(*args: Any, **kwargs: Any) -> Any:

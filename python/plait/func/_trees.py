@@ -52,6 +52,11 @@ def randomness_code(op: str, randomness: str) -> int:
     return RANDOMNESS.index(randomness)
 
 
+def check_chunk_size(op: str, size: object) -> None:
+    if size is not None and not (isinstance(size, int) and size > 0):
+        raise ValueError(f"{op}: expected a positive int as chunk_size, but got {size!r}")
+
+
 def named_after(op: str, function: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """`functools.wraps` without the attributes, which for a module are all that it holds."""
     if not callable(function):

@@ -5,7 +5,7 @@ from typing import Any
 
 from plait import _C
 from plait._C import Tensor
-from plait.func._trees import Tree, named_after, randomness_code
+from plait.func._trees import Tree, check_chunk_size, named_after, randomness_code
 from plait.utils._pytree import _broadcast_to_and_flatten
 
 
@@ -47,8 +47,7 @@ def vmap(
         chunk_size: The most samples that are computed at once, to save memory.
     """
     code = randomness_code("vmap", randomness)
-    if chunk_size is not None and not (isinstance(chunk_size, int) and chunk_size > 0):
-        raise ValueError(f"vmap: expected a positive int as chunk_size, but got {chunk_size!r}")
+    check_chunk_size("vmap", chunk_size)
 
     @named_after("vmap", func)
     def mapped(*args: Any, **kwargs: Any) -> Any:

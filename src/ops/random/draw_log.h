@@ -15,6 +15,7 @@ class DrawLog {
   DrawLog& operator=(const DrawLog&) = delete;
   ~DrawLog();
 
+  size_t size() const { return streams_.size(); }
   bool contains(const RandomStream& stream) const;
 
   /// Adds it to each log of this thread, and returns it.
