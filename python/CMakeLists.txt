@@ -12,6 +12,11 @@ target_include_directories(_C PRIVATE bindings ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(_C PRIVATE plait fmt::fmt)
 add_dependencies(_C plait_devices)
 target_compile_options(_C PRIVATE ${PLAIT_WARNINGS})
+# Every small op passes through these, which nanobind would optimize for size.
+set_source_files_properties(
+  bindings/casters.cpp bindings/ops/operators.cpp bindings/ops/pointwise.cpp
+  bindings/parser/arguments.cpp bindings/parser/function.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2> SKIP_PRECOMPILE_HEADERS ON)
 target_precompile_headers(_C PRIVATE <nanobind/nanobind.h> ${PLAIT_COMMON_HEADERS})
 
 nanobind_add_module(_vision NB_SUPPRESS_WARNINGS ${PLAIT_VISION_BINDING_SOURCES})

@@ -16,6 +16,14 @@ std::optional<size_t> parameter_named(const Overload& overload, PyObject* name) 
   return std::nullopt;
 }
 
+/// A caster that owns nothing is not changed by a call, so all calls can share it.
+[[gnu::noinline]] bool load_default(const Parameter& parameter) {
+  auto slot = std::make_unique<std::byte[]>(parameter.type->size);
+  if (!parameter.type->load(slot.get(), parameter.default_value, nullptr)) return false;
+  parameter.loaded_default = slot.release();
+  return true;
+}
+
 }  // namespace
 
 Arguments::Arguments(const Overload& overload, const Call& call) : overload_(overload) {
@@ -41,7 +49,7 @@ Arguments::Arguments(const Overload& overload, const Call& call) : overload_(ove
 }
 
 Arguments::~Arguments() {
-  for (size_t i = 0; i < constructed_; ++i) {
+  for (size_t i = 0; overload_.has_owning_casters && i < constructed_; ++i) {
     const Parameter& parameter = overload_.parameters[i];
     if (parameter.type->destroy != nullptr) parameter.type->destroy(casters_ + parameter.offset);
   }
@@ -88,6 +96,12 @@ void Arguments::replace(size_t index, nb::object object) {
 bool Arguments::load() {
   for (const Parameter& parameter : overload_.parameters) {
     PyObject* object = objects_[constructed_];
+    if (object == parameter.default_value && parameter.type->destroy == nullptr) {
+      if (parameter.loaded_default == nullptr && !load_default(parameter)) return false;
+      slots_[parameter.slot] = parameter.loaded_default;
+      ++constructed_;
+      continue;
+    }
     if (object == Py_None && !parameter.takes_none) return false;
     void* slot = slots_[parameter.slot] = casters_ + parameter.offset;
     ++constructed_;
@@ -101,6 +115,20 @@ nb::object Arguments::run() {
   if (result != nullptr) return nb::steal(result);
   if (PyErr_Occurred() == nullptr) throw TypeError("a result has no type in Python");
   throw nb::python_error();
+}
+
+[[gnu::flatten]] nb::object dispatch(const Function& function, const Call& call) {
+  for (const Overload& overload : function.overloads) {
+    Arguments arguments(overload, call);
+    if (arguments.fault() != Arguments::Fault::None) continue;
+    if (overload.out || overload.options_slot || overload.is_in_place()) {
+      nb::object result = run_with_forms(function, overload, arguments);
+      if (result.is_valid()) return result;
+    } else if (arguments.load()) {
+      return arguments.run();
+    }
+  }
+  return refuse(function, call);
 }
 
 }  // namespace plait::python

@@ -58,6 +58,9 @@ class Arguments {
   alignas(max_align_t) std::byte casters_[kMostSlotBytes];
 };
 
+/// Calls the first overload that fits.
+nb::object dispatch(const Function& function, const Call& call);
+
 /// Runs an op that writes into a tensor or has `**options`. Gives a null object if an argument has
 /// the wrong type.
 nb::object run_with_forms(const Function& function, const Overload& overload, Arguments& arguments);

@@ -29,20 +29,6 @@ PyObject* raise_current() noexcept {
   return PyObject_CallNoArgs(rethrow.ptr());
 }
 
-nb::object dispatch(const Function& function, const Call& call) {
-  for (const Overload& overload : function.overloads) {
-    Arguments arguments(overload, call);
-    if (arguments.fault() != Arguments::Fault::None) continue;
-    if (overload.out || overload.options_slot || overload.is_in_place()) {
-      nb::object result = run_with_forms(function, overload, arguments);
-      if (result.is_valid()) return result;
-    } else if (arguments.load()) {
-      return arguments.run();
-    }
-  }
-  return refuse(function, call);
-}
-
 /// Every call of a function, a method, an operator or a property's accessor begins here.
 PyObject* call(PyObject* self, PyObject* const* values, size_t flags, PyObject* keywords) noexcept {
   const Function& function = function_of(self);

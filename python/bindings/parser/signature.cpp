@@ -135,6 +135,7 @@ Overload::Overload(Forms forms, std::string_view signature, const Callable& call
   size_t bytes = 0;
   for (Parameter& parameter : parameters) {
     parameter.offset = bytes;
+    has_owning_casters |= parameter.type->destroy != nullptr;
     bytes += (parameter.type->size + alignof(max_align_t) - 1) & -alignof(max_align_t);
   }
   PLAIT_CHECK(next_slot == arity, "{}: names {} of {} parameters", signature, next_slot, arity);

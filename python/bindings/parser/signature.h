@@ -20,6 +20,8 @@ struct Parameter {
   PyObject* name = nullptr;
   /// Null for a required one.
   PyObject* default_value = nullptr;
+  /// Its caster, once a call has needed that.
+  mutable void* loaded_default = nullptr;
   const ArgumentType* type = nullptr;
   /// Its place among the C++ parameters. Those that the parser acts on itself come after them.
   size_t slot = 0;
@@ -51,6 +53,8 @@ struct Overload {
   size_t positional = 0;
   /// Whether the next takes all further ones.
   bool is_variadic = false;
+  /// Whether any parameter's caster must be destroyed.
+  bool has_owning_casters = false;
   std::optional<size_t> out;
   /// The slot of a TensorOptions, and the first of the parameters that fill it.
   std::optional<size_t> options_slot;

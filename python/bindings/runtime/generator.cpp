@@ -50,7 +50,7 @@ void bind_generator(Binder& binder) {
       .def(Method("set_state(self, new_state)", set_state,
                   "Returns to a state from `get_state`, and returns this generator."))
       .def(Method("__getstate__(self)", &Generator::get_state))
-      .def(Method("__setstate__(self, state)", constructor(restored)));
+      .def(Method("__setstate__(self, state, /)", constructor(restored)));
 
   static const Generator& shared = default_generator();
   module.attr("default_generator") = nb::cast(&shared, nb::rv_policy::reference);

@@ -17,9 +17,10 @@ __all__ = [
 
 
 def _check(name: str, input: Tensor, p: float, training: bool) -> None:
-    expect(name, "input", input, Tensor)
-    expect(name, "p", p, float)
-    expect(name, "training", training, bool)
+    if type(input) is not Tensor or type(p) is not float or type(training) is not bool:
+        expect(name, "input", input, Tensor)
+        expect(name, "p", p, float)
+        expect(name, "training", training, bool)
     if not 0 <= p <= 1:
         raise ValueError(f"{name}: expected a probability between 0 and 1, but got {p}")
 
