@@ -15,6 +15,9 @@ namespace plait::python {
 using nb::detail::cleanup_list;
 using nb::detail::make_caster;
 
+/// The `out` of an op with two results.
+using OutPair = std::optional<std::pair<Tensor, Tensor>>;
+
 /// A Python type in nanobind's notation, where each % stands for the next of `classes`.
 struct Annotation {
   const char* text;
@@ -46,7 +49,12 @@ inline constexpr ArgumentType kArgumentType = {
       using nb::detail::cast_flags;
       // Casters hand the flags on to the items of lists, which may not be None.
       const uint32_t if_none = object == Py_None ? uint32_t{cast_flags::accepts_none} : 0;
-      return (new (slot) Caster)->from_python(object, cast_flags::convert | if_none, cleanup);
+      auto* caster = new (slot) Caster;
+      // A tensor has a length and items, but is not meant as a list of its rows.
+      if constexpr (std::is_same_v<T, std::vector<Tensor>> || std::is_same_v<T, OutPair>) {
+        if (as_tensor(object) != nullptr) return false;
+      }
+      return caster->from_python(object, cast_flags::convert | if_none, cleanup);
     },
     std::is_trivially_destructible_v<Caster>
         ? nullptr

@@ -49,9 +49,10 @@ std::string noun_for(std::string_view type, bool is_plural) {
 
 /// "Tensor | float | None" gives "a tensor or a number".
 std::string in_words(std::string_view annotation, bool is_plural) {
-  const bool has_dims = annotation.find("Sequence[int]") != std::string_view::npos;
+  const std::vector<std::string_view> types = split_outside_brackets(annotation, '|');
+  const bool has_dims = std::ranges::count(types, "collections.abc.Sequence[int]") > 0;
   std::vector<std::string> choices;
-  for (const std::string_view type : split_outside_brackets(annotation, '|')) {
+  for (const std::string_view type : types) {
     if (type == "None" || (type == "int" && has_dims)) continue;
     const std::string noun = noun_for(type, is_plural);
     const bool has_vowel = std::string_view("aeioAEIO").find(noun[0]) != std::string_view::npos;

@@ -4,9 +4,9 @@
 
 #include "binder.h"
 #include "ops/results.h"
+#include "ops/transform_rules.h"
 #include "parser/arguments.h"
 #include "plait/accelerator.h"
-#include "plait/grad_mode.h"
 
 namespace plait::python {
 namespace {
@@ -92,8 +92,7 @@ nb::object run_in_place(std::string_view op, const Overload& overload, Arguments
   if (self == nullptr) return {};
   if (overload.has(kDecidingOut)) decide_from(*self, overload, arguments);
   // A gradient may read the old values.
-  if (is_grad_enabled() &&
-      std::ranges::any_of(inputs_of(overload, arguments), &Tensor::requires_grad)) {
+  if (std::ranges::any_of(inputs_of(overload, arguments), may_be_differentiated)) {
     arguments.replace(0, nb::cast(self->clone()));
   }
   if (!arguments.load()) return {};

@@ -12,9 +12,6 @@ inline constexpr size_t kMostParameters = 24;
 /// For the slots of one call.
 inline constexpr size_t kMostSlotBytes = 1024;
 
-/// The `out` of an op with two results.
-using OutPair = std::optional<std::pair<Tensor, Tensor>>;
-
 struct Parameter {
   /// Interned.
   PyObject* name = nullptr;

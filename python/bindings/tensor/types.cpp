@@ -14,11 +14,21 @@ std::string_view to_string(MemoryFormat format) {
   return kNames[static_cast<size_t>(format)];
 }
 
+/// For a class whose only objects are the module's.
+void refuse_construction(nb::handle type) {
+  reinterpret_cast<PyTypeObject*>(type.ptr())->tp_vectorcall = [](PyObject* self, PyObject* const*,
+                                                                  size_t, PyObject*) {
+    const nb::object name = nb::steal(PyType_GetName(reinterpret_cast<PyTypeObject*>(self)));
+    return PyErr_Format(PyExc_TypeError, "cannot create 'plait.%U' instances", name.ptr());
+  };
+}
+
 /// Makes the class, and one object in the module for each value.
 template <typename Enum, typename Values>
 nb::class_<Constant<Enum>> define_constants(nb::module_& module, const char* name, const char* doc,
                                             const Values& values) {
   nb::class_<Constant<Enum>> type(module, name, nb::is_final(), doc);
+  refuse_construction(type);
   type.def(
       Method("__repr__(self)", [](Enum self) { return fmt::format("plait.{}", to_string(self)); }));
   // A string tells pickle and copy that this is a global of that name.
@@ -86,6 +96,7 @@ void bind_layout(Binder& binder) {
   nb::class_<Strided>(binder.module, "layout", nb::is_final(), "How a tensor keeps its elements.")
       .def(Method("__repr__(self)", [](const Strided& /*self*/) { return "plait.strided"; }))
       .def(Method("__reduce__(self)", [](const Strided& /*self*/) { return "strided"; }));
+  refuse_construction(nb::type<Strided>());
   const nb::object strided = nb::cast(Strided());
   binder.module.attr("strided") = strided;
   binder.property("layout -> plait._C.layout",
