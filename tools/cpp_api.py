@@ -95,7 +95,7 @@ def declarations() -> list[Declaration]:
 
 
 def everything() -> dict[str, set[str]]:
-    api = defaultdict(set)
+    api: dict[str, set[str]] = defaultdict(set)
     for name, kind, type in declarations():
         api[name] |= set() if kind == "TypeAliasDecl" else {type}
     return dict(api)

@@ -91,7 +91,7 @@ def shown(default: object) -> str:
 def stub_parameters(arguments: ast.arguments) -> Iterator[Parameter]:
     def text(default: ast.expr | None) -> str | None:
         try:
-            return default and shown(ast.literal_eval(default))
+            return None if default is None else shown(ast.literal_eval(default))
         except ValueError:
             return "..."
 

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from includes import MAY_INCLUDE, ROOT, layer_of
 
-#: Where such a call is a fault. Ops still use the methods of Tensor that autograd defines.
-CHECKED = ("core", "ops/attributes", "backends/")
+#: These use the methods of Tensor that autograd defines, such as `requires_grad`.
+EXEMPT = ("ops", "io")
 
 
 def read_symbols(build: Path) -> dict[str, list[tuple[str, str]]]:
@@ -29,10 +29,10 @@ def read_symbols(build: Path) -> dict[str, list[tuple[str, str]]]:
     command = ["nm", "--print-file-name", "--extern-only", "--demangle", *sources]
     symbols: dict[str, list[tuple[str, str]]] = {source: [] for source in sources.values()}
     for line in subprocess.check_output(command, text=True).splitlines():
-        path, _, entry = line.partition(".cpp.o:")
+        stem, _, entry = line.partition(".cpp.o:")
         if entry:
             kind, name = entry.lstrip("0123456789abcdef").split(maxsplit=1)
-            symbols[sources[f"{path}.cpp.o"]].append((kind, name))
+            symbols[sources[f"{stem}.cpp.o"]].append((kind, name))
     return symbols
 
 
@@ -58,6 +58,6 @@ if __name__ == "__main__":
     found = [
         message
         for source, message in upward_calls(read_symbols(options.build))
-        if options.all or source.startswith(CHECKED)
+        if options.all or layer_of(source) not in EXEMPT
     ]
     sys.exit("\n".join(found) or None)

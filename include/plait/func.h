@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "plait/tensor.h"
+#include "plait/vmap_types.h"
 
 // Transforms of functions. They nest in any order: `vmap(grad(loss), {.in_dims = {std::nullopt,
 // 0}})` gives each sample's gradient of `loss(weight, sample)`.
@@ -30,13 +31,6 @@ struct Results {
 };
 
 using Function = std::function<Results(const Tensors&)>;
-
-/// What a random op does under `vmap`.
-enum class Randomness : uint8_t { Error, Same, Different };
-
-/// For each tensor, the dimension along which the samples lie; nothing for one that all samples
-/// share. A single entry stands for every tensor.
-using SampleDims = std::vector<std::optional<int64_t>>;
 
 struct VmapOptions {
   SampleDims in_dims = {0};

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "plait/func.h"
 #include "plait/tensor.h"
+#include "plait/vmap_types.h"
 
 namespace plait::autograd {
 

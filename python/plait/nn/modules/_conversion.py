@@ -66,8 +66,8 @@ def convert_tree(root: M, conversion: Conversion, recurse: bool = True) -> M:
     # Overrides of `_apply` need not know `recurse`.
     result = root._apply(conversion) if recurse else root._apply(conversion, False)
     for (first, first_name), *others in places.values():
-        for module, name in others:
-            module._buffers[name] = first._buffers[first_name]
+        for other, name in others:
+            other._buffers[name] = first._buffers[first_name]
     return result
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial, singledispatch
+from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import plait
@@ -55,12 +55,6 @@ def own_state(module: Stateful) -> Iterator[tuple[str, Tensor]]:
             yield name, tensor
 
 
-@singledispatch
-def optional_state(module: object) -> tuple[str, ...]:
-    """The names of the tensors that a state dict may leave out."""
-    return ()
-
-
 def overridable(method: Method) -> Method:
     """Marks a method of `Module` that `overrides` is asked about."""
     _default_methods.append(method)
@@ -96,7 +90,8 @@ class Load:
                 module, state, prefix, metadata, strict, self.missing, self.unexpected, self.errors
             )
         assign = bool(metadata.get(ASSIGN, False))
-        optional = optional_state(module)
+        # The names of the tensors that a state dict may leave out.
+        optional = getattr(type(module), "_plait_optional_state", ())
         targets: list[tuple[str, Tensor | None, bool]] = [
             (name, tensor, name in optional) for name, tensor in own_state(module)
         ]

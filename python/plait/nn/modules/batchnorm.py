@@ -9,7 +9,6 @@ from plait import _C, Tensor
 from plait.nn import functional as F
 from plait.nn import init
 from plait.nn.modules._arguments import Device, DType, check_number, check_sizes, settings
-from plait.nn.modules._state import optional_state
 from plait.nn.modules.module import Module
 from plait.nn.parameter import Parameter
 
@@ -20,6 +19,8 @@ class _NormBase(Module):
     """The state of batch norm and instance norm."""
 
     _version = 2
+    # Older checkpoints lack it.
+    _plait_optional_state = ("num_batches_tracked",)
     # The least and the greatest rank of an input.
     _plait_ranks: ClassVar[tuple[int, int]]
     weight: Parameter | None
@@ -84,11 +85,6 @@ class _NormBase(Module):
             f"{self.num_features}, {settings(self, 'eps', 'momentum', 'affine')}, "
             f"bias={self.bias is not None}, {settings(self, 'track_running_stats')}"
         )
-
-
-@optional_state.register
-def _absent_from_older_checkpoints(module: _NormBase) -> tuple[str, ...]:
-    return ("num_batches_tracked",)
 
 
 class _BatchNorm(_NormBase):
