@@ -60,7 +60,8 @@ inline constexpr ArgumentType kArgumentType = {
         ? nullptr
         : +[](void* slot) noexcept { static_cast<Caster*>(slot)->~Caster(); },
     sizeof(Caster), annotation_of(Caster::Name),
-    std::is_same_v<T, nb::handle> || nb::detail::has_arg_defaults<T>::value};
+    std::is_same_v<T, nb::handle> || std::is_same_v<T, Truth> ||
+        nb::detail::has_arg_defaults<T>::value};
 
 /// A function, a member or a lambda. It is kept until the process ends.
 class Callable {

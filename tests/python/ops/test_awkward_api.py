@@ -3,6 +3,7 @@
 Few of the calls make sense. None may crash or hang, and an answer must be PyTorch's, if it has one.
 """
 
+import copy
 import functools
 import importlib
 import inspect
@@ -43,7 +44,8 @@ def draw(rng):
     kind = rng.random()
     if kind < 0.45:
         value = rng.choice(PLAIN)
-        return repr(value), lambda fw: value
+        # A call may change its argument, as `__deepcopy__` does its memo.
+        return repr(value), lambda fw: copy.deepcopy(value)
     if kind < 0.5:
         name = rng.choice(["float64", "int64", "bool"])
         return name, lambda fw: getattr(fw, name)
