@@ -118,7 +118,7 @@ def signature_parameters(function: Any) -> Iterator[Parameter]:
 
 def parameters(function: Any) -> list[list[Parameter]]:
     """Those of each overload. A name that no call can use is left out, as `_`, `*` or `**`."""
-    if inspect.isfunction(function) or inspect.ismethod(function):
+    if inspect.isfunction(inspect.unwrap(function)) or inspect.ismethod(function):
         return [list(signature_parameters(function))]
     return [list(stub_parameters(stub.args)) for stub in overloads(function)]
 

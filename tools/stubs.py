@@ -108,8 +108,9 @@ def variants(parameters: list[Parameter], types: dict[str, str]) -> Iterator[lis
 
 
 def definition(name: str, parameters: list[Parameter], result: str) -> str:
+    own = "cls" if name == "__new__" else "self"
     shown = [
-        each.replace(annotation=each.empty if each.name == "self" else Verbatim(each.annotation))
+        each.replace(annotation=each.empty if each.name == own else Verbatim(each.annotation))
         for each in parameters
     ]
     return f"def {name}{Signature(shown, return_annotation=Verbatim(result))}"
@@ -123,6 +124,11 @@ class Generator(StubGen):
         self.first_names: dict[object, str] = {}
 
     def put(self, value: Any, name: str | None = None, parent: object = None) -> None:
+        # The package gives Tensor these two.
+        if name == "__init_subclass__":
+            return None
+        if name == "__torch_function__":
+            return self.write_ln(f"{name}: {self.bind('typing', 'Any')}")
         if type(value).__module__ != "plait" or not hasattr(value, "_overloads"):
             return super().put(value, name, parent)
         assert name is not None

@@ -9,6 +9,7 @@ from math import pi as pi
 
 from plait import _C
 from plait import _native_types as _native_types
+from plait import overrides as overrides
 from plait._C import *
 from plait._devices.plugins import get_cpu_fallback as get_cpu_fallback
 from plait._devices.plugins import load_device as load_device
@@ -31,6 +32,7 @@ from plait.autograd.grad_mode import enable_grad as enable_grad
 from plait.autograd.grad_mode import inference_mode as inference_mode
 from plait.autograd.grad_mode import no_grad as no_grad
 from plait.autograd.grad_mode import set_grad_enabled as set_grad_enabled
+from plait.overrides._wrapping import make_overridable as _make_overridable
 from plait.serialization import load as load
 from plait.serialization import save as save
 
@@ -51,6 +53,8 @@ from plait._compile import Graph as Graph
 from plait._compile import compile as compile
 from plait._compile import trace as trace
 from plait.func import vmap as vmap
+
+_make_overridable(globals(), ("einsum", "embedding"))
 
 __version__ = _C._version()
 

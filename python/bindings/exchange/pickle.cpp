@@ -4,20 +4,12 @@
 #include "core/tensor_impl.h"
 #include "distributed/spatial/rank_local.h"
 #include "io/raw_storage.h"
+#include "overrides/overrides.h"
 
 namespace plait::python {
 namespace {
 
 using Self = nb::pointer_and_handle<TensorObject>;
-
-/// A leaf of `type` over the memory of `values`. A subclass's constructor is not run.
-nb::object instantiate(nb::handle type, const Tensor& values, bool requires_grad) {
-  const nb::handle base = nb::type<TensorObject>();
-  nb::object object = base.attr("__new__")(type);
-  base.attr("__init__")(object, values);
-  as_tensor(object)->requires_grad_(requires_grad);
-  return object;
-}
 
 /// Applies the result of `__getstate__` as `pickle` does: attributes, or a pair of those and slots.
 void set_state(nb::handle object, nb::handle state) {
@@ -35,7 +27,7 @@ void set_state(nb::handle object, nb::handle state) {
 
 nb::object shallow_copy(Self self) {
   const Tensor& tensor = self.p->tensor;
-  nb::object result = instantiate(self.h.type(), tensor, tensor.requires_grad());
+  nb::object result = make_subclass(self.h.type(), tensor, tensor.requires_grad());
   set_state(result, self.h.attr("__getstate__")());
   return result;
 }
@@ -59,7 +51,8 @@ nb::object deep_copy(Self self, const nb::dict& memo) {
   PLAIT_CHECK(tensor.is_leaf(),
               "deepcopy: only graph leaves support the deepcopy protocol, but this tensor is the "
               "result of an op; copy tensor.detach() instead");
-  nb::object result = instantiate(self.h.type(), copy_values(tensor, memo), tensor.requires_grad());
+  nb::object result =
+      make_subclass(self.h.type(), copy_values(tensor, memo), tensor.requires_grad());
   // Before the attributes, which may lead back to this tensor.
   memo[nb::int_(reinterpret_cast<uintptr_t>(self.h.ptr()))] = result;
   const nb::object deepcopy = nb::module_::import_("copy").attr("deepcopy");
@@ -102,7 +95,7 @@ nb::object rebuild(const nb::type_object& type, const std::optional<nb::bytes>& 
                    const std::string& device, bool requires_grad) {
   const auto bytes =
       data ? std::optional(std::string_view(data->c_str(), data->size())) : std::nullopt;
-  return instantiate(type, io::from_bytes(bytes, dtype, {shape, strides}, device), requires_grad);
+  return make_subclass(type, io::from_bytes(bytes, dtype, {shape, strides}, device), requires_grad);
 }
 
 }  // namespace

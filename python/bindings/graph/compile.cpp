@@ -6,6 +6,7 @@
 #include "exchange/checkpoint_objects.h"
 #include "graph/capture.h"
 #include "graph/named_trace.h"
+#include "overrides/overrides.h"
 
 namespace plait::python {
 namespace {
@@ -81,7 +82,8 @@ void bind_capture(nb::module_& module) {
       .def(Method("check_no_new_state(self)",
                   [](const CaptureObject& self) { graph::check_no_new_state(self.open()); }))
       .def(Method("close(self)", [](CaptureObject& self) { self.capture.reset(); }));
-  def(module, "_must_run_eagerly()", graph::must_run_eagerly);
+  def(module, "_must_run_eagerly()",
+      [] { return graph::must_run_eagerly() || !overrides_are_as_usual(); });
   def(module, "_is_tracing()", [] { return active_tracer() != nullptr; });
   def(module, "_interrupt_trace(reason)",
       [](const std::string& reason) { interrupt_trace(reason); });

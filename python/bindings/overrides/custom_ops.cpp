@@ -51,7 +51,7 @@ Tensors call(const std::string& name, const Tensors& inputs, const std::vector<s
 }  // namespace
 
 void bind_custom_ops(Binder& binder) {
-  binder.module.def("_call_custom_op", call, "name"_a, "inputs"_a, "mutates"_a, "rules"_a);
+  def(binder.module, "_call_custom_op(name, inputs, mutates, rules)", call);
 }
 
 }  // namespace plait::python

@@ -82,11 +82,11 @@ nb::object make_overridable(nb::handle function) {
 }
 
 /// The object, of the class `type`, for a tensor that has none yet.
-nb::object instantiate(std::string_view op, nb::handle type, const Tensor& tensor) {
+nb::object instantiate(nb::handle type, const Tensor& tensor) {
   auto* subclass = reinterpret_cast<PyTypeObject*>(type.ptr());
-  PLAIT_CHECK_AS(TypeError,
-                 PyType_Check(type.ptr()) && PyType_IsSubtype(subclass, plain_tensor_type),
-                 "{}: expected a subclass of Tensor, but got {}", op, nb::repr(type).c_str());
+  PLAIT_CHECK_AS(
+      TypeError, PyType_Check(type.ptr()) && PyType_IsSubtype(subclass, plain_tensor_type),
+      "Tensor: expected a subclass of Tensor as the class, but got {}", nb::repr(type).c_str());
   PLAIT_CHECK_AS(NotImplementedError,
                  PyCallable_Check(nb::getattr(type, "__torch_dispatch__", nb::none()).ptr()) == 0,
                  "cannot make a {}: plait's ops would not call its __torch_dispatch__",
@@ -132,50 +132,39 @@ PyObject* call_override(PyObject* function, PyObject* const* args, size_t nargs,
 bool overrides_are_as_usual() { return !is_in_mode && arguments_may_override; }
 
 nb::object as_subclass(const Tensor& tensor, nb::handle type) {
-  return instantiate("as_subclass", type, Alias().of(tensor));
+  return instantiate(type, Alias().of(tensor));
 }
 
 nb::object make_subclass(nb::handle type, const Tensor& data, bool requires_grad) {
-  return instantiate("_make_subclass", type, data.detach().requires_grad_(requires_grad));
+  return instantiate(type, data.detach().requires_grad_(requires_grad));
 }
 
 void bind_overrides(Binder& binder) {
   plain_tensor_type = reinterpret_cast<PyTypeObject*>(binder.tensor.ptr());
   hook_name = PyUnicode_InternFromString("__torch_function__");
-  binder.tensor.def("as_subclass", as_subclass, "cls"_a);
-  binder.tensor.def_static("_make_subclass", make_subclass, "cls"_a, "data"_a,
-                           "require_grad"_a = false);
-  binder.module.def("_overridable", make_overridable, "function"_a);
-  binder.module.def(
-      "_install_overrides",
-      [](nb::handle router, nb::handle disabled) {
-        route = router.inc_ref().ptr();
-        no_override = disabled.inc_ref().ptr();
-      },
-      "route"_a, "disabled"_a);
-  binder.module.def(
-      "_set_overrides",
-      [](bool mode, bool arguments) {
-        modes_were_used = modes_were_used || mode;
-        is_in_mode = mode;
-        arguments_may_override = arguments;
-      },
-      "mode"_a, "arguments"_a);
-  binder.module.def(
-      "_has_override",
-      [](const nb::tuple& values) { return has_override(items_of(values).data(), values.size()); },
-      "values"_a);
-  binder.module.def(
-      "_overriders",
-      [](const nb::tuple& values) {
-        std::vector<nb::object> found;
-        find_overriders(items_of(values), [&](PyObject* value) {
-          found.push_back(nb::borrow(value));
-          return false;
-        });
-        return found;
-      },
-      "values"_a);
+  def(binder.tensor, "as_subclass(self, cls) -> typing.Any", as_subclass,
+      "A view of this tensor whose class is `cls`. No constructor is run.");
+  def(binder.tensor, "_make_subclass(cls, data, require_grad=False) -> typing.Any", make_subclass);
+  def(binder.module, "_overridable(function)", make_overridable);
+  def(binder.module, "_install_overrides(route, disabled)", [](nb::handle to, nb::handle disabled) {
+    route = to.inc_ref().ptr();
+    no_override = disabled.inc_ref().ptr();
+  });
+  def(binder.module, "_set_overrides(mode, arguments)", [](bool mode, bool arguments) {
+    modes_were_used = modes_were_used || mode;
+    is_in_mode = mode;
+    arguments_may_override = arguments;
+  });
+  def(binder.module, "_has_override(values)",
+      [](const nb::tuple& values) { return has_override(items_of(values).data(), values.size()); });
+  def(binder.module, "_overriders(values)", [](const nb::tuple& values) {
+    std::vector<nb::object> found;
+    find_overriders(items_of(values), [&](PyObject* value) {
+      found.push_back(nb::borrow(value));
+      return false;
+    });
+    return found;
+  });
 }
 
 }  // namespace plait::python

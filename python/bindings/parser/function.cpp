@@ -101,6 +101,7 @@ PyTypeObject* make_type(const char* name, uint64_t flags, descrgetfunc bind) {
       {"__module__", get<&Function::module>, nullptr, nullptr, nullptr},
       {"__doc__", get<documentation>, nullptr, nullptr, nullptr},
       {"__signature__", get<signature>, nullptr, nullptr, nullptr},
+      {"_is_op", get<&Function::is_op>, nullptr, nullptr, nullptr},
       {"_overloads", get<overloads>, nullptr, nullptr, nullptr},
       {}};
   // A string tells pickle and copy that this is a global of that name.
@@ -146,7 +147,7 @@ nb::handle make_function(nb::handle scope, const std::string& name, Forms forms,
   const auto owner = nb::cast<std::string>(scope.attr("__name__"));
   Function function{name, is_class ? owner + "." + name : name,
                     is_class ? nb::cast<std::string>(scope.attr("__module__")) : owner,
-                    name == "__init__" ? owner : name, forms != 0};
+                    name == "__init__" || name == "__new__" ? owner : name, forms != 0};
   if (function.module == "plait._C" && !function.qualified_name.starts_with('_')) {
     function.module = "plait";
   }

@@ -3,6 +3,7 @@
 #include "binder.h"
 #include "core/backend.h"
 #include "exchange/foreign_array.h"
+#include "overrides/overrides.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/pointwise.h"
@@ -11,12 +12,11 @@
 namespace plait::python {
 namespace {
 
-/// `Tensor(other)` shares values, `Tensor(2, 3)` takes sizes, and anything else is data.
+/// `Tensor(2, 3)` takes sizes, and any sequence but a Size is data.
 Tensor construct(const nb::args& arguments) {
   if (arguments.size() == 0) return empty({0});
   const nb::handle first = arguments[0];
   if (arguments.size() == 1) {
-    if (const Tensor* source = as_tensor(first)) return source->detach();
     const nb::module_ module = nb::module_::import_("plait._C");
     if (PySequence_Check(first.ptr()) != 0 && !nb::isinstance(first, module.attr("_Size"))) {
       const nb::object made = module.attr("tensor")(first, "dtype"_a = get_default_dtype());
@@ -68,10 +68,25 @@ nb::typed<nb::tuple, int64_t, nb::ellipsis> strides(const Tensor& self) {
   return nb::tuple(nb::cast(std::vector<int64_t>(self.strides().begin(), self.strides().end())));
 }
 
-void initialize(nb::handle self, const nb::args& arguments) {
-  const Tensor tensor = construct(arguments);
-  new (unconstructed(self, nb::type<TensorObject>())) TensorObject(tensor, self);
-  nb::inst_mark_ready(self);
+nb::object make_tensor(nb::handle type, const nb::args& arguments) {
+  const Tensor* source = arguments.size() == 1 ? as_tensor(arguments[0]) : nullptr;
+  return source != nullptr ? as_subclass(*source, type)
+                           : make_subclass(type, construct(arguments), false);
+}
+
+/// As in PyTorch, `__new__` makes the tensor, and `__init__` is that of `object`.
+void bind_construction(nb::handle type) {
+  nb::delattr(type, "__init__");
+  static const nb::handle make =
+      def(type, "__new__(cls, *args) -> typing.Self", make_tensor,
+          "Shares the values of a tensor, copies data in the default dtype, or takes sizes.");
+  auto* slots = reinterpret_cast<PyTypeObject*>(type.ptr());
+  slots->tp_vectorcall = nullptr;
+  // Only a slot of the class's own has Python refuse `object.__new__(Tensor)`.
+  slots->tp_new = [](PyTypeObject* cls, PyObject* args, PyObject* kwargs) {
+    const nb::object bound = nb::steal(PyMethod_New(make.ptr(), nb::handle(cls).ptr()));
+    return bound.is_valid() ? PyObject_Call(bound.ptr(), args, kwargs) : nullptr;
+  };
 }
 
 nb::object legacy_new(const Tensor& self, const nb::args& arguments, nb::handle size,
@@ -157,8 +172,7 @@ void bind_protocols(Binder& binder) {
 }  // namespace
 
 void bind_tensor(Binder& binder) {
-  def(binder.tensor, "__init__(self, *args)", initialize,
-      "Shares the values of a tensor, copies data in the default dtype, or takes sizes.");
+  bind_construction(binder.tensor);
   binder.method("new(self, *args, size=None, device=None) -> Tensor", legacy_new,
                 "As the constructor, but with this tensor's dtype and device.");
   bind_description(binder);

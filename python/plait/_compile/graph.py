@@ -16,6 +16,8 @@ from plait._compile.recording import Recording
 from plait._compile.structure import Spec, Unsupported
 from plait._compile.watch import Entry, Watch, put_back
 from plait.nn.modules.module import Module
+from plait.overrides import is_tensor_like
+from plait.overrides._dispatch import shown_as
 
 _Path = str | os.PathLike[str]
 
@@ -258,9 +260,12 @@ def trace(*args: Any, **kwargs: Any) -> Tensor | Graph:
     """
     if args and callable(args[0]):
         return _trace_function(args[0], args[1:], kwargs)
-    if args and not isinstance(args[0], Tensor):
+    if args and not is_tensor_like(args[0]):
         raise TypeError(f"trace: expected a function, a module or a matrix, but got {args[0]!r}")
     return _C.trace(*args, **kwargs)
+
+
+shown_as[_C.trace] = trace
 
 
 def _trace_function(
@@ -271,6 +276,11 @@ def _trace_function(
     inputs, constants = _by_path(
         dict(zip(parameters, examples, strict=True)) | named_examples, "trace"
     )
+    if _C._has_override(tuple(inputs.values())):
+        raise RuntimeError(
+            "trace: a graph cannot follow a TorchFunctionMode, or an example's __torch_function__; "
+            "pass example.as_subclass(Tensor)"
+        )
     on_meta = _holds_meta_tensors(function, [*examples, *named_examples.values()])
     device = _C.device("meta" if on_meta else "cpu")
     given = _flatten((examples, named_examples), [], "trace")

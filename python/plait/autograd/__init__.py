@@ -7,6 +7,7 @@ from plait.autograd.function import Function
 from plait.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from plait.autograd.gradcheck import gradcheck, gradgradcheck
 from plait.autograd.variable import Variable
+from plait.overrides._wrapping import make_overridable as _make_overridable
 
 __all__ = [
     "Function",
@@ -25,3 +26,5 @@ __all__ = [
     "set_detect_anomaly",
     "set_grad_enabled",
 ]
+
+_make_overridable(globals(), ("backward", "grad"))

@@ -184,7 +184,12 @@ class Function:
         if kwargs or not takes_ctx:
             args = _positional(cls, takes_ctx, args, kwargs)
         call = _Call(cls, args, takes_ctx)
-        return call.output_with(_C._call_function(cls.__name__, call, call.ctx._run_backward, args))
+        results = _C._call_function(cls.__name__, call, call.ctx._run_backward, args)
+        if _C._has_override(outputs := _as_tuple(call.output)):
+            results = list(
+                map(_in_class_of, (x for x in outputs if isinstance(x, Tensor)), results)
+            )
+        return call.output_with(results)
 
 
 class VmapInfo(NamedTuple):
@@ -196,6 +201,14 @@ class VmapInfo(NamedTuple):
 
 def _as_tuple(output: Any) -> tuple[Any, ...]:
     return output if isinstance(output, tuple) else (output,)
+
+
+def _in_class_of(output: Tensor, result: Tensor) -> Tensor:
+    """Autograd can replace what `forward` gave by a plain tensor."""
+    if result is not output and _C._overriders((output,)):
+        result = result.as_subclass(type(output))
+        vars(result).update(vars(output))
+    return result
 
 
 class _Call:

@@ -11,6 +11,7 @@ from plait import _C
 from plait._compile.cache import clear_all
 from plait.library._call import Call, Rules
 from plait.library._signature import Signature
+from plait.overrides import handle_torch_function, has_torch_function
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 DeviceTypes = str | Sequence[str] | None
@@ -45,6 +46,8 @@ class CustomOpDef:
         self._rules = Rules(name, signature, {}, fake)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if has_torch_function(values := (*args, *kwargs.values())):
+            return handle_torch_function(self, values, *args, **kwargs)
         args, keywords = self._rules.signature.bind(args, kwargs)
         if _C._is_tracing():
             _traced.add(self._rules.name)

@@ -57,6 +57,6 @@ def _rebuild(
     layout: tuple[plait.dtype, tuple[int, ...], tuple[int, ...], int],
     requires_grad: bool,
 ) -> Tensor:
-    tensor = Tensor.__new__(subclass or Tensor)
-    Tensor.__init__(tensor, _C._view_shared(memory, *layout))
-    return tensor.requires_grad_(requires_grad)
+    values = _C._view_shared(memory, *layout)
+    tensor: Tensor = Tensor._make_subclass(subclass or Tensor, values, requires_grad)
+    return tensor

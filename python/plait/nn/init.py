@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import plait
 from plait import _C, Generator, Tensor
+from plait.overrides._wrapping import make_overridable
 
 __all__ = [
     "calculate_gain",
@@ -160,3 +161,6 @@ def sparse_(
 def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
     # Private in PyTorch too, but the layers that users write call it.
     return _C._fans(tensor)
+
+
+make_overridable(globals(), [name for name in __all__ if name.endswith("_")])

@@ -7,8 +7,23 @@ from typing import Any, Self, SupportsIndex
 
 import plait
 from plait import Tensor
+from plait.overrides._dispatch import no_override
 
 __all__ = ["Buffer", "Parameter"]
+
+
+def _checked(cls: type[Tensor], data: Tensor | None) -> Tensor:
+    if data is None:
+        return plait.empty(0)
+    if not isinstance(data, Tensor):
+        raise TypeError(f"{cls.__name__}: expected a Tensor, but got {type(data).__name__}")
+    owner = next(kind for kind in type(data).__mro__ if "__torch_function__" in vars(kind))
+    if not issubclass(cls, owner) and vars(owner)["__torch_function__"] is not no_override:
+        raise NotImplementedError(
+            f"{cls.__name__}: would lose the __torch_function__ of {owner.__name__}; pass "
+            f"data.as_subclass(Tensor), or give the method to a subclass of {cls.__name__}"
+        )
+    return data
 
 
 class Parameter(Tensor):
@@ -17,14 +32,10 @@ class Parameter(Tensor):
     It shares the values of `data`, and is a leaf of the graph.
     """
 
+    __torch_function__ = no_override
+
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
-        if data is None:
-            data = plait.empty(0)
-        if not isinstance(data, Tensor):
-            raise TypeError(f"Parameter: expected a Tensor, but got {type(data).__name__}")
-        parameter = super().__new__(cls)
-        Tensor.__init__(parameter, data)
-        parameter.requires_grad_(requires_grad)
+        parameter: Self = Tensor._make_subclass(cls, _checked(cls, data), requires_grad)
         return parameter
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -39,7 +50,7 @@ class Parameter(Tensor):
         return result
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        arguments = (type(self), self.detach(), self.requires_grad)
+        arguments = (type(self), self.detach().as_subclass(Tensor), self.requires_grad)
         return Parameter.__new__, arguments, vars(self) or None
 
     def __repr__(self) -> str:
@@ -52,11 +63,12 @@ class Buffer(Tensor):
     It shares the values of `data`, and is part of the state dict if `persistent`.
     """
 
+    __torch_function__ = no_override
+
+    def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Self:
+        data = _checked(cls, data)
+        buffer: Self = Tensor._make_subclass(cls, data, data.requires_grad)
+        return buffer
+
     def __init__(self, data: Tensor | None = None, *, persistent: bool = True) -> None:
-        if data is None:
-            data = plait.empty(0)
-        if not isinstance(data, Tensor):
-            raise TypeError(f"Buffer: expected a Tensor, but got {type(data).__name__}")
-        super().__init__(data)
-        self.requires_grad_(data.requires_grad)
         self.persistent = persistent

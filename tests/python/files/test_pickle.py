@@ -134,9 +134,10 @@ def test_attributes(duplicate):
 class Image(plait.Tensor):
     __slots__ = ("scale",)
 
-    def __init__(self, data, scale):
-        super().__init__(data)
-        self.scale = scale
+    def __new__(cls, data, scale):
+        image = super().__new__(cls, data)
+        image.scale = scale
+        return image
 
 
 class Cached(plait.Tensor):

@@ -53,15 +53,6 @@ def test_bincount_and_unique_pass_gradients_on():
         assert plait.autograd.grad(result, x, factors)[0].tolist() == expected
 
 
-@pytest.mark.parametrize("name", ["__torch_function__", "__torch_dispatch__"])
-@pytest.mark.parametrize("base", [plait.Tensor, nn.Parameter])
-def test_a_subclass_that_overrides_ops_is_refused(name, base):
-    mixin = type("Mixin", (), {name: classmethod(lambda *_: None)})
-    with pytest.raises(NotImplementedError, match=f"Logged.*{name}"):
-        type("Logged", (mixin, base), {})(plait.ones(2))
-    assert type("Plain", (base,), {name: None})(plait.ones(2)).tolist() == [1, 1]
-
-
 @pytest.mark.parametrize("name", ["all", "any"])
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "float32"])
 @pytest.mark.parametrize("shape", [(), (5,), (2, 0), (2, 3)])

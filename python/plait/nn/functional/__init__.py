@@ -12,6 +12,9 @@ from plait.nn.functional._losses import *
 from plait.nn.functional._multi_head import *
 from plait.nn.functional._pools import *
 from plait.nn.functional._upsampling import *
+from plait.overrides._wrapping import make_overridable as _make_overridable
+
+_make_overridable(globals())
 
 # Pickles of version 0.1.0 name these functions by the files that held them.
 for _file in (
