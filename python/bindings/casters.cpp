@@ -78,8 +78,8 @@ nb::handle wrap(const Tensor& tensor) noexcept {
   });
 }
 
-bool inherits_from(nb::handle object, std::string_view name) {
-  const auto bases = nb::borrow<nb::tuple>(Py_TYPE(object.ptr())->tp_mro);
+bool inherits_from(nb::handle type, std::string_view name) {
+  const auto bases = nb::borrow<nb::tuple>(reinterpret_cast<PyTypeObject*>(type.ptr())->tp_mro);
   for (const nb::handle base : bases) {
     if (reinterpret_cast<PyTypeObject*>(base.ptr())->tp_name == name) return true;
   }

@@ -87,7 +87,10 @@ struct Truth {
 };
 
 /// Goes by name, which needs no import.
-bool inherits_from(nb::handle object, std::string_view name);
+bool inherits_from(nb::handle type, std::string_view name);
+inline bool is_pytorch_tensor(nb::handle type) {
+  return inherits_from(type, "torch._C.TensorBase");
+}
 
 /// The one value of `plait.layout`.
 struct Strided {};

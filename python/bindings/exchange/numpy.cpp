@@ -101,9 +101,9 @@ Tensor wrap_result(const Tensor& /*self*/, nb::handle array, nb::handle /*contex
 
 }  // namespace
 
-bool is_ndarray(nb::handle object) { return inherits_from(object, "numpy.ndarray"); }
+bool is_ndarray(nb::handle object) { return inherits_from(object.type(), "numpy.ndarray"); }
 
-bool is_numpy_scalar(nb::handle object) { return inherits_from(object, "numpy.generic"); }
+bool is_numpy_scalar(nb::handle object) { return inherits_from(object.type(), "numpy.generic"); }
 
 DType numpy_dtype(std::string_view op, nb::handle array) {
   const nb::object foreign = array.attr("dtype");

@@ -25,7 +25,8 @@ PyObject* no_override = nullptr;
 bool overrides(PyTypeObject* type) {
   if (type == plain_tensor_type || type == &PyLong_Type || type == &PyFloat_Type) return false;
   const PyObject* hook = _PyType_Lookup(type, hook_name);
-  return hook != nullptr && hook != no_override;
+  // PyTorch's own would only call the function again. The parser says what is wrong instead.
+  return hook != nullptr && hook != no_override && !is_pytorch_tensor(type);
 }
 
 /// Shows `stop` the values that override, also those in lists and tuples, until it returns true.

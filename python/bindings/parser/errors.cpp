@@ -62,8 +62,6 @@ std::string in_words(std::string_view annotation, bool is_plural) {
   return listed(choices, " or ");
 }
 
-bool is_of_pytorch(nb::handle object) { return inherits_from(object, "torch._C.TensorBase"); }
-
 /// `others` is what further overloads take in the same place.
 std::string complaint(const ArgumentType& type, nb::handle value, const std::string& others = {}) {
   const std::string annotation = spell(type.annotation);
@@ -156,7 +154,8 @@ std::string listed(const std::vector<std::string>& items, std::string_view last_
 }
 
 std::string type_of(nb::handle object) {
-  if (is_of_pytorch(object)) return "a PyTorch tensor; convert it with plait.from_dlpack";
+  if (is_pytorch_tensor(object.type()))
+    return "a PyTorch tensor; convert it with plait.from_dlpack";
   const std::string name = Py_TYPE(object.ptr())->tp_name;
   const size_t hidden = name.starts_with("plait._") ? name.rfind('.') + 1 : 0;
   return name.substr(hidden + (name[hidden] == '_'));
@@ -169,7 +168,7 @@ void refuse_value(std::string_view subject, const ArgumentType& type, nb::handle
 nb::object refuse(const Function& function, const Call& call) {
   // PyTorch's reflected operator would only fail in turn, and speak of two classes named Tensor.
   if (function.overloads[0].has(kOperator) && call.positional == 2 &&
-      !is_of_pytorch(call.values[1])) {
+      !is_pytorch_tensor(Py_TYPE(call.values[1]))) {
     return nb::not_implemented();
   }
   Verdict nearest;

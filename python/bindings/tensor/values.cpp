@@ -98,7 +98,7 @@ class NestedData {
     if (is_ndarray(item) || is_numpy_scalar(item)) return numpy_dtype(op_, item);
     PLAIT_CHECK(PyFloat_Check(item.ptr()), "{}: could not infer a dtype for {}{}", op_,
                 type_of(item),
-                !inherits_from(item, "torch._C.TensorBase") && nb::hasattr(item, "__dlpack__")
+                !is_pytorch_tensor(item.type()) && nb::hasattr(item, "__dlpack__")
                     ? "; plait.from_dlpack converts it"
                     : "");
     return get_default_dtype();

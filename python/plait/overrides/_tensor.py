@@ -34,6 +34,11 @@ def _convert(result: Any, cls: type[Tensor]) -> Any:
     return getattr(type(result), "_make", type(result))(items)
 
 
+def _is_pytorchs(func: Function) -> bool:
+    home = getattr(getattr(func, "__objclass__", func), "__module__", None)
+    return str(home).partition(".")[0] == "torch"
+
+
 def _keep_subclass(
     cls: type[Tensor],
     func: Function,
@@ -42,6 +47,11 @@ def _keep_subclass(
     kwargs: dict[str, Any] | None = None,
 ) -> Any:
     """Calls `func`, and gives the tensors that it returns this class."""
+    # PyTorch calls this for a tensor of plait's too, and would do so again if `func` were called.
+    if _is_pytorchs(func):
+        raise TypeError(
+            f"PyTorch's {func.__name__}() got a plait tensor; convert it with torch.from_dlpack"
+        )
     if not all(issubclass(cls, kind) for kind in types):
         return NotImplemented
     with DisableTorchFunctionSubclass():

@@ -69,6 +69,16 @@ def test_a_tensor_of_pytorchs_is_named(source):
         evaluate(plait, source, theirs=torch.ones(2))
 
 
+@lines("""
+    fw.exp(ours)
+    F.relu(ours)
+    r(2).add(ours)
+""")
+def test_pytorch_is_told_about_a_tensor_of_ours(source):
+    with pytest.raises(TypeError, match="got a plait tensor; convert it with torch"):
+        evaluate(torch, source, ours=plait.ones(2))
+
+
 def parsed_functions():
     scopes = [plait, plait.Tensor, plait.Generator, plait.device, F, plait.linalg, plait.special]
     values = [value for scope in scopes for value in vars(scope).values()]
@@ -95,10 +105,10 @@ def test_the_vision_extension_uses_the_parser():
 
 
 def test_an_object_is_constructed_only_once():
-    x = plait.ones(2)
-    with pytest.raises(TypeError, match="must be a new Tensor"):
-        x.__init__(3)
-    assert x.tolist() == [1, 1]
+    generator = plait.Generator().manual_seed(3)
+    with pytest.raises(TypeError, match="must be a new Generator"):
+        generator.__init__()
+    assert generator.initial_seed() == 3
 
 
 @lines("""
