@@ -110,7 +110,7 @@ enum class BlockedUse : uint8_t {
 };
 
 /// What can be said of an op's indices before it runs.
-enum class Indices : uint8_t { Good, Unknown, Bad };
+enum class IndexVerdict : uint8_t { Good, Unknown, Bad };
 
 /// A Program, and what `run` binds it to. It and the op's name must live as long as the process.
 struct ProgramUse {
@@ -159,7 +159,7 @@ class Op {
   virtual bool has_effects() const { return false; }
   /// For an op that is about to be deferred. Bad may be a false alarm. By default, a kernel's
   /// integer inputs may be indices.
-  virtual Indices look_at_indices(TensorSpan inputs) const;
+  virtual IndexVerdict look_at_indices(TensorSpan inputs) const;
   /// Whether it talks to other processes. Then it may block, and its results are never constants.
   virtual bool communicates() const { return false; }
   /// Whether it copies between the host and a device.

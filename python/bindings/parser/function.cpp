@@ -29,20 +29,6 @@ PyObject* raise_current() noexcept {
   return PyObject_CallNoArgs(rethrow.ptr());
 }
 
-nb::object dispatch(const Function& function, const Call& call) {
-  for (const Overload& overload : function.overloads) {
-    Arguments arguments(overload, call);
-    if (arguments.fault() != Arguments::Fault::None) continue;
-    if (overload.out || overload.options_slot || overload.is_in_place()) {
-      nb::object result = run_with_forms(function, overload, arguments);
-      if (result.is_valid()) return result;
-    } else if (arguments.load()) {
-      return arguments.run();
-    }
-  }
-  return refuse(function, call);
-}
-
 /// Every call of a function, a method, an operator or a property's accessor begins here.
 PyObject* call(PyObject* self, PyObject* const* values, size_t flags, PyObject* keywords) noexcept {
   const Function& function = function_of(self);
@@ -101,6 +87,7 @@ PyTypeObject* make_type(const char* name, uint64_t flags, descrgetfunc bind) {
       {"__module__", get<&Function::module>, nullptr, nullptr, nullptr},
       {"__doc__", get<documentation>, nullptr, nullptr, nullptr},
       {"__signature__", get<signature>, nullptr, nullptr, nullptr},
+      {"_is_op", get<&Function::is_op>, nullptr, nullptr, nullptr},
       {"_overloads", get<overloads>, nullptr, nullptr, nullptr},
       {}};
   // A string tells pickle and copy that this is a global of that name.
@@ -146,7 +133,7 @@ nb::handle make_function(nb::handle scope, const std::string& name, Forms forms,
   const auto owner = nb::cast<std::string>(scope.attr("__name__"));
   Function function{name, is_class ? owner + "." + name : name,
                     is_class ? nb::cast<std::string>(scope.attr("__module__")) : owner,
-                    name == "__init__" ? owner : name, forms != 0};
+                    name == "__init__" || name == "__new__" ? owner : name, forms != 0};
   if (function.module == "plait._C" && !function.qualified_name.starts_with('_')) {
     function.module = "plait";
   }

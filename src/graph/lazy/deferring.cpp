@@ -125,7 +125,7 @@ class Deferring final : public Interceptor, public Deferrer {
   }
 
   TensorList intercept(OpCall& call) override {
-    if (ThreadStretch::others_are_pending()) each_access(call, ThreadStretch::settle_others);
+    if (ThreadStretch::others_are_pending()) each_access(call, &ThreadStretch::settle_others);
     const OperandFacts operands(call);
     const Op& op = call.op;
     if (!is_worth_deferring(call, operands) || call.backend->device().is_meta() ||
@@ -133,10 +133,10 @@ class Deferring final : public Interceptor, public Deferrer {
       return operands.must_wait ? run_now(call) : pass_down(call);
     }
     // An index that is known to be bad raises here, where the program may be ready to catch it.
-    const Indices indices = op.look_at_indices(call.inputs);
-    if (indices == Indices::Bad) return run_now(call);
+    const IndexVerdict indices = op.look_at_indices(call.inputs);
+    if (indices == IndexVerdict::Bad) return run_now(call);
 
-    const bool can_fail = indices == Indices::Unknown || may_fail(op);
+    const bool can_fail = indices == IndexVerdict::Unknown || may_fail(op);
     if (!operands.has_open_input) return ThreadStretch::own().add(call, call.inputs, can_fail);
     TensorList inputs(call.inputs.begin(), call.inputs.end());
     for (Tensor& input : inputs) {

@@ -23,12 +23,12 @@ namespace {
 using Outside = GridSampleAttributes::Outside;
 
 /// Positions along an axis, and their derivatives by the grid's coordinate.
-struct Positions {
+struct AxisPoints {
   Tensor values;
   Tensor slopes;
 };
 
-Positions brought_inside(const GridSampleAttributes& attributes, Positions positions,
+AxisPoints brought_inside(const GridSampleAttributes& attributes, AxisPoints positions,
                          int64_t size) {
   auto& [values, slopes] = positions;
   if (attributes.outside == Outside::Zeros) return positions;
@@ -56,7 +56,7 @@ struct Tap {
 std::vector<Tap> axis_taps(const GridSampleAttributes& attributes, const Tensor& coordinates,
                            int64_t size) {
   const double half_span = static_cast<double>(attributes.span(size)) / 2;
-  Positions point{(coordinates + 1) * half_span + attributes.origin(),
+  AxisPoints point{(coordinates + 1) * half_span + attributes.origin(),
                   full_like(coordinates, half_span)};
   if (attributes.taps < 4) point = brought_inside(attributes, point, size);
   std::vector<Tap> taps;

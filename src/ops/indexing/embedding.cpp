@@ -55,7 +55,7 @@ class Embedding final : public StructuredOp<Embedding, GatherAttributes> {
     return plait::apply(Embedding(map, padding_, false), {batch.inputs[0], indices[0]});
   }
 
-  Indices look_at_indices(TensorSpan inputs) const override {
+  IndexVerdict look_at_indices(TensorSpan inputs) const override {
     return look_at(attributes.map, inputs);
   }
 

@@ -18,19 +18,19 @@ bool are_within(const TensorView& view, int64_t lowest, int64_t end, int64_t ign
 
 }  // namespace
 
-Indices look_at(const Tensor& indices, int64_t lowest, int64_t end,
+IndexVerdict look_at(const Tensor& indices, int64_t lowest, int64_t end,
                 std::optional<int64_t> ignored) {
   const TensorImpl& impl = indices.impl();
   Storage& storage = *impl.storage;
   const bool is_wide = impl.dtype == DType::Int64;
   if (storage.is_pending() || storage.is_packed() || !storage.device().is_cpu() ||
       impl.layout.extent() > impl.layout.numel() || !(is_wide || impl.dtype == DType::Int32)) {
-    return Indices::Unknown;
+    return IndexVerdict::Unknown;
   }
   const TensorView view(storage.buffer_for(Access::Read), impl.dtype, impl.layout);
   const auto check = is_wide ? are_within<int64_t> : are_within<int32_t>;
-  return check(view, lowest, end, ignored.value_or(lowest)) && lowest < end ? Indices::Good
-                                                                            : Indices::Bad;
+  return check(view, lowest, end, ignored.value_or(lowest)) && lowest < end ? IndexVerdict::Good
+                                                                            : IndexVerdict::Bad;
 }
 
 }  // namespace plait

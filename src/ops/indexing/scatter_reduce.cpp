@@ -36,7 +36,7 @@ class ScatterReduce final : public StructuredOp<ScatterReduce, ScatterAttributes
                         {batch.expanded(0), batch.expanded(1), indices[0]});
   }
 
-  Indices look_at_indices(TensorSpan inputs) const override {
+  IndexVerdict look_at_indices(TensorSpan inputs) const override {
     return look_at(attributes.map, inputs);
   }
 

@@ -67,7 +67,7 @@ class ScatterRows final : public StructuredOp<ScatterRows, ScatterRowsAttributes
     return grads;
   }
 
-  Indices look_at_indices(TensorSpan inputs) const override {
+  IndexVerdict look_at_indices(TensorSpan inputs) const override {
     return look_at(inputs[1], -inputs[0].size(0), inputs[0].size(0));
   }
 };

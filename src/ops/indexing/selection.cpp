@@ -91,7 +91,7 @@ class Gather final : public StructuredOp<Gather, GatherAttributes> {
                 .gather(batch.inputs[0], batch.result().layout.strides)};
   }
 
-  Indices look_at_indices(TensorSpan inputs) const override {
+  IndexVerdict look_at_indices(TensorSpan inputs) const override {
     return look_at(attributes.map, inputs);
   }
 
@@ -152,7 +152,7 @@ class Scatter final : public StructuredOp<Scatter, ScatterAttributes> {
     return plait::apply(Scatter(map, attributes.combine, format_), operands, batch.destinations);
   }
 
-  Indices look_at_indices(TensorSpan inputs) const override {
+  IndexVerdict look_at_indices(TensorSpan inputs) const override {
     return look_at(attributes.map, inputs);
   }
 
@@ -224,8 +224,8 @@ const KernelRule kScatter(+[](const ScatterAttributes& scatter, const Operands& 
 
 }  // namespace
 
-Indices look_at(const IndexMap& map, TensorSpan inputs) {
-  Indices worst = Indices::Good;
+IndexVerdict look_at(const IndexMap& map, TensorSpan inputs) {
+  IndexVerdict worst = IndexVerdict::Good;
   for (size_t i = 0; i < map.indexed.size(); ++i) {
     const int64_t size = inputs[0].shape()[map.indexed[i]];
     const Tensor& indices = inputs.last(map.indexed.size())[i];

@@ -54,7 +54,7 @@ class NllLossBackward : public StructuredOp<NllLossBackward, NllLossBackwardAttr
   }
   Gradient gradient() const override { return Gradient::Decomposed; }
 
-  Indices look_at_indices(TensorSpan inputs) const override {
+  IndexVerdict look_at_indices(TensorSpan inputs) const override {
     return look_at(inputs[kTarget], 0, inputs[kInput].size(1), attributes.forward.ignore_index);
   }
 };
@@ -88,7 +88,7 @@ class NllLoss : public StructuredOp<NllLoss, NllLossAttributes> {
                        context.input(kWeight), context.grad(), context.output(1).detach()})};
   }
 
-  Indices look_at_indices(TensorSpan inputs) const override {
+  IndexVerdict look_at_indices(TensorSpan inputs) const override {
     return look_at(inputs[kTarget], 0, inputs[kInput].size(1), attributes.ignore_index);
   }
 };
