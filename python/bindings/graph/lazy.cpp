@@ -4,6 +4,7 @@
 
 #include "binder.h"
 #include "core/deferral.h"
+#include "graph/lazy/cache.h"
 #include "held_object.h"
 #include "plait/compile.h"
 
@@ -81,6 +82,14 @@ void bind_lazy(Binder& binder) {
   });
   def(module, "_is_in_compiled_function()", [] { return lazy_mode().function != 0; });
   def(module, "_clear_graph_cache()", clear_graph_cache);
+  def(module, "_graph_cache_counts()", [] {
+    const graph::CacheCounts counts = graph::cache_counts();
+    nb::dict named;
+    named["built"] = counts.built;
+    named["kept"] = counts.kept;
+    named["bytes"] = counts.bytes;
+    return named;
+  });
   binder.method("sync(self)", &Tensor::sync,
                 "Runs the deferred ops that these values are waiting for, and returns the tensor.");
   binder.method("stop_fuse(self)", &Tensor::stop_fuse,

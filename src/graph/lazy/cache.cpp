@@ -78,6 +78,12 @@ class Cache {
     const std::lock_guard lock(mutex_);
     while (!entries_.empty()) remove(entries_.begin());
     workspace_ = std::make_shared<Workspace>();
+    built_ = 0;
+  }
+
+  CacheCounts counts() {
+    const std::lock_guard lock(mutex_);
+    return {built_, std::ssize(entries_), bytes_};
   }
 
  private:
@@ -85,6 +91,7 @@ class Cache {
 
   void add(Entry entry, const Lazy::Mode& mode) {
     if (const auto known = index_.find(entry.hash); known != index_.end()) remove(known->second);
+    ++built_;
     bytes_ += entry.bytes;
     entries_.push_front(std::move(entry));
     index_[entries_.front().hash] = entries_.begin();
@@ -108,6 +115,7 @@ class Cache {
   Entries entries_;
   std::unordered_map<uint64_t, Entries::iterator> index_;
   int64_t bytes_ = 0;
+  int64_t built_ = 0;
   std::shared_ptr<Workspace> workspace_ = std::make_shared<Workspace>();
 };
 
@@ -124,5 +132,7 @@ FoundPlan find_plan(const Record& record, int64_t elements, const Lazy::Mode& mo
 }
 
 void clear_plans() { cache().clear(); }
+
+CacheCounts cache_counts() { return cache().counts(); }
 
 }  // namespace plait::graph

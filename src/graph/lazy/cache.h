@@ -19,4 +19,13 @@ FoundPlan find_plan(const Record& record, int64_t elements, const Lazy::Mode& mo
 
 void clear_plans();
 
+struct CacheCounts {
+  /// Since the cache was cleared.
+  int64_t built = 0;
+  int64_t kept = 0;
+  int64_t bytes = 0;
+};
+
+CacheCounts cache_counts();
+
 }  // namespace plait::graph

@@ -16,6 +16,26 @@ def graph_runs(function):
     return sum(event.category == "graph" for event in profile.events()), result
 
 
+def kernels_of(function):
+    """The names of the kernels that a call of `function` runs, and its result."""
+    with plait.profiler.profile() as profile:
+        result = function()
+    return [event.name for event in profile.events() if event.category != "graph"], result
+
+
+def deferring_all(function):
+    """As `plait.compile`, but even the tiniest ops are deferred."""
+
+    def call(*args, **kwargs):
+        outer = plait._C._begin_lazy(defers_all=True)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            plait._C._end_lazy(outer)
+
+    return plait.compile(call)
+
+
 def replays(function, *args, **kwargs):
     """The result of a call that has to run a graph."""
     count, result = graph_runs(lambda: function(*args, **kwargs))
