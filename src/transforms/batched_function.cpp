@@ -214,7 +214,10 @@ Outcome Batching::call_function(const std::shared_ptr<autograd::Function>& funct
     }();
     return given ? call_rule(*function, inputs, *given) : call_for_all_samples(function, inputs);
   };
-  return has_scope_within() ? autograd::record_function(function, inputs, compute) : compute();
+  Outcome outcome =
+      has_scope_within() ? autograd::record_function(function, inputs, compute) : compute();
+  note_twins(outcome.results, inputs);
+  return outcome;
 }
 
 }  // namespace plait::func

@@ -21,6 +21,12 @@ constexpr const char* kRefusal =
     "its values (use where() in place of `if` and of masks); outside, only what it returned is "
     "valid";
 
+/// Marks a storage that stands for the same samples as another. If a vmap within gave one of them
+/// more samples, the other would miss the write.
+struct Twin final : StandIn {
+  using StandIn::StandIn;
+};
+
 Tensor whole_of(const Tensor& tensor) {
   const Tensor* base = base_of(tensor);
   return base != nullptr ? *base : tensor;
@@ -106,6 +112,20 @@ Tensor Batching::samples(const Tensor& tensor) const {
   return was_viewed_without_gradients ? alias(view_of_samples(tensor)) : view_of_samples(tensor);
 }
 
+void Batching::note_twins(const Tensors& results, const Tensors& inputs) const {
+  for (const Tensor& result : results) {
+    for (const Tensor& input : inputs) {
+      if (!is_batched(result) || !is_batched(input)) continue;
+      Storage& first = *result.impl().storage;
+      Storage& second = *input.impl().storage;
+      const std::shared_ptr<Storage> values = first.stand_in()->values();
+      if (&first == &second || values != second.stand_in()->values()) continue;
+      first.stand_in_for(std::make_unique<Twin>(values, kRefusal));
+      second.stand_in_for(std::make_unique<Twin>(values, kRefusal));
+    }
+  }
+}
+
 void Batching::note_detach(const Tensor& source) {
   Storage& storage = *source.impl().storage;
   if (is_batched(source) || !source.is_floating_point() ||
@@ -143,6 +163,10 @@ void Batching::make_batched(std::string_view op, const Tensor& destination) {
               "memory; use an op that is not in place, or a clone(). Batch norm needs eval() or "
               "track_running_stats=False",
               op, destination.shape());
+  PLAIT_CHECK_AS(NotImplementedError, dynamic_cast<const Twin*>(storage.stand_in()) == nullptr,
+                 "{}: cannot write different values for each sample of a vmap into memory that a "
+                 "custom function's result shares with its input; clone() it first",
+                 op);
   const Layout whole = whole_storage(destination);
   const Tensor base = carrier_for(op, destination);
   const Tensor values = alias(base, whole);

@@ -50,6 +50,9 @@ class Batching final : public Level {
   /// Gives each sample a copy of a storage that they have shared so far.
   void make_batched(std::string_view op, const Tensor& destination);
 
+  /// For a custom function, whose results may be views of its inputs' samples.
+  void note_twins(const Tensors& results, const Tensors& inputs) const;
+
   Batch batch_for(const OpCall& call);
   TensorList compute(const OpCall& call, const Batch& batch) const;
   TensorList run(const OpCall& call);

@@ -172,3 +172,19 @@ def test_checkpointing_within_vmap_is_refused_at_once():
         vmap(lambda x: plait.utils.checkpoint.checkpoint(plait.sin, x, use_reentrant=False))(
             plait.ones(2, requires_grad=True)
         )
+
+
+def test_a_write_that_a_custom_functions_view_would_miss_is_refused():
+    class Same(plait.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x.view_as(x)
+
+    def function(a, b):
+        y = b * 1
+        Same.apply(y).add_(a)
+        return y
+
+    with pytest.raises(NotImplementedError, match="shares with its input"):
+        vmap(vmap(function, (0, None)), (None, 0))(plait.ones(2), plait.ones(3))
+    assert vmap(function)(plait.ones(2), plait.ones(2)).tolist() == [2, 2]
