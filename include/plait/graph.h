@@ -4,6 +4,7 @@
 #include <functional>
 #include <iosfwd>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -62,12 +63,28 @@ class Graph {
 std::string to_string(const Graph& graph);
 std::ostream& operator<<(std::ostream& stream, const Graph& graph);
 
+/// A dimension of an input whose size may change from run to run. It is `scale * n + shift`, where
+/// n is the same for all dimensions of one name, and lies between `min` and `max`.
+struct DynamicDim {
+  /// The input's position.
+  int64_t input = 0;
+  int64_t dim = 0;
+  std::string name{};
+  int64_t min = 0;
+  /// By default 2^20, or 64 times the example's n if that is more.
+  std::optional<int64_t> max{};
+  int64_t scale = 1;
+  int64_t shift = 0;
+};
+
 struct TraceOptions {
   /// By default, "0", "1" and so on.
   std::vector<std::string> input_names{};
   std::vector<std::string> output_names{};
   /// Where the tensors lie that examples on the meta device stand for.
   Device device{};
+  /// With any of these, the function is called for many sizes.
+  std::vector<DynamicDim> dynamic{};
 };
 
 /// Calls `function` on tensors that are like `examples` but have no values. It computes nothing and

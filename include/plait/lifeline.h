@@ -4,7 +4,7 @@
 
 namespace plait {
 
-/// For plait's own use. Through this member, compiled functions that read an object notice when it
+/// For plait's own use. Through this member, graphs that read an object notice when it
 /// is moved from, assigned to or destroyed.
 class Lifeline {
  public:

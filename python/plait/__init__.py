@@ -65,6 +65,7 @@ if _typing.TYPE_CHECKING:
     from plait import accelerator as accelerator
     from plait import backends as backends
     from plait import compiler as compiler
+    from plait import export as export
     from plait import cuda as cuda
     from plait import distributed as distributed
     from plait import jit as jit
@@ -86,6 +87,7 @@ else:
             "accelerator",
             "backends",
             "compiler",
+            "export",
             "cuda",
             "distributed",
             "jit",

@@ -61,15 +61,12 @@ class Capture {
   /// once nothing holds what it returned.
   void check_no_new_state() const;
 
-  const std::shared_ptr<Workspace>& workspace() const { return workspace_; }
-
  private:
   size_t add_output(const Tensor& tensor);
   void add_effects();
   void add_backward();
 
   Modes modes_ = Modes::current();
-  std::shared_ptr<Workspace> workspace_ = std::make_shared<Workspace>();
   Recorder recorder_;
   Script script_;
   /// The graph's results as the traced call made them.
@@ -146,7 +143,7 @@ void Capture::add_backward() {
     traced = trace_backward(recorder_, tensors);
   }
   if (traced.backward) {
-    script_.backward = std::make_shared<CompiledBackward>(std::move(*traced.backward), workspace_);
+    script_.backward = std::make_shared<CompiledBackward>(std::move(*traced.backward), std::make_shared<Workspace>());
     script_.saved = traced.saved.size();
     results_.insert(results_.end(), traced.saved.begin(), traced.saved.end());
     return;
@@ -198,7 +195,7 @@ Tensor stand_in_for(const Tensor& example, Device device) {
 
 }  // namespace
 
-std::shared_ptr<Trace> capture(const TensorFunction& function, const std::vector<Tensor>& examples,
+Script capture(const TensorFunction& function, const std::vector<Tensor>& examples,
                                Device device, const StateDict& weights) {
   interrupt_trace("traces a function");
   std::vector<Tensor> arguments;
@@ -212,7 +209,7 @@ std::shared_ptr<Trace> capture(const TensorFunction& function, const std::vector
   for (Source& source : script.sources) {
     if (source.kind == Source::Kind::Captured) source.name = names[&source.tensor.impl()];
   }
-  return std::make_shared<Trace>(std::move(script), call.workspace());
+  return script;
 }
 
 }  // namespace plait::graph

@@ -4,10 +4,10 @@
 #include <utility>
 
 #include "core/copy.h"
-#include "graph/attributes.h"
+#include "graph/dynamic/dynamic_trace.h"
+#include "graph/ir_description.h"
 #include "graph/named_trace.h"
 #include "graph/passes.h"
-#include "graph/restore_kernel.h"
 #include "plait/ops/creation.h"
 
 namespace plait::graph {
@@ -16,170 +16,8 @@ namespace {
 using List = Checkpoint::List;
 using Dict = Checkpoint::Dict;
 
-constexpr const char* kVersionKey = "plait.graph";
-constexpr int64_t kVersion = 1;
 /// Of all buffers together. It keeps the planner's sums from overflowing.
 constexpr int64_t kMostBytes = int64_t{1} << 56;
-
-List list_of(const auto& items, const auto& convert) {
-  List list;
-  for (const auto& item : items) list.push_back(convert(item));
-  return list;
-}
-
-template <typename Convert>
-auto vector_of(const Checkpoint& list, const Convert& convert) {
-  std::vector<std::decay_t<decltype(convert(list))>> items;
-  for (const Checkpoint& item : list.items()) items.push_back(convert(item));
-  return items;
-}
-
-int64_t number_below(const Checkpoint& saved, int64_t end) {
-  const auto number = saved.as<int64_t>();
-  PLAIT_CHECK(number >= 0 && number < end, "expected a number below {}, but got {}", end, number);
-  return number;
-}
-
-Checkpoint describe_ref(const Ref& ref) {
-  if (!ref.defined()) return {};
-  return List{ref.buffer, ref.dtype, ref.layout.shape, ref.layout.strides, ref.layout.offset};
-}
-
-Ref restore_ref(const Checkpoint& saved) {
-  if (saved.is<Checkpoint::None>()) return {};
-  const List& items = saved.items();
-  PLAIT_CHECK(items.size() == 5, "expected 5 items for a ref, but got {}", items.size());
-  // The verifier bounds only the strides and offsets that lead to an element.
-  constexpr int64_t kEnd = int64_t{1} << 60;
-  for (const int64_t stride : items[3].as<Dims>()) number_below(stride, kEnd);
-  return {static_cast<BufferId>(number_below(items[0], INT32_MAX)),
-          items[1].as<DType>(),
-          {items[2].as<Dims>(), items[3].as<Dims>(), number_below(items[4], kEnd)}};
-}
-
-Checkpoint describe_instruction(const Instruction& step) {
-  List items = {std::string(to_string(step.opcode))};
-  if (step.opcode == Opcode::Constant) items.emplace_back(step.constant);
-  const int count = step.opcode == Opcode::Input ? 1 : arity(step.opcode);
-  items.insert(items.end(), step.arguments.begin(), step.arguments.begin() + count);
-  return items;
-}
-
-Instruction restore_instruction(const Checkpoint& saved) {
-  const List& items = saved.items();
-  for (int code = 0; code < kOpcodeCount && !items.empty(); ++code) {
-    Instruction step{static_cast<Opcode>(code)};
-    if (to_string(step.opcode) != items[0].as<std::string>() ||
-        std::ssize(items) != 1 + std::max(1, arity(step.opcode))) {
-      continue;
-    }
-    if (step.opcode == Opcode::Constant) return {step.opcode, {}, items[1].as<double>()};
-    for (size_t i = 1; i < items.size(); ++i) {
-      step.arguments[i - 1] = static_cast<int16_t>(number_below(items[i], INT16_MAX));
-    }
-    return step;
-  }
-  fail("expected a known instruction");
-}
-
-Checkpoint describe_node(const Node& node, std::string_view op) {
-  if (node.loop) {
-    const Loop& loop = *node.loop;
-    return Dict{{"name", node.name},
-                {"inputs", list_of(loop.inputs, describe_ref)},
-                {"outputs", list_of(loop.outputs, describe_ref)},
-                {"program", list_of(loop.program.instructions, describe_instruction)},
-                {"values", List(loop.program.outputs.begin(), loop.program.outputs.end())},
-                {"compute", loop.compute},
-                {"shape", loop.shape},
-                {"reducer", static_cast<int>(loop.reducer)}};
-  }
-  const std::optional<KernelUse> use = node.kernel->kernel_use();
-  PLAIT_CHECK_AS(NotImplementedError, use, "{}: a graph that uses '{}' cannot be stored", op,
-                 node.name);
-  return Dict{{"name", node.name},
-              {"inputs", list_of(node.inputs, describe_ref)},
-              {"outputs", list_of(node.outputs, describe_ref)},
-              {"kernel", std::string(use->name)},
-              {"attributes", describe_attributes(*use)},
-              {"draw", node.draw == kNone ? Checkpoint() : Checkpoint(node.draw)},
-              {"has_effects", node.has_effects}};
-}
-
-/// A kernel's op is left out, since it can only be made once the refs are verified.
-Node restore_node(const Checkpoint& saved) {
-  Node node{saved.at("name").as<std::string>()};
-  Refs inputs = vector_of(saved.at("inputs"), restore_ref);
-  Refs outputs = vector_of(saved.at("outputs"), restore_ref);
-  if (!saved.contains("kernel")) {
-    const auto place = [](const Checkpoint& item) {
-      return static_cast<int16_t>(number_below(item, INT16_MAX));
-    };
-    node.loop = {
-        {vector_of(saved.at("program"), restore_instruction), vector_of(saved.at("values"), place)},
-        saved.at("compute").as<DType>(),
-        saved.at("shape").as<Dims>(),
-        static_cast<Reducer>(number_below(saved.at("reducer"), static_cast<int>(Reducer::Max) + 1)),
-        std::move(inputs),
-        std::move(outputs)};
-    return node;
-  }
-  node.inputs = std::move(inputs);
-  node.outputs = std::move(outputs);
-  node.has_effects = saved.at("has_effects").as<bool>();
-  return node;
-}
-
-void restore_kernels(Ir& ir, const List& saved_nodes, int64_t draws) {
-  for (size_t i = 0; i < ir.nodes.size(); ++i) {
-    Node& node = ir.nodes[i];
-    if (node.loop) continue;
-    const Checkpoint& saved = saved_nodes[i];
-    std::unique_ptr<Op> op =
-        restore_kernel(ir, node, saved.at("kernel").as<std::string>(), saved.at("attributes"));
-    if (op->random_stream() != nullptr) {
-      node.draw = static_cast<int32_t>(number_below(saved.at("draw"), draws));
-    }
-    node.kernel = std::move(op);
-  }
-}
-
-Checkpoint describe_buffer(const Buffer& buffer, std::string_view op) {
-  PLAIT_CHECK_AS(NotImplementedError, buffer.device.is_cpu(),
-                 "{}: expected a graph on the CPU, but got one on {}", op, buffer.device);
-  Dict entries{{"bytes", buffer.bytes}, {"shape", buffer.shape}, {"dtype", buffer.dtype}};
-  if (buffer.is_packed) entries.emplace_back("packed", true);
-  if (buffer.format) entries.emplace_back("format", static_cast<int>(*buffer.format));
-  if (buffer.values.defined()) entries.emplace_back("values", buffer.values);
-  if (buffer.starts_undefined) entries.emplace_back("starts_undefined", true);
-  if (buffer.stops_fusion) entries.emplace_back("stops_fusion", true);
-  return entries;
-}
-
-Buffer restore_buffer(const Checkpoint& saved) {
-  Buffer buffer{.bytes = number_below(saved.at("bytes"), int64_t{1} << 48),
-                .shape = saved.at("shape").as<Dims>(),
-                .dtype = saved.at("dtype").as<DType>(),
-                .is_packed = saved.contains("packed"),
-                .starts_undefined = saved.contains("starts_undefined"),
-                .stops_fusion = saved.contains("stops_fusion"),
-                .hides_writes = false};
-  check_shape("load", buffer.shape);
-  PLAIT_CHECK(buffer.bytes % itemsize(buffer.dtype) == 0, "expected buffers of whole elements");
-  if (saved.contains("format")) {
-    buffer.format = static_cast<Format>(
-        number_below(saved.at("format"), static_cast<int>(Format::NC1HWC0) + 1));
-  }
-  PLAIT_CHECK(!(buffer.is_packed || buffer.format) ||
-                  (buffer.bytes == buffer.shape.product() * itemsize(buffer.dtype) &&
-                   (!buffer.is_packed || (buffer.shape.rank() > 2 && buffer.bytes > 0))),
-              "expected a packed buffer to be one array");
-  if (saved.contains("values")) {
-    buffer.kind = Buffer::Kind::Constant;
-    buffer.values = saved.at("values").as<Tensor>();
-  }
-  return buffer;
-}
 
 /// The values that a graph in a file holds for an input that is no argument.
 Tensor weight_for(const Source& source, std::string_view op) {
@@ -208,7 +46,7 @@ Tensor weight_for(const Source& source, std::string_view op) {
 Tensor laid_out_as(const Ref& ref, const Tensor& values) {
   PLAIT_CHECK(values.shape() == ref.layout.shape && values.dtype() == ref.dtype,
               "expected a weight of shape {}, but got {}", ref.layout.shape, values.shape());
-  if (ref.layout.is_contiguous()) return values;
+  if (ref.layout.is_contiguous() || values.impl().layout == ref.layout) return values;
   auto storage = std::make_shared<Storage>(ref.end_byte(), Device());
   copy_elements(backend_of(Device()), {storage->plain_buffer(), ref.dtype, ref.layout},
                 {values.impl().storage->plain_buffer(), values.dtype(), values.impl().layout});
@@ -255,13 +93,14 @@ Recorded self_contained(const Script& script, std::string_view op) {
   return recorded;
 }
 
-}  // namespace
-
-Checkpoint describe(const NamedTrace& graph, std::string_view op) {
-  const TracePause own_work;
-  const Script& script = graph.trace->script();
+/// The description of `script`, which is `graph` at some sizes.
+Checkpoint describe_static(const NamedTrace& graph, const Script& script, std::string_view op) {
   const Recorded recorded = self_contained(script, op);
   const Ir& ir = recorded.ir;
+  for (const Buffer& buffer : ir.buffers) {
+    PLAIT_CHECK_AS(NotImplementedError, buffer.device.is_cpu(),
+                   "{}: expected a graph on the CPU, but got one on {}", op, buffer.device);
+  }
   List inputs;
   for (size_t i = 0; i < ir.inputs.size(); ++i) {
     const Source& source = script.sources[recorded.sources[i]];
@@ -273,35 +112,53 @@ Checkpoint describe(const NamedTrace& graph, std::string_view op) {
               is_argument ? Checkpoint(source.index) : Checkpoint(weight_for(source, op))}});
   }
   return Dict{
-      {kVersionKey, kVersion},
+      {kVersionKey, kStaticVersion},
       {"input_names", List(graph.input_names.begin(), graph.input_names.end())},
       {"output_names", List(graph.output_names.begin(), graph.output_names.end())},
       {"structure", graph.structure},
       {"draws", script.draws.size()},
-      {"buffers",
-       list_of(ir.buffers, [&](const Buffer& buffer) { return describe_buffer(buffer, op); })},
-      {"inputs", std::move(inputs)},
       {"nodes", list_of(ir.nodes, [&](const Node& node) { return describe_node(node, op); })},
+      {"buffers", list_of(ir.buffers, describe_buffer)},
+      {"inputs", std::move(inputs)},
       {"results", list_of(ir.results, describe_ref)}};
+}
+
+Checkpoint describe_by(const NamedTrace& graph, std::string_view op,
+                       FunctionRef<Checkpoint(const Script&)> describe_one) {
+  const TracePause own_work;
+  return graph.dynamic ? graph.dynamic->describe(op, describe_one)
+                       : describe_one(graph.trace->script());
+}
+
+}  // namespace
+
+Checkpoint describe(const NamedTrace& graph, std::string_view op) {
+  return describe_by(graph, op,
+                     [&](const Script& script) { return describe_static(graph, script, op); });
 }
 
 Checkpoint describe_lowered(const NamedTrace& graph, std::string_view op,
                             const std::vector<std::string>& kept) {
   if (graph.is_loaded) return describe(graph, op);
-  Script script = graph.trace->script();
-  decompose(script.forward.ir, kept);
-  NamedTrace lowered = graph;
-  lowered.trace = std::make_shared<Trace>(std::move(script), nullptr);
-  return describe(lowered, op);
+  return describe_by(graph, op, [&](Script script) {
+    decompose(script.forward.ir, kept);
+    return describe_static(graph, script, op);
+  });
 }
 
 Graph restore(const Checkpoint& description) {
-  constexpr int64_t kMostDraws = int64_t{1} << 24;
-  const TracePause own_work;
   PLAIT_CHECK(description.is<Dict>() && description.contains(kVersionKey),
               "expected a file from Graph.save, but got another checkpoint");
   const auto version = description.at(kVersionKey).as<int64_t>();
-  PLAIT_CHECK(version == kVersion, "expected format version {}, but got {}", kVersion, version);
+  if (version == kDynamicVersion) return DynamicTrace::restore(description);
+  PLAIT_CHECK(version == kStaticVersion, "expected format version {} or {}, but got {}",
+              kStaticVersion, kDynamicVersion, version);
+  return Graph(std::make_shared<NamedTrace>(restore_static(description)));
+}
+
+NamedTrace restore_static(const Checkpoint& description) {
+  constexpr int64_t kMostDraws = int64_t{1} << 24;
+  const TracePause own_work;
   const auto text = [](const Checkpoint& item) { return item.as<std::string>(); };
   NamedTrace graph{nullptr, vector_of(description.at("input_names"), text),
                    vector_of(description.at("output_names"), text),
@@ -356,7 +213,7 @@ Graph restore(const Checkpoint& description) {
     script.returned.push_back(i);
   }
   graph.trace = std::make_shared<Trace>(std::move(script), std::make_shared<Workspace>());
-  return Graph(std::make_shared<NamedTrace>(std::move(graph)));
+  return graph;
 }
 
 }  // namespace plait::graph

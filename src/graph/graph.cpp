@@ -7,6 +7,7 @@
 #include "graph/capture.h"
 #include "graph/named_trace.h"
 #include "io/format.h"
+#include "graph/dynamic/dynamic_trace.h"
 
 namespace plait {
 namespace {
@@ -54,24 +55,31 @@ Names completed(std::string_view what, Names names, size_t count) {
 
 }  // namespace
 
-Graph graph::make_graph(const Trace& trace, Names input_names, Names output_names,
+void graph::name_arguments(Script& script, const Names& names) {
+  for (Source& source : script.sources) {
+    if (source.kind == Source::Kind::Argument) source.name = names[source.index];
+  }
+}
+
+Graph graph::make_graph(Script script, Names input_names, Names output_names,
                         std::string structure) {
-  Script script = trace.script();
   input_names =
       completed("input", std::move(input_names),
                 std::ranges::count(script.sources, Source::Kind::Argument, &Source::kind));
   output_names = completed("output", std::move(output_names), script.returned.size());
-  for (Source& source : script.sources) {
-    if (source.kind == Source::Kind::Argument) source.name = input_names[source.index];
-  }
+  name_arguments(script, input_names);
   return Graph(std::make_shared<NamedTrace>(
       NamedTrace{std::make_shared<Trace>(std::move(script), std::make_shared<Workspace>()),
                  std::move(input_names), std::move(output_names), std::move(structure)}));
 }
 
 Graph trace(const TensorFunction& function, const Tensors& examples, const TraceOptions& options) {
-  return graph::make_graph(*graph::capture(function, examples, options.device), options.input_names,
-                           options.output_names, "");
+  const auto capture = [&](const Tensors& inputs) {
+    return graph::capture(function, inputs, options.device);
+  };
+  const Graph traced =
+      graph::make_graph(capture(examples), options.input_names, options.output_names, "");
+  return graph::make_dynamic(traced, capture, examples, options.dynamic);
 }
 
 const Names& Graph::input_names() const { return impl_->input_names; }
@@ -90,9 +98,14 @@ Tensors Graph::operator()(const Tensors& inputs, const Names& outputs) const {
     for (const std::string& name : outputs) wanted[places.emplace_back(index[name])] = true;
   }
   interrupt_trace("runs a Graph");
-  graph::Trace::Binding binding = impl_->trace->bind(inputs);
+  const graph::DynamicTrace* dynamic = impl_->dynamic.get();
+  const std::shared_ptr<graph::Trace> trace =
+      dynamic != nullptr
+          ? dynamic->trace_for(dynamic->variables().read("graph", inputs, input_names()))
+          : impl_->trace;
+  graph::Trace::Binding binding = trace->bind(inputs);
   PLAIT_CHECK(!binding.mismatch, "graph: {}", binding.mismatch.value());
-  Tensors results = impl_->trace->run(std::move(binding), wanted);
+  Tensors results = trace->run(std::move(binding), wanted);
   if (outputs.empty()) return results;
   Tensors chosen;
   for (const size_t place : places) chosen.push_back(results[place]);
@@ -119,6 +132,7 @@ Graph Graph::decompose() const {
                  "saving it");
   auto result = std::make_shared<graph::NamedTrace>(*impl_);
   result->trace = impl_->trace->decomposed();
+  if (impl_->dynamic) result->dynamic = impl_->dynamic->decomposed();
   return Graph(std::move(result));
 }
 

@@ -5,18 +5,13 @@
 #include "binder.h"
 #include "exchange/checkpoint_objects.h"
 #include "graph/capture.h"
-#include "graph/named_trace.h"
+#include "graph/dynamic/dynamic_trace.h"
 #include "held_object.h"
 
 namespace plait::python {
 namespace {
 
 using Names = std::vector<std::string>;
-using graph::Trace;
-
-struct TraceObject {
-  std::shared_ptr<Trace> trace;
-};
 
 TensorFunction on_lists(nb::handle function) {
   return [function](const Tensors& given) {
@@ -24,11 +19,31 @@ TensorFunction on_lists(nb::handle function) {
   };
 }
 
+Graph with_dynamic(const Graph& traced, nb::handle function, const Tensors& examples, Device device,
+                   const StateDict& weights, nb::handle given) {
+  const auto capture = [&](const Tensors& inputs) {
+    try {
+      return graph::capture(on_lists(function), inputs, device, weights);
+    } catch (const nb::python_error& error) {
+      // The function does not take these sizes. An interrupt has to end the search.
+      if (!error.matches(PyExc_Exception)) throw;
+      fail("{}", nb::repr(error.value()).c_str());
+    }
+  };
+  std::vector<DynamicDim> dims;
+  for (const nb::handle dim : given) {
+    const auto number = [&](size_t i) { return nb::cast<int64_t>(dim[i]); };
+    dims.push_back({number(0), number(1), nb::cast<std::string>(dim[2]), number(3),
+                    nb::cast<std::optional<int64_t>>(dim[4]), number(5), number(6)});
+  }
+  return graph::make_dynamic(traced, capture, examples, dims);
+}
+
 void bind_capture(nb::module_& module) {
-  nb::class_<TraceObject>(module, "_Trace");
+  nb::class_<graph::Script>(module, "_Script");
   def(module, "_capture(function, examples, device, weights)",
       [](nb::handle function, const Tensors& examples, Device device, const StateDict& weights) {
-        return TraceObject{graph::capture(on_lists(function), examples, device, weights)};
+        return graph::capture(on_lists(function), examples, device, weights);
       });
   def(module, "_is_tracing()", [] { return active_tracer() != nullptr; });
   def(module, "_interrupt_trace(reason)",
@@ -42,11 +57,13 @@ void bind_graph(nb::module_& module) {
     return std::string(encoded.c_str(), encoded.size());
   };
   nb::class_<Graph>(module, "_Graph")
-      .def(Method("__init__(self, trace, input_names, output_names, structure)",
-                  constructor(+[](const TraceObject& trace, const Names& inputs,
+      .def(Method("__init__(self, script, input_names, output_names, structure)",
+                  constructor(+[](const graph::Script& script, const Names& inputs,
                                   const Names& outputs, const std::string& structure) {
-                    return Graph(graph::make_graph(*trace.trace, inputs, outputs, structure));
+                    return Graph(graph::make_graph(script, inputs, outputs, structure));
                   })))
+      .def(Method("with_dynamic(self, function, examples, device, weights, dims)", with_dynamic))
+      .def(Method("is_dynamic(self)", [](const Graph& self) { return self.impl().dynamic != nullptr; }))
       .def(Method("load(path)", [=](const nb::bytes& path) { return Graph::load(text(path)); }))
       .def(Method("save(self, path)",
                   [=](const Graph& self, const nb::bytes& path) { self.save(text(path)); }))

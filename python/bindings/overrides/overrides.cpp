@@ -130,8 +130,6 @@ PyObject* call_override(PyObject* function, PyObject* const* args, size_t nargs,
   }
 }
 
-bool overrides_are_as_usual() { return !is_in_mode && arguments_may_override; }
-
 nb::object as_subclass(const Tensor& tensor, nb::handle type) {
   return instantiate(type, Alias().of(tensor));
 }

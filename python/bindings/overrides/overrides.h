@@ -29,9 +29,6 @@ inline bool may_override(PyObject* const* args, size_t nargs, PyObject* kwnames)
 PyObject* call_override(PyObject* function, PyObject* const* args, size_t nargs,
                         PyObject* kwnames) noexcept;
 
-/// Whether this thread is within no mode, and has not turned overrides off.
-bool overrides_are_as_usual();
-
 /// A view of all of `tensor` that has this class. No constructor is run.
 nb::object as_subclass(const Tensor& tensor, nb::handle type);
 /// The same for a leaf over the values of `data`.

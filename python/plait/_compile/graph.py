@@ -6,12 +6,16 @@ import gc
 import inspect
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+import pickle
+import random
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, overload
 
 from plait import _C
 from plait._C import Tensor
 from plait._compile import structure
+from plait._compile.dynamic import DynamicDim, dynamic_dims
 from plait._compile.structure import Spec, Unsupported
 from plait._compile.surroundings import Surroundings
 from plait.nn.modules.module import Module
@@ -224,7 +228,9 @@ def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
 @overload
 def trace(input: Tensor) -> Tensor: ...
 @overload
-def trace(function: Callable[..., Any], /, *examples: Any, **named_examples: Any) -> Graph: ...
+def trace(
+    function: Callable[..., Any], /, *examples: Any, dynamic_shapes: Any = None, **named_examples: Any
+) -> Graph: ...
 def trace(*args: Any, **kwargs: Any) -> Tensor | Graph:
     """`trace(function, *examples)` builds the function's graph without running it.
 
@@ -232,10 +238,14 @@ def trace(*args: Any, **kwargs: Any) -> Tensor | Graph:
     No tensor changes. Errors about shapes and dtypes are raised here, as eager raises them, and
     reading a value is a RuntimeError.
 
+    `dynamic_shapes` says which dimensions may change from run to run, such as
+    `{"images": {0: "batch", 2: 8 * export.Dim("rows")}}`. The function is then called many times.
+
     `trace(matrix)` is the sum of the main diagonal.
     """
     if args and callable(args[0]):
-        return _trace_function(args[0], args[1:], kwargs)
+        shapes = kwargs.pop("dynamic_shapes", None)
+        return trace_function(args[0], args[1:], kwargs, lambda *given: dynamic_dims(shapes, *given))
     if args and not is_tensor_like(args[0]):
         raise TypeError(f"trace: expected a function, a module or a matrix, but got {args[0]!r}")
     return _C.trace(*args, **kwargs)
@@ -244,13 +254,18 @@ def trace(*args: Any, **kwargs: Any) -> Tensor | Graph:
 shown_as[_C.trace] = trace
 
 
-def _trace_function(
-    function: Callable[..., Any], examples: tuple[Any, ...], named_examples: dict[str, Any]
+def trace_function(
+    function: Callable[..., Any],
+    examples: tuple[Any, ...],
+    named_examples: dict[str, Any],
+    find_dynamic: Callable[[Spec, dict[str, tuple[int, ...]]], Iterable[DynamicDim]],
 ) -> Graph:
+    """`find_dynamic` is given the arguments by name, and the shapes of their tensors."""
     parameters = _parameter_names(function, len(examples))
-    inputs, constants = _by_path(
-        dict(zip(parameters, examples, strict=True)) | named_examples, "trace"
-    )
+    arguments = dict(zip(parameters, examples, strict=True)) | named_examples
+    inputs, constants = _by_path(arguments, "trace")
+    shapes = {path: tuple(tensor.shape) for path, tensor in inputs.items()}
+    dynamic = list(find_dynamic(_flatten(arguments, [], "trace"), shapes))
     if _C._has_override(tuple(inputs.values())):
         raise RuntimeError(
             "trace: a graph cannot follow a TorchFunctionMode, or an example's __torch_function__; "
@@ -259,16 +274,28 @@ def _trace_function(
     surroundings = Surroundings(function, [*examples, *named_examples.values()])
     on_meta = any(tensor.is_meta for _, tensor in surroundings.tensors)
     call = _Call(function, _flatten((examples, named_examples), [], "trace"), surroundings)
-    traced = _C._capture(
-        call, list(inputs.values()), _C.device("meta" if on_meta else "cpu"), surroundings.tensors
-    )
-    leaves = structure.leaves(call.result)
+    device = _C.device("meta" if on_meta else "cpu")
+    traced = _C._capture(call, list(inputs.values()), device, surroundings.tensors)
+    result = call.results[0]
+    leaves = structure.leaves(result)
     outputs = [path or "output" for path, leaf in leaves if leaf[0] == structure.TENSOR]
-    form = {"parameters": parameters, "constants": constants, "result": _to_json(call.result)}
+    form = {"parameters": parameters, "constants": constants, "result": _to_json(result)}
     if tiles := _tiles_among(inputs):
         form["tiles"] = tiles
     graph = _C._Graph(traced, list(inputs), outputs, json.dumps(form))
-    return Graph(graph, call.result, call.states)
+    graph = graph.with_dynamic(call, list(inputs.values()), device, surroundings.tensors, dynamic)
+    if any(other != result for other in call.results):
+        raise RuntimeError(
+            "trace: the function returns a Python value or container that depends on a dynamic "
+            "size, which a graph cannot follow"
+        )
+    return Graph(graph, result, call.states)
+
+
+def _random_states() -> tuple[object, object]:
+    """Those of Python's and NumPy's global generators."""
+    numpy_random = sys.modules.get("numpy.random")
+    return random.getstate(), numpy_random and pickle.dumps(numpy_random.get_state())
 
 
 class _Call:
@@ -276,19 +303,27 @@ class _Call:
 
     def __init__(self, function: Callable[..., Any], given: Spec, held: Surroundings) -> None:
         self._function, self._given, self._held = function, given, held
-        self.result: Spec = ()
+        self.results: list[Spec] = []
         self.states: list[tuple[Any, Any]] = []
 
     def __call__(self, stand_ins: list[Tensor]) -> list[Tensor]:
         args, kwargs = structure.rebuild(self._given, iter(stand_ins))
         returned: list[Tensor] = []
-        token = _traced_states.set(self.states)
+        # Those of the first call stand for all.
+        token = _traced_states.set([] if self.results else self.states)
+        random_states = _random_states()
         try:
             with self._held.kept_whole():
-                self.result = _flatten(self._function(*args, **kwargs), returned, "trace")
+                result = _flatten(self._function(*args, **kwargs), returned, "trace")
         finally:
             _traced_states.reset(token)
-        for _, leaf in structure.leaves(self.result):
+        self.results.append(result)
+        if random_states[0] != random.getstate() or random_states[1] not in (None, _random_states()[1]):
+            raise RuntimeError(
+                "trace: the function draws random numbers from Python or NumPy, which a graph "
+                "would repeat in every run; draw them with plait"
+            )
+        for _, leaf in structure.leaves(result):
             if leaf[0] == structure.OBJECT:
                 raise RuntimeError(
                     f"trace: the function returns an object of type {leaf[1].__name__}"

@@ -170,8 +170,3 @@ def leaves(spec: Spec, path: str = "") -> Iterator[tuple[str, Spec]]:
         return
     for label, item in zip(labels(spec), spec[-1], strict=True):
         yield from leaves(item, f"{path}.{label}" if path else str(label))
-
-
-def container_types(spec: Spec) -> set[type]:
-    """The classes of the containers, at any depth."""
-    return {spec[1]}.union(*map(container_types, spec[-1])) if spec[0] >= SEQUENCE else set()

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
 
 from plait import _C
-from plait._compile import Graph, trace
+from plait._compile import Graph
+from plait._compile.dynamic import DynamicDim, dynamic_dims
+from plait._compile.graph import trace_function
+from plait._compile.structure import Spec
 from plait.autograd.grad_mode import no_grad
 from plait.nn import Module
 
@@ -50,8 +53,8 @@ def export(
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
     opset_version: int | None = None,
-    dynamic_axes: object = None,
-    dynamic_shapes: object = None,
+    dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
+    dynamic_shapes: Any = None,
     export_params: bool = True,
     do_constant_folding: bool = True,
     dynamo: bool = True,
@@ -64,12 +67,25 @@ def export(
         f: A path or a binary file to write to. A file already there is replaced atomically.
         input_names, output_names: Names for the first inputs and outputs, in place of the graph's.
         opset_version: From 18, the default, to 21.
+        dynamic_shapes: The dimensions that may change, as for `plait.trace`.
+        dynamic_axes: The same by the names of inputs and outputs, such as `{"x": {0: "batch"}}`.
         do_constant_folding, dynamo: These change nothing that the model computes.
     """
     from plait.onnx._model import convert
 
-    if dynamic_axes or dynamic_shapes:
-        raise NotImplementedError("onnx.export: shapes are static; export once for each shape")
+    if dynamic_axes and dynamic_shapes:
+        raise ValueError("onnx.export: expected dynamic_axes or dynamic_shapes, but got both")
+    axes = {
+        name: dict(dims) if isinstance(dims, Mapping) else {d: f"{name}_{d}" for d in dims}
+        for name, dims in (dynamic_axes or {}).items()
+    }
+
+    def find_dynamic(arguments: Spec, shapes: dict[str, tuple[int, ...]]) -> Iterator[DynamicDim]:
+        yield from dynamic_dims(dynamic_shapes, arguments, shapes)
+        for place, name in enumerate(_renamed("input", list(shapes), input_names)):
+            for dim, variable in axes.get(name, {}).items():
+                yield place, dim, variable, 0, None, 1, 0
+
     if not export_params:
         raise NotImplementedError("onnx.export: export_params=False is not supported")
     opset = _OPSETS[0] if opset_version is None else opset_version
@@ -79,12 +95,13 @@ def export(
             f"but got {opset_version}"
         )
     if isinstance(model, Graph):
-        if kwargs or not isinstance(args, tuple) or args:
-            raise TypeError("onnx.export: expected no example arguments with a Graph")
+        if kwargs or not isinstance(args, tuple) or args or axes or dynamic_shapes:
+            raise TypeError("onnx.export: expected no examples or dynamic sizes with a Graph")
         graph = model
     elif callable(model):
         with _exporting(model):
-            graph = trace(model, *(args if isinstance(args, tuple) else (args,)), **kwargs or {})
+            examples = args if isinstance(args, tuple) else (args,)
+            graph = trace_function(model, examples, kwargs or {}, find_dynamic)
     else:
         raise TypeError(f"onnx.export: expected a module, a function or a Graph, but got {model!r}")
 
@@ -92,7 +109,11 @@ def export(
     outputs = _renamed("output", graph.output_names, output_names)
     if len({*inputs, *outputs}) < len(inputs) + len(outputs):
         raise ValueError(f"onnx.export: expected distinct names, but got {inputs} and {outputs}")
-    converted = convert(graph, inputs, outputs, opset)
+    if unknown := axes.keys() - {*inputs, *outputs}:
+        raise ValueError(
+            f"onnx.export: expected dynamic_axes for {inputs + outputs}, but got {sorted(unknown)}"
+        )
+    converted = convert(graph, inputs, outputs, opset, axes)
     if isinstance(f, str | os.PathLike):
         _C._write_file("onnx.export", os.fsencode(f), converted.SerializeToString())
     elif f is not None:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from plait import _C
+from plait.onnx._sizes import Dynamic, Real, Unsupported
 
 ELEMENT_TYPES = {
     _C.bool: TensorProto.BOOL,
@@ -29,11 +29,8 @@ ELEMENT_TYPES = {
     _C.float64: TensorProto.DOUBLE,
 }
 
+# Any of the sizes may be Dynamic.
 Shape = tuple[int, ...]
-
-
-class Unsupported(Exception):
-    """Names what ONNX cannot express."""
 
 
 class Value(NamedTuple):
@@ -58,16 +55,6 @@ class Ref(NamedTuple):
         dims = [d for d, size in enumerate(self.shape) if size > 1 and self.strides[d] > 0]
         return sorted(dims, key=lambda d: -self.strides[d])
 
-    def positions(self) -> NDArray[np.int64]:
-        """Where its elements lie, with size 1 where it repeats them."""
-        sizes = [
-            size if stride else 1 for size, stride in zip(self.shape, self.strides, strict=True)
-        ]
-        grids = np.indices(sizes, np.int64, sparse=True)
-        return np.asarray(
-            sum((g * s for g, s in zip(grids, self.strides, strict=True)), self.offset)
-        )
-
     def covers(self, length: int) -> bool:
         """Whether it reaches each of a buffer's `length` elements."""
         step = 1
@@ -84,14 +71,16 @@ def row_major(buffer: int, dtype: _C.dtype, shape: Shape) -> Ref:
 
 
 class Builder:
-    def __init__(self, buffers: list[dict[str, Any]], taken: Iterable[str]) -> None:
+    def __init__(self, buffers: list[dict[str, Any]], inputs: list[str], outputs: list[str]) -> None:
         self.nodes: list[NodeProto] = []
         self.initializers: list[TensorProto] = []
         self._buffers = buffers
-        self._taken = set(taken)
+        self._inputs = inputs
+        self._taken = {*inputs, *outputs}
         # For each buffer, a value with all its elements and how those lie in it.
         self._contents: dict[int, tuple[Value, Ref]] = {}
         self._lists: dict[Shape, Value] = {}
+        self._sizes: dict[Dynamic, Value] = {}
 
     def _fresh(self, hint: str) -> str:
         name = hint
@@ -107,6 +96,10 @@ class Builder:
         results: Sequence[tuple[_C.dtype, Shape]],
         **attributes: Any,
     ) -> list[Value]:
+        for name, given in attributes.items():
+            items = given if isinstance(given, list) else [given]
+            if any(isinstance(item, Dynamic | Real) for item in items):
+                raise Unsupported(f"{name} that depend on a dynamic size")
         outputs = [Value(self._fresh(op), dtype, tuple(shape)) for dtype, shape in results]
         names = [value.name if value else "" for value in inputs]
         while names and not names[-1]:
@@ -125,7 +118,7 @@ class Builder:
         """By default the result has the last input's dtype, and the shape that all broadcast to."""
         given = [value for value in inputs if value]
         if shape is None:
-            shape = np.broadcast_shapes(*(value.shape for value in given))
+            shape = _broadcast([value.shape for value in given])
         return self.add_many(op, inputs, [(dtype or given[-1].dtype, shape)], **attributes)[0]
 
     def weight(self, tensor: _C.Tensor, name: str) -> Value:
@@ -136,6 +129,8 @@ class Builder:
         return value
 
     def constant(self, values: Any, dtype: _C.dtype = _C.int64) -> Value:
+        if isinstance(values, Dynamic | Real):
+            return self.cast(self._computed(values), dtype)
         if dtype == _C.bfloat16:
             return self.cast(self.constant(values, _C.float32), dtype)
         with np.errstate(over="ignore"):
@@ -146,9 +141,48 @@ class Builder:
 
     def integers(self, numbers: Iterable[int]) -> Value:
         key = tuple(numbers)
-        if key not in self._lists:
-            self._lists[key] = self.constant(key)
-        return self._lists[key]
+        if key in self._lists:
+            return self._lists[key]
+        if not any(isinstance(number, Dynamic) for number in key):
+            value = self.constant(key)
+        elif len(key) == 1:
+            value = self.add("Unsqueeze", self.constant(key[0]), self.integers([0]), shape=(1,))
+        else:
+            parts = (self.integers([number]) for number in key)
+            value = self.add("Concat", *parts, shape=(len(key),), axis=0)
+        return self._lists.setdefault(key, value)
+
+    def _computed(self, number: Dynamic | Real) -> Value:
+        if isinstance(number, Real):
+            value = self.constant(number.factor, _C.float64)
+            for base, exponent in number.powers:
+                power = [self.constant(x, _C.float64) for x in (base, abs(exponent))]
+                value = self.add("Mul" if exponent > 0 else "Div", value, self.add("Pow", *power))
+            return value
+        if number in self._sizes:
+            return self._sizes[number]
+        if number.op == "Shape":
+            input = Value(self._inputs[number.operands[0]], _C.int64, ())
+            value = self.add("Gather", self.add("Shape", input), self.constant(number.operands[1]))
+        else:
+            a, b = map(self.constant, number.operands)
+            # ONNX's quotient rounds towards zero.
+            a = self.add("Sub", a, self.add("Mod", a, b)) if number.op == "Div" else a
+            value = self.add(number.op, a, b)
+        return self._sizes.setdefault(number, value)
+
+    def steps(self, count: int, step: int = 1, start: int = 0, trailing: int = 0) -> Value:
+        """`count` integers from `start` on, with `trailing` further dimensions of size 1."""
+        bounds = map(self.constant, (start, start + count * step, step))
+        return self.reshape(self.add("Range", *bounds, shape=(count,)), [count, *[1] * trailing])
+
+    def _positions(self, ref: Ref) -> Value:
+        """Where its elements lie, with size 1 where it repeats them."""
+        total = self.constant(ref.offset)
+        for d in ref.moving_dims():
+            steps = self.steps(ref.shape[d], ref.strides[d], trailing=len(ref.shape) - d - 1)
+            total = self.add("Add", total, steps)
+        return self.reshape(total, [1] * (len(ref.shape) - len(total.shape)) + [*total.shape])
 
     def cast(self, x: Value, dtype: _C.dtype) -> Value:
         return x if x.dtype == dtype else self.add("Cast", x, dtype=dtype, to=ELEMENT_TYPES[dtype])
@@ -168,7 +202,7 @@ class Builder:
         return self.add("Transpose", x, shape=tuple(x.shape[d] for d in order), perm=list(order))
 
     def expand(self, x: Value, shape: Shape) -> Value:
-        if math.prod(x.shape) == math.prod(shape) > 0:
+        if math.prod(x.shape) == math.prod(shape) != 0:
             return self.reshape(x, shape)
         return self.add("Expand", x, self.integers(shape), dtype=x.dtype, shape=shape)
 
@@ -185,7 +219,7 @@ class Builder:
         if ref.covers(length) and math.prod(ref.shape) == length:
             self._contents[ref.buffer] = value, ref
             return
-        positions = self.constant(np.broadcast_to(ref.positions(), ref.shape).ravel())
+        positions = self.flatten(self.expand(self._positions(ref), ref.shape))
         before = self.flatten(self._memory(ref))
         after = self.add("ScatterElements", before, positions, self.flatten(value), shape=(length,))
         self._contents[ref.buffer] = after, row_major(ref.buffer, ref.dtype, (length,))
@@ -196,7 +230,7 @@ class Builder:
     def read_unexpanded(self, ref: Ref) -> Value:
         """It has size 1 where `ref` repeats elements."""
         if 0 in ref.shape:
-            return self.constant(np.zeros(ref.shape), ref.dtype)
+            return self.reshape(self.constant([], ref.dtype), ref.shape)
         dims, length = ref.moving_dims(), self._length(ref)
         shape = [size if d in dims else 1 for d, size in enumerate(ref.shape)]
         value, held = self._content(ref)
@@ -206,7 +240,7 @@ class Builder:
         if not ref.covers(length):
             box = _as_box(ref, length)
             if box is None:
-                positions = self.constant(ref.positions())
+                positions = self._positions(ref)
                 return self.add(
                     "Gather", self.flatten(memory), positions, dtype=ref.dtype, shape=tuple(shape)
                 )
@@ -218,7 +252,8 @@ class Builder:
         )
 
     def _length(self, ref: Ref) -> int:
-        return int(self._buffers[ref.buffer]["bytes"]) // ref.dtype.itemsize
+        size: int = self._buffers[ref.buffer]["bytes"]
+        return size // ref.dtype.itemsize
 
     def _content(self, ref: Ref) -> tuple[Value, Ref]:
         if ref.buffer not in self._contents:
@@ -241,6 +276,11 @@ class Builder:
         return self.permute(value, [d for d in range(len(held.shape)) if d not in dims] + dims)
 
 
+def _broadcast(shapes: list[Shape]) -> Shape:
+    columns = zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)
+    return tuple(next((size for size in sizes if size != 1), 1) for sizes in columns)[::-1]
+
+
 def _steps(ref: Ref) -> list[tuple[int, int]]:
     return [(ref.shape[d], ref.strides[d]) for d in sorted(ref.moving_dims())]
 
@@ -252,6 +292,6 @@ def _as_box(ref: Ref, length: int) -> tuple[list[int], list[int]] | None:
     if any(outer % inner for outer, inner in pairwise(steps)):
         return None
     shape = [outer // inner for outer, inner in pairwise(steps)]
-    corner = [int(i) for i in np.unravel_index(ref.offset, shape)]
+    corner = [ref.offset % outer // inner for outer, inner in pairwise(steps)]
     fits = all(corner[i] + ref.shape[d] <= shape[i] for i, d in enumerate(dims))
     return (shape, corner) if fits else None

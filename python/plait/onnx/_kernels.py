@@ -7,11 +7,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from plait import _C
 from plait.onnx import _nan
-from plait.onnx._builder import Builder, Ref, Shape, Unsupported, Value
+from plait.onnx._builder import Builder, Ref, Shape, Value
+from plait.onnx._sizes import Dynamic, Unsupported, largest
 
 
 class Call(NamedTuple):
@@ -31,6 +30,8 @@ class Call(NamedTuple):
 Converter = Callable[[Call], list[Value]]
 
 CONVERTERS: dict[str, Converter] = {}
+# Their decompositions are exact in every runtime, but hold tables for one size.
+FOR_DYNAMIC_SIZES = {"resample"}
 
 
 def _converter(function: Converter) -> Converter:
@@ -51,9 +52,12 @@ def require(call: Call) -> list[Value]:
 
 @_converter
 def arange(call: Call) -> list[Value]:
-    output = call.outputs[0]
-    values = call.attributes["start"] + np.arange(output.shape[0]) * call.attributes["step"]
-    return [call.builder.constant(values, output.dtype)]
+    builder, start, step = call.builder, call.attributes["start"], call.attributes["step"]
+    is_whole = isinstance(start, int | Dynamic) and isinstance(step, int | Dynamic)
+    dtype = _C.int64 if is_whole else _C.float64
+    places = builder.cast(builder.steps(call.outputs[0].shape[0]), dtype)
+    distances = builder.add("Mul", places, builder.constant(step, dtype))
+    return [builder.add("Add", distances, builder.constant(start, dtype))]
 
 
 @_converter
@@ -86,9 +90,10 @@ def _convolve(call: Call, op: str) -> list[Value]:
         reach = (geometry["output_size"][d] - 1) * geometry["stride"][d] + span
         after.append(reach - before - geometry["input_size"][d])
     _need(min(geometry["padding"]) >= 0, "a convolution with negative padding")
-    unreached = (
-        {"output_padding": [max(-size, 0) for size in after]} if op == "ConvTranspose" else {}
-    )
+    if op == "Conv":
+        # It rounds the output's size down, so the padding that any size needs does for all.
+        after = [largest(size) for size in after]
+    unreached = {} if op == "Conv" else {"output_padding": [max(-size, 0) for size in after]}
     result = call.gives(
         op,
         *call.inputs,
@@ -119,7 +124,8 @@ def _windows(call: Call) -> dict[str, list[int]]:
             _need(axis["input"] % axis["output"] == 0, "adaptive pooling with uneven windows")
             axis["kernel"] = axis["stride"] = axis["input"] // axis["output"]
     reach = [(x["output"] - 1) * x["stride"] + (x["kernel"] - 1) * x["dilation"] + 1 for x in axes]
-    after = [max(end - x["padding"] - x["input"], 0) for end, x in zip(reach, axes, strict=True)]
+    needed = [end - x["padding"] - x["input"] for end, x in zip(reach, axes, strict=True)]
+    after = [max(largest(size), 0) for size in needed]
     _need(all(size < x["kernel"] for size, x in zip(after, axes, strict=True)), "such padding")
     return {
         "kernel_shape": [axis["kernel"] for axis in axes],
@@ -129,24 +135,55 @@ def _windows(call: Call) -> dict[str, list[int]]:
     }
 
 
+def _is_global(call: Call) -> bool:
+    """Whether one window covers an image of dynamic size."""
+    axes = call.attributes["axes"][5 - len(call.inputs[0].shape) :]
+    return any(isinstance(axis["input"], Dynamic) for axis in axes) and all(
+        axis["output"] == 1
+        and (axis["adaptive"] or (axis["kernel"], axis["padding"]) == (axis["input"], 0))
+        for axis in axes
+    )
+
+
 @_converter
 def max_pool(call: Call) -> list[Value]:
     x, builder = call.inputs[0], call.builder
-    options: dict[str, Any] = {"shape": call.outputs[0].shape, **_windows(call)}
-    pool = partial(builder.add, "MaxPool", **options)
+    options: dict[str, Any] = {} if _is_global(call) else _windows(call)
+    op = "MaxPool" if options else "GlobalMaxPool"
+    pool = partial(builder.add, op, shape=call.outputs[0].shape, **options)
     return [_nan.keeping_nan(builder, pool(x), pool, x)]
 
 
 @_converter
 def avg_pool(call: Call) -> list[Value]:
+    _need(call.attributes["divisor_override"] is None, "a divisor_override")
+    if _is_global(call):
+        return [call.gives("GlobalAveragePool", call.inputs[0])]
     windows, counts_padding = _windows(call), call.attributes["count_include_pad"]
     rank = len(windows.pop("dilations"))
     overhangs = any(a > b for a, b in zip(windows["pads"][rank:], windows["pads"], strict=False))
-    _need(call.attributes["divisor_override"] is None, "a divisor_override")
     _need(not (overhangs and counts_padding), "ceil_mode with count_include_pad")
     return [
         call.gives("AveragePool", call.inputs[0], count_include_pad=int(counts_padding), **windows)
     ]
+
+
+@_converter
+def resample(call: Call) -> list[Value]:
+    x, builder = call.inputs[0], call.builder
+    axes = call.attributes["axes"][5 - len(x.shape) :]
+    kind, factors = axes[0]["filter"], [axis["scale_factor"] for axis in axes]
+    _need(not (call.attributes["transposed"] or axes[0]["antialias"]), "such a resampling")
+    mapping = "align_corners" if axes[0]["align_corners"] else "half_pixel" if kind else "asymmetric"
+    options = {
+        "mode": ("nearest", "nearest", "linear", "cubic")[kind],
+        "coordinate_transformation_mode": mapping,
+        "nearest_mode": "round_prefer_ceil" if kind else "floor",
+    }
+    if all(factors) and not axes[0]["align_corners"]:
+        scales = builder.constant([1, 1, *factors], _C.float32)
+        return [call.gives("Resize", x, None, scales, **options)]
+    return [call.gives("Resize", x, None, None, builder.integers(call.outputs[0].shape), **options)]
 
 
 @_converter
@@ -197,10 +234,11 @@ def triangle(call: Call) -> list[Value]:
 
 @_converter
 def flip(call: Call) -> list[Value]:
-    x = call.inputs[0]
-    for dim in call.attributes["dims"] if x.shape else ():
-        x = call.gives("Gather", x, call.builder.integers(reversed(range(x.shape[dim]))), axis=dim)
-    return [x]
+    x, dims = call.inputs[0], call.attributes["dims"]
+    if not (x.shape and dims):
+        return [x]
+    lists = [-1] * len(dims), [-(2**63)] * len(dims), dims, [-1] * len(dims)
+    return [call.gives("Slice", x, *map(call.builder.integers, lists))]
 
 
 @_converter
@@ -213,13 +251,16 @@ def pad(call: Call) -> list[Value]:
         return [call.gives("Pad", x, builder.integers(before + after), value)]
     for dim, (size, start) in enumerate(zip(x.shape, before, strict=True)):
         if start or size != shape[dim]:
-            places = np.arange(shape[dim]) - start
-            reflected = size - 1 - abs(size - 1 - abs(places))
-            sources = (reflected, places.clip(0, size - 1), places % size)[mode - 1]
+            places, last = builder.steps(shape[dim], start=-start), builder.constant(size - 1)
+            if mode == 1:
+                to_last = builder.add("Abs", builder.add("Sub", last, builder.add("Abs", places)))
+                sources = builder.add("Sub", last, to_last)
+            elif mode == 2:
+                sources = builder.add("Clip", places, builder.constant(0), last)
+            else:
+                sources = builder.add("Mod", places, builder.constant(size))
             padded = (*x.shape[:dim], shape[dim], *x.shape[dim + 1 :])
-            x = builder.add(
-                "Gather", x, builder.constant(sources), dtype=x.dtype, shape=padded, axis=dim
-            )
+            x = builder.add("Gather", x, sources, dtype=x.dtype, shape=padded, axis=dim)
     return [x]
 
 
@@ -276,8 +317,8 @@ def _positions(
     terms = []
     for d, followed in enumerate(index_map["follows"]):
         if followed >= 0:
-            steps = np.arange(shape[d]) * math.prod(table[followed + 1 :])
-            terms.append(builder.constant(steps.reshape(-1, *[1] * (len(shape) - d - 1))))
+            step = math.prod(table[followed + 1 :])
+            terms.append(builder.steps(shape[d], step, trailing=len(shape) - d - 1))
     for index, dim in zip(indices, index_map["indexed"], strict=True):
         index = builder.reshape(builder.cast(index, _C.int64), index.shape + (1,) * trailing)
         # Unlike a remainder, this leaves an index that is too large out of range.

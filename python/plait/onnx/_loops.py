@@ -9,7 +9,8 @@ from typing import Any
 
 from plait import _C
 from plait.onnx import _nan
-from plait.onnx._builder import Builder, Ref, Shape, Unsupported, Value
+from plait.onnx._builder import Builder, Ref, Shape, Value
+from plait.onnx._sizes import Unsupported
 
 _SAME = ["neg", "abs", "sqrt", "exp", "log", "sin", "cos", "tanh", "erf"]
 _SAME += ["add", "sub", "mul", "div", "pow"]

@@ -4,24 +4,30 @@ from __future__ import annotations
 
 from typing import Any
 
-from onnx import ModelProto, helper
+from onnx import ModelProto, ValueInfoProto, helper
 
 from plait import _C
 from plait._compile import Graph
-from plait.onnx._builder import ELEMENT_TYPES, Builder, Ref, Unsupported, Value
-from plait.onnx._kernels import CONVERTERS, Call
+from plait.onnx._builder import ELEMENT_TYPES, Builder, Ref, Value
+from plait.onnx._kernels import CONVERTERS, FOR_DYNAMIC_SIZES, Call
 from plait.onnx._loops import convert_loop
+from plait.onnx._sizes import Dynamic, Unsupported, filled_in
 
 # Protocol buffers, which ONNX files are, hold no more.
 _MOST_BYTES = 2**31 - 1
 
 
-def convert(graph: Graph, inputs: list[str], outputs: list[str], opset: int) -> ModelProto:
-    """A kernel whose converter refuses some use of it is decomposed, and the export restarts."""
-    kept = set(CONVERTERS)
+def convert(
+    graph: Graph, inputs: list[str], outputs: list[str], opset: int, axes: dict[str, dict[int, str]]
+) -> ModelProto:
+    """A kernel whose converter refuses some use of it is decomposed, and the export restarts.
+
+    `axes` has names for the dynamic dimensions of some inputs and outputs.
+    """
+    kept = set(CONVERTERS) - (set() if graph._graph.is_dynamic() else FOR_DYNAMIC_SIZES)
     while True:
-        description = graph._graph.describe("onnx.export", sorted(kept))
-        builder = Builder(description["buffers"], [*inputs, *outputs])
+        description, variables = filled_in(graph._graph.describe("onnx.export", sorted(kept)))
+        builder = Builder(description["buffers"], inputs, outputs)
         arguments = _add_inputs(builder, description, inputs)
         _check_is_inference(description)
         read = _buffers_read(description)
@@ -36,7 +42,12 @@ def convert(graph: Graph, inputs: list[str], outputs: list[str], opset: int) -> 
                 kept.remove(node["kernel"])
                 break
         else:
-            return _finish(builder, arguments, description["results"], outputs, opset)
+            results = _add_outputs(builder, description["results"], outputs)
+            declared = [
+                [_declared(x, axes.get(x.name, {}), variables) for x in values]
+                for values in (arguments, results)
+            ]
+            return _finish(builder, declared[0], declared[1], opset)
 
 
 def _check_is_inference(description: dict[str, Any]) -> None:
@@ -92,9 +103,7 @@ def _add_node(builder: Builder, node: dict[str, Any], read: set[int]) -> None:
         builder.write(ref, value)
 
 
-def _finish(
-    builder: Builder, arguments: list[Value], results: list[Any], names: list[str], opset: int
-) -> ModelProto:
+def _add_outputs(builder: Builder, results: list[Any], names: list[str]) -> list[Value]:
     outputs = []
     for saved, name in zip(results, names, strict=True):
         try:
@@ -105,17 +114,30 @@ def _finish(
             ) from None
         builder.nodes.append(helper.make_node("Identity", [value.name], [name]))
         outputs.append(value._replace(name=name))
-    used, nodes = set(names), []
+    return outputs
+
+
+def _declared(value: Value, given: dict[int, str], known: dict[int, str]) -> ValueInfoProto:
+    """`known` has the names of sizes, and gains those that are new."""
+    shape: list[int | str] = []
+    for d, size in enumerate(value.shape):
+        name = given.get(d, given.get(d - len(value.shape)))
+        if name is None and isinstance(size, Dynamic):
+            name = known.setdefault(size, f"{value.name}_{d}")
+        shape.append(name or size)
+    return helper.make_tensor_value_info(value.name, ELEMENT_TYPES[value.dtype], shape)
+
+
+def _finish(
+    builder: Builder, inputs: list[ValueInfoProto], outputs: list[ValueInfoProto], opset: int
+) -> ModelProto:
+    used, nodes = {output.name for output in outputs}, []
     for node in reversed(builder.nodes):
         if used.intersection(node.output):
             used.update(node.input)
             nodes.append(node)
-    declared = [
-        [helper.make_tensor_value_info(x.name, ELEMENT_TYPES[x.dtype], x.shape) for x in values]
-        for values in (arguments, outputs)
-    ]
     weights = [weight for weight in builder.initializers if weight.name in used]
-    graph = helper.make_graph(nodes[::-1], "plait", declared[0], declared[1], weights)
+    graph = helper.make_graph(nodes[::-1], "plait", inputs, outputs, weights)
     return helper.make_model_gen_version(
         graph,
         opset_imports=[helper.make_opsetid("", opset)],

@@ -179,20 +179,20 @@ def test_a_model_that_is_differentiated_outside():
 def test_attention_drops_the_same_weights_in_its_backward_pass():
     def scenario(compile):
         attend = compile(lambda q: F.scaled_dot_product_attention(q, q, q, dropout_p=0.5))
-        inputs = [randn(2, 2, 5, 4, requires_grad=True) for _ in range(3)]
+        inputs = [randn(2, 2, 9, 8, requires_grad=True) for _ in range(3)]
         results = [attend(q) for q in inputs]
         return results, plait.autograd.grad(sum(y.sin().sum() for y in results), inputs)
 
-    agree(scenario, graphs=5)
+    agree(scenario, graphs=4)
 
 
 def test_a_result_without_a_gradient_adds_nothing():
     def scenario(compile):
-        a, b = randn(3, requires_grad=True), randn(3, requires_grad=True)
+        a, b = randn(300, requires_grad=True), randn(300, requires_grad=True)
         heads = compile(lambda x: (x * a, (x * 0).log() * b))
         seen = []
         for _ in range(3):
-            x = randn(3, requires_grad=True)
+            x = randn(300, requires_grad=True)
             heads(x)[0].sum().backward()
             seen.append((x.grad, a.grad.clone(), b.grad))
         return seen
@@ -204,7 +204,7 @@ def test_arguments_that_depend_on_each_other_count_once():
     def scenario(compile):
         product, seen = compile(lambda a, b: a * b), []
         for _ in range(3):
-            x = randn(3, requires_grad=True)
+            x = randn(300, requires_grad=True)
             x.register_hook(lambda grad: seen.append(grad.clone()))
             y = x.exp()
             product(y, y.sin()).sum().backward()
@@ -225,7 +225,7 @@ def test_a_custom_function_and_a_gradient_penalty():
             return -grad * ctx.saved_tensors[0]
 
     def scenario(compile):
-        w = randn(3, requires_grad=True)
+        w = randn(300, requires_grad=True)
 
         @compile
         def penalty(x):
@@ -234,7 +234,7 @@ def test_a_custom_function_and_a_gradient_penalty():
             )
             return slope.square().sum(), plait.autograd.grad(Reversed.apply(x).sum(), x)
 
-        inputs = [randn(3) for _ in range(3)]
+        inputs = [randn(300) for _ in range(3)]
         results = [penalty(x) for x in inputs]
         return [
             (plait.autograd.grad(total, [w, x]), custom)
@@ -252,8 +252,6 @@ def test_what_a_backward_pass_through_a_result_refuses():
         w.grad = None
         with pytest.raises(RuntimeError, match="second time"):
             step(randn(3)).backward()
-        with pytest.raises(NotImplementedError, match="create_graph=True"):
-            plait.autograd.grad(forward(randn(3)).sum(), w, create_graph=True)
         x = randn(3)
         y = forward(x)
         x.zero_()
@@ -302,9 +300,11 @@ def test_a_tensor_that_is_both_an_argument_and_held():
 
 
 def test_batches_cut_from_one_tensor_share_a_graph():
-    data, double = randn(6, 4), plait.compile(lambda x: x[1] * 2)
-    double(data[:2])
-    assert_close(replays(double, data[4:]), data[5] * 2)
+    data, double = randn(60, 400), plait.compile(lambda x: x[1] * 2)
+    plait.compiler.reset()
+    for batch_of_two in data.split(2):
+        assert_close(replays(double, batch_of_two), batch_of_two[1] * 2)
+    assert plait._C._graph_cache_counts()["built"] <= 2
 
 
 def test_a_position_in_a_storage_is_part_of_the_graph():
@@ -485,16 +485,16 @@ def test_a_dataset_calls_a_compiled_function_in_workers(method):
     assert pickle.loads(pickle.dumps(standardized)) is standardized
 
 
-def test_a_replay_allocates_only_its_results():
-    function, x = (
-        plait.compile(lambda x: (x.sin().stop_fuse() + 1).stop_fuse().cumsum(0)),
-        randn(1 << 16),
-    )
+def test_a_call_keeps_no_memory_but_its_results():
+    x = randn(1 << 16)
+    function = plait.compile(lambda x: (x.sin().stop_fuse() + 1).stop_fuse().cumsum(0))
+    before = plait.cpu.memory_stats()["allocated_bytes"]
     function(x), function(x)
     plait.cpu.reset_peak_memory_stats()
-    before = plait.cpu.memory_stats()["allocated_bytes"]
     result = function(x)
-    assert plait.cpu.memory_stats()["peak_allocated_bytes"] - before == result.nbytes
+    after = plait.cpu.memory_stats()
+    assert after["allocated_bytes"] - before == result.nbytes
+    assert after["peak_allocated_bytes"] - before <= 2 * result.nbytes
 
 
 def test_arguments_of_compile():

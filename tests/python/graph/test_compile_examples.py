@@ -78,8 +78,7 @@ def test_first_losses(name, dtype, monkeypatch):
         pytest.skip(f"{ARGUMENTS[name][0]} is missing")
     none, expected = first_losses(name, dtype, [], monkeypatch)
     graphs, actual = first_losses(name, dtype, ["--compile"], monkeypatch)
-    # The first step makes the optimizer's state, and the second is traced.
-    assert (none, graphs) == (0, STEPS - 2)
+    assert (none, graphs) == (0, STEPS)
     if dtype == plait.float64:
         assert_close(actual, expected, rtol=0, atol=1e-8)
     else:

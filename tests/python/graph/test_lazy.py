@@ -239,7 +239,7 @@ def test_an_error_leaves_tensors_usable():
     # As in eager mode, the writes after the error have not happened.
     assert w.equal(before) and total.eq(1).all()
     assert_close([kept[0], kept[2]], [w * 2, w * 3])
-    with pytest.raises(RuntimeError, match="no values"):
+    with pytest.raises(RuntimeError, match="never computed"):
         kept[1] + 1
 
 

@@ -26,7 +26,7 @@ EFFECTS = [
     "s.rate = s.rate * 0.9", "s.total = s.total * 0.5 + {a}.detach().mean(0)",
     "s.total.data.mul_(0.9).add_({a}.detach()[0])", "s.log.append({a}.detach().mean())",
     "s.log.append({a}.mean().item())", "s.array += 0.1", "s.array[:] = {a}[0].tolist()",
-    "{a}.data[:, 1:].mul_(0.5)", "{a}.data.copy_({b}.data.sin())", "s.index.add_(1).remainder_(3)",
+    "{a}.data[:, 1:].mul_(0.5)", "{a}.data.copy_({b}.data.sin())", "s.index.data.add_(1).fmod_(3)",
     "s.square.data.t().mul_(s.rate)", "fw.manual_seed(s.calls)", "t[0] = {a}",
     "s.weight.data -= 0.1 * s.weight.grad.tanh()", "s.weight.grad.zero_()",
     "({a}.sum() + s.weight.sum()).backward(retain_graph=True)",

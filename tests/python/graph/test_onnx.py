@@ -148,7 +148,7 @@ def test_refusals(tmp_path):
         (lambda x: x + plait.rand(2), {}, NotImplementedError, "draws random numbers"),
         (lambda x: total.add_(x * 2), {}, NotImplementedError, "writes to total"),
         (lambda x: x * x.sum().item(), {}, RuntimeError, "reads a tensor's values"),
-        (plait.sin, {"dynamic_axes": {"x": [0]}}, NotImplementedError, "static"),
+        (plait.sin, {"dynamic_axes": {"x": [0]}}, ValueError, r"for \['input', 'output'\]"),
         (plait.sin, {"opset_version": 11}, ValueError, "from 18 to 21"),
         (plait.sin, {"input_names": ["a", "b"]}, ValueError, "at most 1 input names"),
         (plait.sin, {"input_names": ["output"]}, ValueError, "distinct names"),

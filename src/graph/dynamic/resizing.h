@@ -1,0 +1,19 @@
+#pragma once
+
+#include "graph/dynamic/variables.h"
+#include "graph/trace.h"
+
+namespace plait::graph {
+
+/// All of a script that could depend on the sizes of its inputs, as plain data.
+Checkpoint describe_script(const Script& script);
+
+/// `script` at other sizes, for which `described` is what `describe_script` would give.
+Script resized(Script script, const Checkpoint& described, const Variables& variables,
+               const Sizes& sizes);
+
+/// Whether two scripts for the same shapes compute the same from random arguments. They change no
+/// tensor. It is false if that cannot be told.
+bool compute_the_same(const Script& first, const Script& second);
+
+}  // namespace plait::graph
