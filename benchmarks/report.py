@@ -86,7 +86,7 @@ def measure(
     script = HERE / "workloads.py"
     commands = {
         "eager": ("plait", "eager"),
-        "compiled": ("plait", "compile"),
+        "compiled": ("plait", "trace" if name == "decode" else "compile"),
         "tuned": ("torch", "channels_last"),
     }
     if settings.inductor == "all" or (settings.inductor == "main" and name in MAIN):

@@ -1,8 +1,9 @@
 """The benchmark workloads, written once against the PyTorch API.
 
-    python workloads.py FRAMEWORK NAME [eager|channels_last|compile] [bf16] [on=DEVICE] [scale=N]
+    python workloads.py FRAMEWORK NAME [MODE] [bf16] [on=DEVICE] [scale=N]
 
 FRAMEWORK is `torch` or `plait`; or `jax` for mlp and gpt, or `onnxruntime` for classify and decode.
+MODE is `eager`, `channels_last` or `compile`; or for plait's classify and decode, `trace`.
 `scale` multiplies resnet18's batch and unet's area. Prints one JSON line: the fastest and the
 median seconds per call, the seconds of the first call, the memory after importing and at its peak,
 and a checksum by which two frameworks are seen to do the same work. The mode `count` prints
@@ -99,6 +100,9 @@ def inference(model: Module, *examples: Tensor) -> Callable[..., Tensor]:
 
         return session_for(model.eval(), examples)
     forward = fw.compile(model.eval()) if MODE == "compile" else model.eval()
+    if MODE == "trace":
+        with fw.no_grad(), precision():
+            forward = fw.trace(model, *examples)
 
     def call(*inputs: Tensor) -> Tensor:
         with fw.no_grad(), precision():

@@ -79,12 +79,55 @@ TEST(Compile, TakesAndReturnsVectorsOrNothing) {
   }
 }
 
-TEST(Compile, RunsEagerlyOrThrowsIfAValueIsRead) {
+TEST(Compile, GoesOnOrThrowsIfAValueIsRead) {
   const auto branch = [](const Tensor& x) { return sum(x).item<float>() > 0 ? x * 2 : x * 3; };
   auto compiled = compile(branch);
   EXPECT_EQ(compiled(ones(1)).item<float>(), 2);
   EXPECT_EQ(compiled(-ones(1)).item<float>(), -3);
   EXPECT_THROW(compile(branch, {.fullgraph = true})(ones(1)), Error);
+}
+
+TEST(Compile, ReadsVariablesAndBorrowedMemoryInEachCall) {
+  std::vector<float> data(1000);
+  float factor = 0;
+  auto scaled = compile([&] { return sum(ones(1000) * factor * from_blob(data.data(), {1000})); });
+  for (int i = 1; i < 5; ++i) {
+    std::ranges::fill(data, static_cast<float>(i));
+    factor += 1;
+    EXPECT_EQ(scaled().item<float>(), 1000 * i * i);
+  }
+}
+
+TEST(Lazy, RunsOneGraphUntilASyncAndOneAtItsEnd) {
+  const Tensor x = ones(1000);
+  Tensor y;
+  profiler::start();
+  {
+    const Lazy lazy;
+    y = (x * 2 + 1).sync() * 3 + 1;
+  }
+  EXPECT_EQ(graph_runs(profiler::stop()), 2);
+  EXPECT_TRUE(equal(y, x * 10));
+}
+
+TEST(Lazy, ThrowsAtItsEndWhatAKernelThrew) {
+  const auto look_up = [] {
+    const Lazy lazy;
+    index_select(ones(1000), 0, arange(1000) + 1);
+  };
+  EXPECT_THROW(look_up(), IndexError);
+}
+
+TEST(Graph, TakesOtherSizesAlongDynamicDimensions) {
+  const auto function = [](const std::vector<Tensor>& x) {
+    return std::vector{mean(max_pool1d(x[0], 2), 0)};
+  };
+  const Graph graph = trace(function, {empty({2, 3, 8})},
+                            {.dynamic = {{.dim = 0, .name = "batch"}, {.dim = 2, .name = "time"}}});
+  for (const Tensor& x : {randn({1, 3, 2}), randn({7, 3, 91})}) {
+    EXPECT_TRUE(allclose(graph({x})[0], function({x})[0], 1e-5, 1e-6));
+  }
+  EXPECT_THROW(graph({randn({2, 4, 8})}), Error);
 }
 
 TEST(Graph, RunsByNameAfterItWasSaved) {

@@ -148,9 +148,8 @@ def _is_global(call: Call) -> bool:
 @_converter
 def max_pool(call: Call) -> list[Value]:
     x, builder = call.inputs[0], call.builder
-    options: dict[str, Any] = {} if _is_global(call) else _windows(call)
-    op = "MaxPool" if options else "GlobalMaxPool"
-    pool = partial(builder.add, op, shape=call.outputs[0].shape, **options)
+    options: dict[str, Any] = {"shape": call.outputs[0].shape, **_windows(call)}
+    pool = partial(builder.add, "MaxPool", **options)
     return [_nan.keeping_nan(builder, pool(x), pool, x)]
 
 

@@ -32,13 +32,12 @@ def in_onnx_runtime(model):
 
 
 @plait.no_grad()
-def check(function, example, dims, others, folder, exports=True):
+def check(function, example, dims, others, folder):
     graph = plait.trace(function, example, dynamic_shapes=(dims,))
     graph.save(folder / "graph")
     plait.Graph.load(folder / "graph").save(folder / "again")
     forms = [graph, plait.Graph.load(folder / "again")]
-    if exports:
-        forms.append(in_onnx_runtime(plait.onnx.export(graph)))
+    forms.append(in_onnx_runtime(plait.onnx.export(graph)))
     for x in [example, *others]:
         expected = function(x)
         for form in forms:
@@ -91,7 +90,7 @@ def test_a_transformer_with_a_table_of_positions(tmp_path):
         *("F.pad(x, (0, -x.shape[3] % 7))", "F.pad(x, (1, 1, 1, 1), 'reflect')", "x.sort(3)[0]"),
         *("F.conv2d(x, w, stride=3, padding=2)", "F.conv_transpose2d(x, w, stride=2)"),
         *("F.max_pool2d(x, 3, 2, 1, ceil_mode=True)", "F.avg_pool2d(x, 2)", "F.group_norm(x, 2)"),
-        *("F.adaptive_avg_pool2d(x, 1)", "F.adaptive_max_pool2d(x, 1)", "F.instance_norm(x)"),
+        *("F.adaptive_avg_pool2d(x, 1)", "x.amax((2, 3), keepdim=True)", "F.instance_norm(x)"),
         *("F.interpolate(x, scale_factor=2)", "F.interpolate(x, scale_factor=0.5, mode='bicubic')"),
         *("F.interpolate(x, (5, 6), mode='bilinear', align_corners=True)", "F.pixel_shuffle(x, 2)"),
         *("F.interpolate(F.avg_pool2d(x, 2), x.shape[2:], mode='bilinear')", "x.gather(3, x.argsort())"),
@@ -104,6 +103,12 @@ def test_each_kind_of_op(source, tmp_path):
     function = eval(f"lambda x: {source}", globals() | {"w": plait.randn(4, 4, 3, 3)})
     others = map(plait.randn, [(1, 4, 2, 3), (3, 4, 11, 300), (5, 4, 21, 16)])
     check(function, plait.randn(2, 4, 6, 9), IMAGE, others, tmp_path)
+
+
+def test_a_recurrent_layer_takes_any_batch(tmp_path):
+    lstm = nn.LSTM(3, 4, batch_first=True)
+    others = [plait.randn(1, 5, 3), plait.randn(9, 5, 3)]
+    check(lambda x: lstm(x)[0], plait.randn(2, 5, 3), {0: "batch"}, others, tmp_path)
 
 
 def test_a_rounding_with_a_long_period(tmp_path):
