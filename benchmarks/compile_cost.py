@@ -86,7 +86,9 @@ def keeps_little_for_each_size() -> bool:
         int(subprocess.check_output([sys.executable, "-c", CLASSIFY_IMAGES, *some]))
         for some in (sides, sides[-1:])
     )
-    print(f"ResNet-50 peaks at {many} MB for {len(sides)} sizes, and {one} MB for the largest alone")
+    print(
+        f"ResNet-50 peaks at {many} MB for {len(sides)} sizes, and {one} MB for the largest alone"
+    )
     return many <= MOST_FOR_MANY_SIZES * one
 
 

@@ -65,9 +65,9 @@ if _typing.TYPE_CHECKING:
     from plait import accelerator as accelerator
     from plait import backends as backends
     from plait import compiler as compiler
-    from plait import export as export
     from plait import cuda as cuda
     from plait import distributed as distributed
+    from plait import export as export
     from plait import jit as jit
     from plait import library as library
     from plait import mps as mps

@@ -143,7 +143,8 @@ void Capture::add_backward() {
     traced = trace_backward(recorder_, tensors);
   }
   if (traced.backward) {
-    script_.backward = std::make_shared<CompiledBackward>(std::move(*traced.backward), std::make_shared<Workspace>());
+    script_.backward = std::make_shared<CompiledBackward>(std::move(*traced.backward),
+                                                          std::make_shared<Workspace>());
     script_.saved = traced.saved.size();
     results_.insert(results_.end(), traced.saved.begin(), traced.saved.end());
     return;
@@ -195,8 +196,8 @@ Tensor stand_in_for(const Tensor& example, Device device) {
 
 }  // namespace
 
-Script capture(const TensorFunction& function, const std::vector<Tensor>& examples,
-                               Device device, const StateDict& weights) {
+Script capture(const TensorFunction& function, const std::vector<Tensor>& examples, Device device,
+               const StateDict& weights) {
   interrupt_trace("traces a function");
   std::vector<Tensor> arguments;
   arguments.reserve(examples.size());

@@ -5,9 +5,9 @@
 #include <unordered_set>
 
 #include "graph/capture.h"
+#include "graph/dynamic/dynamic_trace.h"
 #include "graph/named_trace.h"
 #include "io/format.h"
-#include "graph/dynamic/dynamic_trace.h"
 
 namespace plait {
 namespace {

@@ -90,7 +90,8 @@ TEST(Compile, GoesOnOrThrowsIfAValueIsRead) {
 TEST(Compile, ReadsVariablesAndBorrowedMemoryInEachCall) {
   std::vector<float> data(1000);
   float factor = 0;
-  auto scaled = compile([&] { return sum(ones(1000) * factor * from_blob(data.data(), {1000})); });
+  auto scaled = compile(
+      [&] { return sum(ones(1000) * factor * from_blob(data.data(), {1000}, DType::Float32)); });
   for (int i = 1; i < 5; ++i) {
     std::ranges::fill(data, static_cast<float>(i));
     factor += 1;

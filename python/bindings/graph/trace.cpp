@@ -63,7 +63,8 @@ void bind_graph(nb::module_& module) {
                     return Graph(graph::make_graph(script, inputs, outputs, structure));
                   })))
       .def(Method("with_dynamic(self, function, examples, device, weights, dims)", with_dynamic))
-      .def(Method("is_dynamic(self)", [](const Graph& self) { return self.impl().dynamic != nullptr; }))
+      .def(Method("is_dynamic(self)",
+                  [](const Graph& self) { return self.impl().dynamic != nullptr; }))
       .def(Method("load(path)", [=](const nb::bytes& path) { return Graph::load(text(path)); }))
       .def(Method("save(self, path)",
                   [=](const Graph& self, const nb::bytes& path) { self.save(text(path)); }))

@@ -48,7 +48,9 @@ def dynamic_dims(
         shape = shapes[path]
         places = [*range(len(shape)), *range(-len(shape), 0)]
         is_by_key = isinstance(entry, Mapping)
-        for place, dim in _by_label(entry, places[: None if is_by_key else len(shape)], path).items():
+        for place, dim in _by_label(
+            entry, places[: None if is_by_key else len(shape)], path
+        ).items():
             if dim is None or dim is Dim.STATIC or (type(dim) is int and dim == shape[place]):
                 continue
             own = f"{path}_{place % len(shape)}" if dim is Dim.DYNAMIC else dim

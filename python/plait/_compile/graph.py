@@ -229,7 +229,11 @@ def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
 def trace(input: Tensor) -> Tensor: ...
 @overload
 def trace(
-    function: Callable[..., Any], /, *examples: Any, dynamic_shapes: Any = None, **named_examples: Any
+    function: Callable[..., Any],
+    /,
+    *examples: Any,
+    dynamic_shapes: Any = None,
+    **named_examples: Any,
 ) -> Graph: ...
 def trace(*args: Any, **kwargs: Any) -> Tensor | Graph:
     """`trace(function, *examples)` builds the function's graph without running it.
@@ -245,7 +249,9 @@ def trace(*args: Any, **kwargs: Any) -> Tensor | Graph:
     """
     if args and callable(args[0]):
         shapes = kwargs.pop("dynamic_shapes", None)
-        return trace_function(args[0], args[1:], kwargs, lambda *given: dynamic_dims(shapes, *given))
+        return trace_function(
+            args[0], args[1:], kwargs, lambda *given: dynamic_dims(shapes, *given)
+        )
     if args and not is_tensor_like(args[0]):
         raise TypeError(f"trace: expected a function, a module or a matrix, but got {args[0]!r}")
     return _C.trace(*args, **kwargs)
@@ -318,7 +324,10 @@ class _Call:
         finally:
             _traced_states.reset(token)
         self.results.append(result)
-        if random_states[0] != random.getstate() or random_states[1] not in (None, _random_states()[1]):
+        if random_states[0] != random.getstate() or random_states[1] not in (
+            None,
+            _random_states()[1],
+        ):
             raise RuntimeError(
                 "trace: the function draws random numbers from Python or NumPy, which a graph "
                 "would repeat in every run; draw them with plait"

@@ -71,7 +71,9 @@ def row_major(buffer: int, dtype: _C.dtype, shape: Shape) -> Ref:
 
 
 class Builder:
-    def __init__(self, buffers: list[dict[str, Any]], inputs: list[str], outputs: list[str]) -> None:
+    def __init__(
+        self, buffers: list[dict[str, Any]], inputs: list[str], outputs: list[str]
+    ) -> None:
         self.nodes: list[NodeProto] = []
         self.initializers: list[TensorProto] = []
         self._buffers = buffers

@@ -173,7 +173,9 @@ def resample(call: Call) -> list[Value]:
     axes = call.attributes["axes"][5 - len(x.shape) :]
     kind, factors = axes[0]["filter"], [axis["scale_factor"] for axis in axes]
     _need(not (call.attributes["transposed"] or axes[0]["antialias"]), "such a resampling")
-    mapping = "align_corners" if axes[0]["align_corners"] else "half_pixel" if kind else "asymmetric"
+    mapping = (
+        "align_corners" if axes[0]["align_corners"] else "half_pixel" if kind else "asymmetric"
+    )
     options = {
         "mode": ("nearest", "nearest", "linear", "cubic")[kind],
         "coordinate_transformation_mode": mapping,

@@ -118,20 +118,26 @@ def filled_in(description: dict[str, Any]) -> tuple[dict[str, Any], dict[int, st
     saved = description["dynamic"]
     terms: list[int] = []
     for variable, samples in enumerate(zip(*saved["samples"], strict=True)):
-        input, dim, _, scale, shift = next(x for x in saved["variables"]["uses"] if x[2] == variable)
+        input, dim, _, scale, shift = next(
+            x for x in saved["variables"]["uses"] if x[2] == variable
+        )
         size = Dynamic(tuple(scale * n + shift for n in samples), "Shape", input, dim)
         terms.append((cast(int, size) - shift) // scale)
     names = {terms[i]: name for i, (name, *_) in enumerate(saved["variables"]["ranges"])}
     for kind, first, second, a, b, c in saved["formulas"]:
         x, y = terms[first], terms[second]
-        terms.append(a * x + b * y + c if kind == "sum" else x * y if kind == "product" else (x + c) // a)
+        terms.append(
+            a * x + b * y + c if kind == "sum" else x * y if kind == "product" else (x + c) // a
+        )
 
     def fill(tree: Any) -> Any:
         match tree:
             case {"$integer": term}:
                 return terms[term]
             case {"$real": [factor, *rest]}:
-                return Real(factor, [(terms[i], p) for i, p in zip(rest[::2], rest[1::2], strict=True)])
+                return Real(
+                    factor, [(terms[i], p) for i, p in zip(rest[::2], rest[1::2], strict=True)]
+                )
             case {"$dims": items}:
                 return tuple(map(fill, items))
             case dict():

@@ -35,8 +35,8 @@ Checkpoint sharing_weights(const Checkpoint& description, const Script& script) 
 Graph DynamicTrace::restore(const Checkpoint& description) {
   const Checkpoint& saved = description.at("dynamic");
   Evidence evidence;
-  evidence.variables = Variables::restore(saved.at("variables"),
-                                          std::ssize(description.at("input_names").items()));
+  evidence.variables =
+      Variables::restore(saved.at("variables"), std::ssize(description.at("input_names").items()));
   const auto restore_sizes = [&](const Checkpoint& list) {
     PLAIT_CHECK(list.items().size() == evidence.variables.ranges.size(),
                 "expected a size for each variable");
@@ -45,7 +45,8 @@ Graph DynamicTrace::restore(const Checkpoint& description) {
   evidence.example = restore_sizes(saved.at("example"));
   evidence.samples = vector_of(saved.at("samples"), restore_sizes);
   Dict entries = description.entries();
-  std::erase_if(entries, [](const auto& entry) { return entry.first == Checkpoint::Key("dynamic"); });
+  std::erase_if(entries,
+                [](const auto& entry) { return entry.first == Checkpoint::Key("dynamic"); });
   evidence.form = {std::move(entries), vector_of(saved.at("formulas"), Formula::restore)};
 
   NamedTrace graph = restore_static(evidence.form.filled_in(evidence.example));
@@ -97,8 +98,9 @@ std::shared_ptr<DynamicTrace> DynamicTrace::decomposed() const {
 
 Checkpoint DynamicTrace::describe(std::string_view op,
                                   FunctionRef<Checkpoint(const Script&)> describe_static) const {
-  const Form form =
-      evidence_.scripts.empty() ? evidence_.form : fit(op, list_of(evidence_.scripts, describe_static));
+  const Form form = evidence_.scripts.empty()
+                        ? evidence_.form
+                        : fit(op, list_of(evidence_.scripts, describe_static));
   Dict entries = replaced(form.tree.entries(), kVersionKey, kDynamicVersion);
   entries.emplace_back(
       "dynamic",

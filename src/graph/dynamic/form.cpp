@@ -84,13 +84,14 @@ class Merger {
 
   template <typename T, typename Explain>
   Checkpoint merged(const std::vector<T>& values, const Explain& explain) const {
-    const auto other = std::ranges::find_if(
-        values, [&](T x) { return std::bit_cast<int64_t>(x) != std::bit_cast<int64_t>(values[0]); });
+    const auto other = std::ranges::find_if(values, [&](T x) {
+      return std::bit_cast<int64_t>(x) != std::bit_cast<int64_t>(values[0]);
+    });
     if (other == values.end()) return values[0];
     if (std::optional<Checkpoint> blank = explain(values)) return std::move(*blank);
-    throw Obstacle{fmt::format("a number{} goes from {} to {} by no simple rule", near(), values[0],
-                               *other),
-                   static_cast<size_t>(other - values.begin())};
+    throw Obstacle{
+        fmt::format("a number{} goes from {} to {} by no simple rule", near(), values[0], *other),
+        static_cast<size_t>(other - values.begin())};
   }
 
   Checkpoint merge_dims(const Places& places) const {

@@ -89,8 +89,8 @@ class Prober {
   /// The value nearest to `wanted` that the function accepts, going from the one in `sizes`.
   int64_t furthest(const Sizes& sizes, size_t variable, int64_t wanted) {
     const int64_t start = sizes[variable];
-    const int64_t step = wanted < start ? -variables_.ranges[variable].step
-                                        : variables_.ranges[variable].step;
+    const int64_t step =
+        wanted < start ? -variables_.ranges[variable].step : variables_.ranges[variable].step;
     int64_t good = 0;
     int64_t bad = (wanted - start) / step + 1;
     for (int64_t next = bad - 1; next > good; next = (good + bad) / 2) {
@@ -130,7 +130,8 @@ class Prober {
     const int64_t high = furthest(example_, variable, std::min(wanted, range.max));
     if (high + range.step <= wanted) range.max = high;
     range.min = furthest(example_, variable, range.min);
-    int64_t low = high - (high - std::max({high / 3, range.min, int64_t{2}})) / range.step * range.step;
+    int64_t low =
+        high - (high - std::max({high / 3, range.min, int64_t{2}})) / range.step * range.step;
     if (low >= high) low = range.min;
     ample_.emplace_back(low, high);
   }

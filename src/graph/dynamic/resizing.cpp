@@ -88,8 +88,8 @@ Checkpoint describe_script(const Script& script) {
   }
   return Checkpoint::Dict{
       {"forward", describe_ir(script.forward.ir, kOp)},
-      {"backward", script.backward ? describe_ir(script.backward->graph.recorded.ir, kOp)
-                                   : Checkpoint()},
+      {"backward",
+       script.backward ? describe_ir(script.backward->graph.recorded.ir, kOp) : Checkpoint()},
       {"held", std::move(held)},
       {"outline", outline_of(script)}};
 }
@@ -107,7 +107,8 @@ Script resized(Script script, const Checkpoint& described, const Variables& vari
   for (Source& source : script.sources) {
     if (source.kind != Source::Kind::Argument) continue;
     Signature& signature = source.signature;
-    signature.shape = variables.shape_at(sizes, static_cast<int64_t>(source.index), signature.shape);
+    signature.shape =
+        variables.shape_at(sizes, static_cast<int64_t>(source.index), signature.shape);
     signature.strides = Layout::contiguous(signature.shape).strides;
   }
   for (size_t i = 0; i < forward.sources.size(); ++i) {

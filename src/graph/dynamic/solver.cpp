@@ -199,7 +199,8 @@ void Solver::solve(std::vector<Column> unknown) {
     has_found = explains_one([&](const Column& column) { return find_product(column); }) ||
                 explains_one([&](const Column& column) { return find_sum(column); });
     // The smaller the divisor, the fewer traces settle the offset.
-    for (int64_t divisor = 2; !has_found && !unknown.empty() && divisor <= kMostDivisor; ++divisor) {
+    for (int64_t divisor = 2; !has_found && !unknown.empty() && divisor <= kMostDivisor;
+         ++divisor) {
       has_found = explains_one([&](const Column& x) { return find_quotient(x, divisor); });
     }
     has_found = has_found || explains_one([&](const Column& x) { return find_longer_sum(x); });

@@ -12,8 +12,8 @@ constexpr int64_t kMostSize = INT32_MAX;
 
 void check_use(const Variables::Use& use, int64_t inputs, int64_t variables) {
   PLAIT_CHECK_AS(ValueError, use.input >= 0 && use.input < inputs,
-                 "trace: expected a dynamic dimension of one of {} inputs, but got input {}", inputs,
-                 use.input);
+                 "trace: expected a dynamic dimension of one of {} inputs, but got input {}",
+                 inputs, use.input);
   PLAIT_CHECK_AS(ValueError,
                  use.scale > 0 && use.scale <= kMostSize && use.shift >= -kMostSize &&
                      use.shift <= kMostSize && use.variable >= 0 && use.variable < variables,
@@ -40,8 +40,8 @@ Variables Variables::of(const std::vector<DynamicDim>& dims, const std::vector<T
     if (use.dim < 0) use.dim += rank;
     const auto is_same = [&](const Use& x) { return x.input == use.input && x.dim == use.dim; };
     PLAIT_CHECK_AS(ValueError, std::ranges::none_of(result.uses, is_same),
-                   "trace: expected dimension {} of '{}' to be named once, but got it twice", use.dim,
-                   names[use.input]);
+                   "trace: expected dimension {} of '{}' to be named once, but got it twice",
+                   use.dim, names[use.input]);
     result.uses.push_back(use);
     Range& range = result.ranges[variable];
     // No dimension is empty.

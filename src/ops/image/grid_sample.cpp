@@ -29,7 +29,7 @@ struct AxisPoints {
 };
 
 AxisPoints brought_inside(const GridSampleAttributes& attributes, AxisPoints positions,
-                         int64_t size) {
+                          int64_t size) {
   auto& [values, slopes] = positions;
   if (attributes.outside == Outside::Zeros) return positions;
   if (const int64_t span = attributes.span(size);
@@ -57,7 +57,7 @@ std::vector<Tap> axis_taps(const GridSampleAttributes& attributes, const Tensor&
                            int64_t size) {
   const double half_span = static_cast<double>(attributes.span(size)) / 2;
   AxisPoints point{(coordinates + 1) * half_span + attributes.origin(),
-                  full_like(coordinates, half_span)};
+                   full_like(coordinates, half_span)};
   if (attributes.taps < 4) point = brought_inside(attributes, point, size);
   std::vector<Tap> taps;
   const auto add = [&](const Tensor& position, const Tensor& weight, const Operand& slope) {

@@ -19,7 +19,7 @@ bool are_within(const TensorView& view, int64_t lowest, int64_t end, int64_t ign
 }  // namespace
 
 IndexVerdict look_at(const Tensor& indices, int64_t lowest, int64_t end,
-                std::optional<int64_t> ignored) {
+                     std::optional<int64_t> ignored) {
   const TensorImpl& impl = indices.impl();
   Storage& storage = *impl.storage;
   const bool is_wide = impl.dtype == DType::Int64;

@@ -93,8 +93,14 @@ def test_a_transformer_with_a_table_of_positions(tmp_path):
         *("F.adaptive_avg_pool2d(x, 1)", "x.amax((2, 3), keepdim=True)", "F.instance_norm(x)"),
         *("F.interpolate(x, scale_factor=2)", "F.interpolate(x, scale_factor=0.5, mode='bicubic')"),
         *("F.interpolate(x, (5, 6), mode='bilinear', align_corners=True)", "F.pixel_shuffle(x, 2)"),
-        *("F.interpolate(F.avg_pool2d(x, 2), x.shape[2:], mode='bilinear')", "x.gather(3, x.argsort())"),
-        *("F.scaled_dot_product_attention(x, x, x, is_causal=True)", "F.layer_norm(x, x.shape[2:])"),
+        *(
+            "F.interpolate(F.avg_pool2d(x, 2), x.shape[2:], mode='bilinear')",
+            "x.gather(3, x.argsort())",
+        ),
+        *(
+            "F.scaled_dot_product_attention(x, x, x, is_causal=True)",
+            "F.layer_norm(x, x.shape[2:])",
+        ),
         "x.clone().index_fill_(3, plait.arange(0, x.shape[3], 2), 1)",
         "(y := x.clone(), y[:, 1:, :, ::2].zero_())[0]",
     ],
@@ -201,7 +207,15 @@ def test_an_interrupt_ends_the_search():
 
 @pytest.mark.parametrize(
     "shapes",
-    [{"y": {0: "n"}}, {"x": {2: "n"}}, {"x": ["n"]}, {"x": {0: 5}}, {"x": "n"}, {"k": {0: "n"}}, [None]],
+    [
+        {"y": {0: "n"}},
+        {"x": {2: "n"}},
+        {"x": ["n"]},
+        {"x": {0: 5}},
+        {"x": "n"},
+        {"k": {0: "n"}},
+        [None],
+    ],
 )
 def test_dynamic_shapes_that_do_not_fit(shapes):
     with pytest.raises(ValueError, match="trace: expected dynamic_shapes"):

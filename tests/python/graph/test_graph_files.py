@@ -60,6 +60,10 @@ def test_edits_anywhere_in_a_file_run_or_are_refused(path):
     assert min(outcomes(path, "edit_graph(path, 0.3)")) > 100
 
 
+def test_edits_in_a_file_with_dynamic_sizes_run_or_are_refused(path):
+    assert min(outcomes(path, "edit_graph(path, 0.15, [{0: 'batch'}])")) > 100
+
+
 def test_any_loop_runs_or_is_refused(path):
     assert min(outcomes(path, "run_loops(path, 300)")) > 20
 

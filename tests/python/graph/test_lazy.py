@@ -1,9 +1,7 @@
 """Python code runs in every call, and only kernels wait."""
 
-import copy
 import gc
 import inspect
-import os
 import random
 import threading
 import types
@@ -26,9 +24,7 @@ from graph_kit import (
     training_step,
 )
 from plait import nn, optim
-from plait.nn import functional as F
 from plait.testing import assert_close
-from plait.utils.checkpoint import checkpoint
 
 LARGE = 1000
 
@@ -89,7 +85,7 @@ def variables():
         "y = x * state.hidden; pool.submit(state.hidden.mul_, 2).result(); return y",
         "return x * next(state.items)",
         "state.count += 1; return x * state.count",
-        "os.environ['PLAIT_TEST_K'] = str(x[0].item()); return x * float(os.getenv('PLAIT_TEST_K'))",
+        "os.environ['PLAIT_K'] = str(x[0].item()); return x * float(os.getenv('PLAIT_K'))",
         "state.hidden = state.hidden + x; return state.hidden * 2",
         "state.log.append(x * 2); return x",
         "schedule.step(); return x * optimizer.param_groups[0]['lr']",
@@ -114,7 +110,7 @@ def variables():
 @pytest.mark.parametrize("compile", [plait.compile, deferring_all, plait.lazy()])
 @pytest.mark.filterwarnings("error")
 def test_the_function_does_what_it_does_eagerly(body, compile, monkeypatch):
-    monkeypatch.setenv("PLAIT_TEST_K", "")
+    monkeypatch.setenv("PLAIT_K", "")
 
     def run(compile):
         plait.manual_seed(0)
@@ -175,7 +171,9 @@ def test_a_number_that_changes_makes_no_new_graph(dtype):
         return (x * k + 2).clamp(max=k * 40).add(x, alpha=k), plait.full_like(x, k)
 
     compiled, x = plait.compile(function), plait.arange(LARGE).to(dtype)
-    numbers = [*range(-3, 30), 2**40 + 1] if dtype == plait.int64 else [k / 7 for k in range(-3, 30)]
+    numbers = (
+        [*range(-3, 30), 2**40 + 1] if dtype == plait.int64 else [k / 7 for k in range(-3, 30)]
+    )
     plait.compiler.reset()
     for k in numbers:
         assert_close(compiled(x, k), function(x, k), rtol=0, atol=0)
@@ -331,7 +329,9 @@ def test_threads_hand_each_other_pending_tensors():
 def test_workers_start_while_their_dataset_is_pending(method):
     with plait.lazy():
         data = plait.utils.data.TensorDataset(plait.arange(LARGE) * 2)
-        loader = plait.utils.data.DataLoader(data, 100, num_workers=1, multiprocessing_context=method)
+        loader = plait.utils.data.DataLoader(
+            data, 100, num_workers=1, multiprocessing_context=method
+        )
         assert plait.cat([x for (x,) in loader]).equal(plait.arange(0, 2 * LARGE, 2))
 
 

@@ -1,9 +1,11 @@
 """Static graphs: building, running, inspecting, optimizing and saving them."""
 
+import random
 import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import plait
@@ -268,6 +270,29 @@ def test_a_graph_of_format_version_1_still_runs():
     )
 
 
+def stored_dynamic_function(x):
+    """Uses each kind of formula, and a real number."""
+    return F.max_pool2d(x, 2).flatten(1).mean(1) + x[-1, 0, -2, 1]
+
+
+def test_a_graph_of_format_version_2_still_runs():
+    graph, x = plait.Graph.load(STORED.with_stem("graph2")), plait.randn(3, 1, 7, 10)
+    assert_close(graph(x), stored_dynamic_function(x))
+
+
+def test_a_result_has_no_gradient_of_a_gradient():
+    w = randn(3, requires_grad=True)
+    graph = plait.trace(lambda x: (x * w).exp(), randn(3))
+    with pytest.raises(NotImplementedError, match="create_graph=True"):
+        plait.autograd.grad(graph(randn(3)).sum(), w, create_graph=True)
+
+
+@pytest.mark.parametrize("draw", [random.random, np.random.rand])
+def test_numbers_that_python_draws_are_refused(draw):
+    with pytest.raises(RuntimeError, match="draws random numbers from Python or NumPy"):
+        plait.trace(lambda x: x * draw(), randn(3))
+
+
 def test_files_that_hold_no_graph(tmp_path):
     path = tmp_path / "graph.safetensors"
 
@@ -277,8 +302,8 @@ def test_files_that_hold_no_graph(tmp_path):
 
     plait.save({"weight": randn(2)}, path)
     refused("expected a file from Graph.save")
-    plait.save(plait.load(STORED) | {"plait.graph": 2}, path)
-    refused("version 1, but got 2")
+    plait.save(plait.load(STORED) | {"plait.graph": 3}, path)
+    refused("version 1 or 2, but got 3")
     damaged = plait.load(STORED)
     damaged["nodes"][-1]["outputs"][0][4] = 10**6
     plait.save(damaged, path)

@@ -14,8 +14,8 @@ DTYPES += [plait.float16, plait.bfloat16, plait.float32, plait.float64]
 REFUSALS = (RuntimeError, ValueError, IndexError, TypeError)
 
 
-def description(path, function, *examples):
-    plait.trace(function, *examples).save(path)
+def description(path, function, *examples, **options):
+    plait.trace(function, *examples, **options).save(path)
     return plait.load(path)
 
 
@@ -205,7 +205,7 @@ def edit_kernel(nodes, path, share, seed=0):
     return outcomes.count(True), outcomes.count(False)
 
 
-def edit_graph(path, share, seed=0):
+def edit_graph(path, share, dynamic_shapes=None, seed=0):
     """The same for every place in a file with loops, constants and packed buffers."""
     weight, x = plait.ones(2, 2, 1, 1), plait.ones(1, 2, 3, 2)
 
@@ -214,13 +214,13 @@ def edit_graph(path, share, seed=0):
         return y, (y.long() // 2).amax(1)
 
     rng, outcomes = random.Random(seed), []
-    for edited in single_edits(description(path, function, x)):
+    for edited in single_edits(description(path, function, x, dynamic_shapes=dynamic_shapes)):
         if rng.random() < share:
             outcomes.append(False)
             with contextlib.suppress(*REFUSALS):
                 graph = load(edited, path)
                 if graph.planned_bytes < 2**24:
-                    graph(x)
+                    graph(plait.ones(2, 2, 3, 2) if dynamic_shapes else x)
                 outcomes[-1] = True
     return outcomes.count(True), outcomes.count(False)
 

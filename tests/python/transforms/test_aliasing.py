@@ -156,9 +156,12 @@ def test_looking_at_batched_tensors():
     assert shown == ["batched(size=[], samples=\ntensor([0, 1]))"]
     bits = vmap(lambda x: x.view(plait.int32))(plait.ones(2, 1))
     assert bits.equal(plait.ones(2, 1).view(plait.int32))
-    with plait.autograd.set_detect_anomaly(True), pytest.warns(UserWarning, match="Sqrt"):
-        with pytest.raises(RuntimeError, match="returned nan"):
-            vmap(func.grad(plait.sqrt))(plait.tensor([1.0, -1.0]))
+    with (
+        plait.autograd.set_detect_anomaly(True),
+        pytest.warns(UserWarning, match="Sqrt"),
+        pytest.raises(RuntimeError, match="returned nan"),
+    ):
+        vmap(func.grad(plait.sqrt))(plait.tensor([1.0, -1.0]))
 
 
 def test_no_samples_give_gradients_of_zeros():
