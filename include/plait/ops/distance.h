@@ -43,6 +43,11 @@ PLAIT_OP(function, autocast(Float32),
 Tensor cdist(const Tensor& x1, const Tensor& x2, double p = 2,
              DistanceByProduct by_product = DistanceByProduct::Automatic);
 
+/// The n (n - 1) / 2 distances between the rows of an (n, k) matrix in the `p`-norm, in the order
+/// (0, 1), (0, 2), ..., (1, 2), and so on.
+PLAIT_OP(function, functional, autocast(Float32OnAccelerators), kernel(p))
+Tensor pdist(const Tensor& input, double p = 2);
+
 /// The `p`-norm of `x1 - x2 + eps` over the last dimension.
 PLAIT_OP(function, functional, autocast(Float32OnAccelerators))
 Tensor pairwise_distance(const Tensor& x1, const Tensor& x2, double p = 2, double eps = 1e-6,

@@ -86,6 +86,10 @@ ROWS = [
     row("dist", normal(), normal()),
     row("cdist", normal(M, Dim(3, 64)), normal(K, Dim(3, 64)), dtypes=WIDE),
     row("cdist", normal(S, Dim(3, 64)), normal(S, Dim(3, 64)), 1, dtypes=WIDE),
+    *(
+        row("pdist F.pdist", normal(Dim(5, 1400), Dim(19, 64)), p)
+        for p in (0.0, 0.5, 1.0, 2.0, 3.0, inf)
+    ),
     row("renorm", normal(M, K), 2, 0, 2.0),
     row("F.normalize", normal(M, K)),
     row("cosine_similarity F.cosine_similarity", normal(M, K), normal(M, K)),
