@@ -23,7 +23,7 @@ struct {struct} {{
 
 def field(row: Row, text: str) -> Variable:
     named = {parameter.name: parameter for parameter in row.parameters}
-    if " " not in text and text not in named:
+    if " " not in text.partition("=")[0].strip() and text not in named:
         raise row.error(f"expected a parameter, or a type and a name, in kernel(), but got {text}")
     found = named.get(text) or Variable.parse(text)
     if found.value_type not in (*FIELD_TYPES, "std::optional<int64_t>"):

@@ -15,6 +15,8 @@ WRAPPER = """\
 
 
 def wrapper(schema: Schema, row: Row) -> str:
+    if not row.clauses["autocast"]:
+        raise row.error("expected a rule of src/ops/autocast.h in autocast()")
     rule, *condition = row.clauses["autocast"]
     tensors = [each.name for each in row.parameters if each.value_type in ("Tensor", "Operand")]
     if any(each.value_type == "std::vector<Tensor>" for each in row.parameters):

@@ -99,7 +99,9 @@ def split(text: str) -> list[str]:
 
 def enclosed(text: str, start: int) -> tuple[list[str], int]:
     """The items between the bracket at `start` and its partner, and the place after that."""
-    end = next(token.end() for token, depth in depths(text, start) if depth == 0)
+    end = next((token.end() for token, depth in depths(text, start) if depth == 0), None)
+    if end is None:
+        raise ValueError("a bracket is never closed")
     return split(text[start + 1 : end - 1]), end
 
 
@@ -143,9 +145,12 @@ class Schema:
     @staticmethod
     def _read_row(header: str, text: str, start: int) -> Row:
         line = text.count("\n", 0, start) + 1
-        items, end = enclosed(text, start)
-        while text.startswith("\nPLAIT_OP(", end):
-            end = enclosed(text, text.index("(", end))[1]
+        try:
+            items, end = enclosed(text, start)
+            while text.startswith("\nPLAIT_OP(", end):
+                end = enclosed(text, text.index("(", end))[1]
+        except ValueError as error:
+            raise RowError(f"include/{header}:{line}: {error}") from None
         if not (declared := _DECLARATION.match(text, end)):
             raise RowError(f"include/{header}:{line}: expected a declaration beneath PLAIT_OP")
         result, name = declared.groups()

@@ -37,6 +37,8 @@ def test_one_row_gives_bindings_attributes_and_autocast(generate):
         ('function, "fade(input, dim, rate, more)"', "no parameter left for Python's `more`"),
         ("function, kernel(speed)", "in kernel.*speed"),
         ("function, kernel(input)", "but input is Tensor"),
+        ("function, kernel(rate = 2)", "a type and a name, in kernel.*rate = 2"),
+        ("function, autocast()", "expected a rule"),
         ("function, traits(moves_elements)", "needs kernel"),
         ("functional, method", "needs a row apart"),
     ],
@@ -49,3 +51,8 @@ def test_a_faulty_row_is_placed_and_explained(generate, row, match):
 def test_a_row_needs_a_comment(generate):
     with pytest.raises(RowError, match="expected a /// comment"):
         generate("function", comment="")
+
+
+def test_an_open_bracket_is_placed(generate):
+    with pytest.raises(RowError, match=r"fade\.h:4: a bracket is never closed"):
+        generate("function, kernel(rate")
