@@ -9,6 +9,7 @@ namespace plait {
 namespace {
 
 thread_local Lazy::Mode current;
+thread_local uint64_t refusing_since = 0;
 
 }  // namespace
 
@@ -18,11 +19,14 @@ const Lazy::Mode& lazy_mode() { return current; }
 
 void set_lazy_mode(const Lazy::Mode& mode) { current = mode; }
 
+uint64_t reads_refused_since() { return refusing_since; }
+
 Lazy::Mode begin_lazy(const Lazy::Mode& mode) {
   Lazy::Mode& own = current;
   const Lazy::Mode outer = own;
   if (outer.function == 0) own = mode;
   own.defers_all = mode.defers_all || outer.defers_all;
+  if (mode.refuses_reads && !outer.refuses_reads) refusing_since = new_scope_number();
   own.refuses_reads = mode.refuses_reads || outer.refuses_reads;
   return outer;
 }

@@ -30,6 +30,9 @@ extern Deferrer* deferrer;
 const Lazy::Mode& lazy_mode();
 void set_lazy_mode(const Lazy::Mode& mode);
 
+/// The scope number at which this thread began to refuse reads.
+uint64_t reads_refused_since();
+
 /// What `Lazy` does, for scopes that are no C++ scopes. The first returns what the second takes.
 Lazy::Mode begin_lazy(const Lazy::Mode& mode);
 void end_lazy(const Lazy::Mode& outer);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "core/host.h"
@@ -178,11 +179,18 @@ Script Capture::finish(const std::vector<Tensor>& returned) {
 }
 
 void Capture::check_no_new_state() const {
+  // Each run leaves new gradients.
+  std::unordered_set<const Storage*> gradients;
+  for (const Recorder::Root& root : recorder_.roots()) {
+    const Tensor& grad = root.handle.impl().history.grad;
+    if (grad.defined()) gradients.insert(grad.impl().storage.get());
+  }
   for (const Tensor& tensor : recorder_.survivors()) {
-    PLAIT_CHECK(!recorder_.skipped_update_of(tensor),
-                "trace: the function makes a tensor of shape {} on its first call, and then keeps "
-                "and updates it; call it once before tracing it",
-                tensor.shape());
+    PLAIT_CHECK(
+        !recorder_.skipped_update_of(tensor) || gradients.contains(tensor.impl().storage.get()),
+        "trace: the function makes a tensor of shape {} on its first call, and then keeps "
+        "and updates it; call it once before tracing it",
+        tensor.shape());
   }
 }
 

@@ -165,9 +165,7 @@ class Function:
     @staticmethod
     def jvp(ctx: Any, *grad_inputs: Any) -> Any:
         """Turns the tangents of the arguments into those of the results."""
-        raise NotImplementedError(
-            "You must implement the jvp function of a custom Function to use it in forward mode"
-        )
+        raise NotImplementedError(_NO_JVP)
 
     @staticmethod
     def vmap(info: VmapInfo, in_dims: tuple[int | None, ...], *args: Any) -> Any:
@@ -197,6 +195,9 @@ class VmapInfo(NamedTuple):
 
     batch_size: int
     randomness: str
+
+
+_NO_JVP = "You must implement the jvp function of a custom Function to use it in forward mode"
 
 
 def _as_tuple(output: Any) -> tuple[Any, ...]:

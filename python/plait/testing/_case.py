@@ -70,8 +70,7 @@ def _checking(check: str, dtype: _C.dtype, variant: str = "") -> Iterator[None]:
 
 def _deferring_all(function: _Function, fullgraph: bool) -> _Function:
     """Compiled, but with no op too small to be deferred."""
-    if fullgraph:
-        return compile(function, fullgraph=True)
+    function = compile(function, fullgraph=fullgraph)
 
     def call(*inputs: Any) -> Any:
         outer = _C._begin_lazy(defers_all=True)

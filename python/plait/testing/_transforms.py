@@ -6,6 +6,7 @@ from typing import Any
 from plait import _C
 from plait._C import Tensor
 from plait.autograd import grad
+from plait.autograd.function import _NO_JVP
 from plait.func import jvp, vjp, vmap
 from plait.testing._case import (
     _GRADIENT_FACTOR,
@@ -39,6 +40,15 @@ def _tangents(case: _Case, inputs: list[Any]) -> list[Tensor]:
 
 def check_jvp(case: _Case, order: int) -> None:
     """Against finite differences in float64, also of the gradient; and elsewhere against that."""
+    try:
+        _compare_tangents(case, order)
+    except AssertionError as error:
+        # A custom Function need not support forward mode.
+        if str(error.__cause__) != _NO_JVP:
+            raise
+
+
+def _compare_tangents(case: _Case, order: int) -> None:
     if case.dtype == _C.float64:
         for level in range(1, order + 1):
             with _checking("jvp", case.dtype, f"order {level}"):

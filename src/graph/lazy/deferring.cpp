@@ -11,7 +11,7 @@
 namespace plait::graph {
 namespace {
 
-/// An op on no more elements than this takes less time to run than to note.
+/// On the CPU, an op on no more elements than this takes less time to run than to note.
 constexpr int64_t kTinyElements = 128;
 /// Memory that others can change is copied for a deferred op, if it is no larger than this or than
 /// twice the op's pending inputs. Otherwise the copy would cost more than fusing gains.
@@ -102,13 +102,23 @@ bool is_worth_copying(TensorSpan inputs) {
   return open <= std::max(kCheapBytes, 2 * pending);
 }
 
+bool is_from_before(const Tensor& tensor) {
+  return tensor.defined() &&
+         !tensor.impl().storage->annexes().is_younger_than(reads_refused_since());
+}
+
 bool is_worth_deferring(const OpCall& call, const OperandFacts& operands) {
   if (!operands.are_plain || operands.written == 0) return false;
   if (operands.has_mixed_dtypes && reinterprets(call)) return false;
   if (operands.has_open_input) return operands.must_wait && is_worth_copying(call.inputs);
   if (operands.must_wait || operands.read + operands.written > kTinyElements) return true;
+  if (!call.backend->device().is_cpu()) return true;
   // A counter, such as an optimizer's, may be read again.
-  return lazy_mode().defers_all && !(call.is_in_place() && operands.written == 1);
+  if (call.is_in_place() && operands.written == 1) return false;
+  // Whether a read is refused must not depend on sizes. The function's own constants may be read.
+  const Lazy::Mode& mode = lazy_mode();
+  return mode.defers_all ||
+         (mode.refuses_reads && std::ranges::any_of(call.inputs, is_from_before));
 }
 
 /// Whether the op can raise an error that depends on values, other than its indices.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/autocast_state.h"
+#include "core/deferral.h"
 #include "core/split.h"
 #include "core/tracer.h"
 #include "core/writable.h"
@@ -16,6 +17,7 @@ namespace {
 /// The state in which a kernel or a fake runs, whether it is called eagerly or by a graph.
 struct Isolation {
   TracePause unrecorded;
+  Eagerly may_read_values;
   NoGrad no_grad;
   AutocastPause same_dtypes;
 };

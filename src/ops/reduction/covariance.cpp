@@ -52,7 +52,8 @@ Tensor covariances(std::string_view op, const Tensor& input, const CovarianceOpt
   const Tensor used =
       aweights.defined() ? (weights * aweights.to(dtype)).sum() / total : ones_like(total);
   const Tensor freedom = clamp_min(total - correction * used, 0);
-  if (is_zero(freedom)) host().warn(fmt::format("{}: there are no degrees of freedom left", op));
+  const bool has_none = weighted ? is_zero(freedom) : static_cast<double>(count) <= correction;
+  if (has_none) host().warn(fmt::format("{}: there are no degrees of freedom left", op));
 
   const Tensor centred = x - (weighted ? x * weights : x).sum(1, true) / total;
   return mm(centred, (weighted ? centred * weights : centred).t()) / freedom;

@@ -82,7 +82,7 @@ def test_a_compiled_step_becomes_a_few_graphs(on_the_mock):
         plait.testing.assert_close(plait.tensor(losses), plait.tensor(expected))
         print(*calls)
     """)
-    assert output == "0 0 1 2"
+    assert output == "0 0 1 1"
 
 
 def test_kernels_are_kept_on_disk(on_the_mock, monkeypatch, tmp_path):

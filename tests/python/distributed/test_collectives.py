@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import plait
-from graph_kit import replays
+from graph_kit import fuses
 from plait import distributed as dist
 from plait.testing import assert_close
 from rank_kit import launch, on_ranks, program_for, run_job, run_on, wait_for
@@ -334,7 +334,7 @@ def test_communication_compiles():
     step(plait.zeros(3))
     for i in range(3):
         x = plait.full((3,), float(i + 10 * rank))
-        assert replays(step, x).tolist() == [i + 10 * (1 - rank)] * 3
+        assert fuses(step, x).tolist() == [i + 10 * (1 - rank)] * 3
         assert x.tolist() == [2 * i + 10] * 3
 
     @plait.compile
@@ -343,8 +343,7 @@ def test_communication_compiles():
         dist.all_reduce(x)
         return x * x.item()
 
-    with pytest.warns(UserWarning, match="reads a tensor's values"):
-        assert count().item() == 4
+    assert count().item() == 4
 
 
 def test_one_rank_needs_no_launcher_and_no_mpi():

@@ -2,7 +2,6 @@ import pytest
 
 import plait
 from device_kit import prepare
-from graph_kit import replays
 from plait import distributed as dist
 from plait import nn
 from plait.testing import assert_close
@@ -32,10 +31,7 @@ def step_through(*lists):
 
 def forms(function, x):
     """The function eagerly, compiled and traced."""
-    compiled = plait.compile(function, fullgraph=True)
-    for _ in range(3):
-        compiled(x)
-    return [function, lambda x: replays(compiled, x), plait.trace(function, x)]
+    return [function, plait.compile(function, fullgraph=True), plait.trace(function, x)]
 
 
 # As rank 0 has them, with the height of its result.

@@ -7,7 +7,7 @@ import random
 import pytest
 
 import plait
-from graph_kit import replays
+from graph_kit import fuses
 from model_kit import UNet, assert_same_training, batches, train, training_cases
 from plait import distributed as dist
 from plait import nn
@@ -332,7 +332,7 @@ def test_wrapping_and_tiles():
     model = dist.SpatialParallel(nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Dropout()), mesh)
     compiled, split = plait.compile(model, fullgraph=True), mesh.split(x)
     compiled(split)
-    replays(compiled, split)
+    fuses(compiled, split)
     graph = plait.trace(model, split)
     graph(split)
     if rank == 0:
@@ -354,7 +354,7 @@ def test_compiled_models_take_and_return_split_tensors():
     outcomes = []
     for form in (
         lambda x: model(mesh.gather(x)),
-        lambda x: replays(compiled, x),
+        lambda x: fuses(compiled, x),
         graph,
         graph.decompose(),
     ):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import plait
-from graph_kit import replays
+from graph_kit import fuses
 from model_kit import UNet, assert_same_training, batches, train
 from plait import distributed as dist
 from plait import nn
@@ -79,7 +79,7 @@ def test_a_graph_compares_what_each_run_is_given():
 
     compiled = plait.compile(function, fullgraph=True)
     compiled(x, w)
-    for form in (lambda *given: replays(compiled, *given), plait.trace(function, x, w)):
+    for form in (lambda *given: fuses(compiled, *given), plait.trace(function, x, w)):
         for given in [(x * rank, w), (x, w * (1 + rank / 100))]:
             with refused():
                 form(*given)

@@ -42,7 +42,8 @@ def nodes_file(tmp_path_factory):
 
 
 def test_the_op_table_reaches_every_kernel(nodes_file):
-    headers = (ROOT / "src/ops/attributes").glob("*.h")
+    generated = ROOT / "build/generated"
+    headers = [h for root in (ROOT, generated) for h in root.glob("src/ops/attributes/*.h")]
     kernels = {name for h in headers for name in re.findall(r'kName = "(\w+)"', h.read_text())}
     # Unscaling reads its result at once, so no graph holds it.
     assert kernels - plait.load(nodes_file).keys() == {"unscale"}

@@ -1,8 +1,11 @@
 """Python code runs in every call, and only kernels wait."""
 
+import copy
 import gc
 import inspect
+import os
 import random
+import re
 import threading
 import types
 import weakref
@@ -24,7 +27,9 @@ from graph_kit import (
     training_step,
 )
 from plait import nn, optim
+from plait.nn import functional as F
 from plait.testing import assert_close
+from plait.utils.checkpoint import checkpoint
 
 LARGE = 1000
 
@@ -55,7 +60,7 @@ def variables():
     schedule, scaler = optim.lr_scheduler.StepLR(optimizer, 1), plait.amp.GradScaler("cpu")
     optimizer.step()
     pool, norm = ThreadPoolExecutor(1), nn.BatchNorm1d(1, momentum=None).double()
-    return globals() | locals()
+    return globals() | locals() | {"copy": copy, "os": os, "checkpoint": checkpoint, "F": F}
 
 
 @pytest.mark.parametrize(
@@ -140,7 +145,11 @@ def test_a_read_ends_one_graph_and_starts_the_next():
 
 def test_what_was_not_computed_in_the_function_may_be_read():
     setting = plait.tensor(3.0)
-    function = plait.compile(lambda x: x.sin() * setting.item(), fullgraph=True)
+
+    @plait.compile(fullgraph=True)
+    def function(x):
+        return x.sin() * setting.item() * plait.linspace(0, 1, 5).square().sum().item()
+
     assert graph_runs(lambda: function(plait.ones(LARGE)))[0] == 1
 
 
@@ -219,6 +228,25 @@ def test_a_bad_index_is_reported_though_nothing_reads_the_result():
         with pytest.raises(IndexError, match=rf"index.* {LARGE} .*test_lazy.py, line {line}\)"):
             plait.compile(function)(table, index)
     assert_close(plait.compile(function)(table, index - 1), table * 2)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        *("x[i]", "x.index_select(0, i)", "x.gather(0, i[:, None])", "F.embedding(i, x)"),
+        *("x.take(i * 3)", "x.index_add(0, i, x)", "x.scatter(0, i[:, None], 1)"),
+        *("x.scatter_rows(i, x)", "x.clone().index_put_((i,), x)", "F.cross_entropy(x, i)"),
+        *("F.nll_loss(x, i)", "F.one_hot(i, LARGE)", "x.scatter_reduce(0, i[:, None], x, 'amax')"),
+    ],
+)
+def test_each_op_reports_an_index_that_was_pending(source):
+    function = eval(f"lambda x, i: (lambda i: ({source}, x)[1])(i + 1)")
+    x, index = randn(LARGE, 3), plait.arange(LARGE)
+    with pytest.raises((IndexError, RuntimeError)) as expected:
+        function(x, index)
+    for _ in range(2):
+        with pytest.raises(expected.type, match=re.escape(str(expected.value))):
+            plait.compile(function)(x, index)
 
 
 def test_an_error_leaves_tensors_usable():

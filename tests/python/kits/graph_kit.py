@@ -16,6 +16,13 @@ def graph_runs(function):
     return sum(event.category == "graph" for event in profile.events()), result
 
 
+def fuses(function, *args):
+    """The result of a call that has to run graphs, of which communication may make several."""
+    count, result = graph_runs(lambda: function(*args))
+    assert count > 0
+    return result
+
+
 def kernels_of(function):
     """The names of the kernels that a call of `function` runs, and its result."""
     with plait.profiler.profile() as profile:

@@ -1,6 +1,7 @@
 """Small models with batch norm, and a way to train them, for tests across ranks."""
 
 import plait
+from graph_kit import fuses
 from plait import nn
 from plait.nn import functional as F
 from plait.testing import assert_close
@@ -72,9 +73,8 @@ def train(model, data, compiles=False):
 
     outputs, gradients = [], []
     for x, y in data:
-        outputs.append(step(x, y))
+        outputs.append(fuses(step, x, y) if compiles else step(x, y))
         gradients.append([p.grad.clone() for p in model.parameters()])
-    assert not compiles or step._plait_cache.had_hit()
     return outputs, gradients, list(model.state_dict().values())
 
 

@@ -154,8 +154,8 @@ def test_gradcheck_refuses_what_it_cannot_check():
     x = plait.tensor(X, requires_grad=True)
     with pytest.raises(ValueError, match="requires a gradient"):
         gradcheck(plait.sin, x.detach())
-    with pytest.raises(NotImplementedError, match="check_forward_ad"):
-        gradcheck(plait.sin, x, check_forward_ad=True)
+    with pytest.raises(NotImplementedError, match="jvp"):
+        gradcheck(sine_with(plait.cos), x, check_forward_ad=True)
     with pytest.warns(UserWarning, match="float32"):
         gradcheck(plait.sin, x.detach().float().requires_grad_(), raise_exception=False)
     with pytest.raises(GradcheckError, match="reentrant"):

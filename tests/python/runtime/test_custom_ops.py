@@ -233,7 +233,7 @@ def test_a_graph_calls_the_kernel_once_in_each_run(size):
     assert step(plait.zeros(1)).mean() == -1
 
 
-def test_what_a_graph_cannot_hold_runs_eagerly(tmp_path):
+def test_what_a_graph_cannot_hold_can_still_be_compiled(tmp_path):
     logged = []
 
     @custom_op("tests::log", mutates_args=())
@@ -253,8 +253,9 @@ def test_what_a_graph_cannot_hold_runs_eagerly(tmp_path):
         (lambda x: (ops(plait).add_into(y := x * 1, y), y)[1], "memory that it gets twice"),
     ]:
         expected = function(x).tolist()
-        with pytest.warns(UserWarning, match=reason):
-            assert plait.compile(function)(x).tolist() == expected
+        assert plait.compile(function, fullgraph=True)(x).tolist() == expected
+        with pytest.raises(RuntimeError, match=reason):
+            plait.trace(function, x)
     assert logged == [-2, -2]
     with pytest.raises(NotImplementedError, match="tests::positive.*register_fake"):
         positive(x.to("meta"))
@@ -346,9 +347,9 @@ def test_broken_promises_are_named(kernel, fake, backward, error, match):
         broken.register_autograd(backward)
     if fake:
         broken.register_fake(fake)
-    function = plait.compile(broken) if fake else broken
+    x = plait.ones(2, requires_grad=True)
     with pytest.raises(error, match=f"tests::broken.*{match}"):
-        function(plait.ones(2, requires_grad=True)).sum().backward()
+        (plait.trace(broken, x) if fake else broken)(x).sum().backward()
 
 
 @pytest.mark.parametrize(

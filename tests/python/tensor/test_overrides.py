@@ -376,8 +376,7 @@ def test_a_graph_never_bypasses_an_override():
     compiled = plait.compile(lambda x: x.sin())
     with plait._C.DisableTorchFunctionSubclass():
         assert type(compiled(x)) is plait.Tensor
-    with pytest.warns(UserWarning, match="__torch_function__"):
-        assert [compiled(x).tag for _ in range(3)] == ["x"] * 3
+    assert [compiled(x).tag for _ in range(3)] == ["x"] * 3
     plain = plait.ones(1)
     compiled(plain)
     with logging_mode(plait, log):

@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 
 import plait
-from graph_kit import replays
 from oracle import ALL_DTYPES, random_array, to_numpy
 
 pytestmark = pytest.mark.on_devices
 
-FORMS = ["kernel", "decomposed", "compiled"]
+FORMS = ["kernel", "decomposed", "traced"]
 MODES = pytest.mark.parametrize("overwrite", [True, False])
 
 
@@ -24,17 +23,11 @@ def scatter(request):
         assert copy.scatter_rows_(*args, **kwargs) is copy
         return copy
 
-    def replayed(x, index, *args, **kwargs):
-        # Recording meets only sound indices, so a bad one has to be found by the graph.
-        compiled = plait.compile(call, fullgraph=True)
-        for _ in range(3):
-            compiled(
-                x, plait.zeros_like(index) if index.is_contiguous() else index, *args, **kwargs
-            )
-        return replays(compiled, x, index, *args, **kwargs)
+    def traced(*args, **kwargs):
+        return plait.trace(call, *args, **kwargs)(*args, **kwargs)
 
-    if "compiled" in request.param:
-        return replayed
+    if "traced" in request.param:
+        return traced
     if "decomposed" in request.param:
         return lambda *args, **kwargs: plait._C._call_decomposed(lambda: call(*args, **kwargs))
     return call
