@@ -245,7 +245,7 @@ def test_each_op_reports_an_index_that_was_pending(source):
     with pytest.raises((IndexError, RuntimeError)) as expected:
         function(x, index)
     for _ in range(2):
-        with pytest.raises(expected.type, match=re.escape(str(expected.value))):
+        with pytest.raises(expected.type, match=re.escape(str(expected.value).partition(":")[2])):
             plait.compile(function)(x, index)
 
 

@@ -134,16 +134,25 @@ Allocator::Block* Allocator::take_block(size_t bytes) {
   Block end{nullptr, bytes};
   Block gap{.address = nullptr, .bytes = bytes, .after = &end};
   auto fit = free_.lower_bound(&gap);
-  if (fit != free_.end() && (*fit)->after == nullptr) fit = free_.lower_bound(&end);
+  if (fit != free_.end() && (*fit)->after == nullptr) {
+    fit = free_.lower_bound(&end);
+    // Or else a loop that needs one segment and a half would come to fill two.
+    const auto used = std::find_if(fit, free_.end(), [&](const Block* last) {
+      return last->bytes - bytes >= last->untouched;
+    });
+    if (used != free_.end()) fit = used;
+  }
   Block* block = fit == free_.end() ? map_segment(bytes) : free_.extract(fit).value();
   if (block->bytes - bytes >= kSmallBytes) {
     auto* rest = new Block{block->address + bytes, block->bytes - bytes, true, block, block->after};
+    rest->untouched = std::min(block->untouched, rest->bytes);
     if (rest->after != nullptr) rest->after->before = rest;
     block->after = rest;
     block->bytes = bytes;
     free_.insert(rest);
   }
   block->is_free = false;
+  block->untouched = 0;
   in_blocks_ += block->bytes;
   return block;
 }
@@ -158,7 +167,7 @@ Allocator::Block* Allocator::map_segment(size_t bytes) {
     if (std::byte* address = map_huge_pages(size)) {
       mapped_ += size;
       ++system_allocations_;
-      return new Block{address, size};
+      return new Block{.address = address, .bytes = size, .untouched = size};
     }
   }
   refuse(bytes, allocated_);
@@ -185,6 +194,7 @@ void Allocator::return_block(Block* block) {
 void Allocator::absorb_next(Block* block) {
   const std::unique_ptr<Block> next(block->after);
   block->bytes += next->bytes;
+  block->untouched = next->untouched;
   block->after = next->after;
   if (block->after != nullptr) block->after->before = block;
 }

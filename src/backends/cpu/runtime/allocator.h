@@ -42,6 +42,8 @@ class Allocator {
     bool is_free = true;
     Block* before = nullptr;
     Block* after = nullptr;
+    /// How much at the end of its segment has never been used, and so takes no memory.
+    size_t untouched = 0;
 
     bool is_whole_segment() const { return before == nullptr && after == nullptr; }
   };
