@@ -60,7 +60,10 @@ DeviceType resolve_alias(DeviceType type) {
 }
 
 Backend& backend_of(Device device) {
-  return kind_of(resolve_alias(device.type())).backend(device.index());
+  const DeviceType type = resolve_alias(device.type());
+  if (type != DeviceType::Cpu) return kind_of(type).backend(device.index());
+  static Backend& cpu = kind_of(type).backend({});
+  return cpu;
 }
 
 DeviceType device_type_named(std::string_view name) {

@@ -79,7 +79,7 @@ void Storage::await_values(Access access) {
 }
 
 Memory& Storage::plain_memory(Access access) {
-  await_values(access);
+  if (has_pending_use() || awaits_memory_ || stand_in_ || is_placeholder_) await_values(access);
   if (is_packed()) {
     current_.store(&packed_->pin(), std::memory_order_release);
     if (!format_) is_packed_.store(false, std::memory_order_release);

@@ -14,8 +14,8 @@ namespace plait::distributed {
 namespace {
 
 bool is_split(const OpCall& call) {
-  return std::ranges::any_of(call.inputs, is_split_tensor) ||
-         std::ranges::any_of(call.destinations, is_split_tensor);
+  return SplitArray::has_been_made && (std::ranges::any_of(call.inputs, is_split_tensor) ||
+                                       std::ranges::any_of(call.destinations, is_split_tensor));
 }
 
 /// It stands above autograd, which must see the parts of a decomposition, and no refused op.

@@ -272,7 +272,9 @@ SplitArray::SplitArray(Layout whole, distributed::Tiles own, Tensor checksums)
                   "ranks; use mesh.gather() for the whole, or mesh.tile() for this rank's part"),
       layout(std::move(whole)),
       tiles(std::move(own)),
-      lineage(std::move(checksums)) {}
+      lineage(std::move(checksums)) {
+  has_been_made = true;
+}
 
 std::shared_ptr<const Placement> SplitArray::placement_of(const Tensor& view) const {
   std::shared_ptr<const Tiling> tiling = tiling_of(view);

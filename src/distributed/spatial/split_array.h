@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -22,6 +23,9 @@ class SplitArray final : public SplitValues {
 
   std::shared_ptr<const Placement> placement_of(const Tensor& view) const override;
   Tensor gathered(const Tensor& view) const override;
+
+  /// Until one is made, ops need not look for split tensors.
+  static inline std::atomic<bool> has_been_made = false;
 
   const Layout layout;
   const distributed::Tiles tiles;

@@ -41,7 +41,15 @@ Layout in_preferred_order(const Dims& shape, TensorSpan tensors) {
 
 Layout broadcast_layout(std::string_view op, TensorSpan inputs) {
   if (inputs.empty()) return {};
-  Dims shape = inputs[0].impl().layout.shape;
+  const Layout& first = inputs[0].impl().layout;
+  const auto lies_as_first = [&](const Tensor& input) {
+    const Layout& own = input.impl().layout;
+    return own.shape == first.shape && own.strides == first.strides;
+  };
+  if (std::all_of(inputs.begin() + 1, inputs.end(), lies_as_first) && first.is_contiguous()) {
+    return Layout::contiguous(first.shape);
+  }
+  Dims shape = first.shape;
   for (const Tensor& input : inputs) {
     const Dims& own = input.impl().layout.shape;
     if (own != shape) shape = broadcast_shapes(op, shape, own);
