@@ -34,6 +34,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(clblast IMPORTED_TARGET clblast)
 find_path(XBYAK_INCLUDE_DIR xbyak/xbyak.h REQUIRED) # the assembler, which is all headers
 pkg_check_modules(xxhash REQUIRED libxxhash) # only its header is used
+find_path(BOOST_MATH_INCLUDE_DIR boost/math/special_functions/bessel.hpp REQUIRED) # all headers too
 
 include(cmake/schema.cmake)
 
@@ -54,6 +55,7 @@ target_include_directories(plait
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
   PRIVATE src ${PLAIT_GENERATED}/src)
 target_include_directories(plait SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS} ${XBYAK_INCLUDE_DIR})
+target_include_directories(plait SYSTEM PRIVATE ${BOOST_MATH_INCLUDE_DIR})
 target_link_libraries(plait PRIVATE
   DNNL::dnnl hwy::hwy fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ZLIB::ZLIB
   ${CMAKE_DL_LIBS})

@@ -11,6 +11,8 @@ from plait import _C
 from plait import _native_types as _native_types
 from plait import overrides as overrides
 from plait._C import *
+from plait._C import _sample_dirichlet as _sample_dirichlet
+from plait._C import _standard_gamma as _standard_gamma
 from plait._devices.plugins import get_cpu_fallback as get_cpu_fallback
 from plait._devices.plugins import load_device as load_device
 from plait._devices.plugins import set_cpu_fallback as set_cpu_fallback
@@ -23,6 +25,8 @@ from plait._size import Size as Size
 from plait._spellings import _assert as _assert
 from plait._spellings import asarray as asarray
 from plait._spellings import embedding as embedding
+from plait._spellings import frombuffer as frombuffer
+from plait._spellings import typename as typename
 from plait.amp.autocast_mode import autocast as autocast
 from plait.amp.autocast_mode import get_autocast_dtype as get_autocast_dtype
 from plait.amp.autocast_mode import is_autocast_cache_enabled as is_autocast_cache_enabled
@@ -67,6 +71,7 @@ if _typing.TYPE_CHECKING:
     from plait import compiler as compiler
     from plait import cuda as cuda
     from plait import distributed as distributed
+    from plait import distributions as distributions
     from plait import export as export
     from plait import jit as jit
     from plait import library as library
@@ -90,6 +95,7 @@ else:
             "export",
             "cuda",
             "distributed",
+            "distributions",
             "jit",
             "library",
             "mps",

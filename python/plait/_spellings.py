@@ -57,6 +57,39 @@ def embedding(
     )
 
 
+def frombuffer(
+    buffer: Any, *, dtype: _C.dtype, count: int = -1, offset: int = 0, requires_grad: bool = False
+) -> Tensor:
+    """A vector over `count` elements of a buffer's memory, or all, from the byte `offset` on."""
+    import numpy
+
+    raw = numpy.frombuffer(buffer, numpy.uint8)
+    size = dtype.itemsize
+    end = offset + count * size if count >= 0 else raw.size
+    if not 0 <= offset < end <= raw.size or (end - offset) % size:
+        raise ValueError(
+            f"frombuffer: expected one or more whole elements of {dtype} within the {raw.size} "
+            f"bytes, but got offset={offset} and count={count}"
+        )
+    part = raw[offset:end]
+    if part.ctypes.data % size:
+        raise ValueError(
+            f"frombuffer: expected memory that is aligned to {size} bytes, but got offset={offset}"
+        )
+    return _C.from_numpy(part).view(dtype).requires_grad_(requires_grad)
+
+
+def typename(obj: object, /) -> str:
+    """A tensor's `type()`, and otherwise the full name of a class, a function or a value's type."""
+    if isinstance(obj, Tensor):
+        return str(obj.type())
+    named: Any = obj if hasattr(obj, "__qualname__") else type(obj)
+    module = getattr(obj, "__module__", None)
+    return str(
+        named.__qualname__ if module in (None, "builtins") else f"{module}.{named.__qualname__}"
+    )
+
+
 def _assert(condition: object, message: str) -> None:
     """`assert` as a function."""
     if not condition:

@@ -1,38 +1,13 @@
 #include "ops/attributes/poisson.h"
 
-#include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "backends/cpu/kernels/kernels.h"
-#include "backends/cpu/kernels/random/philox.h"
+#include "backends/cpu/kernels/random/draws.h"
 #include "backends/cpu/kernels/staging.h"
-#include "backends/cpu/runtime/threads.h"
-#include "ops/attributes/random.h"
 
 namespace plait::cpu {
 namespace {
-
-/// Uniform numbers in (0, 1), from a block of a stream on.
-class Draws {
- public:
-  Draws(RandomStream stream, uint64_t block) : stream_(stream), block_(block) {}
-
-  double next() {
-    if (used_ == words_.size()) {
-      philox_blocks(stream_, block_, kPhiloxBatch, words_.data());
-      block_ += kPhiloxBatch;
-      used_ = 0;
-    }
-    return (static_cast<double>(static_cast<int64_t>(words_[used_++] >> 12)) + 0.5) * 0x1p-52;
-  }
-
- private:
-  RandomStream stream_;
-  uint64_t block_;
-  std::array<uint64_t, 2 * kPhiloxBatch> words_{};
-  size_t used_ = words_.size();
-};
 
 /// Counts the arrivals of a unit process up to time `rate`.
 double sample_small(double rate, Draws& draws) {
@@ -62,20 +37,12 @@ double sample_large(double rate, Draws& draws) {
 }
 
 void poisson(const PoissonAttributes& attributes, ViewSpan inputs, ViewSpan outputs) {
-  constexpr int64_t kRun = PoissonAttributes::kRun;
   const StagedInput rates(inputs[0], DType::Float64);
   const StagedOutput counts(outputs[0], DType::Float64);
-  const int64_t total = outputs[0].numel();
-  parallel_for(ceil_div(total, kRun), 1, [&](int64_t begin, int64_t end) {
-    for (int64_t run = begin; run < end; ++run) {
-      Draws draws(attributes.stream, static_cast<uint64_t>(run) << 32);
-      for (int64_t i = run * kRun; i < std::min(total, (run + 1) * kRun); ++i) {
-        const double rate = rates.data<double>()[i];
-        // In this order, since rejection would never end for NaN.
-        counts.data<double>()[i] =
-            rate >= 10 ? sample_large(rate, draws) : sample_small(rate, draws);
-      }
-    }
+  draw_in_runs(attributes, outputs[0].numel(), [&](int64_t i, Draws& draws) {
+    const double rate = rates.data<double>()[i];
+    // In this order, since rejection would never end for NaN.
+    counts.data<double>()[i] = rate >= 10 ? sample_large(rate, draws) : sample_small(rate, draws);
   });
   counts.commit();
 }
