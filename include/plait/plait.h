@@ -43,6 +43,7 @@
 #include "plait/ops/activation.h"
 #include "plait/ops/attention.h"
 #include "plait/ops/batch_norm.h"
+#include "plait/ops/complex.h"
 #include "plait/ops/contraction.h"
 #include "plait/ops/convolution.h"
 #include "plait/ops/creation.h"

@@ -68,6 +68,7 @@ class Tensor {
   Device device() const;
   TensorOptions options() const { return {.dtype = dtype(), .device = device()}; }
   bool is_floating_point() const { return plait::is_floating_point(dtype()); }
+  bool is_complex() const { return plait::is_complex(dtype()); }
   bool is_contiguous(MemoryFormat format = MemoryFormat::Contiguous) const;
 
   /// The first element of a CPU tensor; `strides()` leads to the others. The pointer is valid
@@ -87,11 +88,15 @@ class Tensor {
     check_dtype(dtype_of<T>());
     return static_cast<T*>(data_ptr_briefly());
   }
-  /// The value of a tensor with one element.
+  /// The value of a tensor with one element. An imaginary part needs `item<std::complex<T>>()`.
   Scalar item() const;
   template <typename T>
   T item() const {
-    return item().as<T>();
+    if constexpr (ComplexNumber<T>) {
+      return reshape(Dims()).to_vector<T>().front();
+    } else {
+      return item().as<T>();
+    }
   }
   /// A copy of the values in row-major order, cast to `T`.
   template <typename T>
@@ -204,21 +209,41 @@ class Tensor {
   std::shared_ptr<TensorImpl> impl_;
 };
 
-/// An argument that is a tensor or a number. Like a string_view, it does not own the tensor.
+/// An argument that is a tensor or a number, which may be complex. Like a string_view, it does not
+/// own the tensor.
 class Operand {
  public:
   Operand() = default;
   Operand(const Tensor& tensor) : tensor_(&tensor) {}
   template <std::convertible_to<Scalar> Number>
   Operand(Number number) : scalar_(number) {}
+  template <ComplexNumber Number>
+  Operand(Number number) : Operand(number.real(), number.imag(), true) {}
+  static Operand complex(double real, double imag) { return Operand(real, imag, true); }
 
   bool is_tensor() const { return tensor_ != nullptr; }
+  bool is_complex_number() const { return is_complex_number_; }
   const Tensor& tensor() const { return *tensor_; }
-  Scalar scalar() const { return scalar_; }
+  /// Throws for a complex number, so that no op loses an imaginary part unawares.
+  Scalar scalar() const {
+    if (is_complex_number_) [[unlikely]] {
+      throw_complex();
+    }
+    return scalar_;
+  }
+  /// The parts of any number.
+  double real() const { return scalar_.as<double>(); }
+  double imag() const { return imag_; }
 
  private:
+  explicit Operand(double real, double imag, bool is_complex)
+      : scalar_(real), imag_(imag), is_complex_number_(is_complex) {}
+  [[noreturn]] void throw_complex() const;
+
   const Tensor* tensor_ = nullptr;
   Scalar scalar_;
+  double imag_ = 0;
+  bool is_complex_number_ = false;
 };
 
 /// The text that PyTorch prints for the same tensor.

@@ -14,7 +14,7 @@ namespace plait::python {
 using namespace nb::literals;
 
 /// The public modules beside `plait` in which an op can appear.
-enum class Home : uint8_t { Functional, Special, Linalg };
+enum class Home : uint8_t { Functional, Special, Linalg, Fft, Windows };
 
 /// What each family's `bind_*` function adds to. Names in the module that do not start with an
 /// underscore become names of the `plait` package.

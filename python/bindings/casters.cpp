@@ -110,6 +110,19 @@ bool load_number(nb::handle object, Scalar& number) noexcept {
   return true;
 }
 
+bool load_complex(nb::handle object, Operand& number) noexcept {
+  if (PyComplex_Check(object.ptr())) {
+    const Py_complex value = PyComplex_AsCComplex(object.ptr());
+    number = Operand::complex(value.real, value.imag);
+    return true;
+  }
+  return succeeds([&] {
+    if (!is_numpy_scalar(object)) return false;
+    const nb::object plain = object.attr("item")();
+    return !is_numpy_scalar(plain) && load_complex(plain, number);
+  });
+}
+
 bool load_integer(nb::handle object, int64_t& integer) noexcept {
   if (PyBool_Check(object.ptr()) || PyIndex_Check(object.ptr()) == 0) return false;
   integer = PyLong_AsLongLong(object.ptr());
@@ -136,7 +149,7 @@ bool load_dims(nb::handle object, Dims& dims) noexcept {
 bool load_builtin_type(nb::handle object, DType& dtype) noexcept {
   for (const auto& [type, meaning] :
        {std::pair{&PyFloat_Type, DType::Float64}, std::pair{&PyLong_Type, DType::Int64},
-        std::pair{&PyBool_Type, DType::Bool}}) {
+        std::pair{&PyBool_Type, DType::Bool}, std::pair{&PyComplex_Type, DType::Complex128}}) {
     if (!object.is(nb::handle(type))) continue;
     dtype = meaning;
     return true;

@@ -41,6 +41,8 @@ nb::handle wrap(const Tensor& tensor) noexcept;
 
 /// Python and NumPy bools, integers and floats.
 bool load_number(nb::handle object, Scalar& number) noexcept;
+/// Python's and NumPy's complex numbers.
+bool load_complex(nb::handle object, Operand& number) noexcept;
 /// Anything with `__index__`, but for bools.
 bool load_integer(nb::handle object, int64_t& integer) noexcept;
 /// An integer, or a tuple or list of them.
@@ -58,10 +60,10 @@ struct Constant {
   Enum value;
 
   /// By value; the module owns them.
-  static inline std::array<PyObject*, 16> objects{};
+  static inline std::array<PyObject*, kAllDTypes.size()> objects{};
 };
 
-/// Python's `float`, `int` and `bool` stand for dtypes, as in PyTorch.
+/// Python's `complex`, `float`, `int` and `bool` stand for dtypes, as in PyTorch.
 bool load_builtin_type(nb::handle object, DType& dtype) noexcept;
 
 /// The argument of `device=`: a string, a device or an accelerator's index. It is parsed after
@@ -236,7 +238,8 @@ struct type_caster<plait::python::Truth> {
 
 template <>
 struct type_caster<plait::Operand> {
-  NB_TYPE_CASTER(plait::Operand, const_name<plait::python::TensorObject>() + const_name(" | float"))
+  NB_TYPE_CASTER(plait::Operand,
+                 const_name<plait::python::TensorObject>() + const_name(" | complex"))
 
   bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
     if (const plait::Tensor* tensor = plait::python::as_tensor(source)) {
@@ -244,7 +247,8 @@ struct type_caster<plait::Operand> {
       return true;
     }
     plait::Scalar number;
-    if (!plait::python::load_number(source, number)) return false;
+    if (!plait::python::load_number(source, number))
+      return plait::python::load_complex(source, value);
     value = number;
     return true;
   }

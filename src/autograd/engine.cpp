@@ -149,8 +149,15 @@ class BackwardPass {
       PLAIT_CHECK(given.shape() == output.shape(),
                   "{}: Mismatch in shape: expected a gradient of shape {}, but got {}", caller_,
                   output.shape(), given.shape());
+      PLAIT_CHECK(
+          given.is_complex() == output.is_complex(),
+          "{}: expected a gradient that is complex only if the output is, but got {} for {}",
+          caller_, given.dtype(), output.dtype());
       return given;
     }
+    PLAIT_CHECK(!output.is_complex(),
+                "{}: grad can be implicitly created only for real scalar outputs, but got {}",
+                caller_, output.dtype());
     PLAIT_CHECK(output.numel() == 1,
                 "{}: grad can be implicitly created only for scalar outputs, but got shape {}",
                 caller_, output.shape());

@@ -196,11 +196,11 @@ Outcome record_function(const std::shared_ptr<Function>& function, const Tensors
   Tensors results;
   for (uint32_t i = 0; i < outputs.size(); ++i) {
     const Tensor& output = outputs[i];
-    const bool differentiable =
-        records && output.is_floating_point() && !position(context.non_differentiable, output);
+    const bool differentiable = records && is_differentiable(output.dtype()) &&
+                                !position(context.non_differentiable, output);
     const Edge origin = differentiable ? Edge{node, i} : Edge();
     if (position(context.dirty, output) && position(outputs, output) == i) {
-      if (records && output.is_floating_point()) set_origin_of_write(output, origin);
+      if (records && is_differentiable(output.dtype())) set_origin_of_write(output, origin);
       results.push_back(output);
     } else if (differentiable || output.requires_grad()) {
       results.push_back(unattached(output, inputs, results));

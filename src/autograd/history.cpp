@@ -74,7 +74,7 @@ const Tensor* base_of(const Tensor& tensor) {
 }
 
 void link_views(const Tensor& input, TensorSpan views) {
-  if (!input.is_floating_point()) return;
+  if (!is_differentiable(input.dtype())) return;
   const Tensor* inherited = base_of(input);
   const Tensor& base = inherited != nullptr ? *inherited : input;
   const History& source = input.impl().history;
@@ -166,7 +166,7 @@ const Tensor& Tensor::requires_grad_(bool requires_grad) const {
                 "detach() for a result that needs no gradient");
     return *this;
   }
-  PLAIT_CHECK(!requires_grad || is_floating_point(),
+  PLAIT_CHECK(!requires_grad || is_differentiable(dtype()),
               "requires_grad_: only Tensors of floating point dtype can require gradients, but got "
               "{}",
               dtype());
@@ -232,7 +232,7 @@ const Tensor& Tensor::detach_() const {
 void Tensor::set_data(const Tensor& source) const {
   const bool same_kind =
       source.shape() == shape() && source.dtype() == dtype() && source.device() == device();
-  PLAIT_CHECK(!requires_grad() || source.is_floating_point(),
+  PLAIT_CHECK(!requires_grad() || is_differentiable(source.dtype()),
               "data: expected a floating-point tensor for one that requires a gradient, but got {}",
               source.dtype());
   PLAIT_CHECK(same_kind || is_leaf(),

@@ -163,7 +163,8 @@ class OpNode final : public Node, public std::enable_shared_from_this<OpNode>, p
           name(), fmt::format("{} {} of {}", saved.is_output ? "output" : "input", saved.index,
                               op_->name())};
     });
-    if (!values.defined() || !is_grad_enabled() || !values.is_floating_point()) return values;
+    if (!values.defined() || !is_grad_enabled() || !is_differentiable(values.dtype()))
+      return values;
     const auto index = static_cast<uint32_t>(saved.index);
     return with_origin(values, saved.is_output ? Edge{shared_from_this(), index} : edges()[index]);
   }
@@ -189,7 +190,7 @@ void finish_recording(const std::shared_ptr<Node>& node, TensorSpan outputs, boo
   auto& op_node = static_cast<OpNode&>(*node);
   op_node.save_outputs(outputs);
   for (uint32_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i].is_floating_point()) {
+    if (is_differentiable(outputs[i].dtype())) {
       (in_place ? set_origin_of_write : set_origin)(outputs[i], {node, i});
     }
   }

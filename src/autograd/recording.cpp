@@ -20,7 +20,7 @@ bool any_requires_grad(TensorSpan tensors) {
 
 class Recording final : public Interceptor {
   bool claims(const OpCall& call) const override {
-    if (call.is_view()) return call.inputs[0].is_floating_point();
+    if (call.is_view()) return is_differentiable(call.inputs[0].dtype());
     return call.is_in_place() ? is_grad_enabled() : gains_gradient(call);
   }
 
@@ -42,7 +42,7 @@ const Standing kStanding(Tier::History, recording);
 bool gains_gradient(const OpCall& call) {
   return any_requires_grad(call.inputs) && call.op.gradient() != Gradient::None &&
          is_grad_enabled() && std::ranges::any_of(call.results, [](const ResultSpec& spec) {
-           return is_floating_point(spec.dtype);
+           return is_differentiable(spec.dtype);
          });
 }
 

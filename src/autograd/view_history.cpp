@@ -3,48 +3,62 @@
 #include <utility>
 
 #include "autograd/history.h"
+#include "core/pairs.h"
 #include "ops/shape/strided.h"
+#include "plait/ops/complex.h"
 
 namespace plait {
 namespace {
 
+/// Where a tensor lies in its storage. Beside a real tensor, a complex one counts as its parts.
+struct Place {
+  Place(const Tensor& tensor, const Tensor& other)
+      : is_in_parts(tensor.is_complex() && !other.is_complex()),
+        layout(is_in_parts ? paired(tensor.impl().layout) : tensor.impl().layout) {}
+
+  Tensor take(const Tensor& grad) const { return is_in_parts ? view_as_real(grad) : grad; }
+  Tensor give(const Tensor& grad) const { return is_in_parts ? reshape_as_complex(grad) : grad; }
+
+  bool is_in_parts;
+  Layout layout;
+};
+
 class ViewOfBase final : public Node {
  public:
   ViewOfBase(Edge base_edge, const Tensor& base, const Tensor& view)
-      : Node({std::move(base_edge)}, {&view, 1}),
-        base_(base.impl().layout),
-        view_(view.impl().layout) {}
+      : Node({std::move(base_edge)}, {&view, 1}), base_(base, view), view_(view, base) {}
 
   std::string name() const override { return "AsStridedBackward0"; }
 
   TensorList backward(std::span<Tensor> grads, std::span<const bool> /*needs*/) override {
-    return {strided_view_gradient(grads[0], view_, base_)};
+    return {base_.give(strided_view_gradient(view_.take(grads[0]), view_.layout, base_.layout))};
   }
 
  private:
-  Layout base_;
-  Layout view_;
+  Place base_;
+  Place view_;
 };
 
 class WriteThroughView final : public Node {
  public:
   WriteThroughView(Edges edges, const Tensor& base, const Tensor& view)
-      : Node(std::move(edges), {&base, 1}), base_(base.impl().layout), view_(view.impl().layout) {}
+      : Node(std::move(edges), {&base, 1}), base_(base, view), view_(view, base) {}
 
   std::string name() const override { return "CopySlices"; }
 
   TensorList backward(std::span<Tensor> grads, std::span<const bool> needs) override {
-    const StridedBuffer buffer(base_, view_, grads[0].options());
-    buffer.view(base_).copy_(grads[0]);
-    if (!needs[0]) return {Tensor(), buffer.view(view_)};
-    const Tensor written = needs[1] ? buffer.view(view_).clone() : Tensor();
-    buffer.view(view_).zero_();
-    return {buffer.view(base_), written};
+    const Tensor grad = base_.take(grads[0]);
+    const StridedBuffer buffer(base_.layout, view_.layout, grad.options());
+    buffer.view(base_.layout).copy_(grad);
+    if (!needs[0]) return {Tensor(), view_.give(buffer.view(view_.layout))};
+    const Tensor written = needs[1] ? view_.give(buffer.view(view_.layout).clone()) : Tensor();
+    buffer.view(view_.layout).zero_();
+    return {base_.give(buffer.view(base_.layout)), written};
   }
 
  private:
-  Layout base_;
-  Layout view_;
+  Place base_;
+  Place view_;
 };
 
 }  // namespace

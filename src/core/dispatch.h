@@ -9,10 +9,17 @@
 
 namespace plait {
 
-/// The dtype in which arithmetic on `dtype` is done: int32, int64, uint64, float32 or float64.
+/// True for the complex and float8 types, which are rewritten before they reach a kernel.
+constexpr bool is_lowered(DType dtype) { return traits_of(dtype).stored_as != dtype; }
+
+/// Throws, for code that is given a dtype that it has no element type for.
+[[noreturn]] void refuse_lowered(DType dtype);
+
+/// The dtype in which arithmetic on `dtype` is done: int32, int64, uint64, float32, float64 or a
+/// complex one.
 constexpr DType compute_dtype(DType dtype) {
-  if (is_half(dtype)) return DType::Float32;
-  if (is_floating_point(dtype) || dtype == DType::UInt64) return dtype;
+  if (is_half(dtype) || is_float8(dtype)) return DType::Float32;
+  if (is_differentiable(dtype) || dtype == DType::UInt64) return dtype;
   return itemsize(dtype) < 4 || dtype == DType::Int32 ? DType::Int32 : DType::Int64;
 }
 
@@ -44,8 +51,10 @@ decltype(auto) dispatch(DType dtype, Body&& body) {
       return body.template operator()<BFloat16>();
     case DType::Float32:
       return body.template operator()<float>();
-    default:
+    case DType::Float64:
       return body.template operator()<double>();
+    default:
+      refuse_lowered(dtype);
   }
 }
 

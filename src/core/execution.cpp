@@ -29,6 +29,7 @@ TensorList execute(OpCall& call) {
     TensorList views;
     for (ResultSpec& spec : call.results) {
       views.push_back(alias(call.inputs[0], std::move(spec.layout)));
+      views.back().impl().dtype = spec.dtype;
     }
     return views;
   }

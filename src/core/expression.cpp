@@ -1,6 +1,7 @@
 #include "core/expression.h"
 
 #include <initializer_list>
+#include <unordered_map>
 #include <vector>
 
 namespace plait {
@@ -18,13 +19,18 @@ Expr term(Opcode opcode, std::initializer_list<Expr> arguments) { return {opcode
 
 bool is_one(const Expr& a) { return a.constant() == 1.0; }
 
-int16_t emit(const Expr& formula, Program& program) {
+/// The places of the terms that a Program has. Walking shared ones again takes exponential time.
+using Emitted = std::unordered_map<const void*, int16_t>;
+
+int16_t emit(const Expr& formula, Program& program, Emitted& emitted) {
+  if (const auto found = emitted.find(formula.identity()); found != emitted.end())
+    return found->second;
   Instruction step{formula.opcode(), {}, formula.constant().value_or(0)};
   step.arguments[0] = static_cast<int16_t>(formula.input_index().value_or(0));
   for (int i = 0; i < arity(step.opcode); ++i) {
-    step.arguments[i] = emit(formula.argument(i), program);
+    step.arguments[i] = emit(formula.argument(i), program, emitted);
   }
-  return program.emit(step);
+  return emitted[formula.identity()] = program.emit(step);
 }
 
 }  // namespace
@@ -52,7 +58,8 @@ std::optional<int> Expr::input_index() const {
 
 Program to_program(std::span<const Expr> outputs) {
   Program program;
-  for (const Expr& output : outputs) program.outputs.push_back(emit(output, program));
+  Emitted emitted;
+  for (const Expr& output : outputs) program.outputs.push_back(emit(output, program, emitted));
   return program;
 }
 

@@ -22,6 +22,8 @@ class Expr {
   std::optional<double> constant() const;
   /// The input's number, if this is an input.
   std::optional<int> input_index() const;
+  /// The same for all copies of this formula, and for no other.
+  const void* identity() const { return term_.get(); }
 
  private:
   struct Term;

@@ -66,6 +66,8 @@ enum class Tier : uint8_t {
   History,
   /// Runs the op wherever its values are.
   Placement,
+  /// Replaces an op on complex or float8 tensors by ops on dtypes that kernels know.
+  Lowering,
   /// Stands in for a kernel that is missing.
   Fallback,
   /// Decides whether and when the kernel runs.

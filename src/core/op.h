@@ -21,6 +21,7 @@ namespace plait {
 
 class Batch;
 class Tangents;
+struct OpCall;
 
 using TensorSpan = std::span<const Tensor>;
 using TensorList = SmallVector<Tensor, 4>;
@@ -171,6 +172,10 @@ class Op {
 
   /// The same results from other ops, or an empty list if there is no such way.
   virtual TensorList decompose(TensorSpan /*inputs*/) const { return {}; }
+
+  /// No kernel sees a complex or float8 tensor. For a call with one, this gives the results by ops
+  /// on real views; see ops/lowering/lowering.h. An empty list refuses the call.
+  virtual TensorList lower(const OpCall& /*call*/) const { return {}; }
 
   virtual Gradient gradient() const { return Gradient::None; }
   virtual void save(SaveRequest& /*request*/) const {}

@@ -9,10 +9,12 @@
 namespace plait {
 
 bool Scalar::fits(DType dtype) const {
+  dtype = real_dtype(dtype);
   if (dtype == DType::Bool || dtype == DType::Float64) return true;
   const auto real = as<double>();
   if (plait::is_floating_point(dtype)) {
     if (!std::isfinite(real)) return true;
+    if (is_float8(dtype)) return std::abs(real) <= (dtype == DType::Float8E5M2 ? 57344 : 448);
     return std::abs(real) <=
            (dtype == DType::Float16 ? 65504.0 : std::numeric_limits<float>::max());
   }

@@ -113,6 +113,8 @@ class Storage {
   std::atomic<uint32_t> slot_hint = 0;
   /// What kernels have made of its values; see graph/steady_weights.h.
   std::shared_ptr<void> kept_forms;
+  /// For the weight of a sparse embedding; see ops/indexing/used_rows.h.
+  std::shared_ptr<void> spare_gradients;
   std::shared_ptr<const Lender> lender;
 
   // The memory itself. These run deferred ops first, and throw for a placeholder or a stand-in.

@@ -6,9 +6,11 @@
 
 #include "core/check.h"
 #include "core/dispatch.h"
+#include "core/float8.h"
 #include "core/host.h"
 #include "core/interceptor.h"
 #include "core/marker.h"
+#include "core/pairs.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
 
@@ -24,6 +26,10 @@ size_t existing_dim(std::string_view op, int64_t dim, int64_t rank) {
 }  // namespace
 
 void Tensor::throw_undefined() { fail("expected a tensor, but got an undefined one"); }
+
+void Operand::throw_complex() const {
+  fail<NotImplementedError>("expected a real number, but got ({}{:+}j)", real(), imag());
+}
 
 const Dims& Tensor::shape() const { return impl().layout.shape; }
 
@@ -76,18 +82,23 @@ Scalar Tensor::item() const {
   PLAIT_CHECK(!device().is_meta(), "item: a tensor on the meta device has no values");
   if (Tracer* tracer = active_tracer()) tracer->read_values(*this, false);
   MemoryHold hold;
-  std::array<std::byte, sizeof(double)> bytes{};
   const std::shared_ptr<Storage> storage = impl().storage;
-  const TensorView element = storage->resolve(impl().layout, dtype(), hold);
+  const DType kind = traits_of(dtype()).stored_as;
+  const Layout& layout = impl().layout;
+  const TensorView element = storage->resolve(is_complex() ? paired(layout) : layout, kind, hold);
+  std::array<std::byte, 2 * sizeof(double)> bytes{};
   const auto read = [&] {
     backend_of(storage->device()).download(element, bytes.data(), Blocking::Yes);
   };
   device().is_cpu() ? read() : host().run_unlocked(read);
   if (dtype() == DType::Bool) return bytes[0] != std::byte{0};
-  return dispatch(dtype(), [&]<typename T>() -> Scalar {
-    T value;
-    std::memcpy(&value, bytes.data(), sizeof(T));
-    return +value;
+  if (is_float8(dtype())) return float8_value(static_cast<int>(bytes[0]), dtype());
+  return dispatch(kind, [&]<typename T>() -> Scalar {
+    std::array<T, 2> parts;
+    std::memcpy(parts.data(), bytes.data(), sizeof(parts));
+    PLAIT_CHECK(+parts[1] == 0, "item: expected a real value, but got ({}{:+}j)", +parts[0],
+                static_cast<double>(parts[1]));
+    return +parts[0];
   });
 }
 

@@ -21,7 +21,7 @@ class GradientListener {
   ~GradientListener() = default;
 };
 
-/// A tensor's place in the backward graph. Only floating-point tensors have any.
+/// A tensor's place in the backward graph. Only floating-point and complex tensors have any.
 struct History {
   /// Where its gradient goes, unless it is a leaf.
   Edge edge;

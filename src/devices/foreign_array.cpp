@@ -51,7 +51,9 @@ std::string_view ForeignArray::layout_obstacle() const {
     if (byte_strides[dim] < 0) return "a negative stride";
     if (byte_strides[dim] % size != 0) return "a stride that is no multiple of the element size";
   }
-  return reinterpret_cast<uintptr_t>(data) % size == 0 ? "" : "misaligned elements";
+  return reinterpret_cast<uintptr_t>(data) % itemsize(real_dtype(dtype)) == 0
+             ? ""
+             : "misaligned elements";
 }
 
 Tensor ForeignArray::share() const {

@@ -172,7 +172,7 @@ Ref Recorder::destination_ref(const Tensor& tensor, bool gains_history) {
     if (tensor.impl().storage->is_borrowed()) interrupt("writes to the memory of an array");
     make_writable(*made);
     ref.buffer = made->buffer;
-  } else if (gains_history && tensor.is_floating_point()) {
+  } else if (gains_history && is_differentiable(tensor.dtype())) {
     interrupt("writes in place to a tensor from outside, in a way that autograd must follow");
   } else if (!tensor.impl().hides_writes) {
     ir_.buffers[ref.buffer].hides_writes = false;

@@ -27,7 +27,8 @@ constexpr std::string_view kBlankChecksum = "0000000000000000";
 
 /// In the order of `kAllDTypes`.
 constexpr std::array<std::string_view, kAllDTypes.size()> kDTypeCodes = {
-    "BOOL", "U8", "I8", "I16", "I32", "I64", "F16", "BF16", "F32", "F64", "U16", "U32", "U64"};
+    "BOOL", "U8",  "I8",  "I16", "I32", "I64",  "F16",     "BF16",   "F32",
+    "F64",  "U16", "U32", "U64", "C64", "C128", "F8_E4M3", "F8_E5M2"};
 
 std::string_view dtype_code(DType dtype) { return kDTypeCodes[static_cast<size_t>(dtype)]; }
 

@@ -10,6 +10,7 @@
 
 #include "core/check.h"
 #include "core/dispatch.h"
+#include "core/float8.h"
 #include "core/host.h"
 #include "core/interceptor.h"
 #include "core/node.h"
@@ -57,6 +58,12 @@ class Notation {
   }
 
   size_t width() const { return width_; }
+
+  /// As the second part of a complex number: with a sign, and not padded.
+  void append_imaginary(std::string& text, Scalar value) const {
+    const std::string spelled = spell(value);
+    text.append(spelled[0] == '-' ? "" : "+").append(spelled).append("j");
+  }
 
   void append(std::string& text, Scalar value) const {
     const std::string spelled = spell(value);
@@ -107,6 +114,8 @@ class Excerpt {
   }
 
   const std::vector<Scalar>& values() const { return values_; }
+  /// Empty for a real tensor.
+  const std::vector<Scalar>& imaginary_parts() const { return imaginary_parts_; }
   const Dims& shown() const { return shown_; }
   /// The position among the shown ones at which the dots stand, if any were left out.
   std::optional<int64_t> gap(size_t dim) const {
@@ -117,6 +126,8 @@ class Excerpt {
   void gather(size_t dim, const std::byte* first) {
     if (dim == shown_.size()) {
       values_.push_back(element(first));
+      if (tensor_.is_complex())
+        imaginary_parts_.push_back(element(first + itemsize(tensor_.dtype()) / 2));
       return;
     }
     host().check_interrupt();
@@ -129,7 +140,9 @@ class Excerpt {
 
   Scalar element(const std::byte* address) const {
     if (tensor_.dtype() == DType::Bool) return *address != std::byte{0};
-    return dispatch(tensor_.dtype(), [&]<typename T>() -> Scalar {
+    if (is_float8(tensor_.dtype()))
+      return float8_value(static_cast<int>(*address), tensor_.dtype());
+    return dispatch(real_dtype(tensor_.dtype()), [&]<typename T>() -> Scalar {
       using Number = std::conditional_t<std::is_class_v<T>, float, T>;
       return static_cast<Number>(*reinterpret_cast<const T*>(address));
     });
@@ -139,6 +152,7 @@ class Excerpt {
   int64_t edge_;
   Dims shown_;
   std::vector<Scalar> values_;
+  std::vector<Scalar> imaginary_parts_;
 };
 
 /// Lays an excerpt out in nested brackets, each line under the first.
@@ -148,18 +162,23 @@ class Brackets {
       : excerpt_(tensor, options),
         notation_(excerpt_.values(), options),
         linewidth_(options.linewidth),
-        text_(text) {}
+        text_(text) {
+    if (tensor.is_complex()) imaginary_.emplace(excerpt_.imaginary_parts(), options);
+  }
 
   void append(size_t dim, size_t indent) {
     const Dims& shown = excerpt_.shown();
     if (dim == shown.size()) {
-      notation_.append(text_, excerpt_.values()[next_++]);
+      notation_.append(text_, excerpt_.values()[next_]);
+      if (imaginary_) imaginary_->append_imaginary(text_, excerpt_.imaginary_parts()[next_]);
+      ++next_;
       return;
     }
     host().check_interrupt();
     const size_t below = shown.size() - dim - 1;
+    const size_t width = notation_.width() + 2 + (imaginary_ ? imaginary_->width() + 1 : 0);
     const int64_t fitting =
-        (linewidth_ - static_cast<int64_t>(indent)) / static_cast<int64_t>(notation_.width() + 2);
+        (linewidth_ - static_cast<int64_t>(indent)) / static_cast<int64_t>(width);
     const int64_t per_line = below == 0 ? std::max<int64_t>(fitting, 1) : 1;
     const std::optional<int64_t> gap = excerpt_.gap(dim);
 
@@ -182,6 +201,7 @@ class Brackets {
  private:
   Excerpt excerpt_;
   Notation notation_;
+  std::optional<Notation> imaginary_;
   int64_t linewidth_;
   std::string& text_;
   size_t next_ = 0;
@@ -199,7 +219,8 @@ std::vector<std::string> remarks(const Tensor& tensor, const PrintOptions& optio
   const DType dtype = tensor.dtype();
   const bool size_shows = has_values ? options.edgeitems > 0 : !is_meta && tensor.dim() == 1;
   const bool dtype_shows = dtype == get_default_dtype() ||
-                           (has_values && (dtype == DType::Int64 || dtype == DType::Bool));
+                           (has_values && (dtype == DType::Int64 || dtype == DType::Bool ||
+                                           dtype == complex_dtype(get_default_dtype())));
 
   std::vector<std::string> result;
   if (!tensor.device().is_cpu()) result.push_back(fmt::format("device='{}'", tensor.device()));

@@ -24,7 +24,7 @@ std::string mismatch(const StateSource& source, const Tensor& target, bool assig
         "model is {}.",
         source.key, values.shape(), target.shape());
   }
-  if (assign && target.requires_grad() && !values.is_floating_point()) {
+  if (assign && target.requires_grad() && !is_differentiable(values.dtype())) {
     return refusal(fmt::format("a floating-point dtype, but got {}", values.dtype()));
   }
   if (!assign && values.device().is_meta() != target.device().is_meta()) {

@@ -123,7 +123,7 @@ Tensor AutocastCall::operator()(const Tensor& tensor) const {
 }
 
 AutocastCall::CastOperand AutocastCall::operator()(const Operand& operand) const {
-  return {operand.is_tensor() ? (*this)(operand.tensor()) : Tensor(), operand.scalar()};
+  return {operand.is_tensor() ? (*this)(operand.tensor()) : Tensor(), operand};
 }
 
 bool autocast_widens(std::string_view pointwise_op, const Tensor& input) {

@@ -35,9 +35,9 @@ class AutocastCall {
   /// An Operand does not own its tensor, so this does.
   struct CastOperand {
     Tensor tensor;
-    Scalar number;
+    Operand number;
 
-    operator Operand() const { return tensor.defined() ? Operand(tensor) : Operand(number); }
+    operator Operand() const { return tensor.defined() ? Operand(tensor) : number; }
   };
 
   AutocastCall(AutocastRule rule, std::initializer_list<Operand> operands);

@@ -23,7 +23,7 @@ void prepare_out(std::string_view op, const Tensor& out, const Dims& shape, DTyp
   bool is_input = false;
   for (const Tensor& input : inputs) {
     if (!input.defined()) continue;
-    wants_gradient = wants_gradient || (input.requires_grad() && is_floating_point(dtype));
+    wants_gradient = wants_gradient || (input.requires_grad() && is_differentiable(dtype));
     is_input = is_input || input.is_same(out);
     PLAIT_CHECK(input.device() == out.device() || (input.dim() == 0 && input.device().is_cpu()),
                 "{}: expected `out` on the device of the inputs, {}, but got {}", op,

@@ -18,7 +18,7 @@ TensorList without_samples(const Batch& batch) {
     const ResultSpec all = batch.result(i);
     Tensor& output = outputs.emplace_back(empty(all.layout.shape, {all.dtype, batch.device}));
     for (const Tensor& input : batch.inputs) {
-      if (!output.is_floating_point() || !may_be_differentiated(input)) continue;
+      if (!is_differentiable(output.dtype()) || !may_be_differentiated(input)) continue;
       output = output + input.flatten().narrow(0, 0, 0).sum().to(all.dtype).to(batch.device);
     }
   }
@@ -30,7 +30,7 @@ TensorList without_samples(const Batch& batch) {
 TensorList Tangents::linear(const Op& op) const {
   TensorList operands(inputs_.begin(), inputs_.end());
   for (size_t i = 0; i < operands.size(); ++i) {
-    if (!operands[i].defined() || !operands[i].is_floating_point()) continue;
+    if (!operands[i].defined() || !is_differentiable(operands[i].dtype())) continue;
     operands[i] = of(i).defined() ? of(i) : zeros({}, input(i).options()).expand(input_shape(i));
   }
   return plait::apply(op, operands);

@@ -63,7 +63,7 @@ std::vector<Tensor> read_state(std::span<const char* const> names, const Tensor&
 
 Tensor copy_state(const Tensor& param, std::string_view name, const Tensor& saved) {
   if (is_number_state(name)) return saved.detach().clone();
-  const bool follows = saved.is_floating_point() && param.is_floating_point();
+  const bool follows = is_differentiable(saved.dtype()) && is_differentiable(param.dtype());
   return saved.detach().to(param.device()).to(follows ? param.dtype() : saved.dtype()).clone();
 }
 

@@ -7,9 +7,11 @@
 #include "autograd/recording.h"
 #include "core/allocation.h"
 #include "core/autocast_state.h"
+#include "core/pairs.h"
 #include "core/split.h"
 #include "ops/decomposition.h"
 #include "ops/shape/strided.h"
+#include "plait/ops/complex.h"
 #include "plait/ops/views.h"
 
 namespace plait::func {
@@ -87,6 +89,18 @@ Tensor Batching::batched(const Tensor& samples) {
 Tensor Batching::view_of_samples(const Tensor& tensor) const {
   auto& held = static_cast<Samples&>(*annex_of(tensor));
   Tensor values = held.values_for(tensor);
+  const Layout& layout = tensor.impl().layout;
+  const auto view_of_each = [&](const Layout& one) {
+    const Layout& all = values.impl().layout;
+    return restrided(values, {prefixed(size_, one.shape), prefixed(all.strides[0], one.strides),
+                              all.offset + one.offset});
+  };
+  if (tensor.dtype() != values.dtype() &&
+      real_dtype(tensor.dtype()) == real_dtype(values.dtype())) {
+    if (tensor.is_complex()) return view_as_complex(view_of_each(paired(layout)));
+    values = view_as_real(values);
+    return view_of_each(layout);
+  }
   if (tensor.dtype() != values.dtype()) {
     PLAIT_CHECK_AS(NotImplementedError, itemsize(tensor.dtype()) == itemsize(values.dtype()),
                    "vmap: cannot view a batched {} tensor as {}, which has another width",
@@ -94,11 +108,7 @@ Tensor Batching::view_of_samples(const Tensor& tensor) const {
     values = values.detach();
     values.impl().dtype = tensor.dtype();
   }
-  const Layout& one = tensor.impl().layout;
-  if (one == held.layout) return values;
-  const Layout& all = values.impl().layout;
-  return restrided(values, {prefixed(size_, one.shape), prefixed(all.strides[0], one.strides),
-                            all.offset + one.offset});
+  return layout == held.layout ? values : view_of_each(layout);
 }
 
 Tensor Batching::all_values(const Tensor& tensor) const {
@@ -128,7 +138,7 @@ void Batching::note_twins(const Tensors& results, const Tensors& inputs) const {
 
 void Batching::note_detach(const Tensor& source) {
   Storage& storage = *source.impl().storage;
-  if (is_batched(source) || !source.is_floating_point() ||
+  if (is_batched(source) || !is_differentiable(source.dtype()) ||
       !storage.annexes().is_younger_than(began_))
     return;
   detached_from_.emplace(&storage, whole_of(source).shared_impl());
@@ -167,8 +177,8 @@ void Batching::make_batched(std::string_view op, const Tensor& destination) {
                  "{}: cannot write different values for each sample of a vmap into memory that a "
                  "custom function's result shares with its input; clone() it first",
                  op);
-  const Layout whole = whole_storage(destination);
   const Tensor base = carrier_for(op, destination);
+  const Layout whole = whole_storage(base);
   const Tensor values = alias(base, whole);
   values.impl().hides_writes = false;
   const Tensor copies = values.expand({size_, whole.numel()}).clone(MemoryFormat::Contiguous);

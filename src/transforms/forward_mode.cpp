@@ -6,11 +6,13 @@
 #include <utility>
 
 #include "core/autocast_state.h"
+#include "core/pairs.h"
 #include "core/split.h"
 #include "ops/creation/copy.h"
 #include "ops/decomposition.h"
 #include "ops/shape/strided.h"
 #include "ops/transform_rules.h"
+#include "plait/ops/complex.h"
 #include "plait/ops/creation.h"
 
 namespace plait::func {
@@ -35,7 +37,7 @@ TensorList through_backward(const Op& op, const Tangents& tangents) {
         for (size_t i = 0; i < varied.size(); ++i) inputs[varied[i]] = variables[i];
         Tensors values;
         for (const Tensor& output : plait::apply(op, inputs)) {
-          if (output.is_floating_point()) {
+          if (is_differentiable(output.dtype())) {
             floating.push_back(count);
             values.push_back(output);
           }
@@ -67,7 +69,13 @@ struct ForwardMode::Tangent {
   bool is_own;
 
   Tensor view_for(const Tensor& tensor) const {
-    Layout wanted = tensor.impl().layout;
+    const Layout& wanted = tensor.impl().layout;
+    if (tensor.dtype() == values.dtype()) return view(wanted);
+    if (tensor.is_complex()) return reshape_as_complex(view(paired(wanted)));
+    return Tangent{view_as_real(values), paired(layout), is_own}.view(wanted);
+  }
+
+  Tensor view(Layout wanted) const {
     if (wanted == layout) return values;
     wanted.offset += values.impl().layout.offset - layout.offset;
     return restrided(values, std::move(wanted));
@@ -95,7 +103,7 @@ void ForwardMode::add(const Tensor& tensor, Tangent tangent) {
 
 bool ForwardMode::is_dual(const Tensor& tensor) const {
   const Tangent* held = find(tensor);
-  return held != nullptr && held->values.dtype() == tensor.dtype();
+  return held != nullptr && real_dtype(held->values.dtype()) == real_dtype(tensor.dtype());
 }
 
 Tensor ForwardMode::tangent_of(const Tensor& tensor) const {
@@ -103,7 +111,7 @@ Tensor ForwardMode::tangent_of(const Tensor& tensor) const {
 }
 
 void ForwardMode::give_tangent(const Tensor& result, const Tensor& tangent) {
-  if (!tangent.defined() || !result.is_floating_point()) return;
+  if (!tangent.defined() || !is_differentiable(result.dtype())) return;
   const Layout& layout = result.impl().layout;
   const bool suits = tangent.shape() == layout.shape && tangent.dtype() == result.dtype();
   Tensor values = suits ? with_strides(tangent, layout.strides)
@@ -112,10 +120,13 @@ void ForwardMode::give_tangent(const Tensor& result, const Tensor& tangent) {
 }
 
 void ForwardMode::overwrite_tangent(const Tensor& destination, Tensor tangent) {
-  if (!destination.is_floating_point() || (!tangent.defined() && !is_dual(destination))) return;
+  if (!is_differentiable(destination.dtype()) || (!tangent.defined() && !is_dual(destination)))
+    return;
   if (!is_dual(destination)) {
-    const Layout whole = whole_storage(destination);
-    add(destination, {zeros(whole.shape, destination.options()), whole, true});
+    // A real tensor on the same storage may reach one element more than a complex one can.
+    const Tensor parts = real(destination);
+    const Layout whole = whole_storage(parts);
+    add(destination, {zeros(whole.shape, parts.options()), whole, true});
   }
   Tangent& held = *find(destination);
   const bool is_alone =
@@ -130,7 +141,8 @@ void ForwardMode::overwrite_tangent(const Tensor& destination, Tensor tangent) {
 }
 
 Tensor ForwardMode::make_dual(const Tensor& primal, const Tensor& tangent) {
-  PLAIT_CHECK_AS(ValueError, primal.is_floating_point() && tangent.is_floating_point(),
+  PLAIT_CHECK_AS(ValueError,
+                 is_differentiable(primal.dtype()) && is_differentiable(tangent.dtype()),
                  "make_dual: expected a floating-point primal and tangent, but got {} and {}",
                  primal.dtype(), tangent.dtype());
   PLAIT_CHECK(primal.shape() == tangent.shape() && primal.device() == tangent.device(),
@@ -154,7 +166,7 @@ bool ForwardMode::claims(const OpCall& call) const {
 }
 
 TensorList ForwardMode::compute(OpCall& call) {
-  const auto is_floating = [](const ResultSpec& spec) { return is_floating_point(spec.dtype); };
+  const auto is_floating = [](const ResultSpec& spec) { return is_differentiable(spec.dtype); };
   const auto is_own = [&](const Tensor& tensor) { return is_dual(tensor); };
   std::optional<Beneath> beneath(std::in_place, *this);
   if (std::ranges::none_of(call.results, is_floating) ||
@@ -219,7 +231,8 @@ autograd::Outcome ForwardMode::call_function(const std::shared_ptr<autograd::Fun
     if (tangent.defined()) {
       // `jvp` may write to it, as `forward` did to the input.
       if (contains(context.dirty, inputs[i])) tangent = tangent.clone();
-    } else if (inputs[i].defined() && inputs[i].is_floating_point() && context.materialize_grads) {
+    } else if (inputs[i].defined() && is_differentiable(inputs[i].dtype()) &&
+               context.materialize_grads) {
       tangent = zeros_like(inputs[i]);
     }
   }
@@ -282,7 +295,7 @@ Jvp jvp(const Function& function, const Tensors& primals, const Tensors& tangent
               tangents.size());
   for (size_t i = 0; i < primals.size(); ++i) {
     PLAIT_CHECK(
-        primals[i].is_floating_point() && tangents[i].is_floating_point() &&
+        is_differentiable(primals[i].dtype()) && is_differentiable(tangents[i].dtype()) &&
             primals[i].shape() == tangents[i].shape(),
         "jvp: expected primal {} and its tangent to be floating-point and of one shape, but "
         "got {} {} and {} {}",

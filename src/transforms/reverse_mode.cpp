@@ -85,7 +85,7 @@ Partial::Partial(std::string_view op, const Function& whole, const Tensors& inpu
     PLAIT_CHECK(position < inputs.size() && std::ranges::count(argnums, position) == 1,
                 "{}: expected argnums that differ and lie below {}, but got {}", op, inputs.size(),
                 position);
-    PLAIT_CHECK(inputs[position].is_floating_point(),
+    PLAIT_CHECK(is_differentiable(inputs[position].dtype()),
                 "{}: expected floating-point tensors to differentiate by, but got {}", op,
                 inputs[position].dtype());
     variables.push_back(inputs[position]);
@@ -104,7 +104,7 @@ Vjp run_reversible(std::string_view op, const Function& function, const Tensors&
     const autograd::GradientScope scope;
     Tensors variables;
     for (const Tensor& primal : primals) {
-      PLAIT_CHECK(primal.is_floating_point(),
+      PLAIT_CHECK(is_differentiable(primal.dtype()),
                   "{}: expected floating-point tensors to differentiate by, but got {}", op,
                   primal.dtype());
       const Edge edge{std::make_shared<Variable>(gradient_edge(primal), primal, scope.number())};

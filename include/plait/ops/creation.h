@@ -25,9 +25,10 @@ PLAIT_OP(function, deciding_out, "ones(*size, **options, memory_format=None)")
 Tensor ones(const Dims& shape, const TensorOptions& options = {},
             MemoryFormat format = MemoryFormat::Contiguous);
 
-/// One value everywhere. Without a dtype, its kind decides: bool, int64 or the default dtype.
+/// One value everywhere. Without a dtype, its kind decides: bool, int64, the default dtype or
+/// the complex one of that.
 PLAIT_OP(function, deciding_out, "full(size, fill_value, **options)")
-Tensor full(const Dims& shape, Scalar value, const TensorOptions& options = {});
+Tensor full(const Dims& shape, const Operand& value, const TensorOptions& options = {});
 
 /// `empty` with the input's shape, and by default its dtype and device.
 PLAIT_OP(function)
@@ -46,7 +47,7 @@ Tensor ones_like(const Tensor& input, const TensorOptions& options = {},
 
 /// `full` with the input's shape, and by default its dtype and device.
 PLAIT_OP(function, "full_like(input, fill_value, **options, memory_format=None)")
-Tensor full_like(const Tensor& input, Scalar value, const TensorOptions& options = {},
+Tensor full_like(const Tensor& input, const Operand& value, const TensorOptions& options = {},
                  MemoryFormat format = MemoryFormat::Preserve);
 
 /// `empty`, by default with the input's dtype and device.
@@ -63,7 +64,7 @@ Tensor new_ones(const Tensor& input, const Dims& shape, const TensorOptions& opt
 
 /// `full`, by default with the input's dtype and device.
 PLAIT_OP(method, "new_full(input, size, fill_value, **options)")
-Tensor new_full(const Tensor& input, const Dims& shape, Scalar value,
+Tensor new_full(const Tensor& input, const Dims& shape, const Operand& value,
                 const TensorOptions& options = {});
 
 /// start, start + step, ... up to but not including `end`.

@@ -42,7 +42,7 @@ Tensor transpose(const Tensor& input, int64_t dim0, int64_t dim1);
 PLAIT_OP(function, method)
 Tensor t(const Tensor& input);
 
-/// Swaps the last two dimensions, and leaves a 0-d tensor as it is.
+/// Swaps the last two dimensions, if there are any. A complex tensor gives a conjugated copy.
 PLAIT_OP(function, method)
 Tensor adjoint(const Tensor& input);
 

@@ -29,6 +29,9 @@ nb::dlpack::dtype dlpack_dtype(DType dtype) {
   if (dtype == DType::Bool) code = Code::Bool;
   if (is_integer(dtype) && !is_signed(dtype)) code = Code::UInt;
   if (dtype == DType::BFloat16) code = Code::Bfloat;
+  if (is_complex(dtype)) code = Code::Complex;
+  if (dtype == DType::Float8E4M3FN) code = Code::Float8_E4M3FN;
+  if (dtype == DType::Float8E5M2) code = Code::Float8_E5M2;
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * itemsize(dtype)), 1};
 }
 

@@ -11,10 +11,13 @@
 namespace plait::python {
 namespace {
 
+bool is_known_to_numpy(DType dtype) { return dtype != DType::BFloat16 && !is_float8(dtype); }
+
 /// The `kind` of the matching NumPy dtype.
 char numpy_kind(DType dtype) {
   if (dtype == DType::Bool) return 'b';
   if (is_floating_point(dtype)) return 'f';
+  if (is_complex(dtype)) return 'c';
   return is_signed(dtype) ? 'i' : 'u';
 }
 
@@ -90,8 +93,8 @@ nb::object to_numpy(const Tensor& self, bool force) {
                  self.device());
   PLAIT_CHECK(force || !self.requires_grad() || !is_grad_enabled(),
               "numpy: cannot export a tensor that requires grad; use tensor.detach().numpy()");
-  PLAIT_CHECK_AS(TypeError, self.dtype() != DType::BFloat16,
-                 "numpy: NumPy has no bfloat16; use tensor.float().numpy()");
+  PLAIT_CHECK_AS(TypeError, is_known_to_numpy(self.dtype()),
+                 "numpy: NumPy has no {}; use tensor.float().numpy()", self.dtype());
   const nb::object array =
       nb::module_::import_("numpy").attr("asarray")(export_array(self.detach().to(Device())));
   // The buffer's format gives `longlong` or `ulonglong`, equal dtypes with other scalar types.
@@ -122,13 +125,14 @@ DType numpy_dtype(std::string_view op, nb::handle array) {
   const auto kind = nb::cast<char>(foreign.attr("kind"));
   const auto size = nb::cast<int64_t>(foreign.attr("itemsize"));
   for (const DType dtype : kAllDTypes) {
-    if (dtype != DType::BFloat16 && numpy_kind(dtype) == kind && itemsize(dtype) == size) {
+    if (is_known_to_numpy(dtype) && numpy_kind(dtype) == kind && itemsize(dtype) == size) {
       return dtype;
     }
   }
   fail<TypeError>(
-      "{}: expected NumPy data of bool, an integer type or float16 to float64, but got {}", op,
-      std::string_view(nb::str(foreign).c_str()));
+      "{}: expected NumPy data of bool, an integer type, float16 to float64, complex64 or "
+      "complex128, but got {}",
+      op, std::string_view(nb::str(foreign).c_str()));
 }
 
 Tensor convert_ndarray(std::string_view op, nb::handle array, OptionalDType dtype,

@@ -121,7 +121,7 @@ inline Tensor scatter_with(const Tensor& input, int64_t dim, const Tensor& index
     return scatter_add(input, dim, index, src);
   }
   const Tensor factors =
-      src.is_tensor() ? src.tensor() : new_full(input, {}, src.scalar()).expand(index.shape());
+      src.is_tensor() ? src.tensor() : new_full(input, {}, src).expand(index.shape());
   return scatter_reduce(input, dim, index, factors, ScatterReduction::Prod);
 }
 

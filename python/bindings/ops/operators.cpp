@@ -7,6 +7,7 @@
 #include "binder.h"
 #include "exchange/foreign_array.h"
 #include "ops/pointwise/pointwise_rows.h"
+#include "ops/pointwise/promotion.h"
 #include "plait/ops/matmul.h"
 #include "plait/ops/pointwise.h"
 
@@ -31,9 +32,9 @@ struct OtherOperand {
 
   Operand beside(const Tensor& self, const PointwiseRow& row) const {
     const bool is_unsigned = self.dtype() == DType::UInt64;
-    const bool fits = !wide_integer.is_valid() && (operand.is_tensor() || is_unsigned ||
-                                                   operand.scalar().dtype() != DType::UInt64);
-    if (!fits && !self.is_floating_point()) {
+    const bool fits = !wide_integer.is_valid() &&
+                      (operand.is_tensor() || is_unsigned || own_dtype(operand) != DType::UInt64);
+    if (!fits && !is_differentiable(self.dtype())) {
       throw std::overflow_error(fmt::format(
           "{}: expected an integer that fits {} beside a {} tensor, but got a wider one",
           row.function.name(), is_unsigned ? DType::UInt64 : DType::Int64, self.dtype()));

@@ -72,11 +72,11 @@ void bind_pointwise(Binder& binder) {
   binder.op(kFunction | kMethod | kOut, "max(input, other)", of_two_tensors<maximum>, "`maximum`.");
   binder.op(kFunction | kMethod | kOut, "min(input, other)", of_two_tensors<minimum>, "`minimum`.");
   const std::pair<const char*, const char*> aliases[] = {
-      {"subtract", "sub"},     {"multiply", "mul"},  {"negative", "neg"},  {"absolute", "abs"},
-      {"fix", "trunc"},        {"sgn", "sign"},      {"arcsin", "asin"},   {"arccos", "acos"},
-      {"arctan", "atan"},      {"arctan2", "atan2"}, {"arcsinh", "asinh"}, {"arccosh", "acosh"},
-      {"arctanh", "atanh"},    {"less", "lt"},       {"less_equal", "le"}, {"greater", "gt"},
-      {"greater_equal", "ge"}, {"not_equal", "ne"}};
+      {"subtract", "sub"},  {"multiply", "mul"},  {"negative", "neg"},  {"absolute", "abs"},
+      {"fix", "trunc"},     {"arcsin", "asin"},   {"arccos", "acos"},   {"arctan", "atan"},
+      {"arctan2", "atan2"}, {"arcsinh", "asinh"}, {"arccosh", "acosh"}, {"arctanh", "atanh"},
+      {"less", "lt"},       {"less_equal", "le"}, {"greater", "gt"},    {"greater_equal", "ge"},
+      {"not_equal", "ne"}};
   for (const auto& [alias, name] : aliases) binder.alias(alias, name);
 }
 

@@ -3,6 +3,7 @@
 #include "core/layout.h"
 #include "ops/adapters.h"
 #include "ops/conventions.h"
+#include "plait/ops/complex.h"
 #include "plait/ops/rearrange.h"
 
 namespace plait::python {
@@ -57,10 +58,35 @@ Tensor reversed_dims(const Tensor& self) {
   return permute(self, order);
 }
 
+Tensor transposed_matrices(const Tensor& self) {
+  PLAIT_CHECK(self.dim() != 1, "mT: expected a matrix or a batch of them, but got shape {}",
+              self.shape());
+  return self.dim() == 0 ? self : transpose(self, -2, -1);
+}
+
 Tensor adjoint_of_matrix(const Tensor& self) {
   PLAIT_CHECK(self.dim() == 2 || self.dim() == 0, "H: expected a matrix, but got shape {}",
               self.shape());
   return adjoint(self);
+}
+
+template <auto kPart>
+void assign_part(const Tensor& self, const Operand& value) {
+  value.is_tensor() ? kPart(self).copy_(value.tensor()) : kPart(self).fill_(value);
+}
+
+/// PyTorch may only flag a conjugate or a negation, where plait computes it at once.
+void bind_pending_flags(Binder& binder) {
+  for (const std::string flag : {"conj", "neg"}) {
+    binder.op(
+        kFunction | kMethod, "is_" + flag + "(input)",
+        [](const Tensor& /*input*/) { return false; },
+        "False, as no tensor has such a step pending.");
+    binder.op(
+        kFunction | kMethod, "resolve_" + flag + "(input)",
+        [](const Tensor& input) { return input; },
+        "The tensor itself, as none has such a step pending.");
+  }
 }
 
 }  // namespace
@@ -85,10 +111,12 @@ void bind_spellings(Binder& binder) {
             "The shape that all of these broadcast to.");
   binder.op(kFunction, "repeat_interleave(repeats, *, output_size=None)", repeated_positions,
             "Each i, repeats[i] times.");
-  // Without complex numbers, a conjugate transpose is a plain one.
+  bind_pending_flags(binder);
+  binder.property("real", real, assign_part<real>);
+  binder.property("imag", imag, assign_part<imag>);
   binder.property("T", reversed_dims);
   binder.property("H", adjoint_of_matrix);
-  binder.property("mT", adjoint);
+  binder.property("mT", transposed_matrices);
   binder.property("mH", adjoint);
   def(binder.module, "_reduction_of(size_average, reduce, reduction)", reduction_of);
 }

@@ -27,7 +27,7 @@ std::string in_words(std::string_view annotation, bool is_plural = false);
 
 std::string noun_for(std::string_view type, bool is_plural) {
   static const std::map<std::string_view, std::string_view> kNouns = {
-      {"Tensor", "tensor"}, {"float", "number"}, {"bytes", "bytes object"}};
+      {"Tensor", "tensor"}, {"float", "number"}, {"complex", "number"}, {"bytes", "bytes object"}};
   const size_t open = std::min(type.find('['), type.size());
   const std::string_view inside = type.substr(open).substr(open < type.size());
   if (type.starts_with(kSequence)) {

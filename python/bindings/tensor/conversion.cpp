@@ -1,13 +1,21 @@
 // Copies, casts, fills and moves between devices.
 
 #include "binder.h"
+#include "core/host.h"
 #include "ops/creation/copy.h"
 
 namespace plait::python {
 namespace {
 
+void warn_of_lost_parts(DType from, DType to) {
+  if (is_complex(from) && !is_complex(to) && to != DType::Bool) {
+    host().warn("Casting complex values to real discards the imaginary part");
+  }
+}
+
 Tensor to(const Tensor& self, Device device, DType dtype, bool non_blocking = false,
           bool copy = false, OptionalFormat format = {}) {
+  warn_of_lost_parts(self.dtype(), dtype);
   return convert(self, device, dtype, format.value_or(MemoryFormat::Preserve), copy, non_blocking);
 }
 
@@ -60,6 +68,7 @@ Tensor contiguous(const Tensor& self, OptionalFormat format) {
 }
 
 Tensor copy_(const Tensor& self, const Operand& source, bool non_blocking) {
+  if (source.is_tensor()) warn_of_lost_parts(source.tensor().dtype(), self.dtype());
   return source.is_tensor() ? self.copy_(source.tensor(), non_blocking) : self.fill_(source);
 }
 
@@ -85,16 +94,25 @@ void bind_conversion(Binder& binder) {
   const std::string where = "(self, device=None, non_blocking=False, *, memory_format=None)";
   binder.method("cuda" + where, to_accelerator<DeviceType::Cuda>, "`to` a CUDA device.");
   binder.method("opencl" + where, to_accelerator<DeviceType::OpenCL>, "`to` an OpenCL device.");
-  constexpr std::array kCasts = {"bool", "byte", "char",     "short", "int",
-                                 "long", "half", "bfloat16", "float", "double"};
-  for (const DType dtype : kAllDTypes) {
-    if (is_wide_unsigned(dtype)) continue;  // PyTorch has no methods for these
-    const auto cast = [dtype](const Tensor& self, OptionalFormat format) {
+  constexpr auto kCasts =
+      std::to_array<std::pair<const char*, DType>>({{"bool", DType::Bool},
+                                                    {"byte", DType::UInt8},
+                                                    {"char", DType::Int8},
+                                                    {"short", DType::Int16},
+                                                    {"int", DType::Int32},
+                                                    {"long", DType::Int64},
+                                                    {"half", DType::Float16},
+                                                    {"bfloat16", DType::BFloat16},
+                                                    {"float", DType::Float32},
+                                                    {"double", DType::Float64},
+                                                    {"cfloat", DType::Complex64},
+                                                    {"cdouble", DType::Complex128}});
+  for (const auto& [name, dtype] : kCasts) {
+    const auto cast = [dtype = dtype](const Tensor& self, OptionalFormat format) {
       return to_dtype(self, dtype, false, false, format);
     };
-    binder.method(
-        fmt::format("{}(self, *, memory_format=None)", kCasts[static_cast<size_t>(dtype)]), cast,
-        fmt::format("`to` {}.", dtype));
+    binder.method(fmt::format("{}(self, *, memory_format=None)", name), cast,
+                  fmt::format("`to` {}.", dtype));
   }
   binder.op(kFunction | kMethod, "clone(input, *, memory_format=None)", clone,
             "A copy that passes its gradient on.");

@@ -4,6 +4,7 @@
 #include "core/backend.h"
 #include "exchange/foreign_array.h"
 #include "overrides/overrides.h"
+#include "plait/ops/complex.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/pointwise.h"
@@ -35,10 +36,21 @@ Scalar only_element(std::string_view op, const Tensor& self) {
   return self.item();
 }
 
+nb::typed<nb::object, nb::any> item(const Tensor& self) {
+  if (!self.is_complex()) return nb::cast(self.item());
+  const auto real_part = real(self).item<double>();
+  return nb::steal(PyComplex_FromDoubles(real_part, imag(self).item<double>()));
+}
+
+nb::object to_complex(const Tensor& self) {
+  only_element("complex", real(self));
+  return nb::handle(reinterpret_cast<PyObject*>(&PyComplex_Type))(item(self));
+}
+
 bool truth(const Tensor& self) {
   PLAIT_CHECK(self.numel() == 1, "bool: Boolean value of Tensor with {} is ambiguous; got shape {}",
               self.numel() == 0 ? "no values" : "more than one value", self.shape());
-  return self.item<bool>();
+  return (self.is_complex() ? self != 0 : self).item<bool>();
 }
 
 /// True becomes 1.
@@ -47,7 +59,7 @@ nb::int_ to_int(Scalar number) {
 }
 
 nb::int_ as_index(const Tensor& self) {
-  PLAIT_CHECK_AS(TypeError, self.numel() == 1 && !self.is_floating_point(),
+  PLAIT_CHECK_AS(TypeError, self.numel() == 1 && !is_differentiable(self.dtype()),
                  "only integer tensors of a single element can be converted to an index, but got a "
                  "{} tensor of shape {}",
                  self.dtype(), self.shape());
@@ -139,7 +151,7 @@ void bind_description(Binder& binder) {
   binder.op(kBoth, "numel(input)", &Tensor::numel, "The number of elements.");
   binder.op(kBoth, "is_floating_point(input)", &Tensor::is_floating_point,
             "Whether the dtype is a floating-point one.");
-  binder.op(kBoth, "is_complex(input)", never, "False, as there are no complex dtypes.");
+  binder.op(kBoth, "is_complex(input)", &Tensor::is_complex, "Whether the dtype is a complex one.");
   binder.op(
       kBoth, "is_signed(input)", [](const Tensor& self) { return is_signed(self.dtype()); },
       "Whether the dtype holds negative numbers.");
@@ -151,13 +163,12 @@ void bind_description(Binder& binder) {
 }
 
 void bind_protocols(Binder& binder) {
-  binder.method(
-      "item(self) -> typing.Any", [](const Tensor& self) { return self.item(); },
-      "The only element, as a Python number.");
+  binder.method("item(self) -> typing.Any", item, "The only element, as a Python number.");
   binder.method("__float__(self)",
                 [](const Tensor& self) { return only_element("float", self).as<double>(); });
   binder.method("__int__(self)",
                 [](const Tensor& self) { return to_int(only_element("int", self)); });
+  binder.method("__complex__(self) -> complex", to_complex);
   binder.method("__bool__(self)", truth);
   binder.method("__index__(self)", as_index);
   binder.method("__len__(self)", length);

@@ -41,16 +41,25 @@ nb::class_<Constant<Enum>> define_constants(nb::module_& module, const char* nam
   return type;
 }
 
+DType to_complex(DType self) {
+  PLAIT_CHECK(is_differentiable(self) && !is_float8(self),
+              "to_complex: expected a floating-point dtype, but got {}", self);
+  return complex_dtype(self);
+}
+
 void bind_dtype(nb::module_& module) {
   define_constants<DType>(module, "dtype", "The type of a tensor's elements.", kAllDTypes)
       .def(Property("itemsize", [](DType self) { return itemsize(self); }))
       .def(Property("is_floating_point", [](DType self) { return is_floating_point(self); }))
-      .def(Property("is_complex", [](DType /*self*/) { return false; }))
+      .def(Property("is_complex", [](DType self) { return is_complex(self); }))
+      .def(Method("to_real(self)", [](DType self) { return real_dtype(self); }))
+      .def(Method("to_complex(self)", to_complex))
       .def(Property("is_signed", [](DType self) { return is_signed(self); }));
   for (const auto& [name, dtype] :
        {std::pair{"short", DType::Int16}, std::pair{"int", DType::Int32},
         std::pair{"long", DType::Int64}, std::pair{"half", DType::Float16},
-        std::pair{"float", DType::Float32}, std::pair{"double", DType::Float64}}) {
+        std::pair{"float", DType::Float32}, std::pair{"double", DType::Float64},
+        std::pair{"cfloat", DType::Complex64}, std::pair{"cdouble", DType::Complex128}}) {
     module.attr(name) = dtype;
   }
   def(module, "promote_types(type1, type2)", promote_types, "The smallest dtype that holds both.");

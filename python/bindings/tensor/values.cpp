@@ -1,8 +1,11 @@
 // Tensors from nested Python sequences, and back.
 
+#include <nanobind/stl/complex.h>
+
 #include <cmath>
 #include <vector>
 
+#include <complex>
 #include "core/dispatch.h"
 #include "core/host.h"
 #include "exchange/foreign_array.h"
@@ -50,6 +53,7 @@ class NestedData {
   }
 
   Tensor to_tensor(OptionalDType dtype) const {
+    if (dtype && is_float8(*dtype)) return to_tensor(DType::Float32).to(*dtype);
     // Allocating first turns away a shape that could only be walked for ever.
     if (!dtype) empty(shape_, {.dtype = DType::UInt8});
     Tensor result = empty(shape_, {.dtype = dtype ? *dtype : infer_dtype()});
@@ -93,6 +97,7 @@ class NestedData {
     if (PyBool_Check(item.ptr())) return DType::Bool;
     if (PyLong_Check(item.ptr())) return DType::Int64;
     if (PyFloat_CheckExact(item.ptr())) return get_default_dtype();
+    if (PyComplex_CheckExact(item.ptr())) return complex_dtype(get_default_dtype());
     if (const Tensor* tensor = as_tensor(item)) return tensor->dtype();
     check_not_text(item);
     if (is_ndarray(item) || is_numpy_scalar(item)) return numpy_dtype(op_, item);
@@ -153,12 +158,23 @@ class NestedData {
   void fill(const Tensor& result) const {
     const DType dtype = result.dtype();
     auto* next = static_cast<std::byte*>(result.data_ptr_briefly());
+    const auto store_part = [&](Scalar value) {
+      dispatch(real_dtype(dtype),
+               [&]<typename T>() { *reinterpret_cast<T*>(next) = value.as<T>(); });
+      next += itemsize(real_dtype(dtype));
+    };
     const auto store_element = [&](nb::handle item) {
+      if (is_complex(dtype)) {
+        check_not_text(item);
+        const Py_complex value = PyComplex_AsCComplex(item.ptr());
+        if (PyErr_Occurred() != nullptr) throw nb::python_error();
+        store_part(value.real);
+        return store_part(value.imag);
+      }
       const Scalar value = number(item, dtype);
       PLAIT_CHECK(!is_integer(dtype) || value.fits(dtype),
                   "{}: the value {} cannot be converted to {} without overflow", op_, value, dtype);
-      dispatch(dtype, [&]<typename T>() { *reinterpret_cast<T*>(next) = value.as<T>(); });
-      next += itemsize(dtype);
+      store_part(value);
     };
     const auto store_block = [&](nb::handle item, size_t dim) {
       const Tensor values = block(item, dim, dtype);
@@ -221,6 +237,7 @@ nb::object to_list(const Tensor& self) {
   const Tensor tensor = self.detach().to(Device());
   if (tensor.dtype() == DType::Bool) return to_list_of<bool>(tensor);
   if (tensor.dtype() == DType::UInt64) return to_list_of<uint64_t>(tensor);
+  if (tensor.is_complex()) return to_list_of<std::complex<double>>(tensor);
   return tensor.is_floating_point() ? to_list_of<double>(tensor) : to_list_of<int64_t>(tensor);
 }
 

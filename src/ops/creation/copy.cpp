@@ -5,10 +5,12 @@
 #include <utility>
 
 #include "core/deferral.h"
+#include "core/dispatch.h"
 #include "core/launch.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
 #include "core/writable.h"
+#include "ops/lowering/lowering.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/pointwise/program_op.h"
 #include "ops/transform_rules.h"
@@ -42,6 +44,7 @@ class Transfer final : public Cloneable<Transfer> {
     backend_of(source_).download(inputs[0], outputs[0].bytes(), blocking_);
   }
   bool transfers() const override { return true; }
+  TensorList lower(const OpCall& call) const override { return lower_stored(call, *this); }
 
   /// The engine moves the gradient back.
   Gradient gradient() const override { return Gradient::Defined; }
@@ -61,7 +64,8 @@ bool can_transfer_into(const Tensor& destination, const Tensor& source) {
   const auto is_plain = [](const Tensor& tensor) {
     const Storage& storage = *tensor.impl().storage;
     return tensor.is_contiguous() && !storage.is_packed() && !storage.is_placeholder() &&
-           !storage.device().is_meta() && !may_be_differentiated(tensor);
+           !storage.device().is_meta() && !is_lowered(tensor.dtype()) &&
+           !may_be_differentiated(tensor);
   };
   return destination.device().is_cpu() != source.device().is_cpu() &&
          destination.shape() == source.shape() && destination.dtype() == source.dtype() &&
@@ -71,7 +75,7 @@ bool can_transfer_into(const Tensor& destination, const Tensor& source) {
 }  // namespace
 
 Tensor copy_as(const Tensor& input, ResultSpec result) {
-  static const Pointwise copy("copy", Rule::First, 1, pass_through);
+  static const Pointwise copy("copy", Rule::First, 1, pass_through, kAnyDType);
   return copy.with_result(std::move(result), {input});
 }
 
@@ -108,6 +112,13 @@ Scalar as_attribute(Scalar value, DType dtype) {
 }
 
 void check_fill_value(std::string_view op, const Operand& value, DType dtype) {
+  if (value.is_complex_number()) {
+    PLAIT_CHECK(is_complex(dtype) || value.imag() == 0,
+                "{}: expected a real value for {}, but got ({}{:+}j)", op, dtype, value.real(),
+                value.imag());
+    check_fits(op, value.real(), dtype);
+    return check_fits(op, value.imag(), dtype);
+  }
   if (!value.is_tensor()) return check_fits(op, value.scalar(), dtype);
   PLAIT_CHECK(value.tensor().dim() == 0, "{}: expected a 0-d value, but got shape {}", op,
               value.tensor().shape());
@@ -154,7 +165,7 @@ Tensor Tensor::to(Device device, bool non_blocking) const {
 }
 
 const Tensor& Tensor::copy_(const Tensor& source, bool non_blocking) const {
-  static const Pointwise copy("copy_", Rule::First, 2, overwrite);
+  static const Pointwise copy("copy_", Rule::First, 2, overwrite, kAnyDType);
   PLAIT_CHECK(broadcasts_to(source.shape(), shape()),
               "copy_: expected a source that broadcasts to shape {}, but got {}", shape(),
               source.shape());
@@ -171,7 +182,7 @@ const Tensor& Tensor::copy_(const Tensor& source, bool non_blocking) const {
 }
 
 const Tensor& Tensor::fill_(const Operand& value) const {
-  static const Pointwise fill("fill_", Rule::First, 2, overwrite);
+  static const Pointwise fill("fill_", Rule::First, 2, overwrite, kAnyDType);
   check_fill_value("fill_", value, dtype());
   // Every index gets the same value, so repeated elements need filling only once.
   Tensor distinct = *this;

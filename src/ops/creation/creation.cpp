@@ -10,7 +10,10 @@
 #include "ops/attributes/creation.h"
 #include "ops/creation/copy.h"
 #include "ops/kernel_rule.h"
+#include "ops/lowering/lowering.h"
 #include "ops/pointwise/pointwise.h"
+#include "ops/pointwise/promotion.h"
+#include "plait/ops/complex.h"
 
 namespace plait {
 namespace {
@@ -21,6 +24,9 @@ class Empty final : public Cloneable<Empty> {
 
   std::string_view name() const override { return "empty"; }
   bool only_allocates() const override { return true; }
+  TensorList lower(const OpCall& call) const override {
+    return {allocate_lowered(result_, call.backend->device())};
+  }
   ResultSpecs infer(TensorSpan /*inputs*/) const override { return {result_}; }
 
  private:
@@ -62,11 +68,29 @@ Tensor finish(Tensor result, const TensorOptions& options) {
   return result;
 }
 
-Tensor filled(ResultSpec spec, Scalar value, const TensorOptions& options) {
-  static const Pointwise constant("full", Rule::First, 1,
-                                  [](const Variables& v) { return Formula{v.in[0]}; });
-  check_fits("full", value, spec.dtype);
-  return finish(constant.with_result(std::move(spec), {value}), options);
+/// The number that a 0-d tensor stands for.
+Operand number_of(const Operand& value) {
+  if (!value.is_tensor()) return value;
+  const Tensor& tensor = value.tensor();
+  PLAIT_CHECK_AS(TypeError, tensor.dim() == 0 && !tensor.requires_grad(),
+                 "full: expected a number or a 0-d tensor that requires no gradient as "
+                 "'fill_value', but got a tensor of shape {}",
+                 tensor.shape());
+  if (!tensor.is_complex()) return tensor.item();
+  return Operand::complex(real(tensor).item<double>(), imag(tensor).item<double>());
+}
+
+Tensor filled(ResultSpec spec, const Operand& given, const TensorOptions& options) {
+  static const Pointwise constant(
+      "full", Rule::First, 1, [](const Variables& v) { return Formula{v.in[0]}; }, kAnyDType);
+  const Operand value = number_of(given);
+  check_fill_value("full", value, spec.dtype);
+  if (!value.is_complex_number())
+    return finish(constant.with_result(std::move(spec), {value}), options);
+  const Tensor number =
+      complex_constant(value, is_complex(spec.dtype) ? spec.dtype : DType::Complex128,
+                       spec.device.value_or(Device()));
+  return finish(constant.with_result(std::move(spec), {number}), options);
 }
 
 int64_t arange_length(Scalar start, Scalar end, Scalar step, bool exact) {
@@ -110,11 +134,10 @@ Tensor ones(const Dims& shape, const TensorOptions& options, MemoryFormat format
                 1.0, options);
 }
 
-Tensor full(const Dims& shape, Scalar value, const TensorOptions& options) {
-  const DType natural = value.is_floating_point()   ? get_default_dtype()
-                        : is_integer(value.dtype()) ? DType::Int64
-                                                    : DType::Bool;
-  return filled(spec_for(Layout::contiguous(shape), options, natural), value, options);
+Tensor full(const Dims& shape, const Operand& value, const TensorOptions& options) {
+  const Operand number = number_of(value);
+  const DType natural = promote({&number, 1});
+  return filled(spec_for(Layout::contiguous(shape), options, natural), number, options);
 }
 
 Tensor empty_like(const Tensor& input, const TensorOptions& options, MemoryFormat format) {
@@ -130,7 +153,7 @@ Tensor ones_like(const Tensor& input, const TensorOptions& options, MemoryFormat
   return full_like(input, 1, options, format);
 }
 
-Tensor full_like(const Tensor& input, Scalar value, const TensorOptions& options,
+Tensor full_like(const Tensor& input, const Operand& value, const TensorOptions& options,
                  MemoryFormat format) {
   if (const std::shared_ptr<const Placement> placement = placement_of(input)) {
     const TensorOptions kind{options.dtype.value_or(input.dtype()),
@@ -155,7 +178,7 @@ Tensor new_ones(const Tensor& input, const Dims& shape, const TensorOptions& opt
   return ones(shape, options_like(input, options));
 }
 
-Tensor new_full(const Tensor& input, const Dims& shape, Scalar value,
+Tensor new_full(const Tensor& input, const Dims& shape, const Operand& value,
                 const TensorOptions& options) {
   return full(shape, value, options_like(input, options));
 }
@@ -238,11 +261,11 @@ Tensor from_blob(void* data, const Dims& shape, DType dtype, const std::optional
                                  [](int64_t stride) { return stride >= 0; }),
                  "from_blob: expected {} strides of at least 0, but got {}", shape.size(),
                  layout.strides);
-  PLAIT_CHECK_AS(ValueError,
-                 layout.numel() == 0 ||
-                     (data != nullptr && reinterpret_cast<uintptr_t>(data) % itemsize(dtype) == 0),
-                 "from_blob: expected memory that is aligned for {}, but got the address {}", dtype,
-                 data);
+  PLAIT_CHECK_AS(
+      ValueError,
+      layout.numel() == 0 ||
+          (data != nullptr && reinterpret_cast<uintptr_t>(data) % itemsize(real_dtype(dtype)) == 0),
+      "from_blob: expected memory that is aligned for {}, but got the address {}", dtype, data);
   auto storage = std::make_shared<Storage>(
       Memory::borrowed(data, layout.extent() * itemsize(dtype), std::move(release)));
   Tensor result(std::make_shared<TensorImpl>(std::move(storage), std::move(layout), dtype));

@@ -8,6 +8,7 @@
 #include "ops/creation/copy.h"
 #include "ops/indexing/selection.h"
 #include "ops/kernel_rule.h"
+#include "ops/lowering/lowering.h"
 #include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/layout_views.h"
@@ -68,7 +69,7 @@ Write add_slices(std::string_view op, const Tensor& input, int64_t dim, const Te
                  const Tensor& source, Scalar alpha) {
   Write write = write_slices(op, input, dim, index, source, Combine::Add);
   if (alpha.as<double>() == 1) return write;
-  PLAIT_CHECK(source.is_floating_point() || !alpha.is_floating_point(),
+  PLAIT_CHECK(is_differentiable(source.dtype()) || !alpha.is_floating_point(),
               "{}: expected an integer as alpha for {}, but got {}", op, source.dtype(), alpha);
   write.values = (write.values * alpha).to(source.dtype());
   return write;
@@ -79,7 +80,7 @@ Write fill_slices(std::string_view op, const Tensor& input, int64_t dim, const T
   check_fill_value(op, value, input.dtype());
   return {slices_along({.op = op, .wraps = true}, input, dim, index),
           value.is_tensor() ? value.tensor().to(input.dtype()).to(input.device())
-                            : full({}, value.scalar(), input.options()),
+                            : full({}, value, input.options()),
           Combine::Overwrite};
 }
 
@@ -108,7 +109,7 @@ Write write_elements(std::string_view op, const Tensor& input, int64_t dim, cons
                      const Operand& src, Combine combine) {
   Selection selection = elements_along(op, input, dim, index);
   if (!src.is_tensor()) {
-    return {std::move(selection), full({}, src.scalar(), input.options()), combine};
+    return {std::move(selection), full({}, src, input.options()), combine};
   }
   const Dims& shape = selection.map.shape;
   Tensor values = atleast_1d(src.tensor());
@@ -140,6 +141,7 @@ class Flip final : public StructuredOp<Flip, FlipAttributes> {
     }
     return {result};
   }
+  TensorList lower(const OpCall& call) const override { return lower_stored(call, *this); }
   Gradient gradient() const override { return Gradient::Defined; }
   TensorList backward(const BackwardContext& context) const override {
     return {apply_one(*this, {context.grad()})};

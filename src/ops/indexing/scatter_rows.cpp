@@ -3,6 +3,7 @@
 #include "ops/indexing/known_indices.h"
 #include "ops/indexing/selection.h"
 #include "ops/kernel_rule.h"
+#include "ops/lowering/lowering.h"
 #include "ops/value_checks.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
@@ -42,6 +43,10 @@ class ScatterRows final : public StructuredOp<ScatterRows, ScatterRowsAttributes
     if (attributes.overwrite) return {selection.scatter(table, updates, Combine::Overwrite)};
     const Tensor cleared = selection.scatter(table, zeros({}, table.options()), Combine::Overwrite);
     return {selection.scatter(cleared, updates, Combine::Add)};
+  }
+
+  TensorList lower(const OpCall& call) const override {
+    return call.inputs[0].is_complex() ? lower_stored(call, *this) : TensorList();
   }
 
   Gradient gradient() const override { return Gradient::Defined; }

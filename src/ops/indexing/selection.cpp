@@ -5,9 +5,11 @@
 #include <utility>
 
 #include "core/dispatch.h"
+#include "core/pairs.h"
 #include "ops/creation/copy.h"
 #include "ops/indexing/known_indices.h"
 #include "ops/kernel_rule.h"
+#include "ops/lowering/lowering.h"
 #include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
@@ -63,6 +65,15 @@ Tensor is_last_writer(Selection selection, Dims table_shape) {
          serial;
 }
 
+/// The map for the `stored` form of a table, which selects both parts of a complex element.
+IndexMap stored_map(IndexMap map, const Tensor& table) {
+  if (!table.is_complex()) return map;
+  map.shape.push_back(2);
+  map.follows.push_back(table.dim());
+  ++map.trailing_dims;
+  return map;
+}
+
 class Gather final : public StructuredOp<Gather, GatherAttributes> {
  public:
   Gather(const IndexMap& map, Dims model) : StructuredOp({map}), model_(std::move(model)) {}
@@ -75,6 +86,13 @@ class Gather final : public StructuredOp<Gather, GatherAttributes> {
     check_indices(map, table, inputs.subspan(1));
     return {{model_.empty() ? Layout::contiguous(map.shape) : Layout::dense_like(map.shape, model_),
              table.dtype(), Packing::LikeInputs}};
+  }
+
+  TensorList lower(const OpCall& call) const override {
+    const Tensor& table = call.inputs[0];
+    const Layout& layout = call.results[0].layout;
+    return lower_stored(call, Gather(stored_map(attributes.map, table),
+                                     table.is_complex() ? paired(layout).strides : model_));
   }
 
   Gradient gradient() const override { return Gradient::Defined; }
@@ -121,6 +139,14 @@ class Scatter final : public StructuredOp<Scatter, ScatterAttributes> {
   }
 
   bool can_overwrite(size_t input) const override { return input == 0; }
+
+  TensorList lower(const OpCall& call) const override {
+    const Tensor& table = call.inputs[0];
+    if (!overwrites() && !(table.is_complex() && attributes.combine == Combine::Add)) return {};
+    return lower_stored(
+        call, Scatter(stored_map(attributes.map, table), attributes.combine,
+                      format_ == MemoryFormat::Preserve ? format_ : MemoryFormat::Contiguous));
+  }
 
   Gradient gradient() const override { return Gradient::Defined; }
   void save(SaveRequest& request) const override {

@@ -194,7 +194,7 @@ void put(std::string_view op, const Tensor& input, const Indices& indices, const
     put_basic(op, subscript.view(), values, accumulate);
     return;
   }
-  Tensor source = values.is_tensor() ? values.tensor() : full({}, values.scalar(), input.options());
+  Tensor source = values.is_tensor() ? values.tensor() : full({}, values, input.options());
   if (source.numel() == 1) {
     source = source.view({}).to(input.device());
     if (subscript.is_one_mask() && !accumulate) {

@@ -1,6 +1,8 @@
 #include <utility>
 
+#include <algorithm>
 #include "core/dispatch.h"
+#include "ops/lowering/lowering.h"
 #include "ops/pointwise/program_op.h"
 #include "ops/transform_rules.h"
 #include "plait/grad_mode.h"
@@ -23,6 +25,18 @@ class Update final : public Cloneable<Update, ProgramOp> {
     ResultSpecs specs;
     for (const DType dtype : dtypes_) specs.push_back({layout, dtype});
     return specs;
+  }
+
+  TensorList lower(const OpCall& call) const override {
+    if (!std::ranges::all_of(dtypes_, is_complex)) return {};
+    Update real = *this;
+    real.compute_ = real_dtype(compute_);
+    for (DType& dtype : real.dtypes_) dtype = real_dtype(dtype);
+    TensorList inputs;
+    for (const Tensor& input : call.inputs) {
+      inputs.push_back(input.is_complex() || input.dim() == 0 ? input : input.unsqueeze(-1));
+    }
+    return lower_stored({real, inputs, call.destinations, call.results, call.backend}, real);
   }
 
   TensorList jvp(const Tangents& /*tangents*/) const override {

@@ -6,10 +6,13 @@
 #include "core/dispatch.h"
 #include "core/tensor_impl.h"
 #include "ops/autocast.h"
+#include "ops/lowering/lowering.h"
+#include "ops/lowering/programs.h"
 #include "ops/pointwise/program_op.h"
 #include "ops/pointwise/promotion.h"
 #include "ops/results.h"
 #include "ops/transform_rules.h"
+#include "plait/ops/complex.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
@@ -93,10 +96,16 @@ class Pointwise::Primitive final : public Cloneable<Primitive, ProgramOp> {
       : Cloneable(compiled.program, types.compute, operands),
         function_(function),
         compiled_(compiled),
-        dtype_(types.result) {}
+        dtype_(types.result) {
+    if (!is_complex(compute_)) return;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (is_complex(own_dtype(operands[i]))) complex_operands_ |= bit(i);
+    }
+    if (function.form_->conjugates) conjugated_ = bit(0);
+  }
 
   DType dtype() const { return dtype_; }
-  bool may_fail_midway() const { return compiled_.divides && !is_floating_point(compute_); }
+  bool may_fail_midway() const { return compiled_.divides && !is_differentiable(compute_); }
 
   void cast_result(DType dtype) { dtype_ = dtype; }
   void fix_result(ResultSpec result) { fixed_ = std::move(result); }
@@ -122,6 +131,11 @@ class Pointwise::Primitive final : public Cloneable<Primitive, ProgramOp> {
     if (reducer_ != Reducer::None)
       layout = Layout::contiguous(reduced_shape(layout.shape, summed_));
     return specs;
+  }
+
+  TensorList lower(const OpCall& call) const override {
+    if (reducer_ != Reducer::None) return {};
+    return lower_program(call, function_.form_ ? *function_.form_ : kHolomorphic, conjugated_);
   }
 
   Gradient gradient() const override {
@@ -166,7 +180,8 @@ class Pointwise::Primitive final : public Cloneable<Primitive, ProgramOp> {
       if (!derivative || derivative->formula.constant() == 0.0 || !tangents.of(input).defined()) {
         return;
       }
-      const Tensor term = gradient_of(operand, input, tangents.of(input).to(dtype), tangents);
+      const Tensor tangent = tangents.of(input).to(is_complex(compute_) ? compute_ : dtype);
+      const Tensor term = gradient_of(operand, input, tangent, tangents);
       total = total.defined() ? total + term : term;
     });
     if (reducer_ == Reducer::None || !total.defined()) return {total};
@@ -197,6 +212,8 @@ class Pointwise::Primitive final : public Cloneable<Primitive, ProgramOp> {
  private:
   static int slot(size_t operand) { return kFirstOperandSlot + static_cast<int>(operand); }
 
+  static uint64_t bit(size_t operand) { return uint64_t{1} << operand; }
+
   /// Calls `visit(place among the operands, place among the inputs)`.
   template <typename Visit>
   void for_each_tensor(const Visit& visit) const {
@@ -209,7 +226,9 @@ class Pointwise::Primitive final : public Cloneable<Primitive, ProgramOp> {
   Tensor gradient_of(size_t operand, size_t input, const Tensor& grad,
                      const Context& context) const {
     const Compiled::Derivative& derivative = *compiled_.derivatives[operand];
-    if (derivative.formula.input_index() == kGradSlot) return grad;
+    if (derivative.formula.input_index() == kGradSlot) {
+      return (conjugated_ & bit(operand)) != 0 ? conj(grad) : grad;
+    }
     if (derivative.formula.constant() == 0.0) {
       return expand(zeros({}, grad.options()), context.input_shape(input));
     }
@@ -224,13 +243,19 @@ class Pointwise::Primitive final : public Cloneable<Primitive, ProgramOp> {
     });
     const Tensor result = derivative.program.reads(kResultSlot) ? context.output() : Tensor();
     if (result.defined()) operands[kResultSlot] = result;
-    return (*derivative.function)(operands);
+    if (!is_complex(compute_)) return (*derivative.function)(operands);
+    return complex_derivative(operand, operands, std::is_same_v<Context, BackwardContext>);
   }
+
+  Tensor complex_derivative(size_t operand, OperandSpan operands, bool is_backward) const;
 
   const Pointwise& function_;
   const Compiled& compiled_;
   DType dtype_;
   DimSet summed_;
+  /// A bit for each operand that is complex, and for each whose conjugate the formula gets.
+  uint64_t complex_operands_ = 0;
+  uint64_t conjugated_ = 0;
   std::optional<ResultSpec> fixed_;
 };
 
@@ -259,18 +284,23 @@ class Pointwise::Call {
     PointwiseTypes types =
         resolve_types(name, function.rule_, operands.first(operands.size() - has_parameter));
     // A number that is only stored goes straight to the dtype that it is stored in.
-    if (stored_as && function.rule_ == Rule::First && !operands[0].is_tensor()) {
+    if (stored_as && function.rule_ == Rule::First && !operands[0].is_tensor() &&
+        !operands[0].is_complex_number()) {
       types.compute = *stored_as == DType::Bool ? DType::Float64 : compute_dtype(*stored_as);
     }
+    if (is_complex(types.compute)) return make_complex_op(function, operands, types);
     bool folds = false;
     if (has_parameter) {
+      PLAIT_CHECK(!operands.back().is_complex_number(),
+                  "{}: expected a real factor for tensors of dtype {}, but got a complex one", name,
+                  types.common);
       const Scalar parameter = operands.back().scalar();
       PLAIT_CHECK(!parameter.is_floating_point() || is_floating_point(types.common),
                   "{}: expected an integer factor for tensors of dtype {}, but got {}", name,
                   types.common, parameter);
       folds = parameter.as<double>() == *function.parameter_;
     }
-    const Compiled& compiled = function.compiled(folds, types.result == DType::Bool);
+    const Compiled& compiled = function.compiled(folds, types.result == DType::Bool, false);
     if (types.compute == DType::UInt64 && function.rule_ != Rule::Logical &&
         std::ranges::any_of(operands, may_be_negative) && !ignores_signs(compiled.program)) {
       PLAIT_CHECK_AS(NotImplementedError, function.rule_ == Rule::Compare,
@@ -283,6 +313,24 @@ class Pointwise::Call {
       return {function, compiled, types, operands};
     }
     return {function, compiled, types, rounded_to(types.common, operands)};
+  }
+
+  /// An op's attributes are real, so complex numbers become 0-d inputs.
+  Primitive make_complex_op(const Pointwise& function, OperandSpan operands, PointwiseTypes types) {
+    PLAIT_CHECK_AS(NotImplementedError, function.form_ != nullptr,
+                   "{}: expected a real dtype, but got {}", function.name_, types.compute);
+    if (function.form_->gives_real) types.result = real_dtype(types.result);
+    const Device device = inputs.empty() ? Device() : inputs[0].device();
+    std::vector<Tensor> constants(operands.size());
+    SmallVector<Operand, 8> given(operands.begin(), operands.end());
+    for (size_t i = 0; i < given.size(); ++i) {
+      if (!given[i].is_complex_number()) continue;
+      given[i] = constants[i] = complex_constant(given[i], types.compute, device);
+    }
+    inputs = tensors_of(given);
+    const bool folds = function.parameter_ && !given.back().is_tensor() &&
+                       given.back().real() == *function.parameter_;
+    return {function, function.compiled(folds, types.result == DType::Bool, true), types, given};
   }
 
   /// Makes a comparison of uint64 with what may be negative exact, and gives its dtype.
@@ -312,24 +360,49 @@ class Pointwise::Call {
   }
 };
 
+/// A derivative is g f'(x). The backward pass needs g conj(f'(x)), which is g f'(conj(x)) since f
+/// has real coefficients. For an operand that f got conjugated, all of that is conjugated once
+/// more.
+Tensor Pointwise::Primitive::complex_derivative(size_t operand, OperandSpan operands,
+                                                bool is_backward) const {
+  Call call(*compiled_.derivatives[operand]->function, operands);
+  uint64_t& conjugated = call.op.conjugated_ = conjugated_ << kFirstOperandSlot;
+  if ((conjugated_ & bit(operand)) != 0) {
+    conjugated |= bit(kGradSlot);
+  } else if (is_backward) {
+    conjugated = ~conjugated & ~bit(kGradSlot);
+  }
+  const bool is_real = is_backward && (complex_operands_ & bit(operand)) == 0;
+  call.op.cast_result(is_real ? real_dtype(compute_) : compute_);
+  return call.evaluate();
+}
+
 Pointwise::Pointwise(std::string name, Rule rule, int operands, Definition definition,
-                     std::optional<double> parameter)
+                     const ComplexForm& form)
+    : Pointwise(std::move(name), rule, operands, std::move(definition), std::nullopt, &form) {}
+
+Pointwise::Pointwise(std::string name, Rule rule, int operands, Definition definition,
+                     std::optional<double> parameter, const ComplexForm* form)
     : name_(std::move(name)),
       rule_(rule),
       operands_(operands),
       definition_(std::move(definition)),
-      parameter_(parameter) {}
+      parameter_(parameter),
+      form_(form) {}
 
-const Pointwise::Compiled& Pointwise::compiled(bool folds_parameter, bool gives_bool) const {
-  const size_t variant = (folds_parameter ? 1 : 0) + (gives_bool ? 2 : 0);
+const Pointwise::Compiled& Pointwise::compiled(bool folds_parameter, bool gives_bool,
+                                               bool is_complex) const {
+  const size_t variant = (folds_parameter ? 1 : 0) + (gives_bool ? 2 : 0) + (is_complex ? 4 : 0);
   if (const Compiled* known = variants_[variant].load(std::memory_order_acquire)) return *known;
 
   const double* folded = folds_parameter ? &*parameter_ : nullptr;
-  const Expr value = definition_(variables(operands_, 0, folded, gives_bool)).value;
+  const Definition definition = is_complex && form_->formula ? form_->formula : definition_;
+  const Expr value = definition(variables(operands_, 0, folded, gives_bool)).value;
   Program program = to_program({&value, 1});
   const bool divides = program.uses(Opcode::Div) || program.uses(Opcode::Fmod);
   auto made = std::make_unique<Compiled>(Compiled{std::move(program), divides});
-  const Formula formula = definition_(variables(operands_, kFirstOperandSlot, folded, gives_bool));
+  const Formula formula = definition(variables(operands_, kFirstOperandSlot, folded, gives_bool));
+  const ComplexForm* inherited = form_ == nullptr || form_ == &kAnyDType ? form_ : &kHolomorphic;
   for (size_t i = 0; i < formula.gradients.size(); ++i) {
     if (!formula.gradients[i]) continue;
     const Expr& derivative = *formula.gradients[i];
@@ -337,7 +410,7 @@ const Pointwise::Compiled& Pointwise::compiled(bool folds_parameter, bool gives_
     made->derivatives[i] = {
         derivative, to_program({&derivative, 1}),
         std::make_unique<Pointwise>(name_ + "_backward", Rule::First, kFirstOperandSlot + operands_,
-                                    definition_of(derivative))};
+                                    definition_of(derivative), std::nullopt, inherited)};
   }
   // If another thread was quicker, its copy is the one that stays.
   const Compiled* first = nullptr;

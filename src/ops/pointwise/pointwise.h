@@ -52,6 +52,14 @@ struct Formula {
 
 using OperandSpan = std::span<const Operand>;
 
+/// How a pointwise function extends to complex operands; see ops/lowering/complex_forms.h.
+struct ComplexForm;
+/// For a formula and derivatives that hold for complex numbers as they are written. They may use
+/// arithmetic, `==`, `where`, powers, roots, exponentials, logarithms, `sin`, `cos` and `tanh`.
+extern const ComplexForm kHolomorphic;
+/// The same for one that only picks or compares values, and so also takes float8.
+extern const ComplexForm kAnyDType;
+
 /// A pointwise function. Table rows are these, and any op can define its own fused pass:
 ///
 ///     static const Pointwise kScaled("dropout", Rule::First, 3, [](const Variables& v) {
@@ -65,9 +73,11 @@ class Pointwise {
   using Definition = std::function<Formula(const Variables&)>;
 
   /// With `parameter`, the last operand is a number that takes no part in promotion, and that is
-  /// folded into the formula when it has this value.
+  /// folded into the formula when it has this value. Without `form`, it refuses complex operands.
   Pointwise(std::string name, Rule rule, int operands, Definition definition,
-            std::optional<double> parameter = std::nullopt);
+            std::optional<double> parameter = std::nullopt, const ComplexForm* form = nullptr);
+  Pointwise(std::string name, Rule rule, int operands, Definition definition,
+            const ComplexForm& form);
 
   Tensor operator()(OperandSpan operands) const;
   Tensor operator()(std::initializer_list<Operand> operands) const {
@@ -95,19 +105,21 @@ class Pointwise {
   class Call;
   class Primitive;
   struct Compiled;
-  const Compiled& compiled(bool folds_parameter, bool gives_bool) const;
+  const Compiled& compiled(bool folds_parameter, bool gives_bool, bool is_complex) const;
 
   std::string name_;
   Rule rule_;
   int operands_;
   Definition definition_;
   std::optional<double> parameter_;
+  const ComplexForm* form_;
   /// Never freed, since other threads may still run them while the process exits.
-  mutable std::array<std::atomic<const Compiled*>, 4> variants_{};
+  mutable std::array<std::atomic<const Compiled*>, 8> variants_{};
 };
 
 /// One pass that rewrites several tensors of one shape, as an optimizer step does. It computes in
-/// the first tensor's dtype, records no gradient, and must be called with gradients off.
+/// the first tensor's dtype, records no gradient, and must be called with gradients off. It takes
+/// the two parts of a complex element for two real elements.
 class FusedUpdate {
  public:
   /// `outputs[i]` is the new value of the i-th destination, a formula over `Expr::input(...)`.

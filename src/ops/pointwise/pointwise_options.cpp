@@ -10,6 +10,7 @@
 #include "ops/pointwise/promotion.h"
 #include "ops/results.h"
 #include "ops/transform_rules.h"
+#include "plait/ops/complex.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
 
@@ -18,11 +19,14 @@ namespace {
 
 const Pointwise& masked_fill_function(const Tensor& input, const Tensor& mask,
                                       const Operand& value) {
-  static const Pointwise function("masked_fill", Rule::First, 3, [](const Variables& v) {
-    const Expr& mask = v.in[1];
-    return Formula{where(mask, v.in[2], v.in[0]),
-                   {where(mask, 0, v.g), std::nullopt, where(mask, v.g, 0)}};
-  });
+  static const Pointwise function(
+      "masked_fill", Rule::First, 3,
+      [](const Variables& v) {
+        const Expr& mask = v.in[1];
+        return Formula{where(mask, v.in[2], v.in[0]),
+                       {where(mask, 0, v.g), std::nullopt, where(mask, v.g, 0)}};
+      },
+      kAnyDType);
   PLAIT_CHECK(mask.dtype() == DType::Bool, "masked_fill: expected a bool mask, but got {}",
               mask.dtype());
   check_fill_value("masked_fill", value, input.dtype());
@@ -155,6 +159,8 @@ Tensor nan_to_num(const Tensor& input, std::optional<double> nan, std::optional<
     return Formula{where(finite, x, where(x > 0, v.in[2], where(x < 0, v.in[3], v.in[1]))),
                    {where(finite, v.g, 0)}};
   });
+  if (input.is_complex())
+    return reshape_as_complex(nan_to_num(view_as_real(input), nan, posinf, neginf));
   if (!input.is_floating_point()) return input.clone();
   const double largest = largest_finite(input.dtype());
   return function({input, nan.value_or(0), posinf.value_or(largest), neginf.value_or(-largest)});
@@ -163,10 +169,12 @@ Tensor nan_to_num(const Tensor& input, std::optional<double> nan, std::optional<
 Tensor float_power(const Operand& input, const Operand& exponent) {
   PLAIT_CHECK_AS(TypeError, input.is_tensor() || exponent.is_tensor(),
                  "float_power: expected at least one tensor, but got two numbers");
-  if (!input.is_tensor()) return pow(input, exponent.tensor().to(DType::Float64));
-  const Tensor base = input.tensor().to(DType::Float64);
-  return exponent.is_tensor() ? pow(base, exponent.tensor().to(DType::Float64))
-                              : pow(base, exponent);
+  const auto widest = [](const Tensor& x) {
+    return x.to(x.is_complex() ? DType::Complex128 : DType::Float64);
+  };
+  if (!input.is_tensor()) return pow(input, widest(exponent.tensor()));
+  const Tensor base = widest(input.tensor());
+  return exponent.is_tensor() ? pow(base, widest(exponent.tensor())) : pow(base, exponent);
 }
 
 Tensor rsub(const Tensor& input, const Operand& other, Scalar alpha) {
@@ -196,13 +204,16 @@ Tensor round(const Tensor& input, int64_t decimals) {
 }
 
 Tensor where(const Tensor& condition, const Operand& input, const Operand& other) {
-  static const Pointwise function("where", Rule::Choose, 3, [](const Variables& v) {
-    const Expr& holds = v.in[0];
-    return Formula{where(holds, v.in[1], v.in[2]),
-                   {std::nullopt, where(holds, v.g, 0), where(holds, 0, v.g)}};
-  });
+  static const Pointwise function(
+      "where", Rule::Choose, 3,
+      [](const Variables& v) {
+        const Expr& holds = v.in[0];
+        return Formula{where(holds, v.in[1], v.in[2]),
+                       {std::nullopt, where(holds, v.g, 0), where(holds, 0, v.g)}};
+      },
+      kAnyDType);
   for (const Operand& choice : {input, other}) {
-    if (!choice.is_tensor()) check_fits("where", choice.scalar(), result_type(input, other));
+    if (!choice.is_tensor()) check_fill_value("where", choice, result_type(input, other));
   }
   return function({condition, input, other});
 }
@@ -226,22 +237,25 @@ Tensor gelu(const Tensor& input, GeluApproximation approximate) {
 }
 
 Tensor isclose(const Tensor& input, const Tensor& other, double rtol, double atol, bool equal_nan) {
-  static const Pointwise function("isclose", Rule::First, 5, [](const Variables& v) {
-    const Expr& x = v.in[0];
-    const Expr& y = v.in[1];
-    const Expr gap = abs(x - y);
-    const Expr near = gap <= v.in[3] + v.in[2] * abs(y) && gap * 0 == 0;
-    return Formula{x == y || near || (v.in[4] && isnan(x) && isnan(y))};
-  });
+  static const Pointwise function(
+      "isclose", Rule::First, 5,
+      [](const Variables& v) {
+        const Expr& x = v.in[0];
+        const Expr& y = v.in[1];
+        const Expr gap = abs(x - y);
+        const Expr near = gap <= v.in[3] + v.in[2] * abs(y) && gap * 0 == 0;
+        return Formula{x == y || near || (v.in[4] && isnan(x) && isnan(y))};
+      },
+      kHolomorphic);
   PLAIT_CHECK(input.dtype() == other.dtype(), "isclose: expected one dtype, but got {} and {}",
               input.dtype(), other.dtype());
   PLAIT_CHECK(rtol >= 0 && atol >= 0,
               "isclose: expected tolerances of at least 0, but got rtol {} and atol {}", rtol,
               atol);
   const Dims shape = broadcast_shapes("isclose", input.shape(), other.shape());
-  return function.with_result(
-      ResultSpec::contiguous(shape, DType::Bool, Packing::LikeInputs),
-      {input.is_floating_point() ? input : input.to(DType::Float64), other, rtol, atol, equal_nan});
+  return function.with_result(ResultSpec::contiguous(shape, DType::Bool, Packing::LikeInputs),
+                              {is_differentiable(input.dtype()) ? input : input.to(DType::Float64),
+                               other, rtol, atol, equal_nan});
 }
 
 bool allclose(const Tensor& input, const Tensor& other, double rtol, double atol, bool equal_nan) {

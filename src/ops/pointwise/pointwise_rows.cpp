@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "ops/lowering/complex_forms.h"
 #include "ops/pointwise/row_formulas.h"
 #include "plait/ops/pointwise.h"
 
@@ -37,7 +38,8 @@ PointwiseRow make_row(const char* name, Rule rule, std::initializer_list<const c
   std::optional<double> folded;
   if (parameter) folded = parameter->as<double>();
   const auto definition = [](const Variables& v) { return Row(v).formula(); };
-  return {{name, rule, static_cast<int>(arguments.size()) + 1, +definition, folded},
+  return {{name, rule, static_cast<int>(arguments.size()) + 1, +definition, folded,
+           complex_form_of_row(name)},
           arguments,
           parameter,
           doc};

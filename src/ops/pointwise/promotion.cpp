@@ -11,19 +11,10 @@
 namespace plait {
 namespace {
 
-int kind(DType dtype) {
-  if (is_floating_point(dtype)) return 2;
-  return dtype == DType::Bool ? 0 : 1;
-}
-
-DType own_dtype(const Operand& operand) {
-  return operand.is_tensor() ? operand.tensor().impl().dtype : operand.scalar().dtype();
-}
-
 /// Integers compute in a type that holds every operand, so that none wraps before it is used.
 DType compute_type(DType common, OperandSpan operands) {
   DType compute = compute_dtype(common);
-  if (is_floating_point(common)) return compute;
+  if (is_differentiable(common)) return compute;
   for (const Operand& operand : operands) {
     const DType own = own_dtype(operand);
     if (own == DType::UInt64) return own;
@@ -48,10 +39,19 @@ DType common_type(Rule rule, OperandSpan operands) {
   }
   const DType promoted = promote(operands);
   if (rule == Rule::Widen && promoted == DType::Bool) return DType::Int64;
-  return rule == Rule::ToFloat && !is_floating_point(promoted) ? get_default_dtype() : promoted;
+  return rule == Rule::ToFloat && !is_differentiable(promoted) ? get_default_dtype() : promoted;
+}
+
+bool has_complex(OperandSpan operands) {
+  return std::ranges::any_of(operands, [](const Operand& x) { return is_complex(own_dtype(x)); });
 }
 
 }  // namespace
+
+DType own_dtype(const Operand& operand) {
+  if (operand.is_tensor()) return operand.tensor().impl().dtype;
+  return operand.is_complex_number() ? DType::Complex128 : operand.scalar().dtype();
+}
 
 DType promote(OperandSpan operands) {
   // For tensors with dimensions, 0-d tensors and numbers.
@@ -59,6 +59,7 @@ DType promote(OperandSpan operands) {
   for (const Operand& operand : operands) {
     DType dtype = own_dtype(operand);
     if (!operand.is_tensor() && is_floating_point(dtype)) dtype = get_default_dtype();
+    if (operand.is_complex_number()) dtype = complex_dtype(get_default_dtype());
     if (!operand.is_tensor() && dtype == DType::UInt64) dtype = DType::Int64;
     size_t group = 2;
     if (operand.is_tensor()) group = operand.tensor().impl().layout.rank() == 0 ? 1 : 0;
@@ -66,16 +67,21 @@ DType promote(OperandSpan operands) {
   }
   DType result = DType::Bool;
   for (const std::optional<DType>& group : groups) {
-    if (group && kind(*group) > kind(result)) result = *group;
+    if (!group || kind_of(*group) <= kind_of(result)) continue;
+    // Those that rank higher keep their precision.
+    result = is_floating_point(result) ? complex_dtype(result) : *group;
   }
   return result;
 }
 
 PointwiseTypes resolve_types(std::string_view op, Rule rule, OperandSpan operands) {
   const DType common = common_type(rule, operands);
+  if (rule == Rule::First && !is_complex(common) && has_complex(operands)) {
+    return {common, common, is_floating_point(common) ? complex_dtype(common) : DType::Complex128};
+  }
   switch (rule) {
     case Rule::Power:
-      PLAIT_CHECK(is_floating_point(common) || operands[1].is_tensor() ||
+      PLAIT_CHECK(is_differentiable(common) || operands[1].is_tensor() ||
                       operands[1].scalar().as<double>() >= 0,
                   "{}: Integers to negative integer powers are not allowed, but got {}", op,
                   operands[1].scalar());
@@ -85,7 +91,7 @@ PointwiseTypes resolve_types(std::string_view op, Rule rule, OperandSpan operand
                      "{}: expected a numeric dtype, but got bool; for masks use ~, &, | or ^", op);
       break;
     case Rule::Floating:
-      PLAIT_CHECK_AS(NotImplementedError, is_floating_point(common),
+      PLAIT_CHECK_AS(NotImplementedError, is_differentiable(common),
                      "{}: expected a floating-point dtype, but got {}", op, common);
       break;
     case Rule::Integral:
@@ -93,7 +99,7 @@ PointwiseTypes resolve_types(std::string_view op, Rule rule, OperandSpan operand
                      "{}: expected an integer dtype, but got {}", op, common);
       break;
     case Rule::Bitwise:
-      PLAIT_CHECK_AS(NotImplementedError, !is_floating_point(common),
+      PLAIT_CHECK_AS(NotImplementedError, !is_differentiable(common),
                      "{}: expected an integer or bool dtype, but got {}", op, common);
       break;
     case Rule::Choose:

@@ -199,8 +199,8 @@ Tensor addr(const Tensor& input, const Tensor& vec1, const Tensor& vec2, Scalar 
   PLAIT_CHECK(vec1.dim() == 1 && vec2.dim() == 1,
               "addr: expected two vectors, but got shapes {} and {}", vec1.shape(), vec2.shape());
   check_addend("addr", input, {vec1.size(0), vec2.size(0)});
-  const bool floating =
-      input.is_floating_point() || vec1.is_floating_point() || vec2.is_floating_point();
+  const bool floating = is_differentiable(input.dtype()) || is_differentiable(vec1.dtype()) ||
+                        is_differentiable(vec2.dtype());
   PLAIT_CHECK(floating || (!beta.is_floating_point() && !alpha.is_floating_point()),
               "addr: expected integer factors for integer tensors, but got {} and {}", beta, alpha);
   if (input.dtype() == DType::Bool && result_type(vec1, vec2) == DType::Bool) {

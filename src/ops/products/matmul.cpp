@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include <array>
 #include "core/check.h"
 #include "core/dispatch.h"
 #include "core/op.h"
@@ -10,12 +11,15 @@
 #include "ops/attributes/matmul.h"
 #include "ops/dtypes.h"
 #include "ops/kernel_rule.h"
+#include "ops/lowering/lowering.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/reduction/reduced_dims.h"
 #include "ops/transform_rules.h"
+#include "plait/ops/complex.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
+#include "plait/ops/views.h"
 
 namespace plait {
 namespace {
@@ -48,6 +52,27 @@ Tensor factor_gradient(const Factor& a, const Factor& b, const Dims& shape) {
   return multiply({stacked_rows(a.flipped()), true}, {stacked_rows(b)});
 }
 
+/// As one real product. A row of `a` is twice as many real numbers, and each element x + iy of `b`
+/// becomes the block ((x, y), (-y, x)). That doubles a factor, so the smaller one is put last.
+Tensor complex_product(const Tensor& a, const Tensor& b) {
+  static const FusedUpdate spread(
+      "matmul", std::array{Expr::input(0), Expr::input(1), -Expr::input(1), Expr::input(0)});
+  if (b.numel() > a.numel()) {
+    return complex_product(b.transpose(-1, -2), a.transpose(-1, -2)).transpose(-1, -2);
+  }
+  Dims shape = batch_shape(b);
+  for (const int64_t size : {b.size(-2), int64_t{2}, b.size(-1), int64_t{2}}) shape.push_back(size);
+  const Tensor blocks = empty(shape, {real_dtype(b.dtype()), b.device()});
+  const auto entry = [&](int64_t i, int64_t j) { return blocks.select(-3, i).select(-1, j); };
+  const Tensor x = stored_part(b, 0);
+  const Tensor y = stored_part(b, 1);
+  spread(std::array<Operand, 2>{x, y},
+         std::array{entry(0, 0), entry(0, 1), entry(1, 0), entry(1, 1)});
+  const Tensor rows = stored(a.stride(-1) == 1 ? a : a.contiguous()).flatten(-2);
+  const Tensor product = multiply({rows}, {blocks.flatten(-2).flatten(-3, -2)});
+  return from_stored(unflatten(product, -1, {b.size(-1), 2}), a.dtype());
+}
+
 /// Its callers check the inputs, so that messages give the shapes that the user passed.
 class Matmul final : public StructuredOp<Matmul, MatmulAttributes> {
  public:
@@ -72,6 +97,13 @@ class Matmul final : public StructuredOp<Matmul, MatmulAttributes> {
         (inputs[2].defined() ? product + inputs[2].to(a.dtype()) : product).to(dtype).contiguous()};
   }
 
+  TensorList lower(const OpCall& call) const override {
+    const TensorSpan inputs = call.inputs;
+    if (!inputs[0].is_complex()) return {};
+    const Tensor product = complex_product(left(inputs[0]).matrices(), right(inputs[1]).matrices());
+    return {inputs[2].defined() ? product + inputs[2] : product};
+  }
+
   Gradient gradient() const override { return Gradient::Defined; }
 
   void save(SaveRequest& request) const override {
@@ -83,13 +115,13 @@ class Matmul final : public StructuredOp<Matmul, MatmulAttributes> {
     const Factor grad{context.grad()};
     TensorList grads(3, Tensor());
     if (context.needs(0)) {
-      const Factor b = right(context.input(1));
+      const Factor b = right(conj(context.input(1)));
       const Dims& shape = context.input_shape(0);
       grads[0] = attributes.transpose_a ? factor_gradient(b, grad.flipped(), shape)
                                         : factor_gradient(grad, b.flipped(), shape);
     }
     if (context.needs(1)) {
-      const Factor a = left(context.input(0));
+      const Factor a = left(conj(context.input(0)));
       const Dims& shape = context.input_shape(1);
       grads[1] = attributes.transpose_b ? factor_gradient(grad.flipped(), a, shape)
                                         : factor_gradient(a.flipped(), grad, shape);
@@ -185,7 +217,7 @@ void check_addend(std::string_view op, const Tensor& addend, const Tensor& produ
 Tensor add_scaled_product(std::string_view op, const Tensor& input, const Tensor& a,
                           const Tensor& b, Scalar beta, Scalar alpha) {
   check_same_dtype(op, input, a);
-  if (!a.is_floating_point()) {
+  if (!is_differentiable(a.dtype())) {
     PLAIT_CHECK(beta.fits(a.dtype()) && alpha.fits(a.dtype()),
                 "{}: expected beta and alpha that {} can hold, but got {} and {}", op, a.dtype(),
                 beta, alpha);

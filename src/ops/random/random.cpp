@@ -7,12 +7,14 @@
 #include <type_traits>
 #include <utility>
 
+#include <numbers>
 #include "core/dispatch.h"
 #include "ops/dtypes.h"
 #include "ops/kernel_rule.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/random/sampler.h"
 #include "ops/value_checks.h"
+#include "plait/ops/complex.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
@@ -66,6 +68,7 @@ int64_t largest_exact_integer(DType dtype) {
 
 void fill_uniform(std::string_view op, const Tensor& tensor, double from, double to,
                   const Generator& generator) {
+  if (tensor.is_complex()) return fill_uniform(op, view_as_real(tensor), from, to, generator);
   const DType dtype = tensor.dtype();
   check_floating(op, dtype);
   PLAIT_CHECK(from <= to, "{}: expected from <= to, but got {} and {}", op, from, to);
@@ -84,8 +87,12 @@ void check_std(std::string_view op, double std) {
 
 void fill_normal(std::string_view op, const Tensor& tensor, double mean, double std,
                  const Generator& generator) {
-  check_floating(op, tensor.dtype());
+  check_differentiable(op, tensor.dtype());
   check_std(op, std);
+  // The two parts share the variance.
+  if (tensor.is_complex()) {
+    return fill_normal(op, view_as_real(tensor), mean, std / std::numbers::sqrt2, generator);
+  }
   sample_into(tensor, NormalAttributes{{}, mean, std}, generator);
 }
 

@@ -4,11 +4,14 @@
 
 #include "core/dispatch.h"
 #include "ops/dtypes.h"
+#include "ops/lowering/lowering.h"
 #include "ops/pointwise/program_op.h"
 #include "ops/reduction/reduced_dims.h"
 #include "ops/shape/view_op.h"
 #include "ops/transform_rules.h"
+#include "plait/ops/complex.h"
 #include "plait/ops/creation.h"
+#include "plait/ops/join.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/views.h"
 
@@ -43,6 +46,8 @@ class Reduce final : public Cloneable<Reduce, ProgramOp> {
   ResultSpecs infer(TensorSpan inputs) const override {
     return {ResultSpec::contiguous(reduced_shape(inputs[0].shape(), dims_), dtype_)};
   }
+
+  TensorList lower(const OpCall& call) const override;
 
   Gradient gradient() const override {
     return row_.gradient != nullptr ? Gradient::Defined : Gradient::None;
@@ -88,7 +93,7 @@ Tensor product_gradient(const BackwardContext& context, DimSet dims) {
   const Tensor other_zeros = sum_over(is_zero, dims) - is_zero;
   const Tensor zero_factor =
       where(other_zeros == 0, 1, where(other_zeros == 1, sum_over(zeros, dims) - zeros, 0));
-  return context.grad() * (product_over(nonzero, dims) / nonzero) * zero_factor;
+  return context.grad() * conj(product_over(nonzero, dims) / nonzero) * conj(zero_factor);
 }
 
 Tensor extreme_gradient(const BackwardContext& context, DimSet dims) {
@@ -118,6 +123,7 @@ const Table& table() {
 
 /// Whether a cast to `to` can wait until the values are read.
 bool widens(DType from, DType to) {
+  if (is_complex(from) != is_complex(to) || is_float8(from) || is_float8(to)) return from == to;
   if (from == to || is_wide_unsigned(to)) return from == to;
   if (!is_wide_unsigned(from)) return promote_types(from, to) == to;
   return is_floating_point(to) || (to == DType::Int64 && from != DType::UInt64);
@@ -126,6 +132,31 @@ bool widens(DType from, DType to) {
 Tensor reduce(const Reduction& row, const Tensor& input, DimSet dims, DType dtype) {
   const DType compute = compute_dtype(widens(input.dtype(), dtype) ? dtype : input.dtype());
   return apply_one(Reduce(row, input, dims, dtype, compute), {input});
+}
+
+/// Each round multiplies one half of a dimension by the other.
+Tensor product_by_halves(Tensor values, DimSet dims) {
+  if (values.numel() == 0) return ones(reduced_shape(values.shape(), dims), values.options());
+  for (int64_t dim = 0; dim < values.dim(); ++dim) {
+    while (dims.contains(dim) && values.size(dim) > 1) {
+      const int64_t half = values.size(dim) / 2;
+      const Tensor products = narrow(values, dim, 0, half) * narrow(values, dim, half, half);
+      const Tensor rest = slice(values, dim, 2 * half);
+      values = rest.size(dim) == 0 ? products : cat({products, rest}, dim);
+    }
+  }
+  return values;
+}
+
+TensorList Reduce::lower(const OpCall& call) const {
+  const Tensor& input = call.inputs[0];
+  if (!input.is_complex()) return {};
+  if (dtype_ == DType::Bool) return {reduce(row_, input != 0, dims_, dtype_)};
+  if (reducer_ == Reducer::Product) return {product_by_halves(input.to(dtype_), dims_)};
+  if (reducer_ != Reducer::Sum) return {};
+  const Reduce real(row_, input, dims_, real_dtype(dtype_), real_dtype(compute_));
+  const bool keeps_rows = input.dim() > 0 && !dims_.contains(input.dim() - 1);
+  return keeps_rows ? lower_stored(call, real) : lower_by_parts(call, real, real);
 }
 
 Tensor sum_over(const Tensor& input, DimSet dims) {
@@ -173,7 +204,7 @@ Tensor prod_uncast(const Tensor& input, const Dims& dims, bool keepdim,
 }
 
 Tensor mean(const Tensor& input, const Dims& dims, bool keepdim, std::optional<DType> dtype) {
-  PLAIT_CHECK_AS(NotImplementedError, is_floating_point(dtype.value_or(input.dtype())),
+  PLAIT_CHECK_AS(NotImplementedError, is_differentiable(dtype.value_or(input.dtype())),
                  "mean: expected a floating-point dtype, but got {}",
                  dtype.value_or(input.dtype()));
   const DType result = dtype.value_or(input.dtype());

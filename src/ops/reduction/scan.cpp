@@ -7,6 +7,7 @@
 #include "ops/creation/copy.h"
 #include "ops/dtypes.h"
 #include "ops/kernel_rule.h"
+#include "ops/lowering/lowering.h"
 #include "ops/shape/view_op.h"
 #include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
@@ -66,6 +67,10 @@ class Scan final : public StructuredOp<Scan, ScanAttributes> {
     return {ResultSpec::contiguous(inputs[0].shape(), inputs[0].dtype())};
   }
   bool can_overwrite(size_t /*input*/) const override { return in_place_; }
+
+  TensorList lower(const OpCall& call) const override {
+    return attributes.combine == Combine::Sum ? lower_by_parts(call, *this, *this) : TensorList();
+  }
 
   /// Each round doubles how far back every element has looked.
   TensorList decompose(TensorSpan inputs) const override {
@@ -151,8 +156,9 @@ Tensor scan(std::string_view op, Combine combine, const Tensor& input, int64_t d
   const DType dtype = asked.value_or(accumulated_dtype(input));
   PLAIT_CHECK_AS(NotImplementedError, dtype != DType::Bool,
                  "{}: expected a dtype of numbers, but got bool", op);
-  const bool in_place = !input.is_floating_point() && input.dtype() != dtype && input.dim() > 0 &&
-                        input.device().is_cpu() && !is_recording();
+  const bool in_place = !is_differentiable(input.dtype()) && !is_lowered(dtype) &&
+                        input.dtype() != dtype && input.dim() > 0 && input.device().is_cpu() &&
+                        !is_recording();
   const Scan primitive({wrap_dim(op, dim, input.dim()), combine}, in_place);
   if (in_place) {
     // The converted copy becomes the result.
@@ -162,6 +168,9 @@ Tensor scan(std::string_view op, Combine combine, const Tensor& input, int64_t d
   // These gradients are made from the result, which a half type would round too much.
   const bool keeps_result = combine != Combine::Sum && may_be_differentiated(input);
   const Tensor x = input.to(dtype).to(keeps_result ? compute_dtype(dtype) : dtype);
+  if (x.is_complex() && combine == Combine::Product) {
+    return x.dim() == 0 ? x.clone() : primitive.decompose({&x, 1})[0].contiguous();
+  }
   if (x.dim() == 0) return unlinked_view(apply_one(primitive, {view(x, 1)}), {}).to(dtype);
   return apply_one(primitive, {x}).to(dtype);
 }

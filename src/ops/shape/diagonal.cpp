@@ -6,6 +6,7 @@
 
 #include "ops/attributes/triangle.h"
 #include "ops/kernel_rule.h"
+#include "ops/lowering/lowering.h"
 #include "ops/shape/view_op.h"
 #include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
@@ -87,6 +88,8 @@ class Triangle final : public StructuredOp<Triangle, TriangleAttributes> {
     const Tensor columns = arange(input.size(-1), options);
     return {masked_fill(input, attributes.upper ? columns < edge : columns > edge, 0)};
   }
+
+  TensorList lower(const OpCall& call) const override { return lower_by_parts(call, *this, *this); }
 
   Gradient gradient() const override { return Gradient::Defined; }
   TensorList backward(const BackwardContext& context) const override {

@@ -9,6 +9,7 @@
 #include "core/tensor_impl.h"
 #include "ops/attributes/join.h"
 #include "ops/kernel_rule.h"
+#include "ops/lowering/lowering.h"
 #include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/views.h"
@@ -59,6 +60,12 @@ class Cat final : public StructuredOp<Cat, CatAttributes> {
       start += length;
     }
     return {result};
+  }
+
+  TensorList lower(const OpCall& call) const override {
+    TensorList inputs;
+    for (const Tensor& input : call.inputs) inputs.push_back(input.to(call.results[0].dtype));
+    return lower_stored({*this, inputs, call.destinations, call.results, call.backend}, *this);
   }
 
   Gradient gradient() const override { return Gradient::Defined; }

@@ -139,7 +139,9 @@ Tensor view_as_dtype(const Tensor& input, DType dtype) {
     check_shape("view", layout.shape);
   }
   PLAIT_CHECK(to <= from || !input.impl().storage->is_borrowed() ||
-                  reinterpret_cast<uintptr_t>(input.impl().storage->plain_buffer()) % to == 0,
+                  reinterpret_cast<uintptr_t>(input.impl().storage->plain_buffer()) %
+                          itemsize(real_dtype(dtype)) ==
+                      0,
               "view: expected memory that is aligned to {} bytes to view as {}", to, dtype);
   Tensor result = alias(input, std::move(layout));
   result.impl().dtype = dtype;

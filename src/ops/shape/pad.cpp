@@ -13,6 +13,7 @@
 #include "ops/attributes/pad.h"
 #include "ops/creation/copy.h"
 #include "ops/kernel_rule.h"
+#include "ops/lowering/lowering.h"
 #include "ops/shape/view_op.h"
 #include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
@@ -58,6 +59,10 @@ class Pad final : public StructuredOp<Pad, PadAttributes> {
       result = padded;
     }
     return {result};
+  }
+
+  TensorList lower(const OpCall& call) const override {
+    return lower_by_parts(call, *this, Pad({attributes.shape, attributes.before, attributes.mode}));
   }
 
   Gradient gradient() const override { return Gradient::Defined; }

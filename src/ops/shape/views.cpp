@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ops/shape/view_op.h"
+#include "plait/ops/complex.h"
 #include "plait/ops/creation.h"
 
 namespace plait {
@@ -268,9 +269,9 @@ Tensor t(const Tensor& input) {
 }
 
 Tensor adjoint(const Tensor& input) {
-  PLAIT_CHECK(input.dim() != 1, "mT: expected a matrix or a batch of them, but got shape {}",
+  PLAIT_CHECK(input.dim() != 1, "adjoint: expected a matrix or a batch of them, but got shape {}",
               input.shape());
-  return input.dim() == 0 ? input : transpose(input, -2, -1);
+  return conj(input.dim() == 0 ? input : transpose(input, -2, -1));
 }
 
 Tensor movedim(const Tensor& input, const Dims& source, const Dims& destination) {

@@ -102,6 +102,9 @@ constexpr bool is_small_integer(DType dtype) {
   return !is_floating_point(dtype) && itemsize(dtype) < 4;
 }
 
+/// The dtypes after these are lowered, and reach no kernel.
+constexpr size_t kDTypes = std::tuple_size_v<Elements>;
+
 template <size_t to, size_t from>
 constexpr TileCast choose_cast() {
   constexpr DType kTo = kAllDTypes[to];
@@ -115,15 +118,15 @@ constexpr TileCast choose_cast() {
 
 template <size_t... pairs>
 constexpr auto all_casts(std::index_sequence<pairs...> /*all*/) {
-  return std::array{choose_cast<pairs / kAllDTypes.size(), pairs % kAllDTypes.size()>()...};
+  return std::array{choose_cast<pairs / kDTypes, pairs % kDTypes>()...};
 }
 
 }  // namespace
 
 TileCast cast_for(DType to, DType from) {
-  static constexpr auto kCasts =
-      all_casts(std::make_index_sequence<kAllDTypes.size() * kAllDTypes.size()>());
-  return kCasts[static_cast<size_t>(to) * kAllDTypes.size() + static_cast<size_t>(from)];
+  static constexpr auto kCasts = all_casts(std::make_index_sequence<kDTypes * kDTypes>());
+  if (is_lowered(to) || is_lowered(from)) refuse_lowered(is_lowered(to) ? to : from);
+  return kCasts[static_cast<size_t>(to) * kDTypes + static_cast<size_t>(from)];
 }
 
 }  // namespace plait::cpu::HWY_NAMESPACE
