@@ -40,6 +40,12 @@ class OutOfMemoryError : public Error {
   using Error::Error;
 };
 
+/// A matrix is singular or not positive definite, or a factorization did not converge.
+class LinAlgError : public Error {
+ public:
+  using Error::Error;
+};
+
 /// A device has no driver here, or its driver finds no hardware.
 class UnavailableError : public Error {
  public:

@@ -15,8 +15,8 @@ namespace plait::python {
 using nb::detail::cleanup_list;
 using nb::detail::make_caster;
 
-/// The `out` of an op with two results.
-using OutPair = std::optional<std::pair<Tensor, Tensor>>;
+/// The `out` of an op with several results.
+using OutList = std::optional<std::vector<Tensor>>;
 
 /// A Python type in nanobind's notation, where each % stands for the next of `classes`.
 struct Annotation {
@@ -51,7 +51,7 @@ inline constexpr ArgumentType kArgumentType = {
       const uint32_t if_none = object == Py_None ? uint32_t{cast_flags::accepts_none} : 0;
       auto* caster = new (slot) Caster;
       // A tensor has a length and items, but is not meant as a list of its rows.
-      if constexpr (std::is_same_v<T, std::vector<Tensor>> || std::is_same_v<T, OutPair>) {
+      if constexpr (std::is_same_v<T, std::vector<Tensor>> || std::is_same_v<T, OutList>) {
         if (as_tensor(object) != nullptr) return false;
       }
       return caster->from_python(object, cast_flags::convert | if_none, cleanup);

@@ -73,17 +73,24 @@ void deliver(std::string_view op, const Overload& overload, const Tensor& out, c
   if (result.requires_grad()) out.requires_grad_();
 }
 
-/// Neither result is written unless both can be.
-nb::object deliver_pair(std::string_view op, const std::pair<Tensor, Tensor>& out,
-                        const nb::object& results, const std::vector<Tensor>& inputs) {
-  const auto first = nb::cast<Tensor>(results[0]);
-  const auto second = nb::cast<Tensor>(results[1]);
-  PLAIT_CHECK(out.first.dtype() == first.dtype() && out.second.dtype() == second.dtype(),
-              "{}: expected `out` to have dtypes {} and {}, but got {} and {}", op, first.dtype(),
-              second.dtype(), out.first.dtype(), out.second.dtype());
-  prepare_out(op, out.first, first.shape(), first.dtype(), inputs);
-  prepare_out(op, out.second, second.shape(), second.dtype(), inputs);
-  return results.type()(out.first.copy_(first), out.second.copy_(second));
+/// No result is written unless all can be.
+nb::object deliver_all(std::string_view op, const Tensors& out, const nb::object& returned,
+                       const std::vector<Tensor>& inputs) {
+  const auto results = nb::cast<Tensors>(returned);
+  PLAIT_CHECK_AS(TypeError, out.size() == results.size(),
+                 "{}: expected `out` to hold {} tensors, but got {}", op, results.size(),
+                 out.size());
+  for (size_t i = 0; i < out.size(); ++i) {
+    PLAIT_CHECK(out[i].dtype() == results[i].dtype(),
+                "{}: expected `out` to have the results' dtypes, but got {} for a result of {}", op,
+                out[i].dtype(), results[i].dtype());
+  }
+  for (size_t i = 0; i < out.size(); ++i) {
+    prepare_out(op, out[i], results[i].shape(), results[i].dtype(), inputs);
+  }
+  for (size_t i = 0; i < out.size(); ++i) out[i].copy_(results[i]);
+  const nb::tuple written = to_tuple(out);
+  return PyTuple_CheckExact(returned.ptr()) ? nb::object(written) : returned.type()(*written);
 }
 
 nb::object run_in_place(std::string_view op, const Overload& overload, Arguments& arguments) {
@@ -117,7 +124,7 @@ nb::object run_with_forms(const Function& function, const Overload& overload,
 
   const std::vector<Tensor> inputs = inputs_of(overload, arguments);
   if (!overload.callable.returns_tensor) {
-    return deliver_pair(op, *arguments.loaded<OutPair>(*overload.out), result, inputs);
+    return deliver_all(op, *arguments.loaded<OutList>(*overload.out), result, inputs);
   }
   deliver(op, overload, *destination, nb::cast<Tensor>(result), inputs);
   return nb::borrow(out);

@@ -92,7 +92,7 @@ Overload::Overload(Forms forms, std::string_view signature, const Callable& call
   };
   const auto add_out = [&] {
     out = parameters.size();
-    add_own("out=None", callable.returns_tensor ? kArgumentType<Tensor> : kArgumentType<OutPair>);
+    add_own("out=None", callable.returns_tensor ? kArgumentType<Tensor> : kArgumentType<OutList>);
   };
   const bool takes_out = has(kOut) && has(kFunction);
 
