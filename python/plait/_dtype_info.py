@@ -8,6 +8,8 @@ from plait import _C
 
 # The bits of the mantissa, and the largest exponent.
 _FLOAT_FORMATS = {
+    _C.float8_e4m3fn: (3, 7),
+    _C.float8_e5m2: (2, 15),
     _C.float16: (10, 15),
     _C.bfloat16: (7, 127),
     _C.float32: (23, 127),
@@ -28,18 +30,25 @@ class _Info:
 
 
 class finfo(_Info):
-    """The range and precision of a floating-point dtype; by default of the default dtype."""
+    """The range and precision of a floating-point dtype, or of the parts of a complex one."""
 
     __module__ = "plait"
 
-    def __init__(self, type: _C.dtype | type[float] | None = None) -> None:
-        dtype = _C.get_default_dtype() if type is None else _C.float64 if type is float else type
+    def __init__(self, type: _C.dtype | type[complex] | None = None) -> None:
+        dtype = _C.get_default_dtype() if type is None else type
+        if dtype is float or dtype is complex:
+            dtype = _C.float64
+        if isinstance(dtype, _C.dtype):
+            dtype = dtype.to_real()
         if not isinstance(dtype, _C.dtype) or dtype not in _FLOAT_FORMATS:
             raise TypeError(f"finfo: expected a floating-point dtype, but got {type!r}")
         super().__init__(dtype)
         mantissa, exponent = _FLOAT_FORMATS[dtype]
         self.eps = math.ldexp(1, -mantissa)
         self.max = math.ldexp(2 - self.eps, exponent)
+        if dtype is _C.float8_e4m3fn:
+            # It has no infinity, and uses the top exponent for numbers and one NaN.
+            self.max = 448.0
         self.min = -self.max
         self.tiny = self.smallest_normal = math.ldexp(1, 1 - exponent)
         self.resolution = 10.0 ** -int(mantissa * math.log10(2))
@@ -57,7 +66,7 @@ class iinfo(_Info):
 
     def __init__(self, type: _C.dtype | type[int]) -> None:
         dtype = _C.int64 if type is int else type
-        if not isinstance(dtype, _C.dtype) or dtype.is_floating_point or dtype is _C.bool:
+        if not isinstance(dtype, _C.dtype) or dtype.to_real().is_floating_point or dtype is _C.bool:
             raise TypeError(f"iinfo: expected an integer dtype, but got {type!r}")
         super().__init__(dtype)
         self.min = -(1 << (self.bits - 1)) if dtype.is_signed else 0

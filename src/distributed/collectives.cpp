@@ -63,15 +63,26 @@ Step reduction(Plan& plan, Kind kind, ReduceOp op, const Tensors& tensors) {
                    "{}: expected tensors of one dtype, but got {} and {}", plan.name, dtype,
                    tensor.dtype());
   }
-  const bool is_float = is_floating_point(dtype);
+  PLAIT_CHECK_AS(
+      ValueError,
+      !is_float8(dtype) && (!is_complex(dtype) || op == ReduceOp::Sum || op == ReduceOp::Average),
+      "{}: expected a dtype that has a {}, but got {}", plan.name, name, dtype);
+  const bool is_float = is_differentiable(dtype);
   PLAIT_CHECK(is_float ? op < ReduceOp::BitAnd : op != ReduceOp::Average,
               "{}: expected {} tensor for {}, but got {}", plan.name,
               is_float ? "an integer" : "a floating-point", name, dtype);
   plan.signature = fmt::format("{}, {}", name, describe_all(tensors));
   if (op == ReduceOp::Average) plan.divisor = plan.group->size();
   if (op == ReduceOp::Average) op = ReduceOp::Sum;
-  if (dtype != DType::Bool) return {kind, 0, 0, 0, is_float ? compute_dtype(dtype) : dtype, op};
+  if (dtype != DType::Bool)
+    return {kind, 0, 0, 0, is_float ? compute_dtype(real_dtype(dtype)) : dtype, op};
   return {kind, 0, 0, 0, DType::UInt8, op == ReduceOp::Sum ? ReduceOp::Max : op};
+}
+
+/// A slot for the input of a reduction, which takes a complex element for two real ones.
+Plan::Slot room_for(Plan& plan, const Tensor& input, const Step& step) {
+  return plan.add(Layout::contiguous(input.shape()),
+                  input.is_complex() ? input.dtype() : step.dtype);
 }
 
 /// Sends `inputs[r]` to rank r, and receives `outputs[r]` from it, where those are defined.
@@ -125,7 +136,7 @@ Work message(Kind kind, const Tensor& tensor, std::optional<int> peer, const Gro
 Work start_all_reduce(Plan plan, const Tensors& outputs, const Tensors& inputs, ReduceOp op) {
   Step step = reduction(plan, Kind::AllReduce, op, inputs);
   for (const Tensor& input : inputs) {
-    plan.inputs.push_back(plan.add(Layout::contiguous(input.shape()), step.dtype));
+    plan.inputs.push_back(room_for(plan, input, step));
   }
   plan.outputs = plan.inputs;
   step.bytes = plan.bytes;
@@ -150,7 +161,7 @@ Work reduce(const Tensor& tensor, int root, ReduceOp op, const Group& group) {
   Plan plan = plan_for("reduce", group);
   Step step = reduction(plan, Kind::Reduce, op, {tensor});
   plan.signature += fmt::format(", root {}", checked_rank(plan, root));
-  plan.inputs = {plan.add(Layout::contiguous(tensor.shape()), step.dtype)};
+  plan.inputs = {room_for(plan, tensor, step)};
   step.bytes = plan.bytes;
   step.peer = root;
   plan.moves.push_back({step, 0});
@@ -164,8 +175,7 @@ Work reduce_scatter(const Tensor& output, const Tensors& inputs, ReduceOp op, co
   check_list(plan, inputs);
   Step step = reduction(plan, Kind::Reduce, op, inputs);
   for (const Tensor& input : inputs) {
-    const Plan::Slot& slot =
-        plan.inputs.emplace_back(plan.add(Layout::contiguous(input.shape()), step.dtype));
+    const Plan::Slot& slot = plan.inputs.emplace_back(room_for(plan, input, step));
     step.bytes = slot.bytes();
     plan.moves.push_back({step, slot.first_byte()});
     ++step.peer;

@@ -12,11 +12,13 @@
 #include "core/expression.h"
 #include "core/host.h"
 #include "core/op.h"
+#include "core/pairs.h"
 #include "core/split.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
 #include "distributed/engine.h"
 #include "distributed/spatial/rank_local.h"
+#include "ops/lowering/lowering.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 
@@ -105,6 +107,17 @@ void write_number(Backend& backend, const TensorView& element, int64_t number) {
   backend.upload(&number, element, Blocking::Yes);
 }
 
+/// The same plan for the `stored` forms of its tensors.
+std::shared_ptr<const Plan> lowered(Plan plan) {
+  for (std::vector<Plan::Slot>* slots : {&plan.inputs, &plan.outputs}) {
+    for (Plan::Slot& slot : *slots) {
+      if (is_complex(slot.dtype)) slot.layout = paired(slot.layout);
+      slot.dtype = traits_of(slot.dtype).stored_as;
+    }
+  }
+  return std::make_shared<const Plan>(std::move(plan));
+}
+
 template <typename Derived>
 class Communication : public Cloneable<Derived> {
  public:
@@ -127,6 +140,9 @@ class Start final : public Communication<Start> {
   RandomStream* random_stream() override { return stream_ ? &*stream_ : nullptr; }
   ResultSpecs infer(TensorSpan /*inputs*/) const override {
     return {{Layout::contiguous({}), DType::Int64, Packing::Never, device_}};
+  }
+  TensorList lower(const OpCall& call) const override {
+    return lower_stored(call, Start(lowered(*plan), device_, stream_));
   }
 
   void run(Backend& backend, ViewSpan inputs, ViewSpan outputs) const override {
@@ -173,6 +189,14 @@ class Finish final : public Communication<Finish> {
 
   std::string_view name() const override { return "wait"; }
   ResultSpecs infer(TensorSpan /*inputs*/) const override { return results_; }
+  TensorList lower(const OpCall& call) const override {
+    ResultSpecs results;
+    for (const Tensor& destination : call.destinations) {
+      const Tensor memory = stored(destination);
+      results.push_back(ResultSpec::contiguous(memory.shape(), memory.dtype()));
+    }
+    return lower_stored(call, Finish(lowered(*plan), std::move(results), timeout_));
+  }
 
   void run(Backend& backend, ViewSpan inputs, ViewSpan outputs) const override {
     if (backend.device().is_meta()) return;

@@ -114,9 +114,12 @@ void Module::convert(const std::function<Tensor(const Tensor&)>& conversion) {
 }
 
 void Module::to(DType dtype) {
-  PLAIT_CHECK_AS(TypeError, is_floating_point(dtype),
+  PLAIT_CHECK_AS(TypeError, is_differentiable(dtype),
                  "Module.to: expected a floating-point dtype, but got {}", dtype);
-  convert([&](const Tensor& x) { return x.is_floating_point() ? x.to(dtype) : x; });
+  convert([&](const Tensor& x) {
+    if (x.is_complex()) return x.to(complex_dtype(dtype));
+    return x.is_floating_point() ? x.to(dtype) : x;
+  });
 }
 
 void Module::to(Device device) {

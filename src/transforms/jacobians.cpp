@@ -62,6 +62,14 @@ Tensors rows_of(const Vjp& run, size_t index, const Tensors& variables,
   return blocks;
 }
 
+/// One matrix holds the derivatives by a complex number only if the function is holomorphic.
+void check_real(std::string_view op, const Tensors& variables) {
+  for (const Tensor& variable : variables) {
+    PLAIT_CHECK(!variable.is_complex(), "{}: expected real inputs, but got {}; use view_as_real",
+                op, variable.dtype());
+  }
+}
+
 Results by_rows(const Function& function, const Tensors& inputs, const JacobianOptions& options) {
   PLAIT_CHECK_AS(ValueError, options.chunk_size.value_or(1) > 0,
                  "jacrev: expected a positive chunk_size, but got {}",
@@ -69,6 +77,7 @@ Results by_rows(const Function& function, const Tensors& inputs, const JacobianO
   PLAIT_CHECK_AS(ValueError, options.randomness == Randomness::Error,
                  "jacrev: expected no randomness, since the function runs only once");
   const Partial partial("jacrev", function, inputs, options.argnums);
+  check_real("jacrev", partial.variables);
   const Vjp run = run_reversible("jacrev", partial.function, partial.variables);
   Results results({}, run.results.aux);
   for (size_t i = 0; i < run.results.values.size(); ++i) {
@@ -84,6 +93,7 @@ Results by_columns(const Function& function, const Tensors& inputs,
                  "jacfwd: expected no chunk_size, which is jacrev's");
   const Partial partial("jacfwd", function, inputs, options.argnums);
   const Tensors& variables = partial.variables;
+  check_real("jacfwd", variables);
   int64_t total = 0;
   for (const Tensor& variable : variables) total += variable.numel();
   Tensors directions;

@@ -11,6 +11,28 @@
 namespace plait::python {
 namespace {
 
+/// The parameter of a row, such as `alpha`. Unlike a Scalar, it may be complex.
+struct Factor : Operand {};
+
+}  // namespace
+}  // namespace plait::python
+
+template <>
+struct nanobind::detail::type_caster<plait::python::Factor> {
+  NB_TYPE_CASTER(plait::python::Factor, const_name("complex"))
+
+  bool from_python(handle source, uint32_t flags, cleanup_list* cleanup) noexcept {
+    make_caster<plait::Scalar> real;
+    if (!real.from_python(source, flags, cleanup))
+      return plait::python::load_complex(source, value);
+    value = {real.value};
+    return true;
+  }
+};
+
+namespace plait::python {
+namespace {
+
 /// `Rest` are the types of the arguments after the first, and `rest` is their part of a signature.
 /// These write straight into `out` or the tensor, where other ops have their result copied.
 template <typename First, typename... Rest>
@@ -50,8 +72,8 @@ void bind_row(Binder& binder, const PointwiseRow& row) {
   }
   rest += fmt::format("={}", *row.parameter);
   if (count == 1) return bind_forms<Tensor, Scalar>(binder, row, rest);
-  if (count == 2) return bind_forms<Operand, Operand, Scalar>(binder, row, rest);
-  bind_forms<Operand, Operand, Operand, Scalar>(binder, row, rest);
+  if (count == 2) return bind_forms<Operand, Operand, Factor>(binder, row, rest);
+  bind_forms<Operand, Operand, Operand, Factor>(binder, row, rest);
 }
 
 template <auto kChoose>

@@ -23,9 +23,11 @@ _DTYPES = {
     "BFloat16": plait.bfloat16,
     "Float": plait.float32,
     "Double": plait.float64,
+    "ComplexFloat": plait.complex64,
+    "ComplexDouble": plait.complex128,
 }
 # These have no storage type of their own.
-_NEWER_DTYPES = (plait.uint16, plait.uint32, plait.uint64)
+_NEWER_DTYPES = (plait.uint16, plait.uint32, plait.uint64, plait.float8_e4m3fn, plait.float8_e5m2)
 _MAX_RANK = 64
 
 
@@ -63,8 +65,9 @@ def _tensor(
 ) -> Tensor:
     if not isinstance(storage, Storage):
         raise ValueError(f"a tensor's storage is a {type(storage).__name__}")
-    if metadata:
-        raise Refused("it has a lazily negated or conjugated tensor")
+    flags = checked(metadata or {}, dict)
+    if flags.keys() - {"conj", "neg"}:
+        raise Refused("it has a tensor with unknown flags")
     start = check_count("a tensor's offset", offset)
     shape, strides = _counts("size", size), _counts("stride", stride)
     last = start + sum((n - 1) * step for n, step in zip(shape, strides, strict=True))
@@ -74,6 +77,12 @@ def _tensor(
             f"storage of {storage.values.numel()} elements"
         )
     view = storage.values.as_strided(shape, strides, 0 if 0 in shape else start)
+    if flags:
+        # A copy of each element in the storage, and not of each repetition of it.
+        values = storage.values.conj() if flags.get("conj") else storage.values
+        view = (-values if flags.get("neg") else values).as_strided(
+            shape, strides, view.storage_offset()
+        )
     return view.detach().requires_grad_(requires_grad)
 
 

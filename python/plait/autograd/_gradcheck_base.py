@@ -23,4 +23,4 @@ def _is_variable(value: object) -> bool:
 
 
 def _is_floating(value: object) -> bool:
-    return isinstance(value, Tensor) and value.is_floating_point()
+    return isinstance(value, Tensor) and (value.is_floating_point() or value.is_complex())

@@ -30,13 +30,23 @@ class Limits:
     nondet_tol: float = 0.0
 
 
+def _parts(tensor: Tensor) -> Tensor:
+    """A complex element counts as two real ones throughout."""
+    return _C.view_as_real(tensor.detach()) if tensor.is_complex() else tensor.detach()
+
+
+def _count(tensor: Tensor) -> int:
+    return _parts(tensor).numel()
+
+
 def _flat(tensor: Tensor) -> _Array:
-    copy = _C.empty(tensor.shape, dtype=_C.float64).copy_(tensor.detach())
-    return np.asarray(copy.numpy()).reshape(-1)
+    parts = _parts(tensor)
+    return np.asarray(_C.empty(parts.shape, dtype=_C.float64).copy_(parts).numpy()).reshape(-1)
 
 
 def _shaped_like(model: Tensor, values: _Array) -> Tensor:
-    return _C.tensor(values.reshape(tuple(model.shape)), dtype=model.dtype, device=model.device)
+    elements = values.view(np.complex128) if model.is_complex() else values
+    return _C.tensor(elements.reshape(tuple(model.shape)), dtype=model.dtype, device=model.device)
 
 
 def _one_hots(count: int) -> Iterator[_Array]:
@@ -44,7 +54,7 @@ def _one_hots(count: int) -> Iterator[_Array]:
 
 
 def _position(flat: int, tensor: Tensor) -> tuple[int, ...]:
-    return tuple(map(int, np.unravel_index(flat, tuple(tensor.shape))))
+    return tuple(map(int, np.unravel_index(flat, tuple(_parts(tensor).shape))))
 
 
 class Jacobians:
@@ -59,7 +69,7 @@ class Jacobians:
         """For each variable, `weights` times the Jacobian."""
         y, variables = self.outputs[output], [self.inputs[i] for i in self.variables]
         if not y.requires_grad:
-            return {i: np.zeros(self.inputs[i].numel()) for i in self.variables}
+            return {i: np.zeros(_count(self.inputs[i])) for i in self.variables}
         given = _shaped_like(y, weights)
         first, second = (
             [_flat(g) for g in grad(y, variables, given, retain_graph=True, materialize_grads=True)]
@@ -100,8 +110,8 @@ class Jacobians:
 
     def compare_elements(self, output: int, variable: int) -> None:
         x, y = self.inputs[variable], self.outputs[output]
-        analytical = np.array([self.backward(output, e)[variable] for e in _one_hots(y.numel())])
-        numerical = np.array([self.differences(variable, e)[output] for e in _one_hots(x.numel())])
+        analytical = np.array([self.backward(output, e)[variable] for e in _one_hots(_count(y))])
+        numerical = np.array([self.differences(variable, e)[output] for e in _one_hots(_count(x))])
         wrong = self.disagree(analytical, numerical.T)
         if wrong.any():
             errors = np.where(wrong, np.abs(analytical - numerical.T), -1)
@@ -115,14 +125,14 @@ class Jacobians:
 
     def compare(self, outputs: Sequence[int], fast: bool) -> None:
         """With `fast`, only the pairs that disagree along random directions are looked into."""
-        outputs = [j for j in outputs if self.outputs[j].numel()]
+        outputs = [j for j in outputs if _count(self.outputs[j])]
         rng = np.random.default_rng(0)
-        weights = {j: rng.standard_normal(self.outputs[j].numel()) for j in outputs}
+        weights = {j: rng.standard_normal(_count(self.outputs[j])) for j in outputs}
         products = {j: self.backward(j, weights[j]) for j in outputs}
         for i in self.variables:
-            if not self.inputs[i].numel():
+            if not _count(self.inputs[i]):
                 continue
-            direction = rng.standard_normal(self.inputs[i].numel())
+            direction = rng.standard_normal(_count(self.inputs[i]))
             direction /= np.linalg.norm(direction)
             moved = self.differences(i, direction)
             for j in outputs:
@@ -139,13 +149,13 @@ class Jacobians:
             outputs = _listed(self.function(*inputs))
             tangents = {j: unpack_dual(y).tangent for j, y in enumerate(outputs) if _is_floating(y)}
         return {
-            j: np.zeros(outputs[j].numel()) if t is None else _flat(t) for j, t in tangents.items()
+            j: np.zeros(_count(outputs[j])) if t is None else _flat(t) for j, t in tangents.items()
         }
 
     def compare_forward(self, outputs: Sequence[int]) -> None:
         """Along a random direction of each variable, and then of all at once."""
         rng = np.random.default_rng(0)
-        directions = {i: rng.standard_normal(self.inputs[i].numel()) for i in self.variables}
+        directions = {i: rng.standard_normal(_count(self.inputs[i])) for i in self.variables}
         moved = {i: self.differences(i, direction) for i, direction in directions.items()}
         groups = [[i] for i in self.variables] + [self.variables] * (len(self.variables) > 1)
         for group in groups:
@@ -166,7 +176,7 @@ class Jacobians:
         variables = [self.inputs[i] for i in self.variables]
         for j in (j for j in outputs if self.outputs[j].requires_grad):
             y = self.outputs[j]
-            rows = rng.standard_normal((2, y.numel()))
+            rows = rng.standard_normal((2, _count(y)))
             given = _C.stack([_shaped_like(y, row) for row in rows])
             batched = grad(y, variables, given, True, is_grads_batched=True, materialize_grads=True)
             for k, row in enumerate(rows):
@@ -187,7 +197,7 @@ def gradient_as_function(
     live = [j for j, y in enumerate(outputs) if _is_variable(y)]
     if weights is None:
         rng = np.random.default_rng(1)
-        weights = [_shaped_like(outputs[j], rng.uniform(-1, 1, outputs[j].numel())) for j in live]
+        weights = [_shaped_like(outputs[j], rng.uniform(-1, 1, _count(outputs[j]))) for j in live]
         if gaps:
             weights = [_C.stack([w, w], -1).select(-1, 0).detach() for w in weights]
         weights = [w.requires_grad_() for w in weights]

@@ -24,7 +24,7 @@ def _prepare(op: str, inputs: Any, check_undefined_grad: bool) -> list[Any]:
     if not any(map(_is_variable, arguments)):
         raise ValueError(f"{op}: expected at least one input that requires a gradient")
     for i, x in enumerate(arguments):
-        if _is_variable(x) and x.dtype != _C.float64:
+        if _is_variable(x) and x.dtype.to_real() != _C.float64:
             warnings.warn(
                 f"{op}: input {i} is {x.dtype}; finite differences will likely fail below float64",
                 stacklevel=3,
@@ -60,9 +60,9 @@ def gradcheck(
 ) -> bool:
     """Whether the gradients of `func(*inputs)` agree with central differences of step `eps`.
 
-    It checks the inputs that require a gradient, which should be float64. `fast_mode` compares
-    along one random direction instead of element by element. A mismatch raises GradcheckError,
-    unless `raise_exception` is false. `check_forward_ad` adds forward mode, and
+    It checks the inputs that require a gradient, which should be float64 or complex128.
+    `fast_mode` compares along one random direction instead of element by element. A mismatch raises
+    GradcheckError, unless `raise_exception` is false. `check_forward_ad` adds forward mode, and
     `check_batched_grad` the backward pass under `vmap`; `check_undefined_grad` is refused.
     """
     from plait.autograd._jacobians import Limits, derivatives_of

@@ -12,9 +12,10 @@ from plait import _C
 from plait._C import Tensor
 from plait._compile import compile, trace
 from plait.autograd import grad
+from plait.autograd._gradcheck_base import _is_floating
 from plait.autograd._jacobians import Jacobians, Limits, derivatives_of
 from plait.autograd.grad_mode import no_grad
-from plait.testing._comparison import describe_mismatch, to_array
+from plait.testing._comparison import describe_mismatch, to_array, widened
 from plait.testing._layouts import Layout, row_major
 
 _HALVES = (_C.float16, _C.bfloat16)
@@ -50,7 +51,7 @@ def _require_close(what: str, actual: Tensor, expected: NDArray[Any], tolerance:
     values = to_array(actual)
     if (values == expected).all():
         return
-    finite = np.abs(expected[np.isfinite(expected)].astype(np.float64))
+    finite = np.abs(widened(expected[np.isfinite(expected)]))
     scale = max(1.0, float(np.median(finite))) if finite.size else 1.0
     if mismatch := describe_mismatch(values, expected, tolerance, tolerance * scale, True):
         raise _Mismatch(f"{what} is wrong\n{mismatch}")
@@ -123,8 +124,11 @@ class _Case:
     def weight(self, position: int, result: Tensor) -> Tensor:
         """The gradient that a result is given; the same values in every floating dtype."""
         if position not in self.weights:
-            sixteenths = np.random.default_rng(position).integers(-32, 33, tuple(result.shape))
-            self.weights[position] = _C.tensor(np.array(sixteenths / 16), device=result.device)
+            rng = np.random.default_rng(position)
+            values = rng.integers(-32, 33, tuple(result.shape)) / 16
+            if result.is_complex():
+                values = values + 1j * rng.integers(-32, 33, tuple(result.shape)) / 16
+            self.weights[position] = _C.tensor(np.array(values), device=result.device)
         return self.weights[position].to(result.dtype)
 
     def run(
@@ -150,9 +154,10 @@ class _Case:
         return _Outcome(results, dict(zip(variables, gradients, strict=True)))
 
     def allowance(self, result: Tensor) -> float:
-        if not result.is_floating_point():
+        if not _is_floating(result):
             return 0
-        return self.tolerance * max(_TOLERANCES[result.dtype], _TOLERANCES.get(self.dtype, 0))
+        own = _TOLERANCES[result.dtype.to_real()]
+        return self.tolerance * max(own, _TOLERANCES.get(self.dtype.to_real(), 0))
 
     def require_results(
         self, actual: list[Tensor], expected: list[Tensor], values: bool = True
@@ -228,7 +233,7 @@ class _Case:
                 _require(f"the device of result {i}", result.device.type, "meta")
 
     def gradients(self, order: int) -> None:
-        if self.dtype != _C.float64:
+        if self.dtype.to_real() != _C.float64:
             with _checking("gradients", self.dtype, "against float64"):
                 exact = self.run(self.op, self.widened())
                 # Random draws depend on the dtype.
@@ -249,7 +254,12 @@ class _Case:
         return derivatives_of(lambda *xs: _tensors(self.call(self.op, *xs)), inputs, order, limits)
 
     def widened(self) -> list[Any]:
-        return self.copies(lambda x: row_major(x).double() if x.dtype == self.dtype else x.clone())
+        def widen(x: Tensor) -> Tensor:
+            if x.dtype.to_real() != self.dtype.to_real():
+                return x.clone()
+            return row_major(x).to(_C.complex128 if x.is_complex() else _C.float64)
+
+        return self.copies(widen)
 
     def layouts(self, check: str, layouts: dict[str, Layout]) -> None:
         groups = {"every input": self.positions}

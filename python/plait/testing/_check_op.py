@@ -8,6 +8,7 @@ import numpy as np
 
 from plait import _C
 from plait._C import Tensor
+from plait.autograd._gradcheck_base import _is_floating
 from plait.autograd.grad_mode import enable_grad
 from plait.testing._case import _TOLERANCES, _Case, _Function
 from plait.testing._layouts import FORMATS, STRIDES, with_gaps
@@ -31,9 +32,13 @@ CHECKS = (
 )
 
 
+def _in_precision(tensor: Tensor, dtype: _C.dtype) -> _C.dtype:
+    return dtype.to_complex() if tensor.is_complex() else dtype
+
+
 def _cast(inputs: Sequence[Any], dtype: _C.dtype) -> list[Any]:
     tensors = [_C.tensor(x) if isinstance(x, np.ndarray) else x for x in inputs]
-    return [x.to(dtype) if isinstance(x, Tensor) and x.is_floating_point() else x for x in tensors]
+    return [x.to(_in_precision(x, dtype)) if _is_floating(x) else x for x in tensors]
 
 
 def check_op(
@@ -59,7 +64,7 @@ def check_op(
         inputs: Arrays, tensors and other values. Those of floating point are cast to each of
             `dtypes` in turn. Or a function that gives the arguments for a dtype.
         reference: The same function on NumPy arrays. It gets half types as float32.
-        dtypes: The dtypes to check. Finite differences need float64 among them.
+        dtypes: The dtypes to check. Finite differences need float64 or complex128 among them.
         inplace: The form that overwrites and returns the first tensor.
         out: The form that takes `out=`, which is often `op` itself.
         order: How many derivatives to check.
@@ -87,11 +92,11 @@ def check_op(
         given = list(inputs(dtype)) if callable(inputs) else _cast(inputs, dtype)
         given = [x.to(device) if isinstance(x, Tensor) else x for x in given]
         variables = [
-            i
-            for i, x in enumerate(given)
-            if order and isinstance(x, Tensor) and x.is_floating_point() and i not in constants
+            i for i, x in enumerate(given) if order and _is_floating(x) and i not in constants
         ]
-        case = _Case(op, given, dtype, variables if dtype in _TOLERANCES else [], tolerance, random)
+        case = _Case(
+            op, given, dtype, variables if dtype.to_real() in _TOLERANCES else [], tolerance, random
+        )
         expected = case.expect(reference)
         if "values" in checks:
             case.values(expected)

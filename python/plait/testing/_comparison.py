@@ -19,11 +19,15 @@ _TOLERANCES = {
 
 
 def to_array(tensor: Tensor) -> NDArray[Any]:
-    """A row-major copy. Half types become float32, since NumPy has no bfloat16."""
-    dtype = _C.float32 if tensor.dtype in (_C.float16, _C.bfloat16) else tensor.dtype
+    """A row-major copy. Narrower types become float32, since NumPy lacks most of them."""
+    dtype = _C.float32 if tensor.is_floating_point() and tensor.itemsize < 4 else tensor.dtype
     return np.asarray(
         _C.empty(tensor.shape, dtype=dtype, device="cpu").copy_(tensor.detach()).numpy()
     )
+
+
+def widened(array: NDArray[Any]) -> NDArray[Any]:
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
 
 
 def describe_mismatch(
@@ -34,13 +38,13 @@ def describe_mismatch(
     if close.all():
         return None
     with np.errstate(all="ignore"):
-        if actual.dtype.kind == "f" or expected.dtype.kind == "f":
-            distance = np.abs(actual.astype(np.float64) - expected)
+        if actual.dtype.kind in "fc" or expected.dtype.kind in "fc":
+            distance = np.abs(widened(actual) - expected)
         else:
             # Unsigned subtraction is exact where float64 would round and int64 would overflow.
             high, low = np.maximum(actual, expected), np.minimum(actual, expected)
             distance = np.subtract(high, low, dtype=np.uint64, casting="unsafe").astype(np.float64)
-        magnitude = np.abs(expected.astype(np.float64))
+        magnitude = np.abs(widened(expected))
         close = close | (np.isfinite(distance) & (distance <= atol + rtol * magnitude))
         if equal_nan:
             close = close | (np.isnan(actual) & np.isnan(expected))
@@ -83,7 +87,7 @@ def _pairs(actual: Any, expected: Any, path: str) -> Iterator[tuple[Any, Any, st
 def _as_tensors(actual: Any, expected: Any, allow_subclasses: bool) -> tuple[Tensor, Tensor]:
     pair = (actual, expected)
     if all(isinstance(x, (bool, np.bool_)) for x in pair) or all(
-        isinstance(x, (int, float, np.number)) and not isinstance(x, bool) for x in pair
+        isinstance(x, (int, float, complex, np.number)) and not isinstance(x, bool) for x in pair
     ):
         numbers = (x.item() if isinstance(x, np.generic) else x for x in pair)
         a, b = (_C.tensor(np.array(x)) for x in numbers)
@@ -135,7 +139,9 @@ def assert_close(
         if rtol is not None and atol is not None:
             relative, absolute = rtol, atol
         else:
-            relative, absolute = map(max, *(_TOLERANCES.get(x.dtype, (0.0, 0.0)) for x in (a, b)))
+            relative, absolute = map(
+                max, *(_TOLERANCES.get(x.dtype.to_real(), (0.0, 0.0)) for x in (a, b))
+            )
         mismatch = describe_mismatch(to_array(a), to_array(b), relative, absolute, equal_nan)
         verdict = "close" if relative or absolute else "equal"
         return mismatch and f"Tensor-likes are not {verdict}!\n\n{mismatch}"

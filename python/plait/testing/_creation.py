@@ -46,7 +46,7 @@ def make_tensor(
     """
     if noncontiguous and memory_format is not None:
         raise ValueError("make_tensor: expected noncontiguous or memory_format, but got both")
-    floating = dtype in _FLOAT_LIMITS
+    floating = dtype.to_real() in _FLOAT_LIMITS
     if requires_grad and not floating:
         raise ValueError(f"make_tensor: requires_grad needs a floating dtype, but got {dtype}")
     low = -9 if low is None else low
@@ -57,7 +57,7 @@ def make_tensor(
     least: float
     bound: float
     if floating:
-        smallest, bound = _FLOAT_LIMITS[dtype]
+        smallest, bound = _FLOAT_LIMITS[dtype.to_real()]
         least = -bound
     else:
         smallest = 1

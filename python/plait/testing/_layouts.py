@@ -29,11 +29,12 @@ def channels_last(x: Tensor) -> Tensor:
 
 
 def nhwc(x: Tensor) -> Tensor:
-    return _C.format_cast(row_major(x), "NHWC")
+    return row_major(x) if x.is_complex() else _C.format_cast(row_major(x), "NHWC")
 
 
 def blocked(x: Tensor) -> Tensor:
-    return _C.format_cast(row_major(x), "NC1HWC0") if 1 <= x.ndim <= 4 else row_major(x)
+    has_format = 1 <= x.ndim <= 4 and not x.is_complex()
+    return _C.format_cast(row_major(x), "NC1HWC0") if has_format else row_major(x)
 
 
 def packed(x: Tensor) -> Tensor:

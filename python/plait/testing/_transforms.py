@@ -6,6 +6,7 @@ from typing import Any
 from plait import _C
 from plait._C import Tensor
 from plait.autograd import grad
+from plait.autograd._gradcheck_base import _is_floating
 from plait.autograd.function import _NO_JVP
 from plait.func import jvp, vjp, vmap
 from plait.testing._case import (
@@ -29,7 +30,7 @@ def _replaced(inputs: list[Any], positions: Sequence[int], values: Sequence[Any]
 def _tangents(case: _Case, inputs: list[Any]) -> list[Tensor]:
     def function(*variables: Tensor) -> list[Tensor]:
         results = _tensors(case.call(case.op, *_replaced(inputs, case.variables, variables)))
-        return [y for y in results if y.is_floating_point()]
+        return [y for y in results if _is_floating(y)]
 
     primals = tuple(inputs[i] for i in case.variables)
     # These positions are those of no result.
@@ -49,12 +50,12 @@ def check_jvp(case: _Case, order: int) -> None:
 
 
 def _compare_tangents(case: _Case, order: int) -> None:
-    if case.dtype == _C.float64:
+    if case.dtype.to_real() == _C.float64:
         for level in range(1, order + 1):
             with _checking("jvp", case.dtype, f"order {level}"):
                 jacobians, outputs = case.derivatives(level)
                 jacobians.compare_forward(outputs)
-    elif not case.random and any(y.is_floating_point() for y in case.plain.results):
+    elif not case.random and any(_is_floating(y) for y in case.plain.results):
         with _checking("jvp", case.dtype, "against float64"):
             pairs = zip(
                 _tangents(case, case.copies()), _tangents(case, case.widened()), strict=True
@@ -70,7 +71,7 @@ def _samples_of(case: _Case, position: int) -> list[Tensor]:
     samples = [original]
     for shift in range(1, _SAMPLES):
         other = original.roll(shift)
-        if other.is_floating_point():
+        if _is_floating(other):
             other = other * (1 - shift / 8)
         try:
             results = _tensors(case.call(case.op, *_replaced(case.copies(), [position], [other])))

@@ -6,6 +6,8 @@
 
 #include "core/check.h"
 #include "ops/convolution/convolution_ops.h"
+#include "plait/ops/complex.h"
+#include "plait/ops/pointwise.h"
 
 namespace plait {
 namespace {
@@ -94,6 +96,24 @@ struct Call {
   }
 };
 
+/// A complex convolution, from four real ones.
+Tensor by_parts(const Tensor& input, const Tensor& weight,
+                FunctionRef<Tensor(const Tensor&, const Tensor&)> product) {
+  const Tensor a = real(input).contiguous();
+  const Tensor b = imag(input).contiguous();
+  const Tensor c = real(weight).contiguous();
+  const Tensor d = imag(weight).contiguous();
+  return complex(product(a, c) - product(b, d), product(a, d) + product(b, c));
+}
+
+/// Adds a bias to each channel in place.
+Tensor with_bias(const Tensor& result, const Tensor& bias, int64_t rank) {
+  if (!bias.defined()) return result;
+  Dims shape = Dims::filled(rank + 1, 1);
+  shape[0] = bias.numel();
+  return result.add_(bias.view(shape));
+}
+
 Tensor convolve(const Call& call, const Tensor& input, const Tensor& weight, const Tensor& bias,
                 const ConvOptions& options) {
   call.check_operands(input, weight, options.groups);
@@ -131,8 +151,12 @@ Tensor convolve(const Call& call, const Tensor& input, const Tensor& weight, con
   }
   const Tensor image =
       *std::ranges::max_element(widths) > 0 ? pad(input, widths, options.padding_mode) : input;
-  if (call.is_batched(input)) return convolution(geometry, image, weight, bias);
-  return convolution(geometry, image.unsqueeze(0), weight, bias).squeeze(0);
+  const auto product = [&](const Tensor& x, const Tensor& w, const Tensor& term = {}) {
+    if (call.is_batched(input)) return convolution(geometry, x, w, term);
+    return convolution(geometry, x.unsqueeze(0), w, term).squeeze(0);
+  };
+  if (!input.is_complex()) return product(image, weight, bias);
+  return with_bias(by_parts(image, weight, product), bias, call.rank);
 }
 
 Tensor convolve_transposed(const Call& call, const Tensor& input, const Tensor& weight,
@@ -162,13 +186,12 @@ Tensor convolve_transposed(const Call& call, const Tensor& input, const Tensor& 
               call.op, geometry.input_size, geometry.output_size, geometry.padding);
 
   const bool batched = call.is_batched(input);
+  const auto product = [&](const Tensor& x, const Tensor& w) {
+    return convolution_data_gradient(geometry, batched ? x : x.unsqueeze(0), w);
+  };
   const Tensor result =
-      convolution_data_gradient(geometry, batched ? input : input.unsqueeze(0), weight);
-  if (bias.defined()) {
-    Dims shape = Dims::filled(geometry.rank() + 1, 1);
-    shape[0] = channels;
-    result.add_(bias.view(shape));
-  }
+      with_bias(input.is_complex() ? by_parts(input, weight, product) : product(input, weight),
+                bias, call.rank);
   return batched ? result : result.squeeze(0);
 }
 

@@ -5,16 +5,19 @@
 #include <utility>
 
 #include "core/copy.h"
+#include "core/pairs.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
 #include "ops/custom/custom.h"
+#include "ops/lowering/lowering.h"
 #include "plait/ops/creation.h"
 
 namespace plait::library {
 namespace {
 
 TensorView view_of(const Tensor& tensor) {
-  const TensorImpl& impl = tensor.impl();
+  const Tensor memory = stored(tensor);
+  const TensorImpl& impl = memory.impl();
   return {impl.storage->plain_buffer(), impl.dtype, impl.layout};
 }
 
@@ -36,7 +39,18 @@ class Kernel final : public Cloneable<Kernel> {
   ResultSpecs infer(TensorSpan /*inputs*/) const override {
     ResultSpecs specs = results_;
     for (const size_t i : op_->mutates) specs.push_back(inputs_[i]);
+    if (!is_lowered_) return specs;
+    for (ResultSpec& spec : specs) {
+      if (is_complex(spec.dtype)) spec.layout = paired(spec.layout);
+      spec.dtype = traits_of(spec.dtype).stored_as;
+    }
     return specs;
+  }
+
+  TensorList lower(const OpCall& call) const override {
+    Kernel lowered = *this;
+    lowered.is_lowered_ = true;
+    return lower_stored(call, lowered);
   }
 
   /// The kernel gets copies, since it could keep its inputs for longer than a graph's memory lasts.
@@ -45,7 +59,7 @@ class Kernel final : public Cloneable<Kernel> {
     const TracePause pause;
     Tensors copies;
     for (size_t i = 0; i < inputs.size(); ++i) {
-      const Tensor memory = empty(inputs[i].numel(), {inputs[i].dtype, backend.device()});
+      const Tensor memory = empty(inputs_[i].layout.numel(), {inputs_[i].dtype, backend.device()});
       copy(backend, view_of(copies.emplace_back(alias(memory, inputs_[i].layout))), inputs[i]);
     }
     Tensors values = run_kernel(*op_, copies);
@@ -77,6 +91,8 @@ class Kernel final : public Cloneable<Kernel> {
   /// As the kernel gets them. A graph may store them in another order.
   ResultSpecs inputs_;
   ResultSpecs results_;
+  /// Whether it is applied to the `stored` forms of the kernel's tensors.
+  bool is_lowered_ = false;
 };
 
 }  // namespace

@@ -113,7 +113,7 @@ Tensor Selection::reduce(const Tensor& table, const Tensor& values, ScatterReduc
     const Tensor counts = scatter_into_zeros(table.shape(), one, Combine::Add);
     return div(scatter(start, source, Combine::Add),
                include_self ? counts + 1 : clamp_min(counts, 1),
-               is_floating_point(dtype) ? Rounding::None : Rounding::Floor)
+               is_differentiable(dtype) ? Rounding::None : Rounding::Floor)
         .to(dtype);
   }
   PLAIT_CHECK(is_index_dtype(indices[0].dtype()),

@@ -61,7 +61,7 @@ void check_multi_margin(const Tensor& input, const Tensor& target,
 Tensor hinge_embedding_loss_uncast(const Tensor& input, const Tensor& target, double margin,
                                    Reduction reduction) {
   static const Pointwise kLoss("hinge_embedding_loss", Rule::First, 3, hinge);
-  const Tensor x = input.is_floating_point() ? input : input.to(get_default_dtype());
+  const Tensor x = is_differentiable(input.dtype()) ? input : input.to(get_default_dtype());
   return reduce_losses(kLoss({x, target, margin}), reduction);
 }
 
@@ -113,7 +113,7 @@ Tensor cosine_embedding_loss_uncast(const Tensor& input1, const Tensor& input2,
               "but got {}, {} and {}",
               input1.shape(), input2.shape(), target.shape());
   DType dtype = result_type(input1, input2);
-  if (!is_floating_point(dtype)) dtype = get_default_dtype();
+  if (!is_differentiable(dtype)) dtype = get_default_dtype();
   const Tensor a = input1.to(compute_dtype(dtype));
   const Tensor b = input2.to(compute_dtype(dtype));
   const Tensor cosine = vecdot(a, b) / sqrt((vecdot(a, a) + kEps) * (vecdot(b, b) + kEps));

@@ -87,6 +87,7 @@ Tensor stored(const Tensor& tensor) {
 }
 
 Tensor from_stored(const Tensor& values, DType dtype) {
+  if (!is_lowered(dtype)) return values;
   if (!is_complex(dtype)) return alias_as(values, values.impl().layout, dtype);
   const Tensor pairs =
       is_paired(values.impl().layout) ? values : values.clone(MemoryFormat::Contiguous);

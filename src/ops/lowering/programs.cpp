@@ -184,8 +184,7 @@ bool suits_pairs(const RealProgram& real, OperandSpan operands, const Layout& re
 
 /// `view(tensor, part)` gives what the Program reads of an operand.
 TensorList run(const OpCall& call, const RealProgram& real, DType compute, OperandSpan operands,
-               FunctionRef<Tensor(const Tensor&, int64_t)> view, ResultSpec result,
-               TensorSpan destinations) {
+               Tensor (*view)(const Tensor&, int64_t), ResultSpec result, TensorSpan destinations) {
   TensorList inputs;
   for (const int16_t slot : real.slots) {
     const Operand& operand = operands[slot / 2];
@@ -253,7 +252,7 @@ TensorList lower_program(const OpCall& call, const ComplexForm& form, uint64_t c
                                  : run(call, lowered.whole, compute, operands, part_view,
                                        {spec.layout, memory}, destinations);
   if (call.is_in_place()) return {call.destinations[0]};
-  return {is_lowered(spec.dtype) ? from_stored(results[0], spec.dtype) : results[0]};
+  return {from_stored(results[0], spec.dtype)};
 }
 
 }  // namespace plait

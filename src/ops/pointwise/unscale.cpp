@@ -30,7 +30,7 @@ class Unscale final : public StructuredOp<Unscale, UnscaleAttributes> {
 
 bool unscale_gradients(const std::vector<Tensor>& grads, double inverse_scale) {
   for (const Tensor& grad : grads) {
-    PLAIT_CHECK(grad.is_floating_point() && !grad.impl().layout.repeats_elements(),
+    PLAIT_CHECK(is_differentiable(grad.dtype()) && !grad.impl().layout.repeats_elements(),
                 "unscale_: expected floating-point gradients with distinct elements, but got a {} "
                 "tensor of shape {} and strides {}",
                 grad.dtype(), grad.shape(), grad.strides());

@@ -11,10 +11,12 @@
 #include "ops/pointwise/pointwise.h"
 #include "ops/products/labelled.h"
 #include "ops/reduction/reduced_dims.h"
+#include "plait/ops/complex.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/join.h"
 #include "plait/ops/matmul.h"
 #include "plait/ops/pointwise.h"
+#include "plait/ops/reduction.h"
 #include "plait/ops/views.h"
 
 namespace plait {
@@ -127,14 +129,19 @@ Tensor vecdot_uncast(const Tensor& x, const Tensor& y, int64_t dim) {
   });
   check_same_dtype("vecdot", x, y);
   const DimSet dims("vecdot", dim, std::max(x.dim(), y.dim()));
+  if (x.is_complex()) return sum(conj(x) * y, dim);
   return drop_reduced(kProduct.sum({x, y}, dims), dims, false);
 }
 
 Tensor cross_uncast(const Tensor& input, const Tensor& other, std::optional<int64_t> dim) {
-  static const Pointwise kMinor("cross", Rule::Numeric, 4, [](const Variables& v) {
-    const auto& x = v.in;
-    return Formula{x[0] * x[1] - x[2] * x[3], {v.g * x[1], v.g * x[0], -v.g * x[3], -v.g * x[2]}};
-  });
+  static const Pointwise kMinor(
+      "cross", Rule::Numeric, 4,
+      [](const Variables& v) {
+        const auto& x = v.in;
+        return Formula{x[0] * x[1] - x[2] * x[3],
+                       {v.g * x[1], v.g * x[0], -v.g * x[3], -v.g * x[2]}};
+      },
+      kHolomorphic);
   check_same_dtype("cross", input, other);
   const Dims& shape = input.shape();
   const int64_t along = dim ? wrap_dim("cross", *dim, input.dim())
@@ -191,11 +198,14 @@ Tensor addmv(const Tensor& input, const Tensor& mat, const Tensor& vec, Scalar b
 
 Tensor addr(const Tensor& input, const Tensor& vec1, const Tensor& vec2, Scalar beta,
             Scalar alpha) {
-  static const Pointwise kUpdate("addr", Rule::Promote, 5, [](const Variables& v) {
-    const auto& x = v.in;
-    return Formula{fma(x[4] * x[1], x[2], x[3] * x[0]),
-                   {v.g * x[3], v.g * x[4] * x[2], v.g * x[4] * x[1]}};
-  });
+  static const Pointwise kUpdate(
+      "addr", Rule::Promote, 5,
+      [](const Variables& v) {
+        const auto& x = v.in;
+        return Formula{fma(x[4] * x[1], x[2], x[3] * x[0]),
+                       {v.g * x[3], v.g * x[4] * x[2], v.g * x[4] * x[1]}};
+      },
+      kHolomorphic);
   PLAIT_CHECK(vec1.dim() == 1 && vec2.dim() == 1,
               "addr: expected two vectors, but got shapes {} and {}", vec1.shape(), vec2.shape());
   check_addend("addr", input, {vec1.size(0), vec2.size(0)});

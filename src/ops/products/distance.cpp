@@ -22,11 +22,11 @@ namespace {
 
 /// The dtype of a norm that was asked for in `dtype`.
 DType norm_dtype(std::string_view op, const Tensor& input, std::optional<DType> asked) {
-  check_floating(op, input.dtype());
+  check_differentiable(op, input.dtype());
   const DType dtype = asked.value_or(input.dtype());
-  PLAIT_CHECK(promote_types(input.dtype(), dtype) == dtype,
-              "{}: expected a dtype that holds {} without narrowing, but got {}", op, input.dtype(),
-              dtype);
+  PLAIT_CHECK(
+      promote_types(input.dtype(), dtype) == dtype && is_complex(dtype) == input.is_complex(),
+      "{}: expected a dtype that holds {} without narrowing, but got {}", op, input.dtype(), dtype);
   return dtype;
 }
 
@@ -96,6 +96,7 @@ Tensor norm_of_difference(const Tensor& x, const Tensor& y, double p, const Dims
 
 /// With `dims` kept, in the dtype that `dtype` is computed in.
 Tensor kept_norm(std::string_view op, const Tensor& x, double p, const Dims& dims, DType dtype) {
+  if (x.is_complex()) return kept_norm(op, abs(x.to(dtype)), p, dims, real_dtype(dtype));
   const DimSet set = reduced_dims(op, x, dims);
   PLAIT_CHECK((p >= 0 && !std::isinf(p)) || std::isnan(p) || reduced_count(x.shape(), set) > 0,
               "{}: expected some values for a norm of order {}, but got shape {}", op, p,
@@ -110,7 +111,7 @@ Tensor kept_norm(std::string_view op, const Tensor& x, double p, const Dims& dim
 Tensor norm_as(std::string_view op, const Tensor& input, double p, const Dims& dims, bool keepdim,
                std::optional<DType> asked = {}) {
   const DType dtype = norm_dtype(op, input, asked);
-  const Tensor norms = kept_norm(op, input, p, dims, dtype).to(dtype);
+  const Tensor norms = kept_norm(op, input, p, dims, dtype).to(real_dtype(dtype));
   return drop_reduced(norms, reduced_dims(op, input, dims), keepdim);
 }
 
@@ -174,14 +175,17 @@ Tensor cdist_uncast(const Tensor& x1, const Tensor& x2, double p, DistanceByProd
 
 Tensor pairwise_distance_uncast(const Tensor& x1, const Tensor& x2, double p, double eps,
                                 bool keepdim) {
-  static const Pointwise kGap("pairwise_distance", Rule::ToFloat, 3, [](const Variables& v) {
-    return Formula{v.in[0] - v.in[1] + v.in[2], {v.g, -v.g}};
-  });
+  static const Pointwise kGap(
+      "pairwise_distance", Rule::ToFloat, 3,
+      [](const Variables& v) {
+        return Formula{v.in[0] - v.in[1] + v.in[2], {v.g, -v.g}};
+      },
+      kHolomorphic);
   return norm_as(kGap.name(), kGap({x1, x2, eps}), p, -1, keepdim);
 }
 
 Tensor normalize_uncast(const Tensor& input, double p, const Dims& dims, double eps) {
-  check_floating("normalize", input.dtype());
+  check_differentiable("normalize", input.dtype());
   const Tensor x = widened(input, input.dtype());
   return (x / clamp_min(kept_norm("normalize", x, p, dims, x.dtype()), eps)).to(input.dtype());
 }
@@ -214,7 +218,7 @@ Tensor renorm(const Tensor& input, double p, int64_t dim, double maxnorm) {
               p, maxnorm);
   PLAIT_CHECK(input.dim() >= 2, "renorm: expected at least 2 dimensions, but got shape {}",
               input.shape());
-  check_floating("renorm", input.dtype());
+  check_differentiable("renorm", input.dtype());
   const int64_t kept = wrap_dim("renorm", dim, input.dim());
   Dims others;
   for (int64_t d = 0; d < input.dim(); ++d) {

@@ -3,6 +3,7 @@
 #include "core/host.h"
 #include "ops/transform_rules.h"
 #include "ops/value_checks.h"
+#include "plait/ops/complex.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/matmul.h"
 #include "plait/ops/pointwise.h"
@@ -27,7 +28,7 @@ bool is_zero(const Tensor& number) {
 }
 
 DType result_dtype(const Tensor& input) {
-  return input.is_floating_point() ? input.dtype() : get_default_dtype();
+  return is_differentiable(input.dtype()) ? input.dtype() : get_default_dtype();
 }
 
 /// Always a matrix, and in float32 for half types.
@@ -44,19 +45,19 @@ Tensor covariances(std::string_view op, const Tensor& input, const CovarianceOpt
   if (aweights.defined()) check_weights("aweights", aweights, count, true);
   const bool weighted = fweights.defined() || aweights.defined();
 
-  Tensor weights = ones({count}, x.options());
+  Tensor weights = ones({count}, {real_dtype(dtype), x.device()});
   if (fweights.defined()) weights = weights * fweights;
-  if (aweights.defined()) weights = weights * aweights.to(dtype);
+  if (aweights.defined()) weights = weights * aweights.to(real_dtype(dtype));
   const Tensor total = weights.sum();
   PLAIT_CHECK(!weighted || !is_zero(total), "cov: expected weights with a positive sum, but got 0");
-  const Tensor used =
-      aweights.defined() ? (weights * aweights.to(dtype)).sum() / total : ones_like(total);
+  const Tensor used = aweights.defined() ? (weights * aweights.to(real_dtype(dtype))).sum() / total
+                                         : ones_like(total);
   const Tensor freedom = clamp_min(total - correction * used, 0);
   const bool has_none = weighted ? is_zero(freedom) : static_cast<double>(count) <= correction;
   if (has_none) host().warn(fmt::format("{}: there are no degrees of freedom left", op));
 
   const Tensor centred = x - (weighted ? x * weights : x).sum(1, true) / total;
-  return mm(centred, (weighted ? centred * weights : centred).t()) / freedom;
+  return mm(centred, conj(weighted ? centred * weights : centred).t()) / freedom;
 }
 
 }  // namespace
@@ -68,7 +69,9 @@ Tensor cov(const Tensor& input, const CovarianceOptions& options) {
 Tensor corrcoef(const Tensor& input) {
   const Tensor products = covariances("corrcoef", input, {});
   const Tensor spreads = sqrt(slice(flatten(products), 0, {}, {}, products.size(0) + 1));
-  return clamp(products / spreads.unsqueeze(1) / spreads, -1, 1).to(result_dtype(input)).squeeze();
+  const Tensor ratios = products / spreads.unsqueeze(1) / spreads;
+  if (ratios.is_complex()) return reshape_as_complex(clamp(view_as_real(ratios), -1, 1)).squeeze();
+  return clamp(ratios, -1, 1).to(result_dtype(input)).squeeze();
 }
 
 }  // namespace plait

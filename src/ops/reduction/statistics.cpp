@@ -10,6 +10,7 @@
 #include "ops/pointwise/pointwise.h"
 #include "ops/reduction/reduced_dims.h"
 #include "plait/grad_mode.h"
+#include "plait/ops/complex.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
 
@@ -38,6 +39,11 @@ Tensor refined(const Tensor& values, const Tensor& rough) {
 /// The variance and the mean. They are float64 where the input's squares could leave float32.
 std::pair<Tensor, Tensor> wide_moments(std::string_view op, const Tensor& input, const Dims& dims,
                                        double correction, bool keepdim) {
+  if (input.is_complex()) {
+    const auto [across, x] = wide_moments(op, real(input), dims, correction, keepdim);
+    const auto [upwards, y] = wide_moments(op, imag(input), dims, correction, keepdim);
+    return {across + upwards, complex(x, y)};
+  }
   PLAIT_CHECK_AS(NotImplementedError, input.is_floating_point(),
                  "{}: expected a floating-point dtype, but got {}", op, input.dtype());
   const DimSet set = reduced_dims(op, input, dims);
@@ -80,30 +86,30 @@ Tensor sum_of_numbers(const Tensor& input, DimSet dims) {
 }  // namespace
 
 Tensor var(const Tensor& input, const Dims& dims, double correction, bool keepdim) {
-  return wide_moments("var", input, dims, correction, keepdim).first.to(input.dtype());
+  return wide_moments("var", input, dims, correction, keepdim).first.to(real_dtype(input.dtype()));
 }
 
 Tensor stddev(const Tensor& input, const Dims& dims, double correction, bool keepdim) {
   return deviation_of(wide_moments("std", input, dims, correction, keepdim).first)
-      .to(input.dtype());
+      .to(real_dtype(input.dtype()));
 }
 
 std::pair<Tensor, Tensor> var_mean(const Tensor& input, const Dims& dims, double correction,
                                    bool keepdim) {
   const auto [variance, centre] = wide_moments("var_mean", input, dims, correction, keepdim);
-  return {variance.to(input.dtype()), centre.to(input.dtype())};
+  return {variance.to(real_dtype(input.dtype())), centre.to(input.dtype())};
 }
 
 std::pair<Tensor, Tensor> std_mean(const Tensor& input, const Dims& dims, double correction,
                                    bool keepdim) {
   const auto [variance, centre] = wide_moments("std_mean", input, dims, correction, keepdim);
-  return {deviation_of(variance).to(input.dtype()), centre.to(input.dtype())};
+  return {deviation_of(variance).to(real_dtype(input.dtype())), centre.to(input.dtype())};
 }
 
 Tensor nansum(const Tensor& input, const Dims& dims, bool keepdim, std::optional<DType> dtype) {
   const DimSet set = reduced_dims("nansum", input, dims);
-  if (!input.is_floating_point()) return sum(input, dims, keepdim, dtype);
-  if (dtype && !is_floating_point(*dtype)) {
+  if (!is_differentiable(input.dtype())) return sum(input, dims, keepdim, dtype);
+  if (input.is_complex() || (dtype && !is_floating_point(*dtype))) {
     return sum(where(isnan(input), 0, input), dims, keepdim, dtype);
   }
   return drop_reduced(sum_of_numbers(input.to(dtype.value_or(input.dtype())), set), set, keepdim);
@@ -132,6 +138,12 @@ Tensor logsumexp_uncast(const Tensor& input, const Dims& dims, bool keepdim) {
     const Expr value = exp(v.in[1] - v.in[0]);
     return Formula{value, {std::nullopt, v.g * value}};
   });
+  if (input.is_complex()) {
+    const DimSet set = reduced_dims("logsumexp", input, dims);
+    const Tensor level = logsumexp(real(input).detach(), dims, true);
+    const Tensor shift = where(isinf(level), 0, level);
+    return drop_reduced(log(sum(exp(input - shift), dims, true)) + shift, set, keepdim);
+  }
   const Tensor x = input.is_floating_point() ? input : input.to(get_default_dtype());
   const DimSet set = reduced_dims("logsumexp", x, dims);
   if (x.numel() == 0) return log(sum(x, dims, keepdim));

@@ -125,7 +125,7 @@ def test_code_is_refused_by_name(tmp_path, zipped):
     for value, name in (
         (Payload(), "mkdir"),
         (torch.nn.ReLU(), "activation.ReLU"),
-        (torch.ones(1) * 1j, "Complex"),
+        (torch.ones(1).to(torch.float8_e8m0fnu), "float8_e8m0fnu"),
     ):
         path.write_bytes(saved({"a": value}, zipped))
         with pytest.raises(RuntimeError, match=f"code.pt.*{name}"):

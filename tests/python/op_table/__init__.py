@@ -66,6 +66,7 @@ from op_table._inputs import (
 from op_table._row import Row, row
 
 FLOATS = ("float32", "float64", "float16", "bfloat16")
+COMPLEX = ("complex64", "complex128")
 INTEGERS = ("int64", "int32", "int16", "int8", "uint8")
 BITS = (*INTEGERS, "bool")
 NUMBERS = (*FLOATS, *INTEGERS)
@@ -74,6 +75,7 @@ ALL = (*NUMBERS, "bool")
 __all__ = [
     "ALL",
     "BITS",
+    "COMPLEX",
     "FLOATS",
     "INTEGERS",
     "NUMBERS",

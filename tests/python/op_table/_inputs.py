@@ -41,10 +41,13 @@ class Input:
     grad: bool = True
 
     def array(self, rng, dtype, large):
-        """Values that suit `dtype`. bfloat16 comes as float32, which NumPy has."""
+        """Values that suit `dtype`. bfloat16 comes as float32, and complex as two draws."""
         dtype = self.dtype or dtype
         shape = tuple(size_of(dim, large) for dim in self.shape)
-        values = np.asarray(self.draw(rng, shape, "float" not in dtype, large))
+        is_complex = "complex" in dtype
+        values = np.asarray(self.draw(rng, shape, "float" not in dtype and not is_complex, large))
+        if is_complex and not np.iscomplexobj(values):
+            values = values + 1j * self.draw(rng, shape, False, large)
         if dtype == "uint8":
             values = np.abs(values)
         if dtype == "bool":

@@ -39,7 +39,7 @@ ROWS = [
     *(
         row(names, normal(), dtypes=ALL)
         for names in (
-            *("atan arctan", "sinh", "cosh", "asinh arcsinh", "exp2 special.exp2", "sgn"),
+            *("atan arctan", "sinh", "cosh", "asinh arcsinh", "exp2 special.exp2"),
             *("erfc special.erfc", "sinc special.sinc", "deg2rad", "rad2deg", "nan_to_num"),
             *("signbit", "isposinf", "isneginf"),
         )

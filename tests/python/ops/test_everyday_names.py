@@ -117,9 +117,9 @@ def test_asarray_shares_or_copies_as_asked():
 
 
 @pytest.mark.parametrize("name", ["from_numpy", "tensor", "as_tensor", "asarray"])
-def test_uint16_is_refused_by_name(name):
-    with pytest.raises(TypeError, match="complex64"):
-        getattr(plait, name)(np.ones(2, np.complex64))
+def test_an_unknown_dtype_is_refused_by_name(name):
+    with pytest.raises(TypeError, match="datetime64"):
+        getattr(plait, name)(np.ones(2, "M8[s]"))
 
 
 @pytest.mark.parametrize("padding", [-2, -1, 0])

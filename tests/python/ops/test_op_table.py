@@ -32,13 +32,14 @@ NOT_OPS = """
     use_deterministic_algorithms asarray get_device new share_memory_ is_shared
     compile stop_fuse alias_device cpu_fallbacks get_cpu_fallback is_pinned load_device opencl
     pin_memory record_stream reset_cpu_fallbacks set_cpu_fallback vmap as_subclass sync lazy
+    __complex__ is_conj is_neg
 """
 
 
 def to_numpy(result):
     if isinstance(result, (tuple, list)):
         return [to_numpy(item) for item in result]
-    return result.detach().numpy() if isinstance(result, torch.Tensor) else result
+    return result.numpy(force=True) if isinstance(result, torch.Tensor) else result
 
 
 def on_a_copy(function):

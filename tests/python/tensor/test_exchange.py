@@ -115,7 +115,7 @@ def test_copied_bools_are_0_or_1():
     assert plait.tensor(mask[::-1], dtype=plait.int64).tolist() == [1, 1, 0]
 
 
-@pytest.mark.parametrize("dtype", ["complex64", "longdouble", "O", "U2", "M8[s]", "i1,f4"])
+@pytest.mark.parametrize("dtype", ["clongdouble", "longdouble", "O", "U2", "M8[s]", "i1,f4"])
 def test_other_dtypes_are_refused(dtype):
     with pytest.raises(TypeError, match="from_numpy: expected NumPy data of bool"):
         plait.from_numpy(np.zeros(2, dtype))
@@ -202,7 +202,7 @@ def test_dlpack_errors():
         lambda: plait.ones(1, device="meta").__dlpack__(),
         lambda: plait.ones(1).__dlpack__(stream=1),
         lambda: plait.ones(1).__dlpack__(dl_device=(2, 0)),
-        lambda: plait.from_dlpack(np.zeros(1, np.complex64)),
+        lambda: plait.from_dlpack(torch.zeros(1).to(torch.float8_e8m0fnu)),
         lambda: plait.from_dlpack(torch.ones(1, requires_grad=True)),
     ):
         with pytest.raises(BufferError):

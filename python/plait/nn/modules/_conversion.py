@@ -38,7 +38,7 @@ def parse_to(
             raise TypeError(
                 f"Module.to: expected one device, one dtype or one tensor, but got {argument!r}"
             )
-    if dtype is not None and not dtype.is_floating_point:
+    if dtype is not None and not (dtype.is_floating_point or dtype.is_complex):
         raise TypeError(f"Module.to: expected a floating-point dtype, but got {dtype}")
     if isinstance(device, str | int):
         device = plait.device(device)
@@ -49,11 +49,19 @@ def parse_to(
             tensor = tensor.to(device, non_blocking=non_blocking)
         if dtype is not None and tensor.is_floating_point():
             tensor = tensor.to(dtype)
+        elif dtype is not None and tensor.is_complex():
+            # Only its precision changes, so that no imaginary part is lost.
+            tensor = tensor.cdouble() if dtype.to_real() is plait.float64 else tensor.cfloat()
         if memory_format is not None and tensor.dim() in ranks.get(memory_format, (4, 5)):
             tensor = tensor.to(memory_format=memory_format)
         return tensor
 
     return conversion
+
+
+def of_floats(dtype: plait.dtype) -> Conversion:
+    """What `Module.double` and its like do, which leave complex tensors alone."""
+    return lambda tensor: tensor.to(dtype) if tensor.is_floating_point() else tensor
 
 
 def convert_tree(root: M, conversion: Conversion, recurse: bool = True) -> M:

@@ -306,19 +306,19 @@ class Module:
 
     def half(self: M) -> M:
         """Casts floating-point parameters and buffers to float16."""
-        return _conversion.convert_tree(self, _conversion.parse_to(plait.float16))
+        return _conversion.convert_tree(self, _conversion.of_floats(plait.float16))
 
     def bfloat16(self: M) -> M:
         """Casts floating-point parameters and buffers to bfloat16."""
-        return _conversion.convert_tree(self, _conversion.parse_to(plait.bfloat16))
+        return _conversion.convert_tree(self, _conversion.of_floats(plait.bfloat16))
 
     def float(self: M) -> M:
         """Casts floating-point parameters and buffers to float32."""
-        return _conversion.convert_tree(self, _conversion.parse_to(plait.float32))
+        return _conversion.convert_tree(self, _conversion.of_floats(plait.float32))
 
     def double(self: M) -> M:
         """Casts floating-point parameters and buffers to float64."""
-        return _conversion.convert_tree(self, _conversion.parse_to(plait.float64))
+        return _conversion.convert_tree(self, _conversion.of_floats(plait.float64))
 
     # State.
 
