@@ -14,8 +14,9 @@ ROWS = [
         dtypes=WIDE,
         call=lambda fw, x: fw.view_as_complex(x.contiguous()),
     ),
-    row("real", normal(), dtypes=(*COMPLEX, "float32")),
-    row("imag", normal(), dtypes=COMPLEX),
+    # Tensors have these two as properties.
+    row("real", normal(), dtypes=(*COMPLEX, "float32"), skip="method"),
+    row("imag", normal(), dtypes=COMPLEX, skip="method"),
     row("conj", normal(), dtypes=(*COMPLEX, *ALL)),
     row("conj_physical", normal(), dtypes=(*COMPLEX, "float32")),
     row("resolve_conj resolve_neg", normal(), dtypes=COMPLEX),

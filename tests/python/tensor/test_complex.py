@@ -66,7 +66,7 @@ def test_creation():
             z.masked_fill(z == 1, 2j),
             fw.add(z, z, alpha=2j),
             z.bool(),
-            np.complex64(2j) * z,
+            z * fw.tensor(np.complex64(2j)),
         ]
 
     assert_alike(program)
@@ -78,6 +78,7 @@ def test_python_numbers():
     assert z.tolist() == [[0.5 + 2j]]
     assert f"{z[0, 0]:.1f}" == "0.5+2.0j"
     assert complex(plait.tensor(2)) == 2
+    assert (np.complex64(2j) * z).item() == -4 + 1j
     assert plait.tensor(1j)
     assert not plait.tensor(0j)
     assert float(plait.tensor(2 + 0j)) == 2
@@ -101,8 +102,8 @@ def test_python_numbers():
         (lambda z: plait.arange(3, dtype=z.dtype), "arange: expected a real dtype"),
         (lambda z: z.requires_grad_().sum().backward(), "only for real scalar outputs"),
         (lambda z: z.requires_grad_().backward(plait.ones(2)), "complex only if the output is"),
-        (lambda z: plait.func.jacrev(plait.abs)(z), "jacrev: expected real inputs"),
-        (lambda z: plait.func.jacfwd(plait.abs)(z), "jacfwd: expected real inputs"),
+        (plait.func.jacrev(plait.abs), "jacrev: expected real inputs"),
+        (plait.func.jacfwd(plait.abs), "jacfwd: expected real inputs"),
     ],
 )
 def test_refusals(call, message):
@@ -151,7 +152,7 @@ def write_parts(z, x):
     z = z * 2
     earlier = z.imag
     z.real[1:].mul_(x[1:, 0])
-    z[0] = z[0] * z[2]
+    z[0] = z[0].clone() * z[2].clone()
     return z * earlier
 
 
@@ -305,5 +306,6 @@ def test_collectives():
     assert narrow.tolist() == [2, 2, 2]
 
     layer = plait.nn.Linear(3, 1, bias=False, dtype=plait.cfloat)
-    plait.nn.parallel.DistributedDataParallel(layer)(each[rank]).real.sum().backward()
+    model = plait.nn.parallel.DistributedDataParallel(layer)
+    model(each[rank]).real.sum().backward()
     assert_close(layer.weight.grad[0], mean.sum(0).conj())
