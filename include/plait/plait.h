@@ -44,6 +44,7 @@
 #include "plait/ops/attention.h"
 #include "plait/ops/batch_norm.h"
 #include "plait/ops/calculus.h"
+#include "plait/ops/complex.h"
 #include "plait/ops/contraction.h"
 #include "plait/ops/convolution.h"
 #include "plait/ops/creation.h"
