@@ -1,41 +1,69 @@
-"""Writes docs/names.md, which lists the public names of PyTorch that plait has and lacks.
+"""Writes docs/names.md, which lists the public names of PyTorch that plait lacks, and why.
 
 With `--check` it writes nothing, and fails if the page is stale.
 """
 
 import argparse
-import functools
 import importlib
 import inspect
+import pkgutil
+import re
 import sys
 import textwrap
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from pytorch_names_left_out import FAMILIES, Family
+
+#: The modules whose names are compared one by one.
 SCOPES = (
-    *("", "Tensor", "nn", "nn.functional", "nn.init", "nn.utils", "nn.utils.rnn", "optim"),
-    *("optim.lr_scheduler", "autograd", "linalg", "special", "fft", "amp", "utils.data"),
-    *("utils.data.datapipes.iter", "utils.data.datapipes.map"),
-    *("utils.checkpoint", "testing", "cuda", "distributions", "func", "jit"),
+    *("", "Tensor", "fft", "linalg", "special", "signal.windows", "distributions"),
+    *("distributions.constraints", "distributions.transforms", "distributions.utils"),
+    *("nn", "nn.functional", "nn.init", "nn.utils", "nn.utils.parametrizations"),
+    *("nn.utils.parametrize", "nn.utils.prune", "nn.utils.rnn"),
+    *("optim", "optim.lr_scheduler", "optim.swa_utils"),
+    *("autograd", "autograd.forward_ad", "autograd.functional", "func", "amp"),
+    *("utils.data", "utils.data.datapipes.iter", "utils.data.datapipes.map"),
+    *("utils.checkpoint", "utils.tensorboard", "testing", "cuda", "jit"),
+)
+#: The packages whose submodules are compared, each as one name.
+PACKAGES = (
+    "",
+    "autograd",
+    "distributed",
+    "distributions",
+    "nn",
+    "nn.utils",
+    "optim",
+    "signal",
+    "utils",
 )
 
 INTRODUCTION = """\
 # PyTorch's names in plait
 
-`tools/pytorch_names.py` generates this page from PyTorch {version}. A missing name is an
-`AttributeError`, or an `ImportError` where it is imported. [Coming from PyTorch](pytorch.md) says
-where a name that exists differs.
+`tools/pytorch_names.py` generates this page from PyTorch {version}. It lists the public names and
+submodules that plait lacks, and why. Using one is an `AttributeError` or an `ImportError`.
+[Coming from PyTorch](pytorch.md) says where a name that exists differs.
 
-A name counts as public if it has no leading underscore and belongs to PyTorch. Submodules are left
-out, as are missing functions of `torch` that have no documentation, mostly its internal kernels.
+A name counts as public if it has no leading underscore and belongs to PyTorch. Missing functions of
+`torch` that have no documentation are not counted; they are mostly its internal kernels. Modules
+outside this table are listed only where the whole module is missing.
 """
 
 
 def find(framework: str, scope: str) -> Any:
     """The module or class, or None if the framework lacks it."""
-    root: Any = importlib.import_module(framework)
-    parts = scope.split(".") if scope else []
-    return functools.reduce(lambda parent, part: getattr(parent, part, None), parts, root)
+    if scope == "Tensor":
+        return importlib.import_module(framework).Tensor
+    name = f"{framework}.{scope}".rstrip(".")
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        return None
 
 
 def has(scope: str, name: str) -> bool:
@@ -45,9 +73,9 @@ def has(scope: str, name: str) -> bool:
 
 
 def public_names(scope: str) -> list[str]:
+    module = find("torch", scope)
     if scope == "Tensor":
-        return sorted(name for name in dir(find("torch", scope)) if not name.startswith("_"))
-    module = importlib.import_module(f"torch.{scope}".rstrip("."))
+        return sorted(name for name in dir(module) if not name.startswith("_"))
     names = []
     for name, value in vars(module).items():
         if name.startswith("_") or inspect.ismodule(value):
@@ -70,23 +98,47 @@ def public_names(scope: str) -> list[str]:
     return sorted(names)
 
 
-def paragraph(title: str, names: list[str]) -> str:
-    # One code span for all, which may run over several lines.
-    text = f"**{title}:** `{', '.join(names)}`"
-    return f"\n{textwrap.fill(text, 100)}\n" if names else ""
+def submodules(framework: str, package: str) -> set[str]:
+    """They are not imported, since some of PyTorch's need other packages."""
+    path = getattr(find(framework, package), "__path__", [])
+    return {each.name for each in pkgutil.iter_modules(path) if not each.name.startswith("_")}
+
+
+def family_of(name: str) -> Family:
+    def matches(family: Family) -> bool:
+        patterns = (re.sub(r"^T\.", r"(Tensor\\.)?", each) for each in family.patterns.split())
+        return any(re.fullmatch(pattern, name) for pattern in patterns)
+
+    return next(filter(matches, FAMILIES))
+
+
+def title_of(scope: str) -> str:
+    return f"torch.{scope}".rstrip(".")
 
 
 def page() -> str:
-    version = ".".join(find("torch", "__version__").split(".")[:2])
+    version = ".".join(find("torch", "").__version__.split(".")[:2])
+    missing: dict[Family, dict[str, list[str]]] = {each: defaultdict(list) for each in FAMILIES}
     table = "\n| Module | In plait | Missing |\n|---|---:|---:|\n"
-    sections = ""
     for scope in SCOPES:
-        title, names = f"torch.{scope}".rstrip("."), public_names(scope)
-        present = [name for name in names if has(scope, name)]
-        missing = [name for name in names if name not in present]
-        anchor = title.replace(".", "").lower()
-        table += f"| [{title}](#{anchor}) | {len(present)} | {len(missing)} |\n"
-        sections += f"\n## {title}\n{paragraph('In plait', present)}{paragraph('Missing', missing)}"
+        names = public_names(scope)
+        lacking = [name for name in names if not has(scope, name)]
+        table += f"| `{title_of(scope)}` | {len(names) - len(lacking)} | {len(lacking)} |\n"
+        for name in lacking:
+            missing[family_of(f"{scope}.{name}".lstrip("."))][f"`{title_of(scope)}`"].append(name)
+    for package in PACKAGES:
+        for name in sorted(submodules("torch", package) - submodules("plait", package)):
+            path = f"{package}.{name}".lstrip(".")
+            missing[family_of(path)]["Modules"].append(path)
+
+    sections = ""
+    for family, lists in missing.items():
+        if lists:
+            sections += f"\n## {family.title}\n\n{textwrap.fill(family.reason, 100)}\n\n"
+        for place, names in lists.items():
+            # One code span for all, which may run over several lines.
+            item = f"- {place}: `{', '.join(names)}`"
+            sections += textwrap.fill(item, 100, subsequent_indent="  ") + "\n"
     return INTRODUCTION.format(version=version) + table + sections
 
 

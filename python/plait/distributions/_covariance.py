@@ -68,12 +68,14 @@ class _WithCovariance(Distribution):
         given = [(name, matrix) for name, matrix in forms.items() if matrix is not None]
         if len(given) != 1:
             raise ValueError(
-                f"{type(self).__name__}: expected exactly one of {', '.join(forms)}, but got {len(given)}"
+                f"{type(self).__name__}: expected exactly one of {', '.join(forms)}, "
+                f"but got {len(given)}"
             )
         name, matrix = given[0]
         if matrix.dim() < 2 or matrix.size(-1) != matrix.size(-2):
             raise ValueError(
-                f"{type(self).__name__}: expected square matrices as {name}, but got shape {tuple(matrix.shape)}"
+                f"{type(self).__name__}: expected square matrices as {name}, "
+                f"but got shape {tuple(matrix.shape)}"
             )
         return name, matrix
 

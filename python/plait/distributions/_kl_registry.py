@@ -17,7 +17,7 @@ _KL_REGISTRY: dict[_Pair, Callable[[Any, Any], Tensor]] = {}
 
 
 def register_kl(type_p: type, type_q: type) -> Callable[[_Formula], _Formula]:
-    """A decorator that has `kl_divergence` use a function for these classes and their subclasses."""
+    """A decorator: `kl_divergence` will use the function for these classes and subclasses."""
     for kind in (type_p, type_q):
         if not (isinstance(kind, type) and issubclass(kind, Distribution)):
             raise TypeError(f"register_kl: expected subclasses of Distribution, but got {kind!r}")

@@ -130,7 +130,7 @@ def _binomial(p: Binomial, q: Binomial) -> Tensor:
 
 
 def _trace_of_ratio(p: Any, q: Any) -> Tensor:
-    """The trace of q's precision times p's covariance, without a square matrix of a low-rank one."""
+    """The trace of q's precision times p's covariance. Low-rank ones are never multiplied out."""
     is_low_rank = isinstance(p, LowRankMultivariateNormal)
     root: Tensor = p._unbroadcasted_cov_factor if is_low_rank else p._unbroadcasted_scale_tril
     rank = max(len(p.batch_shape), len(q.batch_shape))
@@ -155,7 +155,8 @@ def _gaussian(
 ) -> Tensor:
     if p.event_shape != q.event_shape:
         raise ValueError(
-            f"kl_divergence: expected equal event shapes, but got {tuple(p.event_shape)} and {tuple(q.event_shape)}"
+            f"kl_divergence: expected equal event shapes, "
+            f"but got {tuple(p.event_shape)} and {tuple(q.event_shape)}"
         )
     spread = _trace_of_ratio(p, q) + q._squared_distance(p.loc - q.loc) - p.event_shape[0]
     return spread / 2 + q._log_det_over_two() - p._log_det_over_two()

@@ -66,7 +66,8 @@ class _OverCategories(_ProbsOrLogits):
         given: Tensor = self._given(probs, logits)
         if given.dim() < 1:
             raise ValueError(
-                f"{type(self).__name__}: expected a parameter with at least one dimension, but got none"
+                f"{type(self).__name__}: expected a parameter with at least one dimension, "
+                "but got none"
             )
         given = given if given.is_floating_point() else given.to(plait.get_default_dtype())
         self._keep(given.log_softmax(-1) if self._is_logits else given / given.sum(-1, True))

@@ -337,7 +337,8 @@ class _Cat(Constraint):
         self.lengths = [1] * len(self.cseq) if lengths is None else list(lengths)
         if len(self.lengths) != len(self.cseq):
             raise AssertionError(
-                f"cat: expected a length for each of {len(self.cseq)} constraints, but got {lengths}"
+                f"cat: expected a length for each of {len(self.cseq)} constraints, "
+                f"but got {lengths}"
             )
         self.is_discrete = any(each.is_discrete for each in self.cseq)
         self.event_dim = max(each.event_dim for each in self.cseq)

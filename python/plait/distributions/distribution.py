@@ -109,7 +109,8 @@ class Distribution:
         whole = (*self._batch_shape, *event)
         if any(1 != a != b != 1 for a, b in zip(reversed(shape), reversed(whole), strict=False)):
             raise ValueError(
-                f"{family}: expected a value that broadcasts with shape {whole}, but got {tuple(shape)}"
+                f"{family}: expected a value that broadcasts with shape {whole}, "
+                f"but got {tuple(shape)}"
             )
         if (support := self._declared("support")) is not None:
             _require(
@@ -220,7 +221,7 @@ class Distribution:
         raise self._lacks("icdf")
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        """All events along a new first dimension. Without `expand`, batch dimensions have size 1."""
+        """All events along a new first dimension. Without `expand`, batch sizes are 1."""
         raise self._lacks("enumerate_support")
 
     def _enumerated(self, events: Tensor, expand: bool) -> Tensor:

@@ -17,7 +17,7 @@ _Base = TypeVar("_Base", bound=Distribution)
 
 
 class Independent(Distribution, Generic[_Base]):
-    """Moves the last `reinterpreted_batch_ndims` batch dimensions of a distribution into its events.
+    """Moves the last `reinterpreted_batch_ndims` batch dimensions into the events.
 
     `Independent(Normal(loc, scale), 1)` is a multivariate normal with a diagonal covariance.
     """

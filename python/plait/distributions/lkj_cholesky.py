@@ -16,9 +16,10 @@ __all__ = ["LKJCholesky"]
 
 
 class LKJCholesky(Distribution):
-    """The Cholesky factor of a correlation matrix of size `dim`, with det^(concentration - 1) as its density.
+    """The Cholesky factor of a correlation matrix of size `dim`.
 
-    Row i is a unit vector of its own, whose diagonal entry squared is a beta value.
+    The matrix's density goes as det^(concentration - 1). Each row of the factor is an independent
+    unit vector, whose diagonal entry squared is a beta value.
     """
 
     arg_constraints = {"concentration": constraints.positive}

@@ -34,7 +34,8 @@ class Multinomial(_OverCategories):
     ) -> None:
         if not isinstance(total_count, int):
             raise NotImplementedError(
-                f"Multinomial: expected one int as total_count, but got {type(total_count).__name__}"
+                f"Multinomial: expected one int as total_count, "
+                f"but got {type(total_count).__name__}"
             )
         if total_count < 0:
             raise ValueError(

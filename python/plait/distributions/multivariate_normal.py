@@ -47,7 +47,8 @@ class MultivariateNormal(_WithCovariance):
         )
         if loc.dim() < 1 or loc.size(-1) not in (1, matrix.size(-1)):
             raise ValueError(
-                f"MultivariateNormal: expected a loc of shape (..., {matrix.size(-1)}), but got {tuple(loc.shape)}"
+                f"MultivariateNormal: expected a loc of shape (..., {matrix.size(-1)}), "
+                f"but got {tuple(loc.shape)}"
             )
         batch = plait.broadcast_shapes(loc.shape[:-1], matrix.shape[:-2])
         self.loc = loc.expand(*batch, matrix.size(-1))

@@ -35,7 +35,8 @@ class TransformedDistribution(Distribution):
         parts = [transforms] if isinstance(transforms, Transform) else transforms
         if not isinstance(parts, list) or not all(isinstance(part, Transform) for part in parts):
             raise ValueError(
-                f"TransformedDistribution: expected a Transform or a list of them, but got {transforms!r}"
+                f"TransformedDistribution: expected a Transform or a list of them, "
+                f"but got {transforms!r}"
             )
         self.transforms = parts
         chain, base = ComposeTransform(parts), base_distribution

@@ -170,5 +170,5 @@ def _where_defined(
     safe: float,
     otherwise: Tensor | float,
 ) -> Tensor:
-    """`formula(x)` where the condition holds. Elsewhere it gets `safe`, which keeps gradients finite."""
+    """`formula(x)` where the condition holds. Elsewhere x is `safe`, so gradients stay finite."""
     return plait.where(condition, formula(plait.where(condition, x, safe)), otherwise)

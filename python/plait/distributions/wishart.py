@@ -25,7 +25,7 @@ __all__ = ["Wishart"]
 
 
 class Wishart(_WithCovariance, ExponentialFamily):
-    """The sum of `df` outer products of normal vectors, whose covariance is given in one of three forms."""
+    """The sum of `df` outer products of normal vectors with the given covariance."""
 
     support = constraints.positive_definite
     has_rsample = True

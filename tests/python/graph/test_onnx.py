@@ -87,6 +87,7 @@ def test_nan_and_infinities(source, dtype):
 
 # These need a function that ONNX lacks.
 NOT_EXPORTED = """
+    _C._student_t_log_prob _C._gamma_log_prob _C._beta_log_prob _C._poisson_log_prob
     erfinv special.ndtri lgamma digamma polygamma Tensor.polygamma gcd lcm median nanmedian mode
     cummax cummin F.ctc_loss bitwise_left_shift bitwise_right_shift Tensor.__lshift__
     Tensor.__rlshift__ Tensor.__ilshift__ Tensor.__rshift__ Tensor.__rrshift__ Tensor.__irshift__
@@ -109,7 +110,8 @@ def test_each_op(label):
     def function(*inputs):
         return call(*(x.clone() for x in inputs))
 
-    if row.names[0] in NOT_EXPORTED.split():
+    is_special = label.startswith("special_functions:") and "spherical" not in label
+    if is_special or row.names[0] in NOT_EXPORTED.split():
         with pytest.raises(NotImplementedError, match="cannot be exported"):
             plait.onnx.export(function, tuple(row.tensors(plait, dtype)))
     else:

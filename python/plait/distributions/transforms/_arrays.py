@@ -18,7 +18,8 @@ def _split_event(transform: Transform, shape: Sequence[int], dims: int) -> tuple
     """The batch shape and the event shape."""
     if len(shape) < dims:
         raise ValueError(
-            f"{type(transform).__name__}: expected at least {dims} dimensions, but got shape {tuple(shape)}"
+            f"{type(transform).__name__}: expected at least {dims} dimensions, "
+            f"but got shape {tuple(shape)}"
         )
     return Size(shape[: len(shape) - dims]), Size(shape[len(shape) - dims :])
 
@@ -186,7 +187,8 @@ class ReshapeTransform(Transform):
         batch, event = _split_event(self, shape, len(old))
         if event != old:
             raise ValueError(
-                f"ReshapeTransform: expected a shape that ends in {tuple(old)}, but got {tuple(shape)}"
+                f"ReshapeTransform: expected a shape that ends in {tuple(old)}, "
+                f"but got {tuple(shape)}"
             )
         return batch + new
 

@@ -50,7 +50,8 @@ class Transform:
         """How many of the last dimensions it treats together."""
         if self.domain.event_dim != self.codomain.event_dim:
             raise ValueError(
-                f"event_dim: {type(self).__name__} changes it; use domain.event_dim or codomain.event_dim"
+                f"event_dim: {type(self).__name__} changes it; "
+                "use domain.event_dim or codomain.event_dim"
             )
         return int(self.domain.event_dim)
 
