@@ -1,8 +1,9 @@
 #pragma once
 
-// Lists of elements and of positions.
+// Lists of elements, positions and powers.
 
 #include <cstdint>
+#include <optional>
 
 #include "plait/schema.h"
 #include "plait/tensor.h"
@@ -17,5 +18,10 @@ Tensor combinations(const Tensor& input, int64_t r = 2, bool with_replacement = 
 /// `vmap` can hold it.
 PLAIT_OP(function, method, out, "nonzero_static(input, *, size, fill_value=-1)")
 Tensor nonzero_static(const Tensor& input, int64_t size, int64_t fill_value = -1);
+
+/// A row of `columns` powers for each element of a vector, which fall to the power 0 unless
+/// `increasing`. By default the result is square.
+PLAIT_OP(function, "vander(x, N=None, increasing=False)")
+Tensor vander(const Tensor& x, std::optional<int64_t> columns = {}, bool increasing = false);
 
 }  // namespace plait

@@ -96,6 +96,8 @@ bool is_same_size(const Tensor& input, const Tensor& other) {
   return input.shape() == other.shape();
 }
 
+Tensor fill(const Tensor& input, const Operand& value) { return input.fill_(value); }
+
 void require_all(const Tensor& condition, const std::string& message) {
   require(condition.to(DType::Bool), {message, true});
 }
@@ -123,6 +125,8 @@ void bind_everyday(Binder& binder) {
             "A contiguous copy of `narrow`.");
   binder.op(kBoth, "is_nonzero(input)", is_nonzero, "Whether the one element is not zero.");
   binder.op(kBoth, "is_same_size(input, other)", is_same_size, "Whether the shapes are equal.");
+  binder.op(kFunction, "fill_(input, value)", fill, "Sets every element, and returns the tensor.");
+  binder.alias("ger", "outer");
   def(binder.module, "_require_all(condition, message)", require_all,
       "Raises a ValueError unless all of `condition` holds. It is an op, so graphs make it too.");
 }

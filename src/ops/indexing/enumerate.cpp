@@ -76,4 +76,14 @@ Tensor nonzero_static(const Tensor& input, int64_t size, int64_t fill_value) {
   return where((places < input.numel()).unsqueeze(1), stack(columns, 1), fill_value);
 }
 
+Tensor vander(const Tensor& x, std::optional<int64_t> columns, bool increasing) {
+  PLAIT_CHECK(x.dim() == 1, "vander: expected a vector, but got shape {}", x.shape());
+  const int64_t count = columns.value_or(x.numel());
+  PLAIT_CHECK(count >= 0, "vander: expected an N of at least 0, but got {}", count);
+  const Tensor first = new_ones(x, {x.numel(), std::min<int64_t>(count, 1)});
+  const Tensor factors = x.unsqueeze(1).expand({-1, std::max<int64_t>(count - 1, 0)});
+  const Tensor powers = cumprod(cat({first, factors}, 1), 1);
+  return increasing ? powers : flip(powers, 1);
+}
+
 }  // namespace plait

@@ -35,7 +35,7 @@ ROWS = [
     row("bmm", normal(N, S, S), normal(N, S, S)),
     row("mv", normal(M, K), normal(K)),
     row("dot", normal(Dim(35, 1_000_000)), normal(Dim(35, 1_000_000))),
-    row("outer", normal(M), normal(K), dtypes=ALL),
+    row("outer ger", normal(M), normal(K), dtypes=ALL),
     row("addmm", normal(M, S), normal(M, K), normal(K, S), beta=0.5, alpha=2),
     row("baddbmm", normal(N, S, S), normal(N, S, S), normal(N, S, S), alpha=2),
 ]

@@ -41,6 +41,9 @@ ROWS = [
     row("narrow_copy", normal(M, K), 1, 2, 3, dtypes=WIDE),
     row("combinations", normal(FEW), 3, dtypes=(*WIDE, "int64")),
     row("combinations", normal(FEW), 2, True, dtypes=WIDE),
+    row("vander", normal(M), 4, dtypes=(*WIDE, "int32")),
+    row("vander", normal(FEW), increasing=True, dtypes=WIDE),
+    row("fill_", normal(M, K), 1.5, dtypes=WIDE),
     row("nonzero_static", mask(M, K), size=24, dtypes=("bool",)),
     row("nonzero_static", normal(M, K), size=3, fill_value=7, dtypes=("float32", "int64")),
 ]
