@@ -53,4 +53,5 @@ def _formula_for(p: type, q: type) -> Callable[[Any, Any], Tensor]:
 
 def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
     """KL(p || q), the mean of log p - log q under p, for each member of the broadcast batch."""
-    return _formula_for(type(p), type(q))(p, q)
+    kinds: _Pair = type(p), type(q)
+    return _formula_for(*kinds)(p, q)

@@ -37,8 +37,8 @@ class Dirichlet(ExponentialFamily):
     @property
     def mode(self) -> Tensor:
         excess = (self.concentration - 1).clamp_min(0)
-        # Where the density is unbounded at every corner, the heaviest one is taken.
-        corner = F.one_hot(self.concentration.argmax(-1), excess.size(-1)).to(excess.dtype)
+        # Where the density is unbounded at every corner, the first one is taken.
+        corner = F.pad(excess.new_ones(1), (0, excess.size(-1) - 1))
         weights = plait.where((self.concentration < 1).all(-1, True), corner, excess)
         return weights / weights.sum(-1, True)
 

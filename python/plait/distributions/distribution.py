@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self, TypeVar
@@ -30,9 +31,10 @@ def _require(constraint: Constraint, value: Tensor, expectation: str) -> None:
         # Printing tensors is slow, and ends a stretch, so it waits for a failure.
         if str(error) != message:
             raise
-        raise ValueError(
-            f"{expectation} {constraint}, but found invalid values:\n{value}"
-        ) from None
+        # Under vmap, values cannot be read.
+        with contextlib.suppress(RuntimeError):
+            message = f"{expectation} {constraint}, but found invalid values:\n{value}"
+        raise ValueError(message) from None
 
 
 class Distribution:

@@ -68,8 +68,12 @@ Tensor cauchy_log_prob(const Tensor& value, const Tensor& loc, const Tensor& sca
 Tensor student_t_log_prob(const Tensor& value, const Tensor& df, const Tensor& loc,
                           const Tensor& scale) {
   static const Pointwise normalizer = differentiated("student_t_log_prob", 2, [](Arguments in) {
-    return lgamma(0.5 * in[0]) - lgamma(0.5 * in[0] + 0.5) + 0.5 * (log(in[0]) + kLogPi) +
-           log(in[1]);
+    // With many degrees of freedom the two lgammas cancel, and their series stands in.
+    const Expr half = 0.5 * min(in[0], 100);
+    const Expr exact = lgamma(half) - lgamma(half + 0.5) + 0.5 * log(half);
+    const Expr t = 1 / max(in[0], 50);
+    const Expr series = t * (0.25 + squared(t) * (-1.0 / 24 + squared(t) / 20));
+    return where(in[0] < 90, exact, series) + kLogRootTwoPi + log(in[1]);
   });
   static const Pointwise density = differentiated("student_t_log_prob", 5, [](Arguments in) {
     return -0.5 * (in[1] + 1) * log1p(squared((in[0] - in[2]) / in[3]) / in[1]) - in[4];

@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import plait
-from families import FAMILIES, instance
+from families import FAMILIES, instance, pytorch_in_float64
 from oracle import assert_same
 from plait import distributions as D
 from plait.testing import assert_close
@@ -40,6 +40,7 @@ def answer(fw, source, question, gradients=True):
 
 
 @each_family
+@pytorch_in_float64()
 def test_formulas_and_gradients(source):
     torch.manual_seed(0)
     theirs, ours = instance(torch, source)[0], instance(plait, source)[0]
@@ -60,6 +61,8 @@ def test_formulas_and_gradients(source):
     }
     for name in ("mean", "mode", "variance", "stddev", *theirs.arg_constraints):
         questions[name] = lambda fw, d, name=name: getattr(d, name)
+    if source.startswith("Kumaraswamy"):
+        del questions["mode"]  # PyTorch's is NaN; see the next test
     # PyTorch's Bessel functions here have seven digits.
     tolerance = 1e-6 if source.startswith("VonMises") else 1e-9
     for name, question in questions.items():
@@ -74,6 +77,12 @@ def test_formulas_and_gradients(source):
             actual, expected = actual[:1], [expected]
         print(name)
         assert_same(actual, expected, tolerance)
+
+
+def test_kumaraswamys_density_is_flat_at_its_mode():
+    family = instance(plait, "Kumaraswamy(positive(9) + 1, positive(9) + 1)")[0]
+    slopes = plait.func.grad(lambda x: family.log_prob(x).sum())(family.mode.detach())
+    assert slopes.abs().max() < 1e-12
 
 
 @each_family
@@ -96,8 +105,7 @@ def test_samples_expansions_and_copies(source, dtype):
     densities = family.log_prob(sample)
     assert_close(wide.log_prob(sample), densities.expand(2, 4, *family.batch_shape))
     assert repr(wide).startswith(type(family).__name__)
-    with plait.no_grad():
-        constant = instance(plait, source, dtype=dtype)[0]
+    constant = instance(plait, source, dtype=dtype, requires_grad=False)[0]
     for twin in (copy.deepcopy(constant), pickle.loads(pickle.dumps(constant))):
         assert_close(twin.log_prob(sample), densities)
 
@@ -134,7 +142,7 @@ def test_kl_divergence_with_impossible_outcomes():
         pairs = [
             (d.Bernoulli(t([0, 1, 0.5, 0, 1])), d.Bernoulli(t([0, 1, 0, 0.5, 0]))),
             (d.Categorical(t([[0, 1.0], [1, 1]])), d.Categorical(t([[1.0, 1], [0, 1]]))),
-            (d.Binomial(t([3, 5]), 0.5), d.Binomial(3, 0.25)),
+            (d.Binomial(t([3.0, 5]), 0.5), d.Binomial(3, 0.25)),
         ]
         return [d.kl_divergence(p, q) for p, q in pairs]
 

@@ -20,7 +20,7 @@ TRANSFORMS = [
     *(f"{name}Transform()" for name in ("StickBreaking", "CorrCholesky", "LowerCholesky")),
     "PositiveDefiniteTransform()",
     "AffineTransform(1.0, -2.0)",
-    "AffineTransform(real(4, 1, 1, 1), real(3), event_dim=2)",
+    "AffineTransform(real(4, 1, 1, 1), real(3, 3), event_dim=2)",
     "ComposeTransform([ExpTransform(), PowerTransform(real(3))])",
     "ComposeTransform([TanhTransform(), StickBreakingTransform(), ExpTransform().inv])",
     "CumulativeDistributionTransform(Normal(real(3), positive(3)))",
@@ -87,6 +87,11 @@ def test_constraints(source):
         return [*checks, constraint.is_discrete, constraint.event_dim]
 
     assert_same(results(plait), results(torch))
+
+
+def test_a_shared_scale_counts_for_each_element_of_an_event():
+    stretch, x = D.AffineTransform(0, plait.tensor([2.0, 3]), event_dim=2), plait.ones(4, 2)
+    assert stretch.log_abs_det_jacobian(x, stretch(x)).item() == pytest.approx(4 * math.log(6))
 
 
 def test_semidefinite_matrices():

@@ -13,14 +13,30 @@ DIFFERENCES = {
     "Special functions": [r"polygamma\S* .*\d{13}.* values"],
     "Memory": [r"^Tensor.resize\S* .* values: \[0.( 0.)?\]"],
     "`searchsorted`, `bucketize`": [r"^bucketize \S+=nan values"],
-    "`poisson`": [r"^poisson 0=inf refuses"],
+    "`poisson`, `binomial`": [
+        r"^poisson 0=inf refuses",
+        r"^binomial \d=(negative|huge|nan|inf) refuses",
+    ],
+    "`distributions`, Bessel functions and their kin": [
+        r"^special.\w+_polynomial_\S+ (0=huge|1=(huge|nan|\d{13,})) values",
+        r"^special.zeta 0=huge values",
+        r"^_C._\w+_(log_prob|kl) [1-3]=(negative|huge|nan) (values|accepts)",
+        r"^_C._gamma_log_prob (0=float64 kind|2=int64 values)",
+        r"^(_sample_dirichlet 0=0-d|_C._standard_von_mises 0=bool) refuses",
+    ],
+    "`trapezoid`, `gradient`": [
+        r"^gradient\S* (spacing.\d=0-d accepts|0=bool refuses|\S+=int64 values: \[.*(nan|inf))",
+        r"^cumulative_trapezoid\S* (dx=(1e\+300|-?inf) values|1=deeper accepts)",
+        r"^trapezoid\S* 0=empty refuses",
+    ],
+    "`histogram`, `histogramdd`": [r"^histogram.* refuses: .*(rising edges|a weight of shape)"],
     "`sort`, `topk`, `kthvalue`, `median`, `mode`, `cummax`": [
         r"^(sort|topk|kthvalue|median)\S* 0=(int64|bool) values",
         r"^(sort|topk|kthvalue)\S* 0=overlapping values",
     ],
     "`linalg`": [r"^matrix_power 1=-\d refuses"],
     "`add`, `sub`": [r"^(Tensor.)?add \(bool\S+, \S+, (True|False)\) kind"],
-    "More dtypes": [r"=(bool|int64) accepts: NotImplementedError"],
+    "More dtypes": [r"=(bool|int64) accepts: NotImplementedError", r"^mvlgamma 0=bool accepts"],
     "Losses": [
         r"^F.\w+(_loss|_entropy\w*) \S+=(int64|bool|float64) (accepts|kind)",
         r"_loss \(.*float64.* kind",

@@ -1,6 +1,9 @@
 """An instance of each distribution, with the same float64 parameters on either framework."""
 
+import contextlib
+
 import numpy as np
+import torch
 
 # Each is evaluated beside the framework's `distributions`, and the parameters of `instance`.
 SOURCES = """
@@ -63,12 +66,12 @@ SOURCES = """
 FAMILIES = [line.strip() for line in SOURCES.strip().splitlines()]
 
 
-def instance(fw, source, seed=0, dtype="float64"):
+def instance(fw, source, seed=0, dtype="float64", requires_grad=True):
     """What the source gives, and the leaves that its parameters were made of."""
     rng, leaves = np.random.default_rng(seed), []
 
     def leaf(values):
-        leaves.append(fw.tensor(values, dtype=getattr(fw, dtype), requires_grad=True))
+        leaves.append(fw.tensor(values, dtype=getattr(fw, dtype), requires_grad=requires_grad))
         return leaves[-1]
 
     def covariance(*shape):
@@ -82,3 +85,13 @@ def instance(fw, source, seed=0, dtype="float64"):
         "covariance": covariance,
     }
     return eval(source, vars(fw.distributions) | scope), leaves
+
+
+@contextlib.contextmanager
+def pytorch_in_float64():
+    """Its GeneralizedPareto works only in the default dtype."""
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)

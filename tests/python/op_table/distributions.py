@@ -1,6 +1,6 @@
 """The samplers and densities beneath plait.distributions."""
 
-from op_table import FLOATS, K, M, index, normal, positive, row, uniform, unit
+from op_table import FLOATS, K, M, custom, normal, positive, row, uniform, unit
 
 WIDE = FLOATS[:2]
 
@@ -36,7 +36,12 @@ ROWS = [
     density("student_t", "StudentT", normal(M, K), positive(K), normal(K), positive(K)),
     density("gamma", "Gamma", positive(M, K), positive(K), positive(K)),
     density("beta", "Beta", unit(M, K), positive(K), positive(K)),
-    density("poisson", "Poisson", index(M, K, below=9), positive(K)),
+    density(
+        "poisson",
+        "Poisson",
+        custom(M, K, values=lambda rng, shape: rng.integers(0, 9, shape), grad=False),
+        positive(K),
+    ),
     row(
         "_C._normal_kl",
         *(normal(M, K), positive(M, K), normal(K), positive(K)),

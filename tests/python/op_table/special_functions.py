@@ -24,7 +24,7 @@ ROWS = [
         for order in "01"
     ),
     row("igamma special.gammainc", positive(M, K), positive(K), order=1),
-    row("igammac special.gammaincc", positive(M, K, grad=False), positive(K), dtypes=DTYPES),
+    row("igammac special.gammaincc", positive(M, K, grad=False), positive(K)),
     row("mvlgamma special.multigammaln", uniform(M, K, low=2, high=5), 3, dtypes=DTYPES),
     row("special.zeta", uniform(M, K, low=2, high=5, grad=False), positive(K), dtypes=DTYPES),
     row("nextafter", normal(M, K), normal(K), dtypes=FLOATS[:2]),

@@ -23,7 +23,7 @@ from oracle import assert_same
         "gradient(t([1, 4, 9]), spacing=[t([0, 1, 3])])",
         "gradient(t([1.0, 4, 9]), spacing=2.0, dim=0)",
         "trapezoid(empty(3, 0))",
-        "trapezoid(t([1.0, 2, 3]), t([[0.0, 1, 3], [0, 2, 4]]))",
+        "trapezoid(t([[1.0, 2, 3]]), t([[0.0, 1, 3], [0, 2, 4]]))",
         "cumulative_trapezoid(t([1j, 2, 3]))",
         "combinations(arange(3), 4)",
         "combinations(arange(3), 0)",

@@ -130,6 +130,8 @@ double zeta_from_positive(double s, double q) {
 
 double airy_ai(double x) {
   if (!(x > kAiryStart)) return kNaN;
+  // Near zero, Boost leaves out the linear term.
+  if (std::abs(x) < 2e-5) return math::airy_ai(0.0, kQuiet) + x * airy_ai_slope(0);
   return x > kAiryEnd ? 0 : math::airy_ai(x, kQuiet);
 }
 

@@ -46,12 +46,13 @@ Recurrence recurrence(SpecialFunction family, double n) {
 }
 
 /// Runs the recurrence on the polynomial and its derivatives together.
+template <size_t kMostDerivatives>
 double polynomial(const Attributes& attributes, double x, double degree) {
   if (degree <= -1) return 0;
   if (!(degree <= Attributes::kHighestDegree)) return std::numeric_limits<double>::quiet_NaN();
-  const auto order = static_cast<size_t>(attributes.derivative);
-  std::array<double, Attributes::kMostDerivatives + 1> current = {1};
-  std::array<double, Attributes::kMostDerivatives + 1> previous = {};
+  const size_t order = std::min(static_cast<size_t>(attributes.derivative), kMostDerivatives);
+  std::array<double, kMostDerivatives + 1> current = {1};
+  std::array<double, kMostDerivatives + 1> previous = {};
   for (double n = 0; n + 1 <= degree && !std::isnan(current[order]); ++n) {
     const auto [slope, offset, lag, divisor] = recurrence(attributes.function, n);
     for (size_t k = order + 1; k-- > 0;) {
@@ -122,7 +123,9 @@ double evaluate(const Attributes& attributes, double x, double y, DType dtype) {
     case NextAfter:
       return next_after(x, y, dtype);
     default:
-      return polynomial(attributes, x, y);
+      return attributes.derivative == 0
+                 ? polynomial<0>(attributes, x, y)
+                 : polynomial<Attributes::kMostDerivatives>(attributes, x, y);
   }
 }
 
