@@ -26,7 +26,7 @@ FAMILIES = (
     ),
     Family(
         "Quantization and narrow types",
-        "plait is made for training, and has no kernels that compute in 8 bits or fewer.",
+        "plait is made for training. It has no quantized kernels, and its float8 types only store.",
         r"""
         ao quantization nn\.(intrinsic|qat|quantizable|quantized) T.\w*quantize\w* T.q_\w+
         T.(qscheme|int_repr) qu?int\w+ u?int[1-7] bits?\w* float[48]_\w+ b?complex32 T.chalf
@@ -111,7 +111,15 @@ FAMILIES = (
         utils\.(hooks|weak|serialization|deterministic) utils\.data\.(DFIterDataPipe|[a-z_]+)
         autograd\.(NestedIOFunction|has_torch_function|\w*(multithreading|view_replay|layout)\w*)
         utils\.checkpoint\.(DefaultDeviceType|GraphExecGroup|check_\w+|detach_\w+|noop_\w+)
-        utils\.checkpoint\.[gs]et_device_states
+        utils\.checkpoint\.[gs]et_device_states distributions\.(transforms\.softplus|utils\.[RT])
+        """,
+    ),
+    Family(
+        "Modules that are named after what they hold",
+        "Import the class or the function from the package above, such as `plait.optim`.",
+        r"""
+        optim\.(ada[a-z]+|asgd|lbfgs|[nr]adam|rmsprop|rprop|sgd|sparse_adam)
+        nn\.utils\.(spectral_norm|weight_norm|fusion|init)
         """,
     ),
     Family("Not written yet", "Nothing in plait's design stands in their way.", r".*"),
