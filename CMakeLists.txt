@@ -36,6 +36,7 @@ find_path(XBYAK_INCLUDE_DIR xbyak/xbyak.h REQUIRED) # the assembler, which is al
 pkg_check_modules(xxhash REQUIRED libxxhash) # only its header is used
 
 include(cmake/schema.cmake)
+include(cmake/openblas.cmake)
 
 file(GLOB_RECURSE PLAIT_SOURCES CONFIGURE_DEPENDS src/*.cpp)
 file(GLOB PLAIT_VISION_SOURCES CONFIGURE_DEPENDS src/vision/*.cpp)

@@ -46,6 +46,9 @@ if(SKBUILD)
   install(TARGETS _C _vision LIBRARY DESTINATION plait COMPONENT python)
   install(TARGETS plait plait_vision ${PLAIT_PLUGINS}
     LIBRARY DESTINATION plait/lib COMPONENT python)
+  install(PROGRAMS ${PLAIT_OPENBLAS} DESTINATION plait/lib COMPONENT python)
+  install(FILES ${PLAIT_OPENBLAS_LICENSE} RENAME openblas
+    DESTINATION ${SKBUILD_METADATA_DIR}/licenses/bundled COMPONENT python)
   install(FILES ${PLAIT_STUBS} DESTINATION plait COMPONENT python)
   if(PLAIT_NOTICES)
     install(DIRECTORY ${PLAIT_NOTICES}/

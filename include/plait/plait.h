@@ -54,6 +54,7 @@
 #include "plait/ops/join.h"
 #include "plait/ops/layout_views.h"
 #include "plait/ops/likelihood_loss.h"
+#include "plait/ops/linalg.h"
 #include "plait/ops/loss.h"
 #include "plait/ops/margin_loss.h"
 #include "plait/ops/matmul.h"

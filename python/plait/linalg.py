@@ -1,4 +1,11 @@
-"""Norms and products of vectors and matrices. There are no factorizations or solvers."""
+"""Factorizations, solvers, norms and products, for batches of real or complex matrices."""
 
+from plait import _linalg_ops
+from plait._C import _LinAlgError as LinAlgError
 from plait._linalg_ops import *
-from plait._linalg_ops import __all__ as __all__
+
+__all__ = ["LinAlgError"]
+__all__ += _linalg_ops.__all__
+
+LinAlgError.__name__ = LinAlgError.__qualname__ = "LinAlgError"
+LinAlgError.__module__ = __name__

@@ -13,6 +13,9 @@ from schema.rows import HOMES, OUT_FORMS, Row, Schema, Variable, enclosed, inclu
 #: The rows are shared out over this many files, so that an edit compiles only a part of them.
 FILES = 4
 
+#: Adapters and casters that only one header's rows need.
+OWN_ADAPTERS = {"plait/ops/linalg.h": "ops/linalg_adapters.h"}
+
 #: PyTorch's customary parameters: their C++ type, and what runs before the op. The functions are
 #: in python/bindings/ops/conventions.h.
 CONVENTIONS = {
@@ -236,6 +239,8 @@ def files(schema: Schema) -> dict[str, str]:
         for row in rows:
             functions.setdefault(binder_of(row), []).extend(statements(schema, row))
         head = f'#include "ops/adapters.h"\n#include "ops/conventions.h"\n{includes(rows)}'
+        own = {OWN_ADAPTERS[row.header] for row in rows if row.header in OWN_ADAPTERS}
+        head += "".join(f'#include "{header}"\n' for header in sorted(own))
         found[f"bindings/rows_{number}.cpp"] = source(head, functions)
     names = list(dict.fromkeys(map(binder_of, schema.rows)))
     declared = "".join(f"void {name}(Binder& binder);\n" for name in names)

@@ -80,6 +80,7 @@ std::string stack_trace() {
 
 // They live as long as the process.
 PyObject* out_of_memory_type = nullptr;
+PyObject* linalg_error_type = nullptr;
 PyObject* unavailable_type = nullptr;
 
 std::vector<std::string> package_folders() {
@@ -104,6 +105,8 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
     raise(PyExc_NotImplementedError, error);
   } catch (const OutOfMemoryError& error) {
     raise(out_of_memory_type, error);
+  } catch (const LinAlgError& error) {
+    raise(linalg_error_type, error);
   } catch (const UnavailableError& error) {
     raise(unavailable_type, error);
   } catch (const FileError& error) {
@@ -128,6 +131,11 @@ void bind_host(Binder& binder) {
       "plait._C.OutOfMemoryError", "An allocation was refused. The program can go on.",
       PyExc_RuntimeError, nullptr);
   binder.module.attr("OutOfMemoryError") = nb::handle(out_of_memory_type);
+  linalg_error_type = PyErr_NewExceptionWithDoc(
+      "plait._C._LinAlgError",
+      "A matrix is singular or not positive definite, or a factorization did not converge.",
+      PyExc_RuntimeError, nullptr);
+  binder.module.attr("_LinAlgError") = nb::handle(linalg_error_type);
   // PyTorch raises the one where it finds no driver, and the other where it was built without one.
   const nb::tuple bases =
       nb::make_tuple(nb::handle(PyExc_RuntimeError), nb::handle(PyExc_AssertionError));

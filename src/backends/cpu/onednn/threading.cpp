@@ -13,7 +13,7 @@
 #include <utility>
 
 #include "backends/cpu/kernels/products/gemm.h"
-#include "backends/cpu/onednn/imports.h"
+#include "backends/cpu/runtime/imports.h"
 #include "backends/cpu/runtime/team.h"
 #include "backends/cpu/runtime/threads.h"
 

@@ -1,4 +1,4 @@
-#include "backends/cpu/onednn/imports.h"
+#include "backends/cpu/runtime/imports.h"
 
 #include <link.h>
 #include <sys/mman.h>
@@ -44,8 +44,15 @@ Library library_of(const void* inside) {
   return search.second;
 }
 
-/// The name of each imported symbol, and the word in which the library keeps its address.
-std::vector<std::pair<std::string_view, void**>> import_table(const Library& library) {
+struct Slot {
+  std::string_view name;
+  /// Where the library keeps the symbol's address.
+  void** word;
+  /// Null unless the library defines the symbol itself, as a function.
+  void* own_function;
+};
+
+std::vector<Slot> import_table(const Library& library) {
   const Elf64_Phdr* dynamic = library.segment(PT_DYNAMIC);
   if (dynamic == nullptr) return {};
   std::map<int64_t, uintptr_t> tags;
@@ -59,14 +66,16 @@ std::vector<std::pair<std::string_view, void**>> import_table(const Library& lib
   };
   const auto* symbols = reinterpret_cast<const Elf64_Sym*>(address(DT_SYMTAB));
   const auto* names = reinterpret_cast<const char*>(address(DT_STRTAB));
-  std::vector<std::pair<std::string_view, void**>> table;
+  std::vector<Slot> table;
   for (const auto& [list, bytes] : {std::pair{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}}) {
     for (const Elf64_Rela& entry : std::span(reinterpret_cast<const Elf64_Rela*>(address(list)),
                                              tags[bytes] / sizeof(Elf64_Rela))) {
       const Elf64_Sym& symbol = symbols[ELF64_R_SYM(entry.r_info)];
-      if (symbol.st_shndx != SHN_UNDEF || symbol.st_name == 0) continue;
-      table.emplace_back(names + symbol.st_name,
-                         reinterpret_cast<void**>(library.base + entry.r_offset));
+      const bool is_own = symbol.st_shndx != SHN_UNDEF;
+      if (symbol.st_name == 0 || (is_own && ELF64_ST_TYPE(symbol.st_info) != STT_FUNC)) continue;
+      table.push_back({names + symbol.st_name,
+                       reinterpret_cast<void**>(library.base + entry.r_offset),
+                       is_own ? reinterpret_cast<void*>(library.base + symbol.st_value) : nullptr});
     }
   }
   return table;
@@ -82,23 +91,41 @@ bool protect_tables(const Library& library, int access) {
   return mprotect(reinterpret_cast<void*>(begin), end - begin, access) == 0;
 }
 
+using Edits = std::vector<std::pair<void**, void*>>;
+
+bool write(const Library& library, const Edits& edits) {
+  if (!protect_tables(library, PROT_READ | PROT_WRITE)) return false;
+  for (const auto& [word, address] : edits) std::atomic_ref(*word).store(address);
+  protect_tables(library, PROT_READ);
+  return true;
+}
+
 }  // namespace
 
 bool replace_imports(const void* inside, std::initializer_list<std::string_view> prefixes,
                      std::span<const Import> replacements) {
   const Library library = library_of(inside);
-  std::vector<std::pair<void**, void*>> edits;
-  for (const auto& entry : import_table(library)) {
-    const auto starts = [&](std::string_view prefix) { return entry.first.starts_with(prefix); };
-    if (std::ranges::none_of(prefixes, starts)) continue;
-    const auto replacement = std::ranges::find(replacements, entry.first, &Import::name);
+  Edits edits;
+  for (const Slot& slot : import_table(library)) {
+    const auto starts = [&](std::string_view prefix) { return slot.name.starts_with(prefix); };
+    if (slot.own_function != nullptr || std::ranges::none_of(prefixes, starts)) continue;
+    const auto replacement = std::ranges::find(replacements, slot.name, &Import::name);
     if (replacement == replacements.end()) return false;
-    edits.emplace_back(entry.second, replacement->address);
+    edits.emplace_back(slot.word, replacement->address);
   }
-  if (edits.empty() || !protect_tables(library, PROT_READ | PROT_WRITE)) return false;
-  for (const auto& [word, address] : edits) std::atomic_ref(*word).store(address);
-  protect_tables(library, PROT_READ);
-  return true;
+  return !edits.empty() && write(library, edits);
+}
+
+bool replace_own_functions(const void* inside, std::span<const Import> replacements) {
+  const Library library = library_of(inside);
+  Edits edits;
+  for (const Slot& slot : import_table(library)) {
+    if (slot.own_function == nullptr) continue;
+    const auto replacement = std::ranges::find(replacements, slot.name, &Import::name);
+    edits.emplace_back(
+        slot.word, replacement != replacements.end() ? replacement->address : slot.own_function);
+  }
+  return write(library, edits);
 }
 
 }  // namespace plait::cpu

@@ -22,4 +22,9 @@ struct Import {
 bool replace_imports(const void* inside, std::initializer_list<std::string_view> prefixes,
                      std::span<const Import> replacements);
 
+/// Makes that library call `replacements` in place of its own functions of those names. Its other
+/// calls to itself then reach it, even if another library has the same names. Returns false, having
+/// changed nothing, if its table cannot be written.
+bool replace_own_functions(const void* inside, std::span<const Import> replacements);
+
 }  // namespace plait::cpu
