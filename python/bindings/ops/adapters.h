@@ -11,6 +11,7 @@
 #include "plait/ops/distance.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/layout_views.h"
+#include "plait/ops/linalg.h"
 #include "plait/ops/resampling.h"
 #include "plait/ops/scatter.h"
 #include "plait/ops/search.h"
@@ -90,14 +91,14 @@ using Order = std::variant<double, std::string>;
 inline std::optional<double> number_of(std::string_view op, const Order& order) {
   if (const double* number = std::get_if<double>(&order)) return *number;
   const auto& name = std::get<std::string>(order);
-  PLAIT_CHECK_AS(NotImplementedError, name != "nuc",
-                 "{}: order 'nuc' needs singular values, which plait does not compute", op);
-  PLAIT_CHECK(name == "fro", "{}: expected a number or 'fro' as the order, but got '{}'", op, name);
+  PLAIT_CHECK(name == "fro", "{}: expected a number, 'fro' or 'nuc' as the order, but got '{}'", op,
+              name);
   return std::nullopt;
 }
 
 inline Tensor norm_of_matrices(std::string_view op, const Tensor& input, const Order& order,
                                const Dims& dims, bool keepdim, OptionalDType dtype) {
+  if (order == Order("nuc")) return nuclear_norm(input, dims, keepdim, dtype);
   return matrix_norm(input, number_of(op, order), dims, keepdim, dtype);
 }
 

@@ -12,6 +12,7 @@ namespace {
 /// `plait.norm` treats the dimensions as one vector, whatever their number.
 Tensor flat_norm(const Tensor& input, const std::optional<Order>& p, const OptionalDims& dims,
                  bool keepdim, OptionalDType dtype) {
+  if (p == Order("nuc")) return nuclear_norm(input, dims.value_or(Dims{-2, -1}), keepdim, dtype);
   const double order = p ? number_of("norm", *p).value_or(2) : 2;
   return vector_norm(input, order, dims.value_or(Dims()), keepdim, dtype);
 }

@@ -13,6 +13,7 @@
 #include "ops/reduction/reduced_dims.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/join.h"
+#include "plait/ops/linalg.h"
 #include "plait/ops/matmul.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/views.h"
@@ -174,8 +175,11 @@ Tensor multi_dot(const std::vector<Tensor>& tensors) {
 Tensor matrix_power(const Tensor& input, int64_t n) {
   PLAIT_CHECK(input.dim() >= 2 && input.size(-1) == input.size(-2),
               "matrix_power: expected square matrices, but got shape {}", input.shape());
-  PLAIT_CHECK_AS(NotImplementedError, n >= 0,
-                 "matrix_power: power {} needs an inverse, which plait does not compute", n);
+  if (n < 0) {
+    // The most negative power has no positive twin.
+    const Tensor inverse = inv(input);
+    return n == -1 ? inverse : matmul(matrix_power(inverse, -(n + 1)), inverse);
+  }
   if (n == 0) return input.clone().copy_(eye(input.size(-1), {}, input.options()));
   if (n == 1) return input.clone();
   const Tensor root = n / 2 == 1 ? input : matrix_power(input, n / 2);

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "core/autocast_state.h"
 #include "core/dispatch.h"
 #include "ops/dtypes.h"
+#include "ops/linalg/singular_values.h"
 #include "ops/pointwise/formulas.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/reduction/reduced_dims.h"
@@ -136,10 +138,12 @@ Tensor matrix_norm_uncast(const Tensor& input, std::optional<double> order, cons
               "{}: expected two of at least two dimensions, but got dimensions {} of shape {}", kOp,
               dims, input.shape());
   if (!order) return norm_as(kOp, input, 2, dims, keepdim, dtype);
-  PLAIT_CHECK_AS(NotImplementedError, std::abs(*order) != 2,
-                 "{}: order {} needs singular values, which plait does not compute", kOp, *order);
+  if (std::abs(*order) == 2) {
+    const double extreme = *order * std::numeric_limits<double>::infinity();
+    return linalg::norm_of_singular_values(kOp, input, extreme, dims, keepdim, dtype);
+  }
   const bool of_rows = std::isinf(*order);
-  PLAIT_CHECK(of_rows || std::abs(*order) == 1, "{}: expected order 1, -1, inf or -inf, but got {}",
+  PLAIT_CHECK(of_rows || std::abs(*order) == 1, "{}: expected order 1, 2 or inf, or one of their negatives, but got {}",
               kOp, *order);
   const DimSet set(kOp, dims, input.dim());
   const Tensor sums = norm_as(kOp, input, 1, dims[of_rows ? 1 : 0], true, dtype);

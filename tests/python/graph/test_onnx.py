@@ -91,6 +91,8 @@ NOT_EXPORTED = """
     cummax cummin F.ctc_loss bitwise_left_shift bitwise_right_shift Tensor.__lshift__
     Tensor.__rlshift__ Tensor.__ilshift__ Tensor.__rshift__ Tensor.__rrshift__ Tensor.__irshift__
 """
+# Of linear algebra, ONNX has no factorization.
+EXPORTED_LINALG = ("linalg.diagonal", "linalg.vander")
 
 
 @pytest.mark.parametrize(
@@ -109,7 +111,8 @@ def test_each_op(label):
     def function(*inputs):
         return call(*(x.clone() for x in inputs))
 
-    if row.names[0] in NOT_EXPORTED.split():
+    factorizes = label.startswith("linalg:") and row.names[0] not in EXPORTED_LINALG
+    if factorizes or row.names[0] in NOT_EXPORTED.split():
         with pytest.raises(NotImplementedError, match="cannot be exported"):
             plait.onnx.export(function, tuple(row.tensors(plait, dtype)))
     else:

@@ -18,7 +18,6 @@ DIFFERENCES = {
         r"^(sort|topk|kthvalue|median)\S* 0=(int64|bool) values",
         r"^(sort|topk|kthvalue)\S* 0=overlapping values",
     ],
-    "`linalg`": [r"^matrix_power 1=-\d refuses"],
     "`add`, `sub`": [r"^(Tensor.)?add \(bool\S+, \S+, (True|False)\) kind"],
     "More dtypes": [r"=(bool|int64) accepts: NotImplementedError"],
     "Losses": [

@@ -79,20 +79,6 @@ def test_norm_defaults_and_dtypes():
     assert plait.full((4,), 300, dtype=plait.float16).norm().item() == 600
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda x: plait.linalg.matrix_norm(x, 2),
-        lambda x: plait.linalg.norm(x, -2),
-        lambda x: x.norm("nuc"),
-        lambda x: x.matrix_power(-1),
-    ],
-)
-def test_what_needs_a_factorization_is_refused(call):
-    with pytest.raises(NotImplementedError, match="does not compute"):
-        call(plait.eye(2))
-
-
 @pytest.mark.parametrize("p", [0, 0.5, 1, 2, 3, inf])
 @pytest.mark.parametrize("rows", [0, 4, 30])
 def test_cdist(p, rows):
