@@ -230,8 +230,8 @@ struct PolarFactors {
   Tensor u, h;
 };
 
-/// A = U diag(S) Vh, with S in descending order. U and Vh are square with `full_matrices`, but their
-/// further columns and rows have no gradient. The older `svd` gives V in place of Vh.
+/// A = U diag(S) Vh, with S in descending order. U and Vh are square with `full_matrices`, but
+/// their further columns and rows have no gradient. The older `svd` gives V in place of Vh.
 PLAIT_OP(linalg, out, via(svd_by_driver), "svd(A, full_matrices=True, *, driver=None)")
 PLAIT_OP(function, method, out, via(svd_as_of_old), "svd(input, some=True, compute_uv=True)")
 SvdFactors svd(const Tensor& input, bool full_matrices = true);

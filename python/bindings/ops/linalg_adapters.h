@@ -21,7 +21,9 @@ struct SvdWithV {
 /// A new named tuple of this type in `plait.return_types`.
 inline nb::handle wrap_named(const char* type, std::initializer_list<Tensor> fields) noexcept {
   try {
-    return nb::module_::import_("plait.return_types").attr(type)(*to_tuple(Tensors(fields))).release();
+    return nb::module_::import_("plait.return_types")
+        .attr(type)(*to_tuple(Tensors(fields)))
+        .release();
   } catch (nb::python_error& error) {
     error.restore();
   } catch (const std::exception&) {
@@ -69,8 +71,9 @@ inline SvdWithV svd_as_of_old(const Tensor& a, bool some, bool compute_uv) {
 using SvdDriver = std::optional<std::string_view>;
 
 inline void check_no_driver(std::string_view op, SvdDriver driver) {
-  PLAIT_CHECK(!driver, "linalg.{}: expected driver=None, since the others are cuSOLVER's, but got '{}'",
-              op, *driver);
+  PLAIT_CHECK(!driver,
+              "linalg.{}: expected driver=None, since the others are cuSOLVER's, but got '{}'", op,
+              *driver);
 }
 
 inline SvdFactors svd_by_driver(std::string_view op, const Tensor& a, bool full_matrices,

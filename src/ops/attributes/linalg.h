@@ -1,8 +1,8 @@
 #pragma once
 
 // The kernels of linear algebra. Their matrices are (..., rows, columns) in float32 or float64, and
-// all operands of a call have the same batch dimensions. With `is_complex`, matrices and Householder
-// factors have one more dimension, for the real and the imaginary part.
+// all operands of a call have the same batch dimensions. With `is_complex`, matrices and
+// Householder factors have one more dimension, for the real and the imaginary part.
 //
 // An `info` is an int32 for each matrix. It is 0 for success, kNotFinite, or LAPACK's number for
 // what failed. `pivots` are LAPACK's too: int32 rows that count from 1.

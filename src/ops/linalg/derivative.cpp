@@ -48,7 +48,8 @@ class Attach final : public Cloneable<Attach> {
   TensorList backward(const BackwardContext& context) const override {
     Point point;
     for (size_t i = 0; i < value_count_; ++i) {
-      point.outputs.push_back(derivative_.saves_outputs ? unpaired(i, context.output(i)) : Tensor());
+      point.outputs.push_back(derivative_.saves_outputs ? unpaired(i, context.output(i))
+                                                        : Tensor());
       point.seeds.push_back(context.has_grad(i) ? unpaired(i, context.grad(i)) : Tensor());
     }
     for (size_t i = value_count_; i < is_complex_.size(); ++i) {

@@ -51,16 +51,15 @@ Tensor slope(const Factored& a) {
                per_matrix(conj(det(regular))) * Factored::of(regular).inverse(true));
 }
 
-const Derivative kDet{
-    .name = "det",
-    .saved_inputs = {0, 1, 2},
-    .saves_outputs = false,
-    .pull_back = [](const Point& at) -> TensorList {
-      return {per_matrix(at.seeds[0]) * slope(factored_at(at))};
-    },
-    .push_forward = [](const Point& at) -> TensorList {
-      return {sum(conj(slope(factored_at(at))) * at.seeds[0], {-2, -1})};
-    }};
+const Derivative kDet{.name = "det",
+                      .saved_inputs = {0, 1, 2},
+                      .saves_outputs = false,
+                      .pull_back = [](const Point& at) -> TensorList {
+                        return {per_matrix(at.seeds[0]) * slope(factored_at(at))};
+                      },
+                      .push_forward = [](const Point& at) -> TensorList {
+                        return {sum(conj(slope(factored_at(at))) * at.seeds[0], {-2, -1})};
+                      }};
 
 /// The logarithm of the determinant changes by trace(A^-1 dA). The imaginary part turns the sign.
 const Derivative kSlogdet{
@@ -83,9 +82,8 @@ const Derivative kSlogdet{
 SignAndLog sign_and_log(std::string_view op, const Tensor& input) {
   const Factored a = Factored::of(checked_squares(op, input));
   const Tensor factors = signed_pivots(a);
-  const TensorList found =
-      with_derivative(kSlogdet, {prod(sgn(factors), -1), sum(log(abs(factors)), -1)},
-                      {a.matrices, a.lu, a.pivots});
+  const TensorList found = with_derivative(
+      kSlogdet, {prod(sgn(factors), -1), sum(log(abs(factors)), -1)}, {a.matrices, a.lu, a.pivots});
   return {found[0], found[1]};
 }
 

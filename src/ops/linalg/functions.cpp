@@ -22,16 +22,15 @@ Tensor change_of_exp(const Tensor& a, const Tensor& direction) {
   return narrow(narrow(matrix_exp(blocks), -2, 0, n), -1, n, n) * scale;
 }
 
-const Derivative kExp{
-    .name = "matrix_exp",
-    .saved_inputs = {0},
-    .saves_outputs = false,
-    .pull_back = [](const Point& at) -> TensorList {
-      return {change_of_exp(mh(at.inputs[0]), at.seeds[0])};
-    },
-    .push_forward = [](const Point& at) -> TensorList {
-      return {change_of_exp(at.inputs[0], at.seeds[0])};
-    }};
+const Derivative kExp{.name = "matrix_exp",
+                      .saved_inputs = {0},
+                      .saves_outputs = false,
+                      .pull_back = [](const Point& at) -> TensorList {
+                        return {change_of_exp(mh(at.inputs[0]), at.seeds[0])};
+                      },
+                      .push_forward = [](const Point& at) -> TensorList {
+                        return {change_of_exp(at.inputs[0], at.seeds[0])};
+                      }};
 
 /// The X with H X + X H = C, for a positive definite H. Unlike those of `eigh`, its derivatives are
 /// finite where eigenvalues repeat.
@@ -90,7 +89,8 @@ Tensor matrix_sqrth(const Tensor& input) {
                "The input is not positive semi-definite, since it has a negative eigenvalue.");
   }
   const Tensor root = hermitian_part(times(v * per_column(sqrt(clamp_min(values, 0))), mh(v)));
-  return with_derivative({"matrix_sqrth", {}, true, change_of_root, change_of_root}, {root}, {a})[0];
+  return with_derivative({"matrix_sqrth", {}, true, change_of_root, change_of_root}, {root},
+                         {a})[0];
 }
 
 PolarFactors polar_decomposition(const Tensor& input) {

@@ -236,7 +236,7 @@ TensorList run(Attributes attributes, std::initializer_list<Tensor> inputs) {
                         attributes.is_complex || std::is_same_v<Attributes, EigAttributes>);
 }
 
-#define PLAIT_KERNEL(Name)                                                   \
+#define PLAIT_KERNEL(Name)                                                  \
   template TensorList run(Name##Attributes, std::initializer_list<Tensor>); \
   const KernelRule k##Name##Rule(&MatrixKernel<Name##Attributes>::restore);
 PLAIT_KERNEL(Cholesky)

@@ -188,7 +188,8 @@ Tensor tensorsolve(const Tensor& input, const Tensor& other, const Dims& dims) {
               "{}: expected the shape of the second tensor, and then as many elements again, but "
               "got shapes {} and {}",
               kOp, a.shape(), other.shape());
-  return reshape(solve_system(kOp, reshape(a, {n, n}), reshape(other, n), true, true).result, shape);
+  return reshape(solve_system(kOp, reshape(a, {n, n}), reshape(other, n), true, true).result,
+                 shape);
 }
 
 PackedLu lu_factor(const Tensor& input, bool pivot) {
@@ -232,8 +233,8 @@ Tensor lu_solve(const Tensor& packed, const Tensor& pivots, const Tensor& b, boo
   check_pivots(kOp, both, pivots);
   const Tensor given = checked_sides(kOp, both, b, left);
   // X A = B means A^H X^H = B^H.
-  const Tensor x =
-      solve_for_all(kOp, both, left ? given : conj(given), [&](const Dims& batch, const Tensor& sides) {
+  const Tensor x = solve_for_all(
+      kOp, both, left ? given : conj(given), [&](const Dims& batch, const Tensor& sides) {
         return solve_by_factors(over_batch(both, batch), over_batch(pivots, batch, 1), sides,
                                 adjoint == left);
       });

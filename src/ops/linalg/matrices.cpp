@@ -96,7 +96,9 @@ Tensor times(const Tensor& a, const Tensor& b) {
   return a.defined() && b.defined() ? matmul(a, b) : Tensor();
 }
 
-Tensor on_diagonal(const Tensor& a) { return eye(a.size(-2), a.size(-1), {DType::Bool, a.device()}); }
+Tensor on_diagonal(const Tensor& a) {
+  return eye(a.size(-2), a.size(-1), {DType::Bool, a.device()});
+}
 
 Tensor upper_half(const Tensor& a) { return where(on_diagonal(a), a * 0.5, triu(a)); }
 

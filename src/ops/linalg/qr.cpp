@@ -44,7 +44,8 @@ QrFactors differentiable_qr(const Tensor& a, const Tensor& q, const Tensor& r) {
 /// (I + diag(tau) triu(V^H V, 1)) T = diag(tau).
 Tensor reflect(const Tensor& packed, const Tensor& tau, const Tensor& c, bool adjoint) {
   const Tensor v = unit_lower(narrow(packed, -1, 0, tau.size(-1)));
-  const Tensor t = solve_triangular(per_row(tau) * times(mh(v), v), diag_embed(tau), true, true, true);
+  const Tensor t =
+      solve_triangular(per_row(tau) * times(mh(v), v), diag_embed(tau), true, true, true);
   return c - times(v, times(adjoint ? mh(t) : t, times(mh(v), c)));
 }
 
@@ -91,7 +92,8 @@ Tensor householder_product(const Tensor& input, const Tensor& tau) {
   constexpr std::string_view kOp = "linalg.householder_product";
   const Tensor packed = checked_matrices(kOp, input);
   PLAIT_CHECK(packed.size(-2) >= packed.size(-1),
-              "{}: expected at least as many rows as columns, but got shape {}", kOp, input.shape());
+              "{}: expected at least as many rows as columns, but got shape {}", kOp,
+              input.shape());
   const Tensor factors = checked_tau(kOp, packed, tau);
   if (any_differentiated({packed, factors})) {
     return reflect(packed, factors, eye(packed.size(-2), packed.size(-1), packed.options()), false);
@@ -126,8 +128,8 @@ LeastSquares lstsq(const Tensor& input, const Tensor& b, std::optional<double> r
   const int64_t n = given.size(-1);
   const bool is_vector = holds_vectors(given, b);
   PLAIT_CHECK(b.dim() == given.dim() - (is_vector ? 1 : 0),
-              "{}: expected a matrix or a vector for each matrix of shape {}, but got shape {}", kOp,
-              input.shape(), b.shape());
+              "{}: expected a matrix or a vector for each matrix of shape {}, but got shape {}",
+              kOp, input.shape(), b.shape());
   const Tensor own_sides = checked_sides(kOp, given, is_vector ? per_row(b) : b);
   const Dims batch = broadcast_shapes(kOp, batch_of(given), batch_of(own_sides));
   const Tensor a = over_batch(given, batch);
@@ -136,9 +138,9 @@ LeastSquares lstsq(const Tensor& input, const Tensor& b, std::optional<double> r
   const double epsilon = epsilon_of(a.dtype());
   double cutoff = rcond.value_or(epsilon * static_cast<double>(std::max(m, n)));
   if (cutoff < 0) cutoff = epsilon;
-  const TensorList found = run(
-      LstsqAttributes{.driver = static_cast<LstsqAttributes::Driver>(driver), .rcond = cutoff},
-      {a, sides});
+  const TensorList found =
+      run(LstsqAttributes{.driver = static_cast<LstsqAttributes::Driver>(driver), .rcond = cutoff},
+          {a, sides});
   const bool finds_rank = driver != LstsqDriver::Gels;
   check_info(kOp, found[3],
              finds_rank ? "The algorithm failed to converge."

@@ -27,13 +27,15 @@ Tensor significant(std::string_view op, const Tensor& a, const Tensor& sizes, co
     return per_row(constant(given.tensor()));
   };
   const Tensor absolute = per_vector(atol.value_or(0));
-  const double usual = epsilon_of(a.dtype()) * static_cast<double>(std::max(a.size(-2), a.size(-1)));
+  const double usual =
+      epsilon_of(a.dtype()) * static_cast<double>(std::max(a.size(-2), a.size(-1)));
   const Tensor relative = rtol ? per_vector(*rtol) : (absolute <= 0).to(sizes.dtype()) * usual;
   if (sizes.size(-1) == 0) return sizes > absolute;
   return sizes > maximum(absolute, relative * amax(sizes, -1, true));
 }
 
-/// Where the rank stays the same. The matrices are not wide, so that no product is larger than they.
+/// Where the rank stays the same. The matrices are not wide, so that no product is larger than
+/// they.
 const Derivative kPinv{
     .name = "pinv",
     .saved_inputs = {0},

@@ -60,28 +60,30 @@ const Derivative kEigh{
     }};
 
 /// The terms with V^H V keep the vectors at length 1.
-const Derivative kEig{
-    .name = "eig",
-    .pull_back = [](const Point& at) -> TensorList {
-      const Tensor& v = at.outputs[1];
-      Tensor inner = diagonal_like(at.seeds[0], v);
-      if (at.seeds[1].defined()) {
-        const Tensor turning = times(mh(v), at.seeds[1]);
-        check_free_of_phase("linalg.eig", turning);
-        const Tensor stretch = times(mh(v), v) * per_column(real(diagonal_of(turning)));
-        inner = plus(inner, over_gaps(turning - stretch, conj(at.outputs[0])));
-      }
-      return {Factored::of(v).solve(times(inner, mh(v)), true)};
-    },
-    .push_forward = [](const Point& at) -> TensorList {
-      const Tensor& v = at.outputs[1];
-      const Tensor inner = Factored::of(v).solve(times(at.seeds[0], v));
-      const Tensor dv = times(v, over_gaps(inner, at.outputs[0]));
-      return {diagonal_of(inner), dv - v * real(sum(conj(v) * dv, -2, true))};
-    }};
+const Derivative kEig{.name = "eig",
+                      .pull_back = [](const Point& at) -> TensorList {
+                        const Tensor& v = at.outputs[1];
+                        Tensor inner = diagonal_like(at.seeds[0], v);
+                        if (at.seeds[1].defined()) {
+                          const Tensor turning = times(mh(v), at.seeds[1]);
+                          check_free_of_phase("linalg.eig", turning);
+                          const Tensor stretch =
+                              times(mh(v), v) * per_column(real(diagonal_of(turning)));
+                          inner = plus(inner, over_gaps(turning - stretch, conj(at.outputs[0])));
+                        }
+                        return {Factored::of(v).solve(times(inner, mh(v)), true)};
+                      },
+                      .push_forward = [](const Point& at) -> TensorList {
+                        const Tensor& v = at.outputs[1];
+                        const Tensor inner = Factored::of(v).solve(times(at.seeds[0], v));
+                        const Tensor dv = times(v, over_gaps(inner, at.outputs[0]));
+                        return {diagonal_of(inner), dv - v * real(sum(conj(v) * dv, -2, true))};
+                      }};
 
 /// What of `m` the orthonormal columns of `basis` do not span.
-Tensor outside(const Tensor& basis, const Tensor& m) { return m - times(basis, times(mh(basis), m)); }
+Tensor outside(const Tensor& basis, const Tensor& m) {
+  return m - times(basis, times(mh(basis), m));
+}
 
 TensorList pull_back_svd(const Point& at) {
   const Tensor& u = at.outputs[0];
@@ -158,8 +160,8 @@ SvdFactors singular_system(std::string_view op, const Tensor& input, bool vector
   check_info(op, found[3], kNoConvergence);
   if (!may_be_differentiated(a)) return {found[0], found[1], found[2]};
   const int64_t k = found[1].size(-1);
-  const TensorList reduced =
-      with_derivative(kSvd, {narrow(found[0], -1, 0, k), found[1], narrow(found[2], -2, 0, k)}, {a});
+  const TensorList reduced = with_derivative(
+      kSvd, {narrow(found[0], -1, 0, k), found[1], narrow(found[2], -2, 0, k)}, {a});
   const auto completed = [&](size_t i, int64_t dim) {
     return found[i].size(dim) == k ? reduced[i] : cat({reduced[i], slice(found[i], dim, k)}, dim);
   };

@@ -21,9 +21,9 @@ Tensor solve_triangles(const Tensor& a, const Tensor& b, bool upper, bool unit) 
     return {
         solve_triangles(at.inputs[0], minus(at.seeds[1], times(da, at.outputs[0])), upper, unit)};
   };
-  return with_derivative({"solve_triangular", {0}, true, pull_back, push_forward},
-                         run(SolveTriangularAttributes{.upper = upper, .unitriangular = unit}, {a, b}),
-                         {a, b})[0];
+  return with_derivative(
+      {"solve_triangular", {0}, true, pull_back, push_forward},
+      run(SolveTriangularAttributes{.upper = upper, .unitriangular = unit}, {a, b}), {a, b})[0];
 }
 
 /// Like PyTorch's, both formulas are for changes that keep A Hermitian.
@@ -103,11 +103,11 @@ Tensor cholesky_solve(const Tensor& input, const Tensor& factor, bool upper) {
   const Tensor given = checked_squares(kOp, factor);
   const Tensor l = upper ? mh(given) : given;
   const Tensor u = upper ? given : mh(given);
-  return solve_for_all(kOp, l, checked_sides(kOp, l, input),
-                       [&](const Dims& batch, const Tensor& sides) {
-                         const Tensor y = solve_triangles(over_batch(l, batch), sides, false, false);
-                         return solve_triangles(over_batch(u, batch), y, true, false);
-                       });
+  return solve_for_all(
+      kOp, l, checked_sides(kOp, l, input), [&](const Dims& batch, const Tensor& sides) {
+        const Tensor y = solve_triangles(over_batch(l, batch), sides, false, false);
+        return solve_triangles(over_batch(u, batch), y, true, false);
+      });
 }
 
 Tensor cholesky_inverse(const Tensor& input, bool upper) {

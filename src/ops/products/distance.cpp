@@ -143,8 +143,8 @@ Tensor matrix_norm_uncast(const Tensor& input, std::optional<double> order, cons
     return linalg::norm_of_singular_values(kOp, input, extreme, dims, keepdim, dtype);
   }
   const bool of_rows = std::isinf(*order);
-  PLAIT_CHECK(of_rows || std::abs(*order) == 1, "{}: expected order 1, 2 or inf, or one of their negatives, but got {}",
-              kOp, *order);
+  PLAIT_CHECK(of_rows || std::abs(*order) == 1,
+              "{}: expected order 1, 2 or inf, or one of their negatives, but got {}", kOp, *order);
   const DimSet set(kOp, dims, input.dim());
   const Tensor sums = norm_as(kOp, input, 1, dims[of_rows ? 1 : 0], true, dtype);
   if (*order > 0 && sums.numel() == 0) return sum(sums, dims, keepdim);

@@ -106,7 +106,12 @@ ROWS = [
     of("linalg.solve_ex", regular(S, S), normal(B, R, S), left=False),
     of("linalg.inv inverse", regular(B, S, S)),
     of("linalg.inv_ex", regular(S, S)),
-    of("linalg.tensorinv", regular(4, 4), call=lambda fw, a: fw.linalg.tensorinv(a.reshape(2, 2, 4)), bench=False),
+    of(
+        "linalg.tensorinv",
+        regular(4, 4),
+        call=lambda fw, a: fw.linalg.tensorinv(a.reshape(2, 2, 4)),
+        bench=False,
+    ),
     of("linalg.tensorsolve", regular(T, T), normal(T)),
     of("linalg.det det", regular(B, S, S)),
     of("linalg.slogdet slogdet", regular(B, S, S)),

@@ -7,7 +7,8 @@
 #include <string_view>
 #include <type_traits>
 
-// Calls into OpenBLAS. `T` is float, double or a std::complex of one, and matrices are column-major.
+// Calls into OpenBLAS. `T` is float, double or a std::complex of one, and matrices are
+// column-major.
 
 namespace plait::cpu::lapack {
 

@@ -64,18 +64,17 @@ struct Threaded {
   static void gemm(Letter turn_a, Letter turn_b, Int m, Int n, Int k, In alpha, In a, Int lda, In b,
                    Int ldb, In beta, T* c, Int ldc) {
     const bool by_rows = *m > *n;
-    split_evenly(by_rows ? *m : *n, product(m, n) * *k / kMatrixWork,
-                 [&](int64_t first, int64_t count) {
-                   if (by_rows) {
-                     serial_gemm(turn_a, turn_b, count, n, k, alpha,
-                                 a + first * (is(turn_a, 'N') ? 1 : *lda), lda, b, ldb, beta,
-                                 c + first, ldc);
-                   } else {
-                     serial_gemm(turn_a, turn_b, m, count, k, alpha, a, lda,
-                                 b + first * (is(turn_b, 'N') ? *ldb : 1), ldb, beta,
-                                 c + first * *ldc, ldc);
-                   }
-                 });
+    split_evenly(
+        by_rows ? *m : *n, product(m, n) * *k / kMatrixWork, [&](int64_t first, int64_t count) {
+          if (by_rows) {
+            serial_gemm(turn_a, turn_b, count, n, k, alpha,
+                        a + first * (is(turn_a, 'N') ? 1 : *lda), lda, b, ldb, beta, c + first,
+                        ldc);
+          } else {
+            serial_gemm(turn_a, turn_b, m, count, k, alpha, a, lda,
+                        b + first * (is(turn_b, 'N') ? *ldb : 1), ldb, beta, c + first * *ldc, ldc);
+          }
+        });
   }
 
   static void gemv(Letter turn, Int m, Int n, In alpha, In a, Int lda, In x, Int x_step, In beta,

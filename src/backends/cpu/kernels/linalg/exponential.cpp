@@ -1,5 +1,6 @@
-// Scaling and squaring with a Padé approximant, after N. J. Higham, "The scaling and squaring method
-// for the matrix exponential revisited" (2005). It is a kernel because values decide its steps.
+// Scaling and squaring with a Padé approximant, after N. J. Higham, "The scaling and squaring
+// method for the matrix exponential revisited" (2005). It is a kernel because values decide its
+// steps.
 
 #include <array>
 
