@@ -63,7 +63,7 @@ class GaussianProcess(nn.Module):
 
 
 def sample(mean: torch.Tensor, covariance: torch.Tensor, count: int) -> torch.Tensor:
-    """The covariance is nearly singular, which eigenvalues can bear and Cholesky's method cannot."""
+    """The covariance is nearly singular, which rules out a Cholesky factor."""
     variances, directions = torch.linalg.eigh(covariance)
     draws = torch.randn(count, len(mean), dtype=mean.dtype)
     return mean + draws * variances.clamp(min=0).sqrt() @ directions.mT

@@ -1,4 +1,4 @@
-"""Factorizations and solvers. Where signs or phases are free, a row compares what they cancel in."""
+"""Factorizations and solvers. Where signs are free, a row compares products that cancel them."""
 
 import numpy as np
 

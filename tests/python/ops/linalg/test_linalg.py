@@ -308,7 +308,7 @@ def test_failures_are_worded_as_in_pytorch(name, n):
         (linalg.matrix_sqrth, -1),
         (lambda a: linalg.lstsq(a, a), math.inf),
         (lambda a: linalg.lstsq(a, a, driver="gels"), 0),
-        (lambda a: plait.vmap(linalg.inv)(a), 0),
+        (plait.vmap(linalg.inv), 0),
     ],
 )
 def test_a_failure_names_its_batch_element(function, value):
