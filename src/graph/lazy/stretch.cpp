@@ -271,7 +271,7 @@ std::exception_ptr Stretch::with_place(const Failure& failure) const {
     std::rethrow_exception(failure.error);
   } catch (const Error& error) {
     return extended<IndexError, ValueError, TypeError, NotImplementedError, OutOfMemoryError,
-                    Error>(error, " (" + place->second + ")");
+                    LinAlgError, Error>(error, " (" + place->second + ")");
   } catch (...) {
     return failure.error;
   }

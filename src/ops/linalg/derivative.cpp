@@ -36,6 +36,9 @@ class Attach final : public Cloneable<Attach> {
     return false;
   }
   TensorList decompose(TensorSpan operands) const override {
+    // The copies have no derivative, so they stand in only once autograd has seen this op.
+    const auto wants_gradient = [](const Tensor& operand) { return operand.requires_grad(); };
+    if (is_grad_enabled() && std::ranges::any_of(operands, wants_gradient)) return {};
     return {operands.begin(), operands.begin() + static_cast<ptrdiff_t>(value_count_)};
   }
 

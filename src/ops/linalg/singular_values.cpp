@@ -21,7 +21,8 @@ using Tolerance = std::optional<Operand>;
 Tensor significant(std::string_view op, const Tensor& a, const Tensor& sizes, const Tolerance& atol,
                    const Tolerance& rtol) {
   const auto per_vector = [&](const Operand& given) {
-    if (!given.is_tensor()) return full(1, given.scalar(), sizes.options());
+    // Unlike `full`, a sum lets a number overflow to infinity.
+    if (!given.is_tensor()) return zeros(1, sizes.options()) + given.scalar();
     PLAIT_CHECK(!given.tensor().is_complex(), "{}: expected real tolerances, but got {}", op,
                 given.tensor().dtype());
     return per_row(constant(given.tensor()));

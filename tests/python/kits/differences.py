@@ -18,6 +18,19 @@ DIFFERENCES = {
         r"^(sort|topk|kthvalue|median)\S* 0=(int64|bool) values",
         r"^(sort|topk|kthvalue)\S* 0=overlapping values",
     ],
+    "`linalg`": [
+        r"=inf refuses: LinAlgError.*non-finite",
+        r"^linalg.matrix_sqrth 0=negative refuses",
+        r"^(linalg.solve_triangular\S*|lu_unpack) \d=(int64|bool|float64) refuses",
+        r"^ormqr 1=(empty-last|shorter) accepts",
+        r"^linalg.lstsq\S* 1=nan accepts",
+        # Rounding decides what singular, badly scaled or non-finite matrices give.
+        r"^(linalg.)?cholesky 0=(inf|bool) accepts",
+        r"^(linalg.(cholesky_ex|solve_ex|eigh)|qr) 0=(overlapping|bool) values",
+        r"^(linalg.qr\S*|qr|geqrf) 0=nan values",
+        r"^linalg.(eigvalsh|polar) 0=huge values",
+        r"^linalg.matrix_power 1=\d{13,} values",
+    ],
     "`add`, `sub`": [r"^(Tensor.)?add \(bool\S+, \S+, (True|False)\) kind"],
     "More dtypes": [r"=(bool|int64) accepts: NotImplementedError"],
     "Losses": [

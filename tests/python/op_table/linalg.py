@@ -5,7 +5,7 @@ import numpy as np
 from op_table import Dim, custom, normal, row
 
 B, S, T, R = Dim(2, 64), Dim(3, 96), Dim(5, 128), Dim(2, 32)
-WIDE = ("float32", "float64")
+DTYPES = ("float32", "float64", "complex128")
 
 
 def conditioned(rng, shape):
@@ -47,17 +47,17 @@ def factors(*shape):
 
 
 def of(names, /, *args, **keywords):
-    return row(names, *args, **{"dtypes": WIDE, "tolerance": 4, **keywords})
+    return row(names, *args, **{"dtypes": DTYPES, "tolerance": 4, **keywords})
 
 
 def hermitian(name, *rest, **keywords):
     """Its gradient is for symmetric changes, so the call makes every change symmetric."""
-    return lambda fw, a: getattr(fw.linalg, name)((a + a.mT) / 2, *rest, **keywords)
+    return lambda fw, a: getattr(fw.linalg, name)((a + a.mH) / 2, *rest, **keywords)
 
 
 def eigh(fw, a):
-    values, vectors = fw.linalg.eigh((a + a.mT) / 2)
-    return values, vectors * vectors[..., :1, :]
+    values, vectors = fw.linalg.eigh((a + a.mH) / 2)
+    return values, vectors * vectors[..., :1, :].conj()
 
 
 def eig(fw, a):
@@ -68,12 +68,12 @@ def eig(fw, a):
 
 def svd(fw, a):
     u, s, vh = fw.linalg.svd(a, full_matrices=False)
-    return u * u[..., :1, :], s, u @ vh
+    return u * u[..., :1, :].conj(), s, u @ vh
 
 
 def older_svd(fw, a):
     u, s, v = fw.svd(a)
-    return s, u @ v.mT
+    return s, u @ v.mH
 
 
 def ldl(fw, a, b):
@@ -90,7 +90,8 @@ ROWS = [
     of("linalg.cholesky_ex", definite(T, T), call=hermitian("cholesky_ex", upper=True)),
     of("cholesky", definite(S, S), call=older_or("cholesky"), order=0),
     of("cholesky_solve", normal(B, S, R), dominant(S, S)),
-    of("cholesky_inverse", dominant(B, S, S), upper=True),
+    # PyTorch needs a real diagonal, which complex draws lack.
+    of("cholesky_inverse", dominant(B, S, S), upper=True, dtypes=DTYPES[:2]),
     of("linalg.solve_triangular", dominant(B, S, S), normal(B, S, R), upper=False),
     of(
         "linalg.solve_triangular",
@@ -123,7 +124,7 @@ ROWS = [
     of("linalg.lu_solve", dominant(B, S, S), pivots(B, S), normal(B, R, S), left=False),
     of("lu_solve", normal(B, S, R), dominant(S, S), pivots(S)),
     of("linalg.ldl_factor_ex", definite(B, S, S), order=0),
-    of("linalg.ldl_factor linalg.ldl_solve", definite(S, S), normal(B, S, R), call=ldl, order=0),
+    of("linalg.ldl_factor linalg.ldl_solve", definite(B, S, S), normal(B, S, R), call=ldl, order=0),
     # Householder's reflections fix the signs.
     of("linalg.qr", regular(B, T, S)),
     of("linalg.qr", regular(B, S, T), "complete"),

@@ -91,6 +91,12 @@ def reflections(fw, a):
     )
 
 
+def cond(fw, a):
+    # PyTorch cannot differentiate the orders that need an inverse.
+    orders = (2, -2) if a.requires_grad else (-2, 1, "nuc", math.inf)
+    return [fw.linalg.cond(shifted(fw, a), p) for p in orders]
+
+
 def lstsq(driver):
     def call(fw, a):
         found = fw.linalg.lstsq(shifted(fw, a), a[..., :2] * a[..., :2], driver=driver)
@@ -115,7 +121,7 @@ SQUARE = {
     "matrix_exp": lambda fw, a: [fw.matrix_exp(a * scale) for scale in (0.003, 0.05, 0.3, 4)],
     "matrix_sqrth": lambda fw, a: fw.linalg.matrix_sqrth(definite(fw, a)),
     "matrix_power": lambda fw, a: shifted(fw, a).matrix_power(-3),
-    "cond": lambda fw, a: [fw.linalg.cond(shifted(fw, a), p) for p in (-2, 1, "nuc", math.inf)],
+    "cond": cond,
 }
 RECTANGULAR = {
     "lu": lambda fw, a: fw.linalg.lu(shifted(fw, a).flip(-2)),
@@ -240,6 +246,12 @@ def test_derivatives_where_all_eigenvalues_are_equal(function):
     x = plait.eye(3, dtype=plait.float64, requires_grad=True)
     assert plait.autograd.gradcheck(function, x)
     assert plait.autograd.gradgradcheck(function, x)
+
+
+def test_cholesky_inverse_of_a_factor_with_a_complex_diagonal():
+    factor = np.tril(random(4, 4, dtype="complex128")) + 2j * np.eye(4)
+    found = plait.cholesky_inverse(plait.tensor(factor))
+    np.testing.assert_allclose(array(found), np.linalg.inv(factor @ factor.conj().T), atol=1e-12)
 
 
 def test_rank_deficient_matrices():

@@ -63,6 +63,18 @@ void mirror(T* a, int64_t n) {
   }
 }
 
+/// LAPACK takes that for granted. Turning the phase of a column of L leaves L L^H as it is.
+template <typename T>
+void make_diagonal_real(T* a, int64_t n) {
+  for (int64_t j = 0; j < n; ++j) {
+    T* column = a + j * n;
+    if (column[j].imag() == 0) continue;
+    const T turn = std::conj(column[j]) / std::abs(column[j]);
+    for (int64_t i = j + 1; i < n; ++i) column[i] *= turn;
+    column[j] = std::abs(column[j]);
+  }
+}
+
 void cholesky_inverse(const CholeskyInverseAttributes& attributes, ViewSpan inputs,
                       ViewSpan outputs) {
   const auto a = Matrices::to_write(outputs[0], attributes.is_complex, inputs[0]);
@@ -72,6 +84,7 @@ void cholesky_inverse(const CholeskyInverseAttributes& attributes, ViewSpan inpu
     static const Routine kInvert = routine<T>("potri");
     for_matrices(a.count, work_of(n, n, n), [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
+        if constexpr (kIsComplex<T>) make_diagonal_real(a.at<T>(i), n);
         kInvert('L', n, a.at<T>(i), a.step(), info.data<int32_t>() + i);
         mirror(a.at<T>(i), n);
       }
