@@ -24,7 +24,7 @@ MESSAGES = {
         "cat(): argument 'tensors' must be a sequence of tensors, but item 1 is NoneType"
     ),
     "fw.cat(r(2, 2))": "cat(): argument 'tensors' must be a sequence of tensors, not Tensor",
-    "fw.sort(r(2), out=r(2))": "sort(): argument 'out' must be a tuple of 2 tensors, not Tensor",
+    "fw.sort(r(2), out=r(2))": "sort(): argument 'out' must be a sequence of tensors, not Tensor",
     "fw.linspace(0, 1, 2.5)": "linspace(): argument 'steps' must be an int, not float",
     "F.softplus(r(2), leaf())": "softplus(): argument 'beta' must be a number, not Tensor",
     "fw.arange('a')": "arange(): argument 'end' must be a number, not str",
