@@ -121,6 +121,10 @@ class Graph:
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Tensor]:
         parameters = self._form.get("parameters", self._inputs)
+        # The usual call, which has nothing to take apart.
+        is_flat = not kwargs and len(args) == len(self._inputs) and parameters == self._inputs
+        if is_flat and all(map(_is_ordinary_tensor, args)):
+            return list(args)
         if len(args) > len(parameters):
             raise TypeError(f"graph: expected the arguments {parameters}, but got {len(args)}")
         named = dict(zip(parameters, args, strict=False))
@@ -176,6 +180,10 @@ def _by_path(named: dict[str, Any], op: str) -> tuple[dict[str, Tensor], dict[st
     if len(set(paths)) < len(paths):
         raise ValueError(f"{op}: expected tensors with distinct dotted paths, but got {paths}")
     return dict(zip(paths, tensors, strict=True)), constants
+
+
+def _is_ordinary_tensor(value: object) -> bool:
+    return isinstance(value, Tensor) and not (_C._is_split(value) or _C._locality(value))
 
 
 def _tiles_among(tensors: dict[str, Tensor]) -> list[str]:
