@@ -206,6 +206,9 @@ class BackwardPass {
       const Lazy as_the_forward_pass;
       return run(fills_retained);
     }
+    // Otherwise gradients, and the state that optimizers make of them, could be left without
+    // values.
+    run_fallible();
     in_partial_pass = restricted_;
     // Casts hold their leaves, which would pile up in a training loop that never leaves autocast.
     clear_autocast_cache();

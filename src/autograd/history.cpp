@@ -8,6 +8,7 @@
 #include "autograd/scope.h"
 #include "autograd/view_history.h"
 #include "core/check.h"
+#include "core/deferral.h"
 #include "core/interceptor.h"
 #include "core/tracer.h"
 #include "ops/shape/strided.h"
@@ -230,6 +231,7 @@ const Tensor& Tensor::detach_() const {
 }
 
 void Tensor::set_data(const Tensor& source) const {
+  run_fallible();
   const bool same_kind =
       source.shape() == shape() && source.dtype() == dtype() && source.device() == device();
   PLAIT_CHECK(!requires_grad() || source.is_floating_point(),

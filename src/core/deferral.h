@@ -18,6 +18,8 @@ class Deferrer {
   virtual void settle(Storage& storage, Access access) = 0;
   /// Runs this thread's.
   virtual void run_pending() = 0;
+  /// The same, but only if one of its ops may fail.
+  virtual void run_fallible() = 0;
   virtual void stop_fuse(Storage& storage) = 0;
 
  protected:
@@ -33,9 +35,18 @@ void set_lazy_mode(const Lazy::Mode& mode);
 /// The scope number at which this thread began to refuse reads.
 uint64_t reads_refused_since();
 
-/// What `Lazy` does, for scopes that are no C++ scopes. The first returns what the second takes.
+/// What `Lazy` does, for scopes that are no C++ scopes, but nest. The first returns what the second
+/// takes.
 Lazy::Mode begin_lazy(const Lazy::Mode& mode);
 void end_lazy(const Lazy::Mode& outer);
+
+/// Blocks may end in any order, as those of generators and coroutines do. The thread defers its ops
+/// while any is open.
+void open_lazy_block();
+void close_lazy_block();
+
+/// Comes before a step that an earlier op's error would have prevented, and that nothing can undo.
+inline void run_fallible() { deferrer->run_fallible(); }
 
 /// Comes before a change to what kernels depend on beside their operands, such as the stream, and
 /// before a question about what has run.

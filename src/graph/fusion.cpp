@@ -144,7 +144,9 @@ class LoopFuser {
 
   void visit(int32_t index) {
     Node& node = ir_.nodes[index];
-    for (const Ref& input : node.loop ? Refs(node.loop->inputs) : Refs()) {
+    // One that may fail has to do so in its turn, and alone.
+    const bool fuses = node.loop && !node.has_effects;
+    for (const Ref& input : fuses ? Refs(node.loop->inputs) : Refs()) {
       const int32_t producer = writer_[input.buffer];
       if (!is_open(producer)) continue;
       std::optional<Loop> fused = fuse(*ir_.nodes[producer].loop, *node.loop, input.buffer, index);
@@ -154,8 +156,6 @@ class LoopFuser {
       }
       node.loop = std::move(fused);
       node.name = joined(ir_.nodes[producer].name, node.name);
-      node.has_effects = node.has_effects || ir_.nodes[producer].has_effects;
-      node.origin = std::max(node.origin, ir_.nodes[producer].origin);
       ir_.nodes[producer] = {};
       states_[producer] = State::Gone;
     }
@@ -164,7 +164,10 @@ class LoopFuser {
     each_write(node, [&](const Ref& ref) {
       for (const int32_t reader : std::exchange(readers_[ref.buffer], {})) close(reader);
     });
-    if (!node.loop || node.loop->reducer != Reducer::None) return;
+    if (node.origin != kNone) {
+      for (; closed_ < index; ++closed_) close(closed_);
+    }
+    if (!fuses || node.loop->reducer != Reducer::None) return;
     states_[index] = State::Open;
     each_read(node, [&](const Ref& ref) { readers_[ref.buffer].push_back(index); });
     each_write(node, [&](const Ref& ref) { writer_[ref.buffer] = index; });
@@ -216,6 +219,8 @@ class LoopFuser {
   std::vector<std::vector<int32_t>> readers_;
   /// For each node.
   std::vector<State> states_;
+  /// No loop moves past a deferred op that may fail, so those before this are not open.
+  int32_t closed_ = 0;
 };
 
 /// `loop` over the indices of the kernel's result, if it can run on each part of that as soon as
@@ -240,7 +245,7 @@ void fuse_epilogues(Ir& ir) {
   constexpr size_t kFarthest = 6;
   for (size_t i = 0; i < ir.nodes.size(); ++i) {
     Node& kernel = ir.nodes[i];
-    if (kernel.loop || !kernel.traits().takes_epilogue) continue;
+    if (kernel.loop || kernel.has_effects || !kernel.traits().takes_epilogue) continue;
     for (size_t j = i + 1; j < std::min(ir.nodes.size(), i + kFarthest); ++j) {
       Node& later = ir.nodes[j];
       bool spoils_inputs = false;
@@ -251,12 +256,11 @@ void fuse_epilogues(Ir& ir) {
       each_ref(later, [&](const Ref& ref) {
         uses_result = uses_result || ref.buffer == kernel.outputs[0].buffer;
       });
-      if (spoils_inputs || (uses_result && later.kernel)) break;
+      if (spoils_inputs || later.has_effects || (uses_result && later.kernel)) break;
       if (!uses_result) continue;
       if (std::optional<Loop> epilogue = as_epilogue(ir, kernel, *later.loop)) {
         kernel.name = joined(kernel.name, later.name);
         kernel.loop = std::move(epilogue);
-        kernel.origin = std::max(kernel.origin, later.origin);
         later = std::exchange(kernel, {});
       }
       break;

@@ -7,6 +7,7 @@
 #include "autograd/recording.h"
 #include "core/allocation.h"
 #include "core/autocast_state.h"
+#include "core/deferral.h"
 #include "core/split.h"
 #include "ops/decomposition.h"
 #include "ops/shape/strided.h"
@@ -178,6 +179,11 @@ void Batching::make_batched(std::string_view op, const Tensor& destination) {
     restrided(copies,
               {prefixed(size_, part.shape), prefixed(whole.numel(), part.strides), part.offset})
         .copy_(base);
+  }
+  {
+    // Deferred ops would no longer find the storage's own memory.
+    const Eagerly is_no_read;
+    storage.settle(Access::Write);
   }
   hold(values, copies);
 }

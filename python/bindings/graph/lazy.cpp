@@ -72,9 +72,9 @@ void bind_lazy(Binder& binder) {
                     return Compiled{std::move(function), mode_for({fullgraph, cache_size})};
                   })));
   nb::class_<Lazy::Mode>(module, "_LazyMode");
-  def(module, "_begin_lazy(defers_all=False)", [](bool defers_all) {
-    return begin_lazy({true, defers_all});
-  });
+  def(module, "_open_lazy_block()", open_lazy_block);
+  def(module, "_close_lazy_block()", close_lazy_block);
+  def(module, "_begin_deferring_all()", [] { return begin_lazy({true, true}); });
   def(module, "_end_lazy(outer)", end_lazy);
   def(module, "_call_eagerly(function)", [](nb::handle function) {
     const Eagerly eagerly;

@@ -14,8 +14,8 @@ class lazy(_Mode):
 
     __module__ = "plait"
 
-    def _switch(self) -> Any:
-        return _C._begin_lazy()
+    def _switch(self) -> None:
+        _C._open_lazy_block()
 
     def _restore(self, previous: Any) -> None:
-        _C._end_lazy(previous)
+        _C._close_lazy_block()

@@ -73,7 +73,7 @@ def _deferring_all(function: _Function, fullgraph: bool) -> _Function:
     function = compile(function, fullgraph=fullgraph)
 
     def call(*inputs: Any) -> Any:
-        outer = _C._begin_lazy(defers_all=True)
+        outer = _C._begin_deferring_all()
         try:
             return function(*inputs)
         finally:

@@ -125,8 +125,10 @@ bool is_worth_deferring(const OpCall& call, const OperandFacts& operands) {
 bool may_fail(const Op& op) {
   const std::optional<ProgramUse> use = op.program_use();
   if (!use) return op.has_effects();
-  return !is_floating_point(use->compute) &&
-         (use->program.uses(Opcode::Div) || use->program.uses(Opcode::Fmod));
+  if (is_floating_point(use->compute)) return false;
+  const bool has_sound_divisor =
+      use->numbers.size() == 2 && use->numbers[1] && use->numbers[1]->as<double>() != 0;
+  return !has_sound_divisor && (use->program.uses(Opcode::Div) || use->program.uses(Opcode::Fmod));
 }
 
 class Deferring final : public Interceptor, public Deferrer {
@@ -136,6 +138,7 @@ class Deferring final : public Interceptor, public Deferrer {
 
   TensorList intercept(OpCall& call) override {
     if (ThreadStretch::others_are_pending()) each_access(call, &ThreadStretch::settle_others);
+    if (call.is_in_place()) ThreadStretch::own().run_fallible(call.destinations);
     const OperandFacts operands(call);
     const Op& op = call.op;
     if (!is_worth_deferring(call, operands) || call.backend->device().is_meta() ||
@@ -172,6 +175,7 @@ class Deferring final : public Interceptor, public Deferrer {
     ThreadStretch::own().settle(storage, access);
   }
   void run_pending() override { ThreadStretch::own().run(); }
+  void run_fallible() override { ThreadStretch::own().run_fallible(); }
   void stop_fuse(Storage& storage) override { ThreadStretch::own().stop_fuse(storage); }
 };
 

@@ -57,12 +57,13 @@ class AttributeWriter final : public FieldVisitor {
   Words& words_;
 };
 
+/// An exception of the first of these kinds that `error` is.
 template <typename Kind, typename... Others>
-std::exception_ptr extended(const Error& error, const std::string& more) {
+std::exception_ptr like(const Error& error, const std::string& message) {
   if constexpr (sizeof...(Others) > 0) {
-    if (dynamic_cast<const Kind*>(&error) == nullptr) return extended<Others...>(error, more);
+    if (dynamic_cast<const Kind*>(&error) == nullptr) return like<Others...>(error, message);
   }
-  return std::make_exception_ptr(Kind(error.what() + more));
+  return std::make_exception_ptr(Kind(message));
 }
 
 }  // namespace
@@ -80,6 +81,11 @@ Slot* Stretch::find(Storage& storage) {
 bool Stretch::precedes(Storage& storage, Access access) {
   const Slot* slot = find(storage);
   return slot != nullptr && (slot->is_written || access == Access::Write);
+}
+
+bool Stretch::has_made(const Tensor& tensor) {
+  const Slot* slot = find(*tensor.impl().storage);
+  return slot != nullptr && slot->is_made;
 }
 
 bool Stretch::has_other_dtype(const Tensor& tensor) {
@@ -178,7 +184,7 @@ TensorList Stretch::add(OpCall& call, TensorSpan inputs, bool may_fail) {
     first_name_ = name;
     first_shape_ = call.results[0].layout.shape;
   }
-  if (may_fail) places_.emplace_back(record_.steps, host().call_site());
+  if (may_fail) places_.push_back({static_cast<int32_t>(record_.steps), name, host().call_site()});
   Execution execution(call, Backing::Deferred);
 
   Words& words = record_.words;
@@ -264,14 +270,18 @@ void Stretch::seal() {
 }
 
 std::exception_ptr Stretch::with_place(const Failure& failure) const {
-  const auto place =
-      std::ranges::find_if(places_, [&](const auto& own) { return own.first == failure.step; });
-  if (place == places_.end() || place->second.empty()) return failure.error;
+  const auto place = std::ranges::find(places_, failure.step, &Place::step);
+  if (place == places_.end()) return failure.error;
   try {
     std::rethrow_exception(failure.error);
   } catch (const Error& error) {
-    return extended<IndexError, ValueError, TypeError, NotImplementedError, OutOfMemoryError,
-                    Error>(error, " (" + place->second + ")");
+    std::string message = error.what();
+    // A loop does not know which op it is.
+    if (message.find(": ") == std::string::npos)
+      message = fmt::format("{}: {}", place->op, message);
+    if (!place->line.empty()) message += " (" + place->line + ")";
+    return like<IndexError, ValueError, TypeError, NotImplementedError, OutOfMemoryError, Error>(
+        error, message);
   } catch (...) {
     return failure.error;
   }

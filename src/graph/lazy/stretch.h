@@ -16,6 +16,8 @@ namespace plait::graph {
 class Stretch {
  public:
   bool empty() const { return record_.steps == 0; }
+  bool may_fail() const { return !places_.empty(); }
+  bool has_made(const Tensor& tensor);
   /// Whether it has to run before anyone else has this access to the storage.
   bool precedes(Storage& storage, Access access);
   /// Whether it has grown so that it should run before this op is added.
@@ -36,6 +38,13 @@ class Stretch {
   std::exception_ptr run(std::vector<Slot>& released);
 
  private:
+  /// Where the program called an op that may fail.
+  struct Place {
+    int32_t step;
+    std::string_view op;
+    std::string line;
+  };
+
   /// Null if the stretch does not use it.
   Slot* find(Storage& storage);
   Slot& add_slot(Storage& storage, Slot slot);
@@ -52,8 +61,7 @@ class Stretch {
   Record record_;
   Lazy::Mode mode_;
   int64_t elements_ = 0;
-  /// By step, for the ops that may fail.
-  std::vector<std::pair<int32_t, std::string>> places_;
+  std::vector<Place> places_;
   /// Where the last op's words start, if it only allocates.
   std::optional<size_t> last_allocation_;
   std::string_view first_name_;

@@ -33,13 +33,14 @@ struct Pending {
 Pending& pending() {
   // Never destroyed, since other threads may still run ops while the process exits.
   static Pending& shared = *[] {
-    // A child, such as a loader's worker, has lost the other threads and is in no scope of its own.
     pthread_atfork([] { pending().mutex.lock(); }, [] { pending().mutex.unlock(); },
                    [] {
-                     auto& lost = *new std::vector(std::exchange(pending().all, {}));
-                     std::ranges::copy_if(
-                         lost, std::back_inserter(pending().all),
-                         [](const auto& one) { return one.get() == this_thread.stretch; });
+                     // A child, such as a loader's worker, has lost the other threads. It can still
+                     // run their ops, unless they were in the middle of something.
+                     static auto& lost = *new std::vector<std::shared_ptr<ThreadStretch>>;
+                     std::erase_if(pending().all, [](const std::shared_ptr<ThreadStretch>& one) {
+                       return one->is_in_use() && lost.emplace_back(one);
+                     });
                      set_lazy_mode({});
                      pending().mutex.unlock();
                    });
@@ -62,6 +63,8 @@ ThreadStretch& ThreadStretch::own() {
 bool ThreadStretch::others_are_pending() {
   return adding_threads.load(std::memory_order_acquire) > (this_thread.has_added ? 1 : 0);
 }
+
+bool ThreadStretch::is_in_use() { return !Lock(mutex_, std::try_to_lock); }
 
 ThreadStretch::Lock ThreadStretch::lock() {
   Lock held(mutex_, std::try_to_lock);
@@ -99,6 +102,14 @@ void ThreadStretch::run() {
   if (!this_thread.has_added || this_thread.is_running) return;
   Lock held = lock();
   run_and_throw(held);
+}
+
+void ThreadStretch::run_fallible(std::optional<TensorSpan> written) {
+  if (!this_thread.has_added || this_thread.is_running) return;
+  Lock held = lock();
+  const auto is_own = [&](const Tensor& tensor) { return stretch_.has_made(tensor); };
+  const bool is_harmless = written && std::ranges::all_of(*written, is_own);
+  if (error_ || (stretch_.may_fail() && !is_harmless)) run_and_throw(held);
 }
 
 void ThreadStretch::settle(Storage& storage, Access access) {

@@ -3,6 +3,7 @@
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "graph/lazy/stretch.h"
 
@@ -20,8 +21,12 @@ class ThreadStretch : public std::enable_shared_from_this<ThreadStretch> {
   TensorList add(OpCall& call, TensorSpan inputs, bool may_fail);
   /// These throw what the kernels throw, also if another thread has run them.
   void run();
+  /// Runs it if an op may fail, unless it has made all of the tensors that are to be `written`.
+  void run_fallible(std::optional<TensorSpan> written = {});
   void settle(Storage& storage, Access access);
   void stop_fuse(Storage& storage);
+  /// Whether any thread is adding to it or running it just now.
+  bool is_in_use();
 
  private:
   using Lock = std::unique_lock<std::mutex>;

@@ -34,7 +34,7 @@ def deferring_all(function):
     """As `plait.compile`, but even the tiniest ops are deferred."""
 
     def call(*args, **kwargs):
-        outer = plait._C._begin_lazy(defers_all=True)
+        outer = plait._C._begin_deferring_all()
         try:
             return function(*args, **kwargs)
         finally:
