@@ -167,20 +167,34 @@ def avg_pool(call: Call) -> list[Value]:
     ]
 
 
+def _nearest(builder: Builder, axis: dict[str, Any], dtype: _C.dtype) -> Value:
+    """The input for each output. Resize would round some of them the other way."""
+    if axis["scale_factor"]:
+        step = builder.constant(1 / axis["scale_factor"], dtype)
+    else:
+        step = builder.add(
+            "Div", *(builder.constant(axis[key], dtype) for key in ("input", "output"))
+        )
+    places = builder.cast(builder.steps(axis["output"]), dtype)
+    centres = builder.add("Add", places, builder.constant(axis["filter"] / 2, dtype))
+    sources = builder.cast(builder.cast(builder.add("Mul", centres, step), _C.float32), _C.int64)
+    return builder.add("Min", sources, builder.constant(axis["input"] - 1))
+
+
 @_converter
 def resample(call: Call) -> list[Value]:
     x, builder = call.inputs[0], call.builder
     axes = call.attributes["axes"][5 - len(x.shape) :]
     kind, factors = axes[0]["filter"], [axis["scale_factor"] for axis in axes]
     _need(not (call.attributes["transposed"] or axes[0]["antialias"]), "such a resampling")
-    mapping = (
-        "align_corners" if axes[0]["align_corners"] else "half_pixel" if kind else "asymmetric"
-    )
-    options = {
-        "mode": ("nearest", "nearest", "linear", "cubic")[kind],
-        "coordinate_transformation_mode": mapping,
-        "nearest_mode": "round_prefer_ceil" if kind else "floor",
-    }
+    if kind < 2:
+        for dim, axis in enumerate(axes, 2):
+            shape = (*x.shape[:dim], axis["output"], *x.shape[dim + 1 :])
+            places = _nearest(builder, axis, x.dtype if x.dtype == _C.float64 else _C.float32)
+            x = builder.add("Gather", x, places, dtype=x.dtype, shape=shape, axis=dim)
+        return [x]
+    mapping = "align_corners" if axes[0]["align_corners"] else "half_pixel"
+    options = {"mode": ("linear", "cubic")[kind - 2], "coordinate_transformation_mode": mapping}
     if all(factors) and not axes[0]["align_corners"]:
         scales = builder.constant([1, 1, *factors], _C.float32)
         return [call.gives("Resize", x, None, scales, **options)]

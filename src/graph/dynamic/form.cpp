@@ -57,6 +57,9 @@ class Merger {
          FunctionRef<std::optional<Checkpoint>(const std::vector<double>&)> real)
       : integer_(integer), real_(real) {}
 
+  /// For the offset of each ref, that ref's strides.
+  std::map<Column, std::vector<Column>> strides_by_offset;
+
   Checkpoint merge(const Places& places) {
     const Checkpoint& first = *places[0];
     for (size_t i = 1; i < places.size(); ++i) {
@@ -104,11 +107,23 @@ class Merger {
     return Dict{{kDims, std::move(items)}};
   }
 
+  void note_ref(const Places& places) {
+    const auto offset = [](const Checkpoint& ref) { return ref.items()[4].as<int64_t>(); };
+    std::vector<Column>& strides = strides_by_offset[gathered(places, offset)];
+    for (int64_t d = 0; d < places[0]->items()[3].as<Dims>().rank(); ++d) {
+      const auto stride = [&](const Checkpoint& ref) { return ref.items()[3].as<Dims>()[d]; };
+      strides.push_back(gathered(places, stride));
+    }
+  }
+
   List merge_lists(const Places& places) {
     List items;
     for (size_t i = 0; i < places[0]->items().size(); ++i) {
       items.push_back(merge(gathered(places, [&](const Checkpoint& x) { return &x.items()[i]; })));
     }
+    const List& first = places[0]->items();
+    if (first.size() == 5 && first[3].is<Dims>() && places[0]->items()[4].as<int64_t>() > 0)
+      note_ref(places);
     return items;
   }
 
@@ -131,6 +146,24 @@ class Merger {
   FunctionRef<std::optional<Checkpoint>(const std::vector<double>&)> real_;
   std::string node_;
 };
+
+/// An offset is a corner's indices times the strides. Those indices may show nowhere else.
+std::vector<Column> parts_of(Column offset, std::vector<Column> strides) {
+  std::ranges::sort(strides, std::greater());
+  std::vector<Column> parts{offset};
+  for (const Column& stride : strides) {
+    if (std::ranges::count(stride, 0) > 0) continue;
+    Column index = offset;
+    Column distance = offset;
+    for (size_t i = 0; i < offset.size(); ++i) {
+      index[i] /= stride[i];
+      offset[i] %= stride[i];
+      distance[i] -= offset[i];
+    }
+    parts.insert(parts.end(), {index, distance, offset});
+  }
+  return parts;
+}
 
 Checkpoint filled(const Checkpoint& tree, std::span<const int64_t> terms) {
   if (tree.is<List>()) {
@@ -185,8 +218,13 @@ Fit fit_form(const std::vector<Checkpoint>& descriptions, const std::vector<Size
     return found ? std::optional<Checkpoint>(Dict{{kReal, found->describe()}}) : std::nullopt;
   };
   try {
-    Merger(collect, pass_over).merge(places);
+    Merger collector(collect, pass_over);
+    collector.merge(places);
     solver.solve({columns.begin(), columns.end()});
+    for (const auto& [offset, strides] : collector.strides_by_offset) {
+      if (columns.contains(offset) && !solver.term_for(offset))
+        solver.solve(parts_of(offset, strides));
+    }
     Checkpoint tree = Merger(integer, real).merge(places);
     return {.form = {std::move(tree), solver.formulas()}, .is_ambiguous = solver.is_ambiguous()};
   } catch (const Obstacle& obstacle) {
@@ -198,7 +236,7 @@ bool is_alike(const Checkpoint& first, const Checkpoint& second) {
   const auto integer = [](const Column&) { return std::optional<Checkpoint>(); };
   const auto real = [](const std::vector<double>& x) {
     constexpr double kRounding = 1e-6;
-    const bool is_close = std::abs(x[0] - x[1]) <= kRounding * std::abs(x[0]);
+    const bool is_close = std::abs(x[0] / x[1] - 1) <= kRounding;
     return is_close ? std::optional(Checkpoint()) : std::nullopt;
   };
   try {

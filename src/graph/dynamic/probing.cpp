@@ -7,6 +7,7 @@
 #include <random>
 #include <set>
 
+#include "graph/dynamic/comparing.h"
 #include "graph/dynamic/dynamic_trace.h"
 #include "graph/dynamic/resizing.h"
 
@@ -17,7 +18,7 @@ using Range = Variables::Range;
 
 constexpr int kRandomSamples = 24;
 /// Enough in a row for the largest divisor that formulas have.
-constexpr size_t kMostSamples = 1200;
+constexpr size_t kMostInARow = 1024;
 constexpr int64_t kMostStep = 4096;
 
 /// A tensor without values that is like `example` but for its shape.
@@ -48,15 +49,14 @@ class Prober {
 
   DynamicTrace::Evidence find() {
     for (size_t i = 0; i < example_.size(); ++i) find_range(i);
-    for (int i = 0; i < kRandomSamples; ++i) add_sample(random_sizes());
+    draw_samples();
     // Python loops over a size have to show before that gets large.
     fit();
-    for (size_t i = 0; i < example_.size(); ++i) add_large_samples(i);
-    for (Sizes row = found_.samples[0]; fit() && found_.samples.size() < kMostSamples;) {
-      for (size_t count = found_.samples.size() / 2; count-- > 0;) add_sample(row = next_of(row));
+    for (size_t i = 0; i < example_.size(); ++i) find_max(i);
+    add_tests();
+    for (size_t known = 0; std::exchange(known, found_.samples.size()) < found_.samples.size();) {
+      for (const Sizes& sizes : std::vector(tests_.begin(), tests_.end())) test(sizes);
     }
-    check(example_);
-    check_small_sizes();
     for (const Sizes& sizes : found_.samples) found_.scripts.push_back(scripts_.at(sizes));
     return std::move(found_);
   }
@@ -154,36 +154,99 @@ class Prober {
   }
 
   void add_sample(const Sizes& sizes) {
-    PLAIT_CHECK(traces(sizes),
-                "trace: expected the function to accept all sizes within their ranges, but {}. "
-                "Narrow the ranges, or give a size as a multiple",
-                failure_);
     found_.samples.push_back(sizes);
     descriptions_.push_back(describe_script(scripts_.at(sizes)));
   }
 
-  /// Goes up to the largest value that the function accepts, where thresholds in its code show.
-  void add_large_samples(size_t variable) {
+  /// Sizes at which the function runs other ops than usual are only tested.
+  void offer_sample(const Sizes& sizes) {
+    PLAIT_CHECK(traces(sizes),
+                "trace: expected the function to accept all sizes within their ranges, but {}. "
+                "Narrow the ranges, or give a size as a multiple",
+                failure_);
+    if (usual_ops_ == ops_of(scripts_.at(sizes))) return add_sample(sizes);
+    has_shortcuts_ = usual_ops_.has_value();
+    tests_.insert(sizes);
+  }
+
+  void draw_samples() {
+    for (int i = 0; i < kRandomSamples; ++i) offer_sample(random_sizes());
+    std::map<std::string, int> counts;
+    for (const Sizes& sizes : tests_) ++counts[ops_of(scripts_.at(sizes))];
+    const auto& [ops, count] =
+        *std::ranges::max_element(counts, {}, [](const auto& x) { return x.second; });
+    usual_ops_ = ops;
+    for (const Sizes& sizes : std::exchange(tests_, {})) {
+      // If no ops are usual, the fit says what differs.
+      count > 2 || counts.size() == 1 ? offer_sample(sizes) : add_sample(sizes);
+    }
+    for (int i = 0;
+         i < kRandomSamples * kRandomSamples && std::ssize(found_.samples) < kRandomSamples; ++i) {
+      offer_sample(random_sizes());
+    }
+  }
+
+  void find_max(size_t variable) {
     constexpr int64_t kGrowth = 8;
     Range& range = variables_.ranges[variable];
     Sizes sizes = found_.samples[0];
     for (int64_t wanted = ample_[variable].second;; wanted *= kGrowth) {
       sizes[variable] = furthest(sizes, variable, std::min(wanted, range.max));
-      add_sample(sizes);
+      test(sizes);
       if (wanted >= range.max || sizes[variable] + range.step <= wanted) break;
     }
     range.max = sizes[variable];
+    tests_.insert(sizes);
   }
 
-  /// Returns whether more samples are needed.
-  bool fit() {
-    Fit found = fit_form(descriptions_, found_.samples);
-    if (found.obstacle) {
-      refuse(fmt::format("between {} and {} {}", variables_.text(found_.samples[0]),
-                         variables_.text(found_.samples[found.witness]), *found.obstacle));
+  /// The value in its range that is this or next below it.
+  int64_t nearest(size_t variable, int64_t value) const {
+    const Range& range = variables_.ranges[variable];
+    return range.min +
+           (std::clamp(value, range.min, range.max) - range.min) / range.step * range.step;
+  }
+
+  /// Where branches on sizes are likely to show: at small ones, round ones and extremes.
+  void add_tests() {
+    constexpr int64_t kInARow = 64;
+    const auto add_for_all = [&](const auto& value_of) {
+      Sizes sizes;
+      while (sizes.size() < example_.size())
+        sizes.push_back(nearest(sizes.size(), value_of(sizes.size())));
+      tests_.insert(sizes);
+    };
+    const std::vector<Range>& ranges = variables_.ranges;
+    tests_.insert(example_);
+    for (size_t i = 0; i < ranges.size(); ++i) {
+      const Range& range = ranges[i];
+      for (int64_t n = 0; range.min + n * range.step <= range.max; n += n < kInARow ? 1 : n / 4) {
+        tests_.insert(
+            with(n < kInARow ? example_ : found_.samples[0], i, range.min + n * range.step));
+      }
+      add_for_all([&](size_t k) { return k == i ? range.min : ample_[k].second; });
     }
-    found_.form = std::move(found.form);
-    return found.is_ambiguous;
+    add_for_all([&](size_t k) { return ranges[k].min; });
+    for (int64_t power = 2; power <= INT32_MAX; power *= 2) {
+      for (const int64_t odd : {1, 3, 5, 7})
+        add_for_all([&](size_t /*all*/) { return odd * power; });
+    }
+  }
+
+  void fit() {
+    Sizes row = found_.samples[0];
+    for (size_t in_a_row = 0;;) {
+      Fit found = fit_form(descriptions_, found_.samples);
+      if (found.obstacle) {
+        refuse(fmt::format("between {} and {} {}", variables_.text(found_.samples[0]),
+                           variables_.text(found_.samples[found.witness]), *found.obstacle));
+      }
+      found_.form = std::move(found.form);
+      // The sizes that would settle it may be just those at which ops take a shortcut.
+      if (!found.is_ambiguous || in_a_row >= (has_shortcuts_ ? kMostInARow / 4 : kMostInARow))
+        return;
+      const size_t end = std::max<size_t>(2 * in_a_row, kRandomSamples);
+      for (; in_a_row < end; ++in_a_row) offer_sample(row = next_of(row));
+    }
   }
 
   [[noreturn]] static void refuse(const std::string& reason) {
@@ -193,32 +256,32 @@ class Prober {
         reason);
   }
 
-  /// Ops have shortcuts for small sizes, so there the function may also differ in form only.
-  void check(const Sizes& sizes) {
+  /// Checks the form at these sizes. They become a sample if it has to learn from them.
+  void test(const Sizes& sizes) {
     if (!traces(sizes)) return;
     const Script& traced = scripts_.at(sizes);
     const Checkpoint described = found_.form.filled_in(sizes);
-    std::string reason = "it computes something else than at other sizes";
+    if (is_alike(described, describe_script(traced))) return;
+    const bool is_ample = std::ranges::equal(
+        sizes, ample_, [](int64_t size, const auto& bounds) { return size >= bounds.first; });
+    if (is_ample && usual_ops_ == ops_of(traced)) {
+      if (std::ranges::count(found_.samples, sizes) > 0) return;
+      add_sample(sizes);
+      return fit();
+    }
+    std::optional<Script> general;
     try {
-      const Script general = resized(scripts_.at(found_.samples[0]), described, variables_, sizes);
-      if (is_alike(described, describe_script(traced)) || compute_the_same(traced, general)) return;
-    } catch (const Error& error) {
-      reason = fmt::format("the graph for other sizes does not hold ({})", error.what());
+      general = resized(scripts_.at(found_.samples[0]), described, variables_, sizes);
+    } catch (const Error&) {
+      refuse(fmt::format("at {} its ops are not those of larger sizes", variables_.text(sizes)));
     }
-    refuse(fmt::format("at {} {}", variables_.text(sizes), reason));
-  }
-
-  void check_small_sizes() {
-    constexpr int64_t kInARow = 4;
-    Sizes least;
-    for (const Range& range : variables_.ranges) least.push_back(range.min);
-    check(least);
-    for (size_t i = 0; i < least.size(); ++i) {
-      const int64_t step = variables_.ranges[i].step;
-      for (int64_t n = 0; least[i] + n * step < ample_[i].first; n += n < kInARow ? 1 : n) {
-        check(with(example_, i, least[i] + n * step));
-      }
-    }
+    const bool is_within_example = std::ranges::equal(sizes, example_, std::less_equal());
+    const bool is_sound = is_within_example || !is_costly(traced)
+                              ? compute_the_same(traced, *general)
+                              : !is_ample || differ_in_copies(traced, *general);
+    if (!is_sound)
+      refuse(fmt::format("at {} it computes something else than at other sizes",
+                         variables_.text(sizes)));
   }
 
   const NamedTrace& graph_;
@@ -230,6 +293,11 @@ class Prober {
   /// For each variable, the values that random samples lie between.
   std::vector<std::pair<int64_t, int64_t>> ample_;
   std::map<Sizes, Script> scripts_;
+  /// Those of most sizes.
+  std::optional<std::string> usual_ops_;
+  bool has_shortcuts_ = false;
+  /// The largest come first, so that an error names the size to which `min` has to be raised.
+  std::set<Sizes, std::greater<>> tests_;
   /// One for each sample.
   std::vector<Checkpoint> descriptions_;
   /// Why the function last refused sizes.

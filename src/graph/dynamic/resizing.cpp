@@ -1,21 +1,13 @@
 #include "graph/dynamic/resizing.h"
 
-#include <algorithm>
 #include <utility>
 
 #include <fmt/format.h>
 
 #include "graph/ir_description.h"
-#include "plait/grad_mode.h"
-#include "plait/ops/creation.h"
-#include "plait/ops/pointwise.h"
-#include "plait/ops/random.h"
-#include "plait/ops/reduction.h"
 
 namespace plait::graph {
 namespace {
-
-using Tensors = std::vector<Tensor>;
 
 constexpr const char* kOp = "trace with dynamic sizes";
 
@@ -30,51 +22,6 @@ std::string outline_of(const Script& script) {
                         effect.grad.value_or(-1), effect.requires_grad.value_or(false));
   }
   return text;
-}
-
-/// The results that the function gives, and then the inputs that it has written.
-Tensors trial_run(const Script& script, double least) {
-  const Recorded& forward = script.forward;
-  const Generator generator;
-  Tensors inputs;
-  for (size_t i = 0; i < forward.sources.size(); ++i) {
-    PLAIT_CHECK(forward.overlaps[i].leader == i, "copies would not share memory");
-    const Source& source = script.sources[forward.sources[i]];
-    const Signature& kind = source.signature;
-    if (source.kind == Source::Kind::Captured) {
-      inputs.push_back(forward.is_written[i] ? source.tensor.clone() : source.tensor);
-      continue;
-    }
-    const Tensor values = empty(kind.shape, {DType::Float64, Device()});
-    if (source.kind == Source::Kind::Numbers) {
-      source.read({values.data_ptr_briefly<double>(), static_cast<size_t>(values.numel())});
-    } else {
-      generator.manual_seed(source.kind == Source::Kind::Argument ? source.index + 1 : 0);
-      // Integers are 0 or 1, which most tables have.
-      const bool is_real = is_floating_point(kind.dtype);
-      uniform_(values, is_real ? least : 0, is_real ? 1 : 1 - least, generator);
-      if (!is_real) values.copy_(floor(values));
-    }
-    inputs.push_back(values.to(kind.dtype).to(kind.device));
-  }
-  generator.manual_seed(0);
-  std::vector<RandomStream> streams;
-  while (streams.size() < script.draws.size()) streams.push_back(generator.next_stream());
-  Workspace workspace;
-  Tensors results = Executable(forward.ir).run(inputs, streams, workspace);
-  results.resize(results.size() - script.saved);
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (forward.is_written[i]) results.push_back(inputs[i]);
-  }
-  return results;
-}
-
-bool is_close(const Tensor& a, const Tensor& b) {
-  if (a.shape() != b.shape() || a.dtype() != b.dtype()) return false;
-  if (!a.is_floating_point() || a.numel() == 0) return equal(a, b);
-  const double tolerance = itemsize(a.dtype()) < 4 ? 3e-2 : 1e-4;
-  const auto largest = amax(abs(nan_to_num(a, 0, 0, 0))).item<double>();
-  return allclose(a, b, 0, tolerance * largest, true);
 }
 
 }  // namespace
@@ -115,20 +62,6 @@ Script resized(Script script, const Checkpoint& described, const Variables& vari
     script.sources[forward.sources[i]].signature.strides = forward.ir.inputs[i].layout.strides;
   }
   return script;
-}
-
-bool compute_the_same(const Script& first, const Script& second) {
-  if (outline_of(first) != outline_of(second)) return false;
-  const NoGrad no_grad;
-  // Negative numbers tell more apart, but some ops refuse them.
-  for (const double least : {-1.0, 0.0}) {
-    try {
-      return std::ranges::equal(trial_run(first, least), trial_run(second, least), is_close);
-    } catch (const Error&) {
-      continue;
-    }
-  }
-  return false;
 }
 
 }  // namespace plait::graph

@@ -12,8 +12,4 @@ Checkpoint describe_script(const Script& script);
 Script resized(Script script, const Checkpoint& described, const Variables& variables,
                const Sizes& sizes);
 
-/// Whether two scripts for the same shapes compute the same from random arguments. They change no
-/// tensor. It is false if that cannot be told.
-bool compute_the_same(const Script& first, const Script& second);
-
 }  // namespace plait::graph

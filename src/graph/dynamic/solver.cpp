@@ -11,8 +11,9 @@ using Kind = Formula::Kind;
 using Wide = __int128_t;
 
 constexpr int64_t kMostDivisor = 1024;
-/// For a size times a fraction, such as 3/4, rounded down.
-constexpr int64_t kMostDenominator = 20;
+/// For a size times a fraction, such as 3/4, rounded down. The denominator has to be a power of
+/// two: programs multiply by 0.7, which is not quite 7/10.
+constexpr int64_t kMostDenominator = 16;
 /// Numbers stay below this, so that a difference of two does not overflow.
 constexpr int64_t kEnd = int64_t{1} << 62;
 
@@ -169,7 +170,7 @@ bool Solver::find_quotient(const Column& column, int64_t divisor) {
     if (std::abs(slope) > kMostDenominator) continue;
     const int64_t times = std::llround(slope * static_cast<double>(divisor));
     if (times == 0 || std::gcd(times, divisor) != 1 ||
-        (std::abs(times) > 1 && divisor > kMostDenominator)) {
+        (std::abs(times) > 1 && kMostDenominator % divisor != 0)) {
       continue;
     }
     // The offsets c for which (times * pattern + c) / divisor is the target.
@@ -190,7 +191,9 @@ bool Solver::find_quotient(const Column& column, int64_t divisor) {
 }
 
 void Solver::solve(std::vector<Column> unknown) {
-  std::erase_if(unknown, [](const Column& x) { return !std::ranges::all_of(x, is_moderate); });
+  std::erase_if(unknown, [](const Column& x) {
+    return !std::ranges::all_of(x, is_moderate) || std::ranges::count(x, x[0]) == std::ssize(x);
+  });
   // Sizes come before their products.
   std::ranges::sort(unknown, {}, [](const Column& column) { return std::abs(column[0]); });
   const auto explains_one = [&](const auto& find) { return std::ranges::any_of(unknown, find); };

@@ -10,7 +10,7 @@ import pytest
 import plait
 from graph_kit import batch, small_net, snapshot, training_step
 from plait import nn
-from plait.export import Dim
+from plait.export import Dim, dims
 from plait.nn import functional as F
 from plait.testing import assert_close
 from plait.vision import models
@@ -32,8 +32,8 @@ def in_onnx_runtime(model):
 
 
 @plait.no_grad()
-def check(function, example, dims, others, folder):
-    graph = plait.trace(function, example, dynamic_shapes=(dims,))
+def check(function, example, dynamic, others, folder):
+    graph = plait.trace(function, example, dynamic_shapes=(dynamic,))
     graph.save(folder / "graph")
     plait.Graph.load(folder / "graph").save(folder / "again")
     forms = [graph, plait.Graph.load(folder / "again")]
@@ -102,12 +102,16 @@ def test_a_transformer_with_a_table_of_positions(tmp_path):
             "F.layer_norm(x, x.shape[2:])",
         ),
         "x.clone().index_fill_(3, plait.arange(0, x.shape[3], 2), 1)",
+        "F.interpolate(x, (64, 64))",
+        "F.interpolate(x, (64, 7), mode='nearest-exact')",
+        "x[:, :, (x.shape[2] - 2) // 2 :, (x.shape[3] - 2) // 2 :][..., :2, :2] * 1",
+        "F.pad(x, (0, -x.shape[3] % 7)).sin()[..., : x.shape[3]].reshape(len(x), -1)",
         "(y := x.clone(), y[:, 1:, :, ::2].zero_())[0]",
     ],
 )
 def test_each_kind_of_op(source, tmp_path):
     function = eval(f"lambda x: {source}", globals() | {"w": plait.randn(4, 4, 3, 3)})
-    others = map(plait.randn, [(1, 4, 2, 3), (3, 4, 11, 300), (5, 4, 21, 16)])
+    others = map(plait.randn, [(1, 4, 2, 3), (3, 4, 11, 300), (5, 4, 14, 28)])
     check(function, plait.randn(2, 4, 6, 9), IMAGE, others, tmp_path)
 
 
@@ -171,19 +175,38 @@ def test_dimensions_that_are_tied_to_each_other():
     ("source", "message"),
     [
         ("x * 2 if len(x) > 5000 else x * 3", "a number at mul goes from"),
-        ("x.sin() if len(x) % 2 else x.cos()", "runs other ops"),
+        ("x.sin() if len(x) % 2 else x.cos()", "computes something else"),
         ("x.t() if len(x) == 1 else x", "at n=1"),
         ("x.flip(1) if len(x) == 4 else x * 1", "at n=4"),
         ("sum(row for row in x)", "runs other ops"),
         ("x * plait.tensor(len(x))", "constants|goes from"),
+        ("x * 2 if 40 < len(x) < 48 else x * 3", "at n=47"),
+        ("x * 2 if 600 < len(x) < 1500 else x * 3", "goes from"),
+        ("x * (1 / (len(x) - 1) if len(x) > 1 else 1)", "at n=1 "),
+        ("(x.clamp(-3, 3) if len(x) > 1 else x) * 2", "at n=1 "),
+        ("(w.detach() if len(x) > 1 else w) * x + w", "at n=1 "),
+        ("x[: int(len(x) * 0.7)] * 2", "no simple rule"),
+        ("x[10:-10] * 2", "at n=19 its ops are not"),
         ("x[:100].sum(0)", "cannot follow"),
         ("(x, len(x))", "returns a Python value"),
         ("x.view(12)", "accept another n than 4, but at n=.* it fails.*view"),
     ],
 )
 def test_code_that_a_graph_cannot_follow(source, message):
+    function = eval(f"lambda x: {source}", {"plait": plait, "w": plait.ones(3, requires_grad=True)})
     with pytest.raises(RuntimeError, match=message):
-        plait.trace(eval(f"lambda x: {source}"), plait.ones(4, 3), dynamic_shapes=[{0: "n"}])
+        plait.trace(function, plait.ones(4, 3), dynamic_shapes=[{0: "n"}])
+
+
+@pytest.mark.parametrize(
+    "condition", ["h * w > 2**20", "h == 1 and w > 100", "h % 32 == w % 32 == 0"]
+)
+def test_a_branch_on_two_sizes(condition):
+    def function(x):
+        return x * (2 if eval(condition, dict(zip("hw", x.shape, strict=True))) else 3)
+
+    with pytest.raises(RuntimeError, match="cannot follow"):
+        plait.trace(function, plait.ones(33, 47), dynamic_shapes=[dims("h", "w", max=2048)])
 
 
 def test_a_bound_keeps_a_branch_out():

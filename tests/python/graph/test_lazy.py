@@ -250,23 +250,96 @@ def test_each_op_reports_an_index_that_was_pending(source):
 
 
 def test_an_error_leaves_tensors_usable():
-    w, total, kept = randn(LARGE), plait.zeros(LARGE), []
-    before = w.clone()
+    w, total, count, kept = randn(LARGE), plait.zeros(LARGE), plait.zeros(()), []
 
     @plait.compile
     def step(index):
         total.add_(1)
         kept.extend([w * 2, w[index + 1], w * 3])
-        w.sub_(kept[1])
+        count.add_(1)
         total.add_(1)
 
-    with pytest.raises(IndexError):
-        step(plait.arange(LARGE))
-    # As in eager mode, the writes after the error have not happened.
-    assert w.equal(before) and total.eq(1).all()
+    for calls in (1, 2, 3):
+        with pytest.raises(IndexError):
+            step(plait.arange(LARGE))
+        # As in eager mode, the writes after the error have not happened.
+        assert count == 0 and total.eq(calls).all()
     assert_close([kept[0], kept[2]], [w * 2, w * 3])
     with pytest.raises(RuntimeError, match="never computed"):
         kept[1] + 1
+
+
+@pytest.mark.parametrize("make", [lambda p: optim.SGD(p, 0.1, momentum=0.9), optim.Adam])
+def test_training_goes_on_after_a_bad_batch(make):
+    def train(compile):
+        plait.manual_seed(0)
+        model = nn.Sequential(nn.Embedding(LARGE, 8), nn.Linear(8, 200)).double()
+        optimizer = make(model.parameters())
+
+        @compile
+        def step(shift):
+            model(plait.arange(LARGE) + shift).square().mean().backward()
+            optimizer.step()
+
+        for shift in (LARGE, 0, LARGE, 0):
+            caught(lambda shift=shift: step(shift), None)
+        return snapshot(model, optimizer)
+
+    assert_close(train(plait.compile), train(lambda function: function))
+
+
+def test_a_division_by_zero_is_neither_dropped_nor_half_done():
+    unused = plait.compile(lambda a, b: (a // (z := b - 1), z + 1)[1])
+    after_write = plait.compile(lambda a, b: a // b.sub_(1))
+    for function in (unused, after_write) * 3:
+        a, b = plait.ones(2, LARGE, dtype=plait.int64).clone().unbind()
+        with pytest.raises(RuntimeError, match=r"floor_divide: ZeroDivisionError \(.*line"):
+            function(a, b)
+        assert b.eq(0 if function is after_write else 1).all()
+
+
+def test_random_numbers_under_vmap():
+    def scenario(compile):
+        noisy = plait.vmap(lambda x: x + plait.randn(50), randomness="different")
+        return [compile(noisy)(plait.ones(30, 50)) for _ in range(2)]
+
+    agree(scenario, fullgraph=False)
+
+
+def test_blocks_may_end_in_any_order():
+    def numbers():
+        with plait.lazy():
+            yield plait.ones(LARGE) * 2
+
+    def is_lazy():
+        return graph_runs(lambda: plait.ones(LARGE).sum().item())[0] > 0
+
+    first, second, third = numbers(), numbers(), numbers()
+    next(first), next(second), plait.compile(next)(third)
+    for generator in (first, third, second):
+        assert is_lazy() and not plait.compiler.is_compiling()
+        generator.close()
+    assert not is_lazy()
+
+
+def test_a_forked_worker_sees_what_another_thread_has_pending():
+    x, barrier = plait.zeros(LARGE), threading.Barrier(2)
+
+    @plait.lazy()
+    def work():
+        x.add_(1)
+        barrier.wait(), barrier.wait()
+
+    loader = plait.utils.data.DataLoader(
+        plait.utils.data.TensorDataset(x), LARGE, num_workers=1, multiprocessing_context="fork"
+    )
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(work)
+        barrier.wait()
+        try:
+            assert next(iter(loader))[0].eq(1).all()
+        finally:
+            barrier.wait()
 
 
 def test_a_python_error_lets_the_earlier_ops_finish():
