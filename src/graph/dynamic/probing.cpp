@@ -20,6 +20,7 @@ constexpr int kRandomSamples = 24;
 /// Enough in a row for the largest divisor that formulas have.
 constexpr size_t kMostInARow = 1024;
 constexpr int64_t kMostStep = 4096;
+constexpr int64_t kMostBytes = int64_t{1} << 44;
 
 /// A tensor without values that is like `example` but for its shape.
 Tensor reshaped(const Tensor& example, const Dims& shape) {
@@ -260,6 +261,8 @@ class Prober {
   void test(const Sizes& sizes) {
     if (!traces(sizes)) return;
     const Script& traced = scripts_.at(sizes);
+    const auto fits_no_machine = [](const Buffer& buffer) { return buffer.bytes > kMostBytes; };
+    if (std::ranges::any_of(traced.forward.ir.buffers, fits_no_machine)) return;
     const Checkpoint described = found_.form.filled_in(sizes);
     if (is_alike(described, describe_script(traced))) return;
     const bool is_ample = std::ranges::equal(

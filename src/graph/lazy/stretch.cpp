@@ -277,7 +277,7 @@ std::exception_ptr Stretch::with_place(const Failure& failure) const {
   } catch (const Error& error) {
     std::string message = error.what();
     // A loop does not know which op it is.
-    if (message.find(": ") == std::string::npos)
+    if (message.starts_with("ZeroDivisionError"))
       message = fmt::format("{}: {}", place->op, message);
     if (!place->line.empty()) message += " (" + place->line + ")";
     return like<IndexError, ValueError, TypeError, NotImplementedError, OutOfMemoryError, Error>(

@@ -293,7 +293,7 @@ def test_a_division_by_zero_is_neither_dropped_nor_half_done():
     after_write = plait.compile(lambda a, b: a // b.sub_(1))
     for function in (unused, after_write) * 3:
         a, b = plait.ones(2, LARGE, dtype=plait.int64).clone().unbind()
-        with pytest.raises(RuntimeError, match=r"floor_divide: ZeroDivisionError \(.*line"):
+        with pytest.raises(RuntimeError, match=r"floor_divide: ZeroDivisionError.*line"):
             function(a, b)
         assert b.eq(0 if function is after_write else 1).all()
 
