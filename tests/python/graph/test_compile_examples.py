@@ -78,8 +78,8 @@ def test_first_losses(name, dtype, monkeypatch):
         pytest.skip(f"{ARGUMENTS[name][0]} is missing")
     none, expected = first_losses(name, dtype, [], monkeypatch)
     graphs, actual = first_losses(name, dtype, ["--compile"], monkeypatch)
-    # A check of values, as in a loss of probabilities, ends a graph before the backward pass.
-    assert none == 0 and graphs in (STEPS, 2 * STEPS)
+    # An op that checks computed values ends a graph before the backward pass or the next write.
+    assert none == 0 and STEPS <= graphs <= 4 * STEPS
     if dtype == plait.float64:
         assert_close(actual, expected, rtol=0, atol=1e-8)
     else:
