@@ -50,7 +50,7 @@ sanitize_address() {
 
 sanitize_short() {
   build_sanitized sanitize-short address,undefined \
-    'src/(io/|data/idx|graph/(descr|verify)|vision/(decoder|jpeg|png)|.*/allocator|core/(storage|memory[.]|packed))' \
+    'src/(io/|data/idx|graph/(descr|ir_descr|verify|dynamic/(form|variables|dynamic))|vision/(decoder|jpeg|png)|.*/allocator|core/(storage|memory[.]|packed))' \
     plait_tests _C _vision
   test_sanitized "$(c++ -print-file-name=libasan.so)" \
     tests/python/{files/test_checkpoints,data/test_idx,graph/test_trace,images/test_vision_io}.py

@@ -3,6 +3,7 @@
 import pytest
 
 import plait
+from graph_kit import fuses
 from model_kit import UNet, assert_same_training, batches, resnet, train
 from plait import nn
 from plait.demo._training import make_model
@@ -70,9 +71,9 @@ def losses(name, device, compiles=False, half=None, steps=21):
 
     kept = []
     for _ in range(steps):
-        kept.append(step(*(x.to(device) for x in batch())))
+        inputs = [x.to(device) for x in batch()]
+        kept.append(fuses(step, *inputs) if compiles else step(*inputs))
         schedule.step()
-    assert not compiles or step._plait_cache.had_hit()
     return plait.stack(kept).cpu()
 
 
