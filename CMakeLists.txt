@@ -37,6 +37,7 @@ pkg_check_modules(xxhash REQUIRED libxxhash) # only its header is used
 find_path(BOOST_MATH_INCLUDE_DIR boost/math/special_functions/bessel.hpp REQUIRED) # all headers too
 
 include(cmake/schema.cmake)
+include(cmake/openblas.cmake)
 
 file(GLOB_RECURSE PLAIT_SOURCES CONFIGURE_DEPENDS src/*.cpp)
 file(GLOB PLAIT_VISION_SOURCES CONFIGURE_DEPENDS src/vision/*.cpp)
