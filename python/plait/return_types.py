@@ -67,6 +67,8 @@ class histogramdd(NamedTuple):
 
     hist: Tensor
     bin_edges: tuple[Tensor, ...]
+
+
 class linalg_cholesky_ex(NamedTuple):
     """A Cholesky factor, and where it failed."""
 

@@ -111,29 +111,41 @@ def test_samples_expansions_and_copies(source, dtype):
 
 
 def test_kl_divergence_of_every_pair():
-    built = {fw: [instance(fw, source)[0] for source in FAMILIES] for fw in (torch, plait)}
+    def divergence(fw, sources):
+        (p, own), (q, other) = (instance(fw, source, seed) for seed, source in enumerate(sources))
+        if fw is torch:
+            # Some of its formulas do not broadcast.
+            shape = torch.broadcast_shapes(p.batch_shape, q.batch_shape)
+            p, q = p.expand(shape), q.expand(shape)
+        return with_gradients(fw, fw.distributions.kl_divergence(p, q), own + other)
+
+    events = {source: instance(plait, source)[0].event_shape for source in FAMILIES}
     compared = set()
-    for i, j in itertools.product(range(len(FAMILIES)), repeat=2):
-
-        def divergence(fw, i=i, j=j):
-            (p, own), (q, other) = instance(fw, FAMILIES[i]), instance(fw, FAMILIES[j], seed=1)
-            result = fw.distributions.kl_divergence(p, q)
-            return with_gradients(fw, result, own + other)
-
-        p, q = built[torch][i], built[torch][j]
+    for pair in itertools.product(FAMILIES, repeat=2):
+        # PyTorch's is wrong for Wishart; see the next test.
+        if events[pair[0]] != events[pair[1]] or pair[0].startswith("Wishart"):
+            continue
         try:
-            if p.event_shape != q.event_shape:
-                continue
-            torch.distributions.kl_divergence(p, q)
+            theirs = divergence(torch, pair)
         except NotImplementedError:
             continue
-        print(FAMILIES[i], FAMILIES[j])
-        ours, theirs = divergence(plait), divergence(torch)
-        # PyTorch leaves out the broadcast in a few pairs, and gives NaN for some infinite ones.
-        theirs[0] = theirs[0].expand(ours[0].shape).nan_to_num(math.inf, math.inf)
-        assert_same(ours, theirs, 1e-8)
-        compared.add((type(p), type(q)))
+        print(pair)
+        # It gives NaN for some that are infinite.
+        theirs[0] = theirs[0].nan_to_num(math.inf, math.inf)
+        assert_same(divergence(plait, pair), theirs, 1e-8)
+        compared.add(tuple(source.partition("(")[0] for source in pair))
     assert len(compared) > 90
+
+
+def test_kl_divergence_of_wisharts_is_the_mean_over_samples():
+    torch.manual_seed(0)
+    source, count = "Wishart(positive(3) + 5, covariance(3, 3))", 4000
+    p, q = (instance(torch, source, seed, requires_grad=False)[0] for seed in (0, 1))
+    samples = p.sample((count,))
+    ratios = p.log_prob(samples) - q.log_prob(samples)
+    ours = D.kl_divergence(*(instance(plait, source, seed)[0] for seed in (0, 1)))
+    gaps = (ratios.mean(0) - torch.tensor(ours.tolist())).abs()
+    assert (gaps < 4 * ratios.std(0) / math.sqrt(count)).all()
 
 
 def test_kl_divergence_with_impossible_outcomes():

@@ -68,7 +68,7 @@ def test_transforms(source):
     [
         *("boolean", "one_hot", "nonnegative_integer", "positive_integer", "real", "real_vector"),
         *("positive", "nonnegative", "unit_interval", "simplex", "square", "symmetric"),
-        *("lower_triangular", "lower_cholesky", "corr_cholesky", "positive_definite"),
+        *("lower_triangular", "lower_cholesky", "corr_cholesky"),
         *("integer_interval(1, 2)", "half_open_interval(0, 1)", "less_than(1)", "multinomial(2)"),
         "independent(positive, 2)",
         "MixtureSameFamilyConstraint(positive)",
@@ -94,9 +94,18 @@ def test_a_shared_scale_counts_for_each_element_of_an_event():
     assert stretch.log_abs_det_jacobian(x, stretch(x)).item() == pytest.approx(4 * math.log(6))
 
 
-def test_semidefinite_matrices():
-    values = plait.tensor([[[1.0, 0], [0, 0]], [[1, 2], [2, 1]], [[math.nan, 0], [0, 1]]])
-    assert constraints.positive_semidefinite.check(values).tolist() == [True, False, False]
+def test_definite_matrices():
+    values = plait.tensor(
+        [
+            [[1.0, 0], [0, 0]],
+            [[1, 2], [2, 1]],
+            [[math.nan, 0], [0, 1]],
+            [[2, 1], [1, 2]],
+            [[2, 0], [1, 2]],
+        ]
+    )
+    assert constraints.positive_semidefinite.check(values).tolist() == [1, 0, 0, 1, 0]
+    assert constraints.positive_definite.check(values).tolist() == [0, 0, 0, 1, 0]
 
 
 def test_dependent_constraints():

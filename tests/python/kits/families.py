@@ -35,7 +35,7 @@ SOURCES = """
     Laplace(real(3), positive(2, 1))
     LogNormal(real(3), unit(2, 1))
     LogisticNormal(real(3, 4), unit(4))
-    LowRankMultivariateNormal(real(3, 4), real(4, 2), positive(2, 1, 4))
+    LowRankMultivariateNormal(real(2, 3, 4), real(4, 2), positive(4))
     MixtureSameFamily(Categorical(unit(3, 4)), Normal(real(3, 4), positive(4)))
     MixtureSameFamily(Categorical(unit(4)), Independent(Laplace(real(4, 2), positive(2)), 1))
     Multinomial(6, unit(3, 5))
