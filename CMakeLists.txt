@@ -42,7 +42,8 @@ file(GLOB PLAIT_VISION_SOURCES CONFIGURE_DEPENDS src/vision/*.cpp)
 set(PLAIT_MPI_SOURCES ${PROJECT_SOURCE_DIR}/src/distributed/mpi/plugin.cpp)
 file(GLOB PLAIT_CUDA_SOURCES CONFIGURE_DEPENDS src/backends/cuda/*.cpp)
 file(GLOB PLAIT_OPENCL_SOURCES CONFIGURE_DEPENDS src/backends/opencl/*.cpp)
-list(REMOVE_ITEM PLAIT_SOURCES
+file(GLOB PLAIT_DUCC_SOURCES CONFIGURE_DEPENDS src/backends/cpu/ducc/*.cpp)
+list(REMOVE_ITEM PLAIT_SOURCES ${PLAIT_DUCC_SOURCES}
   ${PLAIT_VISION_SOURCES} ${PLAIT_MPI_SOURCES} ${PLAIT_CUDA_SOURCES} ${PLAIT_OPENCL_SOURCES})
 add_library(plait SHARED ${PLAIT_SOURCES} ${PLAIT_GENERATED}/src/autocast_ops.cpp)
 add_library(plait::plait ALIAS plait)
@@ -119,6 +120,8 @@ if(OpenCL_FOUND AND clblast_FOUND)
   target_link_libraries(plait_opencl PRIVATE OpenCL::OpenCL PkgConfig::clblast)
   target_compile_definitions(plait_opencl PRIVATE CL_TARGET_OPENCL_VERSION=120)
 endif()
+
+include(cmake/ducc.cmake)
 
 # What other people's plug-ins build against: headers, and no library.
 add_library(plait_plugin INTERFACE)

@@ -217,3 +217,38 @@ class ViT(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = F.pad(self.patches(x).flatten(2).transpose(1, 2), (0, 0, 1, 0)) + self.places.weight
         return self.head(self.body(x)[:, 0])
+
+
+class SpectralConvolution(nn.Module):
+    def __init__(self, width: int, modes: int) -> None:
+        super().__init__()
+        self.modes = modes
+        # Pairs of real numbers, which PyTorch's fused optimizers take. With only three
+        # dimensions, a change to channels-last leaves them alone.
+        self.weight = nn.Parameter(fw.zeros(width, width, 2 * modes * modes * 2))
+
+    def forward(self, x: Tensor) -> Tensor:
+        modes, (height, width) = self.modes, x.shape[2:]
+        spectrum = fw.fft.rfft2(x)[..., :modes]
+        low = fw.cat([spectrum[:, :, :modes], spectrum[:, :, -modes:]], dim=2)
+        weight = fw.view_as_complex(self.weight.view(*self.weight.shape[:2], 2 * modes, modes, 2))
+        positive, negative = fw.einsum("biyx,ioyx->boyx", low, weight).chunk(2, dim=2)
+        gap = low.new_zeros(*x.shape[:2], height - 2 * modes, modes)
+        return fw.fft.irfft2(fw.cat([positive, gap, negative], dim=2), s=(height, width))
+
+
+class FourierOperator(nn.Module):
+    def __init__(self, width: int = 16, modes: int = 8, depth: int = 4) -> None:
+        super().__init__()
+        self.lift = nn.Conv2d(1, width, 1)
+        self.spectral = nn.ModuleList([SpectralConvolution(width, modes) for _ in range(depth)])
+        self.local = nn.ModuleList([nn.Conv2d(width, width, 1) for _ in range(depth)])
+        self.project = nn.Sequential(
+            nn.Conv2d(width, 2 * width, 1), nn.GELU(), nn.Conv2d(2 * width, 1, 1)
+        )
+
+    def forward(self, vorticity: Tensor) -> Tensor:
+        x = self.lift(vorticity)
+        for spectral, local in zip(self.spectral, self.local, strict=True):
+            x = F.gelu(spectral(x) + local(x))
+        return vorticity + self.project(x)

@@ -64,7 +64,13 @@ def precision() -> contextlib.AbstractContextManager[object]:
     return fw.autocast(DEVICE, dtype=fw.bfloat16) if BF16 else contextlib.nullcontext()
 
 
-def train(model: Module, x: Tensor, y: Tensor, optimizer: Callable[..., Optimizer]) -> Workload:
+def train(
+    model: Module,
+    x: Tensor,
+    y: Tensor,
+    optimizer: Callable[..., Optimizer],
+    criterion: Callable[[Tensor, Tensor], Tensor] = F.cross_entropy,
+) -> Workload:
     """One whole training step."""
     model, x = prepared(model, x)
     if RUNNER == "jax":
@@ -77,7 +83,7 @@ def train(model: Module, x: Tensor, y: Tensor, optimizer: Callable[..., Optimize
 
     def forward(x: Tensor, y: Tensor) -> Tensor:
         with precision():
-            return F.cross_entropy(model(x), y)
+            return criterion(model(x), y)
 
     if MODE == "compile" and fw.__name__ == "torch":
         forward = fw.compile(forward)
@@ -136,6 +142,16 @@ def decode(length: int = 128) -> Workload:
 def unet() -> Workload:
     side = round(64 * SCALE**0.5) * 8
     return train(models.UNet(), floats(1, 1, side, side), ints(2, 1, side, side), momentum)
+
+
+def fourier() -> Workload:
+    """The training step of examples/fourier_operator.py."""
+
+    def error(predicted: Tensor, true: Tensor) -> Tensor:
+        return ((predicted - true).flatten(1).norm(dim=1) / true.flatten(1).norm(dim=1)).mean()
+
+    before, after = floats(16, 1, 32, 32), floats(16, 1, 32, 32)
+    return train(models.FourierOperator(), before, after, adamw, error)
 
 
 def momentum(params: Iterable[Tensor], **more: bool) -> Optimizer:
@@ -211,6 +227,7 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "lstm": lambda: train(models.LSTM(), ints(512, 32, 64), ints(512, 2048), adamw),
     "vit": lambda: train(models.ViT(), floats(8, 3, 224, 224), ints(100, 8), adamw),
     "odd": lambda: train(models.odd_cnn(), floats(13, 3, 67, 83), ints(7, 13), momentum),
+    "fourier": fourier,
     "classify": lambda: classify(models.resnet18(), floats(1, 3, 224, 224)),
     "decode": decode,
     "per_sample": lambda: per_sample_gradients(models.cnn(), floats(64, 1, 28, 28), ints(10, 64)),

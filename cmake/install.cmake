@@ -13,6 +13,7 @@ set(PLAIT_CONFIG_DIR ${CMAKE_INSTALL_LIBDIR}/cmake/plait)
 install(TARGETS plait plait_vision plait_plugin EXPORT plait
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS ${PLAIT_PLUGINS} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(FILES ${PLAIT_DUCC_LICENSE} DESTINATION ${CMAKE_INSTALL_DOCDIR}/licenses)
 install(DIRECTORY include/plait TYPE INCLUDE)
 install(EXPORT plait NAMESPACE plait:: FILE plait-targets.cmake DESTINATION ${PLAIT_CONFIG_DIR})
 install(FILES cmake/plait-config.cmake ${PROJECT_BINARY_DIR}/plait-config-version.cmake

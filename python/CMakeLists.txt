@@ -10,7 +10,7 @@ file(GLOB PLAIT_ROW_SOURCES ${PLAIT_GENERATED}/bindings/*.cpp)
 nanobind_add_module(_C NB_SUPPRESS_WARNINGS ${PLAIT_BINDING_SOURCES} ${PLAIT_ROW_SOURCES})
 target_include_directories(_C PRIVATE bindings ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(_C PRIVATE plait fmt::fmt)
-add_dependencies(_C plait_devices)
+add_dependencies(_C plait_devices plait_fourier)
 target_compile_options(_C PRIVATE ${PLAIT_WARNINGS})
 # Every small op passes through these, which nanobind would optimize for size.
 set_source_files_properties(
@@ -34,7 +34,8 @@ else()
 endif()
 set_target_properties(_C _vision PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PLAIT_IMPORT_DIR}/plait)
 
-set(PLAIT_STUBS _C.pyi _vision.pyi _functional_ops.pyi _linalg_ops.pyi _special_ops.pyi)
+set(PLAIT_STUBS _C.pyi _vision.pyi _functional_ops.pyi _linalg_ops.pyi _special_ops.pyi
+  _fft_ops.pyi _windows_ops.pyi)
 list(TRANSFORM PLAIT_STUBS PREPEND ${PLAIT_IMPORT_DIR}/plait/)
 add_custom_command(OUTPUT ${PLAIT_STUBS} DEPENDS _C _vision ${PROJECT_SOURCE_DIR}/tools/stubs.py
   COMMAND Python::Interpreter ${PROJECT_SOURCE_DIR}/tools/stubs.py ${PLAIT_IMPORT_DIR} VERBATIM)
@@ -47,6 +48,8 @@ if(SKBUILD)
   install(TARGETS plait plait_vision ${PLAIT_PLUGINS}
     LIBRARY DESTINATION plait/lib COMPONENT python)
   install(FILES ${PLAIT_STUBS} DESTINATION plait COMPONENT python)
+  install(FILES ${PLAIT_DUCC_LICENSE}
+    DESTINATION ${SKBUILD_METADATA_DIR}/licenses/bundled COMPONENT python)
   if(PLAIT_NOTICES)
     install(DIRECTORY ${PLAIT_NOTICES}/
       DESTINATION ${SKBUILD_METADATA_DIR}/licenses/bundled COMPONENT python)

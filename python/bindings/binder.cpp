@@ -38,10 +38,12 @@ void Binder::alias(const char* alias, const char* name) const {
 
 void Binder::show(Home home, const char* name) const {
   // Each public module imports all names of the private one beside it.
-  static constexpr std::array<std::pair<const char*, const char*>, 3> kModules = {
+  static constexpr std::array<std::pair<const char*, const char*>, 5> kModules = {
       {{"plait.nn.functional", "plait._functional_ops"},
        {"plait.special", "plait._special_ops"},
-       {"plait.linalg", "plait._linalg_ops"}}};
+       {"plait.linalg", "plait._linalg_ops"},
+       {"plait.fft", "plait._fft_ops"},
+       {"plait.signal.windows", "plait._windows_ops"}}};
   const auto [public_name, private_name] = kModules[static_cast<size_t>(home)];
   const nb::handle names = PyImport_AddModule(private_name);
   if (!names.is_valid()) throw nb::python_error();

@@ -41,6 +41,7 @@ from plait.serialization import save as save
 from plait import amp as amp
 from plait import autograd as autograd
 from plait import cpu as cpu
+from plait import fft as fft
 from plait import func as func
 from plait import linalg as linalg
 from plait import nn as nn
@@ -76,6 +77,7 @@ if _typing.TYPE_CHECKING:
     from plait import opencl as opencl
     from plait import ops as ops
     from plait import profiler as profiler
+    from plait import signal as signal
     from plait import testing as testing
     from plait import version as version
     from plait import vision as vision
@@ -98,6 +100,7 @@ else:
             "opencl",
             "ops",
             "profiler",
+            "signal",
             "testing",
             "version",
             "vision",

@@ -9,6 +9,7 @@ target_link_libraries(plait_tests PRIVATE
 # Tests spend their time in the library, so optimizing them would only lengthen the build.
 target_compile_options(plait_tests PRIVATE ${PLAIT_WARNINGS} -O0)
 target_precompile_headers(plait_tests PRIVATE <gtest/gtest.h> ${PLAIT_COMMON_HEADERS})
+add_dependencies(plait_tests plait_fourier)
 add_test(NAME plait_tests COMMAND plait_tests)
 
 # `./dev test` also builds it as a user would, against the installed headers.

@@ -12,6 +12,7 @@ run_bench() {
   [[ $1 != sharing ]] || exec "$python" "$root/benchmarks/sharing.py" "${@:2}"
   [[ $1 != soak ]] || exec "$python" "$root/benchmarks/soak.py" "${@:2}"
   [[ $1 != ops ]] || exec "$python" "$root/benchmarks/ops.py" "${@:2}"
+  [[ $1 != transforms ]] || exec "$python" "$root/benchmarks/transforms.py" "${@:2}"
   [[ $1 != ranks ]] || exec "$python" "$root/benchmarks/scaling.py" "${@:2}"
   if [[ $1 == loaders ]]; then
     local photos=${2:?"expected a folder of photos, with one folder for each class"}

@@ -130,7 +130,9 @@ class Call:
 
     def connect(self, parameter: Parameter, slot: Variable) -> None:
         name, choices = parameter.name, self.schema.choices.get(slot.value_type)
-        type = "std::string_view" if choices else slot.value_type.replace("double", "Real")
+        type = "std::string_view" if choices else slot.value_type
+        if not type.startswith("std::vector"):
+            type = type.replace("double", "Real")
         # The casters of these take None themselves.
         takes_none = type.startswith("std::optional") or type in ("Tensor", "Generator")
         is_optional = parameter.may_be_none and not takes_none

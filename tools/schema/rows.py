@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-HOMES = ("functional", "special", "linalg")
+HOMES = ("functional", "special", "linalg", "fft", "windows")
 OUT_FORMS = ("out", "exact_out", "deciding_out")
 FORMS = ("function", "method", "internal", "in_place", "in_place_function", *HOMES, *OUT_FORMS)
 CLAUSES = ("alias", "via", "autocast", "kernel", "traits")

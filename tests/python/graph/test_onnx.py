@@ -91,6 +91,11 @@ NOT_EXPORTED = """
     cummax cummin F.ctc_loss bitwise_left_shift bitwise_right_shift Tensor.__lshift__
     Tensor.__rlshift__ Tensor.__ilshift__ Tensor.__rshift__ Tensor.__rrshift__ Tensor.__irshift__
 """
+NOT_EXPORTED += " stft istft " + " ".join(
+    f"fft.{name}{form}"
+    for name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")
+    for form in ("", "2", "n")
+)
 
 
 @pytest.mark.parametrize(

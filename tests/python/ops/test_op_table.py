@@ -146,7 +146,7 @@ def test_each_op_has_the_forms_that_it_has_in_pytorch():
 
 
 def public_callables():
-    for prefix in ("", "F.", "linalg.", "special.", "Tensor."):
+    for prefix in ("", "F.", "linalg.", "special.", "fft.", "signal.windows.", "Tensor."):
         scope = plait.nn.functional if prefix == "F." else find(plait, prefix[:-1]) or plait
         for name, value in vars(scope).items():
             is_operator = prefix == "Tensor." and name.startswith("__") and name.endswith("__")
