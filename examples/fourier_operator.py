@@ -3,7 +3,8 @@
 python examples/fourier_operator.py
 
 The flow obeys the Navier-Stokes equations in a periodic square. The operator learns to give the
-vorticity at the end from that at the start. It learns on a coarse grid, and also predicts on a fine one.
+vorticity at the end from that at the start. It learns on a coarse grid, and can then predict on a
+fine one too.
 """
 
 import argparse

@@ -1,9 +1,8 @@
 """Fourier transforms, short-time transforms and windows."""
 
-from op_table import ALL, C, Dim, DType, H, K, M, W, normal, positive, row
+from op_table import ALL, COMPLEX, C, Dim, DType, H, K, M, W, normal, positive, row
 
 REAL = ("float32", "float64", "int64")
-COMPLEX = ("complex64", "complex128")
 ANY = (*COMPLEX, *REAL)
 SIGNALS, SAMPLES, FRAMES = Dim(2, 16), Dim(19, 16000), Dim(4, 100)
 FRAME, HALF_FRAME, HOP = Dim(8, 512), Dim(5, 257), Dim(3, 128)
