@@ -12,7 +12,7 @@ set(PLAIT_DUCC_DIR ${PROJECT_BINARY_DIR}/ducc/${folder})
 # licence, which goes wherever the libraries do.
 set(files
   fft/fft.h fft/fft1d_impl.h infra/aligned_array.h infra/error_handling.h infra/mav.h
-  infra/misc_utils.h infra/string_utils.h infra/threading.cc infra/threading.h
+  infra/misc_utils.h infra/simd.h infra/string_utils.h infra/threading.cc infra/threading.h
   infra/useful_macros.h math/cmplx.h math/unity_roots.h)
 list(TRANSFORM files PREPEND ${folder}/ducc0/ OUTPUT_VARIABLE patterns)
 file(ARCHIVE_EXTRACT INPUT ${archive} DESTINATION ${PROJECT_BINARY_DIR}/ducc PATTERNS ${patterns})

@@ -29,10 +29,10 @@ struct FourierAttributes {
   /// too, so FromReal then doubles those, and ToReal does not.
   bool is_adjoint = false;
   FourierDivisor divisor = FourierDivisor::One;
-  Dims dims;
+  Dims dims{};
   /// For each of `dims`: the length of the transform, and the size of the output.
-  Dims lengths;
-  Dims sizes;
+  Dims lengths{};
+  Dims sizes{};
   PLAIT_FIELDS(FourierAttributes, kind, inverse, is_adjoint, divisor, dims, lengths, sizes)
 
   bool takes_pairs() const { return kind != FourierKind::FromReal; }

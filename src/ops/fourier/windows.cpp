@@ -80,11 +80,18 @@ Tensor bartlett_window(int64_t window_length, bool periodic, const TensorOptions
 
 Tensor kaiser_window(int64_t window_length, bool periodic, double beta,
                      const TensorOptions& options) {
+  PLAIT_CHECK(std::abs(beta) <= 700, "kaiser_window: expected a beta of at most 700, but got {}", beta);
   return stretched("kaiser_window", window_length, periodic, options, [&](const Tensor& position) {
-    // i0 itself would overflow for a large beta.
-    const Tensor peak = full({}, std::abs(beta), position.options());
-    const Tensor x = peak * sqrt(1 - position * position);
-    return i0e(x) / i0e(peak) * exp(x - peak);
+    // The power series of the Bessel function I0, whose terms soon vanish once k passes beta.
+    const auto bessel = [&](const Tensor& square) {
+      Tensor sum = ones_like(square);
+      for (int k = 20 + static_cast<int>(std::abs(beta)); k > 0; --k) {
+        sum = 1 + sum * square / (4 * k * k);
+      }
+      return sum;
+    };
+    const Tensor peak = full({}, beta * beta, position.options());
+    return bessel(peak * (1 - position * position)) / bessel(peak);
   });
 }
 
