@@ -48,7 +48,7 @@ def initialize(model: Module) -> None:
         for _, p in sorted(model.named_parameters(), key=lambda item: item[0]):
             if p.ndim > 1:
                 p.copy_(floats(*p.shape) / float(np.sqrt(np.prod(tuple(p.shape)[1:]))))
-            elif p.std().item() > 0:
+            elif p.numel() == 1 or p.std().item() > 0:
                 p.zero_()
 
 

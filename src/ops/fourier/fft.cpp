@@ -53,8 +53,8 @@ Dims checked_dims(std::string_view op, Dims dims, int64_t rank) {
 Tensor transform(std::string_view op, Family family, const Tensor& input, const Dims& dims,
                  const Dims& lengths, FftNorm norm) {
   const bool is_real = !is_complex(input.dtype());
-  PLAIT_CHECK(is_real || family.kind != FourierKind::FromReal,
-              "{}: expected a real input, but got {}", op, input.dtype());
+  PLAIT_CHECK_AS(TypeError, is_real || family.kind != FourierKind::FromReal,
+                 "{}: expected a real input, but got {}", op, input.dtype());
   PLAIT_CHECK(!dims.empty() || family.kind == FourierKind::Complex,
               "{}: expected at least one dimension to transform, but got none", op);
   const DType precision =

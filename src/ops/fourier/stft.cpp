@@ -78,8 +78,8 @@ Tensor overlap_add(const Tensor& frames, int64_t hop) {
 }  // namespace
 
 Tensor stft(const Tensor& input, int64_t n_fft, const StftOptions& options) {
-  PLAIT_CHECK(is_differentiable(input.dtype()),
-              "stft: expected a floating-point or complex input, but got {}", input.dtype());
+  PLAIT_CHECK_AS(NotImplementedError, is_differentiable(input.dtype()),
+                 "stft: expected a floating-point or complex input, but got {}", input.dtype());
   PLAIT_CHECK(input.dim() == 1 || input.dim() == 2,
               "stft: expected a signal or a batch of them, but got shape {}", input.shape());
   const Framing framing("stft", input, n_fft, options);
@@ -108,8 +108,8 @@ Tensor stft(const Tensor& input, int64_t n_fft, const StftOptions& options) {
 }
 
 Tensor istft(const Tensor& input, int64_t n_fft, const IstftOptions& options) {
-  PLAIT_CHECK(is_complex(input.dtype()), "istft: expected a complex input, but got {}",
-              input.dtype());
+  PLAIT_CHECK_AS(TypeError, is_complex(input.dtype()),
+                 "istft: expected a complex input, but got {}", input.dtype());
   PLAIT_CHECK((input.dim() == 2 || input.dim() == 3) && input.numel() > 0,
               "istft: expected (frequencies, frames) or a batch of those, but got shape {}",
               input.shape());

@@ -80,7 +80,8 @@ Tensor bartlett_window(int64_t window_length, bool periodic, const TensorOptions
 
 Tensor kaiser_window(int64_t window_length, bool periodic, double beta,
                      const TensorOptions& options) {
-  PLAIT_CHECK(std::abs(beta) <= 700, "kaiser_window: expected a beta of at most 700, but got {}", beta);
+  PLAIT_CHECK(std::abs(beta) <= 700, "kaiser_window: expected a beta of at most 700, but got {}",
+              beta);
   return stretched("kaiser_window", window_length, periodic, options, [&](const Tensor& position) {
     // The power series of the Bessel function I0, whose terms soon vanish once k passes beta.
     const auto bessel = [&](const Tensor& square) {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/check.h"
+#include "ops/products/spectral_product.h"
 #include "plait/ops/contraction.h"
 #include "plait/ops/diagonal.h"
 #include "plait/ops/matmul.h"
@@ -160,11 +161,41 @@ class Contraction {
     return best;
   }
 
+  /// Whether there are many small complex matrices, and their batch varies fastest in memory.
+  bool suits_spectral_product(const Labelled& a, const Labelled& b, const Roles& parts) const {
+    constexpr int64_t kLeastBatch = 8;
+    constexpr int64_t kLongestSide = 128;
+    const auto suits = [&](const Labelled& term) {
+      const Tensor& tensor = term.tensor;
+      return tensor.is_complex() && tensor.device().is_cpu() &&
+             tensor.stride(place_of(term.labels, parts.batch.back())) == 1;
+    };
+    const auto is_short = [&](const Dims& side) {
+      return shape_of(side).product() <= kLongestSide;
+    };
+    return !parts.batch.empty() && suits(a) && suits(b) && a.tensor.dtype() == b.tensor.dtype() &&
+           shape_of(parts.batch).product() >= kLeastBatch && is_short(parts.rows) &&
+           is_short(parts.summed) && is_short(parts.columns);
+  }
+
+  Labelled multiply_spectra(const Labelled& a, const Labelled& b, const Roles& parts) const {
+    const auto spectra = [&](const Labelled& term, const Dims& rows, const Dims& columns) {
+      return reshape(
+          arranged(term, joined({rows, columns, parts.batch})),
+          {shape_of(rows).product(), shape_of(columns).product(), shape_of(parts.batch).product()});
+    };
+    const Tensor left = spectra(a, parts.rows, parts.summed);
+    const Tensor right = spectra(b, parts.summed, parts.columns);
+    const Dims kept = joined({parts.rows, parts.columns, parts.batch});
+    return {reshape(spectral_product(left, right), shape_of(kept)), kept};
+  }
+
   Labelled multiply(const Labelled& a, const Labelled& b) {
     const Roles parts = roles(a, b);
     const Dims kept = parts.kept();
     for (const int64_t label : parts.batch) --uses_[label];
     if (parts.summed.empty()) return {arranged(a, kept) * arranged(b, kept), kept};
+    if (suits_spectral_product(a, b, parts)) return multiply_spectra(a, b, parts);
     const auto matrices = [&](const Labelled& term, const Dims& rows, const Dims& columns) {
       return reshape(
           arranged(term, joined({parts.batch, rows, columns})),

@@ -48,6 +48,7 @@ ROWS = [
         dtypes=("complex64",),
     ),
     row("istft", normal(SIGNALS, FRAME, FRAMES), FRAME, return_complex=True, dtypes=COMPLEX),
+    row("einsum", "biyx,ioyx->boyx", normal(), normal(C, Dim(5, 64), H, W), dtypes=COMPLEX),
     window("hann_window"),
     window("hamming_window", False, 0.6, 0.3),
     window("blackman_window", dtype=DType("float64")),

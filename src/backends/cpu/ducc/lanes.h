@@ -201,13 +201,14 @@ class LineGroup {
 #pragma GCC unroll 16
       for (int i = 0; i < kCount; ++i) square[i] = buffer[first + i] * (i % 2 == 0 ? even : odd);
       transpose(square);
+      // Spare lanes come first, so that the last line overwrites them.
       if (first + kCount <= numbers) {
 #pragma GCC unroll 16
-        for (int i = 0; i < kCount; ++i) store(starts_[i] + first, square[i]);
+        for (int i = kCount - 1; i >= 0; --i) store(starts_[i] + first, square[i]);
       } else {
         const LaneMask rest = first_lanes(numbers - first);
 #pragma GCC unroll 16
-        for (int i = 0; i < kCount; ++i) store_some(starts_[i] + first, rest, square[i]);
+        for (int i = kCount - 1; i >= 0; --i) store_some(starts_[i] + first, rest, square[i]);
       }
     }
   }

@@ -117,9 +117,9 @@ def test_errors(call, match):
 
 
 def test_threads_share_plans_while_they_are_evicted():
-    x = plait.tensor(signal("fft", (3, 400), "float64"))
+    x = plait.tensor(signal("fft", (45, 4), "float64"))
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda n: check("fft", x.repeat(15, 1), n), [*range(200, 290)] * 2))
+        list(pool.map(lambda n: check("fft", x, n), [*range(20, 100)] * 2))
 
 
 @plait.no_grad()
@@ -159,3 +159,16 @@ def test_the_library_loads_on_first_use_and_starts_no_threads():
         assert not is_loaded and state() == (True, threads)
     """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("sizes", [(1, 3, 1, 9), (5, 2, 3, 16), (9, 17, 7, 67), (3, 0, 2, 8)])
+def test_a_matrix_product_for_each_frequency(sizes, dtype):
+    def mix(fw, x, weight):
+        spectra = fw.view_as_complex(x)[:, :, 1:], fw.view_as_complex(weight)
+        return fw.view_as_real(fw.einsum("bif,oif->bof", *spectra))
+
+    batch, inputs, outputs, count = sizes
+    x = random_array((batch, inputs, count + 1, 2), dtype)
+    weight = random_array((outputs, inputs, count, 2), dtype, seed=1)
+    compare(mix, x, weight, order=2, tolerance=1e-4 if dtype == "float32" else None)
