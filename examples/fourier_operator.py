@@ -116,8 +116,8 @@ def save_picture(rows: list[torch.Tensor], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Trains a Fourier neural operator on a flow.")
-    parser.add_argument("--flows", type=int, default=800, help="how many to train on")
-    parser.add_argument("--steps", type=int, default=2000)
+    parser.add_argument("--flows", type=int, default=1200, help="how many to train on")
+    parser.add_argument("--steps", type=int, default=2500)
     parser.add_argument("--batch-size", type=int, default=16)
     parser.add_argument("--picture", type=Path, default=Path("fourier_operator.png"))
     parser.add_argument("--compile", action="store_true", help="run each step as one graph")

@@ -18,6 +18,7 @@ FILES = 4
 CONVENTIONS = {
     "inplace": ("Truth", ""),
     "return_indices": ("Truth", ""),
+    "sym": ("Truth", ""),
     "size_average": ("std::optional<Truth>", ""),
     "reduce": ("std::optional<Truth>", "reduction = reduction_of(size_average, reduce, reduction)"),
     "sparse": ("bool", "check_dense({op}, sparse)"),

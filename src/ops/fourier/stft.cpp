@@ -139,7 +139,7 @@ Tensor istft(const Tensor& input, int64_t n_fft, const IstftOptions& options) {
   const int64_t length = options.length.value_or(sum.size(-1) - 2 * start);
   const int64_t covered = std::min(length, sum.size(-1) - start);
   const Tensor envelope = narrow(weights, 0, start, covered);
-  require(~any(abs(envelope) < 1e-11),
+  require(~any(abs(envelope.to(sum.dtype())) < 1e-11),
           {"istft: expected windows that overlap, but their sum is zero at some sample"});
   const Tensor signal = narrow(sum, -1, start, covered) / envelope;
   return covered < length ? pad(signal, {0, length - covered}) : signal;

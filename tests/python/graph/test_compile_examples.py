@@ -23,6 +23,7 @@ ARGUMENTS = {
     "spatial_unet.py": [DATA / "membranes", "--size=32"],
     "cifar10.py": [DATA / "cifar10", "--width=4", "--batch-size=16", "--workers=0"],
     "vae.py": [FASHION_MNIST, "--batch-size=8"],
+    "fourier_operator.py": ["--flows=4", "--batch-size=2"],
     "dcgan.py": [FASHION_MNIST, "--batch-size=8"],
 }
 

@@ -11,6 +11,13 @@ DIFFERENCES = {
     "Integer operands": [r"shift__ 1=-?\d{13,} values"],
     "Pointwise ops": [r"=number accepts: TypeError", r"^(heaviside|lerp) .* accepts"],
     "Special functions": [r"polygamma\S* .*\d{13}.* values"],
+    "[`fft`, `stft`, windows](fourier.md)": [
+        r"^(fft.rfftfreq 0=-1 refuses|fft.fftshift 0=0-d accepts|stft 0=empty accepts)",
+        r"^(\w+_window|signal.windows.\w+) \S+=(nan|-?inf|1e\+300) (values|refuses)",
+        r"^signal.windows.kaiser beta=-\S+ accepts",
+        # Beside an infinite part, NumPy allows the other part no rounding error.
+        r"^(fft.\S+|stft) \w+=inf values: \[ *-?inf",
+    ],
     "Memory": [r"^Tensor.resize\S* .* values: \[0.( 0.)?\]"],
     "`searchsorted`, `bucketize`": [r"^bucketize \S+=nan values"],
     "`poisson`": [r"^poisson 0=inf refuses"],

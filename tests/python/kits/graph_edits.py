@@ -33,7 +33,7 @@ def trace_row(row, dtype):
         result = call(*(x.clone() for x in inputs))
         results = result if isinstance(result, tuple | list) else [result]
         results = [y for y in results if plait.is_tensor(y)]
-        terms = [y.sum() for y in results if y.requires_grad]
+        terms = [y.sum().real for y in results if y.requires_grad]
         leaves = [x for x in inputs if x.requires_grad]
         grads = plait.autograd.grad(terms, leaves, allow_unused=True) if terms else ()
         return [y.detach() for y in results], grads

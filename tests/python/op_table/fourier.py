@@ -1,6 +1,6 @@
 """Fourier transforms, short-time transforms and windows."""
 
-from op_table import ALL, COMPLEX, C, Dim, DType, H, K, M, W, normal, positive, row
+from op_table import ALL, COMPLEX, C, Dim, DType, H, K, M, N, W, normal, positive, row
 
 REAL = ("float32", "float64", "int64")
 ANY = (*COMPLEX, *REAL)
@@ -48,7 +48,15 @@ ROWS = [
         dtypes=("complex64",),
     ),
     row("istft", normal(SIGNALS, FRAME, FRAMES), FRAME, return_complex=True, dtypes=COMPLEX),
-    row("einsum", "biyx,ioyx->boyx", normal(), normal(C, Dim(5, 64), H, W), dtypes=COMPLEX),
+    row(
+        "view_as_complex einsum",
+        normal(N, C, H, W, 2),
+        normal(C, Dim(5, 64), H, W, 2),
+        call=lambda fw, *pairs: fw.einsum(
+            "biyx,ioyx->boyx", *(fw.view_as_complex(x.contiguous()) for x in pairs)
+        ),
+        dtypes=("float32", "float64"),
+    ),
     window("hann_window"),
     window("hamming_window", False, 0.6, 0.3),
     window("blackman_window", dtype=DType("float64")),

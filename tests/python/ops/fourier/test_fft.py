@@ -162,7 +162,7 @@ def test_the_library_loads_on_first_use_and_starts_no_threads():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("sizes", [(1, 3, 1, 9), (5, 2, 3, 16), (9, 17, 7, 67), (3, 0, 2, 8)])
+@pytest.mark.parametrize("sizes", [(1, 3, 1, 9), (5, 2, 3, 16), (9, 17, 7, 67), (3, 128, 2, 8)])
 def test_a_matrix_product_for_each_frequency(sizes, dtype):
     def mix(fw, x, weight):
         spectra = fw.view_as_complex(x)[:, :, 1:], fw.view_as_complex(weight)
