@@ -16,7 +16,7 @@ import numpy as np
 from ops import SECOND_LOOK, Call, measure
 
 #: A batch's size, and the lengths of each transform.
-SHAPES = {
+SHAPES: dict[str, list[tuple[int, ...]]] = {
     "small": [(10000, 4), (10000, 16), (10000, 4, 4), (4096, 64), (256, 1024), (32, 8192)],
     "single": [(1, 64), (1, 4096), (1, 65536), (1, 1000000), (1, 1 << 20)],
     "2-D": [(640, 32, 32), (1, 256, 256), (1, 360, 720), (1, 2048, 2048)],

@@ -23,7 +23,7 @@ def pip_settings() -> dict[str, str]:
     """From pip's files and variables. Later ones win."""
     chosen = os.environ.get("PIP_CONFIG_FILE", "")
     config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-    folders = ["/etc/xdg/pip", "/etc", Path.home() / ".pip", config / "pip", sys.prefix]
+    folders = ["/etc/xdg/pip", "/etc", f"{Path.home()}/.pip", f"{config}/pip", sys.prefix]
     parser = configparser.RawConfigParser()
     if chosen != os.devnull:
         parser.read([*(Path(folder, "pip.conf") for folder in folders), chosen])

@@ -47,10 +47,11 @@ struct Framing {
     return {before, n_fft - window_length - before};
   }
 
-  /// As long as a frame. Without one, it is ones that suit `input`.
+  /// As long as a frame, and at least as precise as `input`. Without one, it is ones.
   Tensor padded(const Tensor& window, const Tensor& input) const {
-    const TensorOptions real{.dtype = real_dtype(input.dtype()), .device = input.device()};
-    const Tensor given = window.defined() ? window : ones(window_length, real);
+    const DType real = real_dtype(input.dtype());
+    const Tensor given = window.defined() ? window.to(promote_types(window.dtype(), real))
+                                          : ones(window_length, {real, input.device()});
     return window_length < n_fft ? pad(given, margins()) : given;
   }
 };
@@ -139,7 +140,7 @@ Tensor istft(const Tensor& input, int64_t n_fft, const IstftOptions& options) {
   const int64_t length = options.length.value_or(sum.size(-1) - 2 * start);
   const int64_t covered = std::min(length, sum.size(-1) - start);
   const Tensor envelope = narrow(weights, 0, start, covered);
-  require(~any(abs(envelope.to(sum.dtype())) < 1e-11),
+  require(~any(abs(envelope) < 1e-11),
           {"istft: expected windows that overlap, but their sum is zero at some sample"});
   const Tensor signal = narrow(sum, -1, start, covered) / envelope;
   return covered < length ? pad(signal, {0, length - covered}) : signal;

@@ -75,7 +75,7 @@ def first_losses(name, dtype, flags, monkeypatch):
 @pytest.mark.parametrize("dtype", [plait.float64, plait.float32], ids=str)
 @pytest.mark.parametrize("name", ARGUMENTS)
 def test_first_losses(name, dtype, monkeypatch):
-    if not ARGUMENTS[name][0].exists():
+    if isinstance(ARGUMENTS[name][0], Path) and not ARGUMENTS[name][0].exists():
         pytest.skip(f"{ARGUMENTS[name][0]} is missing")
     none, expected = first_losses(name, dtype, [], monkeypatch)
     graphs, actual = first_losses(name, dtype, ["--compile"], monkeypatch)
