@@ -25,6 +25,7 @@ ARGUMENTS = {
     "vae.py": [FASHION_MNIST, "--batch-size=8"],
     "fourier_operator.py": ["--flows=4", "--batch-size=2"],
     "dcgan.py": [FASHION_MNIST, "--batch-size=8"],
+    "gaussian_process.py": ["--points=200"],
 }
 
 

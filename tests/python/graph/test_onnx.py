@@ -97,6 +97,8 @@ NOT_EXPORTED += " stft istft " + " ".join(
     for name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")
     for form in ("", "2", "n")
 )
+# Of linear algebra, ONNX has no factorization.
+EXPORTED_LINALG = ("linalg.diagonal", "linalg.vander")
 
 
 @pytest.mark.parametrize(
@@ -115,7 +117,8 @@ def test_each_op(label):
     def function(*inputs):
         return call(*(x.clone() for x in inputs))
 
-    if row.names[0] in NOT_EXPORTED.split():
+    factorizes = label.startswith("linalg:") and row.names[0] not in EXPORTED_LINALG
+    if factorizes or row.names[0] in NOT_EXPORTED.split():
         with pytest.raises(NotImplementedError, match="cannot be exported"):
             plait.onnx.export(function, tuple(row.tensors(plait, dtype)))
     else:
