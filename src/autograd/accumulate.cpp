@@ -9,6 +9,7 @@
 #include "core/interceptor.h"
 #include "core/tensor_impl.h"
 #include "ops/creation/copy.h"
+#include "ops/indexing/used_rows.h"
 #include "ops/transform_rules.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/pointwise.h"
@@ -124,14 +125,14 @@ void accumulate_into_grad(const Tensor& tensor, Tensor grad) {
   if (!previous.defined()) {
     tensor.set_grad(laid_out_like(tensor, std::move(grad)));
   } else if (can_add_into(previous)) {
-    previous.add_(grad);
+    if (!add_used_rows(previous, grad)) previous.add_(grad);
   } else {
     tensor.set_grad(previous + grad);
   }
 }
 
 Tensor add_gradients(Tensor a, Tensor b) {
-  if (can_reuse(a)) return a.add_(b);
+  if (can_reuse(a)) return add_used_rows(a, b) ? a : a.add_(b);
   return can_reuse(b) ? b.add_(a) : a + b;
 }
 

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "ops/indexing/used_rows.h"
 #include "plait/tensor.h"
 
 namespace plait::nn {
@@ -13,7 +14,7 @@ inline void zero_gradients(std::span<const Tensor> parameters, bool set_to_none)
       parameter.set_grad({});
     } else if (const Tensor grad = parameter.grad(); grad.defined()) {
       if (grad.requires_grad()) parameter.set_grad(grad.detach());
-      parameter.grad().zero_();
+      if (!clear_used_rows(parameter.grad())) parameter.grad().zero_();
     }
   }
 }

@@ -190,6 +190,49 @@ struct Cosine : Schedule {
   }
 };
 
+struct Averaging : Schedule {
+  PerGroup swa_lr;
+  double anneal_epochs = 0;
+  std::string strategy;
+
+  Fields arguments() override {
+    return {{"swa_lr", &swa_lr},
+            {"anneal_epochs", Count{&anneal_epochs}},
+            {"anneal_strategy", &strategy}};
+  }
+  Fields state() override {
+    return {{"_anneal_strategy", &strategy}, {"anneal_epochs", Count{&anneal_epochs}}};
+  }
+  void check() const override {
+    PLAIT_CHECK_AS(ValueError, strategy == "cos" || strategy == "linear",
+                   "SWALR: expected the anneal_strategy 'cos' or 'linear', but got '{}'", strategy);
+    PLAIT_CHECK_AS(ValueError, anneal_epochs >= 0 && anneal_epochs == std::floor(anneal_epochs),
+                   "SWALR: expected a whole number of anneal_epochs from 0 on, but got {}",
+                   anneal_epochs);
+  }
+  void start(ParamGroups& groups) override {
+    check();
+    const std::vector<double> targets = for_each_group(groups, "swa_lr", swa_lr);
+    for (size_t group = 0; group < targets.size(); ++group) {
+      groups.set_group_entry(group, "swa_lr", targets[group]);
+    }
+  }
+
+  /// The share of the way to `swa_lr` that is still to go.
+  double remaining(double epoch) const {
+    if (epoch >= anneal_epochs) return 0;
+    const double done = std::max(epoch, 0.0) / anneal_epochs;
+    return strategy == "cos" ? (1 + std::cos(std::numbers::pi * done)) / 2 : 1 - done;
+  }
+  double rate(ParamGroups& groups, size_t group) const override {
+    const double target = option(groups, group, "swa_lr");
+    if (remaining(last_epoch) == 0) return target;
+    if (is_initial) return lr(groups, group);
+    return target +
+           (lr(groups, group) - target) * remaining(last_epoch) / remaining(last_epoch - 1);
+  }
+};
+
 }  // namespace
 
 std::vector<ScheduleKind> decaying_schedules() {
@@ -201,7 +244,8 @@ std::vector<ScheduleKind> decaying_schedules() {
           ScheduleKind::of<Exponential>("ExponentialLR"),
           ScheduleKind::of<Linear>("LinearLR"),
           ScheduleKind::of<Polynomial>("PolynomialLR"),
-          ScheduleKind::of<Cosine>("CosineAnnealingLR")};
+          ScheduleKind::of<Cosine>("CosineAnnealingLR"),
+          ScheduleKind::of<Averaging>("SWALR")};
 }
 
 }  // namespace plait::optim

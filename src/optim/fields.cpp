@@ -1,5 +1,6 @@
 #include "optim/fields.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/check.h"
@@ -29,20 +30,51 @@ struct Reader {
   void operator()(bool* member) const {
     *member = !value.is<Checkpoint::None>() && number_of(owner, key, value) != 0;
   }
-  void operator()(std::optional<double>* member) const {
-    member->reset();
-    if (!value.is<Checkpoint::None>()) *member = number_of(owner, key, value);
+  void operator()(int64_t* member) const {
+    const Checkpoint count = saved_count(number_of(owner, key, value));
+    PLAIT_CHECK_AS(ValueError, count.is<int64_t>(),
+                   "{}: expected a whole number of at most 2^53 for {}, but got {}", owner, key,
+                   described(count));
+    *member = count.as<int64_t>();
+  }
+  template <typename T>
+  void operator()(std::optional<T>* member) const {
+    if (value.is<Checkpoint::None>()) return member->reset();
+    T given{};
+    (*this)(&given);
+    *member = given;
+  }
+  void operator()(std::pair<std::optional<double>, double>* member) const {
+    PLAIT_CHECK_AS(TypeError, is_sequence(value) && value.items().size() == 2,
+                   "{}: expected a pair for {}, but got {}", owner, key, described(value));
+    Reader{owner, key, value.items()[0]}(&member->first);
+    Reader{owner, key, value.items()[1]}(&member->second);
+  }
+  void operator()(Choice* member) const {
+    member->index = 0;
+    if (value.is<Checkpoint::None>()) return;
+    std::string known = "None";
+    for (const char* name : member->names) {
+      if (name != nullptr) {
+        if (value.is<std::string>() && value.as<std::string>() == name) return;
+        known += fmt::format(", '{}'", name);
+      }
+      ++member->index;
+    }
+    fail<ValueError>("{}: expected one of {} for {}, but got {}", owner, known, key,
+                     described(value));
   }
   void operator()(std::string* member) const {
     PLAIT_CHECK_AS(ValueError, value.is<std::string>(), "{}: expected a name for {}, but got {}",
                    owner, key, described(value));
     *member = value.as<std::string>();
   }
-  void operator()(std::array<double, 2>* member) const {
-    const std::vector<double> pair = numbers();
-    PLAIT_CHECK_AS(ValueError, pair.size() == 2, "{}: expected 2 {}, but got {}", owner, key,
-                   pair.size());
-    *member = {pair[0], pair[1]};
+  template <size_t kSize>
+  void operator()(std::array<double, kSize>* member) const {
+    const std::vector<double> given = numbers();
+    PLAIT_CHECK_AS(ValueError, given.size() == kSize, "{}: expected {} {}, but got {}", owner,
+                   kSize, key, given.size());
+    std::ranges::copy(given, member->begin());
   }
   void operator()(std::vector<double>* member) const { *member = numbers(); }
   void operator()(PerGroup* member) const {
@@ -67,11 +99,20 @@ struct Writer {
   Checkpoint operator()(Count count) const { return saved_count(*count.value); }
 
   static Checkpoint of(const auto& value) { return value; }
-  static Checkpoint of(const std::optional<double>& value) {
+  template <typename T>
+  static Checkpoint of(const std::optional<T>& value) {
     return value ? Checkpoint(*value) : Checkpoint();
   }
-  static Checkpoint of(const std::array<double, 2>& pair) {
-    return Checkpoint::Tuple{{pair[0], pair[1]}};
+  template <size_t kSize>
+  static Checkpoint of(const std::array<double, kSize>& values) {
+    return Checkpoint::Tuple{Checkpoint::List(values.begin(), values.end())};
+  }
+  static Checkpoint of(const std::pair<std::optional<double>, double>& pair) {
+    return Checkpoint::Tuple{{of(pair.first), pair.second}};
+  }
+  static Checkpoint of(const Choice& choice) {
+    const bool is_named = choice.index > 0 && choice.index < choice.names.size();
+    return is_named ? Checkpoint(choice.names[choice.index]) : Checkpoint();
   }
   static Checkpoint of(const std::vector<double>& values) {
     return Checkpoint::List(values.begin(), values.end());

@@ -4,8 +4,11 @@
 
 #include <array>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -30,11 +33,26 @@ struct Count {
   double* value;
 };
 
+/// The value of an enum, which state dicts hold by name. The first is also called None.
+struct Choice {
+  std::span<const char* const> names;
+  size_t index;
+};
+
+/// For a rule's `each_option`: visits an enum as a Choice.
+template <typename Enum>
+void visit_choice(const char* key, Enum& option, std::span<const char* const> names, auto&& visit) {
+  Choice choice{names, static_cast<size_t>(option)};
+  visit(key, choice);
+  if constexpr (!std::is_const_v<Enum>) option = static_cast<Enum>(choice.index);
+}
+
 /// A member of a struct, and its key.
 struct Field {
   const char* key;
   std::variant<bool*, double*, Count, std::optional<double>*, std::string*, std::array<double, 2>*,
-               std::vector<double>*, PerGroup*, Checkpoint*>
+               std::vector<double>*, PerGroup*, Checkpoint*, int64_t*, std::optional<int64_t>*,
+               std::array<double, 3>*, std::pair<std::optional<double>, double>*, Choice*>
       member;
 
   Checkpoint get() const;

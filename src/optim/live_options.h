@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/tracer.h"
+#include "optim/fields.h"
 #include "optim/number.h"
 
 namespace plait::optim {
@@ -18,8 +19,8 @@ template <typename Options>
 struct UpdateRule;
 
 /// Gives the numbers among a group's options to a rule. In a trace they are inputs of the graph, so
-/// a scheduler can change them. Flags, and whether a number other than `lr` is zero, choose the
-/// formula, so the trace applies only while those stay.
+/// a scheduler can change them. Flags, counts, choices, and whether a number other than `lr` is
+/// zero, choose the formula, so the trace applies only while those stay.
 class LiveOptions {
  public:
   /// `make_reader` is called only in a trace. It returns a function that gives the options as they
@@ -36,8 +37,9 @@ class LiveOptions {
           const std::optional<Options> present = read();
           if (!present) return false;
           const Listing listing(*present);
+          if (listing.switches != switches) return false;
           std::ranges::transform(listing.numbers, values.begin(), [](auto* at) { return *at; });
-          return listing.switches == switches;
+          return true;
         });
   }
 
@@ -57,7 +59,22 @@ class LiveOptions {
           options, [&](std::string_view key, const auto& option) { add(key, option); });
     }
 
-    void add(std::string_view /*key*/, bool flag) { switches = switches * 2 + (flag ? 1 : 0); }
+    void add(std::string_view /*key*/, bool flag) { switches.push_back(flag ? 1 : 0); }
+    void add(std::string_view /*key*/, int64_t count) {
+      switches.push_back(static_cast<double>(count));
+    }
+    void add(std::string_view key, const Choice& choice) {
+      add(key, static_cast<int64_t>(choice.index));
+    }
+    /// Muon's coefficients, which matrix products take as constants.
+    void add(std::string_view /*key*/, const std::array<double, 3>& constants) {
+      switches.insert(switches.end(), constants.begin(), constants.end());
+    }
+    void add(std::string_view key, const std::pair<std::optional<double>, double>& pair) {
+      add(key, pair.first.has_value());
+      if (pair.first) numbers.push_back(&*pair.first);
+      numbers.push_back(&pair.second);
+    }
     void add(std::string_view key, const double& number) {
       numbers.push_back(&number);
       if (key != "lr") add(key, number != 0);
@@ -67,7 +84,7 @@ class LiveOptions {
     }
 
     Fields numbers;
-    uint32_t switches = 0;
+    std::vector<double> switches;
   };
 
   Fields fields_;

@@ -189,6 +189,14 @@ CosineAnnealingLR::CosineAnnealingLR(Optimizer& optimizer, int64_t T_max, double
     : BasicScheduler(optimizer,
                      schedule_of("CosineAnnealingLR", {{"T_max", T_max}, {"eta_min", eta_min}})) {}
 
+SWALR::SWALR(Optimizer& optimizer, const PerGroup& swa_lr, int64_t anneal_epochs,
+             SWAAnnealing anneal_strategy)
+    : BasicScheduler(
+          optimizer,
+          schedule_of("SWALR", {{"swa_lr", saved(swa_lr)},
+                                {"anneal_epochs", anneal_epochs},
+                                {"anneal_strategy", name_of(anneal_strategy, "cos", "linear")}})) {}
+
 CosineAnnealingWarmRestarts::CosineAnnealingWarmRestarts(Optimizer& optimizer, int64_t T_0,
                                                          int64_t T_mult, double eta_min)
     : BasicScheduler(optimizer,

@@ -6,8 +6,10 @@
 #include "core/check.h"
 #include "nn/zero_grad.h"
 #include "optim/adaptive_rules.h"
+#include "optim/lbfgs.h"
 #include "optim/restoring.h"
 #include "optim/rules.h"
+#include "optim/specialized_rules.h"
 #include "plait/grad_mode.h"
 
 namespace plait::optim {
@@ -31,7 +33,7 @@ std::vector<Tensor> restored_state(const Checkpoint& saved, std::span<const char
                                    const Tensor& param) {
   std::vector<Tensor> state = read_state(names, param, entries_of(saved));
   for (size_t i = 0; i < names.size(); ++i) {
-    if (state[i].defined()) state[i] = copy_state(param, names[i], state[i]);
+    if (state[i].defined()) state[i] = copy_state(param, state[i], is_number_state(names[i]));
   }
   return state;
 }
@@ -64,6 +66,7 @@ template <typename Options>
 void BasicOptimizer<Options>::add_param_group(std::vector<Tensor> params, const Options& options) {
   using Rule = UpdateRule<Options>;
   Rule::check(options);
+  check_params<Options>(params);
   std::vector<Tensor> present;
   for (const auto& group : groups_) std::ranges::copy(group.params, std::back_inserter(present));
   const bool has_duplicates = check_new_group(present, params);
@@ -133,6 +136,11 @@ void BasicOptimizer<Options>::step() {
       ++state;
     }
   }
+}
+
+template <>
+void BasicOptimizer<LBFGSOptions>::step() {
+  fail<TypeError>("LBFGS: expected a closure for step, but got none");
 }
 
 template <typename Options>
@@ -208,5 +216,11 @@ template class BasicOptimizer<AdadeltaOptions>;
 template class BasicOptimizer<AdamaxOptions>;
 template class BasicOptimizer<NAdamOptions>;
 template class BasicOptimizer<RAdamOptions>;
+template class BasicOptimizer<ASGDOptions>;
+template class BasicOptimizer<RpropOptions>;
+template class BasicOptimizer<AdafactorOptions>;
+template class BasicOptimizer<MuonOptions>;
+template class BasicOptimizer<SparseAdamOptions>;
+template class BasicOptimizer<LBFGSOptions>;
 
 }  // namespace plait::optim

@@ -53,7 +53,7 @@ std::vector<Tensor> read_state(std::span<const char* const> names, const Tensor&
     PLAIT_CHECK_AS(TypeError, value->is<Tensor>(),
                    "load_state_dict: expected a tensor as {}, but got a plain value", names[i]);
     state[i] = value->as<Tensor>();
-    const Dims shape = is_number_state(names[i]) ? Dims() : param.shape();
+    const Dims shape = state_shape(names[i], param);
     PLAIT_CHECK_AS(
         ValueError, is_number_state(names[i]) ? state[i].numel() == 1 : state[i].shape() == shape,
         "load_state_dict: expected {} of shape {}, but got {}", names[i], shape, state[i].shape());
@@ -61,8 +61,8 @@ std::vector<Tensor> read_state(std::span<const char* const> names, const Tensor&
   return state;
 }
 
-Tensor copy_state(const Tensor& param, std::string_view name, const Tensor& saved) {
-  if (is_number_state(name)) return saved.detach().clone();
+Tensor copy_state(const Tensor& param, const Tensor& saved, bool is_number) {
+  if (is_number) return saved.detach().clone();
   const bool follows = saved.is_floating_point() && param.is_floating_point();
   return saved.detach().to(param.device()).to(follows ? param.dtype() : saved.dtype()).clone();
 }

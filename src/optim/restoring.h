@@ -58,7 +58,8 @@ void check_group_sizes(const std::vector<int64_t>& sizes, const std::vector<int6
 std::vector<Tensor> read_state(std::span<const char* const> names, const Tensor& param,
                                Lookup saved);
 
-/// A copy of the state tensor `name`, on the device of `param` and of its floating-point dtype.
-Tensor copy_state(const Tensor& param, std::string_view name, const Tensor& saved);
+/// A copy of a state tensor. Unless it is a number such as a count, that is on the device of
+/// `param` and of its floating-point dtype.
+Tensor copy_state(const Tensor& param, const Tensor& saved, bool is_number);
 
 }  // namespace plait::optim

@@ -1,6 +1,8 @@
 // RMSprop, Adagrad and Adadelta, which divide by the root of past squared gradients.
 
+#include "ops/indexing/used_rows.h"
 #include "optim/adaptive_rules.h"
+#include "optim/row_update.h"
 #include "optim/variants.h"
 
 namespace plait::optim {
@@ -118,9 +120,18 @@ void UpdateRule<AdagradOptions>::update(const Tensor& param, const Tensor& grad,
   prepare_state(kName, param, state.subspan(1), options.initial_accumulator_value);
   const Number taken = number_in(state[0]);
   const Number lr = live(options.lr) / (1 + taken * live(options.lr_decay));
-  passes[shared_switches(options)](std::array<Operand, 6>{param, grad, live(options.weight_decay),
-                                                          -lr, live(options.eps), state[1]},
-                                   std::array{param, state[1]});
+  const auto step = [&](const Tensor& values, const Tensor& grads, std::span<Tensor> sums) {
+    passes[shared_switches(options)](
+        std::array<Operand, 6>{values, grads, live(options.weight_decay), -lr, live(options.eps),
+                               sums[0]},
+        std::array{values, sums[0]});
+  };
+  // Weight decay also moves the rows that have no gradient.
+  if (const Tensor rows = used_rows(grad); rows.defined() && options.weight_decay == 0) {
+    update_rows(rows, param, grad, state.last(1), step);
+  } else {
+    step(param, grad, state.last(1));
+  }
   state[0].fill_(taken + 1);
 }
 

@@ -18,14 +18,31 @@ namespace plait::optim {
 /// - `kStateNames`, the keys of one parameter's state tensors in a state dict.
 /// - `each_option`, which calls `visit(key, field)` for every option.
 /// - `check`, which throws ValueError for options out of range.
+/// - `check_param`, if it throws for some parameters.
 /// - `update`, one step for one parameter, with gradients off. `state` follows `kStateNames`, and
 ///   the undefined tensors in it are made when they are needed. Numbers are read through `live`.
 template <typename Options>
 struct UpdateRule;
 
-/// Whether a state tensor is one number on the CPU. All others are shaped like their parameter.
+/// Whether a rule's state tensor is one number on the CPU.
 constexpr bool is_number_state(std::string_view name) {
-  return name == "step" || name == "mu_product";
+  return name == "step" || name == "mu_product" || name == "eta" || name == "mu";
+}
+
+/// Most state tensors are shaped like their parameter.
+inline Dims state_shape(std::string_view name, const Tensor& param) {
+  if (is_number_state(name)) return {};
+  Dims shape = param.shape();
+  if (name == "row_var" && param.dim() > 1) shape[param.dim() - 1] = 1;
+  if (name == "col_var" && param.dim() > 1) shape[param.dim() - 2] = 1;
+  return shape;
+}
+
+template <typename Options>
+void check_params(std::span<const Tensor> params) {
+  if constexpr (requires { UpdateRule<Options>::check_param(params[0]); }) {
+    for (const Tensor& param : params) UpdateRule<Options>::check_param(param);
+  }
 }
 
 template <>

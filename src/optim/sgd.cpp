@@ -1,3 +1,5 @@
+#include "ops/indexing/used_rows.h"
+#include "optim/row_update.h"
 #include "optim/rules.h"
 #include "optim/variants.h"
 #include "plait/ops/creation.h"
@@ -43,6 +45,15 @@ void UpdateRule<SGDOptions>::update(const Tensor& param, const Tensor& grad,
                                     const LiveOptions& live) {
   static Passes passes("sgd", formulas);
   check_state(kName, param, state);
+  // Momentum and weight decay also move the rows that have no gradient.
+  if (const Tensor rows = used_rows(grad);
+      rows.defined() && options.momentum == 0 && options.weight_decay == 0) {
+    return update_rows(rows, param, grad, {},
+                       [&](const Tensor& values, const Tensor& grads, std::span<Tensor> /*none*/) {
+                         std::array<Tensor, 1> no_buffer;
+                         update(values, grads, no_buffer, options, live);
+                       });
+  }
   // From zeros, the first step is like every other, so that one graph serves all.
   if (active_tracer() != nullptr && options.momentum != 0 && options.dampening == 0) {
     prepare_state(kName, param, state);

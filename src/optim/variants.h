@@ -61,6 +61,11 @@ inline void check_betas(std::string_view rule, const std::array<double, 2>& beta
   }
 }
 
+inline void check_real(std::string_view rule, const Tensor& param) {
+  PLAIT_CHECK_AS(ValueError, param.is_floating_point(),
+                 "{}: expected real floating-point parameters, but got {}", rule, param.dtype());
+}
+
 /// State can come from a file or from the user's code.
 inline void check_state(std::string_view rule, const Tensor& param, TensorSpan state) {
   for (const Tensor& tensor : state) {

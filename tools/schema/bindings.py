@@ -20,7 +20,6 @@ CONVENTIONS = {
     "return_indices": ("Truth", ""),
     "size_average": ("std::optional<Truth>", ""),
     "reduce": ("std::optional<Truth>", "reduction = reduction_of(size_average, reduce, reduction)"),
-    "sparse": ("bool", "check_dense({op}, sparse)"),
     "unbiased": ("std::optional<bool>", "correction = correction_of({op}, unbiased, correction)"),
 }
 LITERALS = {"true": "True", "false": "False", "{}": "None", "std::nullopt": "None"}

@@ -16,6 +16,9 @@ struct EmbeddingOptions {
   double norm_type = 2;
   /// Divides each row's gradient by the number of times it was looked up.
   bool scale_grad_by_freq = false;
+  /// The gradient is dense all the same, but knows its rows. Computing it, and a step of
+  /// SparseAdam, SGD or Adagrad, then visits only those.
+  bool sparse = false;
 };
 
 /// The row of the matrix `weight` for each index in `input`, along a new last dimension.

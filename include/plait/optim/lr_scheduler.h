@@ -156,6 +156,15 @@ class CosineAnnealingLR : public BasicScheduler {
   CosineAnnealingLR(Optimizer& optimizer, int64_t T_max, double eta_min = 0);
 };
 
+enum class SWAAnnealing : uint8_t { Cos, Linear };
+
+/// Moves the rate to `swa_lr` in `anneal_epochs` epochs and holds it there, for averaging weights.
+class SWALR : public BasicScheduler {
+ public:
+  SWALR(Optimizer& optimizer, const PerGroup& swa_lr, int64_t anneal_epochs = 10,
+        SWAAnnealing anneal_strategy = SWAAnnealing::Cos);
+};
+
 /// Falls along a cosine to `eta_min`, again and again. The first fall takes `T_0` epochs, and each
 /// later one `T_mult` times as long as the last.
 class CosineAnnealingWarmRestarts : public BasicScheduler {

@@ -26,11 +26,6 @@ inline Real correction_of(std::string_view op, std::optional<bool> unbiased,
   return correction.value_or(Real{unbiased.value_or(true) ? 1.0 : 0.0});
 }
 
-inline void check_dense(std::string_view op, bool sparse) {
-  PLAIT_CHECK_AS(NotImplementedError, !sparse,
-                 "{}: expected sparse=False, since there are no sparse gradients", op);
-}
-
 /// Pooling gives a plain tuple, where other ops give a named one.
 inline std::pair<Tensor, Tensor> to_pair(const ValuesAndIndices& result) {
   return {result.values, result.indices};

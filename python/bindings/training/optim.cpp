@@ -9,7 +9,9 @@
 #include "held_object.h"
 #include "nn/zero_grad.h"
 #include "optim/adaptive_rules.h"
+#include "optim/lbfgs.h"
 #include "optim/restoring.h"
+#include "optim/specialized_rules.h"
 #include "plait/grad_mode.h"
 #include "training/settings.h"
 
@@ -75,22 +77,59 @@ void step(nb::handle param_groups, nb::handle states) {
   for (size_t i = 0; i < options.size(); ++i) step_group(groups[i], options[i], states);
 }
 
+template <>
+void step<optim::LBFGSOptions>(nb::handle /*param_groups*/, nb::handle /*states*/) {
+  fail<TypeError>("LBFGS: expected a closure for step, but got none");
+}
+
+Tensors params_of(nb::handle group) {
+  Tensors params;
+  for (const nb::handle object : nb::tuple(nb::object(group["params"]))) {
+    params.push_back(tensor_of(object, "params"));
+  }
+  return params;
+}
+
+/// `entries` is the state of the group's first parameter. Returns the closure's first result.
+nb::object step_lbfgs(nb::handle group, nb::handle entries, nb::handle closure) {
+  const auto options = options_of<optim::LBFGSOptions>(group);
+  const Tensors params = params_of(group);
+  optim::LBFGSState state = optim::LBFGSState::read(params, items_of(entries));
+  const auto store = [&] { entries.attr("update")(to_setting(state.write())); };
+  nb::object first;
+  try {
+    optim::run_lbfgs(params, options, state, [&] {
+      const nb::object loss = call_back(closure, nb::tuple());
+      if (!first.is_valid()) first = loss;
+      return optim::number_of("LBFGS", "the closure's result", from_setting(loss));
+    });
+  } catch (const std::exception&) {
+    store();
+    throw;
+  }
+  store();
+  return first;
+}
+
 /// An update rule, for Python.
 struct Rule {
   std::string_view name;
   Checkpoint::Dict defaults;
   std::span<const char* const> state_names;
   void (*check_group)(nb::handle group, bool is_new);
+  void (*check_params)(std::span<const Tensor> params);
   void (*step)(nb::handle param_groups, nb::handle states);
 
   template <typename Options, typename Stepped = Options>
   static Rule of() {
-    return {UpdateRule<Options>::kName, optim::write_options(Options()),
+    return {UpdateRule<Options>::kName,
+            optim::write_options(Options()),
             UpdateRule<Options>::kStateNames,
             [](nb::handle group, bool is_new) {
               const auto options = options_of<Options>(group);
               if (is_new) UpdateRule<Options>::check(options);
             },
+            optim::check_params<Options>,
             python::step<Stepped>};
   }
 };
@@ -102,7 +141,10 @@ Rule rule_named(std::string_view name) {
                             Rule::of<RMSpropOptions>(), Rule::of<AdamWOptions, AdamOptions>(),
                             Rule::of<AdagradOptions>(), Rule::of<AdadeltaOptions>(),
                             Rule::of<AdamaxOptions>(),  Rule::of<NAdamOptions>(),
-                            Rule::of<RAdamOptions>()};
+                            Rule::of<RAdamOptions>(),   Rule::of<ASGDOptions>(),
+                            Rule::of<RpropOptions>(),   Rule::of<AdafactorOptions>(),
+                            Rule::of<MuonOptions>(),    Rule::of<SparseAdamOptions>(),
+                            Rule::of<LBFGSOptions>()};
   return rules.at(static_cast<size_t>(std::ranges::find(rules, name, &Rule::name) - rules.begin()));
 }
 
@@ -133,6 +175,8 @@ void bind_optim(Binder& binder) {
       .def(Method(
           "check_group(self, group, is_new)",
           [](const Rule& rule, nb::handle group, bool is_new) { rule.check_group(group, is_new); }))
+      .def(Method("check_params(self, params)",
+                  [](const Rule& rule, const Tensors& params) { rule.check_params(params); }))
       .def(Method("step(self, groups, states)",
                   [](const Rule& rule, nb::handle groups, nb::handle states) {
                     rule.step(groups, states);
@@ -143,7 +187,13 @@ void bind_optim(Binder& binder) {
         return optim::check_new_group(present, params);
       });
   def(module, "_check_group_sizes(sizes, saved_sizes)", optim::check_group_sizes);
-  def(module, "_copy_state(param, name, saved)", optim::copy_state);
+  def(module, "_copy_state(param, saved, is_number)", optim::copy_state);
+  def(module, "_step_lbfgs(group, entries, closure)", step_lbfgs);
+  def(module, "_read_lbfgs_state(params, entries)", [](const Tensors& params, nb::handle entries) {
+    return to_setting(optim::LBFGSState::read(params, items_of(entries)).write());
+  });
+  def(module, "_check_one_group(groups)",
+      [](int64_t groups) { optim::check_one_group(static_cast<size_t>(groups)); });
   def(module, "_zero_grad(params, set_to_none)",
       [](const Tensors& params, bool set_to_none) { nn::zero_gradients(params, set_to_none); });
 }

@@ -8,3 +8,5 @@ from plait.nn import utils as utils
 from plait.nn.modules import *
 from plait.nn.parameter import Buffer as Buffer
 from plait.nn.parameter import Parameter as Parameter
+from plait.nn.parameter import UninitializedBuffer as UninitializedBuffer
+from plait.nn.parameter import UninitializedParameter as UninitializedParameter

@@ -12,8 +12,15 @@ from typing import Any, ClassVar
 
 import plait
 from plait import _C, Tensor
+from plait.optim import _hooks
+from plait.utils.hooks import RemovableHandle
 
-__all__ = ["Optimizer", "ParamsT"]
+__all__ = [
+    "Optimizer",
+    "ParamsT",
+    "register_optimizer_step_post_hook",
+    "register_optimizer_step_pre_hook",
+]
 
 ParamsT = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tensor]]
 
@@ -45,6 +52,15 @@ class Optimizer:
     `params` are tensors, pairs of a name and a tensor, or dicts that hold either under "params"
     beside options that override `defaults`. Subclasses define `step`.
     """
+
+    # The state tensors that keep their device and dtype when they are loaded.
+    _plait_numbers: ClassVar[tuple[str, ...]] = ("step", "mu_product")
+    _plait_hooks: _hooks.Hooks | None = None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if (hooked := _hooks.between_hooks(cls.step)) is not cls.step:
+            cls.step = hooked  # type: ignore[method-assign]
 
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor) or not (
@@ -94,6 +110,7 @@ class Optimizer:
         for group in self.param_groups:
             _C._zero_grad(group["params"], set_to_none)
 
+    @_hooks.between_hooks
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Updates the parameters that have gradients.
 
@@ -103,6 +120,7 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The "state" and the "param_groups", in which numbers stand for the parameters."""
+        _hooks.notify(self, "state_dict_pre")
         numbers: dict[Any, int] = {}
         groups = []
         for group in self.param_groups:
@@ -110,11 +128,55 @@ class Optimizer:
             params = [numbers.setdefault(param, len(numbers)) for param in group["params"]]
             groups.append({**options, "params": params})
         state = {numbers.get(key, key): value for key, value in self.state.items()}
-        return {"state": state, "param_groups": groups}
+        return _hooks.edited(self, "state_dict_post", {"state": state, "param_groups": groups})
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Takes on a copy of the state and the options. A refused load changes nothing."""
-        self.__setstate__(_restored(self, state_dict))
+        state_dict = _hooks.edited(self, "load_pre", dict(state_dict))
+        self.__setstate__(self._plait_restored(state_dict))
+        _hooks.notify(self, "load_post")
+
+    def _plait_restored(self, state_dict: dict[str, Any]) -> dict[str, Any]:
+        return _restored(self, state_dict)
+
+    def register_step_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Calls `hook(optimizer, args, kwargs)` before `step`. It may return new `(args, kwargs)`.
+
+        `args` begins with the optimizer.
+        """
+        return _hooks.of(self).register("step_pre", hook)
+
+    def register_step_post_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Calls `hook(optimizer, args, kwargs)` after `step`."""
+        return _hooks.of(self).register("step_post", hook)
+
+    def register_state_dict_pre_hook(
+        self, hook: Callable[..., Any], prepend: bool = False
+    ) -> RemovableHandle:
+        """Calls `hook(optimizer)` before `state_dict`."""
+        return _hooks.of(self).register("state_dict_pre", hook, prepend)
+
+    def register_state_dict_post_hook(
+        self, hook: Callable[..., Any], prepend: bool = False
+    ) -> RemovableHandle:
+        """Calls `hook(optimizer, state_dict)`, which may edit the dict or return another."""
+        return _hooks.of(self).register("state_dict_post", hook, prepend)
+
+    def register_load_state_dict_pre_hook(
+        self, hook: Callable[..., Any], prepend: bool = False
+    ) -> RemovableHandle:
+        """Calls `hook(optimizer, state_dict)` with a shallow copy, to edit or to replace."""
+        return _hooks.of(self).register("load_pre", hook, prepend)
+
+    def register_load_state_dict_post_hook(
+        self, hook: Callable[..., Any], prepend: bool = False
+    ) -> RemovableHandle:
+        """Calls `hook(optimizer)` after `load_state_dict`."""
+        return _hooks.of(self).register("load_post", hook, prepend)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Copies and pickles have no hooks."""
+        return {name: value for name, value in vars(self).items() if name != "_plait_hooks"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Ends unpickling and `load_state_dict`. Subclasses extend it to update older state."""
@@ -127,6 +189,16 @@ class Optimizer:
             lines.append(f"Parameter Group {number}")
             lines += [f"    {name}: {group[name]}" for name in sorted(group) if name != "params"]
         return "\n".join([*lines, ")"])
+
+
+def register_optimizer_step_pre_hook(hook: Callable[..., Any]) -> RemovableHandle:
+    """`register_step_pre_hook` for all optimizers. These run before each one's own."""
+    return _hooks.for_all.register("step_pre", hook)
+
+
+def register_optimizer_step_post_hook(hook: Callable[..., Any]) -> RemovableHandle:
+    """`register_step_post_hook` for all optimizers. These run after each one's own."""
+    return _hooks.for_all.register("step_post", hook)
 
 
 def _restored(optimizer: Optimizer, state_dict: dict[str, Any]) -> dict[str, Any]:
@@ -145,7 +217,7 @@ def _restored(optimizer: Optimizer, state_dict: dict[str, Any]) -> dict[str, Any
     state: defaultdict[Tensor, Any] = defaultdict(dict)
     for key, value in state_dict["state"].items():
         if key in params:
-            state[params[key]] = _copy_for(params[key], value)
+            state[params[key]] = _copy_for(params[key], value, optimizer._plait_numbers)
         else:
             state[key] = copy.deepcopy(value)
     return {"state": state, "param_groups": saved_groups}
@@ -165,14 +237,14 @@ def _split_names(entries: Any) -> tuple[list[Tensor], list[str]]:
     return params, names
 
 
-def _copy_for(param: Tensor, value: Any, name: object = None) -> Any:
+def _copy_for(param: Tensor, value: Any, numbers: tuple[str, ...], name: object = None) -> Any:
     """A deep copy whose tensors are on the parameter's device, and of its floating-point dtype."""
     if isinstance(value, Tensor):
-        return _C._copy_state(param, str(name), value)
+        return _C._copy_state(param, value, name in numbers)
     if isinstance(value, dict):
-        return {key: _copy_for(param, item, key) for key, item in value.items()}
+        return {key: _copy_for(param, item, numbers, key) for key, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(_copy_for(param, item) for item in value)
+        return type(value)(_copy_for(param, item, numbers) for item in value)
     return copy.deepcopy(value)
 
 
@@ -186,6 +258,11 @@ class _NativeOptimizer(Optimizer):
         if isinstance(param_group, dict):
             self._plait_rule.check_group({**self.defaults, **param_group}, is_new=True)
         super().add_param_group(param_group)
+        try:
+            self._plait_rule.check_params(param_group["params"])
+        except ValueError:
+            self.param_groups.pop()
+            raise
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = None
@@ -199,14 +276,14 @@ class _NativeOptimizer(Optimizer):
             _stepped[id(self)] = self
         return loss
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+    def _plait_restored(self, state_dict: dict[str, Any]) -> dict[str, Any]:
         for group in state_dict["param_groups"]:
             self._plait_rule.check_group(group, is_new=False)
         restored = _restored(self, state_dict)
         for param, state in restored["state"].items():
             if isinstance(param, Tensor):
                 self._plait_rule.check_state(param, state)
-        self.__setstate__(restored)
+        return restored
 
 
 def _has_never_stepped(optimizer: Optimizer) -> bool:

@@ -10,8 +10,18 @@ import plait
 from plait import Tensor
 from plait.nn import Module
 from plait.nn.modules.batchnorm import _BatchNorm
+from plait.optim.lr_scheduler._base import NativeScheduler
+from plait.optim.optimizer import Optimizer
 
-__all__ = ["AveragedModel", "get_ema_avg_fn", "get_ema_multi_avg_fn", "update_bn"]
+__all__ = [
+    "SWALR",
+    "AveragedModel",
+    "get_ema_avg_fn",
+    "get_ema_multi_avg_fn",
+    "get_swa_avg_fn",
+    "get_swa_multi_avg_fn",
+    "update_bn",
+]
 
 # Both take the averages, the model's values, and the number of models averaged so far.
 _Average = Callable[[Tensor, Tensor, Tensor], Tensor]
@@ -49,8 +59,52 @@ def get_ema_multi_avg_fn(decay: float = 0.999) -> _MultiAverage:
     return update
 
 
+@plait.no_grad()
 def _equal_average(average: Tensor, value: Tensor, count: Tensor) -> Tensor:
     return average + (value - average) / (count + 1)
+
+
+@plait.no_grad()
+def _equal_averages(averages: Sequence[Tensor], values: Sequence[Tensor], count: Tensor) -> None:
+    for average, value in zip(averages, values, strict=True):
+        average.copy_(_equal_average(average, value, count))
+
+
+def get_swa_avg_fn() -> _Average:
+    """An `avg_fn` in which all models count equally."""
+    return _equal_average
+
+
+def get_swa_multi_avg_fn() -> _MultiAverage:
+    """A `multi_avg_fn` in which all models count equally."""
+    return _equal_averages
+
+
+class SWALR(NativeScheduler):
+    """Moves the rate to `swa_lr` in `anneal_epochs` epochs and holds it there.
+
+    `anneal_strategy` is "cos" or "linear".
+    """
+
+    _plait_schedule = "SWALR"
+    anneal_epochs: int
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        swa_lr: float | Sequence[float],
+        anneal_epochs: int = 10,
+        anneal_strategy: str = "cos",
+        last_epoch: int = -1,
+    ) -> None:
+        self._plait_start(
+            optimizer,
+            last_epoch,
+            swa_lr=swa_lr,
+            anneal_epochs=anneal_epochs,
+            anneal_strategy=anneal_strategy,
+        )
+        super().__init__(optimizer, last_epoch)
 
 
 class AveragedModel(Module):

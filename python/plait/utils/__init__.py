@@ -9,12 +9,13 @@ __all__ = ["checkpoint", "data", "dlpack", "hooks"]
 
 if _typing.TYPE_CHECKING:
     from plait.utils import data
+    from plait.utils import tensorboard as tensorboard
 else:
 
     def __getattr__(name):
-        # It would be a fifth of the time that importing plait takes.
-        if name == "data":
-            return _importlib.import_module(f"{__name__}.data")
+        # `data` would be a fifth of the time that importing plait takes.
+        if name in ("data", "tensorboard"):
+            return _importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__():

@@ -1,18 +1,22 @@
 #include "plait/ops/embedding.h"
 
+#include "core/deferral.h"
 #include "core/dispatch.h"
 #include "ops/attributes/embedding.h"
 #include "ops/indexing/run_numbers.h"
 #include "ops/indexing/selection.h"
+#include "ops/indexing/used_rows.h"
 #include "ops/kernel_rule.h"
 #include "ops/transform_rules.h"
 #include "ops/value_checks.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/distance.h"
+#include "plait/ops/indexing.h"
 #include "plait/ops/join.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
+#include "plait/ops/search.h"
 #include "plait/ops/views.h"
 
 namespace plait {
@@ -26,8 +30,9 @@ Tensor count_uses(const Tensor& indices, int64_t rows) {
 /// A gather of rows, whose gradient has the options of an embedding.
 class Embedding final : public StructuredOp<Embedding, GatherAttributes> {
  public:
-  Embedding(const IndexMap& map, std::optional<int64_t> padding, bool scales)
-      : StructuredOp({map}), padding_(padding), scales_(scales) {}
+  Embedding(const IndexMap& map, std::optional<int64_t> padding, bool scales,
+            std::optional<std::weak_ptr<SpareGradients>> sparse = {})
+      : StructuredOp({map}), padding_(padding), scales_(scales), sparse_(std::move(sparse)) {}
 
   std::string_view name() const override { return "embedding"; }
   ResultSpecs infer(TensorSpan inputs) const override {
@@ -40,8 +45,12 @@ class Embedding final : public StructuredOp<Embedding, GatherAttributes> {
   TensorList backward(const BackwardContext& context) const override {
     const Dims& shape = context.input_shape(0);
     const Tensor indices = context.input(1);
-    Tensor sums = Selection{attributes.map, {indices}}.scatter_into_zeros(shape, context.grad(),
-                                                                          Combine::Add);
+    const Tensor grad = context.grad();
+    if (sparse_ && can_note_rows(grad) && can_note_rows(indices)) {
+      return {noted_gradient(shape, indices, grad)};
+    }
+    Tensor sums =
+        Selection{attributes.map, {indices}}.scatter_into_zeros(shape, grad, Combine::Add);
     if (scales_) sums = sums / unsqueeze(clamp_min(count_uses(indices, shape[0]), 1), 1);
     if (padding_) sums[*padding_].zero_();
     return {sums};
@@ -60,8 +69,24 @@ class Embedding final : public StructuredOp<Embedding, GatherAttributes> {
   }
 
  private:
+  Tensor noted_gradient(const Dims& shape, const Tensor& indices, const Tensor& grad) const {
+    const Eagerly as_the_rows_depend_on_values;
+    Tensor sums = blank_gradient(*sparse_, shape, grad.options());
+    Selection{attributes.map, {indices}}.scatter_in_place(sums, grad, Combine::Add);
+    const Unique used = unique(indices.to(DType::Int64), {.return_counts = scales_});
+    if (scales_) {
+      index_copy_(sums, 0, used.values,
+                  index_select(sums, 0, used.values) / unsqueeze(used.counts, 1));
+    }
+    if (padding_) sums[*padding_].zero_();
+    note_rows(sums, padding_ ? masked_select(used.values, used.values != *padding_) : used.values);
+    return sums;
+  }
+
   std::optional<int64_t> padding_;
   bool scales_;
+  /// Set for a sparse gradient.
+  std::optional<std::weak_ptr<SpareGradients>> sparse_;
 };
 
 std::optional<int64_t> padding_row(const Tensor& weight, const EmbeddingOptions& options) {
@@ -170,7 +195,8 @@ const KernelRule kRule(+[](const BagSumAttributes& bags, const Operands& given) 
 Tensor embedding(const Tensor& input, const Tensor& weight, const EmbeddingOptions& options) {
   const Selection selection = prepare(input, weight, options);
   return apply_one(
-      Embedding(selection.map, padding_row(weight, options), options.scale_grad_by_freq),
+      Embedding(selection.map, padding_row(weight, options), options.scale_grad_by_freq,
+                options.sparse ? std::optional(spare_gradients_of(weight)) : std::nullopt),
       {weight, input});
 }
 
@@ -201,7 +227,8 @@ Tensor embedding_bag(const Tensor& input, const Tensor& weight, const Tensor& of
   const Tensor indices = flatten(input);
   prepare(indices, weight, options.lookup);
   const EmbeddingOptions lookup{.padding_idx = padding_row(weight, options.lookup),
-                                .scale_grad_by_freq = options.lookup.scale_grad_by_freq};
+                                .scale_grad_by_freq = options.lookup.scale_grad_by_freq,
+                                .sparse = options.lookup.sparse};
   const TensorList inputs = {weight, indices, bounds,
                              per_sample_weights.defined() ? flatten(per_sample_weights) : Tensor()};
   return options.mode == BagMode::Max ? reduce_rows(inputs, options.mode, lookup)

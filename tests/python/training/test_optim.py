@@ -59,13 +59,18 @@ RULES = [
         ]
         for shared in [{}, {"weight_decay": 0.1, "maximize": True, "eps": 1e-3}]
     ),
+    ("ASGD", {}),
+    ("ASGD", {"t0": 3, "lambd": 0.2, "alpha": 0.5, "weight_decay": 0.1, "maximize": True}),
+    ("Rprop", {}),
+    ("Rprop", {"etas": (0.3, 2), "step_sizes": (0.025, 0.1), "maximize": True}),
 ]
 STATEFUL = [
     ("SGD", {"momentum": 0.9}),
     ("Adam", {"amsgrad": True}),
     ("AdamW", {}),
     ("RMSprop", {"momentum": 0.5, "centered": True}),
-    *((name, {}) for name in ("Adagrad", "Adadelta", "Adamax", "NAdam", "RAdam")),
+    *((name, {}) for name in ("Adagrad", "Adadelta", "Adamax", "NAdam", "RAdam", "Rprop")),
+    ("ASGD", {"t0": 2}),
 ]
 
 

@@ -16,6 +16,7 @@ from plait.nn.modules.dropout import *
 from plait.nn.modules.embedding import *
 from plait.nn.modules.flatten import *
 from plait.nn.modules.instancenorm import *
+from plait.nn.modules.lazy import *
 from plait.nn.modules.linear import *
 from plait.nn.modules.loss import *
 from plait.nn.modules.margin_loss import *

@@ -8,6 +8,7 @@ from typing import Any, Protocol, Self, TypeVar
 import plait
 from plait import Tensor
 from plait.nn.modules._registry import Tree, modules_under
+from plait.nn.parameter import is_lazy
 
 Conversion = Callable[[Tensor], Tensor]
 
@@ -77,11 +78,14 @@ def convert_own_tensors(module: Tree, conversion: Conversion) -> None:
         for parameter in module._parameters.values():
             if parameter is None:
                 continue
-            values, grad = conversion(parameter.detach()), parameter.grad
+            values = conversion(parameter.data if is_lazy(parameter) else parameter.detach())
+            grad = parameter.grad
             grad = None if grad is None else conversion(grad)
             parameter.grad = None
             parameter.data = values
             parameter.grad = grad
     for name, buffer in module._buffers.items():
-        if buffer is not None:
+        if is_lazy(buffer):
+            buffer.data = conversion(buffer.data)
+        elif buffer is not None:
             module._buffers[name] = conversion(buffer)

@@ -12,7 +12,7 @@ import plait
 from plait import _C, Tensor
 from plait.nn.modules import _hooks
 from plait.nn.modules._registry import Tree, modules_under
-from plait.nn.parameter import Parameter
+from plait.nn.parameter import Parameter, is_lazy
 
 EXTRA_STATE = "_extra_state"
 # How `_load_from_state_dict` learns of `assign`, in its metadata.
@@ -100,7 +100,14 @@ class Load:
         children = [name for name, child in module._modules.items() if child is not None]
         sources = list(state.items())
         loads, missing, unexpected, errors = _C._match_state(
-            prefix, targets, children, sources, assign
+            prefix,
+            [
+                (name, _as_loaded(x, state.get(prefix + name)), may_lack)
+                for name, x, may_lack in targets
+            ],
+            children,
+            sources,
+            assign,
         )
         for target, source in loads:
             (name, tensor, _), (_, value) = targets[target], sources[source]
@@ -177,7 +184,18 @@ def _tie_again(places: list[tuple[Stateful, str]], old: Tensor) -> None:
         setattr(module, name, loaded[-1])
 
 
+def _as_loaded(target: Tensor | None, source: object) -> Tensor | None:
+    """A tensor that has no shape yet will take that of its source."""
+    if is_lazy(target) and isinstance(source, Tensor) and not is_lazy(source):
+        return plait.empty((), dtype=target.dtype, device=target.device).expand(source.shape)
+    return target
+
+
 def _store(module: Stateful, name: str, target: Tensor, source: Tensor, assign: bool) -> None:
+    if is_lazy(source):
+        return
+    if is_lazy(target) and not assign:
+        target.materialize(source.shape)
     if not assign:
         with plait.no_grad():
             target.copy_(source)

@@ -33,10 +33,6 @@ class _Table(Module):
     ) -> None:
         super().__init__()
         name = self._get_name()
-        if sparse:
-            raise NotImplementedError(
-                f"{name}: expected sparse=False, since there are no sparse gradients"
-            )
         if padding_idx is not None:
             rows, index = check_integers(
                 self, num_embeddings=num_embeddings, padding_idx=padding_idx
@@ -79,7 +75,11 @@ def _around(cls: type[_TableT], embeddings: Tensor, **options: Any) -> _TableT:
 
 
 class Embedding(_Table):
-    """Gives each index its row of `weight`. The row `padding_idx` gets no gradient."""
+    """Gives each index its row of `weight`. The row `padding_idx` gets no gradient.
+
+    With `sparse`, the gradient is dense all the same, but knows its rows. Computing it, and a step
+    of SparseAdam, SGD or Adagrad, then visits only those.
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return F.embedding(
@@ -94,7 +94,7 @@ class Embedding(_Table):
 
     def extra_repr(self) -> str:
         return self._plait_describe(
-            padding_idx=None, max_norm=None, norm_type=2, scale_grad_by_freq=False
+            padding_idx=None, max_norm=None, norm_type=2, scale_grad_by_freq=False, sparse=False
         )
 
     @classmethod

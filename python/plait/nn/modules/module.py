@@ -11,7 +11,7 @@ import plait
 from plait import Tensor
 from plait.nn.modules import _conversion, _hooks, _state
 from plait.nn.modules._registry import Registry
-from plait.nn.parameter import Buffer, Parameter
+from plait.nn.parameter import Buffer, Parameter, is_lazy
 from plait.utils.hooks import RemovableHandle
 
 __all__ = ["Module"]
@@ -59,6 +59,8 @@ class Module:
     # What `_load_from_state_dict` later finds under "version" in its metadata.
     _version: ClassVar[int] = 1
 
+    _compiled_call_impl: Callable[..., Any] | None = None
+
     forward: Callable[..., Any] = _not_implemented
 
     def __init__(self) -> None:
@@ -70,6 +72,8 @@ class Module:
         )
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._compiled_call_impl is not None:
+            return self._compiled_call_impl(self, args, kwargs)
         if (
             self._forward_hooks
             or self._forward_pre_hooks
@@ -78,6 +82,11 @@ class Module:
         ):
             return _hooks.call_with_hooks(self, args, kwargs)
         return self.forward(*args, **kwargs)
+
+    def compile(self, **options: Any) -> None:
+        """Has later calls of this very module fuse their kernels; see `plait.compile`."""
+        # Unlike a bound method, this holds no module, so copies compute with their own weights.
+        self._compiled_call_impl = plait.compile(_hooks.call_with_hooks, **options)
 
     # Registration.
 
@@ -290,6 +299,8 @@ class Module:
 
     def share_memory(self: M) -> M:
         """Moves parameters, their gradients and buffers to where other processes can use them."""
+        if any(map(is_lazy, (*self.parameters(), *self.buffers()))):
+            raise RuntimeError("share_memory: expected a module that has had its first input")
         return _conversion.convert_tree(self, lambda tensor: tensor.share_memory_())
 
     def cuda(self: M, device: plait.device | str | int | None = None) -> M:
@@ -353,7 +364,7 @@ class Module:
     ) -> None:
         """Adds this module's own state, without its children's. Subclasses may override it."""
         for name, tensor in _state.own_state(self):
-            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+            destination[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
         if _state.overrides(self, "get_extra_state"):
             destination[prefix + _state.EXTRA_STATE] = self.get_extra_state()
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import plait
 from plait import _C
 from plait.nn.modules.module import Module
+from plait.nn.parameter import is_lazy
 
 if TYPE_CHECKING:
     from plait.distributed._groups import GroupLike
@@ -59,6 +60,11 @@ class DistributedDataParallel(Module):
         static_graph: bool = False,
     ) -> None:
         super().__init__()
+        if any(map(is_lazy, (*module.parameters(), *module.buffers()))):
+            raise RuntimeError(
+                "DistributedDataParallel: expected a module that has had its first input, but got "
+                "one with uninitialized parameters or buffers"
+            )
         places = {parameter.device for parameter in module.parameters()}
         named = [*(device_ids or ()), *([] if output_device is None else [output_device])]
         if dim != 0 or len(device_ids or ()) > 1 or not all(_is_only(d, places) for d in named):

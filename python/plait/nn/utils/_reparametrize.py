@@ -15,6 +15,20 @@ __all__ = ["remove_spectral_norm", "remove_weight_norm", "spectral_norm", "weigh
 M = TypeVar("M", bound=Module)
 
 
+def slice_lengths(weight: Tensor, dim: int | None) -> Tensor:
+    """The norm of each slice along `dim`, or with None or -1 of the whole."""
+    if dim is None or dim == -1:
+        return weight.norm()
+    others = list(range(weight.dim()))
+    del others[dim]
+    return weight.norm(2, others, keepdim=True) if others else weight.abs()
+
+
+def as_matrix(weight: Tensor, dim: int) -> Tensor:
+    """With one row for each slice along `dim`."""
+    return weight.movedim(dim, 0).reshape(weight.shape[dim], -1)
+
+
 class _ComputedWeight:
     """A hook that sets the attribute `name` from those that add `suffixes` to that name."""
 
@@ -62,16 +76,9 @@ class _WeightNorm(_ComputedWeight):
         super().__init__(name)
         self.dim = dim
 
-    def lengths(self, weight: Tensor) -> Tensor:
-        if self.dim is None or self.dim == -1:
-            return weight.norm()
-        others = list(range(weight.dim()))
-        del others[self.dim]
-        return weight.norm(2, others, keepdim=True) if others else weight.abs()
-
     def compute(self, module: Module, training: bool) -> Tensor:
         length, direction = self.parts(module)
-        return direction * (length / self.lengths(direction))
+        return direction * (length / slice_lengths(direction, self.dim))
 
 
 class _SpectralNorm(_ComputedWeight):
@@ -83,15 +90,12 @@ class _SpectralNorm(_ComputedWeight):
         self.eps = eps
         self.dim = dim
 
-    def matrix(self, weight: Tensor) -> Tensor:
-        return weight.movedim(self.dim, 0).reshape(weight.shape[self.dim], -1)
-
     def unit(self, vector: Tensor) -> Tensor:
         return F.normalize(vector, dim=0, eps=self.eps)
 
     def compute(self, module: Module, training: bool) -> Tensor:
         weight, left, right = self.parts(module)
-        matrix = self.matrix(weight)
+        matrix = as_matrix(weight, self.dim)
         with plait.no_grad():
             for _ in range(self.iterations if training else 0):
                 right.copy_(self.unit(left @ matrix))
@@ -114,7 +118,7 @@ def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:
     """
     weight = _parameter("weight_norm", module, name).data
     hook = _WeightNorm(name, dim)
-    hook.install(module, Parameter(hook.lengths(weight)), Parameter(weight))
+    hook.install(module, Parameter(slice_lengths(weight, dim)), Parameter(weight))
     hook(module, ())
     return module
 
@@ -138,7 +142,7 @@ def spectral_norm(
     if dim is None:
         dim = 1 if getattr(module, "transposed", False) else 0
     hook = _SpectralNorm(name, n_power_iterations, eps, dim)
-    vectors = [hook.unit(weight.new_empty(size).normal_()) for size in hook.matrix(weight).shape]
+    vectors = [hook.unit(weight.new_empty(size).normal_()) for size in as_matrix(weight, dim).shape]
     hook.install(module, weight, *vectors)
     # Until the first call this aliases the parameter, so that initializers reach it.
     setattr(module, name, weight.data)

@@ -294,13 +294,5 @@ def test_embedding_layers(name):
     assert not frozen.weight.requires_grad
     assert ours.from_pretrained(plait.ones(2, 2), freeze=False).weight.requires_grad
 
-    with pytest.raises(NotImplementedError, match="sparse"):
-        ours(5, 3, sparse=True)
     with pytest.raises(ValueError, match="padding_idx"):
         ours(5, 3, padding_idx=5)
-
-
-def test_functions_refuse_sparse_gradients():
-    for function in (embedding, bag):
-        with pytest.raises(NotImplementedError, match="sparse"):
-            function(plait, plait.tensor(INDEX), plait.ones(5, 3), sparse=True)
