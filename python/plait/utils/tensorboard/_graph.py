@@ -12,7 +12,7 @@ from tensorboard.compat.proto.graph_pb2 import GraphDef
 import plait
 from plait import Tensor
 from plait.nn import Module
-from plait.overrides import TorchFunctionMode
+from plait.overrides import TorchFunctionMode, resolve_name
 from plait.overrides._dispatch import DisableTorchFunction
 from plait.utils._pytree import tree_leaves
 
@@ -54,9 +54,7 @@ class _Recorder(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         result = func(*args, **(kwargs or {}))
-        op = func.__name__
-        if op == "__get__":
-            op = getattr(getattr(func, "__self__", None), "__name__", "attribute")
+        op = (resolve_name(func) or func.__name__).removesuffix(".__get__").rpartition(".")[2]
         if results := _tensors_in(args[0] if op == "__setitem__" else result):
             op = op.strip("_")
             with DisableTorchFunction():
