@@ -11,6 +11,7 @@
 #include "optim/restoring.h"
 #include "optim/variants.h"
 #include "plait/grad_mode.h"
+#include "plait/ops/complex.h"
 #include "plait/ops/join.h"
 #include "plait/ops/matmul.h"
 
@@ -20,7 +21,7 @@ namespace {
 /// An iteration that shows less curvature would make the estimate of the Hessian nearly singular.
 constexpr double kLeastCurvature = 1e-10;
 
-Tensor as_reals(const Tensor& tensor) { return tensor; }
+Tensor as_reals(const Tensor& tensor) { return tensor.is_complex() ? view_as_real(tensor) : tensor; }
 
 /// The parameters as one vector of real numbers.
 class Flat {

@@ -99,6 +99,35 @@ def test_muons_step_is_the_orthogonal_factor_of_its_gradient():
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("ASGD", {"t0": 1}), ("Rprop", {}), ("LBFGS", {"lr": 0.5, "max_iter": 2}), ("Adagrad", {"initial_accumulator_value": 2})],
+)
+def test_complex_parameters(name, options):
+    def run(fw):
+        z = fw.nn.Parameter(fw.view_as_complex(fw.tensor(random_array((3, 4, 2), "float64"))))
+        optimizer = getattr(fw.optim, name)([z], **options)
+
+        def closure():
+            optimizer.zero_grad()
+            loss = (z * z - 1j).abs().square().mean()
+            loss.backward()
+            return loss
+
+        for _ in range(4):
+            optimizer.step(closure)
+            optimizer.load_state_dict(optimizer.state_dict())
+        return fw.view_as_real(z)
+
+    assert_same(run(plait), run(torch), 1e-8)
+
+
+@pytest.mark.parametrize("name", ["Adafactor", "Muon", "SparseAdam"])
+def test_what_has_no_complex_form_is_refused(name):
+    with pytest.raises(ValueError, match="real.*complex64"):
+        getattr(plait.optim, name)([plait.ones(2, 2, dtype=plait.complex64)])
+
+
 NAMES = ["ASGD", "Rprop", "Adafactor", "Muon"]
 
 
