@@ -21,7 +21,9 @@ namespace {
 /// An iteration that shows less curvature would make the estimate of the Hessian nearly singular.
 constexpr double kLeastCurvature = 1e-10;
 
-Tensor as_reals(const Tensor& tensor) { return tensor.is_complex() ? view_as_real(tensor) : tensor; }
+Tensor as_reals(const Tensor& tensor) {
+  return tensor.is_complex() ? view_as_real(tensor) : tensor;
+}
 
 /// The parameters as one vector of real numbers.
 class Flat {

@@ -54,7 +54,7 @@ class Rprop(_NativeOptimizer):
         params: ParamsT,
         lr: float | Tensor = _plait_rule.defaults["lr"],
         etas: tuple[float, float] = _plait_rule.defaults["etas"],
-        step_sizes: tuple[float, float] = _plait_rule.defaults["step_sizes"],
+        step_sizes: tuple[float, float] = (1e-6, 50),
         *,
         capturable: bool = False,
         foreach: bool | None = None,

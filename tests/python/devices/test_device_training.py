@@ -110,3 +110,26 @@ def test_gradients_and_weights_in_float64(compiles, device, no_fallback):
         return [[x.cpu() for x in part] for part in (outputs, gradients[-1], state)]
 
     assert_same_training(run(device), run("cpu"), plait.float64)
+
+
+@pytest.mark.parametrize(
+    "name", ["ASGD", "Rprop", "Adafactor", "Muon", "LBFGS", "SparseAdam", "SGD"]
+)
+def test_optimizers_on_a_sparse_table(name, device):
+    def trained(device):
+        plait.manual_seed(0)
+        table, rows = nn.Embedding(30, 8, 2, sparse=True).to(device), plait.randint(30, (20,))
+        options = {"max_iter": 2, "line_search_fn": "strong_wolfe"} if name == "LBFGS" else {}
+        optimizer = getattr(plait.optim, name)(table.parameters(), lr=0.05, **options)
+
+        def closure():
+            optimizer.zero_grad()
+            loss = (table(rows.to(device)) - 1).square().mean()
+            loss.backward()
+            return loss
+
+        for _ in range(3):
+            optimizer.step(closure)
+        return table.weight.cpu()
+
+    assert_close(trained(device), trained("cpu"), rtol=0, atol=5e-3 if name == "Muon" else 1e-4)

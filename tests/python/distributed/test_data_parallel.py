@@ -225,3 +225,19 @@ def test_a_checkpoint_from_four_ranks_resumes_on_one_or_two(tmp_path):
     for ranks in (1, 2):
         run_on(ranks, resumable_job, 5, middle, end)
         assert_close(plait.load(end)["model"], plait.load(unbroken)["model"], rtol=1e-9, atol=1e-9)
+
+
+@on_ranks(2)
+def test_sparse_embeddings_get_the_rows_of_all_ranks():
+    for rule in (plait.optim.SGD, plait.optim.SparseAdam):
+        plait.manual_seed(0)
+        whole = nn.Embedding(30, 4, sparse=True)
+        shared = DistributedDataParallel(copy.deepcopy(whole))
+        steps = plait.randint(30, (4, 2, 3))
+        for model, rows in ((whole, steps), (shared, steps[:, dist.get_rank()])):
+            optimizer = rule(model.parameters(), lr=0.1)
+            for batch in rows:
+                optimizer.zero_grad()
+                model(batch).square().mean().backward()
+                optimizer.step()
+        assert_close(shared.module.weight, whole.weight)

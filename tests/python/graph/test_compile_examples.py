@@ -22,6 +22,7 @@ ARGUMENTS = {
     "unet.py": [DATA / "membranes", "--crop=32", "--batch-size=2"],
     "spatial_unet.py": [DATA / "membranes", "--size=32"],
     "cifar10.py": [DATA / "cifar10", "--width=4", "--batch-size=16", "--workers=0"],
+    "physics_informed.py": ["--points=200"],
     "vae.py": [FASHION_MNIST, "--batch-size=8"],
     "dcgan.py": [FASHION_MNIST, "--batch-size=8"],
 }
@@ -74,7 +75,7 @@ def first_losses(name, dtype, flags, monkeypatch):
 @pytest.mark.parametrize("dtype", [plait.float64, plait.float32], ids=str)
 @pytest.mark.parametrize("name", ARGUMENTS)
 def test_first_losses(name, dtype, monkeypatch):
-    if not ARGUMENTS[name][0].exists():
+    if isinstance(ARGUMENTS[name][0], Path) and not ARGUMENTS[name][0].exists():
         pytest.skip(f"{ARGUMENTS[name][0]} is missing")
     none, expected = first_losses(name, dtype, [], monkeypatch)
     graphs, actual = first_losses(name, dtype, ["--compile"], monkeypatch)

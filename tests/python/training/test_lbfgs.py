@@ -19,6 +19,9 @@ class Problem:
             fw.nn.Parameter(fw.tensor(random_array(shape, "float64")).to(getattr(fw, dtype)).t())
             for shape in [(4, 5), (), (3,)]
         ]
+        if fw is torch:
+            # It takes only contiguous parameters.
+            self.params[0].data = self.params[0].data.contiguous()
         self.optimizer = fw.optim.LBFGS(self.params, **options)
 
     def __call__(self):

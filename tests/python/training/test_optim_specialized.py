@@ -101,7 +101,12 @@ def test_muons_step_is_the_orthogonal_factor_of_its_gradient():
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("ASGD", {"t0": 1}), ("Rprop", {}), ("LBFGS", {"lr": 0.5, "max_iter": 2}), ("Adagrad", {"initial_accumulator_value": 2})],
+    [
+        ("ASGD", {"t0": 1}),
+        ("Rprop", {}),
+        ("LBFGS", {"lr": 0.5, "max_iter": 2}),
+        ("Adagrad", {"initial_accumulator_value": 2}),
+    ],
 )
 def test_complex_parameters(name, options):
     def run(fw):

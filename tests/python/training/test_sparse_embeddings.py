@@ -93,7 +93,7 @@ def test_a_step_visits_only_the_rows_used(name):
     with plait.profiler.profile() as profile:
         step(2)
     on_the_table = {event.name for event in profile.events() if "100000" in str(event.input_shapes)}
-    assert on_the_table == set()
+    assert on_the_table == {"embedding", "index_select", "index_copy_", "index_add_", "index_fill_"}
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import plait
 from plait import Tensor
 from plait.nn.modules import _conversion, _hooks, _state
-from plait.nn.modules._registry import Registry
+from plait.nn.modules._registry import Registry, modules_under
 from plait.nn.parameter import Buffer, Parameter, is_lazy
 from plait.utils.hooks import RemovableHandle
 
@@ -299,7 +299,8 @@ class Module:
 
     def share_memory(self: M) -> M:
         """Moves parameters, their gradients and buffers to where other processes can use them."""
-        if any(map(is_lazy, (*self.parameters(), *self.buffers()))):
+        registries = (r for m in modules_under(self) for r in (m._parameters, m._buffers))
+        if any(is_lazy(tensor) for registry in registries for tensor in registry.values()):
             raise RuntimeError("share_memory: expected a module that has had its first input")
         return _conversion.convert_tree(self, lambda tensor: tensor.share_memory_())
 

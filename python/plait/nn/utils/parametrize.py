@@ -115,7 +115,7 @@ def _inverse(module: Module, value: Any) -> Any:
 
 
 def _parts_of(preimage: object) -> list[Tensor]:
-    parts = list(preimage) if isinstance(preimage, Sequence) else [preimage]
+    parts: list[Any] = list(preimage) if isinstance(preimage, Sequence) else [preimage]
     if not parts or not all(isinstance(part, Tensor) for part in parts):
         raise ValueError(
             "parametrize: expected right_inverse to give a tensor or a sequence of them, but got "
@@ -179,14 +179,15 @@ def _class_for(base: type[Module], names: tuple[str, ...]) -> type[Module]:
     return type(f"Parametrized{base.__name__}", (base,), {**members, **extras})
 
 
-def _blank(base: type[Module], names: tuple[str, ...]) -> Module:
+def _blank(base: type, names: tuple[str, ...]) -> Module:
     """Pickles name this function."""
     return object.__new__(_class_for(base, names))
 
 
 def _update_class(module: Module) -> None:
-    names = tuple(module._modules.get("parametrizations") or ())  # type: ignore[arg-type]
-    module.__class__ = _class_for(type_before_parametrizations(module), names)
+    names = tuple(module._modules.get("parametrizations") or ())
+    base: type = type_before_parametrizations(module)
+    module.__class__ = _class_for(base, names)
 
 
 def _install(module: Module, name: str, functions: ParametrizationList) -> None:

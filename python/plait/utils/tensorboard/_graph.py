@@ -85,9 +85,9 @@ def graph_of(model: Module, inputs: Any) -> Any:
         for module in model.modules():
             for name, child in module.named_children():
                 scopes.setdefault(child, f"{scopes[module]}/{child._get_name()}[{name}]")
-            for name, tensor in (*module._parameters.items(), *module._buffers.items()):
-                if tensor is not None:
-                    recorder.add(f"{scopes[module]}/{name}", "Variable", [], [tensor])
+            for name, state in (*module._parameters.items(), *module._buffers.items()):
+                if state is not None:
+                    recorder.add(f"{scopes[module]}/{name}", "Variable", [], [state])
             undo.callback(setattr, module, "training", module.training)
             module.training = False
             undo.enter_context(module.register_forward_pre_hook(enter, prepend=True))
