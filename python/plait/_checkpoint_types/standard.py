@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from plait._C import Tensor
-from plait.nn.parameter import Buffer, Parameter
+from plait.nn.parameter import Buffer, Parameter, is_lazy
 
 _T = TypeVar("_T")
 
@@ -95,7 +95,9 @@ def _members(members: set[Any] | frozenset[Any]) -> list[Any]:
     return sorted(members) if all(type(x) is str for x in members) else list(members)
 
 
-def _tensor(tensor: Tensor) -> Parts:
+def _tensor(tensor: Tensor) -> Parts | str:
+    if is_lazy(tensor):
+        return "it has no values before its lazy layer's first input"
     attributes = vars(tensor) or None
     if isinstance(tensor, Parameter | Buffer):
         return Parts("Parameter" if isinstance(tensor, Parameter) else "Buffer", tensor, attributes)

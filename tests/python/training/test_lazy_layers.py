@@ -112,7 +112,7 @@ def test_a_lazy_layer_of_ones_own():
     )
 
 
-def test_mistakes():
+def test_mistakes(tmp_path):
     layer = nn.LazyConv2d(4, 1, groups=2)
     assert repr(layer.weight) == "<UninitializedParameter>"
     with pytest.raises(RuntimeError, match="no shape"):
@@ -131,6 +131,8 @@ def test_mistakes():
         layer(plait.ones(1, 3, 2, 2))
     with pytest.raises(RuntimeError, match="first input"):
         layer.share_memory()
+    with pytest.raises(TypeError, match="first input"):
+        plait.save(layer.state_dict(), tmp_path / "state")
     with pytest.raises(RuntimeError, match="first input"):
         nn.parallel.DistributedDataParallel(layer)
     with pytest.raises(RuntimeError, match="lazy layer|__torch_function__"):
