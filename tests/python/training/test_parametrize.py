@@ -177,6 +177,24 @@ def test_orthogonal(sizes, kind, trivialize):
             plait.testing.assert_close(layers[plait].weight, value)
 
 
+@pytest.mark.parametrize("kind", [None, "cayley"])
+def test_complex_weights(kind):
+    def run(fw):
+        def layer():
+            result = fw.nn.Module()
+            result.weight = fw.nn.Parameter(fw.view_as_complex(fw.tensor(random_array((3, 5, 2), "float64"))))
+            return result
+
+        unitary = fw.nn.utils.parametrizations.orthogonal(layer(), "weight", kind)
+        first = unitary.weight
+        first.real.sin().sum().backward()
+        fw.optim.SGD(unitary.parameters(), lr=0.1).step()
+        normed = fw.nn.utils.parametrizations.spectral_norm(layer(), n_power_iterations=200)
+        return [fw.view_as_real(x.resolve_conj()) for x in (first, unitary.weight, normed.weight)]
+
+    assert_same(run(plait), run(torch), 1e-8)
+
+
 def test_orthogonal_batches_stay_so_under_weight_decay():
     layer = parametrizations.orthogonal(nn.Conv1d(5, 2, 3))
     layer(plait.randn(1, 5, 4)).sum().backward()
