@@ -182,7 +182,9 @@ def test_complex_weights(kind):
     def run(fw):
         def layer():
             result = fw.nn.Module()
-            result.weight = fw.nn.Parameter(fw.view_as_complex(fw.tensor(random_array((3, 5, 2), "float64"))))
+            result.weight = fw.nn.Parameter(
+                fw.view_as_complex(fw.tensor(random_array((3, 5, 2), "float64")))
+            )
             return result
 
         unitary = fw.nn.utils.parametrizations.orthogonal(layer(), "weight", kind)
