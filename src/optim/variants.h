@@ -13,6 +13,7 @@
 #include "core/tracer.h"
 #include "ops/pointwise/pointwise.h"
 #include "optim/number.h"
+#include "plait/ops/complex.h"
 #include "plait/ops/creation.h"
 
 namespace plait::optim {
@@ -61,6 +62,11 @@ inline void check_betas(std::string_view rule, const std::array<double, 2>& beta
   }
 }
 
+inline void check_real(std::string_view rule, const Tensor& param) {
+  PLAIT_CHECK_AS(ValueError, param.is_floating_point(),
+                 "{}: expected real floating-point parameters, but got {}", rule, param.dtype());
+}
+
 /// State can come from a file or from the user's code.
 inline void check_state(std::string_view rule, const Tensor& param, TensorSpan state) {
   for (const Tensor& tensor : state) {
@@ -80,6 +86,8 @@ inline void prepare_state(std::string_view rule, const Tensor& param, std::span<
     const TracePause made_once;
     const Eagerly whatever_becomes_of_the_step;
     tensor = full_like(param, initial);
+    // The two parts of a complex number are stepped as two real ones.
+    if (param.is_complex()) imag(tensor).fill_(initial);
   }
 }
 

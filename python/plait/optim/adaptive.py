@@ -82,6 +82,8 @@ class Adagrad(_NativeOptimizer):
         for group in self.param_groups:
             for param in group["params"]:
                 total = plait.full_like(param, group["initial_accumulator_value"])
+                if total.is_complex():
+                    total.imag.copy_(total.real)
                 step = plait.zeros((), dtype=plait.float32, device="cpu")
                 self.state[param] = {"step": step, "sum": total}
 
