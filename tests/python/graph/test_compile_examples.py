@@ -22,7 +22,9 @@ ARGUMENTS = {
     "unet.py": [DATA / "membranes", "--crop=32", "--batch-size=2"],
     "spatial_unet.py": [DATA / "membranes", "--size=32"],
     "cifar10.py": [DATA / "cifar10", "--width=4", "--batch-size=16", "--workers=0"],
+    "physics_informed.py": ["--points=200"],
     "vae.py": [FASHION_MNIST, "--batch-size=8"],
+    "fourier_operator.py": ["--flows=4", "--batch-size=2"],
     "dcgan.py": [FASHION_MNIST, "--batch-size=8"],
     "gaussian_process.py": ["--points=200"],
 }

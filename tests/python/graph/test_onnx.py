@@ -85,13 +85,19 @@ def test_nan_and_infinities(source, dtype):
     check(lambda x: eval(source, scope, {"x": x}), plait.tensor(values, dtype=dtype))
 
 
-# These need a function that ONNX lacks.
+# These need a function that ONNX lacks, or take or give complex tensors.
 NOT_EXPORTED = """
     _C._student_t_log_prob _C._gamma_log_prob _C._beta_log_prob _C._poisson_log_prob
+    view_as_real view_as_complex imag resolve_conj complex polar Tensor.cfloat Tensor.cdouble
     erfinv special.ndtri lgamma digamma polygamma Tensor.polygamma gcd lcm median nanmedian mode
     cummax cummin F.ctc_loss bitwise_left_shift bitwise_right_shift Tensor.__lshift__
     Tensor.__rlshift__ Tensor.__ilshift__ Tensor.__rshift__ Tensor.__rrshift__ Tensor.__irshift__
 """
+NOT_EXPORTED += " stft istft " + " ".join(
+    f"fft.{name}{form}"
+    for name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")
+    for form in ("", "2", "n")
+)
 # Of linear algebra, ONNX has no factorization.
 EXPORTED_LINALG = ("linalg.diagonal", "linalg.vander")
 
