@@ -22,6 +22,7 @@
 #include "ops/transform_rules.h"
 #include "plait/autocast.h"
 #include "plait/autograd.h"
+#include "plait/ops/complex.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/reduction.h"
 
@@ -35,6 +36,7 @@ thread_local std::vector<Ending>* endings = nullptr;
 
 /// Undoes the broadcasting and promotion that the forward op applied to this tensor.
 Tensor conform(Tensor grad, const Node::Output& wanted) {
+  if (grad.is_complex() && !is_complex(wanted.dtype)) grad = real(grad);
   if (grad.shape() != wanted.shape) grad = sum_to_size(grad, wanted.shape);
   if (grad.dtype() != wanted.dtype) grad = grad.to(wanted.dtype);
   grad = placed(std::move(grad), wanted.placement.get());

@@ -1,21 +1,13 @@
 // Copies, casts, fills and moves between devices.
 
 #include "binder.h"
-#include "core/host.h"
 #include "ops/creation/copy.h"
 
 namespace plait::python {
 namespace {
 
-void warn_of_lost_parts(DType from, DType to) {
-  if (is_complex(from) && !is_complex(to) && to != DType::Bool) {
-    host().warn("Casting complex values to real discards the imaginary part");
-  }
-}
-
 Tensor to(const Tensor& self, Device device, DType dtype, bool non_blocking = false,
           bool copy = false, OptionalFormat format = {}) {
-  warn_of_lost_parts(self.dtype(), dtype);
   return convert(self, device, dtype, format.value_or(MemoryFormat::Preserve), copy, non_blocking);
 }
 
@@ -68,7 +60,6 @@ Tensor contiguous(const Tensor& self, OptionalFormat format) {
 }
 
 Tensor copy_(const Tensor& self, const Operand& source, bool non_blocking) {
-  if (source.is_tensor()) warn_of_lost_parts(source.tensor().dtype(), self.dtype());
   return source.is_tensor() ? self.copy_(source.tensor(), non_blocking) : self.fill_(source);
 }
 

@@ -19,7 +19,8 @@ nb::str format(nb::pointer_and_handle<TensorObject> self, const nb::str& spec) {
   if (tensor.dim() == 0 && !tensor.device().is_meta()) {
     const bool is_plain = self.h.type().is(nb::type<TensorObject>());
     if (is_plain || nb::len(spec) > 0) {
-      return nb::str(nb::cast(tensor.item()).attr("__format__")(spec));
+      return nb::str((tensor.is_complex() ? self.h.attr("item")() : nb::cast(tensor.item()))
+                         .attr("__format__")(spec));
     }
   }
   PLAIT_CHECK_AS(TypeError, nb::len(spec) == 0,

@@ -6,6 +6,7 @@
 
 #include "core/deferral.h"
 #include "core/dispatch.h"
+#include "core/host.h"
 #include "core/launch.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
@@ -59,6 +60,12 @@ class Transfer final : public Cloneable<Transfer> {
   Blocking blocking_;
 };
 
+void warn_of_lost_parts(DType from, DType to) {
+  if (is_complex(from) && !is_complex(to) && to != DType::Bool) {
+    host().warn("Casting complex values to real discards the imaginary part");
+  }
+}
+
 /// Whether one transfer can write `destination`, with nothing for autograd or a trace to follow.
 bool can_transfer_into(const Tensor& destination, const Tensor& source) {
   const auto is_plain = [](const Tensor& tensor) {
@@ -81,6 +88,7 @@ Tensor copy_as(const Tensor& input, ResultSpec result) {
 
 Tensor convert(const Tensor& input, Device device, DType dtype, MemoryFormat format, bool copy,
                bool non_blocking) {
+  warn_of_lost_parts(input.dtype(), dtype);
   Tensor result = input.to(device, non_blocking);
   const bool complies =
       dtype == input.dtype() && (format == MemoryFormat::Preserve || result.is_contiguous(format));
@@ -137,6 +145,7 @@ Tensor Tensor::contiguous(MemoryFormat format) const {
 
 Tensor Tensor::to(DType dtype) const {
   if (dtype == this->dtype()) return *this;
+  warn_of_lost_parts(this->dtype(), dtype);
   return copy_as(*this,
                  {layout_like("to", *this, MemoryFormat::Preserve), dtype, Packing::LikeInputs});
 }
@@ -169,6 +178,7 @@ const Tensor& Tensor::copy_(const Tensor& source, bool non_blocking) const {
   PLAIT_CHECK(broadcasts_to(source.shape(), shape()),
               "copy_: expected a source that broadcasts to shape {}, but got {}", shape(),
               source.shape());
+  warn_of_lost_parts(source.dtype(), dtype());
   if (can_transfer_into(*this, source)) {
     check_writable("copy_", *this);
     const Eagerly is_no_read;

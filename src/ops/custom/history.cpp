@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "core/interceptor.h"
 #include "ops/custom/custom.h"
 #include "ops/transform_rules.h"
 
@@ -47,6 +48,7 @@ class Adopt final : public Cloneable<Adopt> {
     for (const Tensor& value : values_) results.push_back(alias(value));
     return results;
   }
+  TensorList lower(const OpCall& call) const override { return decompose(call.inputs); }
 
   Gradient gradient() const override { return Gradient::Defined; }
   void save(SaveRequest& request) const override {

@@ -1,6 +1,7 @@
 #include "plait/ops/margin_loss.h"
 
 #include "core/dispatch.h"
+#include "ops/dtypes.h"
 #include "ops/loss/reduce_losses.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/value_checks.h"
@@ -79,6 +80,7 @@ Tensor soft_margin_loss_uncast(const Tensor& input, const Tensor& target, Reduct
   PLAIT_CHECK(broadcasts_to(target.shape(), input.shape()),
               "soft_margin_loss: expected a target that broadcasts to shape {}, but got {}",
               input.shape(), target.shape());
+  check_not_complex("soft_margin_loss", target.dtype());
   return reduce_losses(kLoss({input, target.to(input.dtype())}), reduction);
 }
 

@@ -9,7 +9,7 @@
 namespace plait {
 
 /// Derivatives are always written as those of a holomorphic function, of which a real result is the
-/// real part. The backward pass conjugates what they read.
+/// real part. The backward pass conjugates them.
 struct ComplexForm {
   /// The value, where the formula does not hold for complex numbers, or would be inaccurate.
   Parts (*value)(std::span<const Parts> operands) = nullptr;

@@ -34,7 +34,13 @@ Parts expm1(const Parts& a) {
                height(exp(a.re), a.imag()));
 }
 
-Parts log(const Parts& a) { return Parts(log(abs(a)), atan2(a.imag(), a.re)); }
+Parts log(const Parts& a) {
+  // Near the unit circle, rounding the length would cost the logarithm most of its digits.
+  const Expr longer = max(abs(a.re), abs(a.imag()));
+  const Expr shorter = min(abs(a.re), abs(a.imag()));
+  const Expr excess = (longer - 1) * (longer + 1) + shorter * shorter;
+  return Parts(where(abs(excess) < 0.5, 0.5 * log1p(excess), log(abs(a))), atan2(a.imag(), a.re));
+}
 
 /// By squaring, which is exact for small whole numbers, unlike the way through the logarithm.
 Parts whole_power(const Parts& base, int exponent) {

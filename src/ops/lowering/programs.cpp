@@ -34,6 +34,7 @@ struct Signature {
   const Program* program;
   bool computes_complex;
   DType result;
+  bool conjugates_result;
   std::vector<Input> inputs{};
 
   friend auto operator<=>(const Signature&, const Signature&) = default;
@@ -112,7 +113,8 @@ Lowered lower(const Signature& signature, const ComplexForm& form) {
     inputs.push_back(input.is_conjugated ? conj(value) : value);
   }
   const bool has_own_value = signature.computes_complex && form.value != nullptr;
-  const Parts value = has_own_value ? form.value(inputs) : evaluate(signature, inputs);
+  Parts value = has_own_value ? form.value(inputs) : evaluate(signature, inputs);
+  if (signature.conjugates_result) value = conj(value);
 
   const DType result = signature.result;
   if (is_complex(result)) {
@@ -177,6 +179,8 @@ bool suits_pairs(const RealProgram& real, OperandSpan operands, const Layout& re
     if (!operands[slot / 2].is_tensor()) return true;
     const TensorImpl& impl = operands[slot / 2].tensor().impl();
     if (!is_complex(impl.dtype)) return impl.layout.rank() == 0;
+    // A plain copy moves each pair as one element.
+    if (real.program.instructions.size() == 1 && impl.dtype == DType::Complex64) return true;
     return (impl.layout.shape == result.shape && impl.layout.strides == result.strides) ||
            (ends_in_rows(impl.layout) && ends_in_rows(result));
   });
@@ -211,7 +215,8 @@ Tensor part_view(const Tensor& tensor, int64_t part) {
 TensorList lower_program(const OpCall& call, const ComplexForm& form, uint64_t conjugated) {
   const ProgramUse use = *call.op.program_use();
   const ResultSpec& spec = call.results[0];
-  Signature signature{&use.program, is_complex(use.compute), alike(spec.dtype)};
+  Signature signature{&use.program, is_complex(use.compute), alike(spec.dtype),
+                      (conjugated & kConjugatedResult) != 0};
   SmallVector<Operand, 8> operands;
   const Tensor* next = call.inputs.data();
   bool reads_float8 = false;

@@ -54,6 +54,13 @@ bool ignores_signs(const Program& program) {
   });
 }
 
+/// Whether it can turn real numbers into complex ones.
+bool has_branch_cut(const Program& program) {
+  using enum Opcode;
+  return std::ranges::any_of(std::array{Sqrt, Pow, Log, Log1p, Log2, Log10},
+                             [&](Opcode opcode) { return program.uses(opcode); });
+}
+
 /// Whether the samples are packed images that can join one larger batch, and so stay packed.
 bool has_packed_images(const Batch& batch) {
   const Layout& result = batch.results[0].layout;
@@ -214,6 +221,8 @@ class Pointwise::Primitive final : public Cloneable<Primitive, ProgramOp> {
 
   static uint64_t bit(size_t operand) { return uint64_t{1} << operand; }
 
+  bool conjugates(uint64_t which) const { return (conjugated_ & which) != 0; }
+
   /// Calls `visit(place among the operands, place among the inputs)`.
   template <typename Visit>
   void for_each_tensor(const Visit& visit) const {
@@ -227,7 +236,7 @@ class Pointwise::Primitive final : public Cloneable<Primitive, ProgramOp> {
                      const Context& context) const {
     const Compiled::Derivative& derivative = *compiled_.derivatives[operand];
     if (derivative.formula.input_index() == kGradSlot) {
-      return (conjugated_ & bit(operand)) != 0 ? conj(grad) : grad;
+      return conjugates(bit(operand)) != conjugates(kConjugatedResult) ? conj(grad) : grad;
     }
     if (derivative.formula.constant() == 0.0) {
       return expand(zeros({}, grad.options()), context.input_shape(input));
@@ -253,7 +262,7 @@ class Pointwise::Primitive final : public Cloneable<Primitive, ProgramOp> {
   const Compiled& compiled_;
   DType dtype_;
   DimSet summed_;
-  /// A bit for each operand that is complex, and for each whose conjugate the formula gets.
+  /// A bit for each operand that is complex, and the `conjugated` of `lower_program`.
   uint64_t complex_operands_ = 0;
   uint64_t conjugated_ = 0;
   std::optional<ResultSpec> fixed_;
@@ -360,17 +369,23 @@ class Pointwise::Call {
   }
 };
 
-/// A derivative is g f'(x). The backward pass needs g conj(f'(x)), which is g f'(conj(x)) since f
-/// has real coefficients. For an operand that f got conjugated, all of that is conjugated once
-/// more.
+/// A derivative is g f'(x). The backward pass needs g conj(f'(x)), which is the conjugate of that
+/// for conj(g). Where this op itself conjugates the operand or the result, two conjugates cancel.
 Tensor Pointwise::Primitive::complex_derivative(size_t operand, OperandSpan operands,
                                                 bool is_backward) const {
-  Call call(*compiled_.derivatives[operand]->function, operands);
-  uint64_t& conjugated = call.op.conjugated_ = conjugated_ << kFirstOperandSlot;
-  if ((conjugated_ & bit(operand)) != 0) {
-    conjugated |= bit(kGradSlot);
-  } else if (is_backward) {
-    conjugated = ~conjugated & ~bit(kGradSlot);
+  const Compiled::Derivative& derivative = *compiled_.derivatives[operand];
+  const bool of_operand = conjugates(bit(operand));
+  const bool of_result = conjugates(kConjugatedResult);
+  const bool before = is_backward ? !of_result : of_operand;
+  const bool after = is_backward ? !of_operand : of_result;
+  Call call(*derivative.function, operands);
+  uint64_t& conjugated = call.op.conjugated_;
+  conjugated = conjugated_ << kFirstOperandSlot | (of_result ? bit(kResultSlot) : 0);
+  // A real factor needs neither, and so can treat both parts alike.
+  const bool is_real_factor =
+      call.op.complex_operands_ == bit(kGradSlot) && !has_branch_cut(derivative.program);
+  if (!(before && after && is_real_factor)) {
+    conjugated |= (before ? bit(kGradSlot) : 0) | (after ? kConjugatedResult : 0);
   }
   const bool is_real = is_backward && (complex_operands_ & bit(operand)) == 0;
   call.op.cast_result(is_real ? real_dtype(compute_) : compute_);

@@ -174,7 +174,7 @@ class Contraction {
     const Tensor right = matrices(b, parts.summed, parts.columns);
     // Many dot products are faster as one reduction than as products of single rows and columns.
     const bool dots = parts.rows.empty() && parts.columns.empty() && !parts.batch.empty() &&
-                      is_differentiable(left.dtype()) && left.dtype() == right.dtype();
+                      left.is_floating_point() && left.dtype() == right.dtype();
     const Tensor product = dots ? vecdot(left.squeeze(-2), right.squeeze(-1)) : matmul(left, right);
     return {reshape(product, shape_of(kept)), kept};
   }

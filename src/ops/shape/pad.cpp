@@ -62,7 +62,13 @@ class Pad final : public StructuredOp<Pad, PadAttributes> {
   }
 
   TensorList lower(const OpCall& call) const override {
-    return lower_by_parts(call, *this, Pad({attributes.shape, attributes.before, attributes.mode}));
+    PadAttributes plain{attributes.shape, attributes.before, attributes.mode};
+    if (attributes.value.as<double>() != 0) return lower_by_parts(call, *this, Pad(plain));
+    if (call.inputs[0].is_complex()) {
+      plain.shape.push_back(2);
+      plain.before.push_back(0);
+    }
+    return lower_stored(call, Pad(plain));
   }
 
   Gradient gradient() const override { return Gradient::Defined; }

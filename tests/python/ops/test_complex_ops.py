@@ -104,6 +104,8 @@ def fault_of(row, arrays):
 
 # PyTorch refuses some complex inputs to these. They only combine ops that are checked here.
 BEYOND_PYTORCH = """
+    lerp scatter_reduce unique_consecutive nansum bilinear F.max_unpool1d F.max_unpool2d
+    F.max_unpool3d
 """
 
 
@@ -184,8 +186,12 @@ def test_functions_are_accurate_at_every_size_and_on_both_sides_of_their_cuts(na
     z.real, z.imag = parts[:, None], parts
     z = z[z != 0]
     exact = getattr(np, re.sub("^a(?=sin|cos|tan)", "arc", name))(z.astype(np.clongdouble))
+    if name == "log1p":
+        # NumPy's loses what is small beside 1.
+        small = z[abs(z) < 0.1].astype(np.clongdouble)
+        exact[abs(z) < 0.1] = 2 * np.arctanh(small / (2 + small))
     found = getattr(plait, name)(plait.tensor(z)).numpy()
-    np.testing.assert_allclose(found, exact, rtol=20 * np.finfo(dtype).eps)
+    np.testing.assert_allclose(found, exact, 20 * np.finfo(dtype).eps, np.finfo(dtype).tiny)
 
 
 @pytest.mark.parametrize("exponent", [0, 1, 2, 3, -1, -2, 0.5, -0.5, 1.7, 40, 1j, 2 + 0j])

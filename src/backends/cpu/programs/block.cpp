@@ -3,6 +3,7 @@
 #include <array>
 #include <cstring>
 
+#include "backends/cpu/programs/pairs.h"
 #include "backends/cpu/programs/tile_loops.h"
 #include "core/dispatch.h"
 
@@ -31,6 +32,9 @@ template <typename T>
 void move_elements(const Block to, const Block from, const Extent extent) {
   // Calling memcpy pays only for rows of some length.
   const bool copies_rows = to.has_dense_rows() && from.has_dense_rows() && extent.columns >= 8;
+  const bool is_long = sizeof(T) >= 4 && extent.columns > 16;
+  const bool gathers = is_long && to.has_dense_rows() && from.column_stride == 2 * sizeof(T);
+  const bool scatters = is_long && from.has_dense_rows() && to.column_stride == 2 * sizeof(T);
   for (int64_t r = 0; r < extent.rows; ++r) {
     std::byte* target = to.data + r * to.row_stride;
     const std::byte* source = from.data + r * from.row_stride;
@@ -39,8 +43,11 @@ void move_elements(const Block to, const Block from, const Extent extent) {
     } else if (from.column_stride == 0 && to.has_dense_rows()) {
       repeat_element<T>(target, source, extent.columns);
     } else {
+      int64_t done = 0;
+      if (gathers) done = gather_alternate(target, source, extent.columns, sizeof(T));
+      if (scatters) done = scatter_alternate(target, source, extent.columns, sizeof(T));
 #pragma GCC unroll 4
-      for (int64_t c = 0; c < extent.columns; ++c) {
+      for (int64_t c = done; c < extent.columns; ++c) {
         std::memcpy(target + c * to.column_stride, source + c * from.column_stride, sizeof(T));
       }
     }

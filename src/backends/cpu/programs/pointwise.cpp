@@ -3,8 +3,10 @@
 
 #include "backends/cpu/programs/evaluator.h"
 #include "backends/cpu/programs/loop_nest.h"
+#include "backends/cpu/programs/pairs.h"
 #include "backends/cpu/programs/programs.h"
 #include "backends/cpu/runtime/threads.h"
+#include "core/copy.h"
 
 namespace plait::cpu {
 namespace {
@@ -94,6 +96,16 @@ void run_in_tiles(const ProgramCall& call, int64_t elements, const ProgramInput*
   parallel_for(count_tiles(loops, all), grain_for(tile_elements * cost(call.program)), run_tiles);
 }
 
+void run_copy(const ProgramCall& call, int64_t elements, const ProgramInput& copied) {
+  const std::optional<TensorView> output = with_joined_pairs(call.outputs[0]);
+  const std::optional<TensorView> source =
+      output ? with_joined_pairs(*copied.tensor) : std::nullopt;
+  if (!source) return run_in_tiles(call, elements, &copied);
+  const ProgramInput input{&*source, {}};
+  run_in_tiles({identity_program(), output->dtype, output->shape, {&input, 1}, {&*output, 1}},
+               elements / 2, &input);
+}
+
 }  // namespace
 
 void run_pointwise(const ProgramCall& call) {
@@ -104,7 +116,7 @@ void run_pointwise(const ProgramCall& call) {
       copied->tensor->addresses_same_elements(call.outputs[0])) {
     return;
   }
-  if (copied != nullptr) return run_in_tiles(call, elements, copied);
+  if (copied != nullptr) return run_copy(call, elements, *copied);
   if (run_short_pointwise(call, elements)) return;
   ProgramCall narrowed = call;
   narrowed.compute = narrowest_compute(call);

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/programs/pairs.h"
 #include "backends/cpu/runtime/threads.h"
 #include "core/dispatch.h"
 
@@ -44,6 +45,11 @@ void copy_nest(Loop outer, std::span<const Loop> inner, const T* input, T* outpu
 
 void flip(const FlipAttributes& attributes, ViewSpan inputs, ViewSpan outputs) {
   const TensorView& output = outputs[0];
+  if (const std::optional<TensorView> to = with_joined_pairs(output)) {
+    const std::optional<TensorView> from = with_joined_pairs(inputs[0]);
+    if (from && !attributes.dims.contains(to->rank()))
+      return flip(attributes, {&*from, 1}, {&*to, 1});
+  }
   SmallVector<Loop, 6> loops;
   int64_t start = 0;
   for (const int64_t dim : stride_order(output.strides)) {
