@@ -111,6 +111,8 @@ class DoubleTensor(_LegacyTensor):
 
 _NAMES = {kind.dtype: kind.__name__ for kind in _LegacyTensor.__subclasses__()}
 _NAMES |= {_C.uint16: "UInt16Tensor", _C.uint32: "UInt32Tensor", _C.uint64: "UInt64Tensor"}
+_NAMES |= {_C.complex64: "ComplexFloatTensor", _C.complex128: "ComplexDoubleTensor"}
+_NAMES |= {_C.float8_e4m3fn: "Float8_e4m3fnTensor", _C.float8_e5m2: "Float8_e5m2Tensor"}
 _DTYPES = {name: dtype for dtype, name in _NAMES.items()}
 for _kind in _LegacyTensor.__subclasses__():
     _kind.__module__ = "plait"

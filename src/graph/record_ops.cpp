@@ -201,7 +201,8 @@ void Recorder::take_snapshot(Made& made, const Tensor& tensor) {
       return;
     }
   }
-  const DType dtype = bytes % itemsize(tensor.dtype()) == 0 ? tensor.dtype() : DType::UInt8;
+  const DType element = traits_of(tensor.dtype()).stored_as;
+  const DType dtype = bytes % itemsize(element) == 0 ? element : DType::UInt8;
   const Tensor values = empty(bytes / itemsize(dtype), {dtype, Device()});
   std::copy_n(memory, bytes, static_cast<std::byte*>(values.data_ptr_briefly()));
   made.buffer =

@@ -11,6 +11,7 @@ class Verifier {
   Verifier(const Ir& ir, std::string_view stage) : ir_(ir), stage_(stage) {
     for (const Buffer& buffer : ir.buffers) {
       expect(buffer.bytes >= 0, "buffers of no negative size");
+      expect(!is_lowered(buffer.dtype) || !(buffer.is_packed || buffer.format), "real images");
       is_defined_.push_back(buffer.kind != Buffer::Kind::Temporary || buffer.starts_undefined);
     }
   }
@@ -44,6 +45,7 @@ class Verifier {
         if (ref.defined()) check_read(ref);
       }
       std::ranges::for_each(node.outputs, check_write);
+      each_ref(node, [&](const Ref& ref) { expect(!is_lowered(ref.dtype), "dtypes of kernels"); });
       if (!node.loop) continue;
       std::ranges::for_each(node.loop->inputs, check_read);
       std::ranges::for_each(node.loop->outputs, check_write);
@@ -88,7 +90,7 @@ class Verifier {
 
   void check(const Loop& loop) const {
     const std::vector<Instruction>& steps = loop.program.instructions;
-    expect(loop.compute == compute_dtype(loop.compute), "a dtype to compute in");
+    expect(loop.compute == compute_dtype(real_dtype(loop.compute)), "a dtype to compute in");
     for (int64_t i = 0; i < std::ssize(steps); ++i) {
       const Instruction& step = steps[i];
       const auto is_below = [](int16_t index, int64_t end) { return index >= 0 && index < end; };

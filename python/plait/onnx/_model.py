@@ -78,6 +78,8 @@ def _add_inputs(builder: Builder, description: dict[str, Any], names: list[str])
     arguments = {}
     for entry in description["inputs"]:
         ref = Ref.of(entry["ref"])
+        if ref.dtype not in ELEMENT_TYPES:
+            raise NotImplementedError(f"onnx.export: an input of {ref.dtype} cannot be exported")
         if "values" in entry:
             value = builder.weight(entry["values"], entry["name"] or "weight")
         else:

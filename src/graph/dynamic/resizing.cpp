@@ -7,6 +7,7 @@
 
 #include "graph/ir_description.h"
 #include "plait/grad_mode.h"
+#include "plait/ops/complex.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/random.h"
@@ -45,16 +46,17 @@ Tensors trial_run(const Script& script, double least) {
       inputs.push_back(forward.is_written[i] ? source.tensor.clone() : source.tensor);
       continue;
     }
-    const Tensor values = empty(kind.shape, {DType::Float64, Device()});
+    Tensor values = empty(kind.shape, {DType::Float64, Device()});
     if (source.kind == Source::Kind::Numbers) {
       source.read({values.data_ptr_briefly<double>(), static_cast<size_t>(values.numel())});
     } else {
       generator.manual_seed(source.kind == Source::Kind::Argument ? source.index + 1 : 0);
       // Integers are 0 or 1, which most tables have.
-      const bool is_real = is_floating_point(kind.dtype);
+      const bool is_real = is_differentiable(kind.dtype);
       uniform_(values, is_real ? least : 0, is_real ? 1 : 1 - least, generator);
       if (!is_real) values.copy_(floor(values));
     }
+    if (is_complex(kind.dtype)) values = complex(values, 1 - values);
     inputs.push_back(values.to(kind.dtype).to(kind.device));
   }
   generator.manual_seed(0);
@@ -71,6 +73,8 @@ Tensors trial_run(const Script& script, double least) {
 
 bool is_close(const Tensor& a, const Tensor& b) {
   if (a.shape() != b.shape() || a.dtype() != b.dtype()) return false;
+  if (a.is_complex()) return is_close(view_as_real(a), view_as_real(b));
+  if (is_float8(a.dtype())) return is_close(a.to(DType::Float16), b.to(DType::Float16));
   if (!a.is_floating_point() || a.numel() == 0) return equal(a, b);
   const double tolerance = itemsize(a.dtype()) < 4 ? 3e-2 : 1e-4;
   const auto largest = amax(abs(nan_to_num(a, 0, 0, 0))).item<double>();

@@ -275,10 +275,9 @@ Tensor from_blob(void* data, const Dims& shape, DType dtype, const std::optional
 
 Tensor tensor(const Tensor& input, const TensorOptions& options) {
   const Tensor source = input.detach();
-  ResultSpec spec{layout_like("tensor", source, MemoryFormat::Preserve),
-                  options.dtype.value_or(source.dtype()), Packing::LikeInputs};
-  return finish(copy_as(source, std::move(spec)).to(options.device.value_or(source.device())),
-                options);
+  const Tensor copy = convert(source, source.device(), options.dtype.value_or(source.dtype()),
+                              MemoryFormat::Preserve, /*copy=*/true, /*non_blocking=*/false);
+  return finish(copy.to(options.device.value_or(source.device())), options);
 }
 
 }  // namespace plait

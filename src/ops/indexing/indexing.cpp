@@ -141,7 +141,10 @@ class Flip final : public StructuredOp<Flip, FlipAttributes> {
     }
     return {result};
   }
-  TensorList lower(const OpCall& call) const override { return lower_stored(call, *this); }
+  TensorList lower(const OpCall& call) const override {
+    // A 0-d tensor accepts dimension 0, which would become that of the parts.
+    return lower_stored(call, call.inputs[0].dim() == 0 ? Flip() : *this);
+  }
   Gradient gradient() const override { return Gradient::Defined; }
   TensorList backward(const BackwardContext& context) const override {
     return {apply_one(*this, {context.grad()})};

@@ -99,6 +99,7 @@ void fill_normal(std::string_view op, const Tensor& tensor, double mean, double 
 void fill_integers(std::string_view op, const Tensor& tensor, int64_t low,
                    std::optional<int64_t> high, const Generator& generator) {
   const DType dtype = tensor.dtype();
+  check_not_complex(op, dtype);
   PLAIT_CHECK(!high || low < *high, "{}: expected a lower bound below the upper, but got {} and {}",
               op, low, *high);
   const int64_t largest = largest_exact_integer(dtype);

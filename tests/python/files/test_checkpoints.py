@@ -363,7 +363,7 @@ def test_every_other_length_is_found(path):
         (raw_file({"x": entry("U8", [1], 1, 2)}, bytes(2)), "starts at byte 1"),
         (raw_file({k: entry("U8", [2], 0, 2) for k in "xy"}, bytes(2)), "starts at byte 0"),
         (raw_file({"x": entry("BOOL", [1], 0, 1)}, b"\2"), "bools"),
-        (raw_file({"x": entry("C64", [1], 0, 8)}, bytes(8)), 'no dtype "C64"'),
+        (raw_file({"x": entry("F8_E8M0", [8], 0, 8)}, bytes(8)), 'no dtype "F8_E8M0"'),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

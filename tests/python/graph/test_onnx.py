@@ -85,8 +85,9 @@ def test_nan_and_infinities(source, dtype):
     check(lambda x: eval(source, scope, {"x": x}), plait.tensor(values, dtype=dtype))
 
 
-# These need a function that ONNX lacks.
+# These need a function that ONNX lacks, or take or give complex tensors.
 NOT_EXPORTED = """
+    view_as_real view_as_complex imag resolve_conj complex polar Tensor.cfloat Tensor.cdouble
     erfinv special.ndtri lgamma digamma polygamma Tensor.polygamma gcd lcm median nanmedian mode
     cummax cummin F.ctc_loss bitwise_left_shift bitwise_right_shift Tensor.__lshift__
     Tensor.__rlshift__ Tensor.__ilshift__ Tensor.__rshift__ Tensor.__rrshift__ Tensor.__irshift__

@@ -87,7 +87,9 @@ def mismatch(ours, theirs, has_values=True):
         return None
     a, b = to_numpy(ours).ravel(), to_numpy(theirs).ravel()
     tolerance = 2e-2 if theirs.element_size() == 2 else 1e-4
-    same = np.isclose(a, b, tolerance, tolerance, equal_nan=True) if b.dtype.kind == "f" else a == b
+    same = (
+        np.isclose(a, b, tolerance, tolerance, equal_nan=True) if b.dtype.kind in "fc" else a == b
+    )
     return None if same.all() else f"values: {a[~same][:2]} for {b[~same][:2]}"
 
 

@@ -10,7 +10,7 @@ import plait
 from plait.nn import functional as F
 
 DTYPES = [plait.bool, plait.uint8, plait.int32, plait.int64, plait.uint64]
-DTYPES += [plait.float16, plait.bfloat16, plait.float32, plait.float64]
+DTYPES += [plait.float16, plait.bfloat16, plait.float32, plait.float64, plait.complex64]
 REFUSALS = (RuntimeError, ValueError, IndexError, TypeError)
 
 

@@ -80,18 +80,20 @@ def outcome(fw, row, arrays):
     return values, [as_array(gradient) for gradient in gradients]
 
 
-def fault_of(row, arrays):
+def fault_of(row, arrays, may_be_invalid=False):
     try:
         ours = outcome(plait, row, arrays)
     except REFUSALS as error:
-        return None if re.search("complex|dtype", str(error)) else f"is unclear: {error}"
+        is_clear = may_be_invalid or re.search("complex|dtype", str(error))
+        return None if is_clear else f"is unclear: {error}"
     if row.random:
         return None
     try:
         theirs = ([row.on_tensors(np, row.reference)(*arrays)], []) if row.reference else None
         theirs = theirs or outcome(torch, row, arrays)
     except REFUSALS as error:
-        return None if row.names[0] in BEYOND_PYTORCH.split() else f"must be refused: {error}"
+        is_known = may_be_invalid or row.names[0] in BEYOND_PYTORCH.split()
+        return None if is_known else f"must be refused: {error}"
     pairs = [*zip(ours[0], leaves(theirs[0]), strict=True), *zip(ours[1], theirs[1], strict=False)]
     for i, (a, b) in enumerate(pairs):
         if (a.shape, a.dtype) != (b.shape, b.dtype):
@@ -119,6 +121,11 @@ def test_complex_inputs_give_pytorchs_result_or_a_clear_error(family):
         for only in [None, *(free if len(free) > 1 else [])]:
             if fault := fault_of(row, inputs_of(row, np.complex128, only)):
                 faults.append(f"{label} with input {only} complex {fault[:200]}")
+        # The dimension of the parts must not be mistaken for one of the tensor's own.
+        for shape in [(), (1,), (0,)]:
+            arrays = [np.resize(x, shape) for x in inputs_of(row, np.complex128)]
+            if fault := fault_of(row, arrays, may_be_invalid=True):
+                faults.append(f"{label} with shape {shape} {fault[:200]}")
     assert not faults, "\n".join(faults)
 
 

@@ -79,6 +79,7 @@ def test_python_numbers():
     assert f"{z[0, 0]:.1f}" == "0.5+2.0j"
     assert complex(plait.tensor(2)) == 2
     assert (np.complex64(2j) * z).item() == -4 + 1j
+    assert z.type() == "plait.ComplexFloatTensor"
     assert plait.tensor(1j)
     assert not plait.tensor(0j)
     assert float(plait.tensor(2 + 0j)) == 2
@@ -240,6 +241,18 @@ def test_modules_keep_imaginary_parts():
     assert layer.double().weight.dtype == plait.cfloat
     assert layer.to(plait.float64).weight.dtype == plait.cdouble
     assert layer.weight.eq(1j).all()
+
+
+def test_saved_graphs_and_dynamic_sizes(tmp_path):
+    def function(z):
+        table = plait.tensor([1j, 2, 3])
+        return ((z * table).exp() @ z.mH).sum(1), table
+
+    z = plait.tensor(values(9, 3))
+    plait.trace(function, z, dynamic_shapes=[{0: "rows"}]).save(tmp_path / "z.graph")
+    graph = plait.Graph.load(tmp_path / "z.graph")
+    for rows in (9, 4, 1):
+        assert_close(graph(z[:rows]), function(z[:rows]))
 
 
 def test_a_custom_op_can_be_traced():
