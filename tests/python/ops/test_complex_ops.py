@@ -122,7 +122,8 @@ def test_complex_inputs_give_pytorchs_result_or_a_clear_error(family):
             if fault := fault_of(row, inputs_of(row, np.complex128, only)):
                 faults.append(f"{label} with input {only} complex {fault[:200]}")
         # The dimension of the parts must not be mistaken for one of the tensor's own.
-        for shape in [(), (1,), (0,)]:
+        # PyTorch leaves the elements that `resize_` gains unset.
+        for shape in [] if "resize" in label else [(), (1,), (0,)]:
             arrays = [np.resize(x, shape) for x in inputs_of(row, np.complex128)]
             if fault := fault_of(row, arrays, may_be_invalid=True):
                 faults.append(f"{label} with shape {shape} {fault[:200]}")
