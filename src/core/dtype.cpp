@@ -24,12 +24,13 @@ DType promote_types(DType a, DType b) {
               "Promotion for float8 types is not supported, but got {} and {}; cast one of them "
               "with `to`",
               a, b);
-  if (kind_of(a) > kind_of(b)) std::swap(a, b);
-  if (is_complex(b)) return real_dtype(a) == DType::Float64 ? DType::Complex128 : b;
-  PLAIT_CHECK(is_floating_point(b) || (!is_wide_unsigned(a) && !is_wide_unsigned(b)),
+  PLAIT_CHECK(is_differentiable(a) || is_differentiable(b) ||
+                  (!is_wide_unsigned(a) && !is_wide_unsigned(b)),
               "Promotion for uint16, uint32, uint64 types is not supported, but got {} and {}; "
               "cast one of them with `to`",
               a, b);
+  if (kind_of(a) > kind_of(b)) std::swap(a, b);
+  if (is_complex(b)) return real_dtype(a) == DType::Float64 ? DType::Complex128 : b;
   if (kind_of(a) != kind_of(b)) return b;
   if (itemsize(a) != itemsize(b)) return itemsize(a) > itemsize(b) ? a : b;
   // Neither holds the other: these are the two half types, or uint8 and int8.

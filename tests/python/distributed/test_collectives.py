@@ -404,3 +404,27 @@ def test_a_job_that_torchrun_started_is_refused():
 def test_bad_arguments(call, error, message):
     with dist.dry_run(4), pytest.raises(error, match=message):
         call(plait.ones(2))
+
+
+@on_ranks(2)
+def test_complex_and_float8():
+    rank = dist.get_rank()
+    each = [plait.complex(values(r), values(r + 2)) for r in range(2)]
+    total, mean, first = (each[rank].clone() for _ in range(3))
+    dist.all_reduce(total)
+    dist.all_reduce(mean, dist.ReduceOp.AVG)
+    dist.broadcast(first, 0)
+    gathered = [plait.empty_like(total) for _ in each]
+    dist.all_gather(gathered, each[rank])
+    assert_close([total, 2 * mean, first, gathered], [sum(each), sum(each), each[0], each])
+    with pytest.raises(ValueError, match="has a MAX"):
+        dist.all_reduce(total, dist.ReduceOp.MAX)
+
+    narrow = plait.full((3,), rank + 1.0, dtype=plait.float8_e5m2)
+    dist.broadcast(narrow, 1)
+    assert narrow.tolist() == [2, 2, 2]
+
+    layer = plait.nn.Linear(5, 1, bias=False, dtype=plait.cfloat)
+    model = plait.nn.parallel.DistributedDataParallel(layer)
+    model(each[rank]).real.sum().backward()
+    assert_close(layer.weight.grad[0], mean.sum(0).conj())

@@ -10,10 +10,8 @@ import pytest
 import torch
 
 import plait
-from plait import distributed as dist
 from plait.autograd import gradcheck, gradgradcheck
 from plait.testing import assert_close, check_op, make_tensor
-from rank_kit import on_ranks
 
 COMPLEX = ["complex64", "complex128"]
 REAL = ["bool", "uint8", "int64", "float32", "float64"]
@@ -298,27 +296,3 @@ def test_pytorchs_files(dtype):
     torch.save(saved, file)
     file.seek(0)
     assert [x.tolist() for x in plait.load(file)] == [x.tolist() for x in saved]
-
-
-@on_ranks(2)
-def test_collectives():
-    rank = dist.get_rank()
-    each = [plait.tensor(values(3, 4, dtype="complex64", seed=seed)).T for seed in range(2)]
-    total, mean, first = (each[rank].clone() for _ in range(3))
-    dist.all_reduce(total)
-    dist.all_reduce(mean, dist.ReduceOp.AVG)
-    dist.broadcast(first, 0)
-    gathered = [plait.empty_like(total) for _ in each]
-    dist.all_gather(gathered, each[rank])
-    assert_close([total, 2 * mean, first, gathered], [sum(each), sum(each), each[0], each])
-    with pytest.raises(ValueError, match="has a MAX"):
-        dist.all_reduce(total, dist.ReduceOp.MAX)
-
-    narrow = plait.full((3,), rank + 1.0, dtype=plait.float8_e5m2)
-    dist.broadcast(narrow, 1)
-    assert narrow.tolist() == [2, 2, 2]
-
-    layer = plait.nn.Linear(3, 1, bias=False, dtype=plait.cfloat)
-    model = plait.nn.parallel.DistributedDataParallel(layer)
-    model(each[rank]).real.sum().backward()
-    assert_close(layer.weight.grad[0], mean.sum(0).conj())

@@ -265,12 +265,12 @@ def disagreement(row, name, is_spread):
         return None
     if name != "uint64" or not is_spread:
         model = "int64", top
-    elif floats := [y.dtype for y in results if y.dtype.kind == "f"]:
-        model = floats[0].name, top
+    elif floats := [y.dtype for y in results if y.dtype.kind in "fc"]:
+        model = np.finfo(floats[0]).dtype.name, top
     else:
         model = "uint32", 2**32 - 1
     for result, expected in zip(results, run_row(row, *model), strict=True):
-        if result.dtype.kind == "f":
+        if result.dtype.kind in "fc":
             agrees = np.allclose(result, expected, rtol=1e-4, atol=1e-5, equal_nan=True)
         else:
             width = "uint32" if model[0] == "uint32" else result.dtype
