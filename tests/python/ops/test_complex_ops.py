@@ -22,7 +22,7 @@ ROWS = {
 FAMILIES = sorted({label.partition(":")[0] for label in ROWS})
 REFUSALS = (RuntimeError, TypeError, ValueError, IndexError)
 
-# These go through all of `check_op`, with the first row of each.
+# These go through all of `check_op`, with the first and plainest row of each.
 THOROUGH = """
     add sub mul div pow neg abs square reciprocal sqrt rsqrt exp exp2 expm1 log log1p log2 log10 sin
     cos tan asin acos atan sinh cosh asinh acosh atanh tanh sigmoid sinc logaddexp lerp addcmul
@@ -104,6 +104,7 @@ def fault_of(row, arrays, may_be_invalid=False):
     return None
 
 
+NEED_A_REAL_DIAGONAL = ("cholesky_inverse",)
 # PyTorch refuses some complex inputs to these. They only combine ops that are checked here.
 BEYOND_PYTORCH = """
     lerp scatter_reduce unique_consecutive nansum bilinear F.max_unpool1d F.max_unpool2d
@@ -115,10 +116,12 @@ BEYOND_PYTORCH = """
 def test_complex_inputs_give_pytorchs_result_or_a_clear_error(family):
     faults = []
     for label, row in ROWS.items():
+        # A row that names a complex dtype has inputs that suit it, and test_op_table.py runs those.
+        is_covered = "complex128" in row.dtypes or row.names[0] in NEED_A_REAL_DIAGONAL
         if label.partition(":")[0] != family:
             continue
         free = [i for i, x in enumerate(row.inputs) if x.dtype is None]
-        for only in [None, *(free if len(free) > 1 else [])]:
+        for only in [*([] if is_covered else [None]), *(free if len(free) > 1 else [])]:
             if fault := fault_of(row, inputs_of(row, np.complex128, only)):
                 faults.append(f"{label} with input {only} complex {fault[:200]}")
         # The dimension of the parts must not be mistaken for one of the tensor's own.
@@ -161,7 +164,7 @@ def test_float8_inputs_give_the_result_of_their_values_or_a_clear_error(family):
 @pytest.mark.on_devices
 @pytest.mark.parametrize("name", THOROUGH.split())
 def test_an_op_in_every_form(name, device):
-    row = next(row for row in ROWS.values() if name in row.names)
+    row = min((row for row in ROWS.values() if name in row.names), key=lambda row: bool(row.call))
     op, reference = (row.on_tensors(fw, row.function(fw)) for fw in (plait, torch))
     method = getattr(plait.Tensor, f"{name}_", None)
     writes = method and not row.call and not is_inplace(name) and name not in ("abs", "eq")

@@ -239,6 +239,11 @@ READ_HIGH_BITS = ("div", "floor_divide", "floordiv__", "right_shift", "rshift__"
 REFUSALS = (RuntimeError, TypeError, ValueError, IndexError, OverflowError)
 
 
+def reads_high_bits(label, row):
+    # The calls of linear algebra divide a sum, to make a matrix symmetric.
+    return row.names[0].endswith(READ_HIGH_BITS) or (label.startswith("linalg:") and row.call)
+
+
 def run_row(row, name, top):
     """In dtype `name`. Each odd value v becomes top - v, so both ends of the range are present."""
     tensors = []
@@ -287,6 +292,6 @@ def test_every_op_is_right_or_refuses(name, is_spread):
     faults = {
         label: disagreement(row, name, is_spread)
         for label, row in ROWS.items()
-        if not (name == "uint64" and is_spread and row.names[0].endswith(READ_HIGH_BITS))
+        if not (name == "uint64" and is_spread and reads_high_bits(label, row))
     }
     assert not {label: fault for label, fault in faults.items() if fault}
