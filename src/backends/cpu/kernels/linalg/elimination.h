@@ -1,7 +1,7 @@
 #pragma once
 
 // Gaussian elimination on one column-major matrix. Tiny ones take less time in a loop than a call
-// into OpenBLAS does.
+// into OpenBLAS does, which also takes a lock that all threads share.
 
 #include <utility>
 
@@ -9,7 +9,7 @@
 
 namespace plait::cpu {
 
-inline constexpr int64_t kTinySize = 8;
+inline constexpr int64_t kTinySize = 16;
 
 struct Triangle {
   bool upper = false;
@@ -20,7 +20,7 @@ struct Triangle {
 /// Overwrites the n by k matrix `b` with the solution. Neither size is zero.
 template <typename T>
 void solve_triangle(const T* a, Triangle triangle, int64_t n, T* b, int64_t k) {
-  if (n > kTinySize || k > 2 * kTinySize) {
+  if (n > kTinySize || n * k > 4 * kTinySize) {
     static const Routine kForVector = routine<T>("trsv");
     static const Routine kForMatrix = routine<T>("trsm");
     const char half = triangle.upper != triangle.is_row_major ? 'U' : 'L';
@@ -42,33 +42,52 @@ void solve_triangle(const T* a, Triangle triangle, int64_t n, T* b, int64_t k) {
   }
 }
 
-/// LAPACK's getrf. Returns its info.
+/// A size that is a constant unrolls the loops.
 template <typename T>
-int32_t factor_lu(T* a, int64_t m, int64_t n, int32_t* pivots) {
+int32_t factor_tiny_lu(T* a, auto m, auto n, int32_t* pivots) {
   int32_t info = 0;
-  if (std::min(m, n) == 0) return info;
-  if (std::max(m, n) > kTinySize) {
-    static const Routine kSerial = routine<T>("getrf");
-    static const Routine kRecursive = routine<T>("getrf2");
-    (is_worth_threads(std::min(m, n)) ? kRecursive : kSerial)(m, n, a, m, pivots, &info);
-    return info;
-  }
-  const auto size = [](T value) { return std::abs(std::real(value)) + std::abs(std::imag(value)); };
-  for (int64_t j = 0; j < std::min(m, n); ++j) {
+  for (int64_t j = 0; j < std::min<int64_t>(m, n); ++j) {
     T* column = a + j * m;
     int64_t pivot = j;
-    for (int64_t i = j + 1; i < m; ++i) pivot = size(column[i]) > size(column[pivot]) ? i : pivot;
+    Real<T> largest = 0;
+    for (int64_t i = j; i < m; ++i) {
+      Real<T> size = std::abs(std::real(column[i]));
+      if constexpr (kIsComplex<T>) size += std::abs(column[i].imag());
+      pivot += (i - pivot) * (size > largest);  // a branch would often be mispredicted
+      largest = std::max(largest, size);
+    }
     pivots[j] = static_cast<int32_t>(pivot + 1);
-    if (column[pivot] == T(0)) {
+    const T divisor = column[pivot];
+    if (divisor == T(0)) {
       if (info == 0) info = static_cast<int32_t>(j + 1);
       continue;
     }
-    for (T* each = a; each != a + m * n; each += m) std::swap(each[j], each[pivot]);
-    for (int64_t i = j + 1; i < m; ++i) {
-      const T factor = column[i] /= column[j];
-      for (T* later = column + m; later != a + m * n; later += m) later[i] -= factor * later[j];
+    for (int64_t k = 0; k < n; ++k) std::swap(a[k * m + j], a[k * m + pivot]);
+    for (int64_t i = j + 1; i < m; ++i) column[i] /= divisor;
+    for (int64_t k = j + 1; k < n; ++k) {
+      T* later = a + k * m;
+      const T factor = later[j];
+#pragma omp simd
+      for (int64_t i = j + 1; i < m; ++i) later[i] -= factor * column[i];
     }
   }
+  return info;
+}
+
+/// LAPACK's getrf. Returns its info.
+template <typename T>
+int32_t factor_lu(T* a, int64_t m, int64_t n, int32_t* pivots) {
+  constexpr std::integral_constant<int64_t, 3> kThree;
+  constexpr std::integral_constant<int64_t, 4> kFour;
+  if constexpr (!kIsComplex<T>) {
+    if (m == 3 && n == 3) return factor_tiny_lu(a, kThree, kThree, pivots);
+    if (m == 4 && n == 4) return factor_tiny_lu(a, kFour, kFour, pivots);
+  }
+  if (std::max(m, n) <= kTinySize || std::min(m, n) == 0) return factor_tiny_lu(a, m, n, pivots);
+  static const Routine kSerial = routine<T>("getrf");
+  static const Routine kRecursive = routine<T>("getrf2");
+  int32_t info = 0;
+  (is_worth_threads(std::min(m, n)) ? kRecursive : kSerial)(m, n, a, m, pivots, &info);
   return info;
 }
 

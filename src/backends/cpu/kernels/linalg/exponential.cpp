@@ -81,7 +81,7 @@ class Exponential {
   }
 
   void multiply(const T* a, const T* b, T* product) const {
-    if (n_ > kTinySize / 2) {
+    if (n_ > kTinySize / 4) {
       static const Routine kMultiply = routine<T>("gemm");
       return kMultiply('N', 'N', n_, n_, n_, T(1), a, n_, b, n_, T(0), product, n_);
     }

@@ -8,7 +8,7 @@ namespace {
 /// Returns the order of the first leading minor that is not positive definite, or 0.
 template <typename T>
 int32_t factor_cholesky(T* a, int64_t n) {
-  if (n > 2 * kTinySize) {
+  if (n > kTinySize) {
     static const Routine kSerial = routine<T>("potrf");
     static const Routine kRecursive = routine<T>("potrf2");
     int32_t info = 0;
