@@ -21,9 +21,9 @@ OWN_ADAPTERS = {"plait/ops/linalg.h": "ops/linalg_adapters.h"}
 CONVENTIONS = {
     "inplace": ("Truth", ""),
     "return_indices": ("Truth", ""),
+    "sym": ("Truth", ""),
     "size_average": ("std::optional<Truth>", ""),
     "reduce": ("std::optional<Truth>", "reduction = reduction_of(size_average, reduce, reduction)"),
-    "sparse": ("bool", "check_dense({op}, sparse)"),
     "unbiased": ("std::optional<bool>", "correction = correction_of({op}, unbiased, correction)"),
 }
 LITERALS = {"true": "True", "false": "False", "{}": "None", "std::nullopt": "None"}
@@ -133,7 +133,9 @@ class Call:
 
     def connect(self, parameter: Parameter, slot: Variable) -> None:
         name, choices = parameter.name, self.schema.choices.get(slot.value_type)
-        type = "std::string_view" if choices else slot.value_type.replace("double", "Real")
+        type = "std::string_view" if choices else slot.value_type
+        if not type.startswith("std::vector"):
+            type = type.replace("double", "Real")
         # The casters of these take None themselves.
         takes_none = type.startswith("std::optional") or type in ("Tensor", "Generator")
         is_optional = parameter.may_be_none and not takes_none
