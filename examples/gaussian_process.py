@@ -96,7 +96,7 @@ def save_picture(model: GaussianProcess, path: Path) -> None:
         "two standard deviations, and four samples": "#5b92c7",
     }
     for line, (text, colour) in enumerate(legend.items()):
-        pen.text((24, 16 + 34 * line), text, fill=colour, font_size=28)
+        pen.text((240, 16 + 34 * line), text, fill=colour, font_size=28)
     picture.reduce(2).save(path)
 
 

@@ -1,4 +1,4 @@
-"""Prints the path of a source archive from PyPI, which it first downloads if it is not cached.
+"""Prints the path of a source archive or a wheel from PyPI, which it downloads unless it is cached.
 
 It looks where pip is configured to look. `pip download` itself would install the package's build
 requirements and run its code. CMake runs this, so it needs only Python's standard library.
@@ -75,9 +75,11 @@ def download(place: str, name: str, settings: dict[str, str]) -> bytes:
     raise FileNotFoundError("it is not listed")
 
 
-def fetch(project: str, version: str, sha256: str) -> Path:
+def fetch(project: str, version: str, sha256: str, wheel: str | None = None) -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "plait" / "sources"
     path = cache / f"{project}-{version}.tar.gz"
+    if wheel:
+        path = cache / f"{project.replace('-', '_')}-{version}-{wheel}.whl"
     if path.exists() and hashlib.sha256(path.read_bytes()).hexdigest() == sha256:
         return path
     settings = pip_settings()
@@ -103,4 +105,5 @@ if __name__ == "__main__":
     command_line = argparse.ArgumentParser(description=__doc__)
     for argument in ("project", "version", "sha256"):
         command_line.add_argument(argument)
+    command_line.add_argument("--wheel", help="its tags, such as py3-none-any")
     print(fetch(**vars(command_line.parse_args())))

@@ -42,6 +42,13 @@ void solve_triangle(const T* a, Triangle triangle, int64_t n, T* b, int64_t k) {
   }
 }
 
+/// LAPACK's measure, so that the pivots are the same.
+template <typename T>
+Real<T> size_as_pivot(T value) {
+  if constexpr (kIsComplex<T>) return std::abs(value.real()) + std::abs(value.imag());
+  return std::abs(value);
+}
+
 /// A size that is a constant unrolls the loops.
 template <typename T>
 int32_t factor_tiny_lu(T* a, auto m, auto n, int32_t* pivots) {
@@ -49,10 +56,9 @@ int32_t factor_tiny_lu(T* a, auto m, auto n, int32_t* pivots) {
   for (int64_t j = 0; j < std::min<int64_t>(m, n); ++j) {
     T* column = a + j * m;
     int64_t pivot = j;
-    Real<T> largest = 0;
-    for (int64_t i = j; i < m; ++i) {
-      Real<T> size = std::abs(std::real(column[i]));
-      if constexpr (kIsComplex<T>) size += std::abs(column[i].imag());
+    Real<T> largest = size_as_pivot(column[j]);
+    for (int64_t i = j + 1; i < m; ++i) {
+      const Real<T> size = size_as_pivot(column[i]);
       pivot += (i - pivot) * (size > largest);  // a branch would often be mispredicted
       largest = std::max(largest, size);
     }
