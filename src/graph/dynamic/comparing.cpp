@@ -6,6 +6,7 @@
 
 #include "plait/autograd.h"
 #include "plait/grad_mode.h"
+#include "plait/ops/complex.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/random.h"
@@ -22,11 +23,12 @@ struct Interval {
 };
 
 Tensor random_tensor(const Signature& kind, Interval interval, uint64_t seed) {
-  const Tensor values = empty(kind.shape, {DType::Float64, Device()});
+  const DType widest = is_complex(kind.dtype) ? DType::Complex128 : DType::Float64;
+  const Tensor values = empty(kind.shape, {widest, Device()});
   // Integers are 0, or else 0 or 1, which most tables have.
-  if (!is_floating_point(kind.dtype)) interval = {0, interval.least < 0 ? 2.0 : 1.0};
+  if (!is_differentiable(kind.dtype)) interval = {0, interval.least < 0 ? 2.0 : 1.0};
   uniform_(values, interval.least, interval.most, Generator(seed));
-  return (is_floating_point(kind.dtype) ? values : floor(values)).to(kind.dtype).to(kind.device);
+  return (is_differentiable(kind.dtype) ? values : floor(values)).to(kind.dtype).to(kind.device);
 }
 
 /// One that returns all its outputs, takes no arguments, and shares nothing that it changes.
@@ -81,6 +83,8 @@ Tensors trial_run(const Script& given, Interval interval) {
 bool is_close(const Tensor& a, const Tensor& b) {
   const NoGrad no_grad;
   if (a.shape() != b.shape() || a.dtype() != b.dtype()) return false;
+  if (a.is_complex()) return is_close(view_as_real(a), view_as_real(b));
+  if (is_float8(a.dtype())) return is_close(a.to(DType::Float16), b.to(DType::Float16));
   if (!a.is_floating_point() || a.numel() == 0) return equal(a, b);
   const double tolerance = itemsize(a.dtype()) < 4 ? 3e-2 : 1e-4;
   const auto largest = amax(abs(nan_to_num(a, 0, 0, 0))).item<double>();

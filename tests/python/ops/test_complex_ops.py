@@ -22,7 +22,7 @@ ROWS = {
 FAMILIES = sorted({label.partition(":")[0] for label in ROWS})
 REFUSALS = (RuntimeError, TypeError, ValueError, IndexError)
 
-# These go through all of `check_op`, with the first row of each.
+# These go through all of `check_op`, with the first and plainest row of each.
 THOROUGH = """
     add sub mul div pow neg abs square reciprocal sqrt rsqrt exp exp2 expm1 log log1p log2 log10 sin
     cos tan asin acos atan sinh cosh asinh acosh atanh tanh sigmoid sinc logaddexp lerp addcmul
@@ -80,18 +80,20 @@ def outcome(fw, row, arrays):
     return values, [as_array(gradient) for gradient in gradients]
 
 
-def fault_of(row, arrays):
+def fault_of(row, arrays, may_be_invalid=False):
     try:
         ours = outcome(plait, row, arrays)
     except REFUSALS as error:
-        return None if re.search("complex|dtype", str(error)) else f"is unclear: {error}"
+        is_clear = may_be_invalid or re.search("complex|dtype", str(error))
+        return None if is_clear else f"is unclear: {error}"
     if row.random:
         return None
     try:
         theirs = ([row.on_tensors(np, row.reference)(*arrays)], []) if row.reference else None
         theirs = theirs or outcome(torch, row, arrays)
     except REFUSALS as error:
-        return None if row.names[0] in BEYOND_PYTORCH.split() else f"must be refused: {error}"
+        is_known = may_be_invalid or row.names[0] in BEYOND_PYTORCH.split()
+        return None if is_known else f"must be refused: {error}"
     pairs = [*zip(ours[0], leaves(theirs[0]), strict=True), *zip(ours[1], theirs[1], strict=False)]
     for i, (a, b) in enumerate(pairs):
         if (a.shape, a.dtype) != (b.shape, b.dtype):
@@ -102,8 +104,11 @@ def fault_of(row, arrays):
     return None
 
 
+NEED_A_REAL_DIAGONAL = ("cholesky_inverse",)
 # PyTorch refuses some complex inputs to these. They only combine ops that are checked here.
 BEYOND_PYTORCH = """
+    lerp scatter_reduce unique_consecutive nansum bilinear F.max_unpool1d F.max_unpool2d
+    F.max_unpool3d
 """
 
 
@@ -111,12 +116,20 @@ BEYOND_PYTORCH = """
 def test_complex_inputs_give_pytorchs_result_or_a_clear_error(family):
     faults = []
     for label, row in ROWS.items():
+        # A row that names a complex dtype has inputs that suit it, and test_op_table.py runs those.
+        is_covered = "complex128" in row.dtypes or row.names[0] in NEED_A_REAL_DIAGONAL
         if label.partition(":")[0] != family:
             continue
         free = [i for i, x in enumerate(row.inputs) if x.dtype is None]
-        for only in [None, *(free if len(free) > 1 else [])]:
+        for only in [*([] if is_covered else [None]), *(free if len(free) > 1 else [])]:
             if fault := fault_of(row, inputs_of(row, np.complex128, only)):
                 faults.append(f"{label} with input {only} complex {fault[:200]}")
+        # The dimension of the parts must not be mistaken for one of the tensor's own.
+        # PyTorch leaves the elements that `resize_` gains unset.
+        for shape in [] if "resize" in label else [(), (1,), (0,)]:
+            arrays = [np.resize(x, shape) for x in inputs_of(row, np.complex128)]
+            if fault := fault_of(row, arrays, may_be_invalid=True):
+                faults.append(f"{label} with shape {shape} {fault[:200]}")
     assert not faults, "\n".join(faults)
 
 
@@ -151,7 +164,7 @@ def test_float8_inputs_give_the_result_of_their_values_or_a_clear_error(family):
 @pytest.mark.on_devices
 @pytest.mark.parametrize("name", THOROUGH.split())
 def test_an_op_in_every_form(name, device):
-    row = next(row for row in ROWS.values() if name in row.names)
+    row = min((row for row in ROWS.values() if name in row.names), key=lambda row: bool(row.call))
     op, reference = (row.on_tensors(fw, row.function(fw)) for fw in (plait, torch))
     method = getattr(plait.Tensor, f"{name}_", None)
     writes = method and not row.call and not is_inplace(name) and name not in ("abs", "eq")
@@ -184,8 +197,12 @@ def test_functions_are_accurate_at_every_size_and_on_both_sides_of_their_cuts(na
     z.real, z.imag = parts[:, None], parts
     z = z[z != 0]
     exact = getattr(np, re.sub("^a(?=sin|cos|tan)", "arc", name))(z.astype(np.clongdouble))
+    if name == "log1p":
+        # NumPy's loses what is small beside 1.
+        small = z[abs(z) < 0.1].astype(np.clongdouble)
+        exact[abs(z) < 0.1] = 2 * np.arctanh(small / (2 + small))
     found = getattr(plait, name)(plait.tensor(z)).numpy()
-    np.testing.assert_allclose(found, exact, rtol=20 * np.finfo(dtype).eps)
+    np.testing.assert_allclose(found, exact, 20 * np.finfo(dtype).eps, np.finfo(dtype).tiny)
 
 
 @pytest.mark.parametrize("exponent", [0, 1, 2, 3, -1, -2, 0.5, -0.5, 1.7, 40, 1j, 2 + 0j])

@@ -239,6 +239,11 @@ READ_HIGH_BITS = ("div", "floor_divide", "floordiv__", "right_shift", "rshift__"
 REFUSALS = (RuntimeError, TypeError, ValueError, IndexError, OverflowError)
 
 
+def reads_high_bits(label, row):
+    # The calls of linear algebra divide a sum, to make a matrix symmetric.
+    return row.names[0].endswith(READ_HIGH_BITS) or (label.startswith("linalg:") and row.call)
+
+
 def run_row(row, name, top):
     """In dtype `name`. Each odd value v becomes top - v, so both ends of the range are present."""
     tensors = []
@@ -265,12 +270,12 @@ def disagreement(row, name, is_spread):
         return None
     if name != "uint64" or not is_spread:
         model = "int64", top
-    elif floats := [y.dtype for y in results if y.dtype.kind == "f"]:
-        model = floats[0].name, top
+    elif floats := [y.dtype for y in results if y.dtype.kind in "fc"]:
+        model = np.finfo(floats[0]).dtype.name, top
     else:
         model = "uint32", 2**32 - 1
     for result, expected in zip(results, run_row(row, *model), strict=True):
-        if result.dtype.kind == "f":
+        if result.dtype.kind in "fc":
             agrees = np.allclose(result, expected, rtol=1e-4, atol=1e-5, equal_nan=True)
         else:
             width = "uint32" if model[0] == "uint32" else result.dtype
@@ -287,6 +292,6 @@ def test_every_op_is_right_or_refuses(name, is_spread):
     faults = {
         label: disagreement(row, name, is_spread)
         for label, row in ROWS.items()
-        if not (name == "uint64" and is_spread and row.names[0].endswith(READ_HIGH_BITS))
+        if not (name == "uint64" and is_spread and reads_high_bits(label, row))
     }
     assert not {label: fault for label, fault in faults.items() if fault}
