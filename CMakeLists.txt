@@ -32,6 +32,7 @@ find_package(MPI COMPONENTS C)
 find_package(OpenCL)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(clblast IMPORTED_TARGET clblast)
+find_path(VKFFT_INCLUDE_DIR vkFFT.h)
 find_path(XBYAK_INCLUDE_DIR xbyak/xbyak.h REQUIRED) # the assembler, which is all headers
 pkg_check_modules(xxhash REQUIRED libxxhash) # only its header is used
 find_path(BOOST_MATH_INCLUDE_DIR boost/math/special_functions/bessel.hpp REQUIRED) # all headers too
@@ -118,10 +119,13 @@ endfunction()
 add_custom_target(plait_devices)
 plait_add_device(plait_cuda ${PLAIT_CUDA_SOURCES})
 target_include_directories(plait_cuda SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
-if(OpenCL_FOUND AND clblast_FOUND)
+if(OpenCL_FOUND AND clblast_FOUND AND VKFFT_INCLUDE_DIR)
   plait_add_device(plait_opencl ${PLAIT_OPENCL_SOURCES})
   target_link_libraries(plait_opencl PRIVATE OpenCL::OpenCL PkgConfig::clblast)
   target_compile_definitions(plait_opencl PRIVATE CL_TARGET_OPENCL_VERSION=120)
+  target_include_directories(plait_opencl SYSTEM PRIVATE ${VKFFT_INCLUDE_DIR})
+  # VkFFT only prints kernels, and is a megabyte of code to optimize.
+  set_source_files_properties(src/backends/opencl/fourier_plan.cpp PROPERTIES COMPILE_OPTIONS -O0)
 endif()
 
 include(cmake/ducc.cmake)

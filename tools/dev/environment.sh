@@ -6,7 +6,8 @@ python=$venv/bin/python
 # Debian's oneDNN asks CMake for OpenCL, although plait uses only its CPU half.
 library_packages=(
   libdnnl-dev ocl-icd-opencl-dev libhwy-dev libfmt-dev nlohmann-json3-dev libxxhash-dev
-  zlib1g-dev libjpeg62-turbo-dev libpng-dev libxbyak-dev libclblast-dev libboost1.81-dev
+  zlib1g-dev libjpeg62-turbo-dev libpng-dev libxbyak-dev libclblast-dev libvkfft-dev
+  libboost1.81-dev
 )
 build_packages=(
   g++ cmake ninja-build ccache pkgconf python3-dev python3-venv libgtest-dev libopenmpi-dev

@@ -47,6 +47,10 @@ struct AlgorithmRating {
   X(kBlasWideSums, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION, 16) \
   X(kBlasOutOfMemory, CUBLAS_STATUS_ALLOC_FAILED, 3) \
   X(kBlasNotSupported, CUBLAS_STATUS_NOT_SUPPORTED, 15) \
+  X(kFftComplex64, CUFFT_C2C, 0x29) \
+  X(kFftComplex128, CUFFT_Z2Z, 0x69) \
+  X(kFftForward, CUFFT_FORWARD, -1) \
+  X(kFftOutOfMemory, CUFFT_ALLOC_FAILED, 2) \
   X(kDnnFloat32, CUDNN_DATA_FLOAT, 0) \
   X(kDnnFloat64, CUDNN_DATA_DOUBLE, 1) \
   X(kDnnFloat16, CUDNN_DATA_HALF, 2) \
@@ -126,6 +130,17 @@ struct AlgorithmRating {
   X(int, cublasGemmStridedBatchedEx, Handle, int, int, int, int, int, const void*, \
     const void*, int, int, long long, const void*, int, int, long long, const void*, \
     void*, int, int, long long, int, int, int)
+
+#define PLAIT_CUFFT_FUNCTIONS(X) \
+  X(int, cufftCreate, int*) \
+  X(int, cufftDestroy, int) \
+  X(int, cufftSetAutoAllocation, int, int) \
+  X(int, cufftMakePlanMany64, int, int, long long*, long long*, long long, long long, long long*, \
+    long long, long long, int, long long, size_t*) \
+  X(int, cufftSetStream, int, Handle) \
+  X(int, cufftSetWorkArea, int, void*) \
+  X(int, cufftExecC2C, int, void*, void*, int) \
+  X(int, cufftExecZ2Z, int, void*, void*, int)
 
 // The three passes take their two operands, and then their result, in the same places.
 #define PLAIT_CUDNN_PASS(X, Pass) \

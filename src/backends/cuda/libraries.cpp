@@ -77,15 +77,17 @@ int newest_toolkit() {
   return driver_version() >= 13000 ? 13 : 12;
 }
 
-void* open_toolkit_library(std::string_view name, std::string_view package) {
+/// `lag` is how far the library's own major version is behind the toolkit's.
+void* open_toolkit_library(std::string_view name, std::string_view package, int lag = 0) {
   const int newest = newest_toolkit();
   for (int major = newest; major >= 12; --major) {
-    if (void* library = open_library(fmt::format("lib{}.so.{}", name, major))) return library;
+    void* library = open_library(fmt::format("lib{}.so.{}", name, major - lag));
+    if (library != nullptr) return library;
   }
   fail(
       "cuda: cannot find lib{}.so.{}. Install NVIDIA's toolkit or `pip install {}{}`, or name its "
       "folder in PLAIT_CUDA_PATH",
-      name, newest, package, newest == 12 ? "-cu12" : "");
+      name, newest - lag, package, newest == 12 ? "-cu12" : "");
 }
 
 template <typename Function>
@@ -148,6 +150,16 @@ const CublasApi& cublas() {
   return kApi;
 }
 
+const CufftApi& cufft() {
+  static const CufftApi kApi = [] {
+    void* library = open_toolkit_library("cufft", "nvidia-cufft", 1);
+    CufftApi api;
+    PLAIT_CUFFT_FUNCTIONS(PLAIT_BIND)
+    return api;
+  }();
+  return kApi;
+}
+
 const CudnnApi* cudnn() {
   static const CudnnApi kApi = [] {
     CudnnApi api;
@@ -181,6 +193,12 @@ void NvrtcApi::check(int status, std::string_view call) const {
 void CublasApi::check(int status, std::string_view call) const {
   PLAIT_CHECK_AS(OutOfMemoryError, status != kBlasOutOfMemory, "cuda is out of memory in {}", call);
   PLAIT_CHECK(status == 0, "cuda: {} failed: {}", call, cublasGetStatusString(status));
+}
+
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): PLAIT_CALL needs a member
+void CufftApi::check(int status, std::string_view call) const {
+  PLAIT_CHECK_AS(OutOfMemoryError, status != kFftOutOfMemory, "cuda is out of memory in {}", call);
+  PLAIT_CHECK(status == 0, "cuda: {} failed with cuFFT's error {}", call, status);
 }
 
 void CudnnApi::check(int status, std::string_view call) const {

@@ -25,6 +25,11 @@ struct CublasApi {
   void check(int status, std::string_view call) const;
 };
 
+struct CufftApi {
+  PLAIT_CUFFT_FUNCTIONS(PLAIT_MEMBER)
+  void check(int status, std::string_view call) const;
+};
+
 struct CudnnApi {
   PLAIT_CUDNN_FUNCTIONS(PLAIT_MEMBER)
   void check(int status, std::string_view call) const;
@@ -36,6 +41,7 @@ struct CudnnApi {
 const DriverApi& driver();
 const NvrtcApi& nvrtc();
 const CublasApi& cublas();
+const CufftApi& cufft();
 /// Null unless one that suits the driver is installed.
 const CudnnApi* cudnn();
 

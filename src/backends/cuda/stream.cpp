@@ -2,10 +2,13 @@
 
 #include <limits>
 #include <utility>
+#include <vector>
 
 #include "backends/cuda/compiler.h"
 #include "backends/cuda/context.h"
 #include "backends/cuda/convolutions.h"
+#include "backends/cuda/fourier_plan.h"
+#include "backends/gpu/fourier_plans.h"
 #include "core/check.h"
 #include "core/plain_loop.h"
 
@@ -58,9 +61,13 @@ class Event final : public plugin::Event {
   Handle handle_ = nullptr;
 };
 
+/// A captured transform reads its plan's tables.
+using CapturedPlans = std::vector<std::shared_ptr<FourierPlan>>;
+
 class Graph final : public plugin::Recording {
  public:
-  Graph(Handle context, Handle stream, Handle captured) : context_(context), stream_(stream) {
+  Graph(Handle context, Handle stream, Handle captured, CapturedPlans plans)
+      : context_(context), stream_(stream), plans_(std::move(plans)) {
     PLAIT_CALL(driver(), cuGraphInstantiateWithFlags, &executable_, captured, 0);
   }
   Graph(const Graph&) = delete;
@@ -79,6 +86,7 @@ class Graph final : public plugin::Recording {
  private:
   Handle context_;
   Handle stream_;
+  CapturedPlans plans_;
   Handle executable_ = nullptr;
 };
 
@@ -130,17 +138,20 @@ class Stream final : public gpu::Queue {
     // In the other modes, a capture makes some calls of other threads fail.
     PLAIT_CALL(driver(), cuStreamBeginCapture_v2, stream_, kRelaxedCapture);
     std::exception_ptr failure;
+    CapturedPlans plans;
+    captured_plans_ = &plans;
     try {
       work();
     } catch (...) {
       failure = std::current_exception();
     }
+    captured_plans_ = nullptr;
     Handle captured = nullptr;
     const int status = driver().cuStreamEndCapture(stream_, &captured);
     const std::unique_ptr<void, int (*)(Handle)> owner(captured, driver().cuGraphDestroy);
     if (failure) std::rethrow_exception(failure);
     driver().check(status, "cuStreamEndCapture");
-    return std::make_unique<Graph>(context_, stream_, captured);
+    return std::make_unique<Graph>(context_, stream_, captured, std::move(plans));
   }
 
   void launch(gpu::Binary& binary, std::span<const gpu::Parameter> parameters,
@@ -209,12 +220,27 @@ class Stream final : public gpu::Queue {
     return false;
   }
 
+  void transform(const gpu::ComplexLines& lines, Address scratch,
+                 plugin::Services& services) override {
+    const std::shared_ptr<FourierPlan>& plan = fourier_plans_.get(lines, context_, stream_);
+    plan->run(scratch, services);
+    if (captured_plans_ != nullptr) {
+      captured_plans_->push_back(plan);
+    } else {
+      // Freeing a plan waits for the device, which would spoil a capture.
+      fourier_plans_.drop_oldest();
+    }
+  }
+
  private:
   Handle context_;
   Handle stream_ = nullptr;
   Handle blas_ = nullptr;
   bool has_tried_cudnn_ = false;
   std::unique_ptr<Convolutions> convolutions_;
+  gpu::FourierPlans<FourierPlan> fourier_plans_;
+  /// Null outside a capture.
+  CapturedPlans* captured_plans_ = nullptr;
 };
 
 }  // namespace

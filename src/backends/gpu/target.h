@@ -113,6 +113,17 @@ struct Convolution {
   bool allows_tf32;
 };
 
+/// Complex lines that lie one after another.
+struct ComplexLines {
+  /// Of the parts: float32 or float64.
+  DType dtype;
+  /// At least 2.
+  int64_t length;
+  int64_t count;
+
+  bool operator==(const ComplexLines&) const = default;
+};
+
 class Queue : public plugin::Stream {
  public:
   explicit Queue(Target& target) : target_(target) {}
@@ -133,6 +144,11 @@ class Queue : public plugin::Stream {
   virtual bool convolve(const Convolution& /*pass*/, plugin::Services& /*services*/) {
     return false;
   }
+
+  /// Replaces each line by its Fourier transform, with a negative exponent and no scale. `scratch`
+  /// is the start of a piece of scratch memory.
+  virtual void transform(const ComplexLines& lines, Address scratch,
+                         plugin::Services& services) = 0;
 
  private:
   Target& target_;

@@ -2,7 +2,9 @@
 
 #include <limits>
 
+#include "backends/gpu/fourier_plans.h"
 #include "backends/opencl/device.h"
+#include "backends/opencl/fourier_plan.h"
 #include "core/dispatch.h"
 
 namespace plait::opencl {
@@ -97,6 +99,12 @@ class Stream final : public gpu::Queue {
     return dispatch_float(gemm.dtype, [&]<typename T>() { return multiply_as<T>(gemm); });
   }
 
+  void transform(const gpu::ComplexLines& lines, Address scratch,
+                 plugin::Services& /*services*/) override {
+    fourier_plans_.get(lines, queue_.get())->run(device_.place_of(scratch));
+    fourier_plans_.drop_oldest();
+  }
+
  private:
   template <typename T>
   bool multiply_as(const gpu::Gemm& gemm) {
@@ -144,6 +152,7 @@ class Stream final : public gpu::Queue {
 
   Device& device_;
   Owned<cl_command_queue, clReleaseCommandQueue> queue_;
+  gpu::FourierPlans<FourierPlan> fourier_plans_;
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <string_view>
 
@@ -37,6 +38,18 @@ struct FourierAttributes {
 
   bool takes_pairs() const { return kind != FourierKind::FromReal; }
   bool gives_pairs() const { return kind != FourierKind::ToReal; }
+
+  double scale() const {
+    if (divisor == FourierDivisor::One) return 1;
+    double length = 1;
+    for (const int64_t each : lengths) length *= static_cast<double>(each);
+    return 1 / (divisor == FourierDivisor::Length ? length : std::sqrt(length));
+  }
+
+  /// Which of `dims` a pass transforms. The pass that meets real values must be next to them.
+  int64_t index_of_pass(int64_t pass) const {
+    return kind == FourierKind::ToReal ? pass : dims.rank() - 1 - pass;
+  }
 };
 
 }  // namespace plait

@@ -146,3 +146,18 @@ def test_shared_memory_is_not_used_again_before_other_libraries_are_done(on_the_
         print(count("context waits"))
     """)
     assert output.split() == ["0", "1"]
+
+
+def test_a_graph_keeps_the_plans_of_its_transforms(on_the_mock):
+    output = on_the_mock("""
+        smooth = plait.compile(lambda x: plait.fft.irfft(plait.fft.rfft(x)[:, :4], 20) + 1)
+        x = plait.randn(3, 20)
+        for _ in range(6):
+            smooth(x.cuda())
+        for length in range(21, 61):
+            plait.fft.fft(plait.ones(length).cuda())
+        before = count("graphs")
+        plait.testing.assert_close(smooth(x.cuda()).cpu(), smooth(x))
+        print(count("graphs") - before, plait.cpu_fallbacks())
+    """)
+    assert output == "1 {}"

@@ -129,6 +129,18 @@ CASES = {
         lambda x, w: F.conv1d(x.flatten()[1:].view(1, 1, -1), w),
         lambda: (r(500), r(3, 1, 5)),
     ),
+    "fourier": (
+        lambda x: plait.view_as_real(plait.fft.ifft(plait.view_as_complex(x), 12, 0, "ortho")),
+        lambda: [r(9, 5, 7, 2)],
+    ),
+    "real fourier": (
+        lambda x: (
+            plait.fft.irfft2(plait.fft.rfft2(x.mT, (12, 17)) * 1j, (12, 12)),
+            plait.fft.hfft(plait.fft.ihfft(x, dim=1), 17, dim=1),
+            plait.fft.fft(x[0], 1).real,
+        ),
+        lambda: [r(3, 12, 9)],
+    ),
     "flip and cat": (lambda x: plait.cat([x.flip(0, 2), x], 1), lambda: [r(9, 20, 30)]),
 }
 

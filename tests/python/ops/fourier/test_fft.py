@@ -133,17 +133,12 @@ def test_a_saved_graph_with_dynamic_sizes(tmp_path):
     assert_close(plait.Graph.load(tmp_path / "graph")(x), 2 * x / 33**0.5)
 
 
-@pytest.mark.needs_device
-def test_devices_go_through_the_cpu(device):
-    x, before = plait.randn(4, 12), plait.get_cpu_fallback()
-    plait.reset_cpu_fallbacks()
-    plait.set_cpu_fallback("allow")
-    try:
-        spectrum = plait.fft.rfft2(x.to(device))
-    finally:
-        plait.set_cpu_fallback(before)
-    assert plait.cpu_fallbacks() == {"fourier": 1} and spectrum.device == device
-    assert spectrum.cpu().equal(plait.fft.rfft2(x))
+@pytest.mark.on_devices
+@pytest.mark.parametrize(
+    ("n", "dtype"), [(2, "float32"), (1009, "float32"), (1009, "float64"), (1 << 18, "float32")]
+)
+def test_precision_on_every_device(n, dtype):
+    check("ifft", plait.from_numpy(signal("ifft", (3, n), dtype)))
 
 
 def test_the_library_loads_on_first_use_and_starts_no_threads():

@@ -6,7 +6,6 @@
 #include <hwy/targets.h>
 
 #include <algorithm>
-#include <cmath>
 #include <optional>
 #include <utility>
 
@@ -36,13 +35,6 @@ TransformLines load_library() {
   return reinterpret_cast<TransformLines>(function);
 }
 
-double scale_of(const FourierAttributes& fourier) {
-  if (fourier.divisor == FourierDivisor::One) return 1;
-  double length = 1;
-  for (const int64_t each : fourier.lengths) length *= static_cast<double>(each);
-  return 1 / (fourier.divisor == FourierDivisor::Length ? length : std::sqrt(length));
-}
-
 /// The views show only real parts.
 void run_passes(const FourierAttributes& fourier, const TensorView& input,
                 const TensorView& output) {
@@ -51,8 +43,7 @@ void run_passes(const FourierAttributes& fourier, const TensorView& input,
   TensorView source = input;
   Scratch source_memory;
   for (int64_t pass = 0; pass < passes; ++pass) {
-    // The pass that meets real values must be the one next to them.
-    const int64_t i = fourier.kind == FourierKind::ToReal ? pass : passes - 1 - pass;
+    const int64_t i = fourier.index_of_pass(pass);
     const int64_t dim = fourier.dims[i];
     const bool is_last = pass == passes - 1;
     Dims shape = source.shape;
@@ -70,7 +61,7 @@ void run_passes(const FourierAttributes& fourier, const TensorView& input,
                      .is_adjoint = fourier.is_adjoint,
                      .dim = dim,
                      .length = fourier.lengths[i],
-                     .scale = pass == 0 ? scale_of(fourier) : 1},
+                     .scale = pass == 0 ? fourier.scale() : 1},
                     source, target);
     source = target;
     source_memory = std::move(target_memory);
