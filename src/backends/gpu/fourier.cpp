@@ -1,5 +1,5 @@
-// The vendors' libraries do one thing here: forward transforms of complex lines. For each dimension,
-// a kernel gathers such lines, and another puts the results in their places.
+// The vendors' libraries do one thing here: forward transforms of complex lines. For each
+// dimension, a kernel gathers such lines, and another puts the results in their places.
 
 #include "ops/attributes/fourier.h"
 
