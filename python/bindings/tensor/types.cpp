@@ -52,8 +52,10 @@ void bind_dtype(nb::module_& module) {
       .def(Property("itemsize", [](DType self) { return itemsize(self); }))
       .def(Property("is_floating_point", [](DType self) { return is_floating_point(self); }))
       .def(Property("is_complex", [](DType self) { return is_complex(self); }))
-      .def(Method("to_real(self)", [](DType self) { return real_dtype(self); }))
-      .def(Method("to_complex(self)", to_complex))
+      .def(Method(
+          "to_real(self)", [](DType self) { return real_dtype(self); },
+          "The dtype of a complex dtype's parts. Any other dtype gives itself."))
+      .def(Method("to_complex(self)", to_complex, "The complex dtype whose parts have this dtype."))
       .def(Property("is_signed", [](DType self) { return is_signed(self); }));
   for (const auto& [name, dtype] :
        {std::pair{"short", DType::Int16}, std::pair{"int", DType::Int32},

@@ -6,10 +6,9 @@ import functools
 import sys
 import types
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 
 from plait import _C
-from plait.nn.modules.module import Module
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -50,39 +49,10 @@ class CompiledFunction(_C._Compiled):
         return name if found is self else (_restore, (self.__wrapped__, *self._plait_settings))
 
 
-def _compiled_module(module: Module, settings: _Settings) -> Module:
-    """A second face of `module`: an instance of a subclass, with the very same attributes."""
-    kind = type(module)
-
-    def call(self: Module, /, *args: Any, **kwargs: Any) -> Any:
-        return self._plait_call(*args, **kwargs)
-
-    def reduce(self: Module, protocol: int) -> tuple[Any, ...]:
-        return _restore, (self._orig_mod, *settings)
-
-    members = {
-        "__slots__": ("_orig_mod", "_plait_call"),
-        "__module__": kind.__module__,
-        "__call__": call,
-        "__reduce_ex__": reduce,
-        # Methods such as a slice's make more instances, which are to be plain ones.
-        "__new__": lambda _, *args, **kwargs: kind(*args, **kwargs),
-    }
-    face: Any = object.__new__(
-        types.new_class(kind.__name__, (kind,), {}, lambda body: body.update(members))
-    )
-    object.__setattr__(face, "__dict__", vars(module))
-    object.__setattr__(face, "_orig_mod", module)
-    object.__setattr__(face, "_plait_call", _C._Compiled(module, *settings))
-    return cast(Module, face)
-
-
+@functools.singledispatch
 def _restore(model: Callable[..., Any], fullgraph: bool, cache_size: int) -> Callable[..., Any]:
-    """Pickles name this function."""
-    settings = _Settings(fullgraph, cache_size)
-    if isinstance(model, Module):
-        return _compiled_module(getattr(model, "_orig_mod", model), settings)
-    return CompiledFunction(model, settings)
+    """Pickles name this function. modules.py has its case for modules."""
+    return CompiledFunction(model, _Settings(fullgraph, cache_size))
 
 
 @overload

@@ -189,26 +189,36 @@ class _TwiceBounded(Constraint):
 
 
 class _GreaterThan(_LowerBounded):
+    """Values above `lower_bound`."""
+
     def check(self, value: Tensor) -> Tensor:
         return value.gt(self.lower_bound)
 
 
 class _GreaterThanEq(_LowerBounded):
+    """Values from `lower_bound` on."""
+
     def check(self, value: Tensor) -> Tensor:
         return value.ge(self.lower_bound)
 
 
 class _LessThan(_UpperBounded):
+    """Values below `upper_bound`."""
+
     def check(self, value: Tensor) -> Tensor:
         return value.lt(self.upper_bound)
 
 
 class _Interval(_TwiceBounded):
+    """Values from `lower_bound` to `upper_bound`, both included."""
+
     def check(self, value: Tensor) -> Tensor:
         return value.ge(self.lower_bound) & value.le(self.upper_bound)
 
 
 class _HalfOpenInterval(_TwiceBounded):
+    """Values from `lower_bound` up to, but not including, `upper_bound`."""
+
     def check(self, value: Tensor) -> Tensor:
         return value.ge(self.lower_bound) & value.lt(self.upper_bound)
 
@@ -225,6 +235,8 @@ class _Boolean(Constraint):
 
 
 class _IntegerInterval(_TwiceBounded):
+    """Whole numbers from `lower_bound` to `upper_bound`, both included."""
+
     is_discrete = True
 
     def check(self, value: Tensor) -> Tensor:

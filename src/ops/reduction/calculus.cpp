@@ -22,6 +22,17 @@ Tensor samples_of(std::string_view op, const Tensor& input) {
 
 Tensor steps(const Tensor& x, int64_t dim) { return slice(x, dim, 1) - slice(x, dim, {}, -1); }
 
+/// The signed steps between `points`, as a factor or divisor of `samples`.
+Tensor widths_of(const Tensor& points, int64_t dim, const Tensor& samples) {
+  if (points.is_floating_point() || points.is_complex()) return steps(points, dim);
+  if (points.dtype() != DType::UInt64) return steps(points.to(DType::Int64), dim);
+  // No signed type holds these, and floats would round away the steps between large points.
+  const Tensor before = slice(points, dim, {}, -1);
+  const Tensor after = slice(points, dim, 1);
+  const Tensor distance = (maximum(before, after) - minimum(before, after)).to(samples.dtype());
+  return where(after < before, -distance, distance);
+}
+
 /// `dim` counted from the end, where broadcasting leaves it in place.
 int64_t from_end(std::string_view op, const Tensor& y, int64_t dim) {
   PLAIT_CHECK_AS(IndexError, y.dim() > 0, "{}: expected at least one dimension, but got none", op);
@@ -43,14 +54,13 @@ Tensor neighbour_sums(std::string_view op, const Tensor& y, int64_t dim) {
 /// Twice the area of each trapezoid.
 Tensor doubled_areas(std::string_view op, const Tensor& y, const Tensor& x, int64_t dim) {
   PLAIT_CHECK(x.dtype() != DType::Bool, "{}: expected x to be numbers, but got bool", op);
-  // Signed, so that falling points give negative widths.
-  Tensor points = is_integer(x.dtype()) ? x.to(DType::Int64) : x;
-  if (x.dim() == 1) points = along(points, dim);
+  Tensor points = x.dim() == 1 ? along(x, dim) : x;
   while (points.dim() < -dim) points = points.unsqueeze(0);
   PLAIT_CHECK(points.size(dim) == y.size(dim),
               "{}: expected one x for each of the {} samples, but got shape {}", op, y.size(dim),
               x.shape());
-  return neighbour_sums(op, y, dim) * steps(points, dim);
+  const Tensor sums = neighbour_sums(op, y, dim);
+  return sums * widths_of(points, dim, sums);
 }
 
 /// The derivative along `dim`, which counts from the end, for equal steps.
@@ -64,7 +74,7 @@ Tensor even_derivative(const Tensor& y, const Operand& step, int64_t dim, int64_
 
 /// The slopes of the parabolas through three neighbours each, in Newton's divided differences.
 Tensor uneven_derivative(const Tensor& y, const Tensor& x, int64_t dim, int64_t edge_order) {
-  const Tensor widths = steps(x, dim);
+  const Tensor widths = widths_of(x, dim, y);
   const Tensor slopes = steps(y, dim) / widths;
   const Tensor before = slice(widths, dim, {}, -1);
   const Tensor bends = steps(slopes, dim) / (before + slice(widths, dim, 1));
@@ -84,8 +94,7 @@ Tensor derivative(const Tensor& y, const Operand& spacing, int64_t dim, int64_t 
   PLAIT_CHECK(x.dim() == 1 && x.numel() == y.size(dim),
               "gradient: expected a vector of {} coordinates, but got shape {}", y.size(dim),
               x.shape());
-  const Tensor points = x.is_floating_point() ? x : x.to(DType::Int64);
-  return uneven_derivative(y, along(points, dim), dim, edge_order);
+  return uneven_derivative(y, along(x, dim), dim, edge_order);
 }
 
 template <typename Spacing>

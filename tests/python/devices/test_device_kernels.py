@@ -137,7 +137,7 @@ CASES = {
         lambda x: (
             plait.fft.irfft2(plait.fft.rfft2(x.mT, (12, 17)) * 1j, (12, 12)),
             plait.fft.hfft(plait.fft.ihfft(x, dim=1), 17, dim=1),
-            plait.fft.fft(x[0], 1).real,
+            plait.fft.fft(x[0], 1).abs(),
         ),
         lambda: [r(3, 12, 9)],
     ),

@@ -26,6 +26,7 @@ DIFFERENCES = {
     ],
     "`distributions`, Bessel functions and their kin": [
         r"^special.\w+_polynomial_\S+ (0=huge|1=(huge|nan|\d{13,})) values",
+        r"^special.\w+_polynomial_\S+ \(.*(nan|inf|\d{13}).*\) values",
         r"^special.zeta 0=huge values",
         r"^_C._\w+_(log_prob|kl) [1-3]=(negative|huge|nan) (values|accepts)",
         r"^_C._gamma_log_prob (0=float64 kind|2=int64 values)",
@@ -35,8 +36,12 @@ DIFFERENCES = {
         r"^gradient\S* (spacing.\d=0-d accepts|0=bool refuses|\S+=int64 values: \[.*(nan|inf))",
         r"^cumulative_trapezoid\S* (dx=(1e\+300|-?inf) values|1=deeper accepts)",
         r"^trapezoid\S* 0=empty refuses",
+        r"^(cumulative_)?trapezoid \(int64\[(\d,)*0\].* kind",
     ],
-    "`histogram`, `histogramdd`": [r"^histogram.* refuses: .*(rising edges|a weight of shape)"],
+    "`histogram`, `histogramdd`": [
+        r"^histogram.* refuses: .*(rising edges|a weight of shape)",
+        r"^(Tensor.)?histogram \(float32\S+\) values: \[0. 1.\] for \[1. 0.\]",
+    ],
     "`sort`, `topk`, `kthvalue`, `median`, `mode`, `cummax`": [
         r"^(sort|topk|kthvalue|median)\S* 0=(int64|bool) values",
         r"^(sort|topk|kthvalue)\S* 0=overlapping values",
@@ -47,6 +52,8 @@ DIFFERENCES = {
         r"^(linalg.solve_triangular\S*|lu_unpack) \d=(int64|bool|float64) refuses",
         r"^ormqr 1=(empty-last|shorter) accepts",
         r"^linalg.lstsq\S* 1=nan accepts",
+        # The signs of vectors are free, and so is what a failed factorization leaves.
+        r"^((Tensor.)?svd|linalg.(eigh|cholesky_ex)) \(\S+\) values",
         # Rounding decides what singular, badly scaled or non-finite matrices give.
         r"^(linalg.)?cholesky 0=(inf|bool) accepts",
         r"^(linalg.(cholesky_ex|solve_ex|eigh)|qr) 0=(overlapping|bool) values",

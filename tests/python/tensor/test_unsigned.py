@@ -239,9 +239,14 @@ READ_HIGH_BITS = ("div", "floor_divide", "floordiv__", "right_shift", "rshift__"
 REFUSALS = (RuntimeError, TypeError, ValueError, IndexError, OverflowError)
 
 
-def reads_high_bits(label, row):
-    # The calls of linear algebra divide a sum, to make a matrix symmetric.
-    return row.names[0].endswith(READ_HIGH_BITS) or (label.startswith("linalg:") and row.call)
+def lacks_model(label, row, name):
+    """Whether no other dtype gives the same result for values at the ends of this one's range."""
+    # These calls first add a matrix to its transpose, and that sum wraps.
+    if label.startswith("linalg:") and row.call:
+        return True
+    # Floats lose the steps between large points. test_calculus_and_histograms.py checks those.
+    has_points = row.names[0].endswith(("trapezoid", "gradient")) and len(row.inputs) > 1
+    return name == "uint64" and (has_points or row.names[0].endswith(READ_HIGH_BITS))
 
 
 def run_row(row, name, top):
@@ -292,6 +297,6 @@ def test_every_op_is_right_or_refuses(name, is_spread):
     faults = {
         label: disagreement(row, name, is_spread)
         for label, row in ROWS.items()
-        if not (name == "uint64" and is_spread and reads_high_bits(label, row))
+        if not (is_spread and lacks_model(label, row, name))
     }
     assert not {label: fault for label, fault in faults.items() if fault}

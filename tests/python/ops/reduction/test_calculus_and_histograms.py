@@ -51,6 +51,19 @@ def test_integers_are_integrated_without_wrapping():
     assert plait.gradient(values)[0].tolist() == np.gradient([200.0, 200, 100]).tolist()
 
 
+def test_steps_between_uint64_points_are_exact():
+    x = plait.from_numpy(np.array([2**64 - 1, 2**64 - 3, 2**64 - 7, 1], np.uint64))
+    y = plait.tensor([1.0, 3.0, 7.0, 7.0], dtype=plait.float64)
+    assert plait.cumulative_trapezoid(y, x).tolist() == [-4, -24, -7 * 2.0**64]
+    assert plait.gradient(y, spacing=(x,))[0][:2].tolist() == [-1, -1]
+
+
+def test_a_value_on_an_edge_falls_where_numpy_puts_it():
+    for values in ([0], [0, 0.3, 0.6, 0.9, 1.2, 1.5]):
+        expected, _ = np.histogram(np.float32(values), 100)
+        assert plait.histogram(plait.tensor(values).float()).hist.tolist() == expected.tolist()
+
+
 def test_falling_edges_are_refused():
     with pytest.raises(RuntimeError, match="histogram: expected rising edges"):
         plait.histogram(plait.ones(3), plait.tensor([0.0, 2, 1]))
