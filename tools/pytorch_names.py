@@ -83,7 +83,10 @@ def public_names(scope: str) -> list[str]:
         home = getattr(value, "__module__", None) or type(value).__module__
         if not scope:
             undocumented = inspect.isroutine(value) and not value.__doc__
-            public = name in module.__all__ and (has(scope, name) or not undocumented)
+            is_exported = name in module.__all__ or (
+                inspect.isfunction(value) and home.startswith("torch._")
+            )
+            public = is_exported and (has(scope, name) or not undocumented)
         elif scope == "nn.functional":
             public = inspect.isbuiltin(value) or home.startswith(
                 ("torch.nn.functional", "torch._jit")

@@ -61,6 +61,8 @@ class Capture {
   /// Throws if the function left state behind that its graph would start from anew in each run. Ask
   /// once nothing holds what it returned.
   void check_no_new_state() const;
+  /// Makes it an error to read what the function left behind in memory that nothing has written.
+  void withhold_unset_memory() const;
 
  private:
   size_t add_output(const Tensor& tensor);
@@ -194,6 +196,15 @@ void Capture::check_no_new_state() const {
   }
 }
 
+void Capture::withhold_unset_memory() const {
+  for (const Tensor& tensor : recorder_.survivors()) {
+    if (!recorder_.is_unset(tensor)) continue;
+    std::shared_ptr<Storage>& storage = tensor.impl().storage;
+    storage = std::make_shared<Storage>(
+        Memory(storage->bytes(), storage->device(), Backing::Placeholder));
+  }
+}
+
 Tensor stand_in_for(const Tensor& example, Device device) {
   const Tensor stand_in =
       placeholder(layout_like("trace", example, MemoryFormat::Preserve), example.dtype(),
@@ -212,6 +223,7 @@ Script capture(const TensorFunction& function, const std::vector<Tensor>& exampl
   for (const Tensor& example : examples) arguments.push_back(stand_in_for(example, device));
   Capture call(arguments);
   Script script = call.finish(function(arguments));
+  call.withhold_unset_memory();
   call.check_no_new_state();
   std::unordered_map<const TensorImpl*, std::string> names;
   for (const auto& [name, tensor] : weights) names.emplace(&tensor.impl(), name);

@@ -68,7 +68,10 @@ void Recorder::record(const Op& op, TensorSpan inputs, TensorSpan outputs, bool 
   for (const Tensor& output : outputs) {
     written.push_back(in_place ? destination_ref(output, gains_history)
                                : new_ref(output, constant));
-    if (Made* made = find_made(output)) made->is_constant = constant;
+    if (Made* made = find_made(output)) {
+      made->is_constant = constant;
+      made->was_set = made->was_set || (constant && !op.only_allocates());
+    }
   }
   if (!interruption_) add_node(op, std::move(read), std::move(written));
   if (!constant) return;

@@ -257,6 +257,12 @@ bool Recorder::skipped_update_of(const Tensor& tensor) const {
   return found != made_.end() && !found->second.is_constant && !storage.is_placeholder();
 }
 
+bool Recorder::is_unset(const Tensor& tensor) const {
+  if (!skipped_update_of(tensor)) return false;
+  const Made& made = made_.at(tensor.impl().storage.get());
+  return !made.was_set && !made.is_exposed;
+}
+
 std::optional<Recorded> Recorder::take(Refs results) {
   stop();
   if (has_failed_kernel_) interrupt("catches an error that depends on values");

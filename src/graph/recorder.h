@@ -77,6 +77,8 @@ class Recorder final : public Tracer {
   std::vector<Tensor> survivors() const;
   /// Whether the function changed the tensor's storage after making it, and did not really do so.
   bool skipped_update_of(const Tensor& tensor) const;
+  /// Whether all writes to the tensor's fresh memory were skipped, as for a complex result.
+  bool is_unset(const Tensor& tensor) const;
 
   bool computes(const Op& op, TensorSpan inputs, const ResultSpecs& results) override;
   void record(const Op& op, TensorSpan inputs, TensorSpan outputs, bool in_place,
@@ -105,6 +107,8 @@ class Recorder final : public Tracer {
     bool is_constant = false;
     /// The program has its address, so each use must look at the values.
     bool is_exposed = false;
+    /// A kernel has really written it, so it is more than fresh memory.
+    bool was_set = false;
   };
   /// A tensor over the storage of a root.
   struct Alias {

@@ -15,7 +15,7 @@ Tensor view_as_real(const Tensor& input);
 
 /// A complex view of a float32 or float64 tensor. Its last dimension must have size 2 and stride 1,
 /// and its other strides and its offset must be even.
-PLAIT_OP(function)
+PLAIT_OP(function, autocast(Float32OnCpu))
 Tensor view_as_complex(const Tensor& input);
 
 /// Like `view_as_complex`, but copies where the strides or the offset rule a view out.
@@ -42,7 +42,7 @@ PLAIT_OP(function, exact_out)
 Tensor complex(const Tensor& real, const Tensor& imag);
 
 /// abs * exp(i * angle), of two float32 or two float64 tensors.
-PLAIT_OP(function, exact_out)
+PLAIT_OP(function, exact_out, autocast(Float32OnCpu))
 Tensor polar(const Tensor& abs, const Tensor& angle);
 
 /// The argument, from -pi to pi. That of a real number is pi if it is negative, and otherwise 0.

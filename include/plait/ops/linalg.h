@@ -236,6 +236,22 @@ PLAIT_OP(linalg, out, via(svd_by_driver), "svd(A, full_matrices=True, *, driver=
 PLAIT_OP(function, method, out, via(svd_as_of_old), "svd(input, some=True, compute_uv=True)")
 SvdFactors svd(const Tensor& input, bool full_matrices = true);
 
+struct SvdWithV {
+  Tensor u, s, v;
+};
+
+/// Estimates the `q` largest singular values of A - M and their vectors, from a random projection
+/// that `niter` iterations refine. A - M is about U diag(S) V^H.
+PLAIT_OP(function, "svd_lowrank(A, q=6, niter=2, M=None)")
+SvdWithV svd_lowrank(const Tensor& input, std::optional<int64_t> q = 6, int64_t niter = 2,
+                     const Tensor& mean = {});
+
+/// `svd_lowrank` of samples in rows, by default less their mean. The columns of V are the first `q`
+/// principal directions; by default there are up to 6.
+PLAIT_OP(function, "pca_lowrank(A, q=None, center=True, niter=2)")
+SvdWithV pca_lowrank(const Tensor& input, std::optional<int64_t> q = {}, bool center = true,
+                     int64_t niter = 2);
+
 /// The singular values in descending order.
 PLAIT_OP(linalg, out, via(svdvals_by_driver), "svdvals(A, *, driver=None)")
 Tensor svdvals(const Tensor& input);

@@ -6,6 +6,7 @@
 #include "exchange/checkpoint_objects.h"
 #include "graph/capture.h"
 #include "graph/dynamic/dynamic_trace.h"
+#include "graph/recorder.h"
 #include "held_object.h"
 
 namespace plait::python {
@@ -48,8 +49,11 @@ void bind_capture(nb::module_& module) {
   def(module, "_is_tracing()", [] { return active_tracer() != nullptr; });
   def(module, "_interrupt_trace(reason)",
       [](const std::string& reason) { interrupt_trace(reason); });
-  def(module, "_is_placeholder(tensor)",
-      [](const Tensor& tensor) { return tensor.impl().storage->is_placeholder(); });
+  def(module, "_is_placeholder(tensor)", [](const Tensor& tensor) {
+    const auto* recorder = dynamic_cast<const graph::Recorder*>(active_tracer());
+    return tensor.impl().storage->is_placeholder() ||
+           (recorder != nullptr && recorder->is_unset(tensor));
+  });
 }
 
 void bind_graph(nb::module_& module) {

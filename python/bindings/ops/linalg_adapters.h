@@ -14,9 +14,6 @@ namespace plait::python {
 struct SolutionAndCoefficient {
   Tensor solution, coefficient;
 };
-struct SvdWithV {
-  Tensor u, s, v;
-};
 
 /// A new named tuple of this type in `plait.return_types`.
 inline nb::handle wrap_named(const char* type, std::initializer_list<Tensor> fields) noexcept {
@@ -128,7 +125,7 @@ PLAIT_NAMED_TUPLE(Eigensystem, linalg_eig, values, vectors)
 PLAIT_NAMED_TUPLE(SvdFactors, linalg_svd, u, s, vh)
 PLAIT_NAMED_TUPLE(PolarFactors, linalg_polar, u, h)
 PLAIT_NAMED_TUPLE(python::SolutionAndCoefficient, triangular_solve, x, coefficient)
-PLAIT_NAMED_TUPLE(python::SvdWithV, svd, u, s, v)
+PLAIT_NAMED_TUPLE(SvdWithV, svd, u, s, v)
 #undef PLAIT_NAMED_TUPLE
 
 }  // namespace nanobind::detail

@@ -15,6 +15,12 @@ from plait.distributions.utils import _times, lazy_property, logits_to_probs, pr
 from plait.nn import functional as F
 
 
+def _fit_for_counts(parameter: Any) -> Any:
+    """Counts take the parameter's dtype, and the half types would round them from 257 or 2049 on."""
+    is_half = isinstance(parameter, Tensor) and parameter.dtype in (plait.float16, plait.bfloat16)
+    return parameter.float() if is_half else parameter
+
+
 class _ProbsOrLogits(Distribution):
     """Keeps the one that was given, and computes the other on first use."""
 
@@ -29,7 +35,17 @@ class _ProbsOrLogits(Distribution):
                 f"{type(self).__name__}: either `probs` or `logits` must be specified, but not both"
             )
         self._is_logits = probs is None
-        return logits if probs is None else probs
+        given = logits if probs is None else probs
+        if isinstance(given, Tensor) and given.is_complex():
+            raise TypeError(
+                f"{type(self).__name__}: expected a real parameter, but got {given.dtype}"
+            )
+        return given
+
+    def _promoted(self, value: Tensor) -> Tensor:
+        """The checked argument of `log_prob`, at least as precise as the parameter."""
+        value = self._checked(value)
+        return value.to(plait.promote_types(value.dtype, self._param.dtype))
 
     def _keep(self, parameter: Tensor) -> None:
         self._param = parameter
@@ -52,7 +68,8 @@ class _ProbsOrLogits(Distribution):
         wins, losses = (
             plait.as_tensor(n, device=self._param.device) for n in (successes, failures)
         )
-        return _times(wins, F.logsigmoid(self.logits)) + _times(losses, F.logsigmoid(-self.logits))
+        logits = self.logits.to(plait.result_type(self.logits, wins))
+        return _times(wins, F.logsigmoid(logits)) + _times(losses, F.logsigmoid(-logits))
 
 
 class _OverCategories(_ProbsOrLogits):
@@ -64,6 +81,11 @@ class _OverCategories(_ProbsOrLogits):
     def _keep_normalized(self, probs: Tensor | None, logits: Tensor | None) -> Size:
         """Returns the shape of the parameter."""
         given: Tensor = self._given(probs, logits)
+        if not isinstance(given, Tensor):
+            raise TypeError(
+                f"{type(self).__name__}: expected a tensor as the parameter, "
+                f"but got {type(given).__name__}"
+            )
         if given.dim() < 1:
             raise ValueError(
                 f"{type(self).__name__}: expected a parameter with at least one dimension, "

@@ -48,7 +48,7 @@ class Bernoulli(_ProbsOrLogits, ExponentialFamily):
         return plait.bernoulli(self.probs.detach().expand(self._extended_shape(sample_shape)))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        value = self._checked(value).to(self._param.dtype)
+        value = self._promoted(value)
         return self._log_likelihood(value, 1 - value)
 
     def entropy(self) -> Tensor:

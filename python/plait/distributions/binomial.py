@@ -8,7 +8,7 @@ from typing import Any
 import plait
 from plait._C import Tensor
 from plait.distributions import constraints
-from plait.distributions._probs_or_logits import _ProbsOrLogits
+from plait.distributions._probs_or_logits import _fit_for_counts, _ProbsOrLogits
 from plait.distributions.utils import _times, broadcast_all
 
 __all__ = ["Binomial"]
@@ -32,7 +32,7 @@ class Binomial(_ProbsOrLogits):
         logits: Tensor | float | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        parameter, count = broadcast_all(self._given(probs, logits), total_count)
+        parameter, count = broadcast_all(_fit_for_counts(self._given(probs, logits)), total_count)
         self._keep(parameter)
         self.total_count = count.to(parameter.dtype)
         super().__init__(parameter.shape, validate_args=validate_args)
@@ -59,9 +59,10 @@ class Binomial(_ProbsOrLogits):
         )
 
     def log_prob(self, value: Tensor) -> Tensor:
-        wins = self._checked(value).to(self._param.dtype)
-        losses = self.total_count - wins
-        ways = (self.total_count + 1).lgamma() - (wins + 1).lgamma() - (losses + 1).lgamma()
+        wins = self._promoted(value)
+        count = self.total_count.to(wins.dtype)
+        losses = count - wins
+        ways = (count + 1).lgamma() - (wins + 1).lgamma() - (losses + 1).lgamma()
         return ways + self._log_likelihood(wins, losses)
 
     def entropy(self) -> Tensor:

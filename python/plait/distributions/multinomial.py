@@ -9,7 +9,7 @@ from typing import Any
 import plait
 from plait._C import Tensor
 from plait.distributions import constraints
-from plait.distributions._probs_or_logits import _OverCategories
+from plait.distributions._probs_or_logits import _fit_for_counts, _OverCategories
 from plait.distributions.binomial import Binomial
 from plait.distributions.utils import _times
 from plait.nn import functional as F
@@ -42,7 +42,7 @@ class Multinomial(_OverCategories):
                 f"Multinomial: expected a total_count of at least 0, but got {total_count}"
             )
         self.total_count = total_count
-        shape = self._keep_normalized(probs, logits)
+        shape = self._keep_normalized(_fit_for_counts(probs), _fit_for_counts(logits))
         super().__init__(shape[:-1], shape[-1:], validate_args)
 
     @constraints.dependent_property(is_discrete=True, event_dim=1)
@@ -71,7 +71,7 @@ class Multinomial(_OverCategories):
         return counts[..., : self._num_events].to(self._param.dtype).contiguous()
 
     def log_prob(self, value: Tensor) -> Tensor:
-        counts = self._checked(value).to(self._param.dtype)
+        counts = self._promoted(value)
         each = _times(counts, self.logits) - (counts + 1).lgamma()
         return (counts.sum(-1) + 1).lgamma() + each.sum(-1)
 

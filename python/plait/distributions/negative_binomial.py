@@ -8,7 +8,7 @@ import plait
 from plait import _C
 from plait._C import Tensor
 from plait.distributions import constraints
-from plait.distributions._probs_or_logits import _ProbsOrLogits
+from plait.distributions._probs_or_logits import _fit_for_counts, _ProbsOrLogits
 from plait.distributions.utils import broadcast_all
 
 __all__ = ["NegativeBinomial"]
@@ -32,7 +32,7 @@ class NegativeBinomial(_ProbsOrLogits):
         logits: Tensor | float | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        parameter, count = broadcast_all(self._given(probs, logits), total_count)
+        parameter, count = broadcast_all(_fit_for_counts(self._given(probs, logits)), total_count)
         self._keep(parameter)
         self.total_count = count.to(parameter.dtype)
         super().__init__(parameter.shape, validate_args=validate_args)
@@ -55,8 +55,8 @@ class NegativeBinomial(_ProbsOrLogits):
         return plait.poisson(_C._standard_gamma(counts) * self.logits.detach().exp())
 
     def log_prob(self, value: Tensor) -> Tensor:
-        wins = self._checked(value).to(self._param.dtype)
+        wins = self._promoted(value)
         # There is one way to win nothing, also with a count of 0, where lgamma has a pole.
-        count = plait.where(wins == 0, 1, self.total_count)
+        count = plait.where(wins == 0, 1, self.total_count.to(wins.dtype))
         ways = (count + wins).lgamma() - count.lgamma() - (wins + 1).lgamma()
         return ways + self._log_likelihood(wins, self.total_count)

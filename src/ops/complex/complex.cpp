@@ -1,5 +1,6 @@
 #include "plait/ops/complex.h"
 
+#include "ops/autocast.h"
 #include "ops/lowering/complex_forms.h"
 #include "ops/pointwise/row_formulas.h"
 #include "plait/ops/creation.h"
@@ -51,7 +52,7 @@ Tensor complex(const Tensor& real, const Tensor& imag) {
   return function({real, imag, Operand::complex(0, 1)});
 }
 
-Tensor polar(const Tensor& abs, const Tensor& angle) {
+Tensor polar_uncast(const Tensor& abs, const Tensor& angle) {
   static const Pointwise function(
       "polar", Rule::Promote, 3,
       [](const Variables& v) {

@@ -5,6 +5,7 @@
 #include "core/pairs.h"
 #include "core/split.h"
 #include "core/tensor_impl.h"
+#include "ops/autocast.h"
 #include "plait/ops/complex.h"
 
 namespace plait {
@@ -52,7 +53,7 @@ Tensor view_as_real(const Tensor& input) {
   return apply_one(Reinterpret(true), {input});
 }
 
-Tensor view_as_complex(const Tensor& input) {
+Tensor view_as_complex_uncast(const Tensor& input) {
   check_has_parts(input);
   const Layout& layout = input.impl().layout;
   PLAIT_CHECK(is_paired(layout),

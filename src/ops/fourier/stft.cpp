@@ -94,6 +94,9 @@ Tensor stft(const Tensor& input, int64_t n_fft, const StftOptions& options) {
 
   Tensor signal = input;
   if (options.center) {
+    PLAIT_CHECK(options.pad_mode != PadMode::Reflect || input.size(-1) > n_fft / 2,
+                "stft: expected more than n_fft / 2 = {} samples to reflect, but got {}", n_fft / 2,
+                input.size(-1));
     signal = squeeze(pad(unsqueeze(input, -2), {n_fft / 2, n_fft / 2}, options.pad_mode), -2);
   }
   PLAIT_CHECK(n_fft <= signal.size(-1), "stft: expected at least n_fft = {} samples, but got {}",

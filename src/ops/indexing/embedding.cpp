@@ -2,6 +2,7 @@
 
 #include "core/deferral.h"
 #include "core/dispatch.h"
+#include "core/interceptor.h"
 #include "ops/attributes/embedding.h"
 #include "ops/indexing/run_numbers.h"
 #include "ops/indexing/selection.h"
@@ -38,6 +39,9 @@ class Embedding final : public StructuredOp<Embedding, GatherAttributes> {
   ResultSpecs infer(TensorSpan inputs) const override {
     check_shape(name(), attributes.map.shape);
     return {ResultSpec::contiguous(attributes.map.shape, inputs[0].dtype())};
+  }
+  TensorList lower(const OpCall& call) const override {
+    return {Selection{attributes.map, {call.inputs[1]}}.gather(call.inputs[0])};
   }
 
   Gradient gradient() const override { return Gradient::Defined; }

@@ -309,3 +309,27 @@ def test_it_is_loaded_on_first_use():
         print("plait.distributions" in sys.modules, plait.distributions.Normal.__name__)
     """
     assert run_script(script).split() == ["False", "Normal"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "D.Bernoulli(logits=h).log_prob(fw.tensor([0.0, 1.0]))",
+        "D.Binomial(601, logits=h).log_prob(fw.tensor(301.0))",
+        "D.NegativeBinomial(301, logits=h).log_prob(fw.tensor(303.0))",
+        "D.Multinomial(601, logits=h).log_prob(fw.tensor([301.0, 300.0]))",
+    ],
+)
+def test_half_precision_logits_do_not_round_values_or_counts(source):
+    logits = [0.25, -0.125]
+    ours = eval(source, {"D": D, "fw": plait, "h": plait.tensor(logits).bfloat16()})
+    theirs = eval(source, {"D": torch.distributions, "fw": torch, "h": torch.tensor(logits)})
+    assert ours.dtype == plait.float32
+    # Factorials near exp(3000) cancel, which leaves float32 three decimals.
+    np.testing.assert_allclose(ours.numpy(), theirs.numpy(), atol=2e-3)
+
+
+@pytest.mark.parametrize("family", [D.Categorical, D.Bernoulli, D.Multinomial])
+def test_complex_logits_are_refused(family):
+    with pytest.raises(TypeError, match=f"{family.__name__}: expected a real parameter"):
+        family(logits=plait.tensor([1j, 5]))

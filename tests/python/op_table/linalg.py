@@ -140,6 +140,8 @@ ROWS = [
     of("linalg.eigvals", regular(B, S, S), call=lambda fw, a: fw.linalg.eigvals(a).abs().sum(-1)),
     of("linalg.svd", regular(B, T, S), call=svd),
     of("svd", regular(B, S, T), call=older_svd),
+    of("svd_lowrank", regular(B, T, S), q=2, random=True),
+    of("pca_lowrank", regular(T, R), random=True),
     of("linalg.svdvals", regular(B, T, S)),
     of("linalg.pinv pinverse", regular(B, S, T)),
     of("linalg.matrix_rank", regular(B, T, S), atol=1.5),

@@ -108,7 +108,7 @@ NEED_A_REAL_DIAGONAL = ("cholesky_inverse",)
 # PyTorch refuses some complex inputs to these. They only combine ops that are checked here.
 BEYOND_PYTORCH = """
     lerp scatter_reduce unique_consecutive nansum bilinear F.max_unpool1d F.max_unpool2d
-    F.max_unpool3d select_scatter slice_scatter
+    F.max_unpool3d select_scatter slice_scatter embedding F.embedding
 """
 
 

@@ -296,3 +296,25 @@ def test_pytorchs_files(dtype):
     torch.save(saved, file)
     file.seek(0)
     assert [x.tolist() for x in plait.load(file)] == [x.tolist() for x in saved]
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_complex_embedding(sparse):
+    def run(fw):
+        table = fw.tensor([[1j, 2], [3, 4 - 1j], [5j, 6]], requires_grad=True)
+        at = fw.tensor([2, 0, 2])
+        # PyTorch's embedding has no complex gradient.
+        rows = fw.nn.functional.embedding(at, table, sparse=sparse) if fw is plait else table[at]
+        (rows * rows).imag.sum().backward()
+        return rows.tolist(), table.grad.tolist()
+
+    assert run(plait) == run(torch)
+
+
+def test_autocast_widens_the_parts_of_a_complex_number():
+    def run(fw):
+        with fw.autocast("cpu", dtype=fw.bfloat16):
+            half = fw.eye(2) @ fw.tensor([[1.0, 0], [2, 0]])
+            return fw.polar(half[:, 0], half[:, 1]).tolist(), fw.view_as_complex(half).tolist()
+
+    assert run(plait) == run(torch)

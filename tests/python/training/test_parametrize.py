@@ -307,3 +307,40 @@ def test_skip_init_draws_no_numbers():
         plait.float64,
     )
     assert plait.equal(state, plait.get_rng_state())
+
+
+@pytest.mark.parametrize("adds", [0, 1])
+@pytest.mark.parametrize("removes", [0, 1])
+def test_a_compiled_module_and_its_original_change_together(adds, removes):
+    layer, x = nn.Linear(3, 3), plait.ones(3)
+    both, expected = (layer, plait.compile(layer)), layer(x)
+    for change in (
+        lambda: parametrizations.weight_norm(both[adds]),
+        lambda: parametrize.remove_parametrizations(both[removes], "weight"),
+    ):
+        change()
+        for module in (*both, copy.deepcopy(both[1])):
+            assert plait.allclose(module(x), expected, atol=1e-6)
+            assert plait.equal(module.weight, layer.weight)
+    assert type(layer) is nn.Linear
+
+
+def test_a_compiled_lazy_layer_becomes_the_plain_one():
+    compiled = plait.compile(nn.LazyLinear(2))
+    compiled(plait.ones(3))
+    assert compiled.in_features == 3
+    assert not isinstance(compiled, nn.LazyLinear)
+
+
+@pytest.mark.parametrize("dtype", [plait.float32, plait.complex64])
+def test_a_pruned_layer_is_traced(dtype):
+    layer, x = nn.Linear(3, 4, dtype=dtype), plait.ones(3, dtype=dtype)
+    prune.l1_unstructured(layer, "weight", 0.5)
+    expected = layer(x)
+    weight, kept = layer.weight, []
+    layer.register_forward_hook(lambda _, inputs, result: kept.append(result * result))
+    graph = plait.trace(layer, x)
+    assert plait.allclose(graph(x), expected)
+    assert layer.weight is weight
+    with pytest.raises(RuntimeError, match="computes none"):
+        kept[0].tolist()

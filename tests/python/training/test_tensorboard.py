@@ -269,3 +269,12 @@ def test_mistakes_log_nothing(log, message, tmp_path):
     with SummaryWriter(tmp_path) as writer, pytest.raises((ValueError, TypeError), match=message):
         log(writer)
     assert (read(tmp_path), len(list(tmp_path.iterdir()))) == ({}, 1)
+
+
+def test_compiling_a_model_does_not_change_its_graph():
+    from plait.utils.tensorboard._graph import graph_of
+
+    model, x = plait.nn.Sequential(plait.nn.Linear(4, 3)), plait.ones(2, 4)
+    expected = graph_of(model, x)
+    assert graph_of(plait.compile(model), x) == expected
+    assert graph_of(plait.nn.Sequential(plait.compile(model[0])), x) == expected

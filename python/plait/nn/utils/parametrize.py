@@ -280,7 +280,7 @@ def remove_parametrizations(module: M, tensor_name: str, leave_parametrized: boo
 
 def type_before_parametrizations(module: Module) -> type[Module]:
     """The module's class without any parametrization."""
-    kind: type[Module] = vars(type(module)).get("_plait_unparametrized", type(module))
+    kind: type[Module] = vars(module.__class__).get("_plait_unparametrized", module.__class__)
     return kind
 
 

@@ -24,6 +24,11 @@ def _tensors_in(value: object) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(value) if isinstance(leaf, Tensor)]
 
 
+def _identity(module: Module) -> int:
+    """The same for a compiled module and its original, which is the one that hooks are given."""
+    return id(vars(module))
+
+
 class _Recorder(TorchFunctionMode):
     """Gives each op a node, within the scopes of the modules that are running."""
 
@@ -69,13 +74,13 @@ def graph_of(model: Module, inputs: Any) -> Any:
     arguments = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
     if inputs is None:
         arguments = ()
-    recorder, scopes = _Recorder(), {model: model._get_name()}
+    recorder, scopes = _Recorder(), {_identity(model): model._get_name()}
     for tensor in _tensors_in(arguments):
         recorder.add("input/input", "Input", [], [tensor])
 
     def enter(module: Module, args: Any) -> None:
         outer_scopes.append(recorder.scopes)
-        recorder.scopes = [scopes[module]]
+        recorder.scopes = [scopes[_identity(module)]]
 
     def leave(module: Module, args: Any, result: Any) -> None:
         recorder.scopes = outer_scopes.pop()
@@ -83,11 +88,12 @@ def graph_of(model: Module, inputs: Any) -> Any:
     outer_scopes: list[list[str]] = []
     with contextlib.ExitStack() as undo:
         for module in model.modules():
+            scope = scopes[_identity(module)]
             for name, child in module.named_children():
-                scopes.setdefault(child, f"{scopes[module]}/{child._get_name()}[{name}]")
+                scopes.setdefault(_identity(child), f"{scope}/{child._get_name()}[{name}]")
             for name, state in (*module._parameters.items(), *module._buffers.items()):
                 if state is not None:
-                    recorder.add(f"{scopes[module]}/{name}", "Variable", [], [state])
+                    recorder.add(f"{scope}/{name}", "Variable", [], [state])
             undo.callback(setattr, module, "training", module.training)
             module.training = False
             undo.enter_context(module.register_forward_pre_hook(enter, prepend=True))

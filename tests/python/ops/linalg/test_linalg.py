@@ -417,3 +417,28 @@ assert not before[0] and state() == (True, *before[1:]), (before, state())
 assert numpy.allclose(numpy.linalg.inv(numpy.eye(50) * 2), numpy.eye(50) / 2)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize(("rows", "columns"), [(40, 25), (25, 40)])
+def test_a_matrix_of_low_rank_is_recovered_beneath_noise(rows, columns, dtype):
+    clean = random(2, rows, 3, dtype=dtype) @ random(2, 3, columns, dtype=dtype, seed=1)
+    noisy = clean + 1e-7 * random(2, rows, columns, dtype=dtype, seed=2)
+    shift = random(columns, dtype=dtype, seed=3)
+    u, s, v = plait.svd_lowrank(plait.tensor(noisy + shift), 3, M=plait.tensor(shift))
+    np.testing.assert_allclose((u * s[:, None] @ v.mH).numpy(), clean, atol=1e-6)
+    centered = noisy - noisy.mean(-2, keepdims=True)
+    sizes = plait.pca_lowrank(plait.tensor(noisy))[1].numpy()
+    np.testing.assert_allclose(sizes, np.linalg.svd(centered)[1][:, :6], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["svd_lowrank", "pca_lowrank"])
+def test_at_full_rank_the_random_projection_does_not_show(name):
+    def run(fw):
+        a = fw.tensor(random(2, 7, 3), requires_grad=True)
+        u, s, v = getattr(fw, name)(a, q=3)
+        (s.sum() + (u @ v.mT).sin().sum()).backward()
+        return s.detach().numpy(), a.grad.numpy()
+
+    for ours, theirs in zip(run(plait), run(torch), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-9)
