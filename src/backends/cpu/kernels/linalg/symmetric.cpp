@@ -75,17 +75,48 @@ void make_diagonal_real(T* a, int64_t n) {
   }
 }
 
+/// LAPACK's potri on the lower triangle. Returns the place of the first zero on the diagonal, or 0.
+template <typename T>
+int32_t invert_from_cholesky(T* a, int64_t n) {
+  if (n > kTinySize) {
+    static const Routine kInvert = routine<T>("potri");
+    if constexpr (kIsComplex<T>) make_diagonal_real(a, n);
+    int32_t info = 0;
+    kInvert('L', n, a, n, &info);
+    return info;
+  }
+  for (int32_t j = 0; j < n; ++j) {
+    if (a[j * (n + 1)] == T(0)) return j + 1;
+  }
+  // L becomes its inverse W, and that becomes W^H W. Each entry is read before it is replaced.
+  for (int64_t j = n - 1; j >= 0; --j) {
+    T* column = a + j * n;
+    column[j] = T(1) / column[j];
+    for (int64_t i = n - 1; i > j; --i) {
+      T sum = 0;
+      for (int64_t k = j + 1; k <= i; ++k) sum += a[i + k * n] * column[k];
+      column[i] = -sum * column[j];
+    }
+  }
+  for (int64_t j = 0; j < n; ++j) {
+    for (int64_t i = j; i < n; ++i) {
+      T sum = 0;
+      for (int64_t k = i; k < n; ++k) sum += conjugate(a[k + i * n]) * a[k + j * n];
+      a[i + j * n] = sum;
+    }
+  }
+  return 0;
+}
+
 void cholesky_inverse(const CholeskyInverseAttributes& attributes, ViewSpan inputs,
                       ViewSpan outputs) {
   const auto a = Matrices::to_write(outputs[0], attributes.is_complex, inputs[0]);
   const StagedOutput info(outputs[1], DType::Int32);
   const int64_t n = a.rows;
   dispatch_elements(outputs[0].dtype, attributes.is_complex, [&]<typename T>() {
-    static const Routine kInvert = routine<T>("potri");
     for_matrices(a.count, work_of(n, n, n), [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        if constexpr (kIsComplex<T>) make_diagonal_real(a.at<T>(i), n);
-        kInvert('L', n, a.at<T>(i), a.step(), info.data<int32_t>() + i);
+        info.data<int32_t>()[i] = invert_from_cholesky(a.at<T>(i), n);
         mirror(a.at<T>(i), n);
       }
     });
