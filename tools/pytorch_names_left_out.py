@@ -49,7 +49,8 @@ FAMILIES = (
         \w+StorageContext ErrorReport ExecutionPlan FileCheck FunctionSchema Future Gradient
         GraphExecutorState IODescriptor JITException LiteScriptModule \w+Logger ModuleDict Node
         OperatorInfo ParameterDict PyTorchFile\w+ StaticModule ThroughputBenchmark TracingState Type
-        Use Value fork wait cond while_loop import_ir_\w+ merge_type_\w+ unify_type_list Tensor\.reinforce
+        Use Value fork wait cond while_loop import_ir_\w+ merge_type_\w+ unify_type_list
+        Tensor\.reinforce
         T.(?!narrow)\w+_copy T.(as_strided_scatter|slice_inverse) func\.(functionalize|debug_unwrap)
         utils\.(mobile_optimizer|model_dump|bundled_inputs|show_pickle|throughput_benchmark|jit)
         """,

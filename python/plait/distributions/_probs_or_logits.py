@@ -16,7 +16,7 @@ from plait.nn import functional as F
 
 
 def _fit_for_counts(parameter: Any) -> Any:
-    """Counts take the parameter's dtype, and the half types would round them from 257 or 2049 on."""
+    """Counts take the parameter's dtype, and half types would round them above 256 or 2048."""
     is_half = isinstance(parameter, Tensor) and parameter.dtype in (plait.float16, plait.bfloat16)
     return parameter.float() if is_half else parameter
 
