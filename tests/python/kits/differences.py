@@ -53,7 +53,7 @@ DIFFERENCES = {
         r"^ormqr 1=(empty-last|shorter) accepts",
         r"^linalg.lstsq\S* 1=nan accepts",
         # The signs of vectors are free, and so is what a failed factorization leaves.
-        r"^((Tensor.)?svd|linalg.(eigh|cholesky_ex)) \(\S+\) values",
+        r"^((Tensor.)?svd|\w+_lowrank|linalg.(eigh|cholesky_ex)) \(\S+\) values",
         # Rounding decides what singular, badly scaled or non-finite matrices give.
         r"^(linalg.)?cholesky 0=(inf|bool) accepts",
         r"^(linalg.(cholesky_ex|solve_ex|eigh)|qr) 0=(overlapping|bool) values",
