@@ -11,7 +11,10 @@ using namespace linalg;
 
 namespace {
 
-SvdWithV truncated_svd(std::string_view op, const Tensor& a, int64_t rank, int64_t iterations) {
+SvdWithV truncated_svd(std::string_view op, const Tensor& a, std::optional<int64_t> q,
+                       int64_t iterations) {
+  constexpr int64_t kUsualRank = 6;
+  const int64_t rank = q.value_or(kUsualRank);
   PLAIT_CHECK_AS(ValueError, rank >= 0 && iterations >= 0,
                  "{}: expected q and niter of at least 0, but got {} and {}", op, rank, iterations);
   // Each iteration needs a factorization, and a few dozen reach the limit of float64.
@@ -27,27 +30,20 @@ SvdWithV truncated_svd(std::string_view op, const Tensor& a, int64_t rank, int64
   return {times(basis, u), s, mh(vh)};
 }
 
-int64_t rank_for(const Tensor& a, std::optional<int64_t> q) {
-  constexpr int64_t kUsualRank = 6;
-  return q.value_or(std::min({kUsualRank, a.size(-2), a.size(-1)}));
-}
-
 }  // namespace
 
 SvdWithV svd_lowrank(const Tensor& input, std::optional<int64_t> q, int64_t niter,
                      const Tensor& mean) {
   const Tensor a = checked_matrices("svd_lowrank", input);
-  return truncated_svd("svd_lowrank", mean.defined() ? a - expand(mean, a.shape()) : a,
-                       rank_for(a, q), niter);
+  return truncated_svd("svd_lowrank", mean.defined() ? a - expand(mean, a.shape()) : a, q, niter);
 }
 
 SvdWithV pca_lowrank(const Tensor& input, std::optional<int64_t> q, bool center, int64_t niter) {
   const Tensor a = checked_matrices("pca_lowrank", input);
-  const int64_t rank = rank_for(a, q);
-  PLAIT_CHECK_AS(ValueError, rank <= std::min(a.size(-2), a.size(-1)),
+  PLAIT_CHECK_AS(ValueError, !q || *q <= std::min(a.size(-2), a.size(-1)),
                  "pca_lowrank: expected a q of at most either size of {}, but got {}", a.shape(),
-                 rank);
-  return truncated_svd("pca_lowrank", center ? a - mean(a, -2, true) : a, rank, niter);
+                 *q);
+  return truncated_svd("pca_lowrank", center ? a - mean(a, -2, true) : a, q, niter);
 }
 
 }  // namespace plait
