@@ -236,17 +236,23 @@ def test_saved_and_exported_graphs(name, tmp_path):
 ROWS = {label: row for label, row in all_rows().items() if not row.random and row.inputs}
 # uint32 is no model for these in uint64. isclose works in float64, and the others are tested above.
 READ_HIGH_BITS = ("div", "floor_divide", "floordiv__", "right_shift", "rshift__", "isclose")
+# These rows first add a matrix to its transpose, and that sum wraps.
+MADE_SYMMETRIC = """
+    linalg.cholesky linalg.cholesky_ex linalg.eigh linalg.eigvalsh linalg.matrix_sqrth
+"""
 REFUSALS = (RuntimeError, TypeError, ValueError, IndexError, OverflowError)
 
 
 def lacks_model(label, row, name):
     """Whether no other dtype gives the same result for values at the ends of this one's range."""
-    # These calls first add a matrix to its transpose, and that sum wraps.
+    if name != "uint64":
+        return row.names[0] in MADE_SYMMETRIC.split()
+    # The calls of linear algebra divide a sum, to make a matrix symmetric.
     if label.startswith("linalg:") and row.call:
         return True
     # Floats lose the steps between large points. test_calculus_and_histograms.py checks those.
     has_points = row.names[0].endswith(("trapezoid", "gradient")) and len(row.inputs) > 1
-    return name == "uint64" and (has_points or row.names[0].endswith(READ_HIGH_BITS))
+    return has_points or row.names[0].endswith(READ_HIGH_BITS)
 
 
 def run_row(row, name, top):
