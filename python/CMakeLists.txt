@@ -28,7 +28,7 @@ target_compile_options(_vision PRIVATE ${PLAIT_WARNINGS})
 # build puts it beside the sources, so they import in place; other builds work on a copy.
 if(SKBUILD OR PLAIT_SANITIZE)
   set(PLAIT_IMPORT_DIR ${CMAKE_CURRENT_BINARY_DIR})
-  file(COPY plait DESTINATION ${PLAIT_IMPORT_DIR} FILES_MATCHING PATTERN *.py)
+  file(COPY plait DESTINATION ${PLAIT_IMPORT_DIR} FILES_MATCHING PATTERN *.py PATTERN *.json)
 else()
   set(PLAIT_IMPORT_DIR ${CMAKE_CURRENT_SOURCE_DIR})
 endif()

@@ -1,11 +1,13 @@
 """Writes docs/names.md, which lists the public names of PyTorch that plait lacks, and why.
 
-With `--check` it writes nothing, and fails if the page is stale.
+It writes the same list for plait's error messages, to python/plait/_gaps.json. With `--check` it
+writes nothing, and fails if either is stale.
 """
 
 import argparse
 import importlib
 import inspect
+import json
 import pkgutil
 import re
 import sys
@@ -119,8 +121,10 @@ def title_of(scope: str) -> str:
     return f"torch.{scope}".rstrip(".")
 
 
-def page() -> str:
+def records() -> dict[str, str]:
+    """The text of each generated file."""
     version = ".".join(find("torch", "").__version__.split(".")[:2])
+    gaps: dict[Family, list[str]] = defaultdict(list)
     missing: dict[Family, dict[str, list[str]]] = {each: defaultdict(list) for each in FAMILIES}
     table = "\n| Module | In plait | Missing |\n|---|---:|---:|\n"
     for scope in SCOPES:
@@ -128,11 +132,14 @@ def page() -> str:
         lacking = [name for name in names if not has(scope, name)]
         table += f"| `{title_of(scope)}` | {len(names) - len(lacking)} | {len(lacking)} |\n"
         for name in lacking:
-            missing[family_of(f"{scope}.{name}".lstrip("."))][f"`{title_of(scope)}`"].append(name)
+            family = family_of(path := f"{scope}.{name}".lstrip("."))
+            missing[family][f"`{title_of(scope)}`"].append(name)
+            gaps[family].append(path)
     for package in PACKAGES:
         for name in sorted(submodules("torch", package) - submodules("plait", package)):
             path = f"{package}.{name}".lstrip(".")
             missing[family_of(path)]["Modules"].append(path)
+            gaps[family_of(path)].append(path)
 
     sections = ""
     for family, lists in missing.items():
@@ -142,17 +149,29 @@ def page() -> str:
             # One code span for all, which may run over several lines.
             item = f"- {place}: `{', '.join(names)}`"
             sections += textwrap.fill(item, 100, subsequent_indent="  ") + "\n"
-    return INTRODUCTION.format(version=version) + table + sections
+    reasons = {sentence_of(family): " ".join(names) for family, names in gaps.items()}
+    return {
+        "docs/names.md": INTRODUCTION.format(version=version) + table + sections,
+        "python/plait/_gaps.json": json.dumps(reasons, indent=0) + "\n",
+    }
+
+
+def sentence_of(family: Family) -> str:
+    """The family as an error gives it, without links."""
+    reason = re.sub(r"\[(.*?)\]\(.*?\)", r"\1", family.reason)
+    return f"It is among the known gaps ({family.title}). {reason}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true")
-    path = Path(__file__).parents[1] / "docs/names.md"
-    if not parser.parse_args().check:
-        path.write_text(page(), encoding="utf-8")
-    elif path.read_text(encoding="utf-8") != page():
-        sys.exit("docs/names.md is stale; run .venv/bin/python tools/pytorch_names.py")
+    checks = parser.parse_args().check
+    for name, text in records().items():
+        path = Path(__file__).parents[1] / name
+        if not checks:
+            path.write_text(text, encoding="utf-8")
+        elif path.read_text(encoding="utf-8") != text:
+            sys.exit(f"{name} is stale; run .venv/bin/python tools/pytorch_names.py")
 
 
 if __name__ == "__main__":

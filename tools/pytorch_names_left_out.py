@@ -56,12 +56,11 @@ FAMILIES = (
         """,
     ),
     Family(
-        "Storages",
-        "A tensor's memory may lie [channels-last or on other ranks](architecture.md#storage), so "
-        "it is not handed out as flat bytes. Use `view`, `as_strided`, `numpy` or DLPack.",
+        "Older forms of storages",
+        "`UntypedStorage`, `TypedStorage` and `Tensor.set_` take their place.",
         r"""
-        storage (cuda\.)?\w*Storage is_storage from_file as_strided_ empty_permuted
-        Tensor\.(\w*storage\w*|set_|is_set_to|as_strided_|const_data_ptr|dim_order)
+        (cuda\.)?\w*Storage from_file as_strided_ empty_permuted
+        Tensor\.(storage_type|as_strided_|const_data_ptr|dim_order)
         """,
     ),
     Family(

@@ -25,8 +25,9 @@ struct PrintOptions {
 PrintOptions get_printoptions();
 void set_printoptions(const PrintOptions& options);
 
-/// The text of a tensor under other options, or with another word before the parenthesis.
+/// The text of a tensor under other options, with another word before the parenthesis, or with
+/// another package before the dtype.
 std::string to_string(const Tensor& tensor, const PrintOptions& options,
-                      std::string_view name = "tensor");
+                      std::string_view name = "tensor", std::string_view package = "plait");
 
 }  // namespace plait

@@ -19,6 +19,7 @@ from plait._devices.plugins import set_cpu_fallback as set_cpu_fallback
 from plait._dtype_info import finfo as finfo
 from plait._dtype_info import iinfo as iinfo
 from plait._einsum import einsum as einsum
+from plait._gaps import no_attribute as _no_attribute
 from plait._legacy import *
 from plait._settings import *
 from plait._size import Size as Size
@@ -26,6 +27,7 @@ from plait._spellings import _assert as _assert
 from plait._spellings import asarray as asarray
 from plait._spellings import embedding as embedding
 from plait._spellings import frombuffer as frombuffer
+from plait._spellings import scalar_tensor as scalar_tensor
 from plait._spellings import typename as typename
 from plait.amp.autocast_mode import autocast as autocast
 from plait.amp.autocast_mode import get_autocast_dtype as get_autocast_dtype
@@ -39,6 +41,9 @@ from plait.autograd.grad_mode import set_grad_enabled as set_grad_enabled
 from plait.overrides._wrapping import make_overridable as _make_overridable
 from plait.serialization import load as load
 from plait.serialization import save as save
+from plait.storage import TypedStorage as TypedStorage
+from plait.storage import UntypedStorage as UntypedStorage
+from plait.storage import is_storage as is_storage
 
 # These use the names above while they load.
 # isort: split
@@ -93,6 +98,7 @@ else:
         if name in (
             "accelerator",
             "backends",
+            "compat",
             "compiler",
             "export",
             "cuda",
@@ -112,4 +118,4 @@ else:
             "vision",
         ):
             return _importlib.import_module(f"plait.{name}")
-        raise AttributeError(f"module 'plait' has no attribute {name!r}")
+        raise _no_attribute(__name__, name)

@@ -20,7 +20,7 @@ _FLOAT_FORMATS = {
 class _Info:
     def __init__(self, dtype: _C.dtype) -> None:
         self.bits = 8 * dtype.itemsize
-        self.dtype = str(dtype).removeprefix("plait.")
+        self.dtype = str(dtype).partition(".")[2]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Info) and self.dtype == other.dtype

@@ -120,8 +120,8 @@ for _kind in _LegacyTensor.__subclasses__():
 
 def name_of(tensor: Tensor) -> str:
     """What `tensor.type()` gives."""
-    home = "plait" if tensor.is_cpu else f"plait.{tensor.device.type}"
-    return f"{home}.{_NAMES[tensor.dtype]}"
+    place = "" if tensor.is_cpu else f".{tensor.device.type}"
+    return f"{Tensor.__module__}{place}.{_NAMES[tensor.dtype]}"
 
 
 def new(

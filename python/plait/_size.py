@@ -45,4 +45,4 @@ class Size(tuple[int, ...]):
     __rmul__ = __mul__
 
     def __repr__(self) -> str:
-        return f"plait.Size({list(self)})"
+        return f"{Size.__module__}.Size({list(self)})"

@@ -7,6 +7,7 @@ from typing import Any
 
 from plait import _C
 from plait._C import Tensor
+from plait.storage import TypedStorage, UntypedStorage
 
 
 def asarray(
@@ -18,6 +19,13 @@ def asarray(
     requires_grad: bool | None = None,
 ) -> Tensor:
     """`as_tensor` that always copies if `copy` is True, and never if it is False."""
+    if isinstance(obj, UntypedStorage):
+        dtype = dtype or _C.get_default_dtype()
+        # The bytes may be viewed as any dtype later, and a slice of a file can start anywhere.
+        is_usable = obj._is_aligned(_C.float64)
+        obj = (obj if is_usable or copy is False else obj.clone())._as(dtype)
+    elif isinstance(obj, TypedStorage):
+        obj = obj._values
     if isinstance(obj, (bytes, bytearray, memoryview)):
         raise TypeError(
             f"asarray: expected a tensor, an array or numbers, but got {type(obj).__name__}"
@@ -77,6 +85,19 @@ def frombuffer(
             f"frombuffer: expected memory that is aligned to {size} bytes, but got offset={offset}"
         )
     return _C.from_numpy(part).view(dtype).requires_grad_(requires_grad)
+
+
+def scalar_tensor(
+    s: complex,
+    *,
+    dtype: _C.dtype | None = None,
+    device: _C.device | str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A 0-d tensor, in the default dtype even for an integer."""
+    if dtype is None and not isinstance(s, complex):
+        dtype = _C.get_default_dtype()
+    return _C.full((), s, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
 def typename(obj: object, /) -> str:

@@ -3,8 +3,8 @@
 import functools
 import io
 import os
-from collections.abc import Callable, Mapping
-from typing import IO, Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import IO, Any, Literal
 
 from plait import _C
 from plait._C import Tensor, device
@@ -13,18 +13,29 @@ __all__ = ["load", "save"]
 
 _File = str | bytes | os.PathLike[str] | os.PathLike[bytes] | IO[bytes]
 _MapLocation = str | device | Mapping[str, str] | Callable[[Tensor, str], Tensor | None] | None
+_Place = Callable[[Tensor, str], Tensor]
+#: Reads one of PyTorch's files, given its name for errors.
+_Reader = Callable[[IO[bytes], str, _Place], Any]
 
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C.to_bytes(10, "little")
 
 
-def save(obj: object, f: _File) -> None:
+def save(obj: object, f: _File, *, format: Literal["safetensors", "pytorch"] = "safetensors") -> None:
     """Writes `obj` to a path or a binary file object.
 
     `obj` may be any nesting of dicts, lists, tuples, sets and namespaces that holds tensors, plain
     values, paths, and NumPy's arrays, scalars and generators. Tensors that share memory go on
     sharing it. A file already at the path is replaced atomically, so it survives any failure.
+    With `format="pytorch"` the file is one that `torch.load` opens, as `load` does too.
     """
-    if isinstance(f, str | bytes | os.PathLike):
+    if format == "pytorch":
+        # Only now, as zipfile takes longer to import than plait does.
+        from plait._torch_files import writer
+
+        _write_pieces(writer.pieces(obj, writer.data_pickler), f)
+    elif format != "safetensors":
+        raise ValueError(f"save: expected the format 'safetensors' or 'pytorch', but got {format!r}")
+    elif isinstance(f, str | bytes | os.PathLike):
         _C._save_to_path(obj, os.fsencode(f))
     else:
         _check_binary_file("save", f, "write")
@@ -45,11 +56,15 @@ def load(
     that name which returns the tensor to use. `weights_only` makes no difference, as no code is
     ever run, and `mmap` is a speed hint. A damaged file is a RuntimeError that names it.
     """
+    return _load(f, map_location, _read_data)
+
+
+def _load(f: _File, map_location: _MapLocation, read_pytorch: _Reader) -> Any:
     if isinstance(f, str | bytes | os.PathLike):
         if os.path.isfile(f):
             with open(f, "rb") as file:
                 if _is_from_pytorch(file):
-                    return _load_from_pytorch(file, os.fsdecode(f), map_location)
+                    return read_pytorch(file, os.fsdecode(f), _placer(map_location, os.fsdecode(f)))
         place = functools.partial(_place, map_location, os.fsdecode(f))
         return _C._load_from_path(os.fsencode(f), place)
     _check_binary_file("load", f, "read")
@@ -58,7 +73,7 @@ def load(
     if not (hasattr(f, "seekable") and f.seekable()):
         f = io.BytesIO(f.read())
     if _is_from_pytorch(f):
-        return _load_from_pytorch(f, name, map_location)
+        return read_pytorch(f, name, _placer(map_location, name))
     start = f.tell()
     f.seek(0, os.SEEK_END)
     size = max(f.tell() - start, 0)
@@ -74,15 +89,27 @@ def _is_from_pytorch(f: IO[bytes]) -> bool:
     return head[8:9] != b"{" and (head.startswith(b"PK\x03\x04") or _LEGACY_MAGIC in head)
 
 
-def _load_from_pytorch(f: IO[bytes], name: str, map_location: _MapLocation) -> Any:
-    # Only now, as zipfile takes longer to import than plait does.
+def _read_data(f: IO[bytes], name: str, place: _Place) -> Any:
     from plait._torch_files import reader
 
+    return reader.load(f, name, place)
+
+
+def _placer(map_location: _MapLocation, name: str) -> _Place:
     def place(values: Tensor, location: str) -> Tensor:
         placed = _moved(map_location, values, location)
         return _returned(name, values, location) if placed is None else placed
 
-    return reader.load(f, name, place)
+    return place
+
+
+def _write_pieces(pieces: Iterable[bytes], f: _File) -> None:
+    if isinstance(f, str | bytes | os.PathLike):
+        _C._write_file("save", os.fsencode(f), pieces)
+        return
+    _check_binary_file("save", f, "write")
+    for piece in pieces:
+        _write_all(f, piece)
 
 
 def _check_binary_file(op: str, f: object, method: str) -> None:

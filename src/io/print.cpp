@@ -213,7 +213,7 @@ std::string as_tuple(const Dims& shape) {
 }
 
 /// What a reader could not tell from the values alone.
-std::vector<std::string> remarks(const Tensor& tensor, const PrintOptions& options) {
+std::vector<std::string> remarks(const Tensor& tensor, const PrintOptions& options, std::string_view package) {
   const bool is_meta = tensor.device().is_meta();
   const bool has_values = !is_meta && tensor.numel() > 0;
   const DType dtype = tensor.dtype();
@@ -225,7 +225,7 @@ std::vector<std::string> remarks(const Tensor& tensor, const PrintOptions& optio
   std::vector<std::string> result;
   if (!tensor.device().is_cpu()) result.push_back(fmt::format("device='{}'", tensor.device()));
   if (!size_shows) result.push_back("size=" + as_tuple(tensor.shape()));
-  if (!dtype_shows) result.push_back(fmt::format("dtype=plait.{}", dtype));
+  if (!dtype_shows) result.push_back(fmt::format("dtype={}.{}", package, dtype));
   if (!tensor.is_leaf()) {
     result.push_back(fmt::format("grad_fn=<{}>", tensor.impl().history.edge.node->name()));
   } else if (tensor.requires_grad()) {
@@ -247,16 +247,16 @@ void set_printoptions(const PrintOptions& options) {
   shared_options = options;
 }
 
-std::string to_string(const Tensor& tensor, const PrintOptions& options, std::string_view name) {
+std::string to_string(const Tensor& tensor, const PrintOptions& options, std::string_view name, std::string_view package) {
   check_options(options);
   if (!tensor.defined()) return "None";
   std::string text = std::string(name) + "(";
   const size_t indent = text.size();
   if (is_split_tensor(tensor)) {
-    return fmt::format("{}split, size={}, dtype=plait.{})", text, tensor.shape(), tensor.dtype());
+    return fmt::format("{}split, size={}, dtype={}.{})", text, tensor.shape(), package, tensor.dtype());
   }
   if (is_batched(tensor) && top_pushed() != nullptr) {
-    look_beneath(tensor, [&](const Tensor& all) { text = to_string(all, options, name); });
+    look_beneath(tensor, [&](const Tensor& all) { text = to_string(all, options, name, package); });
     return fmt::format("batched(size={}, samples=\n{})", tensor.shape(), text);
   }
   if (tensor.device().is_meta()) {
@@ -269,7 +269,7 @@ std::string to_string(const Tensor& tensor, const PrintOptions& options, std::st
 
   // PyTorch counts the last line of values as two characters longer than it is.
   size_t column = text.size() - (text.rfind('\n') + 1) + 2;
-  for (const std::string& remark : remarks(tensor, options)) {
+  for (const std::string& remark : remarks(tensor, options, package)) {
     column += remark.size() + 2;
     if (std::cmp_greater(column, options.linewidth)) {
       text.append(",\n").append(indent, ' ');

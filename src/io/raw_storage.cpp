@@ -15,7 +15,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "pickled values are little-endian");
 
 Tensor tensor_over(std::shared_ptr<Storage> storage, Layout layout, DType dtype) {
-  interrupt_trace("deep-copies or unpickles a tensor");
+  interrupt_trace("deep-copies or unpickles a tensor, or takes its storage");
   return Tensor(std::make_shared<TensorImpl>(std::move(storage), std::move(layout), dtype));
 }
 
@@ -56,6 +56,12 @@ Tensor read_span(std::optional<std::string_view> data, int64_t length, DType dty
 
 }  // namespace
 
+Tensor storage_bytes(const Tensor& tensor) {
+  const std::shared_ptr<Storage>& storage = tensor.impl().storage;
+  return tensor_over(storage, Layout::contiguous(static_cast<int64_t>(storage->bytes())),
+                     DType::UInt8);
+}
+
 Tensor copy_storage(const Tensor& tensor) {
   const TensorImpl& impl = tensor.impl();
   const auto bytes = static_cast<int64_t>(impl.storage->bytes());
@@ -63,7 +69,7 @@ Tensor copy_storage(const Tensor& tensor) {
   if (impl.layout.is_dense() && tensor.numel() * itemsize(impl.dtype) == bytes) {
     return tensor.clone();
   }
-  return tensor_over(impl.storage, Layout::contiguous(bytes), DType::UInt8).clone();
+  return storage_bytes(tensor).clone();
 }
 
 Tensor over_storage_of(const Tensor& owner, const Tensor& model) {

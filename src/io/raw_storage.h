@@ -11,6 +11,8 @@
 
 namespace plait::io {
 
+/// All the bytes of the tensor's storage, as a uint8 vector that shares them.
+Tensor storage_bytes(const Tensor& tensor);
 /// A tensor whose storage is a copy of the whole of this one's.
 Tensor copy_storage(const Tensor& tensor);
 /// The layout and the dtype of `model` over the storage of `owner`.

@@ -255,13 +255,16 @@ nb::object to_python(const Checkpoint& checkpoint) {
 
 void bind_serialize(Binder& binder) {
   def(
-      binder.module, "_write_file(op, path, data)",
-      [](const std::string& op, const nb::bytes& path, const nb::bytes& data) {
+      binder.module, "_write_file(op, path, pieces)",
+      [](const std::string& op, const nb::bytes& path, nb::handle pieces) {
         io::write_file(op, path_of(path), [&](io::Write write) {
-          write(std::as_bytes(std::span(data.c_str(), data.size())));
+          for (const nb::handle piece : pieces) {
+            const auto data = nb::cast<nb::bytes>(piece);
+            write(std::as_bytes(std::span(data.c_str(), data.size())));
+          }
         });
       },
-      "Replaces a file atomically.");
+      "Replaces a file atomically, with the bytes that an iterable gives.");
   def(binder.module, "_read_vector(pieces, length, dtype)", read_vector);
   def(binder.module, "_save_to_path(obj, path)", [](nb::handle object, const nb::bytes& path) {
     save(FromPython().convert(object), path_of(path));

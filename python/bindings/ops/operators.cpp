@@ -115,6 +115,8 @@ void bind_operators(Binder& binder) {
   for (const char* name : {"lt", "le", "gt", "ge", "eq", "ne"})
     bind_binary(binder, name, name, true);
   binder.op(kOperator, "__matmul__(self, other, /)", matmul);
+  binder.op(kOperator, "__rmatmul__(self, other, /)",
+            [](const Tensor& self, const Tensor& other) { return matmul(other, self); });
   binder.method("__neg__(self)", &Tensor::neg);
   binder.method("__abs__(self)", &Tensor::abs);
   binder.method("__invert__(self)", &Tensor::bitwise_not);

@@ -80,11 +80,18 @@ PyObject* get(PyObject* self, void* /*closure*/) noexcept {
   }
 }
 
+int set_module(PyObject* self, PyObject* value, void* /*closure*/) noexcept {
+  const char* name = PyUnicode_AsUTF8(value != nullptr ? value : Py_None);
+  if (name == nullptr) return -1;
+  function_of(self).module = name;
+  return 0;
+}
+
 PyTypeObject* make_type(const char* name, uint64_t flags, descrgetfunc bind) {
   static PyGetSetDef attributes[] = {
       {"__name__", get<&Function::name>, nullptr, nullptr, nullptr},
       {"__qualname__", get<&Function::qualified_name>, nullptr, nullptr, nullptr},
-      {"__module__", get<&Function::module>, nullptr, nullptr, nullptr},
+      {"__module__", get<&Function::module>, set_module, nullptr, nullptr},
       {"__doc__", get<documentation>, nullptr, nullptr, nullptr},
       {"__signature__", get<signature>, nullptr, nullptr, nullptr},
       {"_is_op", get<&Function::is_op>, nullptr, nullptr, nullptr},

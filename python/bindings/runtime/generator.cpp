@@ -1,5 +1,6 @@
 #include "binder.h"
 #include "core/backend.h"
+#include "ops/random/twister.h"
 
 namespace plait::python {
 namespace {
@@ -70,6 +71,10 @@ void bind_generator(Binder& binder) {
   def(
       module, "set_rng_state(new_state)", [](const Tensor& state) { shared.set_state(state); },
       "Returns the default generator to a state from `get_rng_state`.");
+  def(module, "_twister_permutation(n, seed: int, skipped)",
+      [](int64_t n, nb::handle seed, int64_t skipped) {
+        return twister_permutation(n, load_seed(seed), skipped);
+      });
 }
 
 }  // namespace plait::python

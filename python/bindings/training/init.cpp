@@ -45,7 +45,6 @@ void bind_init(Binder& binder) {
   def(module, "_orthogonal_(tensor, gain, generator?)", init::orthogonal_);
   def(module, "_dirac_(tensor, groups)", init::dirac_);
   def(module, "_sparse_(tensor, sparsity, std, generator?)", init::sparse_);
-  def(module, "_reset_weight_and_bias(weight, bias?)", init::reset_weight_and_bias);
   def(module, "_get_total_norm(tensors, norm_type, error_if_nonfinite)", nn::get_total_norm);
   def(module, "_clip_grads_with_norm_(parameters, max_norm, total_norm)",
       nn::clip_grads_with_norm_);

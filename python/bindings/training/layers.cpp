@@ -147,17 +147,12 @@ void bind_layers(Binder& binder) {
   def(module, "_check_same_padding(layer, stride)", nn::check_same_padding);
   def(module, "_check_group_norm(num_groups, num_channels)", nn::check_group_norm);
   def(module, "_padding_row(layer, num_embeddings, padding_idx)", nn::padding_row);
-  def(module, "_reset_embedding(weight, padding_idx)", nn::reset_embedding);
   def(module, "_attention_shapes(embed_dim, num_heads, kdim, vdim, bias, add_bias_kv)",
       attention_shapes);
-  def(module, "_reset_attention(weights)",
-      [](const OptionalTensors& weights) { nn::reset_attention(head_weights(weights)); });
   def(module,
       "_recurrent_shapes(mode, input_size, hidden_size, num_layers, bias, dropout, bidirectional, "
       "proj_size)",
       recurrent_shapes);
-  def(module, "_reset_recurrent(parameters, hidden_size)",
-      [](const Tensors& parameters, int64_t size) { nn::reset_recurrent(parameters, size); });
   binder.op(kFunction,
             "_multi_head_attention(query, key, value, weights, num_heads, batch_first, "
             "add_zero_attn, dropout_p, key_padding_mask?, attn_mask?, is_causal, need_weights, "

@@ -11,8 +11,9 @@ from plait import Tensor
 from plait._checkpoint_types.standard import checked, with_attributes
 from plait._torch_files import numpy_objects, standard_objects
 from plait._torch_files.unpickle import Class, Refused
+from plait.storage import TypedStorage
 
-_DTYPES = {
+DTYPES = {
     "Bool": plait.bool,
     "Byte": plait.uint8,
     "Char": plait.int8,
@@ -36,9 +37,9 @@ class StorageType:
     dtype: plait.dtype
 
 
-@dataclass(frozen=True, eq=False)
-class Storage:
-    values: Tensor
+def name_of(constant: object) -> str:
+    """That of a dtype, a layout or a memory format, without the package."""
+    return str(constant).partition(".")[2]
 
 
 def check_count(what: str, value: object) -> int:
@@ -63,7 +64,7 @@ def _tensor(
     hooks: object = None,
     metadata: object = None,
 ) -> Tensor:
-    if not isinstance(storage, Storage):
+    if not isinstance(storage, TypedStorage):
         raise ValueError(f"a tensor's storage is a {type(storage).__name__}")
     flags = checked(metadata or {}, dict)
     if flags.keys() - {"conj", "neg"}:
@@ -71,15 +72,15 @@ def _tensor(
     start = check_count("a tensor's offset", offset)
     shape, strides = _counts("size", size), _counts("stride", stride)
     last = start + sum((n - 1) * step for n, step in zip(shape, strides, strict=True))
-    if 0 not in shape and last >= storage.values.numel():
+    if 0 not in shape and last >= storage._values.numel():
         raise ValueError(
             f"a tensor of shape {shape}, strides {strides} and offset {start} reaches beyond its "
-            f"storage of {storage.values.numel()} elements"
+            f"storage of {storage._values.numel()} elements"
         )
-    view = storage.values.as_strided(shape, strides, 0 if 0 in shape else start)
+    view = storage._values.as_strided(shape, strides, 0 if 0 in shape else start)
     if flags:
         # A copy of each element in the storage, and not of each repetition of it.
-        values = storage.values.conj() if flags.get("conj") else storage.values
+        values = storage._values.conj() if flags.get("conj") else storage._values
         view = (-values if flags.get("neg") else values).as_strided(
             shape, strides, view.storage_offset()
         )
@@ -88,11 +89,11 @@ def _tensor(
 
 def _tensor_of_dtype(storage: object, *arguments: Any) -> Tensor:
     offset, size, stride, requires_grad, hooks, dtype, *metadata = arguments
-    data = checked(storage, Storage).values
+    data = checked(storage, TypedStorage)._values
     width = checked(dtype, plait.dtype).itemsize
     if data.dtype != plait.uint8 or dtype == plait.bool:
         raise ValueError(f"a tensor of {dtype} lies in a storage of {data.dtype}")
-    values = Storage(data[: data.numel() // width * width].view(dtype))
+    values = TypedStorage._of(data[: data.numel() // width * width].view(dtype))
     return _tensor(values, offset, size, stride, requires_grad, hooks, *metadata)
 
 
@@ -100,7 +101,7 @@ def _meta_tensor(dtype: plait.dtype, size: object, stride: object, requires_grad
     shape, strides = _counts("size", size), _counts("stride", stride)
     extent = 1 + sum(max(n - 1, 0) * step for n, step in zip(shape, strides, strict=True))
     values = plait.empty(check_count("a tensor's extent", extent), dtype=dtype, device="meta")
-    return _tensor(Storage(values), 0, shape, strides, requires_grad)
+    return _tensor(TypedStorage._of(values), 0, shape, strides, requires_grad)
 
 
 def _parameter(data: Tensor, requires_grad: bool, hooks: object, state: object = None) -> Tensor:
@@ -136,6 +137,12 @@ def _device(name: object, index: object = None) -> plait.device:
     return plait.device(name, None if index is None else check_count("a device's index", index))
 
 
+def _layout(name: object) -> plait.layout:
+    if name != "torch.strided":
+        raise Refused(f"it has the layout {name!r:.100}, and plait's tensors are all strided")
+    return plait.strided
+
+
 GLOBALS: dict[str, Any] = {
     **standard_objects.GLOBALS,
     **numpy_objects.GLOBALS,
@@ -149,11 +156,12 @@ GLOBALS: dict[str, Any] = {
     "torch.Tensor": _PLAIN_TENSOR,
     "torch.Size": lambda sizes: plait.Size(_counts("size", sizes)),
     "torch.device": _device,
+    "torch.serialization._get_layout": _layout,
     "torch.torch_version.TorchVersion": lambda version: checked(version, str),
     "torch.storage.UntypedStorage": StorageType(plait.uint8),
-    **{f"torch.{name}Storage": StorageType(dtype) for name, dtype in _DTYPES.items()},
-    **{f"torch.cuda.{name}Storage": StorageType(dtype) for name, dtype in _DTYPES.items()},
+    **{f"torch.{name}Storage": StorageType(dtype) for name, dtype in DTYPES.items()},
+    **{f"torch.cuda.{name}Storage": StorageType(dtype) for name, dtype in DTYPES.items()},
     **{
-        str(dtype).replace("plait", "torch"): dtype for dtype in (*_DTYPES.values(), *_NEWER_DTYPES)
+        f"torch.{name_of(dtype)}": dtype for dtype in (*DTYPES.values(), *_NEWER_DTYPES)
     },
 }

@@ -47,6 +47,12 @@ class NeedsCode(Refused):
     """It names a class or a function that is not allowed."""
 
 
+class NeedsName(NeedsCode):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"it needs {name!r:.200}, and plait never runs pickled code")
+        self.name = name
+
+
 class Class:
     """Stands for a class that may be named as an argument, but not called or kept."""
 
@@ -60,12 +66,6 @@ class Pending:
 
     finish: Callable[[Any], Any]
     made: Any = None
-
-
-def _checked_data(values: list[Any]) -> list[Any]:
-    if any(callable(value) or isinstance(value, Pending) for value in values):
-        raise NeedsCode("it holds a class, a function or an object that contains itself")
-    return values
 
 
 def checked_keys(keys: Iterable[Any]) -> list[Any]:
@@ -105,7 +105,7 @@ class Unpickler:
         for opcode, argument, _ in pickletools.genops(file):
             self._allowance += 8 + (2 * len(argument) if isinstance(argument, Sized) else 0)
             self._step(opcode.name, argument)
-        return _checked_data(self._pop(1))[0]
+        return self._checked_data(self._pop(1))[0]
 
     def _step(self, opcode: str, argument: Any) -> None:
         stack = self._stack
@@ -136,7 +136,7 @@ class Unpickler:
                 items = self._pop(1) if opcode == "APPEND" else self._pop_to_mark()
                 if not isinstance(self._stack[-1], list | deque):
                     raise ValueError(f"it appends to a {type(self._stack[-1]).__name__}")
-                self._stack[-1].extend(_checked_data(items))
+                self._stack[-1].extend(self._checked_data(items))
             case "FROZENSET":
                 items = self._pop_to_mark()
                 self._stack.append(frozenset(checked_keys(items)))
@@ -154,14 +154,22 @@ class Unpickler:
             case "REDUCE" | "NEWOBJ":
                 function, arguments = self._pop(2)
                 self._charge(arguments)
-                # Only `names` can have put something callable on the stack.
-                stack.append(function(*arguments))
+                stack.append(self._call(opcode, function, arguments))
             case "BUILD":
                 self._build(stack.pop())
             case "PROTO" | "FRAME" | "STOP":
                 pass
             case _:
                 raise Refused(f"it uses the pickle instruction {opcode}, which data does not need")
+
+    def _checked_data(self, values: list[Any]) -> list[Any]:
+        if any(callable(value) or isinstance(value, Pending) for value in values):
+            raise NeedsCode("it holds a class, a function or an object that contains itself")
+        return values
+
+    def _call(self, opcode: str, function: Any, arguments: tuple[Any, ...]) -> Any:
+        # Only `names` can have put something callable on the stack.
+        return function(*arguments)
 
     def _build(self, state: Any) -> None:
         self._charge(state if isinstance(state, tuple) else (state,))
@@ -182,7 +190,7 @@ class Unpickler:
         target = self._stack[-1]
         if not isinstance(target, dict):
             raise ValueError(f"it sets items of a {type(target).__name__}")
-        for key, value in zip(checked_keys(items[::2]), _checked_data(items[1::2]), strict=True):
+        for key, value in zip(checked_keys(items[::2]), self._checked_data(items[1::2]), strict=True):
             target[key] = value
 
     def _find(self, module: object, name: object) -> Any:
@@ -190,7 +198,7 @@ class Unpickler:
             raise ValueError("the name of a global is not a string")
         qualified = f"{'builtins' if module == '__builtin__' else module}.{name}"
         if qualified not in self._names:
-            raise NeedsCode(f"it needs {qualified!r:.200}, and plait never runs pickled code")
+            raise NeedsName(qualified)
         return self._names[qualified]
 
     def _charge(self, arguments: object) -> None:

@@ -1,5 +1,6 @@
 """Automatic differentiation."""
 
+from plait._gaps import explain_gaps as _explain_gaps
 from plait.autograd import forward_ad, functional, graph
 from plait.autograd._engine import backward, grad
 from plait.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
@@ -28,3 +29,5 @@ __all__ = [
 ]
 
 _make_overridable(globals(), ("backward", "grad"))
+
+_explain_gaps(globals())

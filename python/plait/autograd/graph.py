@@ -7,7 +7,7 @@ from typing import Any
 from plait import _C
 from plait._C import Tensor
 
-__all__ = ["saved_tensors_hooks"]
+__all__ = ["save_on_cpu", "saved_tensors_hooks"]
 
 
 class saved_tensors_hooks:
@@ -27,3 +27,13 @@ class saved_tensors_hooks:
 
     def __exit__(self, *exception: object) -> None:
         _C._pop_packer()
+
+
+class save_on_cpu(saved_tensors_hooks):
+    """Within a `with` block, the graph keeps its tensors on the CPU, to spare a device's memory.
+
+    `pin_memory` is a speed hint. Tensors of every device move, whatever `device_type` is.
+    """
+
+    def __init__(self, pin_memory: bool = False, device_type: str = "cuda") -> None:
+        super().__init__(lambda x: (x.device, x.cpu()), lambda packed: packed[1].to(packed[0]))

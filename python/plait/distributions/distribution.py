@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self, TypeVar
 
 import plait
+from plait._origin import is_own_module
 from plait import _C
 from plait._C import Tensor
 from plait._size import Size
@@ -146,7 +147,7 @@ class Distribution:
 
     def expand(self, batch_shape: Sequence[int], _instance: Self | None = None) -> Self:
         """The same distribution with a larger batch shape. Its parameters share their memory."""
-        family = next(c for c in type(self).__mro__ if c.__module__.startswith(f"{__package__}."))
+        family = next(c for c in type(self).__mro__ if is_own_module(c.__module__))
         if not self._batched:
             raise self._lacks("expand")
         new = self._get_checked_instance(family, _instance)

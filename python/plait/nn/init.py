@@ -163,4 +163,8 @@ def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
     return _C._fans(tensor)
 
 
+def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
+    return _C._fans(tensor)[_is_fan_out(mode)]
+
+
 make_overridable(globals(), [name for name in __all__ if name.endswith("_")])

@@ -115,7 +115,7 @@ def export(
         )
     converted = convert(graph, inputs, outputs, opset, axes)
     if isinstance(f, str | os.PathLike):
-        _C._write_file("onnx.export", os.fsencode(f), converted.SerializeToString())
+        _C._write_file("onnx.export", os.fsencode(f), [converted.SerializeToString()])
     elif f is not None:
         f.write(converted.SerializeToString())
     return converted

@@ -3,6 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
+from plait._gaps import explain_gaps as _explain_gaps
 from plait.optim import lr_scheduler
 from plait.optim.adam import Adam, AdamW
 from plait.optim.adaptive import Adadelta, Adagrad, Adamax, NAdam, RAdam, RMSprop
@@ -47,3 +48,5 @@ else:
 
     def __dir__():
         return sorted({*globals(), *__all__})
+
+_explain_gaps(globals())

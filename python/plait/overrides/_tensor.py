@@ -6,6 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from plait._origin import is_own_module
 from plait import _C
 from plait._C import Tensor
 from plait._size import Size
@@ -36,7 +37,7 @@ def _convert(result: Any, cls: type[Tensor]) -> Any:
 
 def _is_pytorchs(func: Function) -> bool:
     home = getattr(getattr(func, "__objclass__", func), "__module__", None)
-    return str(home).partition(".")[0] == "torch"
+    return str(home).partition(".")[0] == "torch" and not is_own_module(home)
 
 
 def _keep_subclass(

@@ -3,6 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
+from plait._gaps import no_attribute as _no_attribute
 from plait.utils import checkpoint, dlpack, hooks
 
 __all__ = ["checkpoint", "data", "dlpack", "hooks"]
@@ -16,7 +17,7 @@ else:
         # `data` would be a fifth of the time that importing plait takes.
         if name in ("data", "tensorboard"):
             return _importlib.import_module(f"{__name__}.{name}")
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        raise _no_attribute(__name__, name)
 
     def __dir__():
         return sorted({*globals(), *__all__})

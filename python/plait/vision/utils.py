@@ -75,7 +75,7 @@ def save_image(
     encoded = io.BytesIO()
     encoded.name = os.fspath(fp)  # from which Pillow takes the format
     image.save(encoded, format)
-    _C._write_file("save_image", os.fsencode(fp), encoded.getvalue())
+    _C._write_file("save_image", os.fsencode(fp), [encoded.getvalue()])
 
 
 def _as_batch(tensor: Tensor | list[Tensor]) -> Tensor:

@@ -5,6 +5,7 @@ Most come straight from their rows in include/plait/ops, through `plait._functio
 
 import sys as _sys
 
+from plait._gaps import explain_gaps as _explain_gaps
 from plait._functional_ops import *
 from plait.nn.functional._activations import *
 from plait.nn.functional._dropouts import *
@@ -29,3 +30,5 @@ for _file in (
     "vision",
 ):
     _sys.modules[f"{__name__}._{_file}"] = _sys.modules[__name__]
+
+_explain_gaps(globals())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
@@ -12,62 +13,130 @@ from plait.autograd.function import Function
 from plait.utils.hooks import RemovableHandle
 
 
+Callback = Callable[..., Any]
+Hooks = OrderedDict[int, Callback]
+
+#: Those of every module, and the keys among them that take keywords or always run.
+GLOBAL_PRE_HOOKS: Hooks = OrderedDict()
+GLOBAL_HOOKS: Hooks = OrderedDict()
+GLOBAL_WITH_KWARGS: dict[int, bool] = {}
+GLOBAL_ALWAYS_CALLED: dict[int, bool] = {}
+
+
+class Hooked(Protocol):
+    """What a call needs of a module. Libraries read these attributes, so they are PyTorch's."""
+
+    _forward_pre_hooks: Hooks
+    _forward_pre_hooks_with_kwargs: dict[int, bool]
+    _forward_hooks: Hooks
+    _forward_hooks_with_kwargs: dict[int, bool]
+    _forward_hooks_always_called: dict[int, bool]
+    _backward_pre_hooks: Hooks
+    _backward_hooks: Hooks
+    forward: Callback
+
+    def _call_impl(self, *args: Any, **kwargs: Any) -> Any: ...
+
+
 class Hook(NamedTuple):
-    function: Callable[..., Any]
+    """A hook as pickles of version 0.1.0 hold it; `migrate` takes it apart."""
+
+    function: Callback
     with_kwargs: bool = False
     always_call: bool = False
 
 
-class Hooked(Protocol):
-    """What a call needs of a module."""
+class _WrappedHook:
+    """Puts a module, which it holds weakly, before a hook's other arguments."""
 
-    _forward_pre_hooks: OrderedDict[int, Hook]
-    _forward_hooks: OrderedDict[int, Hook]
-    _backward_pre_hooks: OrderedDict[int, Hook]
-    _backward_hooks: OrderedDict[int, Hook]
-    forward: Callable[..., Any]
+    def __init__(self, hook: Callback, module: object = None) -> None:
+        self.hook = hook
+        self.with_module = module is not None
+        if self.with_module:
+            self.module = weakref.ref(module)
+
+    def __call__(self, *args: Any) -> Any:
+        return self.hook(self.module(), *args) if self.with_module else self.hook(*args)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | ({"module": self.module()} if self.with_module else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        _WrappedHook.__init__(self, state["hook"], state.get("module"))
 
 
-def register(hooks: OrderedDict[int, Hook], hook: Hook, prepend: bool = False) -> RemovableHandle:
-    handle = RemovableHandle(hooks)
+class InPlaceHook(NamedTuple):
+    """A hook that may edit a state dict, but not replace it."""
+
+    hook: Callback
+
+    def __call__(self, *args: Any) -> None:
+        if self.hook(*args) is not None:
+            raise RuntimeError("state_dict post-hook must return None")
+
+
+def migrate(module: object, name: str) -> None:
+    """Brings an unpickled dict of hooks up to date."""
+    hooks = getattr(module, name)
+    for key, entry in hooks.items():
+        if type(entry) is Hook:
+            wraps = name == "_load_state_dict_pre_hooks"
+            hooks[key] = _WrappedHook(entry.function, module) if wraps else entry.function
+            if entry.with_kwargs:
+                getattr(module, f"{name}_with_kwargs")[key] = True
+            if entry.always_call:
+                getattr(module, f"{name}_always_called")[key] = True
+
+
+def register(
+    hooks: Hooks, hook: Callback, prepend: bool = False, *flags: tuple[dict[int, bool], bool]
+) -> RemovableHandle:
+    """Each of `flags` is a dict of keys, and whether this hook's belongs in it."""
+    handle = RemovableHandle(hooks, extra_dict=[keys for keys, _ in flags])
     hooks[handle.id] = hook
     hooks.move_to_end(handle.id, last=not prepend)
+    for keys, is_set in flags:
+        if is_set:
+            keys[handle.id] = True
     return handle
 
 
-def functions(hooks: OrderedDict[int, Hook]) -> list[Callable[..., Any]]:
-    return [hook.function for hook in hooks.values()]
+def call(module: Hooked, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """What `Module.compile` compiles."""
+    return module._call_impl(*args, **kwargs)
 
 
 def call_with_hooks(module: Hooked, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    def run_forward_hook(hook: Hook) -> Any:
-        if hook.with_kwargs:
-            return hook.function(module, args, kwargs, output)
-        return hook.function(module, args, output)
+    def run_forward_hook(key: int, hook: Callback) -> Any:
+        if key in module._forward_hooks_with_kwargs or key in GLOBAL_WITH_KWARGS:
+            return hook(module, args, kwargs, output)
+        return hook(module, args, output)
 
     output = None
     called: set[int] = set()
     try:
         # Hooks may remove themselves, hence the copies.
-        for hook in list(module._forward_pre_hooks.values()):
-            args, kwargs = _run_pre_hook(hook, module, args, kwargs)
+        for key, hook in (*GLOBAL_PRE_HOOKS.items(), *module._forward_pre_hooks.items()):
+            with_kwargs = key in module._forward_pre_hooks_with_kwargs
+            args, kwargs = _run_pre_hook(hook, with_kwargs, module, args, kwargs)
         backward = None
         if (module._backward_hooks or module._backward_pre_hooks) and is_grad_enabled():
             backward = _BackwardHooks(module)
             args = backward.watch_arguments(args)
         output = module.forward(*args, **kwargs)
-        for key, hook in list(module._forward_hooks.items()):
+        for key, hook in (*GLOBAL_HOOKS.items(), *module._forward_hooks.items()):
             called.add(key)
-            replacement = run_forward_hook(hook)
+            replacement = run_forward_hook(key, hook)
             if replacement is not None:
                 output = replacement
         if backward is not None:
             output = backward.watch_result(output)
     except Exception:
-        for key, hook in list(module._forward_hooks.items()):
-            if hook.always_call and key not in called:
+        for key, hook in (*GLOBAL_HOOKS.items(), *module._forward_hooks.items()):
+            always = key in module._forward_hooks_always_called or key in GLOBAL_ALWAYS_CALLED
+            if always and key not in called:
                 try:
-                    run_forward_hook(hook)
+                    run_forward_hook(key, hook)
                 except Exception as error:
                     message = f"a forward hook failed while another error was raised: {error}"
                     warnings.warn(message, stacklevel=3)
@@ -76,14 +145,12 @@ def call_with_hooks(module: Hooked, args: tuple[Any, ...], kwargs: dict[str, Any
 
 
 def _run_pre_hook(
-    hook: Hook, module: Hooked, args: tuple[Any, ...], kwargs: dict[str, Any]
+    hook: Callback, with_kwargs: bool, module: Hooked, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    result = (
-        hook.function(module, args, kwargs) if hook.with_kwargs else hook.function(module, args)
-    )
+    result = hook(module, args, kwargs) if with_kwargs else hook(module, args)
     if result is None:
         return args, kwargs
-    if not hook.with_kwargs:
+    if not with_kwargs:
         return result if isinstance(result, tuple) else (result,), kwargs
     if not (isinstance(result, tuple) and len(result) == 2):
         raise RuntimeError(
@@ -124,8 +191,8 @@ class _BackwardHooks:
 
     def __init__(self, module: Hooked) -> None:
         self._module = module
-        self._pre_hooks = functions(module._backward_pre_hooks)
-        self._hooks = functions(module._backward_hooks)
+        self._pre_hooks = list(module._backward_pre_hooks.values())
+        self._hooks = list(module._backward_hooks.values())
         self._grad_output: _Values | None = None
         # What stands for the arguments' gradients if they have none.
         self._no_grad_input: _Values | None = None

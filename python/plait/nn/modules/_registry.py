@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterator, Mapping, MutableMapping
-from typing import Any, Protocol, TypeVar
+from collections.abc import Mapping, MutableMapping
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 T = TypeVar("T")
 
 
-class Registry(MutableMapping[str, T]):
-    """A mapping whose entries are also plain attributes of its owner.
+class Registry(dict[str, T]):
+    """A dict whose entries are also plain attributes of its owner.
 
     Reading `self.weight` then runs no Python code, and code that edits `module._modules` directly
     still changes the attribute. The owner is held weakly, so that a dropped model frees its memory
     without waiting for the cycle collector.
     """
 
-    __slots__ = ("_owner", "entries")
+    __slots__ = ("_owner",)
 
     def __init__(self, owner: object, entries: Mapping[str, T] | None = None) -> None:
         self._owner = weakref.ref(owner)
-        self.entries: dict[str, T] = {}
         if entries:
             self.update(entries)
 
@@ -29,34 +28,37 @@ class Registry(MutableMapping[str, T]):
         owner = self._owner()
         return {} if owner is None else vars(owner)
 
-    def __getitem__(self, name: str) -> T:
-        return self.entries[name]
-
     def __setitem__(self, name: str, value: T) -> None:
-        self.entries[name] = self._attributes()[name] = value
+        dict.__setitem__(self, name, value)
+        self._attributes()[name] = value
 
     def __delitem__(self, name: str) -> None:
-        del self.entries[name]
+        dict.__delitem__(self, name)
         self._attributes().pop(name, None)
 
-    def __contains__(self, name: object) -> bool:
-        return name in self.entries
+    def pop(self, name: str, *default: Any) -> Any:
+        if name in self:
+            self._attributes().pop(name, None)
+        return dict.pop(self, name, *default)
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.entries)
+    def popitem(self) -> tuple[str, T]:
+        name, value = dict.popitem(self)
+        self._attributes().pop(name, None)
+        return name, value
 
-    def __reversed__(self) -> Iterator[str]:
-        return reversed(self.entries)
+    if not TYPE_CHECKING:
+        # Unlike a dict's own, these go through the methods above.
+        clear = MutableMapping.clear
+        setdefault = MutableMapping.setdefault
+        update = MutableMapping.update
 
-    def __len__(self) -> int:
-        return len(self.entries)
-
-    def __repr__(self) -> str:
-        return repr(self.entries)
+        def __ior__(self, other):
+            self.update(other)
+            return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A copy has no owner.
-        return dict, (), None, None, iter(self.entries.items())
+        return dict, (), None, None, iter(self.items())
 
 
 class Tree(Protocol):
@@ -77,5 +79,5 @@ def modules_under(root: TreeT) -> list[TreeT]:
     while pending:
         if (module := pending.pop()) is not None and id(module) not in found:
             found[id(module)] = module
-            pending += reversed(module._modules.entries.values())
+            pending += reversed(module._modules.values())
     return list(found.values())

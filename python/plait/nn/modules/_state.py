@@ -26,8 +26,8 @@ class Stateful(Tree, Protocol):
     """What saving and loading need of a module."""
 
     _non_persistent_buffers_set: set[str]
-    _load_state_dict_pre_hooks: OrderedDict[int, _hooks.Hook]
-    _load_state_dict_post_hooks: OrderedDict[int, _hooks.Hook]
+    _load_state_dict_pre_hooks: _hooks.Hooks
+    _load_state_dict_post_hooks: _hooks.Hooks
 
     def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None: ...
     def set_extra_state(self, state: Any) -> None: ...
@@ -85,10 +85,8 @@ class Load:
         strict: bool,
     ) -> None:
         """Checks the module's own part of `state`. With `strict`, it notes unmatched keys."""
-        for hook in _hooks.functions(module._load_state_dict_pre_hooks):
-            hook(
-                module, state, prefix, metadata, strict, self.missing, self.unexpected, self.errors
-            )
+        for hook in list(module._load_state_dict_pre_hooks.values()):
+            hook(state, prefix, metadata, strict, self.missing, self.unexpected, self.errors)
         assign = bool(metadata.get(ASSIGN, False))
         # The names of the tensors that a state dict may leave out.
         optional = getattr(type(module), "_plait_optional_state", ())
@@ -153,7 +151,7 @@ def load(
             if child is not None:
                 path = f"{prefix}{name}."
                 visit(child, {key: state[key] for key in state if str(key).startswith(path)}, path)
-        for hook in _hooks.functions(module._load_state_dict_post_hooks):
+        for hook in list(module._load_state_dict_post_hooks.values()):
             if hook(module, IncompatibleKeys(found.missing, found.unexpected)) is not None:
                 raise RuntimeError("load_state_dict post-hook must return None")
 

@@ -58,7 +58,7 @@ class ReLU(_OptionallyInPlace):
     """`max(input, 0)`."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return input.relu_() if self.inplace else input.relu()
+        return F.relu(input, inplace=self.inplace)
 
 
 class SiLU(_OptionallyInPlace):
@@ -112,6 +112,8 @@ class Tanh(Module):
 
 class ReLU6(_OptionallyInPlace):
     """`input`, limited to [0, 6]."""
+
+    min_val, max_val = 0.0, 6.0
 
     def forward(self, input: Tensor) -> Tensor:
         return F.relu6(input, self.inplace)
@@ -300,7 +302,7 @@ class PReLU(Module):
 
     def reset_parameters(self) -> None:
         """Sets every slope to `init`."""
-        self.weight.detach().fill_(self.init)
+        plait.nn.init.constant_(self.weight, self.init)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.prelu(input, self.weight)

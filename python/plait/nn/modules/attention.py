@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import plait
 from plait import _C, Tensor
+from plait.nn import init
 from plait.nn.modules._arguments import Device, DType, check_integers
 from plait.nn.modules.linear import Linear
 from plait.nn.modules.module import Module
@@ -60,7 +61,13 @@ class MultiheadAttention(Module):
         self._reset_parameters()
 
     def _reset_parameters(self) -> None:
-        _C._reset_attention(self._plait_weights())
+        tensors = self._plait_weights()
+        for weight in (x for x in tensors[:4] if x is not None):
+            init.xavier_uniform_(weight)
+        for bias in (x for x in (self.in_proj_bias, self.out_proj.bias) if x is not None):
+            init.constant_(bias, 0.0)
+        for extra in (x for x in (self.bias_k, self.bias_v) if x is not None):
+            init.xavier_normal_(extra)
 
     def _plait_weights(self) -> list[Tensor | None]:
         """The members of `MultiHeadWeights` in C++."""

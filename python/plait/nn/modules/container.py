@@ -28,7 +28,7 @@ def _position(container: Module, index: int, length: int) -> int:
 
 
 def _entries(container: Module) -> dict[str, Module]:
-    return cast("dict[str, Module]", container._modules.entries)
+    return cast("dict[str, Module]", container._modules)
 
 
 def _name_at(container: _ModuleSequence, index: int) -> str:
@@ -63,7 +63,7 @@ class _ModuleSequence(Module):
         return len(self._modules)
 
     def __iter__(self) -> Iterator[Module]:
-        return iter(cast("dict[str, Module]", self._modules.entries).values())
+        return iter(cast("dict[str, Module]", self._modules).values())
 
     @overload
     def __getitem__(self, index: int) -> Module: ...

@@ -18,6 +18,7 @@ from plait.nn.modules._arguments import (
     per_dimension,
     settings,
 )
+from plait.nn.modules._by_name import function_of, reset_weight_and_bias
 from plait.nn.modules.module import Module
 from plait.nn.parameter import Parameter
 
@@ -26,7 +27,7 @@ __all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "
 
 class _ConvNd(Module):
     _plait_dimensions: ClassVar[int]
-    _plait_function: Callable[..., Tensor]
+    _plait_function: ClassVar[str]
     transposed: ClassVar[bool] = False
     bias: Parameter | None
 
@@ -72,7 +73,7 @@ class _ConvNd(Module):
 
     def reset_parameters(self) -> None:
         """Draws weight and bias uniformly within 1 / sqrt(fan_in)."""
-        _C._reset_weight_and_bias(self.weight, self.bias)
+        reset_weight_and_bias(self.weight, self.bias)
 
     def extra_repr(self) -> str:
         parts = [f"{self.in_channels}, {self.out_channels}"]
@@ -92,22 +93,41 @@ class _ConvNd(Module):
 class _Conv(_ConvNd):
     _plait_padded: Callable[..., Tensor]
 
+    @property
+    def _reversed_padding_repeated_twice(self) -> list[int]:
+        """The padding as `F.pad` takes it. Subclasses written for PyTorch read this."""
+        if (given := vars(self).get("_reversed_padding_repeated_twice")) is not None:
+            return list(given)
+        if isinstance(self.padding, str):
+            spans = zip(self.dilation, self.kernel_size, strict=True)
+            totals = [step * (size - 1) * (self.padding == "same") for step, size in spans]
+        else:
+            totals = [2 * side for side in self.padding]
+        return [side for total in totals[::-1] for side in (total // 2, total - total // 2)]
+
+    @_reversed_padding_repeated_twice.setter
+    def _reversed_padding_repeated_twice(self, padding: Sequence[int]) -> None:
+        vars(self)["_reversed_padding_repeated_twice"] = padding
+
     def forward(self, input: Tensor) -> Tensor:
         return self._conv_forward(input, self.weight, self.bias)
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         """Subclasses written for PyTorch call this to convolve with a changed weight."""
         geometry = (self.stride, self.padding, self.dilation, self.groups)
-        if self.padding_mode != "zeros":
+        if self.padding_mode == "zeros":
+            return function_of(self)(input, weight, bias, *geometry)
+        if "_reversed_padding_repeated_twice" not in vars(self):
             return self._plait_padded(input, weight, bias, *geometry, self.padding_mode)
-        return self._plait_function(input, weight, bias, *geometry)
+        padded = F.pad(input, self._reversed_padding_repeated_twice, self.padding_mode)
+        return function_of(self)(padded, weight, bias, self.stride, 0, *geometry[2:])
 
 
 class Conv1d(_Conv):
     """A convolution over (N, C, L) or (C, L)."""
 
     _plait_dimensions = 1
-    _plait_function = staticmethod(F.conv1d)
+    _plait_function = "conv1d"
     _plait_padded = staticmethod(_C._conv1d)
 
 
@@ -115,7 +135,7 @@ class Conv2d(_Conv):
     """A convolution over (N, C, H, W) or (C, H, W)."""
 
     _plait_dimensions = 2
-    _plait_function = staticmethod(F.conv2d)
+    _plait_function = "conv2d"
     _plait_padded = staticmethod(_C._conv2d)
 
 
@@ -123,7 +143,7 @@ class Conv3d(_Conv):
     """A convolution over (N, C, D, H, W) or (C, D, H, W)."""
 
     _plait_dimensions = 3
-    _plait_function = staticmethod(F.conv3d)
+    _plait_function = "conv3d"
     _plait_padded = staticmethod(_C._conv3d)
 
 
@@ -152,32 +172,38 @@ class _ConvTransposeNd(_ConvNd):
         )
         self.output_padding = per_dimension(output_padding, self._plait_dimensions)
 
+    def _output_padding(
+        self, input: Tensor, output_size: Sequence[int] | None, *geometry: object, **named: object
+    ) -> tuple[int, ...]:
+        """Subclasses written for PyTorch call this, and pass the layer's own geometry too."""
+        return self.output_padding if output_size is None else _reach(self, input, output_size)
+
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """`output_size` picks one of the sizes that the stride leaves open."""
-        extra = self.output_padding if output_size is None else _reach(self, input, output_size)
+        extra = self._output_padding(input, output_size)
         geometry = (self.stride, self.padding, extra, self.groups, self.dilation)
-        return self._plait_function(input, self.weight, self.bias, *geometry)
+        return function_of(self)(input, self.weight, self.bias, *geometry)
 
 
 class ConvTranspose1d(_ConvTransposeNd):
     """A transposed convolution over (N, C, L) or (C, L)."""
 
     _plait_dimensions = 1
-    _plait_function = staticmethod(F.conv_transpose1d)
+    _plait_function = "conv_transpose1d"
 
 
 class ConvTranspose2d(_ConvTransposeNd):
     """A transposed convolution over (N, C, H, W) or (C, H, W)."""
 
     _plait_dimensions = 2
-    _plait_function = staticmethod(F.conv_transpose2d)
+    _plait_function = "conv_transpose2d"
 
 
 class ConvTranspose3d(_ConvTransposeNd):
     """A transposed convolution over (N, C, D, H, W) or (C, D, H, W)."""
 
     _plait_dimensions = 3
-    _plait_function = staticmethod(F.conv_transpose3d)
+    _plait_function = "conv_transpose3d"
 
 
 def _check_settings(layer: _ConvNd) -> None:

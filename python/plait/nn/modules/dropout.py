@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
 from collections.abc import Callable
 
 from plait import Tensor
 from plait.nn import functional as F
 from plait.nn.modules._arguments import settings
+from plait.nn.modules._by_name import function_of
 from plait.nn.modules.module import Module
 
 __all__ = ["AlphaDropout", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "FeatureAlphaDropout"]
 
 
 class _DropoutNd(Module):
-    _plait_function: Callable[..., Tensor]
+    _plait_function: ClassVar[str]
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__()
@@ -23,7 +25,7 @@ class _DropoutNd(Module):
         self.inplace = inplace
 
     def forward(self, input: Tensor) -> Tensor:
-        return self._plait_function(input, self.p, self.training, self.inplace)
+        return function_of(self)(input, self.p, self.training, self.inplace)
 
     def extra_repr(self) -> str:
         return settings(self, "p", "inplace")
@@ -32,34 +34,34 @@ class _DropoutNd(Module):
 class Dropout(_DropoutNd):
     """Zeroes each element with probability `p`, and scales the rest to keep the mean."""
 
-    _plait_function = staticmethod(F.dropout)
+    _plait_function = "dropout"
 
 
 class Dropout1d(_DropoutNd):
     """Dropout of whole channels of (N, C, L) or (C, L)."""
 
-    _plait_function = staticmethod(F.dropout1d)
+    _plait_function = "dropout1d"
 
 
 class Dropout2d(_DropoutNd):
     """Dropout of whole channels of (N, C, H, W)."""
 
-    _plait_function = staticmethod(F.dropout2d)
+    _plait_function = "dropout2d"
 
 
 class Dropout3d(_DropoutNd):
     """Dropout of whole channels of (N, C, D, H, W) or (C, D, H, W)."""
 
-    _plait_function = staticmethod(F.dropout3d)
+    _plait_function = "dropout3d"
 
 
 class AlphaDropout(_DropoutNd):
     """The dropout for SELU networks, which keeps a mean of 0 and a variance of 1."""
 
-    _plait_function = staticmethod(F.alpha_dropout)
+    _plait_function = "alpha_dropout"
 
 
 class FeatureAlphaDropout(_DropoutNd):
     """AlphaDropout of whole channels of (N, C, ...)."""
 
-    _plait_function = staticmethod(F.feature_alpha_dropout)
+    _plait_function = "feature_alpha_dropout"

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import plait
 from plait import _C, Tensor
 from plait.nn import functional as F
+from plait.nn import init
 from plait.nn.modules._arguments import Device, DType, check_integers
 from plait.nn.modules.module import Module
 from plait.nn.parameter import Parameter
@@ -57,7 +58,12 @@ class _Table(Module):
 
     def reset_parameters(self) -> None:
         """Draws normal vectors, and zeroes the one at `padding_idx`."""
-        _C._reset_embedding(self.weight, self.padding_idx)
+        init.normal_(self.weight)
+        self._fill_padding_idx_with_zero()
+
+    def _fill_padding_idx_with_zero(self) -> None:
+        if self.padding_idx is not None:
+            self.weight.detach()[self.padding_idx].zero_()
 
     def _plait_describe(self, **defaults: object) -> str:
         changed = [name for name, default in defaults.items() if getattr(self, name) != default]

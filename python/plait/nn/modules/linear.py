@@ -9,6 +9,7 @@ from plait import _C, Tensor
 from plait.nn import functional as F
 from plait.nn import init
 from plait.nn.modules._arguments import Device, DType, check_sizes, settings
+from plait.nn.modules._by_name import reset_weight_and_bias
 from plait.nn.modules.module import Module
 from plait.nn.parameter import Parameter
 
@@ -51,7 +52,7 @@ class Linear(Module):
 
     def reset_parameters(self) -> None:
         """Draws weight and bias uniformly within 1 / sqrt(in_features)."""
-        _C._reset_weight_and_bias(self.weight, self.bias)
+        reset_weight_and_bias(self.weight, self.bias)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.linear(input, self.weight, self.bias)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import plait
 from plait import Tensor
 from plait.nn.modules import _conversion, _hooks, _state
+from plait.nn.modules._hooks import GLOBAL_HOOKS, GLOBAL_PRE_HOOKS
 from plait.nn.modules._registry import Registry, modules_under
 from plait.nn.parameter import Buffer, Parameter, is_lazy
 from plait.utils.hooks import RemovableHandle
@@ -31,6 +32,11 @@ _HOOKS = (
     "_load_state_dict_pre_hooks",
     "_load_state_dict_post_hooks",
 )
+_HOOK_FLAGS = (
+    "_forward_pre_hooks_with_kwargs",
+    "_forward_hooks_with_kwargs",
+    "_forward_hooks_always_called",
+)
 
 
 def _not_implemented(self: Module, *args: Any, **kwargs: Any) -> Any:
@@ -48,37 +54,56 @@ class Module:
     _buffers: Registry[Tensor | None]
     _modules: Registry[Module | None]
     _non_persistent_buffers_set: set[str]
-    _forward_pre_hooks: OrderedDict[int, _hooks.Hook]
-    _forward_hooks: OrderedDict[int, _hooks.Hook]
-    _backward_pre_hooks: OrderedDict[int, _hooks.Hook]
-    _backward_hooks: OrderedDict[int, _hooks.Hook]
-    _state_dict_pre_hooks: OrderedDict[int, _hooks.Hook]
-    _state_dict_hooks: OrderedDict[int, _hooks.Hook]
-    _load_state_dict_pre_hooks: OrderedDict[int, _hooks.Hook]
-    _load_state_dict_post_hooks: OrderedDict[int, _hooks.Hook]
+    _forward_pre_hooks: _hooks.Hooks
+    _forward_hooks: _hooks.Hooks
+    _forward_pre_hooks_with_kwargs: dict[int, bool]
+    _forward_hooks_with_kwargs: dict[int, bool]
+    _forward_hooks_always_called: dict[int, bool]
+    _backward_pre_hooks: _hooks.Hooks
+    _backward_hooks: _hooks.Hooks
+    _state_dict_pre_hooks: _hooks.Hooks
+    _state_dict_hooks: _hooks.Hooks
+    _load_state_dict_pre_hooks: _hooks.Hooks
+    _load_state_dict_post_hooks: _hooks.Hooks
     # What `_load_from_state_dict` later finds under "version" in its metadata.
     _version: ClassVar[int] = 1
+
+    #: Whether `__init__` goes on to the next base class, with its arguments.
+    call_super_init: ClassVar[bool] = False
 
     _compiled_call_impl: Callable[..., Any] | None = None
 
     forward: Callable[..., Any] = _not_implemented
 
-    def __init__(self) -> None:
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
         vars(self).update(
             {name: Registry(self) for name in _REGISTRIES},
             training=True,
             _non_persistent_buffers_set=set(),
-            **{name: OrderedDict() for name in _HOOKS},
+            **{name: OrderedDict() for name in (*_HOOKS, *_HOOK_FLAGS)},
         )
+        if self.call_super_init:
+            super().__init__(*args, **kwargs)
+        elif args or kwargs:
+            raise TypeError(
+                f"{type(self).__name__}.__init__(): expected no arguments for Module, but got "
+                f"{len(args)} positional ones and the keywords {list(kwargs)}"
+            )
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._compiled_call_impl is not None:
             return self._compiled_call_impl(self, args, kwargs)
+        return self._call_impl(*args, **kwargs)
+
+    def _call_impl(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Runs `forward` between the hooks. Subclasses may override it."""
         if (
             self._forward_hooks
             or self._forward_pre_hooks
             or self._backward_hooks
             or self._backward_pre_hooks
+            or GLOBAL_HOOKS
+            or GLOBAL_PRE_HOOKS
         ):
             return _hooks.call_with_hooks(self, args, kwargs)
         return self.forward(*args, **kwargs)
@@ -86,7 +111,7 @@ class Module:
     def compile(self, **options: Any) -> None:
         """Has later calls of this very module fuse their kernels; see `plait.compile`."""
         # Unlike a bound method, this holds no module, so copies compute with their own weights.
-        self._compiled_call_impl = plait.compile(_hooks.call_with_hooks, **options)
+        self._compiled_call_impl = plait.compile(_hooks.call, **options)
 
     # Registration.
 
@@ -136,9 +161,10 @@ class Module:
         elif name in attributes.get("_buffers", ()):
             self.register_buffer(name, value, name not in self._non_persistent_buffers_set)
         elif name in _REGISTRIES and name in attributes:
-            entries = dict(value)
-            attributes[name].clear()
-            attributes[name].update(entries)
+            # The old one stays whole, for whoever keeps it or shares it.
+            for entry in attributes[name]:
+                attributes.pop(entry, None)
+            attributes[name] = Registry(self, value)
         else:
             super().__setattr__(name, value)
 
@@ -154,16 +180,29 @@ class Module:
         # Registered entries are plain attributes. Defining this would slow down every read.
         def __getattr__(self, name: str) -> Any: ...
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self).copy()
+        for registry in _REGISTRIES:
+            for name, entry in state.get(registry, {}).items():
+                if name in state and state[name] is entry:
+                    del state[name]
+        return state
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        vars(self).update({name: Registry(self, state[name]) for name in _REGISTRIES})
+        registries = {name: Registry(self, state[name]) for name in _REGISTRIES}
+        # Older pickles lack some of the hooks' dicts.
+        absent = {name: OrderedDict() for name in (*_HOOKS, *_HOOK_FLAGS) if name not in state}
+        vars(self).update(state | absent | registries)
+        vars(self).setdefault("_non_persistent_buffers_set", set())
+        for name in _HOOKS:
+            _hooks.migrate(self, name)
 
     # The tree.
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """The direct children, each once, with their names."""
         seen = set()
-        for name, child in self._modules.entries.items():
+        for name, child in self._modules.items():
             if child is not None and id(child) not in seen:
                 seen.add(id(child))
                 yield name, child
@@ -182,7 +221,7 @@ class Module:
         if remove_duplicate:
             memo.add(self)
         yield prefix, self
-        for name, child in self._modules.entries.items():
+        for name, child in self._modules.items():
             if child is not None:
                 yield from child.named_modules(memo, _join(prefix, name), remove_duplicate)
 
@@ -190,11 +229,29 @@ class Module:
         """This module and all below it, each once."""
         return (module for _, module in self.named_modules())
 
+    def _named_members(
+        self,
+        get_members_fn: Callable[[Module], Iterable[tuple[str, T | None]]],
+        prefix: str = "",
+        recurse: bool = True,
+        remove_duplicate: bool = True,
+    ) -> Iterator[tuple[str, T]]:
+        modules: Iterable[tuple[str, Module]] = [(prefix, self)]
+        if recurse:
+            modules = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate)
+        seen = set()
+        for path, module in modules:
+            for name, tensor in get_members_fn(module):
+                if tensor is not None and tensor not in seen:
+                    if remove_duplicate:
+                        seen.add(tensor)
+                    yield _join(path, name), tensor
+
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """The parameters with their dotted paths. A tied one comes once, under its first path."""
-        return _named_tensors(self, lambda m: m._parameters, prefix, recurse, remove_duplicate)
+        return self._named_members(lambda m: m._parameters.items(), prefix, recurse, remove_duplicate)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """The parameters, each once."""
@@ -204,7 +261,7 @@ class Module:
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         """The buffers with their dotted paths."""
-        return _named_tensors(self, lambda m: m._buffers, prefix, recurse, remove_duplicate)
+        return self._named_members(lambda m: m._buffers.items(), prefix, recurse, remove_duplicate)
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         """The buffers, each once."""
@@ -336,7 +393,6 @@ class Module:
 
     def state_dict(
         self,
-        *,
         destination: dict[str, Any] | None = None,
         prefix: str = "",
         keep_vars: bool = False,
@@ -348,16 +404,16 @@ class Module:
         metadata = {"version": self._version}
         if hasattr(destination, "_metadata"):
             destination._metadata[prefix[:-1]] = metadata
-        for hook in _hooks.functions(self._state_dict_pre_hooks):
+        for hook in list(self._state_dict_pre_hooks.values()):
             hook(self, prefix, keep_vars)
         self._save_to_state_dict(destination, prefix, keep_vars)
         for name, child in self._modules.items():
             if child is not None:
                 path = f"{prefix}{name}."
                 child.state_dict(destination=destination, prefix=path, keep_vars=keep_vars)
-        for hook in _hooks.functions(self._state_dict_hooks):
-            if hook(self, destination, prefix, metadata) is not None:
-                raise RuntimeError("state_dict post-hook must return None")
+        for hook in list(self._state_dict_hooks.values()):
+            if (replacement := hook(self, destination, prefix, metadata)) is not None:
+                destination = replacement
         return destination
 
     def _save_to_state_dict(
@@ -418,7 +474,8 @@ class Module:
 
         With `with_kwargs` it gets `(module, args, kwargs)` and may return `(args, kwargs)`.
         """
-        return _hooks.register(self._forward_pre_hooks, _hooks.Hook(hook, with_kwargs), prepend)
+        flag = (self._forward_pre_hooks_with_kwargs, with_kwargs)
+        return _hooks.register(self._forward_pre_hooks, hook, prepend, flag)
 
     def register_forward_hook(
         self,
@@ -433,8 +490,13 @@ class Module:
         With `with_kwargs` it gets `kwargs` after `args`. With `always_call` it also runs when the
         call fails.
         """
-        entry = _hooks.Hook(hook, with_kwargs, always_call)
-        return _hooks.register(self._forward_hooks, entry, prepend)
+        return _hooks.register(
+            self._forward_hooks,
+            hook,
+            prepend,
+            (self._forward_hooks_with_kwargs, with_kwargs),
+            (self._forward_hooks_always_called, always_call),
+        )
 
     def register_full_backward_pre_hook(
         self, hook: Callable[..., Any], prepend: bool = False
@@ -443,7 +505,7 @@ class Module:
 
         It may return a tuple of others to use in their place.
         """
-        return _hooks.register(self._backward_pre_hooks, _hooks.Hook(hook), prepend)
+        return _hooks.register(self._backward_pre_hooks, hook, prepend)
 
     def register_full_backward_hook(
         self, hook: Callable[..., Any], prepend: bool = False
@@ -453,26 +515,36 @@ class Module:
         It may return a tuple to use in place of `grad_input`. While a module has backward hooks,
         its positional arguments and its results cannot be written to.
         """
-        return _hooks.register(self._backward_hooks, _hooks.Hook(hook), prepend)
+        return _hooks.register(self._backward_hooks, hook, prepend)
 
     def register_state_dict_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
         """Calls `hook(module, prefix, keep_vars)` before `state_dict` reads this module."""
-        return _hooks.register(self._state_dict_pre_hooks, _hooks.Hook(hook))
+        return _hooks.register(self._state_dict_pre_hooks, hook)
 
     def register_state_dict_post_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
         """Calls `hook(module, state_dict, prefix, local_metadata)`, which may edit the dict."""
-        return _hooks.register(self._state_dict_hooks, _hooks.Hook(hook))
+        return _hooks.register(self._state_dict_hooks, _hooks.InPlaceHook(hook))
+
+    def _register_state_dict_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Unlike the public one, it may return another dict."""
+        return _hooks.register(self._state_dict_hooks, hook)
 
     def register_load_state_dict_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
         """Calls `hook(module, ...)` with the arguments of `_load_from_state_dict`, before that.
 
         It may edit the dict, which is a copy of the caller's.
         """
-        return _hooks.register(self._load_state_dict_pre_hooks, _hooks.Hook(hook))
+        return self._register_load_state_dict_pre_hook(hook, with_module=True)
+
+    def _register_load_state_dict_pre_hook(
+        self, hook: Callable[..., Any], with_module: bool = False
+    ) -> RemovableHandle:
+        wrapped = _hooks._WrappedHook(hook, self if with_module else None)
+        return _hooks.register(self._load_state_dict_pre_hooks, wrapped)
 
     def register_load_state_dict_post_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
         """Calls `hook(module, incompatible_keys)` after loading. It may edit the two lists."""
-        return _hooks.register(self._load_state_dict_post_hooks, _hooks.Hook(hook))
+        return _hooks.register(self._load_state_dict_post_hooks, hook)
 
     # Printing.
 
@@ -490,6 +562,19 @@ class Module:
             return f"{self._get_name()}({settings})"
         body = "\n".join([settings, *children] if settings else children).replace("\n", "\n  ")
         return f"{self._get_name()}(\n  {body}\n)"
+
+
+def register_module_forward_pre_hook(hook: Callable[..., Any]) -> RemovableHandle:
+    """`Module.register_forward_pre_hook` for every module. It runs before a module's own hooks."""
+    return _hooks.register(GLOBAL_PRE_HOOKS, hook)
+
+
+def register_module_forward_hook(
+    hook: Callable[..., Any], *, with_kwargs: bool = False, always_call: bool = False
+) -> RemovableHandle:
+    """`Module.register_forward_hook` for every module. It runs before a module's own hooks."""
+    flags = (_hooks.GLOBAL_WITH_KWARGS, with_kwargs), (_hooks.GLOBAL_ALWAYS_CALLED, always_call)
+    return _hooks.register(GLOBAL_HOOKS, hook, False, *flags)
 
 
 def _join(prefix: str, name: str) -> str:
@@ -512,25 +597,6 @@ def _check_entry(
             f"cannot assign '{type(value).__name__}' as {kind} '{name}' "
             f"({expected.__name__} or None expected)"
         )
-
-
-def _named_tensors(
-    root: Module,
-    registry_of: Callable[[Module], Registry[T | None]],
-    prefix: str,
-    recurse: bool,
-    remove_duplicate: bool,
-) -> Iterator[tuple[str, T]]:
-    modules: Iterable[tuple[str, Module]] = [(prefix, root)]
-    if recurse:
-        modules = root.named_modules(prefix=prefix, remove_duplicate=remove_duplicate)
-    seen = set()
-    for path, module in modules:
-        for name, tensor in registry_of(module).entries.items():
-            if tensor is not None and tensor not in seen:
-                if remove_duplicate:
-                    seen.add(tensor)
-                yield _join(path, name), tensor
 
 
 def _lookup(module: Module, registry: Registry[Entry | None], kind: str, name: str) -> Entry:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from plait import Tensor
 from plait.nn import functional as F
 from plait.nn.modules._arguments import Sizes, per_dimension, settings
+from plait.nn.modules._by_name import function_of
 from plait.nn.modules.module import Module
 
 __all__ = [
@@ -33,7 +35,7 @@ __all__ = [
 
 
 class _MaxPoolNd(Module):
-    _plait_function: Callable[..., Any]
+    _plait_function: ClassVar[str]
 
     def __init__(
         self,
@@ -53,7 +55,7 @@ class _MaxPoolNd(Module):
         self.ceil_mode = ceil_mode
 
     def forward(self, input: Tensor) -> Any:
-        return self._plait_function(
+        return function_of(self)(
             input,
             self.kernel_size,
             self.stride,
@@ -70,19 +72,19 @@ class _MaxPoolNd(Module):
 class MaxPool1d(_MaxPoolNd):
     """The largest value of each window over the last dimension."""
 
-    _plait_function = staticmethod(F.max_pool1d)
+    _plait_function = "max_pool1d"
 
 
 class MaxPool2d(_MaxPoolNd):
     """The largest value of each window over the last two dimensions."""
 
-    _plait_function = staticmethod(F.max_pool2d)
+    _plait_function = "max_pool2d"
 
 
 class MaxPool3d(_MaxPoolNd):
     """The largest value of each window over the last three dimensions."""
 
-    _plait_function = staticmethod(F.max_pool3d)
+    _plait_function = "max_pool3d"
 
 
 class AvgPool1d(Module):
@@ -118,7 +120,7 @@ class AvgPool1d(Module):
 
 
 class _AvgPoolNd(Module):
-    _plait_function: Callable[..., Tensor]
+    _plait_function: ClassVar[str]
 
     def __init__(
         self,
@@ -139,7 +141,7 @@ class _AvgPoolNd(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         window = (self.kernel_size, self.stride, self.padding, self.ceil_mode)
-        return self._plait_function(input, *window, self.count_include_pad, self.divisor_override)
+        return function_of(self)(input, *window, self.count_include_pad, self.divisor_override)
 
     def extra_repr(self) -> str:
         return settings(self, "kernel_size", "stride", "padding")
@@ -148,24 +150,24 @@ class _AvgPoolNd(Module):
 class AvgPool2d(_AvgPoolNd):
     """The mean of each window over the last two dimensions."""
 
-    _plait_function = staticmethod(F.avg_pool2d)
+    _plait_function = "avg_pool2d"
 
 
 class AvgPool3d(_AvgPoolNd):
     """The mean of each window over the last three dimensions."""
 
-    _plait_function = staticmethod(F.avg_pool3d)
+    _plait_function = "avg_pool3d"
 
 
 class _AdaptiveAvgPoolNd(Module):
-    _plait_function: Callable[..., Tensor]
+    _plait_function: ClassVar[str]
 
     def __init__(self, output_size: int | Sequence[int | None]) -> None:
         super().__init__()
         self.output_size = output_size
 
     def forward(self, input: Tensor) -> Tensor:
-        return self._plait_function(input, self.output_size)
+        return function_of(self)(input, self.output_size)
 
     def extra_repr(self) -> str:
         return settings(self, "output_size")
@@ -174,23 +176,23 @@ class _AdaptiveAvgPoolNd(Module):
 class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd):
     """Averages the last dimension down to `output_size`."""
 
-    _plait_function = staticmethod(F.adaptive_avg_pool1d)
+    _plait_function = "adaptive_avg_pool1d"
 
 
 class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd):
     """Averages the last two dimensions down to `output_size`."""
 
-    _plait_function = staticmethod(F.adaptive_avg_pool2d)
+    _plait_function = "adaptive_avg_pool2d"
 
 
 class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd):
     """Averages the last three dimensions down to `output_size`."""
 
-    _plait_function = staticmethod(F.adaptive_avg_pool3d)
+    _plait_function = "adaptive_avg_pool3d"
 
 
 class _AdaptiveMaxPoolNd(Module):
-    _plait_function: Callable[..., Any]
+    _plait_function: ClassVar[str]
 
     def __init__(
         self, output_size: int | Sequence[int | None], return_indices: bool = False
@@ -200,7 +202,7 @@ class _AdaptiveMaxPoolNd(Module):
         self.return_indices = return_indices
 
     def forward(self, input: Tensor) -> Any:
-        return self._plait_function(input, self.output_size, self.return_indices)
+        return function_of(self)(input, self.output_size, self.return_indices)
 
     def extra_repr(self) -> str:
         return settings(self, "output_size")
@@ -209,23 +211,23 @@ class _AdaptiveMaxPoolNd(Module):
 class AdaptiveMaxPool1d(_AdaptiveMaxPoolNd):
     """Reduces the last dimension to `output_size`, keeping the largest values."""
 
-    _plait_function = staticmethod(F.adaptive_max_pool1d)
+    _plait_function = "adaptive_max_pool1d"
 
 
 class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd):
     """Reduces the last two dimensions to `output_size`, keeping the largest values."""
 
-    _plait_function = staticmethod(F.adaptive_max_pool2d)
+    _plait_function = "adaptive_max_pool2d"
 
 
 class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd):
     """Reduces the last three dimensions to `output_size`, keeping the largest values."""
 
-    _plait_function = staticmethod(F.adaptive_max_pool3d)
+    _plait_function = "adaptive_max_pool3d"
 
 
 class _LPPoolNd(Module):
-    _plait_function: Callable[..., Tensor]
+    _plait_function: ClassVar[str]
 
     def __init__(
         self,
@@ -241,7 +243,7 @@ class _LPPoolNd(Module):
         self.ceil_mode = ceil_mode
 
     def forward(self, input: Tensor) -> Tensor:
-        return self._plait_function(
+        return function_of(self)(
             input, self.norm_type, self.kernel_size, self.stride, self.ceil_mode
         )
 
@@ -252,24 +254,24 @@ class _LPPoolNd(Module):
 class LPPool1d(_LPPoolNd):
     """The root of the summed powers of each window over the last dimension."""
 
-    _plait_function = staticmethod(F.lp_pool1d)
+    _plait_function = "lp_pool1d"
 
 
 class LPPool2d(_LPPoolNd):
     """The root of the summed powers of each window over the last two dimensions."""
 
-    _plait_function = staticmethod(F.lp_pool2d)
+    _plait_function = "lp_pool2d"
 
 
 class LPPool3d(_LPPoolNd):
     """The root of the summed powers of each window over the last three dimensions."""
 
-    _plait_function = staticmethod(F.lp_pool3d)
+    _plait_function = "lp_pool3d"
 
 
 class _MaxUnpoolNd(Module):
     _plait_dimensions: ClassVar[int]
-    _plait_function: Callable[..., Tensor]
+    _plait_function: ClassVar[str]
 
     def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> None:
         super().__init__()
@@ -283,7 +285,7 @@ class _MaxUnpoolNd(Module):
         self, input: Tensor, indices: Tensor, output_size: Sequence[int] | None = None
     ) -> Tensor:
         """`output_size` picks one of the sizes that the stride leaves open."""
-        return self._plait_function(
+        return function_of(self)(
             input, indices, self.kernel_size, self.stride, self.padding, output_size
         )
 
@@ -295,18 +297,18 @@ class MaxUnpool1d(_MaxUnpoolNd):
     """Puts the results of `MaxPool1d` back at their indices, among zeros."""
 
     _plait_dimensions = 1
-    _plait_function = staticmethod(F.max_unpool1d)
+    _plait_function = "max_unpool1d"
 
 
 class MaxUnpool2d(_MaxUnpoolNd):
     """Puts the results of `MaxPool2d` back at their indices, among zeros."""
 
     _plait_dimensions = 2
-    _plait_function = staticmethod(F.max_unpool2d)
+    _plait_function = "max_unpool2d"
 
 
 class MaxUnpool3d(_MaxUnpoolNd):
     """Puts the results of `MaxPool3d` back at their indices, among zeros."""
 
     _plait_dimensions = 3
-    _plait_function = staticmethod(F.max_unpool3d)
+    _plait_function = "max_unpool3d"

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from typing import Any
 
 import plait
 from plait import _C, Tensor
+from plait.nn import init
 from plait.nn.modules._arguments import Device, DType, check_integer, check_integers, check_number
 from plait.nn.modules.module import Module
 from plait.nn.parameter import Parameter
@@ -32,9 +34,22 @@ def _pair(hx: tuple[Tensor, Tensor] | None) -> tuple[Tensor | None, Tensor | Non
     return hx[0], hx[1]
 
 
+@functools.cache
+def weight_names(num_layers: int, bidirectional: bool) -> list[list[str]]:
+    """All that each direction of each layer can have."""
+    directions = ("", "_reverse") if bidirectional else ("",)
+    return [
+        [f"{name}_l{layer}{direction}" for name in _WEIGHTS]
+        for layer in range(num_layers)
+        for direction in directions
+    ]
+
+
 def _reset(module: RNNBase | RNNCellBase) -> None:
     hidden_size = check_integer(module, "hidden_size", module.hidden_size)
-    _C._reset_recurrent(list(module.parameters()), hidden_size)
+    bound = hidden_size**-0.5 if hidden_size > 0 else 0.0
+    for parameter in module.parameters():
+        init.uniform_(parameter, -bound, bound)
 
 
 def _describe(module: RNNBase | RNNCellBase, **defaults: object) -> str:
@@ -97,9 +112,6 @@ class RNNBase(Module):
         self.bidirectional = bool(bidirectional)
         self.proj_size = proj_size
 
-        self._plait_suffixes = [
-            name.removeprefix(_WEIGHTS[0]) for name, _ in shapes[:: len(_WEIGHTS)]
-        ]
         for name, shape in shapes:
             if shape is not None:
                 values = plait.empty(shape, device=device, dtype=dtype)
@@ -120,8 +132,8 @@ class RNNBase(Module):
 
     def _plait_weights(self) -> list[list[Tensor | None]]:
         return [
-            [getattr(self, name + suffix, None) for name in _WEIGHTS]
-            for suffix in self._plait_suffixes
+            [getattr(self, name, None) for name in names]
+            for names in weight_names(self.num_layers, self.bidirectional)
         ]
 
     def _plait_run(

@@ -57,8 +57,7 @@ class _ComputedWeight:
 
     @classmethod
     def remove(cls, module: Module, name: str) -> None:
-        for key, entry in module._forward_pre_hooks.items():
-            hook = entry.function
+        for key, hook in module._forward_pre_hooks.items():
             if isinstance(hook, cls) and hook.name == name:
                 weight = hook.compute(module, training=False).detach()
                 del module._forward_pre_hooks[key]

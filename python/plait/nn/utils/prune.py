@@ -119,8 +119,8 @@ class BasePruningMethod(ABC):
 
 def _hook_of(module: Module, name: str) -> tuple[int, BasePruningMethod] | tuple[None, None]:
     for key, hook in module._forward_pre_hooks.items():
-        if isinstance(hook.function, BasePruningMethod) and hook.function._tensor_name == name:
-            return key, hook.function
+        if isinstance(hook, BasePruningMethod) and hook._tensor_name == name:
+            return key, hook
     return None, None
 
 
@@ -392,4 +392,4 @@ def remove(module: M, name: str) -> M:
 def is_pruned(module: Module) -> bool:
     """Whether anything in the module or below it is pruned."""
     hooks = (hook for part in module.modules() for hook in part._forward_pre_hooks.values())
-    return any(isinstance(hook.function, BasePruningMethod) for hook in hooks)
+    return any(isinstance(hook, BasePruningMethod) for hook in hooks)

@@ -146,6 +146,10 @@ class DataLoader(Generic[T_co]):
         return {name: value for name, value in vars(self).items() if name != "_plait_activity"}
 
     def __iter__(self) -> Pass:
+        return self._get_iterator()
+
+    def _get_iterator(self) -> Pass:
+        """Begins a pass. Subclasses may override it."""
         if self._plait_device is not None:
             return PrefetchingPass(self, self._plait_activity, self._plait_device)
         if self.pin_memory:

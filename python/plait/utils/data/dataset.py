@@ -6,7 +6,7 @@ import bisect
 import itertools
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import plait
@@ -218,6 +218,12 @@ def random_split(
     dataset: Dataset[T], lengths: Sequence[float], generator: Generator | None = None
 ) -> list[Subset[T]]:
     """Deals the samples at random into subsets, by counts or by fractions that add up to 1."""
+    return _split(dataset, lengths, lambda total: plait.randperm(total, generator=generator))
+
+
+def _split(
+    dataset: Dataset[T], lengths: Sequence[float], permute: Callable[[int], Tensor]
+) -> list[Subset[T]]:
     total = _length(dataset)
     counts = cast("Sequence[int]", lengths)
     if math.isclose(sum(lengths), 1):
@@ -229,7 +235,7 @@ def random_split(
             "Sum of input lengths does not equal the length of the input dataset! "
             f"Expected {total}, but got {sum(counts)}"
         )
-    order = plait.randperm(total, generator=generator).tolist()
+    order = permute(total).tolist()
     ends = itertools.accumulate(counts)
     return [Subset(dataset, order[end - n : end]) for end, n in zip(ends, counts, strict=True)]
 
@@ -246,6 +252,6 @@ def _shares(total: int, fractions: Sequence[float]) -> list[int]:
         if count == 0:
             warnings.warn(
                 f"Length of split at index {position} is 0. This might result in an empty dataset.",
-                stacklevel=3,
+                stacklevel=4,
             )
     return counts

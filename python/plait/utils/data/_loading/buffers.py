@@ -142,8 +142,10 @@ class _Packer(pickle.Pickler):
             assert memory is not None
             _array_over(memory, value.dtype, value.shape)[...] = value
             return _array_over, (memory, value.dtype, value.shape)
-        if type(value) is not Tensor or value.is_meta or value.requires_grad:
+        if not isinstance(value, Tensor) or type(value).__reduce_ex__ is not Tensor.__reduce_ex__:
             return NotImplemented
+        if type(value) is not Tensor or value.is_meta or value.requires_grad:
+            return value.__reduce__()
         if not value.is_cpu:
             return _moved, (value.cpu(), value.device), value.__getstate__()
         if value.nbytes >= INLINE_BYTES:

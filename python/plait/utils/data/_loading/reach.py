@@ -9,6 +9,7 @@ import types
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from plait._origin import is_own_module
 from plait import Tensor
 from plait.utils.data._loading.generators import Handle, handle_of
 from plait.utils.data._loading.worker_info import get_worker_info
@@ -75,7 +76,7 @@ def _may_shard(value: Any) -> bool:
     if not issubclass(type(value), type) or IterableDataset not in value.__mro__:
         return False
     # A library's code is not searched, so its streams are taken to do so.
-    is_known = _is_programs(value.__module__) or value.__module__.partition(".")[0] == "plait"
+    is_known = _is_programs(value.__module__) or is_own_module(value.__module__)
     return hasattr(value, "apply_sharding") or not is_known
 
 
@@ -151,7 +152,7 @@ def _is_programs(module: str | None) -> bool:
     module = str(module)
     file = getattr(sys.modules.get(module), "__file__", None) or ""
     package = module.partition(".")[0]
-    return package != "plait" and package not in sys.stdlib_module_names and "-packages" not in file
+    return not (is_own_module(module) or package in sys.stdlib_module_names or "-packages" in file)
 
 
 @functools.lru_cache(1024)

@@ -1,0 +1,161 @@
+"""Makes each module of `torch` and `torchvision` when it is imported.
+
+One has the names of plait's module at the same place, then those that `_layout.json` lists for it,
+and then compat's additions. plait's own modules gain nothing.
+"""
+
+import importlib
+import importlib.abc
+import importlib.machinery
+import importlib.util
+import json
+import sys
+import types
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import plait
+from plait._gaps import no_attribute, reason_for
+from plait.compat import _torch
+from plait.compat._additions import ADDITIONS
+from plait.compat._lacking import stand_in
+
+_ROOTS = {"torch": "plait", "torchvision": "plait.vision"}
+#: plait's packages that are no part of `torch`.
+_HIDDEN = ("torch.compat", "torch.demo", "torch.run", "torch.vision", "torch.__main__")
+_NATIVE_FUNCTION = type(plait.add)
+#: A module's own, which the import system sets.
+_IDENTITY = ("__name__", "__spec__", "__loader__", "__package__", "__path__", "__getattr__", "__dir__")
+
+# tools/compat_layout.py describes the three parts.
+_LAYOUT = json.loads(Path(__file__).with_name("_layout.json").read_bytes())
+_MOVED: dict[str, dict[str, str]] = _LAYOUT["moved"]
+_LACKING: dict[str, dict[str, list[str]]] = _LAYOUT["lacking"]
+_HOMES: dict[str, str] = _LAYOUT["homes"]
+
+
+def _counterpart(name: str) -> str | None:
+    """The name of plait's module at the same place, if there is one."""
+    root, dot, rest = name.partition(".")
+    own = _ROOTS[root] + dot + rest
+    if own in sys.modules or not dot:
+        return None if name in _HIDDEN else own
+    parent = _counterpart(name.rpartition(".")[0])
+    if parent is None or name in _HIDDEN or not hasattr(importlib.import_module(parent), "__path__"):
+        return None
+    return own if importlib.util.find_spec(own) else None
+
+
+def _listed() -> set[str]:
+    """The modules that compat or the layout fills, with the packages above them."""
+    names = (name.split(".") for name in (*ADDITIONS, *_MOVED, *_LACKING))
+    return {".".join(parts[:end]) for parts in names for end in range(1, len(parts) + 1)}
+
+
+_LISTED = _listed()
+
+
+def _exists(name: str) -> bool:
+    return name in _LISTED or _counterpart(name) is not None
+
+
+def _rename(value: Any) -> None:
+    """Gives one of plait's classes or functions the module that PyTorch's has."""
+    if not isinstance(value, type | types.FunctionType | _NATIVE_FUNCTION):
+        return
+    own = value.__module__
+    if not f"{own}.".startswith("plait.") or own == "plait._pickling":
+        return
+    home = _HOMES.get(f"{own}.{value.__qualname__}")
+    if home is None:
+        root = "torchvision" if f"{own}.".startswith("plait.vision.") else "torch"
+        home = root + own.removeprefix(_ROOTS[root])
+        if not _exists(home):
+            return
+    try:
+        value.__module__ = home
+    except (AttributeError, TypeError):
+        return  # a type of the extension that cannot change
+
+
+class _Facade(types.ModuleType):
+    """Patching one of its names patches plait's too, where plait's own code looks it up."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        namespace = vars(self)
+        if isinstance(value, _Facade) and not isinstance(namespace.get(name, value), _Facade):
+            return  # a function with the name of its module, such as `autograd.gradcheck`
+        source = namespace.get("__plait__")
+        if source is not None and name in namespace and vars(source).get(name) is namespace[name]:
+            setattr(source, name, value)
+        namespace[name] = value
+
+
+def _look_up(module: _Facade, name: str) -> Any:
+    """For what a module lacks so far: a submodule, or a name that plait's makes on first use."""
+    path, source = f"{module.__name__}.{name}", vars(module).get("__plait__")
+    if name.isidentifier() and not name.startswith("__") and _exists(path):
+        return importlib.import_module(path)
+    if name.startswith("__") or path in _HIDDEN or not hasattr(source, name):
+        raise no_attribute(module.__name__, name)
+    return getattr(source, name)
+
+
+class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None = None, target: object = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        root, _, rest = fullname.partition(".")
+        if root not in _ROOTS:
+            return None
+        if _exists(fullname):
+            return importlib.machinery.ModuleSpec(fullname, self, origin=__file__, is_package=True)
+        if root == "torch" and (reason := reason_for(rest)):
+            raise ModuleNotFoundError(f"plait lacks {fullname}. {reason}", name=fullname)
+        return None
+
+    def create_module(self, spec: importlib.machinery.ModuleSpec) -> types.ModuleType:
+        return _Facade(spec.name)
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        name, namespace = module.__name__, vars(module)
+        own = _counterpart(name)
+        source = importlib.import_module(own) if own else None
+        if type(source) not in (types.ModuleType, type(None)):
+            # Its attributes are properties, which a copy would lose.
+            vars(source).update(ADDITIONS.get(name, {}))
+            sys.modules[name] = source  # type: ignore[assignment]
+            return
+        namespace.update(__file__=__file__, __getattr__=lambda key: _look_up(module, key))
+        submodules = []
+        for key, value in vars(source).items() if source else ():
+            if isinstance(value, types.ModuleType) and value.__name__ == f"{own}.{key}":
+                submodules.append(key)
+            elif key not in _IDENTITY:
+                namespace[key] = value
+        namespace["__plait__"] = source
+        for key, origin in _MOVED.get(name, {}).items():
+            namespace[key] = getattr(importlib.import_module(origin), key)
+        for key, entry in _LACKING.get(name, {}).items():
+            namespace.setdefault(key, stand_in(*entry))
+        for value in list(namespace.values()):
+            _rename(value)
+        added = ADDITIONS.get(name, {})
+        namespace.update(added)
+        if "__all__" in namespace:
+            namespace["__all__"] = [*{*namespace["__all__"], *(k for k in added if k[0] != "_")}]
+        # `from torch.nn import *` brings these too.
+        for key in submodules:
+            if not key.startswith("_") and _exists(f"{name}.{key}"):
+                importlib.import_module(f"{name}.{key}")
+
+
+FINDER = _Finder()
+
+
+def install() -> None:
+    sys.meta_path.insert(0, FINDER)
+    _torch.extend_classes()
+    # This renames plait's classes, before any is printed or pickled.
+    importlib.import_module("torch")

@@ -1,0 +1,40 @@
+"""What exists only because PyTorch's libraries ask for it, by topic.
+
+Each name has the meaning that it has in PyTorch, or raises when it is used.
+"""
+
+from plait.compat._torch import (
+    classes,
+    compilers,
+    data,
+    devices,
+    distributed,
+    files,
+    flops,
+    foreach,
+    layers,
+    profiling,
+    rebuilding,
+    tensors,
+    trees,
+    versions,
+)
+from plait.compat._torch.classes import extend_classes
+
+__all__ = [
+    "classes",
+    "compilers",
+    "data",
+    "devices",
+    "distributed",
+    "extend_classes",
+    "files",
+    "flops",
+    "foreach",
+    "layers",
+    "profiling",
+    "rebuilding",
+    "tensors",
+    "trees",
+    "versions",
+]
