@@ -74,6 +74,7 @@ if _typing.TYPE_CHECKING:
     from plait import distributed as distributed
     from plait import distributions as distributions
     from plait import export as export
+    from plait import hub as hub
     from plait import jit as jit
     from plait import library as library
     from plait import mps as mps
@@ -98,6 +99,7 @@ else:
             "cuda",
             "distributed",
             "distributions",
+            "hub",
             "jit",
             "library",
             "mps",

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 import plait
 from device_kit import prepare
+from local_server import server  # noqa: F401, as it is a fixture
 
 FORKSERVER = multiprocessing.get_context("forkserver")
 

@@ -9,12 +9,13 @@ __all__ = ["checkpoint", "data", "dlpack", "hooks"]
 
 if _typing.TYPE_CHECKING:
     from plait.utils import data
+    from plait.utils import model_zoo as model_zoo
     from plait.utils import tensorboard as tensorboard
 else:
 
     def __getattr__(name):
         # `data` would be a fifth of the time that importing plait takes.
-        if name in ("data", "tensorboard"):
+        if name in ("data", "model_zoo", "tensorboard"):
             return _importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

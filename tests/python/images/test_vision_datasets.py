@@ -3,13 +3,11 @@
 import bz2
 import gzip
 import hashlib
-import http.server
 import io
 import os
 import pickle
 import struct
 import tarfile
-import threading
 import zipfile
 from pathlib import Path
 
@@ -27,36 +25,6 @@ ROWS = np.random.default_rng(0).integers(0, 256, (12, 3072), dtype=np.uint8)
 
 def md5(content):
     return hashlib.md5(content).hexdigest()
-
-
-class Handler(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.requests.append(self.path)
-        folder, _, name = self.path.rpartition("/")
-        if name not in self.server.files or folder == "/gone":
-            self.send_error(404)
-            return
-        content = self.server.files[name]
-        self.send_response(200)
-        self.send_header("Content-Length", len(content))
-        self.end_headers()
-        self.wfile.write(content[:-1] if folder == "/cut" else content)
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.files, server.requests = {}, []
-        server.url = f"http://127.0.0.1:{server.server_port}/"
-        thread = threading.Thread(target=server.serve_forever, args=[0.01])
-        thread.start()
-        yield server
-        server.shutdown()
-        thread.join()
 
 
 def archive(files, compression="gz"):

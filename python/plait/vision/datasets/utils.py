@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import os
-import tempfile
 import urllib.parse
 from pathlib import Path
 
+from plait._downloads import download
 from plait.vision.datasets._archives import extract_archive
 from plait.vision.datasets.vision import Location
 
@@ -18,8 +18,6 @@ __all__ = [
     "download_url",
     "extract_archive",
 ]
-
-_PATIENCE_IN_SECONDS = 60
 
 
 def calculate_md5(fpath: Location) -> str:
@@ -51,36 +49,12 @@ def download_url(
     if check_integrity(path, md5):
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    target = path.resolve()
-    with tempfile.TemporaryDirectory(prefix=".plait-", dir=target.parent) as folder:
-        draft = Path(folder, path.name)
-        _fetch(url, draft)
+
+    def check(draft: Path) -> None:
         if md5 is not None and (actual := calculate_md5(draft)) != md5.lower():
             raise RuntimeError(f"expected the MD5 checksum {md5} for {url}, but got {actual}")
-        draft.replace(target)
 
-
-def _fetch(url: str, path: Path) -> None:
-    # These are slow to import, and every spawned worker would pay for them.
-    from http.client import HTTPException
-    from urllib.request import Request, urlopen
-
-    from tqdm.auto import tqdm
-
-    request = Request(url, headers={"User-Agent": "plait"})
-    try:
-        with urlopen(request, timeout=_PATIENCE_IN_SECONDS) as response, path.open("wb") as file:
-            size = getattr(response, "length", None)
-            with tqdm(desc=path.name, total=size, unit="B", unit_scale=True) as bar:
-                while chunk := response.read(1 << 16):
-                    bar.update(file.write(chunk))
-            # Reading in pieces does not notice a connection that closes early.
-            if size is not None and file.tell() != size:
-                raise ConnectionError(f"it ended after {file.tell()} of {size} bytes")
-            file.flush()
-            os.fsync(file.fileno())
-    except (OSError, HTTPException) as error:
-        raise RuntimeError(f"cannot download {url}: {error}") from error
+    download(url, path, check)
 
 
 def download_and_extract_archive(
