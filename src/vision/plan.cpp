@@ -6,6 +6,7 @@
 
 #include "core/check.h"
 #include "vision/crops.h"
+#include "vision/resample.h"
 
 namespace plait::vision {
 namespace {
@@ -131,11 +132,7 @@ void Plan::resize(Size size, Interpolation interpolation) {
     if (before == after) return;
     steps_.push_back(resize_step(axis, std::exchange(before, after), after, interpolation));
   };
-  // Each pass rounds to bytes, so the order shows in the result. This is Pillow 13's.
-  const int64_t fewer_rows = size_.height - size.height;
-  if (fewer_rows > 0 && fewer_rows > 2 * (size_.width - size.width)) {
-    pass(Axis::Rows, size_.height, size.height);
-  }
+  if (resizes_rows_first(size_, size)) pass(Axis::Rows, size_.height, size.height);
   pass(Axis::Columns, size_.width, size.width);
   pass(Axis::Rows, size_.height, size.height);
 }

@@ -84,6 +84,10 @@ struct Normalize {
   std::vector<float> std{1};
 };
 
+/// Resizes uint8 CPU images (..., H, W) to the bytes that Pillow would give.
+Tensor resize(const Tensor& images, Size size,
+              Interpolation interpolation = Interpolation::Bilinear);
+
 /// A uint8 CPU image (H, W, C) as a float32 one (C, H, W), in one pass.
 Tensor image_normalize(const Tensor& image, const Normalize& normalize = {});
 

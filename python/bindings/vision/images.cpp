@@ -70,6 +70,7 @@ void bind_images(nb::module_& module) {
       [](int64_t height, int64_t width, int64_t max_pixels, const std::string& name) {
         check_pixel_count({height, width}, max_pixels, name);
       });
+  def(module, "resize(images, size, interpolation)", vision::resize);
   def(module, "to_chw(pixels, mean=(0,), std=(1,))", to_chw);
 }
 
