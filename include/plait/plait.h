@@ -50,6 +50,7 @@
 #include "plait/ops/creation.h"
 #include "plait/ops/densities.h"
 #include "plait/ops/derived_samplers.h"
+#include "plait/ops/detection.h"
 #include "plait/ops/diagonal.h"
 #include "plait/ops/distance.h"
 #include "plait/ops/embedding.h"

@@ -42,6 +42,14 @@ PLAIT_OP(method)
 const Tensor& log_normal_(const Tensor& tensor, double mean = 1, double std = 2,
                           const Generator& generator = default_generator());
 
+/// What `stochastic_depth` drops as one: the whole input, or each of its rows.
+enum class DepthMode : uint8_t { Batch, Row };
+
+/// The dropout of a residual branch (arXiv:1603.09382). Outside training it returns `input` itself.
+PLAIT_OP(internal)
+Tensor stochastic_depth(const Tensor& input, double p, DepthMode mode, bool training = true,
+                        const Generator& generator = default_generator());
+
 /// The dropout for SELU networks, which keeps a mean of 0 and a variance of 1.
 PLAIT_OP(function, in_place_function, "alpha_dropout(input, p, train)")
 Tensor alpha_dropout(const Tensor& input, double p = 0.5, bool training = true,

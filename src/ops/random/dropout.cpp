@@ -3,12 +3,13 @@
 #include "ops/creation/copy.h"
 #include "ops/pointwise/pointwise.h"
 #include "ops/random/sampler.h"
+#include "plait/ops/derived_samplers.h"
 #include "plait/ops/random.h"
 
 namespace plait {
 namespace {
 
-enum class Dropped : uint8_t { Elements, Channels };
+enum class Dropped : uint8_t { Elements, Channels, Rows, All };
 
 /// Of the input, the mask and the scale. The gradient reads only the last two.
 const Pointwise& masked_scale() {
@@ -25,10 +26,12 @@ ResultSpec mask_spec(std::string_view op, const Tensor& input, Dropped dropped) 
     // In the input's physical order, so that both passes over it read straight through memory.
     return {layout_like(op, input, MemoryFormat::Preserve), DType::Bool, Packing::LikeInputs};
   }
-  PLAIT_CHECK(input.dim() >= 2, "{}: expected an (N, C, ...) input, but got shape {}", op,
-              input.shape());
+  if (dropped == Dropped::All) return ResultSpec::contiguous({}, DType::Bool);
+  const int64_t apart = dropped == Dropped::Rows ? 1 : 2;
+  PLAIT_CHECK(input.dim() >= apart, "{}: expected an {} input, but got shape {}", op,
+              apart == 1 ? "(N, ...)" : "(N, C, ...)", input.shape());
   Dims shape = input.shape();
-  std::fill(shape.begin() + 2, shape.end(), 1);
+  std::fill(shape.begin() + apart, shape.end(), 1);
   return ResultSpec::contiguous(shape, DType::Bool);
 }
 
@@ -71,6 +74,15 @@ const Tensor& feature_dropout_(const Tensor& input, double p, bool training,
       sample_mask("feature_dropout_", input, Dropped::Channels, p, training, generator);
   if (mask.defined()) masked_scale().in_place({input, mask, scale_for(p)});
   return input;
+}
+
+Tensor stochastic_depth(const Tensor& input, double p, DepthMode mode, bool training,
+                        const Generator& generator) {
+  PLAIT_CHECK_AS(ValueError, p >= 0 && p <= 1,
+                 "stochastic_depth: expected p from 0 to 1, but got {}", p);
+  const Dropped dropped = mode == DepthMode::Row ? Dropped::Rows : Dropped::All;
+  const Tensor mask = sample_mask("stochastic_depth", input, dropped, p, training, generator);
+  return mask.defined() ? masked_scale()({input, mask, scale_for(p)}) : input;
 }
 
 }  // namespace plait

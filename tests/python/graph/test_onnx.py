@@ -92,6 +92,7 @@ NOT_EXPORTED = """
     erfinv special.ndtri lgamma digamma polygamma Tensor.polygamma gcd lcm median nanmedian mode
     cummax cummin F.ctc_loss bitwise_left_shift bitwise_right_shift Tensor.__lshift__
     Tensor.__rlshift__ Tensor.__ilshift__ Tensor.__rshift__ Tensor.__rrshift__ Tensor.__irshift__
+    vision.ops.roi_align
 """
 NOT_EXPORTED += " stft istft " + " ".join(
     f"fft.{name}{form}"

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string_view>
+
+#include "core/check.h"
+#include "ops/dtypes.h"
+#include "plait/tensor.h"
+
+namespace plait {
+
+inline void check_boxes(std::string_view op, const Tensor& boxes) {
+  PLAIT_CHECK(boxes.dim() > 0 && boxes.size(-1) == 4,
+              "{}: expected boxes of shape (..., 4), but got {}", op, boxes.shape());
+  check_not_complex(op, boxes.dtype());
+}
+
+inline void check_box_list(std::string_view op, const Tensor& boxes) {
+  PLAIT_CHECK(boxes.dim() == 2 && boxes.size(1) == 4,
+              "{}: expected boxes of shape (N, 4), but got {}", op, boxes.shape());
+  check_not_complex(op, boxes.dtype());
+}
+
+/// In float32 or float64, since areas overflow the narrower types.
+inline Tensor as_wide_floats(const Tensor& boxes) {
+  return boxes.dtype() == DType::Float64 ? boxes : boxes.to(DType::Float32);
+}
+
+}  // namespace plait
