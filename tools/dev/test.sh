@@ -100,6 +100,7 @@ run_test() {
   required_stage "Build" build
   stage "C++ tests" test_cpp
   stage "Python tests" test_python
+  stage "PyTorch's libraries" test_libraries
   stage "Kernels with AVX2" test_instructions avx2
   stage "Portable kernels" test_instructions portable
   stage "OpenCL" test_opencl

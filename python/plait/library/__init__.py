@@ -29,6 +29,7 @@ def custom_op(
     *,
     mutates_args: str | Iterable[str],
     device_types: DeviceTypes = None,
+    schema: str | None = None,
 ) -> Callable[[_Function], CustomOpDef]: ...
 @overload
 def custom_op(
@@ -38,6 +39,7 @@ def custom_op(
     *,
     mutates_args: str | Iterable[str],
     device_types: DeviceTypes = None,
+    schema: str | None = None,
 ) -> CustomOpDef: ...
 def custom_op(
     name: str,
@@ -46,6 +48,7 @@ def custom_op(
     *,
     mutates_args: str | Iterable[str],
     device_types: DeviceTypes = None,
+    schema: str | None = None,
 ) -> Any:
     """Makes an op of a function whose arguments and result are annotated.
 
@@ -53,10 +56,11 @@ def custom_op(
         name: "namespace::name". The op is also `plait.ops.namespace.name`.
         mutates_args: The names of the arguments that the function writes to, or "unknown" for all.
         device_types: Those that the function is the kernel for; by default all.
+        schema: Takes the place of the annotations, as in "(Tensor x, int dim=0) -> Tensor".
     """
 
     def define(function: _Function) -> CustomOpDef:
-        op = CustomOpDef(name, function, mutates_args)
+        op = CustomOpDef(name, function, mutates_args, schema)
         op.register_kernel(device_types, function)
         definitions[name] = op
         return op

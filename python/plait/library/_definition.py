@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self, TypeVar
 
 from plait import _C
 from plait.library._call import Call, Rules
+from plait.library._schema import signature_of
 from plait.library._signature import Signature
 from plait.overrides import handle_torch_function, has_torch_function
 
@@ -30,12 +32,13 @@ class CustomOpDef:
     """What `custom_op` returns. Call it as you would the function."""
 
     def __init__(
-        self, name: str, function: Callable[..., Any], mutates_args: str | Iterable[str]
+        self, name: str, function: Callable[..., Any], mutates_args: str | Iterable[str], schema: str | None = None
     ) -> None:
         namespace, _, own = name.partition("::")
         if not (namespace.isidentifier() and own.isidentifier()):
             raise ValueError(f"custom_op: expected a name like 'namespace::name', but got {name!r}")
-        signature = Signature(name, function, mutates_args)
+        declared = signature_of(name, schema) if schema else inspect.signature(function, eval_str=True)
+        signature = Signature(name, declared, mutates_args)
         functools.update_wrapper(self, function, updated=())
         self.__name__ = own
         # Without results there is nothing for a fake to say.

@@ -9,8 +9,8 @@ from plait.compat._torch import rebuilding
 from plait.utils.data import DataLoader, IterableDataset
 
 _NEVER = """
-    is_distributed is_ipu is_maia is_mkldnn is_mtia is_nested is_quantized is_sparse_csr is_vulkan
-    is_xla is_xpu is_inference
+    is_ipu is_maia is_mkldnn is_mtia is_nested is_quantized is_sparse_csr is_vulkan
+    is_xla is_xpu
 """
 
 
@@ -33,9 +33,10 @@ def _registered(module: nn.Module, name: str) -> Any:
 
 
 def _tensor_members() -> dict[str, Any]:
-    never = {name: False for name in _NEVER.split()}
+    gaps = ((path.partition(".")[2], why) for path, why in reasons().items() if "Tensor." in path)
     return {
-        **never,
+        **{name: _Gap(name, reason) for name, reason in gaps},
+        **dict.fromkeys(_NEVER.split(), False),
         "is_distributed": lambda _: False,
         "is_inference": lambda _: False,
         "_is_view": lambda tensor: tensor._base is not None,
@@ -56,6 +57,7 @@ def extend_classes() -> None:
         plait.TypedStorage: {"__reduce_ex__": rebuilding.reduce_storage},
         plait.UntypedStorage: {"__reduce_ex__": rebuilding.reduce_storage},
         nn.Module: {"__getattr__": _registered, "dump_patches": False},
+        plait.distributed.ReduceOp: {"RedOpType": plait.distributed.ReduceOp},
         DataLoader: {
             # plait's loader keeps its workers itself, and no iterator.
             "_iterator": None,

@@ -125,3 +125,4 @@ lack("""
     onnx.register_custom_op_symbolic library.Library library.define library.impl library.opcheck
 """)
 provide("_dynamo.eval_frame.OptimizedModule", lacking_class("torch._dynamo.OptimizedModule"))
+provide("nn.attention.flex_attention._DEFAULT_SPARSE_BLOCK_SIZE", 128)

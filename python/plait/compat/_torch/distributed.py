@@ -1,6 +1,8 @@
 """Names around `distributed` that the layout's stand-ins do not cover."""
 
-from plait.compat._additions import answer, provide
+from dataclasses import dataclass
+
+from plait.compat._additions import answer, at, provide
 from plait.compat._lacking import lack
 
 answer(
@@ -16,3 +18,40 @@ lack("""
     distributed.HashStore distributed.GradBucket distributed.Reducer _C._distributed_c10d.Reducer
     distributed.tensor.placement_types._StridedShard distributed.utils._sync_module_states
 """)
+
+
+# Libraries describe their plans for sharding with these as they are imported.
+_PLACEMENTS = "distributed.tensor.placement_types.{0} distributed.tensor.{0} distributed._tensor.{0}"
+
+
+@at(_PLACEMENTS.format("Placement"))
+@dataclass(frozen=True)
+class _Placement:
+    """How a `DTensor`, which plait lacks, would lie on the ranks."""
+
+    def is_shard(self, dim: int | None = None) -> bool:
+        return isinstance(self, _Shard) and dim in (None, self.dim)
+
+    def is_replicate(self) -> bool:
+        return isinstance(self, _Replicate)
+
+    def is_partial(self, reduce_op: str | None = None) -> bool:
+        return isinstance(self, _Partial) and reduce_op in (None, self.reduce_op)
+
+
+@at(_PLACEMENTS.format("Shard"))
+@dataclass(frozen=True)
+class _Shard(_Placement):
+    dim: int
+
+
+@at(_PLACEMENTS.format("Replicate"))
+@dataclass(frozen=True)
+class _Replicate(_Placement):
+    pass
+
+
+@at(_PLACEMENTS.format("Partial"))
+@dataclass(frozen=True)
+class _Partial(_Placement):
+    reduce_op: str = "sum"

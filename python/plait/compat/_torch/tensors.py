@@ -74,6 +74,12 @@ at("get_autocast_gpu_dtype")(lambda: plait.get_autocast_dtype("cuda"))
 at("is_autocast_cpu_enabled")(lambda: plait.is_autocast_enabled("cpu"))
 
 
+@at("functional.meshgrid meshgrid")
+def _meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
+    """A Python function, since MONAI looks for `indexing` among its defaults."""
+    return plait.meshgrid(*tensors, indexing=indexing or "ij")
+
+
 @at("get_deterministic_debug_mode")
 def _debug_mode() -> int:
     is_on = plait.are_deterministic_algorithms_enabled()

@@ -1,0 +1,33 @@
+"""A small model of each of timm's families, at a small size of image if it takes one."""
+
+import re
+
+import kit
+import timm
+import timm.models
+
+MAY_BE_RANDOM = False
+#: Parts of names, from the smallest models up.
+SMALL = """
+    test atto zepto femto pico nano xxs xx_small micro mini tiny _ti _xs _t$ _t_ b0 _m0 n0 _s0 _0\\d\\d
+    _a0 small _s$ _s_ 10t 18 11 12 14 19 2\\d 3\\d 4\\d 50 base
+"""
+
+
+def names():
+    def rank(name):
+        ranks = (rank for rank, part in enumerate(SMALL.split()) if re.search(part, name))
+        return next(ranks, len(SMALL)), len(name), name
+
+    families = (timm.list_models(module=family) for family in timm.list_modules())
+    return [min(models, key=rank) for models in families if models]
+
+
+def build(name, is_reloaded):
+    model = kit.filled(timm.create_model(name, num_classes=10))
+    config = model.pretrained_cfg
+    channels, size, _ = config["input_size"]
+    if not config.get("fixed_input_size"):
+        size = max(config.get("min_input_size", (0, 96))[1], 96 if size % 32 == 0 else size)
+        size = config["input_size"][1] if size == 96 and "224" in name else size
+    return model, {"x": kit.normal(1, channels, size, size)}
