@@ -76,6 +76,9 @@ file(GLOB_RECURSE PLAIT_KERNEL_SOURCES CONFIGURE_DEPENDS src/backends/cpu/*.cpp)
 # After a precompiled header, Highway's target pragmas put g++ back to that header's -O2.
 set_source_files_properties(${PLAIT_KERNEL_SOURCES} PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> SKIP_PRECOMPILE_HEADERS ON)
+# It holds the loops of reductions, which -O2 leaves scalar.
+set_source_files_properties(src/distributed/sockets/socket_transport.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> SKIP_PRECOMPILE_HEADERS ON)
 
 # Images have a library of their own, so that other programs need no imaging library.
 add_library(plait_vision SHARED ${PLAIT_VISION_SOURCES})

@@ -1,54 +1,65 @@
-"""Starts a program on several ranks of this host: python -m plait.run --nproc-per-node N script.py
+"""Starts a program's ranks, as `torchrun` does: python -m plait.run --nproc-per-node N script.py
 
-It becomes `mpirun`, whose options for several hosts are then yours to give directly.
+One host with Open MPI uses `mpirun`. Otherwise it starts the ranks itself, and they use sockets.
 """
+
+from __future__ import annotations
 
 import argparse
 import os
-import shlex
-import shutil
 import sys
+from collections.abc import Sequence
 
-# For scripts that read what `torchrun` sets.
-_WITH_VARIABLES = (
-    "RANK=$OMPI_COMM_WORLD_RANK WORLD_SIZE=$OMPI_COMM_WORLD_SIZE "
-    "LOCAL_RANK=$OMPI_COMM_WORLD_LOCAL_RANK LOCAL_WORLD_SIZE=$OMPI_COMM_WORLD_LOCAL_SIZE "
-    'exec "$@"'
-)
-_MPIRUN_OPTIONS = (
-    "--allow-run-as-root",
-    "--oversubscribe",
-    # Each rank takes its share of the cores as threads, which a binding to one core would crowd.
-    *("--bind-to", "none"),
-    # Containers forbid reading another process's memory.
-    *("--mca", "btl_vader_single_copy_mechanism", "none"),
-)
+from plait._launcher.arguments import Job, get_args_parser, job_for
+from plait._launcher.commands import commands_for
+from plait._launcher.supervision import ChildFailedError, SignalException, supervise
+
+__all__ = ["ChildFailedError", "SignalException", "get_args_parser", "main", "run"]
 
 
-def _main() -> None:
-    parser = argparse.ArgumentParser(
-        "python -m plait.run", description="Starts a program on several ranks of this host."
-    )
-    parser.add_argument("--nproc-per-node", "--nproc_per_node", type=int, default=1, metavar="N")
-    parser.add_argument("--standalone", action="store_true", help="as for torchrun; it always is")
-    kind = parser.add_mutually_exclusive_group()
-    kind.add_argument("-m", "--module", action="store_true", help="run a module, as python -m does")
-    kind.add_argument("--no-python", action="store_true", help="run any program")
-    parser.add_argument("script")
-    parser.add_argument("arguments", nargs=argparse.REMAINDER)
-    options = parser.parse_args()
-    if options.nproc_per_node < 1:
-        parser.error(f"expected a positive --nproc-per-node, but got {options.nproc_per_node}")
-    python = [] if options.no_python else [sys.executable, "-u", *["-m"] * options.module]
-    mpirun = shutil.which("mpirun")
-    if mpirun is None:
-        sys.exit("plait.run: expected Open MPI's mpirun on PATH; on Debian, install openmpi-bin")
-    # mpirun takes a lone ":" for the start of another program, so the command goes by environment.
-    command = shlex.join([*python, options.script, *options.arguments])
-    launch = [mpirun, *_MPIRUN_OPTIONS, "-n", str(options.nproc_per_node)]
-    script = f'eval "set -- $PLAIT_RUN_COMMAND"; {_WITH_VARIABLES}'
-    os.execve(mpirun, [*launch, "sh", "-c", script], os.environ | {"PLAIT_RUN_COMMAND": command})
+def _run_job(job: Job) -> None:
+    for restart in range(job.max_restarts + 1):
+        try:
+            supervise(commands_for(job, restart), job.monitor_interval, job.shutdown_timeout)
+        except ChildFailedError as error:
+            if restart == job.max_restarts:
+                raise
+            print(f"{error}; restart {restart + 1} of {job.max_restarts}", file=sys.stderr)
+        else:
+            return
+
+
+def run(args: argparse.Namespace) -> None:
+    """Runs this host's ranks to their end, with what `get_args_parser()` has parsed.
+
+    It raises a `ChildFailedError` if one fails, and a `SignalException` if it is told to stop.
+    """
+    _run_job(job_for(args))
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    """`run` with these arguments, or else those of the command line."""
+    run(get_args_parser().parse_args(args))
+
+
+def _run_as_program() -> None:
+    try:
+        job = job_for(get_args_parser().parse_args())
+        if job.mpirun is not None and job.max_restarts == 0:
+            # As the terminal's own process, mpirun passes the keyboard on to rank 0.
+            (command,) = commands_for(job, 0)
+            os.execve(job.mpirun, command.arguments, command.variables)
+        _run_job(job)
+    except ValueError as error:
+        sys.exit(str(error))
+    except OSError as error:
+        sys.exit(f"plait.run: cannot start the program: {error}")
+    except ChildFailedError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_code)
+    except SignalException as error:
+        sys.exit(128 + error.sigval)
 
 
 if __name__ == "__main__":
-    _main()
+    _run_as_program()

@@ -7,11 +7,19 @@
 namespace plait {
 namespace {
 
-/// Slurm's comes last, since `mpirun` within an allocation leaves its variables set.
-constexpr std::array<std::array<const char*, 3>, 3> kVariables = {{
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"},
-    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"},
-    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_TASKS_PER_NODE"},
+struct Variables {
+  Launcher launcher;
+  const char* rank;
+  const char* size;
+  const char* local_size;
+};
+
+/// Slurm's come last, since a launcher within an allocation leaves them set.
+constexpr std::array<Variables, 4> kVariables = {{
+    {Launcher::Plait, "PLAIT_RUN_RANK", "PLAIT_RUN_WORLD_SIZE", "LOCAL_WORLD_SIZE"},
+    {Launcher::Mpi, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"},
+    {Launcher::Mpi, "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"},
+    {Launcher::Mpi, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_TASKS_PER_NODE"},
 }};
 
 int number_in(const char* variable) {
@@ -23,8 +31,8 @@ int number_in(const char* variable) {
 
 const JobPlace& place_in_job() {
   static const JobPlace place = [] {
-    for (const auto& [rank, size, local_size] : kVariables) {
-      const JobPlace found{number_in(rank), number_in(size), std::max(1, number_in(local_size))};
+    for (const auto& [launcher, rank, size, local_size] : kVariables) {
+      const JobPlace found{number_in(rank), number_in(size), std::max(1, number_in(local_size)), launcher};
       if (found.rank >= 0 && found.rank < found.size) return found;
     }
     return JobPlace();

@@ -64,7 +64,12 @@ Tickets& tickets() {
   return all;
 }
 
-Engine& engine_for(const GroupState& group) { return Engine::of(group.world.lock()->groups[0]); }
+Engine& engine_for(const Plan& plan) {
+  const std::shared_ptr<World> world = plan.group->world.lock();
+  PLAIT_CHECK(world, "{}: expected a job that is under way, but its process group was destroyed",
+              plan.name);
+  return Engine::of(world->groups[0]);
+}
 
 /// A request's memory as a device sees it: the memory itself on the CPU, and elsewhere a twin,
 /// whose slots are copied to and from it.
@@ -148,7 +153,7 @@ class Start final : public Communication<Start> {
   void run(Backend& backend, ViewSpan inputs, ViewSpan outputs) const override {
     if (device_.is_meta()) return;
     const GroupState& group = *plan->group;
-    PLAIT_CHECK(!group.world.expired(), "{}: the dry run that this was traced in has ended",
+    PLAIT_CHECK(!group.is_dry || !group.world.expired(), "{}: the dry run that this was traced in has ended",
                 plan->name);
     Lineage lineage;
     if (inputs.size() > plan->inputs.size()) {
@@ -158,7 +163,7 @@ class Start final : public Communication<Start> {
     if (group.is_dry) std::fill_n(request->memory(), plan->bytes, std::byte{0});
     Staging staging(backend, *request);
     for (size_t i = 0; i < plan->inputs.size(); ++i) staging.put(plan->inputs[i], inputs[i]);
-    if (group.is_connected()) engine_for(group).start(request);
+    if (group.is_connected()) engine_for(*plan).start(request);
     tickets().find(std::exchange(last_ticket_, tickets().add(request)), true);
     write_number(backend, outputs[0], last_ticket_);
   }
@@ -204,7 +209,7 @@ class Finish final : public Communication<Finish> {
     const std::shared_ptr<Pending> request = tickets().find(ticket, false);
     PLAIT_CHECK(request, "{}: a graph can wait only for what it has started itself", plan->name);
     const GroupState& group = *plan->group;
-    if (group.is_connected()) await(engine_for(group), *request);
+    if (group.is_connected()) await(engine_for(*plan), *request);
     tickets().find(ticket, true);
     Staging staging(backend, *request);
     for (size_t i = 0; i < plan->outputs.size(); ++i) {
@@ -323,7 +328,7 @@ class Work::State {
     interrupt_trace("asks whether communication has completed");
     const std::shared_ptr<Pending> request = tickets().find(number_, false);
     const GroupState& group = *plan_->group;
-    if (request && group.is_connected() && !engine_for(group).is_settled(*request)) return false;
+    if (request && group.is_connected() && !engine_for(*plan_).is_settled(*request)) return false;
     wait({});
     return true;
   }

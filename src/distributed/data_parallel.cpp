@@ -106,11 +106,17 @@ class DataParallel::Reducer final : public GradientListener,
     if (options_.broadcast_buffers) buffers_ = buffers;
   }
 
+  /// A wrapper that awaits the garbage collector must not stop its module from training alone.
+  bool has_lost_its_job() const {
+    const std::shared_ptr<GroupState> group = options_.group.state();
+    return !group->is_dry && group->world.expired();
+  }
+
   bool syncs() const { return syncs_; }
   void set_syncs(bool value) { syncs_ = value; }
 
   void on_accumulated(const Tensor& leaf) override {
-    if (!syncs() || options_.group.size() == 1) return;
+    if (!syncs() || options_.group.size() == 1 || has_lost_its_job()) return;
     if (buckets_.empty()) begin_pass();
     const auto found = bucket_of_.find(&leaf.impl());
     if (found == bucket_of_.end()) return;
@@ -180,6 +186,9 @@ DataParallel::DataParallel(const Tensors& parameters, const Tensors& buffers,
 }
 
 void DataParallel::track(const Tensors& parameters, const Tensors& buffers) {
+  PLAIT_CHECK(!reducer_->has_lost_its_job() || !is_grad_enabled(),
+              "DistributedDataParallel: its process group was destroyed; call its module, or wrap "
+              "that again");
   reducer_->track(parameters, buffers);
 }
 

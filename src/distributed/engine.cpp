@@ -11,7 +11,10 @@
 
 #include "core/check.h"
 #include "core/host.h"
+#include "core/job.h"
 #include "core/shipped_plugin.h"
+#include "distributed/sockets/meeting.h"
+#include "distributed/sockets/socket_transport.h"
 
 namespace plait::distributed {
 namespace {
@@ -22,8 +25,7 @@ using Clock = std::chrono::steady_clock;
 /// How long a rank waits before it reports that, and then between reports.
 constexpr std::chrono::seconds kReportPeriod(1);
 
-/// Never destroyed: MPI may still hold addresses within it.
-std::atomic<Engine*> the_engine = nullptr;
+std::atomic<Engine*> mpi_engine = nullptr;
 
 Transport* open_transport(void (*leave)()) {
   void* plugin = dlopen(shipped_plugin("mpi").c_str(), RTLD_NOW | RTLD_GLOBAL);
@@ -55,7 +57,15 @@ class Patience {
 }  // namespace
 
 Engine& Engine::of(const std::shared_ptr<GroupState>& world) {
-  static Engine& engine = *new Engine(world);
+  const auto over_mpi = [&] {
+    static auto* const engine = new Engine(world, nullptr);
+    return engine;
+  };
+  Engine* const& over_sockets = world->world.lock()->over_sockets;
+  if (over_sockets == nullptr && place_in_job().launcher == Launcher::Plait) {
+    meet(world, Meeting::from_environment(world->rank, world->size()));
+  }
+  Engine& engine = over_sockets != nullptr ? *over_sockets : *over_mpi();
   PLAIT_CHECK(getpid() == engine.process_,
               "distributed: expected a rank's own process, but got a child of it, such as a "
               "loader's worker");
@@ -72,8 +82,20 @@ Engine& Engine::of(const std::shared_ptr<GroupState>& world) {
   return engine;
 }
 
-Engine::Engine(const std::shared_ptr<GroupState>& world) : process_(getpid()) {
-  the_engine = this;
+void Engine::meet(const std::shared_ptr<GroupState>& world, const Meeting& meeting) {
+  Connections connections;
+  host().run_unlocked([&] { connections = connect_ranks(meeting, world->timeout); });
+  auto* engine = new Engine(
+      world, std::make_unique<SocketTransport>(meeting.rank, std::move(connections.sockets)));
+  engine->opened_.get();
+  world->world.lock()->over_sockets = engine;
+  share_cores(connections.local_size);
+}
+
+Engine::Engine(const std::shared_ptr<GroupState>& world, std::unique_ptr<SocketTransport> sockets)
+    : process_(getpid()), sockets_(sockets.get()) {
+  transport_ = std::move(sockets);
+  if (sockets_ == nullptr) mpi_engine = this;
   std::packaged_task<void()> opening([this, world] { open(world); });
   opened_ = opening.get_future();
   thread_ = std::thread([this, task = std::move(opening)]() mutable {
@@ -83,7 +105,7 @@ Engine::Engine(const std::shared_ptr<GroupState>& world) : process_(getpid()) {
 }
 
 void Engine::open(const std::shared_ptr<GroupState>& world) {
-  transport_.reset(open_transport([] { the_engine.load()->leave(0); }));
+  if (!transport_) transport_.reset(open_transport([] { mpi_engine.load()->leave(0); }));
   PLAIT_CHECK(transport_->size() == world->size() && transport_->rank() == world->rank,
               "distributed: the launcher made this rank {} of {}, but for MPI it is rank {} of {}; "
               "use the mpirun of the MPI that plait was built with, or srun --mpi=pmix",
@@ -120,6 +142,7 @@ void Engine::poll_until_closed() {
 }
 
 void Engine::advance() {
+  if (sockets_ != nullptr) sockets_->poll();
   mailbox_->advance();
   SmallVector<uint64_t, 4> checking;
   for (const std::shared_ptr<Request>& request : active_) {
@@ -130,12 +153,30 @@ void Engine::advance() {
   }
   inquiry_->serve();
   for (const std::shared_ptr<Request>& request : active_) {
+    if (sockets_ != nullptr) refuse_if_deserted(*request);
     // Exits are collectives too, and go on until they pair with each other.
     if (!activity_.has_exited && request->error().empty()) {
       request->refuse(inquiry_->refusal(*request));
     }
   }
   std::erase_if(active_, [](const auto& request) { return request->is_done(); });
+}
+
+void Engine::refuse_if_deserted(Request& request) {
+  const std::map<int, std::string>& gone = sockets_->departures();
+  if (gone.empty() || !request.error().empty() || !request.awaits_any(gone)) return;
+  // The rank that it waits for may have left because of another one.
+  std::vector<int> ranks;
+  std::vector<std::string> fates;
+  for (const auto& [rank, fate] : gone) {
+    ranks.push_back(rank);
+    fates.push_back(fate);
+  }
+  const std::string reason = fmt::format("rank {} would wait for ever in {}{}", transport_->rank(),
+                                         request.signature(), list_sides(ranks, fates));
+  request.refuse(fmt::format("{}: {}", request.plan().name, reason));
+  // Other members may be waiting for this rank's part.
+  if (request.plan().is_collective) inquiry_->close(request, reason);
 }
 
 void Engine::refuse_second_thread(const Request& request) const {
@@ -147,7 +188,8 @@ void Engine::refuse_second_thread(const Request& request) const {
 
 void Engine::start(const std::shared_ptr<Request>& request) {
   const std::lock_guard lock(mutex_);
-  PLAIT_CHECK(is_open_, "{}: MPI has been finalized", request->plan().name);
+  PLAIT_CHECK(is_open_, "{}: {}", request->plan().name,
+              sockets_ != nullptr ? "this rank has left the job" : "MPI has been finalized");
   refuse_second_thread(*request);
   if (const std::string refusal = inquiry_->refusal(*request); !refusal.empty()) {
     throw Error(refusal);
@@ -161,7 +203,7 @@ void Engine::start(const std::shared_ptr<Request>& request) {
 
 bool Engine::is_settled(const Request& request) {
   const std::lock_guard lock(mutex_);
-  if (!request.is_done()) advance();
+  if (!request.is_done() && is_open_) advance();
   return request.is_done() || !request.error().empty();
 }
 
@@ -222,10 +264,38 @@ void Engine::time_out(const Request& request, Seconds timeout) {
        timeout.count(), request.signature(), inquiry_->absent(request));
 }
 
+void Engine::disconnect(const std::string& farewell) {
+  // For sends and collectives that the program has not waited for, but other ranks do.
+  constexpr Seconds kGrace = 5s;
+  if (getpid() != process_) return;
+  std::unique_lock lock(mutex_);
+  if (!is_open_) return;
+  const auto is_owed = [](const std::shared_ptr<Request>& request) {
+    return request->error().empty() && request->plan().name != "recv";
+  };
+  for (const Clock::time_point start = Clock::now();
+       !has_timed_out_ && std::ranges::any_of(active_, is_owed) && Clock::now() - start < kGrace;
+       std::this_thread::sleep_for(100us)) {
+    advance();
+  }
+  sockets_->leave(farewell);
+  for (const std::shared_ptr<Request>& request : std::exchange(active_, {})) {
+    if (!request->error().empty()) continue;
+    request->refuse(fmt::format("{}: this rank has left the job", request->plan().name));
+  }
+  is_open_ = false;
+  lock.unlock();
+  thread_.join();
+}
+
 void Engine::leave(int status) {
   constexpr Seconds kGraceAfterTimeout = 5s;
   if (getpid() != process_ || !is_open_) return;
   std::fflush(nullptr);
+  // A rank that waited here could be the child of one that waits for it to exit.
+  if (sockets_ != nullptr) {
+    return disconnect(status == 0 ? "has exited" : fmt::format("has exited with status {}", status));
+  }
   std::unique_lock lock(mutex_);
   if (status != 0) {
     // Open MPI's own report can get lost as the job is torn down.

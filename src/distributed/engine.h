@@ -15,14 +15,19 @@
 
 namespace plait::distributed {
 
-/// This process's connection to the job. MPI makes progress only while it is called, so a thread
-/// polls it while the program computes. A thread that waits polls too, and so is not woken late.
+class SocketTransport;
+
+/// This process's connection to a job. A transport makes progress only while it is called, so a
+/// thread polls it while the program computes. A thread that waits polls too, and so is not woken
+/// late. An engine is never destroyed, since MPI and requests may still hold addresses within it.
 class Engine {
  public:
-  /// Loads MPI on the first call, which returns once all of `world` have made it.
+  /// Connects a launcher's ranks on the first call, which returns once all have made it.
   static Engine& of(const std::shared_ptr<GroupState>& world);
+  /// Connects the ranks over sockets, and makes `of` give that engine.
+  static void meet(const std::shared_ptr<GroupState>& world, const Meeting& meeting);
 
-  /// Returns once all of the group's members have called it.
+  /// All of the group's members must call it, and it may wait for them.
   void add(const std::shared_ptr<GroupState>& group);
 
   void start(const std::shared_ptr<Request>& request);
@@ -33,18 +38,23 @@ class Engine {
   /// For a request whose wait has failed, and that nobody will wait for again. It is unknown
   /// whether this rank will repeat the call or the others will skip it, so its lane is closed.
   void abandon(Request& request);
+  /// Over sockets only. The other ranks go on, and are told `farewell` if they need this one.
+  void disconnect(const std::string& farewell);
 
  private:
-  explicit Engine(const std::shared_ptr<GroupState>& world);
+  /// Without `sockets`, it loads MPI.
+  Engine(const std::shared_ptr<GroupState>& world, std::unique_ptr<SocketTransport> sockets);
 
   void open(const std::shared_ptr<GroupState>& world);
   void poll_until_closed();
   void advance();
+  void refuse_if_deserted(Request& request);
   /// While one thread waits, the other ranks take it that this rank starts nothing.
   void refuse_second_thread(const Request& request) const;
   /// Throws, unless the request is settled while the other ranks are asked what they do.
   void time_out(const Request& request, Seconds timeout);
-  /// Ends the job if `status` is not zero. Otherwise it waits for the other ranks to exit.
+  /// For the exit. Under MPI it ends the job if `status` is not zero, and otherwise waits for the
+  /// other ranks to exit.
   void leave(int status);
 
   const pid_t process_;
@@ -52,9 +62,11 @@ class Engine {
   std::thread thread_;
   std::atomic<bool> is_open_ = false;
 
-  /// Guards MPI, and everything below.
+  /// Guards everything below.
   std::mutex mutex_;
   std::unique_ptr<Transport> transport_;
+  /// The same, or null under MPI.
+  SocketTransport* sockets_;
   std::optional<Mailbox> mailbox_;
   std::optional<Inquiry> inquiry_;
   Channels channels_;

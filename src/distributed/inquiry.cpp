@@ -176,7 +176,7 @@ std::string Inquiry::absent(const Request& request) const {
   for (const int rank : asked_) {
     const auto found = answers_.find(rank);
     const bool has_answered = found != answers_.end();
-    if (has_answered && needs.collective >= 0 &&
+    if (has_answered && needs.collective >= 0 && found->second.collectives.contains(needs.group) &&
         found->second.collectives.at(needs.group) > needs.collective) {
       continue;
     }

@@ -83,9 +83,9 @@ bool Mailbox::is_done(const Receiving& receiving) {
 void Mailbox::take_in(Letter& letter, std::byte* memory) {
   const Header& header = letter.header;
   if (memory == nullptr) letter.spare.resize(header.bytes);
-  letter.of_data =
-      transport_.start(data_, {Kind::Receive, header.bytes, header.sender, header.data_tag},
-                       memory != nullptr ? memory : letter.spare.data());
+  Step data{Kind::Receive, header.bytes, header.sender, header.data_tag};
+  data.awaits_receive = header.data_tag != 0;
+  letter.of_data = transport_.start(data_, data, memory != nullptr ? memory : letter.spare.data());
 }
 
 void Mailbox::pair(Receiving& receiving, Letter letter) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -23,7 +24,8 @@ class Text {
  public:
   Text() = default;
   explicit Text(std::string_view text) { text.copy(letters_.data(), letters_.size() - 1); }
-  std::string str() const { return letters_.data(); }
+  /// Bytes from another rank may lack the final zero.
+  std::string str() const { return {letters_.begin(), std::ranges::find(letters_, 0)}; }
 
  private:
   std::array<char, 480> letters_{};

@@ -133,6 +133,24 @@ void Request::note_delivery() const {
   channel_->last_delivered = std::max(channel_->last_delivered, number_);
 }
 
+bool Request::awaits_any(const std::map<int, std::string>& gone) const {
+  const auto holds_up = [&](const Transport::Transfer& transfer) {
+    return std::ranges::any_of(gone, [&](const auto& rank) { return transfer.awaits(rank.first); });
+  };
+  if (stage_ != Stage::Moving) return !is_done() && holds_up(*check_);
+  const GroupState& group = *plan_->group;
+  const auto is_gone = [&](int rank) { return gone.contains(rank); };
+  return std::ranges::any_of(moves_, [&](const Moving& moving) {
+    const auto& [collective, sending, receiving] = moving;
+    if (collective) return holds_up(*collective);
+    if (!receiving) return sending && is_gone(sending->receiver);
+    const int sender = (receiving->letter ? receiving->letter->header : receiving->wanted).sender;
+    return sender == Step::kAnyRank
+               ? std::ranges::count_if(group.members, is_gone) == group.size() - 1
+               : is_gone(sender);
+  });
+}
+
 Needs Request::needs() const {
   Needs needs{plan_->group->id, plan_->group->size(), is_being_checked() ? number_ : -1};
   // Once all have started a collective, its messages need nothing more of them.

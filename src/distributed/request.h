@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <utility>
@@ -49,6 +50,8 @@ class Request {
   /// The group's rank that the last message came from.
   int source() const { return source_; }
   Needs needs() const;
+  /// Whether it cannot end without one of these ranks of the world. Ask right after `advance`.
+  bool awaits_any(const std::map<int, std::string>& gone) const;
   Lane lane() const { return {plan_->group->id, plan_->is_collective}; }
 
   /// Gives it an error. It still goes on, since MPI cannot cancel a collective.

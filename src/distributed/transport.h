@@ -8,7 +8,8 @@
 #include "plait/distributed/collectives.h"
 #include "plait/dtype.h"
 
-// What plait needs from MPI. Only the plug-in in mpi/ sees that library.
+// What plait needs to reach other ranks. It is shaped like MPI, which only the plug-in in mpi/ sees.
+// The other implementation is in sockets/.
 
 namespace plait::distributed {
 
@@ -26,7 +27,8 @@ struct Step {
   /// No half type and no bool.
   DType dtype = DType::UInt8;
   ReduceOp op = ReduceOp::Sum;
-  /// For Send: it is done only once its receive has started, however short it is.
+  /// For both ends of a message: the send is done only once its receive has started, however short
+  /// it is.
   bool awaits_receive = false;
 };
 
@@ -40,6 +42,8 @@ class Transport {
    public:
     virtual ~Transfer() = default;
     virtual bool is_done() = 0;
+    /// Whether a collective is known to be waiting for that rank of the world.
+    virtual bool awaits(int /*rank*/) const { return false; }
   };
 
   virtual ~Transport() = default;
@@ -48,7 +52,7 @@ class Transport {
   virtual int size() const = 0;
   /// MPI promises only 32767.
   virtual int largest_tag() const = 0;
-  /// Returns once all of these ranks of the world have called it.
+  /// All of these ranks of the world must call it, and it may wait for them.
   virtual Communicator connect(std::span<const int> ranks) = 0;
   virtual std::unique_ptr<Transfer> start(Communicator communicator, const Step& step,
                                           void* memory) = 0;

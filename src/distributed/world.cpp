@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/check.h"
+#include "core/host.h"
 #include "core/job.h"
 #include "core/tracer.h"
 #include "distributed/communicate.h"
@@ -81,8 +82,43 @@ void init(std::optional<Seconds> timeout) {
   if (all->is_connected()) Engine::of(all);
 }
 
+void join_job(const Meeting& meeting, std::optional<Seconds> timeout) {
+  constexpr int kMostRanks = 1 << 16;
+  PLAIT_CHECK_AS(
+      ValueError,
+      meeting.rank >= 0 && meeting.rank < meeting.world_size && meeting.world_size <= kMostRanks,
+      "init_process_group: expected 0 <= rank < world_size <= {}, but got rank {} of {}",
+      kMostRanks, meeting.rank, meeting.world_size);
+  PLAIT_CHECK(!Group().state()->is_dry, "init_process_group: ranks cannot meet within a dry run");
+  PLAIT_CHECK(!current_world()->outer,
+              "init_process_group: this is rank {} of {} already; call destroy_process_group first",
+              rank(), world_size());
+  interrupt_trace("joins a job");
+  const std::shared_ptr<World> world = make_world(meeting.world_size, meeting.rank, false);
+  const std::shared_ptr<GroupState>& all = world->groups[0];
+  if (timeout) all->timeout = checked("init_process_group", *timeout);
+  if (all->is_connected()) Engine::meet(all, meeting);
+  world->outer = std::exchange(world_in_force(), world);
+}
+
+void leave_job() {
+  if (!current_world()->outer) return;
+  interrupt_trace("leaves a job");
+  const std::shared_ptr<World> world = current_world();
+  world_in_force() = std::exchange(world->outer, nullptr);
+  share_cores(1);
+  if (Engine* engine = world->over_sockets) {
+    host().run_unlocked([&] { engine->disconnect("has called destroy_process_group"); });
+  }
+  for (const auto& group : world->groups) group->unfinished.clear();
+}
+
 std::shared_ptr<GroupState> joined(std::string_view op, const Group& group) {
   std::shared_ptr<GroupState> state = group.state();
+  PLAIT_CHECK(state->world.lock() == current_world() || state->is_dry || Group().state()->is_dry,
+              "{}: expected a group or mesh of this job, but got one from before "
+              "init_process_group or destroy_process_group",
+              op);
   PLAIT_CHECK(state->world.lock() == current_world(),
               "{}: expected a group or mesh of this world, but got one from {} a dry run", op,
               state->is_dry ? "within" : "outside");

@@ -11,6 +11,7 @@
 
 namespace plait::distributed {
 
+class Engine;
 struct Plan;
 struct World;
 
@@ -22,7 +23,7 @@ struct GroupState {
   /// The same on all members, and on no other group.
   uint64_t id = 0;
   Seconds timeout{};
-  /// Expired once a dry run has ended.
+  /// Expired once a dry run has ended, or the process has left the job.
   std::weak_ptr<World> world{};
   bool is_dry = false;
   int64_t subgroups = 0;
@@ -46,6 +47,10 @@ struct World {
 
   /// The first has every rank.
   std::vector<std::shared_ptr<GroupState>> groups;
+  /// Set once its ranks are connected over sockets.
+  Engine* over_sockets = nullptr;
+  /// For a job that `join_job` began: the world that `leave_job` returns to.
+  std::shared_ptr<World> outer{};
   /// Kept only for `check_program`.
   std::optional<std::vector<Event>> log{};
 };

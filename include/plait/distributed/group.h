@@ -12,8 +12,8 @@ namespace plait::distributed {
 struct GroupState;
 using Seconds = std::chrono::duration<double>;
 
-/// Some of a job's processes, which are numbered from 0 within it. The launcher, `mpirun` or
-/// `srun`, decides the world; without one it has a single rank. Copying a Group copies the handle.
+/// Some of a job's processes, which are numbered from 0 within it. A launcher or `join_job`
+/// decides the world, which otherwise has a single rank. Copying a Group copies the handle.
 class Group {
  public:
   /// The world, as it is whenever the group is used.
@@ -40,6 +40,30 @@ class Group {
 /// Connects the ranks now, and not at their first communication. A rank that waits longer than
 /// `timeout` for others, by default 30 minutes, throws an error that names them.
 void init(std::optional<Seconds> timeout = {});
+
+/// How processes that no launcher has connected find each other.
+struct Meeting {
+  int rank = 0;
+  int world_size = 1;
+  /// Rank 0 listens at this address of its host, and at no other.
+  std::string host = "127.0.0.1";
+  /// With a `file` it may be 0, for any port that is free.
+  int port = 0;
+  /// If given, rank 0 writes its address there, and the others wait to read it.
+  std::string file{};
+  /// Rank 0 turns away ranks that give another name.
+  std::string job{};
+
+  /// With MASTER_PORT, and with MASTER_ADDR and TORCHELASTIC_RUN_ID if they are set.
+  static Meeting from_environment(int rank, int world_size);
+};
+
+/// Makes the world that of the meeting's ranks, which talk over TCP. It returns once all have come,
+/// and names the missing ones after `timeout`, which then holds as for `init`.
+void join_job(const Meeting& meeting, std::optional<Seconds> timeout = {});
+/// Undoes `join_job`, if that was called, without waiting for other ranks to do so. The job's groups
+/// end with it.
+void leave_job();
 
 /// These two load no MPI library.
 int rank();

@@ -1,7 +1,11 @@
 #include <nanobind/stl/chrono.h>
 #include <nanobind/stl/function.h>
 
+#include <filesystem>
+
 #include "binder.h"
+#include "core/job.h"
+#include "core/shipped_plugin.h"
 #include "distributed/world.h"
 #include "plait/distributed/collectives.h"
 #include "plait/distributed/data_parallel.h"
@@ -26,6 +30,22 @@ void bind_groups(nb::module_& module) {
       .def(Method("name(self)", &Group::name))
       .def(Method("ranks(self)", &Group::ranks));
   def(module, "_init_distributed(timeout?)", init);
+  def(module, "_join_job(rank, world_size, host, port, file, job, timeout?)",
+      [](int rank, int world_size, const std::string& host, int port, const std::string& file,
+         const std::string& job, std::optional<Seconds> timeout) {
+        join_job({rank, world_size, host, port, file, job}, timeout);
+      });
+  def(module, "_join_job_of_environment(rank, world_size, name, timeout?)",
+      [](int rank, int world_size, const std::string& name, std::optional<Seconds> timeout) {
+        Meeting meeting = Meeting::from_environment(rank, world_size);
+        meeting.job += name;
+        join_job(meeting, timeout);
+      });
+  def(module, "_leave_job()", leave_job);
+  def(module, "_is_over_mpi()", [] {
+    return place_in_job().launcher == Launcher::Mpi && !current_world()->outer;
+  });
+  def(module, "_has_mpi_plugin()", [] { return std::filesystem::exists(shipped_plugin("mpi")); });
   def(module, "_new_group(ranks, timeout?)", new_group);
   def(module, "_is_dry_run()", [] { return Group().state()->is_dry; });
   nb::class_<DryRunObject>(module, "_DryRun")

@@ -1,9 +1,12 @@
-"""Training across processes, over MPI. Without a launcher, the world has one rank."""
+"""Training across processes, over MPI or sockets. Until ranks meet, the world has one."""
 
 from plait.distributed import _faults
+from plait.distributed import nn as nn
+from plait.distributed._backends import *
 from plait.distributed._collectives import *
 from plait.distributed._dry_run import *
 from plait.distributed._groups import *
+from plait.distributed._joining import *
 from plait.distributed._messages import *
 from plait.distributed._neighbors import *
 from plait.distributed._objects import *

@@ -209,12 +209,21 @@ def all_to_all_single(
     return launch("all_to_all_single", group, async_op, start)
 
 
-def barrier(group: GroupLike = None, async_op: bool = False) -> Work | None:
-    """Returns once every rank has called it, and the group's earlier collectives have finished."""
+def barrier(
+    group: GroupLike = None, async_op: bool = False, device_ids: Sequence[int] | None = None
+) -> Work | None:
+    """Returns once every rank has called it, and the group's earlier collectives have finished.
+
+    It runs on the host. As with PyTorch's gloo, `device_ids` changes nothing.
+    """
+    if device_ids is not None and not all(isinstance(index, int) for index in device_ids):
+        raise TypeError(f"barrier: expected a list of ints as device_ids, but got {device_ids!r}")
     return launch("barrier", group, async_op, _C._barrier)
 
 
-def monitored_barrier(group: GroupLike = None, timeout: timedelta | float | None = None) -> None:
-    """A barrier with a timeout of its own. As in every collective, the error names absent ranks."""
+def monitored_barrier(
+    group: GroupLike = None, timeout: timedelta | float | None = None, wait_all_ranks: bool = False
+) -> None:
+    """A barrier with its own timeout. The error names all absent ranks, as `wait_all_ranks` asks."""
     if work := launch("monitored_barrier", group, True, _C._barrier):
         finish(work, timeout)

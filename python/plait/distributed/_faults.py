@@ -9,12 +9,15 @@ from plait import _C
 
 # For the program's own clean-up.
 _GRACE_SECONDS = 2
+_is_watching = False
 
 
 def exit_soon_after_uncaught_errors() -> None:
-    """The launcher ends the other ranks once this one has exited."""
-    if _C._Group().size() == 1 or sys.flags.inspect:
+    """The other ranks learn of the failure once this one has exited."""
+    global _is_watching  # noqa: PLW0603
+    if _is_watching or _C._Group().size() == 1 or sys.flags.inspect or hasattr(sys, "ps1"):
         return
+    _is_watching = True
     show = sys.excepthook
 
     def hook(kind: type[BaseException], error: BaseException, stack: TracebackType | None) -> None:
@@ -23,6 +26,7 @@ def exit_soon_after_uncaught_errors() -> None:
         try:
             show(kind, error, stack)
         finally:
-            timer.start()
+            if _C._Group().size() > 1:
+                timer.start()
 
     sys.excepthook = hook

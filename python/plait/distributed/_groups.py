@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any, TypeAlias
 
 from plait import _C
+from plait.distributed._backends import Backend, check_backend, is_mpi_available
 
 __all__ = [
     "GroupMember",
     "ProcessGroup",
-    "destroy_process_group",
     "get_backend",
     "get_global_rank",
     "get_group_rank",
@@ -20,16 +19,10 @@ __all__ = [
     "get_rank",
     "get_world_size",
     "group",
-    "init_process_group",
-    "is_available",
-    "is_gloo_available",
-    "is_initialized",
-    "is_nccl_available",
     "new_group",
 ]
 
-_BACKENDS = (None, "mpi", "gloo")
-_is_initialized = False
+_NON_MEMBER = -100
 
 
 class ProcessGroup:
@@ -52,6 +45,8 @@ class ProcessGroup:
         return self._native.size()
 
     def __eq__(self, other: object) -> bool:
+        if isinstance(other, int):
+            return other == _NON_MEMBER and self.rank() < 0
         return isinstance(other, ProcessGroup) and self.group_name == other.group_name
 
     def __hash__(self) -> int:
@@ -78,7 +73,10 @@ class group:
     WORLD = ProcessGroup(_C._Group())
 
 
-GroupMember = group
+class GroupMember(group):
+    """A group is equal to `NON_GROUP_MEMBER` on the ranks outside it."""
+
+    NON_GROUP_MEMBER = _NON_MEMBER
 
 
 def check_group(op: str, given: object) -> None:
@@ -114,77 +112,10 @@ def duration(timeout: timedelta | float | None) -> timedelta | None:
     return timeout if timeout is None or isinstance(timeout, timedelta) else timedelta(0, timeout)
 
 
-def _check_backend(op: str, backend: str | None) -> None:
-    if backend not in _BACKENDS:
-        raise ValueError(
-            f"{op}: expected the backend 'mpi', or 'gloo' for which that stands in, but got "
-            f"{backend!r}"
-        )
-
-
-def init_process_group(
-    backend: str | None = None,
-    init_method: str | None = None,
-    timeout: timedelta | float | None = None,
-    world_size: int = -1,
-    rank: int = -1,
-) -> None:
-    """Connects the ranks now, and not at their first communication.
-
-    Args:
-        timeout: How long a rank waits for others before it raises; by default 30 minutes.
-        world_size, rank: The launcher decides them. If given, they must be the same.
-    """
-    global _is_initialized  # noqa: PLW0603
-    _check_backend("init_process_group", backend)
-    if init_method not in (None, "env://"):
-        raise ValueError(
-            f"init_process_group: expected no init_method, as the launcher connects the ranks, but "
-            f"got {init_method!r}"
-        )
-    if world_size == -1 and not _C._is_dry_run():
-        world_size = int(os.environ.get("WORLD_SIZE", "-1"))
-    if world_size not in (-1, get_world_size()) or rank not in (-1, get_rank()):
-        raise RuntimeError(
-            f"init_process_group: got world_size={world_size} and rank={rank}, but this is rank "
-            f"{get_rank()} of {get_world_size()}; start the program with mpirun, srun or "
-            "python -m plait.run --nproc-per-node N"
-        )
-    _C._init_distributed(duration(timeout))
-    _is_initialized = _is_initialized or not _C._is_dry_run()
-
-
-def destroy_process_group(group: GroupLike = None) -> None:
-    """Undoes `init_process_group`. The connections last until the process exits."""
-    global _is_initialized  # noqa: PLW0603
-    if native("destroy_process_group", group).name() == "world" and not _C._is_dry_run():
-        _is_initialized = False
-
-
-def is_available() -> bool:
-    """Always true, as one rank needs no MPI."""
-    return True
-
-
-def is_gloo_available() -> bool:
-    """Always true, as MPI stands in for it."""
-    return True
-
-
-def is_nccl_available() -> bool:
-    """Always false."""
-    return False
-
-
-def is_initialized() -> bool:
-    """Whether `init_process_group` has been called, or this is a dry run."""
-    return _is_initialized or _C._is_dry_run()
-
-
 def get_backend(group: GroupLike = None) -> str:
-    """Always "mpi"."""
+    """Gives "mpi" under an MPI launcher, and otherwise "gloo", the name of plait's sockets."""
     native("get_backend", group)
-    return "mpi"
+    return Backend.MPI if is_mpi_available() else Backend.GLOO
 
 
 def get_rank(group: GroupLike = None) -> int:
@@ -204,7 +135,7 @@ def new_group(
     backend: str | None = None,
 ) -> ProcessGroup:
     """A group of these ranks, or of all. Every rank of the world must call it."""
-    _check_backend("new_group", backend)
+    check_backend("new_group", backend)
     return ProcessGroup(
         _C._new_group(list(range(get_world_size()) if ranks is None else ranks), duration(timeout))
     )

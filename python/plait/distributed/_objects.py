@@ -1,4 +1,4 @@
-"""Collectives of Python objects. These travel as pickles, so the ranks must trust each other.
+"""Communication of Python objects. These travel as pickles, so the ranks must trust each other.
 
 A dry run exchanges only their sizes, and the other ranks' objects are None.
 """
@@ -10,10 +10,11 @@ from typing import Any
 
 from plait import _C
 from plait._C import Tensor
-from plait.distributed import _collectives
+from plait.distributed import _collectives, _messages
+from plait.distributed._backends import check_device
 from plait.distributed._groups import GroupLike, get_rank, get_world_size, native
 
-__all__ = ["all_gather_object", "broadcast_object_list", "gather_object", "scatter_object_list"]
+__all__ = ["all_gather_object", "broadcast_object_list", "gather_object", "recv_object_list", "scatter_object_list", "send_object_list"]
 
 
 def _encode(value: object) -> Tensor:
@@ -90,9 +91,7 @@ def broadcast_object_list(
     if get_rank(group) < 0:
         return
     op = "broadcast_object_list"
-    # The bytes travel through the host's memory whichever device is named.
-    if device is not None and not _C._device_count(_C.device(str(device))):
-        raise ValueError(f"{op}: expected a device that is available, but got {device!r}")
+    check_device(op, device)
     root = _collectives.root_of(op, native(op, group), "src", src, group_src)
     is_root = root == get_rank(group)
     data = _encode(object_list) if is_root else _room(0)
@@ -129,3 +128,37 @@ def scatter_object_list(
     if not _C._is_dry_run():
         _collectives.scatter(data, sent, group=group, group_src=root)
     scatter_object_output_list[0] = _decode(sent[root] if sent else data)
+
+
+def send_object_list(
+    object_list: list[Any],
+    dst: int | None = None,
+    group: GroupLike = None,
+    device: object = None,
+    group_dst: int | None = None,
+) -> None:
+    """Sends the list's items to a rank that calls `recv_object_list`."""
+    check_device("send_object_list", device)
+    data = _encode(object_list)
+    _messages.send(_C.tensor(len(data), device="cpu"), dst, group, group_dst=group_dst)
+    if not _C._is_dry_run():
+        _messages.send(data, dst, group, group_dst=group_dst)
+
+
+def recv_object_list(
+    object_list: list[Any],
+    src: int | None = None,
+    group: GroupLike = None,
+    device: object = None,
+    group_src: int | None = None,
+) -> int:
+    """Replaces the list's items with those sent, and returns the sender's rank in the world."""
+    op = "recv_object_list"
+    check_device(op, device)
+    size = _C.tensor(0, device="cpu")
+    sender = _messages.recv(size, src, group, group_src=group_src)
+    if sender >= 0 and not _C._is_dry_run():
+        data = _room(int(size))
+        _messages.recv(data, sender, group)
+        object_list[:] = _check_length(op, _decode(data), len(object_list))
+    return sender

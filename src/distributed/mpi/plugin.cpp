@@ -5,11 +5,12 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <map>
 #include <string>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
+#include "distributed/reduction.h"
 #include "distributed/transport.h"
 #include "plait/error.h"
 
@@ -30,45 +31,29 @@ void check(int status) {
   throw Error("MPI failed: " + std::string(text.data(), length));
 }
 
-/// Calls `visit(MPI type, a value of the C++ type)` for each dtype that is reduced.
-void each_type(const auto& visit) {
-  visit(DType::UInt8, MPI_UINT8_T, uint8_t{});
-  visit(DType::UInt16, MPI_UINT16_T, uint16_t{});
-  visit(DType::UInt32, MPI_UINT32_T, uint32_t{});
-  visit(DType::UInt64, MPI_UINT64_T, uint64_t{});
-  visit(DType::Int8, MPI_INT8_T, int8_t{});
-  visit(DType::Int16, MPI_INT16_T, int16_t{});
-  visit(DType::Int32, MPI_INT32_T, int32_t{});
-  visit(DType::Int64, MPI_INT64_T, int64_t{});
-  visit(DType::Float32, MPI_FLOAT, float{});
-  visit(DType::Float64, MPI_DOUBLE, double{});
-}
-
-template <ReduceOp kOp, typename T>
-T combined(T a, T b) {
-  using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-  if constexpr (kOp == ReduceOp::Sum) return static_cast<T>(Wrapping(a) + Wrapping(b));
-  if constexpr (kOp == ReduceOp::Product) return static_cast<T>(Wrapping(a) * Wrapping(b));
-  // NOLINTNEXTLINE(misc-redundant-expression): true for NaN
-  return a != a || (kOp == ReduceOp::Min ? a < b : a > b) ? a : b;
+MPI_Datatype mpi_type(DType dtype) {
+  static const std::map<DType, MPI_Datatype> kTypes = {
+      {DType::UInt8, MPI_UINT8_T},   {DType::UInt16, MPI_UINT16_T}, {DType::UInt32, MPI_UINT32_T},
+      {DType::UInt64, MPI_UINT64_T}, {DType::Int8, MPI_INT8_T},     {DType::Int16, MPI_INT16_T},
+      {DType::Int32, MPI_INT32_T},   {DType::Int64, MPI_INT64_T},   {DType::Float32, MPI_FLOAT},
+      {DType::Float64, MPI_DOUBLE}};
+  return kTypes.at(dtype);
 }
 
 /// MPI's own minimum and maximum lose NaN, and Open MPI 4.1 saturates sums of small integers.
 template <ReduceOp kOp>
 // NOLINTNEXTLINE(readability-non-const-parameter): MPI prescribes the signature
-void combine(void* from, void* into, int* count, MPI_Datatype* type) {
-  each_type([&]<typename T>(DType /*dtype*/, MPI_Datatype candidate, T /*value*/) {
-    if (candidate != *type) return;
-    const auto* a = static_cast<const T*>(from);
-    auto* b = static_cast<T*>(into);
-    std::transform(a, a + *count, b, b, [](T x, T y) { return combined<kOp>(x, y); });
+void combine_for_mpi(void* from, void* into, int* count, MPI_Datatype* type) {
+  each_reduced_type([&]<typename T>(DType dtype, T /*value*/) {
+    if (mpi_type(dtype) != *type) return;
+    combine(kOp, static_cast<const T*>(from), static_cast<T*>(into), *count);
   });
 }
 
 template <ReduceOp kOp>
 MPI_Op own_op() {
   MPI_Op op = MPI_OP_NULL;
-  check(MPI_Op_create(combine<kOp>, 1, &op));
+  check(MPI_Op_create(combine_for_mpi<kOp>, 1, &op));
   return op;
 }
 
@@ -221,10 +206,7 @@ class Mpi final : public Transport {
   }
 
   int post(MPI_Comm among, const Step& step, void* memory, int bytes, MPI_Request* request) const {
-    MPI_Datatype type = MPI_BYTE;
-    each_type([&](DType dtype, MPI_Datatype candidate, auto /*value*/) {
-      if (dtype == step.dtype) type = candidate;
-    });
+    MPI_Datatype type = mpi_type(step.dtype);
     const auto count = static_cast<int>(bytes / itemsize(step.dtype));
     MPI_Op op = step.op == ReduceOp::Sum && is_floating_point(step.dtype)
                     ? MPI_SUM

@@ -27,6 +27,21 @@ def _is_only(name: plait.device | str | int, places: set[plait.device]) -> bool:
     )
 
 
+class _Reducer:
+    """What libraries call on PyTorch's reducer before a backward pass that they run themselves."""
+
+    def __init__(self, wrapper: DistributedDataParallel) -> None:
+        self._wrapper = wrapper
+
+    def prepare_for_backward(self, outputs: Sequence[plait.Tensor]) -> None:
+        """Takes up the module's present parameters. The pass itself finds the unused ones."""
+        self._wrapper._plait_track()
+
+    def _rebuild_buckets(self) -> bool:
+        """Whether buckets were rebuilt now, which they never are, as each pass makes its own."""
+        return False
+
+
 class DistributedDataParallel(Module):
     """While it lives, each backward pass through the module averages its gradients over ranks.
 
@@ -42,7 +57,14 @@ class DistributedDataParallel(Module):
         gradient_as_bucket_view, static_graph: Speed hints, which change nothing.
     """
 
+    # Defaults for wrappers that were pickled without them.
     device_ids: list[plait.device | str | int] | None = None
+    output_device: plait.device | str | int | None = None
+    find_unused_parameters = False
+    gradient_as_bucket_view = False
+    static_graph = False
+    #: Libraries save and restore it. A forward pass never communicates.
+    require_forward_param_sync = True
 
     def __init__(
         self,
@@ -74,6 +96,10 @@ class DistributedDataParallel(Module):
                 f"got {dim}, {device_ids} and {output_device}"
             )
         self.device_ids = list(device_ids) if device_ids else None
+        self.output_device = output_device
+        self.find_unused_parameters = find_unused_parameters
+        self.gradient_as_bucket_view = gradient_as_bucket_view
+        self.static_graph = static_graph
         self.module = module
         self.process_group = (
             plait.distributed.group.WORLD if process_group is None else process_group
@@ -100,8 +126,27 @@ class DistributedDataParallel(Module):
             args, kwargs = map_tensors((args, kwargs), lambda tensor: tensor.to(device))
         result = self.module(*args, **kwargs)
         # The module may have replaced some of them.
-        self._plait_reducer.track(list(self.module.parameters()), list(self.module.buffers()))
+        self._plait_track()
         return result
+
+    def _plait_track(self) -> None:
+        self._plait_reducer.track(list(self.module.parameters()), list(self.module.buffers()))
+
+    @property
+    def reducer(self) -> _Reducer:
+        """For libraries that prepare a backward pass themselves, as with manual optimization."""
+        return _Reducer(self)
+
+    def _get_ddp_logging_data(self) -> dict[str, Any]:
+        """The settings, under PyTorch's names. Lightning reads them after training."""
+        return {
+            "module_name": type(self.module).__name__,
+            "bucket_cap_bytes": self.bucket_bytes_cap,
+            "broadcast_buffers": self.broadcast_buffers,
+            "find_unused_parameters": self.find_unused_parameters,
+            "gradient_as_bucket_view": self.gradient_as_bucket_view,
+            "static_graph": self.static_graph,
+        }
 
     @property
     def require_backward_grad_sync(self) -> bool:

@@ -11,6 +11,7 @@
 #include "backends/cpu/runtime/limits.h"
 #include "backends/cpu/runtime/team.h"
 #include "core/check.h"
+#include "core/job.h"
 #include "plait/runtime.h"
 
 namespace plait {
@@ -28,6 +29,16 @@ thread_local struct OwnTeam {
   ~OwnTeam() { thread_is_ending = true; }
 } own;
 
+std::atomic<bool> is_count_chosen = false;
+
+int default_count(int ranks) {
+  const char* text = std::getenv("OMP_NUM_THREADS");
+  const int64_t asked = text != nullptr ? std::strtol(text, nullptr, 10) : 0;
+  const int64_t count =
+      asked > 0 ? std::min(asked, kMaxThreads) : std::max(1, cpu::usable_cores() / ranks);
+  return std::min(static_cast<int>(count), omp_get_thread_limit());
+}
+
 std::atomic<int>& thread_count() {
   static std::atomic<int> count = [] {
     // A child has none of its parent's threads. So the team is ended before a fork, and each
@@ -38,10 +49,7 @@ std::atomic<int>& thread_count() {
           omp_pause_resource_all(omp_pause_soft);  // for a oneDNN that keeps OpenMP's threads
         },
         nullptr, nullptr);
-    const char* text = std::getenv("OMP_NUM_THREADS");
-    const int64_t asked = text != nullptr ? std::strtol(text, nullptr, 10) : 0;
-    const int64_t count = asked > 0 ? std::min(asked, kMaxThreads) : cpu::usable_cores();
-    return std::min(static_cast<int>(count), omp_get_thread_limit());
+    return default_count(1);
   }();
   return count;
 }
@@ -54,6 +62,11 @@ void set_num_threads(int64_t count) {
   PLAIT_CHECK(count > 0 && count <= kMaxThreads,
               "set_num_threads: expected a count in [1, {}], but got {}", kMaxThreads, count);
   thread_count() = static_cast<int>(count);
+  is_count_chosen = true;
+}
+
+void share_cores(int ranks) {
+  if (!is_count_chosen && place_in_job().local_size == 1) thread_count() = default_count(ranks);
 }
 
 namespace cpu {
