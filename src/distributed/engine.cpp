@@ -166,14 +166,13 @@ void Engine::refuse_if_deserted(Request& request) {
   const std::map<int, std::string>& gone = sockets_->departures();
   if (gone.empty() || !request.error().empty() || !request.awaits_any(gone)) return;
   // The rank that it waits for may have left because of another one.
-  std::vector<int> ranks;
-  std::vector<std::string> fates;
+  std::vector<int> ranks = {transport_->rank()};
+  std::vector<std::string> fates = {"waits in " + request.signature()};
   for (const auto& [rank, fate] : gone) {
     ranks.push_back(rank);
     fates.push_back(fate);
   }
-  const std::string reason = fmt::format("rank {} would wait for ever in {}{}", transport_->rank(),
-                                         request.signature(), list_sides(ranks, fates));
+  const std::string reason = "a rank that is needed has left, so this would wait for ever" + list_sides(ranks, fates);
   request.refuse(fmt::format("{}: {}", request.plan().name, reason));
   // Other members may be waiting for this rank's part.
   if (request.plan().is_collective) inquiry_->close(request, reason);

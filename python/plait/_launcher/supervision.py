@@ -74,7 +74,7 @@ def _end(processes: list[subprocess.Popen[bytes]], first_signal: int, grace: flo
 
 def _failure(codes: dict[str, int]) -> ChildFailedError:
     fates = [
-        f"{name} exited with status {code}" if code > 0 else f"{name} got signal {-code}"
+        f"{name} exits with status {code}" if code > 0 else f"{name} ends on signal {-code}"
         for name, code in codes.items()
     ]
     # Status 1 is also that of the ranks which have merely lost the first one to fail.

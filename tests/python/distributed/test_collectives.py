@@ -223,7 +223,8 @@ def test_tags_do_not_depend_on_those_of_mpi(tmp_path):
     command = ["mpicc", "-xc", "-shared", "-fPIC", "-o", library, "-"]
     subprocess.run(command, input=FEW_TAGS, text=True, check=True)
     preloads = f"LD_PRELOAD={os.environ.get('LD_PRELOAD', '')} {library}"
-    done = launch(2, "--no-python", "env", preloads, sys.executable, *program_for(many_tags_job))
+    program = ["--no-python", "env", preloads, sys.executable, *program_for(many_tags_job)]
+    done = launch(2, "--transport", "mpi", *program)
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("asked for the bound") == 2
 
@@ -375,10 +376,10 @@ def test_the_launcher_passes_arguments_as_text_and_shares_the_cores(tmp_path):
     ]
 
 
-def test_a_job_that_torchrun_started_is_refused():
+def test_a_world_without_a_rank_is_refused():
     source = "import plait; plait.distributed.init_process_group()"
     done = run_job([sys.executable, "-c", source], WORLD_SIZE="2")
-    assert "start the program with mpirun" in done.stderr
+    assert "expected a rank for this process of 2" in done.stderr
 
 
 @pytest.mark.parametrize(

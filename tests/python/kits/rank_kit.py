@@ -1,8 +1,9 @@
-"""Runs a test's body on several MPI ranks. As a program, it is one of those ranks."""
+"""Runs a test's body on several ranks. As a program, it is one of those ranks."""
 
 import importlib
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -47,6 +48,12 @@ def run_on(ranks, body, *arguments, **options):
     done = launch(ranks, *program_for(body, *arguments), **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 def wait_for(path):
