@@ -178,7 +178,7 @@ def _entry(op: str, hubconf: ModuleType, name: str) -> Callable[..., Any]:
     entry: Callable[..., Any] | None = getattr(hubconf, name, None)
     if not callable(entry):
         raise RuntimeError(
-            f"hub.{op}: expected one of {', '.join(_entries(hubconf))} from {hubconf.__file__}, but "
-            f"got {name!r}"
+            f"hub.{op}: expected one of {', '.join(_entries(hubconf))} from {hubconf.__file__}, "
+            f"but got {name!r}"
         )
     return entry

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,11 +15,11 @@ from plait.vision import transforms as T
 from plait.vision._decoding import decode_options, load_rgb
 from plait.vision.transforms.functional._convert import per_channel
 from plait.vision.transforms.functional._geometry import as_padding, as_size
-from plait.vision.transforms.functional._image import as_interpolation, fill_per_channel
+from plait.vision.transforms.functional._image import as_interpolation, fill_per_channel, is_nearest
 
 # Other formats are decoded one by one in the main process, so they must be rare.
 _SUFFIXES, _PROBES, _MOST_OTHERS = (".jpg", ".jpeg", ".png"), 64, 1 / 8
-_FLIPS = {
+_FLIPS: dict[type, Any] = {
     T.RandomHorizontalFlip: _vision.RandomHorizontalFlip,
     T.RandomVerticalFlip: _vision.RandomVerticalFlip,
 }
@@ -87,35 +88,80 @@ def native_source(folder: Any, base: type[Any], loader: object, threads: int) ->
         return f"the native path refuses a setting ({error})"
 
 
+@functools.cache
+def _first_versions() -> dict[type, type]:
+    """The class of the first version that each of the second acts like, on one image."""
+    names = "CenterCrop Compose ConvertImageDtype Normalize Pad PILToTensor RandomCrop "
+    names += "RandomHorizontalFlip RandomResizedCrop RandomVerticalFlip Resize ToTensor"
+    same = {getattr(T.v2, name): getattr(T, name) for name in names.split()}
+    return same | {T.v2.ToImage: T.PILToTensor, T.v2.ToDtype: T.ConvertImageDtype}
+
+
+def _kind(transform: Any) -> type:
+    kind = type(transform)
+    return _first_versions().get(kind, kind)
+
+
 def _flatten(transform: Any) -> Iterator[Any]:
-    if type(transform) is T.Compose:
+    if isinstance(transform, nn.Module) and _is_patched(transform):
+        raise _Unsupported(f"the transform {type(transform).__name__} has a hook")
+    if _kind(transform) is T.Compose:
         for part in transform.transforms:
             yield from _flatten(part)
     elif transform is not None:
-        if isinstance(transform, nn.Module) and _is_patched(transform):
-            raise _Unsupported(f"the transform {type(transform).__name__} has a hook")
         yield transform
 
 
 def _is_patched(module: nn.Module) -> bool:
-    is_replaced = any(name in vars(module) for name in ("forward", "get_params"))
+    methods = "forward", "get_params", "make_params", "transform"
+    is_replaced = any(name in vars(module) for name in methods)
     return is_replaced or bool(module._forward_hooks or module._forward_pre_hooks)
+
+
+def _changes_nothing(transform: Any, stage: str) -> bool:
+    """A batch is a plain tensor, whatever the class of its samples."""
+    kind = type(transform)
+    if kind is T.v2.ToDtype:
+        return bool(
+            transform.dtype == (plait.uint8 if stage in ("image", "bytes") else plait.float)
+        )
+    return kind in (T.v2.Identity, T.v2.ToPureTensor) or (kind is T.v2.ToImage and stage != "image")
+
+
+def _scales_to_floats(transform: Any) -> bool:
+    return (
+        _kind(transform) is T.ConvertImageDtype
+        and transform.dtype == plait.float32
+        and getattr(transform, "scale", True)
+    )
+
+
+def _acts_as_on_images(transform: Any) -> bool:
+    """Whether it gives a tensor of bytes the values that it gives a Pillow image."""
+    if type(transform) in (T.v2.Resize, T.v2.RandomResizedCrop):
+        return bool(transform.antialias) and not is_nearest(
+            as_interpolation(transform.interpolation)
+        )
+    return type(transform) in _first_versions()
 
 
 def _translate(transforms: list[Any]) -> tuple[list[Any], _vision.Normalize | None]:
     """The steps on pixels, and how the result becomes floats, if it does."""
     steps, stage, statistics = [], "image", None
     for transform in transforms:
-        kind = type(transform)
+        if _changes_nothing(transform, stage):
+            continue
+        kind = _kind(transform)
         to_floats = plait.get_default_dtype() == plait.float32
+        has_pixels = stage == "image" or (stage == "bytes" and _acts_as_on_images(transform))
         if kind in _FLIPS:  # at any stage, as they only move values
             steps.append(_FLIPS[kind](transform.p))
-        elif stage == "image" and (step := _geometry(transform)):
+        elif has_pixels and (step := _geometry(transform)):
             steps.append(step)
         elif stage == "image" and kind is T.PILToTensor:
             stage = "bytes"
         elif (stage == "image" and kind is T.ToTensor and to_floats) or (
-            stage == "bytes" and kind is T.ConvertImageDtype and transform.dtype == plait.float32
+            stage == "bytes" and _scales_to_floats(transform)
         ):
             stage, statistics = "floats", [[0.0], [1.0]]
         elif stage != "normalized" and (
@@ -123,7 +169,7 @@ def _translate(transforms: list[Any]) -> tuple[list[Any], _vision.Normalize | No
         ):
             stage, statistics = "normalized", per_channel("", transform.mean, transform.std, 3)
         else:
-            name = getattr(transform, "__name__", kind.__name__)
+            name = getattr(transform, "__name__", type(transform).__name__)
             where = "" if stage == "image" else " on tensors"
             raise _Unsupported(f"the transform {name} has no native form{where}")
     if stage == "image":
@@ -132,7 +178,7 @@ def _translate(transforms: list[Any]) -> tuple[list[Any], _vision.Normalize | No
 
 
 def _geometry(t: Any) -> Any:
-    kind = type(t)
+    kind = _kind(t)
     if kind is T.Pad:
         return _pad(t)
     if kind not in (T.Resize, T.CenterCrop, T.RandomCrop, T.RandomResizedCrop):

@@ -6,6 +6,7 @@ import io
 import os
 import struct
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ __all__ = [
     "MAX_PIXELS",
     "ImageReadMode",
     "decode_image",
+    "decode_jpeg",
+    "decode_png",
     "encode_jpeg",
     "encode_png",
     "read_file",
@@ -50,6 +53,29 @@ def decode_image(
     options = decode_options(apply_exif_orientation, max_pixels)
     source = _bytes_of("decode_image", input) if isinstance(input, Tensor) else os.fsdecode(input)
     return decode(source, mode, options)
+
+
+def decode_jpeg(
+    input: Tensor | Sequence[Tensor],
+    mode: ImageReadMode | str = ImageReadMode.UNCHANGED,
+    device: str | plait.device = "cpu",
+    apply_exif_orientation: bool = False,
+) -> Any:
+    """`decode_image` of a JPEG file's bytes, or of each in a list, which then goes to `device`."""
+    if isinstance(input, Sequence) and not isinstance(input, str):
+        return [decode_jpeg(data, mode, device, apply_exif_orientation) for data in input]
+    _check_signature("decode_jpeg", input, b"\xff\xd8\xff")
+    return decode_image(input, mode, apply_exif_orientation).to(device)
+
+
+def decode_png(
+    input: Tensor,
+    mode: ImageReadMode | str = ImageReadMode.UNCHANGED,
+    apply_exif_orientation: bool = False,
+) -> Tensor:
+    """`decode_image` of a PNG file's bytes."""
+    _check_signature("decode_png", input, b"\x89PNG")
+    return decode_image(input, mode, apply_exif_orientation)
 
 
 def read_image(
@@ -119,6 +145,16 @@ def _bytes_of(op: str, data: Tensor) -> Any:
             f"{op}: expected a 1-d uint8 tensor, but got {data.dtype} of shape {list(data.shape)}"
         )
     return data.cpu().numpy().tobytes()
+
+
+def _check_signature(op: str, data: object, signature: bytes) -> None:
+    if not isinstance(data, Tensor):
+        raise TypeError(f"{op}: expected a file's bytes in a tensor, but got {type(data).__name__}")
+    start = _bytes_of(op, data[: len(signature)] if data.ndim == 1 else data)
+    if start != signature:
+        raise RuntimeError(
+            f"{op}: expected a file that starts with {signature!r}, but got {start!r}"
+        )
 
 
 def _as_tensor(content: bytes) -> Tensor:

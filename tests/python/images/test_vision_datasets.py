@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 import torchvision
 
+import plait
 from plait.vision import datasets
 from plait.vision.datasets import utils
 from vision_oracle import assert_alike
@@ -58,14 +59,25 @@ def assert_same_dataset(ours, theirs):
 
 
 def test_addresses_and_checksums_are_the_published_ones():
-    for name in ("MNIST", "FashionMNIST"):
+    for name in ("MNIST", "FashionMNIST", "KMNIST"):
         ours, theirs = getattr(datasets, name), getattr(torchvision.datasets, name)
+        assert ours.classes == theirs.classes
         assert (ours.resources, ours.mirrors[0]) == (theirs.resources, theirs.mirrors[0])
     for name in ("CIFAR10", "CIFAR100"):
         ours, theirs = getattr(datasets, name), getattr(torchvision.datasets, name)
         for field in ("url", "filename", "tgz_md5", "base_folder", "meta"):
             assert getattr(ours, field) == getattr(theirs, field)
         assert dict(ours.train_list + ours.test_list) == dict(theirs.train_list + theirs.test_list)
+
+
+def test_fake_data_depends_only_on_the_index():
+    data = datasets.FakeData(30, (3, 4, 5), 3, np.asarray, lambda label: -label)
+    state, samples = plait.get_rng_state(), list(data)
+    assert plait.get_rng_state().equal(state) and {label for _, label in samples} == {0, -1, -2}
+    assert len({pixels.tobytes() for pixels, _ in samples}) == 30
+    picture, label = datasets.FakeData(1, (3, 4, 5), 3, random_offset=7)[0]
+    assert (picture.mode, picture.size, -label) == ("RGB", (5, 4), samples[7][1])
+    np.testing.assert_array_equal(picture, samples[7][0])
 
 
 # Downloads and archives.

@@ -180,3 +180,14 @@ def test_pillows_switch_for_truncated_files_is_honoured(tmp_path, monkeypatch):
     ((images, _),) = plait.utils.data.DataLoader(folder)
     with Image.open(path) as expected:
         assert np.array_equal(images[0].permute(1, 2, 0).numpy(), np.array(expected))
+
+
+def test_the_decoders_of_one_format_refuse_the_other():
+    pixels = plait.arange(60, dtype=plait.uint8).view(3, 4, 5)
+    png, jpeg = io.encode_png(pixels), io.encode_jpeg(pixels)
+    assert io.decode_png(png).equal(pixels)
+    assert io.decode_jpeg([jpeg], "GRAY")[0].equal(io.decode_image(jpeg, "GRAY"))
+    assert io.decode_jpeg(jpeg, device="meta").is_meta
+    for decode, data in ((io.decode_png, jpeg), (io.decode_jpeg, png), (io.decode_png, png[:0])):
+        with pytest.raises(RuntimeError, match=f"{decode.__name__}: expected a file that starts"):
+            decode(data)

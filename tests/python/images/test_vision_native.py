@@ -85,6 +85,19 @@ def test_batches_are_those_of_the_general_path(root, source, turned):
     assert_identical(epochs(folder, native=True, num_workers=2), epochs(folder, native=False))
 
 
+@lines("""
+    RandomResizedCrop(24), RandomHorizontalFlip(), ToImage(), ToDtype(FLOAT, True), Normalize(0, 2)
+    ToImage(), ToDtype(plait.uint8), RandomResizedCrop(24), ToDtype(FLOAT, True), ToPureTensor()
+    PILToTensor(), Resize(20, "bicubic", 30), CenterCrop((24, 21)), ConvertImageDtype(), ToImage()
+    ToImage(), RandomCrop(36, 4, True, (1, 2, 3)), Pad(2, 0, "edge"), RandomVerticalFlip()
+    Resize((9, 9), "nearest"), Compose([Identity(), ToTensor()]), Normalize(*STATISTICS)
+""")
+def test_batches_of_the_second_version_are_those_of_the_general_path(root, source):
+    steps = eval(source, {**vars(T.v2), "FLOAT": plait.float32, **globals()})
+    folder = ImageFolder(root, T.v2.Compose(steps))
+    assert_identical(epochs(folder, native=True, num_workers=2), epochs(folder, native=False))
+
+
 @pytest.mark.skipif("PLAIT_TEST_DATA" not in os.environ, reason="PLAIT_TEST_DATA is not set")
 def test_the_benchmarks_pipeline_on_photos():
     photos = ImageFolder(Path(os.environ["PLAIT_TEST_DATA"], "photos"), training(224))
@@ -134,6 +147,9 @@ def test_files_are_read_again_in_every_epoch(root):
     [
         ([T.ColorJitter(1), T.ToTensor()], {}, "ColorJitter has no native form"),
         ([T.ToTensor(), T.Resize(9)], {}, "Resize has no native form on tensors"),
+        ([T.v2.ToImage(), T.v2.Resize(9, "nearest")], {}, "Resize has no native form on tensors"),
+        ([T.v2.ToImage(), T.v2.ToDtype(plait.float32)], {}, "ToDtype has no native form"),
+        ([T.v2.Resize(None, max_size=9), T.v2.ToImage()], {}, "refuses a setting"),
         ([T.Resize(9)], {}, "do not end in a tensor"),
         ([T.Pad(1, "red"), T.ToTensor()], {}, "refuses a setting"),
         ([T.ToTensor()], {"collate_fn": list}, "collate_fn"),

@@ -135,18 +135,41 @@ def test_erasing_fills_one_rectangle():
     assert (erased[:, rows, columns].T == [1, 2, 3]).all()
 
 
-@pytest.mark.parametrize("name", ["RandAugment", "TrivialAugmentWide"])
-@pytest.mark.parametrize("magnitude", [0, 9, 30])
-def test_policies_choose_among_torchvisions_changes(name, magnitude):
-    theirs = getattr(torchvision.transforms, name)()
-    space = theirs._augmentation_space(31, *[(23, 30)] * (name == "RandAugment"))
+@pytest.mark.parametrize("name", ["RandAugment", "TrivialAugmentWide", "AutoAugment", "AugMix"])
+@pytest.mark.parametrize("strength", [0, 0.3, 1])
+def test_policies_choose_among_torchvisions_changes(name, strength):
+    ours, theirs = getattr(T, name)(), getattr(torchvision.transforms, name)()
+    bins, kind = ours.num_magnitude_bins, "bytes" if name == "AugMix" else "RGB"
+    magnitude = round(strength * (bins - 1))
+    space = theirs._augmentation_space(bins, *[(23, 30)] * (name != "TrivialAugmentWide"))
     for sign in (1, -1):
-        ours = getattr(T, name)()._plait_changes(picture(), magnitude, sign)
-        for change, (op, (amounts, signed)) in zip(ours, space.items(), strict=True):
+        changes = ours._plait_changes(image(plait, kind), None, magnitude, sign)
+        assert changes.keys() - space.keys() <= {"Identity", "Invert"}
+        for op, (amounts, signed) in space.items():
             amount = float(amounts[magnitude]) * (sign if signed else 1) if amounts.ndim else 0.0
-            expected = _apply_op(picture(), op, amount, theirs.interpolation, None)
+            expected = _apply_op(image(torch, kind), op, amount, theirs.interpolation, None)
             # torchvision's amounts are rounded to float32.
-            assert_alike(change(), expected, levels=1, strays=0.005)
+            assert_alike(changes[op](), expected, levels=1, strays=0.005)
+
+
+@pytest.mark.parametrize("policy", ["imagenet", "cifar10", "svhn"])
+def test_autoaugment_has_the_published_policies(policy):
+    ours, theirs = (
+        library.AutoAugment(library.AutoAugmentPolicy(policy))
+        for library in (T, torchvision.transforms)
+    )
+    assert ours.policies == theirs.policies
+    ours.policies = [(("Invert", 1, None), ("Rotate", 0, 9))]
+    assert_alike(ours(picture()), T.functional.invert(picture()))
+
+
+def test_augmix_changes_an_image_as_much_as_torchvisions():
+    plait.manual_seed(0), torch.manual_seed(0)
+    ours, theirs = (
+        np.mean([np.abs(np.asarray(mix(x), float) - x).mean() for x in [picture()] * 100])
+        for mix in (T.AugMix(8), torchvision.transforms.AugMix(8))
+    )
+    assert ours == pytest.approx(theirs, rel=0.15)
 
 
 def test_subclasses_choose_their_own_crop():

@@ -14,7 +14,7 @@ from plait import _C, Tensor
 from plait.vision.datasets.utils import download_url
 from plait.vision.datasets.vision import Location, Transform, VisionDataset
 
-__all__ = ["MNIST", "FashionMNIST"]
+__all__ = ["KMNIST", "MNIST", "FashionMNIST"]
 
 _FILES = (
     "train-images-idx3-ubyte.gz",
@@ -139,3 +139,16 @@ class FashionMNIST(MNIST):
         *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),
         *("Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),
     ]
+
+
+class KMNIST(MNIST):
+    """Ten characters of cursive Japanese, in MNIST's format (arXiv:1812.01718)."""
+
+    mirrors: Sequence[str] = ["http://codh.rois.ac.jp/kmnist/dataset/kmnist/"]
+    resources = _with_checksums(
+        "bdb82020997e1d708af4cf47b453dcf7",
+        "e144d726b3acfaa3e44228e80efcd344",
+        "5c965bf0a639b31b8f53240b1b52f4d7",
+        "7320c461ea6c1c855c0b718fb2a4b134",
+    )
+    classes: Sequence[str] = ["o", "ki", "su", "tsu", "na", "ha", "ma", "ya", "re", "wo"]

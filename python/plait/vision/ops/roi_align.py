@@ -20,8 +20,8 @@ def roi_align(
 ) -> Tensor:
     """Divides each box into `output_size` bins, and averages bilinear samples of `input` in each.
 
-    `input` is (N, C, H, W), and the result (K, C, height, width). `boxes` is (K, 5), with the number
-    of an image before each box, or else a list with (L, 4) boxes for each image. They get no
+    `input` is (N, C, H, W), and the result (K, C, height, width). `boxes` is (K, 5), with the
+    number of an image before each box, or else a list with (L, 4) boxes for each image. They get no
     gradient, and are multiplied by `spatial_scale`. A bin has `sampling_ratio` samples along each
     side, or by default about one for each pixel. With `aligned`, pixels have their centres at 0.5,
     1.5 and so on, in place of the whole numbers.

@@ -3,11 +3,20 @@
 The random ones draw from plait's default generator, once for a whole batch.
 """
 
+import importlib as _importlib
+import typing as _typing
+
+from plait.vision.transforms import autoaugment as autoaugment
 from plait.vision.transforms import functional as functional
-from plait.vision.transforms._color import *
-from plait.vision.transforms._compose import *
-from plait.vision.transforms._convert import *
-from plait.vision.transforms._geometry import *
-from plait.vision.transforms._policies import *
-from plait.vision.transforms._warp import *
-from plait.vision.transforms.functional import InterpolationMode as InterpolationMode
+from plait.vision.transforms import transforms as transforms
+from plait.vision.transforms.autoaugment import *
+from plait.vision.transforms.transforms import *
+
+if _typing.TYPE_CHECKING:
+    from plait.vision.transforms import v2 as v2
+else:
+
+    def __getattr__(name):
+        if name == "v2":
+            return _importlib.import_module(f"{__name__}.v2")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -10,7 +10,7 @@ from typing import Any
 
 import plait
 from plait import _vision, nn
-from plait.vision.transforms.functional._image import Img, pair
+from plait.vision.transforms.functional._image import Img, as_interpolation, pair
 
 Range = Sequence[float]
 
@@ -26,6 +26,8 @@ def describe(attributes: dict[str, Any]) -> str:
 class Transform(nn.Module):
     """A module, so that it fits into `nn.Sequential`. It prints its public attributes."""
 
+    _plait_interpolation = staticmethod(as_interpolation)
+
     def extra_repr(self) -> str:
         hidden = {"training", *self._modules}
         return describe({name: value for name, value in vars(self).items() if name not in hidden})
@@ -36,15 +38,19 @@ class Sometimes(Transform):
 
     def __init__(self, p: float = 0.5) -> None:
         super().__init__()
-        if not 0 <= p <= 1:
-            raise ValueError(f"{type(self).__name__}: expected p from 0 to 1, but got {p}")
-        self.p = p
+        self.p = as_probability(self, p)
 
     def forward(self, img: Img) -> Img:
         return self._plait_change(img) if _vision.draw_chance(self.p) else img
 
     def _plait_change(self, img: Img) -> Img:
         raise NotImplementedError
+
+
+def as_probability(owner: object, p: float) -> float:
+    if not 0 <= p <= 1:
+        raise ValueError(f"{type(owner).__name__}: expected p from 0 to 1, but got {p}")
+    return p
 
 
 def as_range(

@@ -21,7 +21,7 @@ def _in_turn(steps: Iterable[_Step], img: Any) -> Any:
     return img
 
 
-def _check_steps(owner: object, steps: Iterable[_Step]) -> None:
+def check_steps(owner: object, steps: Iterable[_Step]) -> None:
     name = type(owner).__name__
     if not hasattr(steps, "__len__"):
         raise TypeError(f"{name}: expected a list of transforms, but got {type(steps).__name__}")
@@ -33,14 +33,32 @@ def _check_steps(owner: object, steps: Iterable[_Step]) -> None:
             )
 
 
+def check_weights(weights: Sequence[float] | None, count: int) -> None:
+    if weights is not None and not (len(weights) == count and min(weights) >= 0 and any(weights)):
+        raise ValueError(
+            f"RandomChoice: expected {count} weights of 0 or more with a positive sum, but got "
+            f"{weights}"
+        )
+
+
+def choose(steps: Sequence[_Step], weights: Sequence[float] | None) -> _Step:
+    if weights is None:
+        return steps[below(len(steps))]
+    ends = list(itertools.accumulate(weights))
+    return steps[bisect.bisect(ends[:-1], uniform(0, ends[-1]))]
+
+
+def listed(steps: Iterable[_Step]) -> str:
+    return "".join(textwrap.indent(f"{step}\n", "    ") for step in steps)
+
+
 class _Several:
     def __init__(self, transforms: Sequence[_Step]) -> None:
-        _check_steps(self, transforms)
+        check_steps(self, transforms)
         self.transforms = transforms
 
     def __repr__(self) -> str:
-        lines = "".join(textwrap.indent(f"{step}\n", "    ") for step in self.transforms)
-        return f"{type(self).__name__}(\n{lines})"
+        return f"{type(self).__name__}(\n{listed(self.transforms)})"
 
 
 class Compose(_Several):
@@ -62,18 +80,11 @@ class RandomChoice(_Several):
 
     def __init__(self, transforms: Sequence[_Step], p: Sequence[float] | None = None) -> None:
         super().__init__(transforms)
-        if p is not None and not (len(p) == len(transforms) and min(p) >= 0 and sum(p) > 0):
-            raise ValueError(
-                f"RandomChoice: expected {len(transforms)} weights of 0 or more with a positive "
-                f"sum, but got {p}"
-            )
+        check_weights(p, len(transforms))
         self.p = p
 
     def __call__(self, *args: Any) -> Any:
-        if self.p is None:
-            return self.transforms[below(len(self.transforms))](*args)
-        ends = list(itertools.accumulate(self.p))
-        return self.transforms[bisect.bisect(ends[:-1], uniform(0, ends[-1]))](*args)
+        return choose(self.transforms, self.p)(*args)
 
 
 class RandomApply(Sometimes):
@@ -81,7 +92,7 @@ class RandomApply(Sometimes):
 
     def __init__(self, transforms: Iterable[_Step], p: float = 0.5) -> None:
         super().__init__(p)
-        _check_steps(self, transforms)
+        check_steps(self, transforms)
         self.transforms = transforms
 
     def _plait_change(self, img: Any) -> Any:

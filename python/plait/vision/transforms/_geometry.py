@@ -13,8 +13,8 @@ from plait.vision.transforms.functional._geometry import Size, as_padding, as_si
 from plait.vision.transforms.functional._image import (
     Fill,
     Img,
+    Interpolation,
     InterpolationMode,
-    as_interpolation,
     fill_per_channel,
     height_and_width,
 )
@@ -41,13 +41,13 @@ class Resize(Transform):
     def __init__(
         self,
         size: Size,
-        interpolation: InterpolationMode | int = InterpolationMode.BILINEAR,
+        interpolation: Interpolation = InterpolationMode.BILINEAR,
         max_size: int | None = None,
         antialias: bool | None = True,
     ) -> None:
         super().__init__()
         as_size("Resize", size)
-        self.size, self.interpolation = size, as_interpolation(interpolation)
+        self.size, self.interpolation = size, self._plait_interpolation(interpolation)
         self.max_size, self.antialias = max_size, antialias
 
     def forward(self, img: Img) -> Img:
@@ -123,14 +123,22 @@ class RandomCrop(_Crop):
         top, left = _vision.draw_crop(*height_and_width("RandomCrop", img), height, width)
         return top, left, height, width
 
-    def forward(self, img: Img) -> Img:
+    def _plait_paddings(self, height: int, width: int) -> tuple[list[Size], tuple[int, int]]:
+        """What an image of this size is padded by in turn, and its size after that."""
+        paddings: list[Size] = []
         if self.padding is not None:
-            img = F.pad(img, self.padding, self.fill, self.padding_mode)
-        if self.pad_if_needed:
-            height, width = height_and_width("RandomCrop", img)
-            short = max(self.size[1] - width, 0), max(self.size[0] - height, 0)
-            if any(short):
-                img = F.pad(img, short, self.fill, self.padding_mode)
+            left, top, right, bottom = as_padding("RandomCrop", self.padding, self.padding_mode)
+            height, width = top + height + bottom, left + width + right
+            paddings.append(self.padding)
+        across, down = max(self.size[1] - width, 0), max(self.size[0] - height, 0)
+        if self.pad_if_needed and (across or down):
+            height, width = height + 2 * down, width + 2 * across
+            paddings.append((across, down))
+        return paddings, (height, width)
+
+    def forward(self, img: Img) -> Img:
+        for padding in self._plait_paddings(*height_and_width("RandomCrop", img))[0]:
+            img = F.pad(img, padding, self.fill, self.padding_mode)
         return F.crop(img, *self.get_params(img, self.size))
 
 
@@ -149,13 +157,13 @@ class RandomResizedCrop(_Crop):
         size: Size,
         scale: Range = (0.08, 1.0),
         ratio: Range = (3 / 4, 4 / 3),
-        interpolation: InterpolationMode | int = InterpolationMode.BILINEAR,
+        interpolation: Interpolation = InterpolationMode.BILINEAR,
         antialias: bool | None = True,
     ) -> None:
         super().__init__(size)
         as_range(self, "scale", scale, least=0)
         self.scale, self.ratio = scale, _as_ratio(self, ratio)
-        self.interpolation, self.antialias = as_interpolation(interpolation), antialias
+        self.interpolation, self.antialias = self._plait_interpolation(interpolation), antialias
 
     @staticmethod
     def get_params(img: Img, scale: Range, ratio: Range) -> tuple[int, int, int, int]:
@@ -179,6 +187,25 @@ class RandomVerticalFlip(Sometimes):
 
     def _plait_change(self, img: Img) -> Img:
         return F.vflip(img)
+
+
+def draw_erasure(
+    dimensions: Sequence[int], scale: Range, ratio: Range, value: float | Sequence[float] | None
+) -> tuple[int, int, int, int, Tensor] | None:
+    """The arguments of `functional.erase` for (C, H, W), unless ten draws do not fit."""
+    channels, rows, columns = dimensions
+    for _ in range(10):
+        area = rows * columns * uniform(*scale)
+        slant = math.exp(uniform(*map(math.log, ratio)))
+        height, width = round(math.sqrt(area * slant)), round(math.sqrt(area / slant))
+        if height < rows and width < columns:
+            if value is None:
+                patch = plait.randn(channels, height, width, device="cpu")
+            else:
+                color = fill_per_channel("RandomErasing", value, channels)
+                patch = plait.tensor(color, dtype=plait.float64, device="cpu")[:, None, None]
+            return below(rows - height + 1), below(columns - width + 1), height, width, patch
+    return None
 
 
 class RandomErasing(Sometimes):
@@ -208,19 +235,12 @@ class RandomErasing(Sometimes):
         img: Tensor, scale: Range, ratio: Range, value: float | Sequence[float] | None = None
     ) -> tuple[int, int, int, int, Tensor]:
         """The arguments of `functional.erase`. After ten draws that do not fit, they do nothing."""
-        channels, rows, columns = F.get_dimensions(img)
-        for _ in range(10):
-            area = rows * columns * uniform(*scale)
-            slant = math.exp(uniform(*map(math.log, ratio)))
-            height, width = round(math.sqrt(area * slant)), round(math.sqrt(area / slant))
-            if height < rows and width < columns:
-                if value is None:
-                    patch = plait.randn(channels, height, width, device=img.device)
-                else:
-                    color = fill_per_channel("RandomErasing", value, channels)
-                    patch = img.new_tensor(color)[:, None, None]
-                return below(rows - height + 1), below(columns - width + 1), height, width, patch
-        return 0, 0, rows, columns, img.clone()
+        dimensions = F.get_dimensions(img)
+        drawn = draw_erasure(dimensions, scale, ratio, value)
+        if drawn is None:
+            return 0, 0, dimensions[1], dimensions[2], img.clone()
+        patch = drawn[4].to(img.device) if value is None else drawn[4].to(img)
+        return *drawn[:4], patch
 
     def _plait_change(self, img: Img) -> Img:
         if not isinstance(img, Tensor):

@@ -19,8 +19,8 @@ from plait.vision.transforms._base import (
 from plait.vision.transforms.functional._image import (
     Fill,
     Img,
+    Interpolation,
     InterpolationMode,
-    as_interpolation,
     pair,
 )
 
@@ -33,14 +33,14 @@ class RandomRotation(Transform):
     def __init__(
         self,
         degrees: float | Range,
-        interpolation: InterpolationMode | int = InterpolationMode.NEAREST,
+        interpolation: Interpolation = InterpolationMode.NEAREST,
         expand: bool = False,
         center: Sequence[float] | None = None,
         fill: Fill = 0,
     ) -> None:
         super().__init__()
         self.degrees = as_angles(self, "degrees", degrees)
-        self.interpolation = as_interpolation(interpolation)
+        self.interpolation = self._plait_interpolation(interpolation)
         self.expand, self.center, self.fill = expand, center, fill
 
     @staticmethod
@@ -66,7 +66,7 @@ class RandomAffine(Transform):
         translate: Sequence[float] | None = None,
         scale: Range | None = None,
         shear: float | Range | None = None,
-        interpolation: InterpolationMode | int = InterpolationMode.NEAREST,
+        interpolation: Interpolation = InterpolationMode.NEAREST,
         fill: Fill = 0,
         center: Sequence[float] | None = None,
     ) -> None:
@@ -85,7 +85,7 @@ class RandomAffine(Transform):
             shear = as_angles(self, "shear", shear)
         self.degrees = as_angles(self, "degrees", degrees)
         self.translate, self.scale, self.shear = translate, scale, shear
-        self.interpolation = as_interpolation(interpolation)
+        self.interpolation = self._plait_interpolation(interpolation)
         self.fill, self.center = fill, center
 
     @staticmethod
@@ -119,12 +119,12 @@ class RandomPerspective(Sometimes):
         self,
         distortion_scale: float = 0.5,
         p: float = 0.5,
-        interpolation: InterpolationMode | int = InterpolationMode.BILINEAR,
+        interpolation: Interpolation = InterpolationMode.BILINEAR,
         fill: Fill = 0,
     ) -> None:
         super().__init__(p)
         self.distortion_scale, self.fill = distortion_scale, fill
-        self.interpolation = as_interpolation(interpolation)
+        self.interpolation = self._plait_interpolation(interpolation)
 
     @staticmethod
     def get_params(
@@ -155,13 +155,13 @@ class ElasticTransform(Transform):
         self,
         alpha: float | Sequence[float] = 50.0,
         sigma: float | Sequence[float] = 5.0,
-        interpolation: InterpolationMode | int = InterpolationMode.BILINEAR,
+        interpolation: Interpolation = InterpolationMode.BILINEAR,
         fill: Fill = 0,
     ) -> None:
         super().__init__()
         self.alpha = list(pair("ElasticTransform", "alpha", alpha))
         self.sigma = list(pair("ElasticTransform", "sigma", sigma))
-        self.interpolation, self.fill = as_interpolation(interpolation), fill
+        self.interpolation, self.fill = self._plait_interpolation(interpolation), fill
 
     @staticmethod
     def get_params(alpha: Sequence[float], sigma: Sequence[float], size: Sequence[int]) -> Tensor:

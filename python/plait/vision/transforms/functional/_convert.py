@@ -55,11 +55,16 @@ def _channels_first(pixels: np.ndarray) -> Tensor:
     return plait.from_numpy(planes.view("uint8") != 0 if dtype == "bool" else planes)
 
 
+def as_planes(op: str, pic: object) -> Tensor:
+    """A copy of an image or an array (H, W, C), as (C, H, W)."""
+    return _channels_first(_pixels(op, pic))
+
+
 def pil_to_tensor(pic: Image.Image) -> Tensor:
     """The image's own values, as (C, H, W)."""
     if not isinstance(pic, Image.Image):
         raise TypeError(f"pil_to_tensor: expected a Pillow image, but got {type(pic).__name__}")
-    return _channels_first(_pixels("pil_to_tensor", pic))
+    return as_planes("pil_to_tensor", pic)
 
 
 def to_tensor(pic: Image.Image | np.ndarray) -> Tensor:

@@ -17,6 +17,7 @@ from plait.vision.transforms.functional._image import (
     PILLOW_FILTERS,
     Fill,
     Img,
+    Interpolation,
     InterpolationMode,
     as_float_batch,
     as_interpolation,
@@ -24,6 +25,7 @@ from plait.vision.transforms.functional._image import (
     fill_per_channel,
     get_image_num_channels,
     height_and_width,
+    is_nearest,
     pair,
     pillow_color,
     resampled,
@@ -52,7 +54,7 @@ def as_size(op: str, size: Size) -> tuple[int, int]:
     return height, width
 
 
-def _resized(height: int, width: int, size: Size, max_size: int | None) -> tuple[int, int]:
+def resized_size(height: int, width: int, size: Size, max_size: int | None) -> tuple[int, int]:
     wanted = as_size("resize", size)
     if isinstance(size, Sequence) and len(size) == 2:
         if max_size is not None:
@@ -64,7 +66,7 @@ def _resized(height: int, width: int, size: Size, max_size: int | None) -> tuple
 def resize(
     img: Img,
     size: Size,
-    interpolation: InterpolationMode | int = InterpolationMode.BILINEAR,
+    interpolation: Interpolation = InterpolationMode.BILINEAR,
     max_size: int | None = None,
     antialias: bool | None = True,
 ) -> Img:
@@ -74,7 +76,7 @@ def resize(
     """
     mode = as_interpolation(interpolation)
     before = height_and_width("resize", img)
-    after = _resized(*before, size, max_size)
+    after = resized_size(*before, size, max_size)
     if after == before:
         return img
     if isinstance(img, Image.Image):
@@ -84,7 +86,7 @@ def resize(
             )
         return resampled(img, lambda x: x.resize(after[::-1], PILLOW_FILTERS[mode]))
     smooth = mode in (InterpolationMode.BILINEAR, InterpolationMode.BICUBIC)
-    if not smooth and mode not in (InterpolationMode.NEAREST, InterpolationMode.NEAREST_EXACT):
+    if not smooth and not is_nearest(mode):
         raise NotImplementedError(f"resize: {mode} needs a Pillow image, but got a tensor")
     widen = smooth and bool(antialias)
     return as_float_batch(img, lambda x: F.interpolate(x, after, mode=mode.value, antialias=widen))
@@ -185,7 +187,7 @@ def resized_crop(
     height: int,
     width: int,
     size: Size,
-    interpolation: InterpolationMode | int = InterpolationMode.BILINEAR,
+    interpolation: Interpolation = InterpolationMode.BILINEAR,
     antialias: bool | None = True,
 ) -> Img:
     """`crop`, then `resize`."""

@@ -37,13 +37,25 @@ PILLOW_FILTERS = {
 }
 
 
-def as_interpolation(value: InterpolationMode | int) -> InterpolationMode:
+Interpolation = InterpolationMode | int | str
+
+
+def is_nearest(mode: InterpolationMode) -> bool:
+    return mode in (InterpolationMode.NEAREST, InterpolationMode.NEAREST_EXACT)
+
+
+def as_interpolation(value: Interpolation) -> InterpolationMode:
     """Also takes Pillow's constants."""
     if isinstance(value, InterpolationMode):
         return value
     if not isinstance(value, int):
         raise TypeError(f"expected an InterpolationMode or a Pillow filter, but got {value!r}")
     return InterpolationMode[Image.Resampling(value).name]
+
+
+def named_interpolation(value: Interpolation) -> InterpolationMode:
+    """The second version also takes names, such as "bilinear"."""
+    return InterpolationMode(value) if isinstance(value, str) else as_interpolation(value)
 
 
 def check_image(op: str, img: object) -> None:

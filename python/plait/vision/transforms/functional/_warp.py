@@ -21,6 +21,7 @@ from plait.vision.transforms.functional._image import (
     PILLOW_FILTERS,
     Fill,
     Img,
+    Interpolation,
     InterpolationMode,
     as_float_batch,
     as_interpolation,
@@ -50,12 +51,12 @@ def _undo(
     return matrix
 
 
-def _warp(
+def warp(
     op: str,
     img: Img,
     matrix: np.ndarray,
     size: tuple[int, int],
-    interpolation: InterpolationMode | int,
+    interpolation: Interpolation,
     fill: Fill,
 ) -> Img:
     mode = as_interpolation(interpolation)
@@ -98,7 +99,7 @@ def _sample(op: str, batch: Tensor, grid: Tensor, mode: InterpolationMode, fill:
     return sampled * covered + (1 - covered) * color
 
 
-def _check_angle(op: str, angle: object) -> None:
+def check_angle(op: str, angle: object) -> None:
     if not isinstance(angle, Real):
         raise TypeError(f"{op}: expected the angle to be a number, but got {angle!r}")
 
@@ -106,7 +107,7 @@ def _check_angle(op: str, angle: object) -> None:
 def rotate(
     img: Img,
     angle: float,
-    interpolation: InterpolationMode | int = InterpolationMode.NEAREST,
+    interpolation: Interpolation = InterpolationMode.NEAREST,
     expand: bool = False,
     center: Sequence[float] | None = None,
     fill: Fill = None,
@@ -115,21 +116,35 @@ def rotate(
 
     `expand` makes the result large enough for an image that turned around its middle.
     """
-    _check_angle("rotate", angle)
-    height, width = size = height_and_width("rotate", img)
-    pivot = (width / 2, height / 2) if center is None else pair("rotate", "center", center)
+    check_angle("rotate", angle)
+    size = height_and_width("rotate", img)
     if isinstance(img, Image.Image):
         resample = PILLOW_FILTERS[as_interpolation(interpolation)]
         color = pillow_color("rotate", fill, img)
-        given = None if center is None else pivot
-        return resampled(img, lambda x: x.rotate(angle, resample, expand, given, None, color))
+        pivot = None if center is None else pair("rotate", "center", center)
+        return resampled(img, lambda x: x.rotate(angle, resample, expand, pivot, None, color))
+    return warp("rotate", img, *rotation(size, angle, expand, center), interpolation, fill)
+
+
+def rotation(
+    size: tuple[int, int], angle: float, expand: bool, center: Sequence[float] | None
+) -> tuple[np.ndarray, tuple[int, int]]:
+    """The matrix of `rotate`, and the size of its result."""
+    height, width = size
+    pivot = (width / 2, height / 2) if center is None else pair("rotate", "center", center)
     matrix = _undo(-angle, pivot)
     if expand:
         # Rounded, so that a right angle adds no row for an error in its cosine.
         x, y, _ = (matrix @ [[0, 0, width, width], [0, height, 0, height], [1] * 4]).round(4)
         size = math.ceil(y.max()) - math.floor(y.min()), math.ceil(x.max()) - math.floor(x.min())
-        matrix = matrix @ _shift((width - size[1]) / 2, (height - size[0]) / 2)
-    return _warp("rotate", img, matrix, size, interpolation, fill)
+        matrix = recentred(matrix, (height, width), size)
+    return matrix, size
+
+
+def recentred(matrix: np.ndarray, before: tuple[int, int], after: tuple[int, int]) -> np.ndarray:
+    """For a result of another size, with the same middle."""
+    shifted: np.ndarray = matrix @ _shift((before[1] - after[1]) / 2, (before[0] - after[0]) / 2)
+    return shifted
 
 
 def affine(
@@ -138,7 +153,7 @@ def affine(
     translate: Sequence[float],
     scale: float,
     shear: float | Sequence[float],
-    interpolation: InterpolationMode | int = InterpolationMode.NEAREST,
+    interpolation: Interpolation = InterpolationMode.NEAREST,
     fill: Fill = None,
     center: Sequence[float] | None = None,
 ) -> Img:
@@ -146,30 +161,50 @@ def affine(
 
     Angles are in degrees. `shear` is along x, or (along x, along y).
     """
-    _check_angle("affine", angle)
+    size = height_and_width("affine", img)
+    matrix = affine_matrix(size, angle, translate, scale, shear, center)
+    return warp("affine", img, matrix, size, interpolation, fill)
+
+
+def affine_matrix(
+    size: tuple[int, int],
+    angle: float,
+    translate: Sequence[float],
+    scale: float,
+    shear: float | Sequence[float],
+    center: Sequence[float] | None,
+) -> np.ndarray:
+    check_angle("affine", angle)
     if len(translate) != 2 or scale <= 0:
         raise ValueError(
             "affine: expected two values to translate by and a positive scale, but got "
             f"{translate} and {scale}"
         )
-    height, width = height_and_width("affine", img)
+    height, width = size
     pivot = (width / 2, height / 2) if center is None else pair("affine", "center", center)
     shears = pair("affine", "shear", shear)
     if not isinstance(shear, Sequence):
         shears = shear, 0
-    matrix = _undo(angle, pivot, scale, shears) @ _shift(-translate[0], -translate[1])
-    return _warp("affine", img, matrix, (height, width), interpolation, fill)
+    matrix: np.ndarray = _undo(angle, pivot, scale, shears) @ _shift(-translate[0], -translate[1])
+    return matrix
 
 
 def perspective(
     img: Img,
     startpoints: Sequence[Sequence[float]],
     endpoints: Sequence[Sequence[float]],
-    interpolation: InterpolationMode | int = InterpolationMode.BILINEAR,
+    interpolation: Interpolation = InterpolationMode.BILINEAR,
     fill: Fill = None,
 ) -> Img:
     """Projects the image so that four `startpoints`, each (x, y), land on the `endpoints`."""
     size = height_and_width("perspective", img)
+    matrix = perspective_matrix(startpoints, endpoints)
+    return warp("perspective", img, matrix, size, interpolation, fill)
+
+
+def perspective_matrix(
+    startpoints: Sequence[Sequence[float]], endpoints: Sequence[Sequence[float]]
+) -> np.ndarray:
     if len(startpoints) != 4 or len(endpoints) != 4:
         raise ValueError(
             "perspective: expected 4 startpoints and 4 endpoints, but got "
@@ -179,13 +214,23 @@ def perspective(
     for (u, v), (x, y) in zip(startpoints, endpoints, strict=True):
         equations += [[x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y]]
     entries = np.linalg.lstsq(np.array(equations, float), np.ravel(startpoints))[0]
-    return _warp("perspective", img, np.append(entries, 1).reshape(3, 3), size, interpolation, fill)
+    return np.append(entries, 1).reshape(3, 3)
+
+
+def check_displacement(op: str, displacement: Tensor, size: tuple[int, int]) -> None:
+    if not isinstance(displacement, Tensor):
+        raise TypeError(f"{op}: expected a tensor to displace by, but got {type(displacement)}")
+    if displacement.shape != (1, *size, 2):
+        raise ValueError(
+            f"{op}: expected a displacement of shape {[1, *size, 2]}, but got "
+            f"{list(displacement.shape)}"
+        )
 
 
 def elastic_transform(
     img: Img,
     displacement: Tensor,
-    interpolation: InterpolationMode | int = InterpolationMode.BILINEAR,
+    interpolation: Interpolation = InterpolationMode.BILINEAR,
     fill: Fill = None,
 ) -> Img:
     """Takes each pixel from `displacement` further on: (1, H, W, 2), where a side has length 2."""
@@ -194,13 +239,7 @@ def elastic_transform(
         return to_pil_image(moved, img.mode)
     op, mode = "elastic_transform", as_interpolation(interpolation)
     size: tuple[int, int] = height_and_width(op, img)
-    if not isinstance(displacement, Tensor):
-        raise TypeError(f"{op}: expected a tensor to displace by, but got {type(displacement)}")
-    if displacement.shape != (1, *size, 2):
-        raise ValueError(
-            f"{op}: expected a displacement of shape {[1, *size, 2]}, but got "
-            f"{list(displacement.shape)}"
-        )
+    check_displacement(op, displacement, size)
 
     def sample(batch: Tensor) -> Tensor:
         return _sample(
