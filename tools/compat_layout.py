@@ -67,7 +67,7 @@ def their_name(name: str) -> str:
 
 
 def is_definition(value: Any) -> bool:
-    return inspect.isclass(value) or inspect.isroutine(value)
+    return inspect.isclass(value) or (callable(value) and hasattr(value, "__qualname__"))
 
 
 def places() -> tuple[dict[str, dict[str, str]], dict[str, str]]:
@@ -76,18 +76,19 @@ def places() -> tuple[dict[str, dict[str, str]], dict[str, str]]:
     moved: dict[str, dict[str, str]] = defaultdict(dict)
     homes: dict[str, str] = {}
     for ours, theirs in pairs:
-        for name, value in list(vars(ours).items()):
-            other = getattr(theirs, name, None)
+        for name in dir(ours):
+            value, other = getattr(ours, name, None), getattr(theirs, name, None)
             if not (is_definition(value) and is_definition(other)):
                 continue
             own, home = value.__module__ or "", other.__module__ or ""
             if not own.startswith("plait") or not home.startswith("torch"):
                 continue
-            # PyTorch's native functions are pickled by the modules that show them.
-            if getattr(sys.modules.get(home), name, None) is not other or inspect.isbuiltin(other):
-                home = theirs.__name__
-            elif getattr(ours_at.get(home), name, None) is not value:
+            is_at_home = getattr(sys.modules.get(home), name, None) is other
+            if is_at_home and getattr(ours_at.get(home), name, None) is not value:
                 moved[home].setdefault(name, ours.__name__)
+            # PyTorch also finds its native functions in the modules that show them.
+            if not is_at_home or inspect.isbuiltin(other):
+                home = theirs.__name__
             if home != their_name(own) and name == value.__qualname__:
                 homes.setdefault(f"{own}.{name}", home)
     return moved, homes

@@ -21,11 +21,6 @@ bool is_set_to(const Tensor& self, const Tensor& other) {
   return self.impl().storage == other.impl().storage && self.impl().layout == other.impl().layout;
 }
 
-nb::object base_of(const Tensor& self) {
-  const Tensor& base = self.impl().history.base;
-  return base.defined() ? nb::cast(base) : nb::none();
-}
-
 }  // namespace
 
 void bind_storage(Binder& binder) {
@@ -42,7 +37,6 @@ void bind_storage(Binder& binder) {
       set_memory, "Makes this tensor a view of another tensor or of a storage, or else empty.");
   binder.method("is_set_to(self, tensor)", is_set_to,
                 "Whether both are the same view of the same memory.");
-  binder.property("_base -> Tensor | None", base_of);
   def(binder.module, "_storage_identity(tensor)", [](const Tensor& tensor) {
     return reinterpret_cast<uintptr_t>(tensor.impl().storage.get());
   });

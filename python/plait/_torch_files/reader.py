@@ -200,7 +200,10 @@ def _unpickle(
     records: dict[str, _Record] = {}
     values: dict[str, Tensor] = {}
 
-    def load_storage(identity: Any) -> TypedStorage:
+    def load_storage(identity: Any) -> Any:
+        match identity:
+            case ("module", type() as kind, *_source):
+                return kind  # the older format keeps each layer's source beside its class
         key, record = _describe(identity)
         # Empty storages can share a key.
         known = records.setdefault(key, record)

@@ -24,7 +24,7 @@ from plait.compat._lacking import stand_in
 _ROOTS = {"torch": "plait", "torchvision": "plait.vision"}
 #: plait's packages that are no part of `torch`.
 _HIDDEN = ("torch.compat", "torch.demo", "torch.run", "torch.vision", "torch.__main__")
-_NATIVE_FUNCTION = type(plait.add)
+_DEFINITIONS = (type, types.FunctionType, type(plait.add), type(plait.einsum))
 #: A module's own, which the import system sets.
 _IDENTITY = ("__name__", "__spec__", "__loader__", "__package__", "__path__", "__getattr__", "__dir__")
 
@@ -62,7 +62,7 @@ def _exists(name: str) -> bool:
 
 def _rename(value: Any) -> None:
     """Gives one of plait's classes or functions the module that PyTorch's has."""
-    if not isinstance(value, type | types.FunctionType | _NATIVE_FUNCTION):
+    if not isinstance(value, _DEFINITIONS):
         return
     own = value.__module__
     if not f"{own}.".startswith("plait.") or own == "plait._pickling":
@@ -99,7 +99,8 @@ def _look_up(module: _Facade, name: str) -> Any:
         return importlib.import_module(path)
     if name.startswith("__") or path in _HIDDEN or not hasattr(source, name):
         raise no_attribute(module.__name__, name)
-    return getattr(source, name)
+    _rename(value := getattr(source, name))
+    return value
 
 
 class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -118,7 +119,7 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def create_module(self, spec: importlib.machinery.ModuleSpec) -> types.ModuleType:
         return _Facade(spec.name)
 
-    def exec_module(self, module: types.ModuleType) -> None:
+    def exec_module(self, module: Any) -> None:
         name, namespace = module.__name__, vars(module)
         own = _counterpart(name)
         source = importlib.import_module(own) if own else None
@@ -127,7 +128,11 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             vars(source).update(ADDITIONS.get(name, {}))
             sys.modules[name] = source  # type: ignore[assignment]
             return
-        namespace.update(__file__=__file__, __getattr__=lambda key: _look_up(module, key))
+        namespace.update(
+            __file__=__file__,
+            __getattr__=lambda key: _look_up(module, key),
+            __dir__=lambda: sorted({*namespace, *(dir(source) if source else ())}),
+        )
         submodules = []
         for key, value in vars(source).items() if source else ():
             if isinstance(value, types.ModuleType) and value.__name__ == f"{own}.{key}":

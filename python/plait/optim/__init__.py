@@ -3,7 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
-from plait._gaps import explain_gaps as _explain_gaps
+from plait._gaps import no_attribute as _no_attribute
 from plait.optim import lr_scheduler
 from plait.optim.adam import Adam, AdamW
 from plait.optim.adaptive import Adadelta, Adagrad, Adamax, NAdam, RAdam, RMSprop
@@ -44,9 +44,7 @@ else:
         if name in __all__:
             home = "lbfgs" if name == "LBFGS" else "specialized"
             return getattr(_importlib.import_module(f"{__name__}.{home}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        raise _no_attribute(__name__, name)
 
     def __dir__():
         return sorted({*globals(), *__all__})
-
-_explain_gaps(globals())

@@ -195,7 +195,7 @@ def test_storages():
     view = torch.empty(0, dtype=torch.int16).set_(storage, 1, (2, 2))
     view += 10
     assert x.tolist() == [0, 11, 12, 13, 14, 5]
-    assert view.is_set_to(x[1:5].view(2, 2)) and x[1:]._base is x
+    assert view.is_set_to(x[1:5].view(2, 2))
     assert torch.asarray(storage[2:6], dtype=torch.int16).tolist() == [11, 12]
 
 

@@ -39,7 +39,6 @@ def _tensor_members() -> dict[str, Any]:
         **dict.fromkeys(_NEVER.split(), False),
         "is_distributed": lambda _: False,
         "is_inference": lambda _: False,
-        "_is_view": lambda tensor: tensor._base is not None,
         "_typed_storage": Tensor.storage,
         "_grad": vars(Tensor)["grad"],
         "to_dense": lambda tensor: tensor,

@@ -73,6 +73,10 @@ def _hint_within(*_arguments: Any, **_options: Any) -> Iterator[None]:
     yield
 
 
+# plait's `vmap` can index by a sample's number without being told.
+provide("_dynamo._trace_wrapped_higher_order_op.TransformGetItemToIndex", contextlib.nullcontext)
+
+
 class _Sizes:
     """`BroadcastingList2[int]` and the like, which only annotate."""
 
@@ -121,7 +125,7 @@ lack("""
     jit.Attribute ScriptFunction SymBool SymFloat SymInt PyTorchFileReader _C.Graph _C.Value _C.Node
     _C.ScriptFunction _C.ScriptMethod _C.ScriptModule _C.Block export.ExportedProgram
     _dynamo.OptimizedModule _dynamo.optimize _dynamo.export _dynamo.explain
-    _dynamo._trace_wrapped_higher_order_op.TransformGetItemToIndex onnx.ONNXProgram
+    _higher_order_ops.associative_scan.associative_scan _higher_order_ops.scan.scan onnx.ONNXProgram
     onnx.register_custom_op_symbolic library.Library library.define library.impl library.opcheck
 """)
 provide("_dynamo.eval_frame.OptimizedModule", lacking_class("torch._dynamo.OptimizedModule"))

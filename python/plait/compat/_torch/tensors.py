@@ -25,6 +25,7 @@ for _name in ("sparse_coo", "sparse_csr", "sparse_csc", "sparse_bsr", "sparse_bs
 provide("legacy_contiguous_format", plait.contiguous_format)
 provide("_C._TensorMeta", type(Tensor))
 provide("_C.TensorBase _C._TensorBase", Tensor)
+provide("_VariableFunctionsClass _C._VariableFunctionsClass _C._VariableFunctions _VF", plait)
 provide("_C.Size", plait.Size)
 answer("is_inference _is_functional_tensor utils._python_dispatch.is_traceable_wrapper_subclass", False)
 answer("utils._python_dispatch._get_current_dispatch_mode", None)
