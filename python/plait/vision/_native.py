@@ -13,6 +13,7 @@ from plait import Tensor, _vision, nn
 from plait.utils.data._loading.fetch import reads_as
 from plait.vision import transforms as T
 from plait.vision._decoding import decode_options, load_rgb
+from plait.vision.transforms._presets import ImageClassification
 from plait.vision.transforms.functional._convert import per_channel
 from plait.vision.transforms.functional._geometry import as_padding, as_size
 from plait.vision.transforms.functional._image import as_interpolation, fill_per_channel, is_nearest
@@ -108,6 +109,10 @@ def _flatten(transform: Any) -> Iterator[Any]:
     if _kind(transform) is T.Compose:
         for part in transform.transforms:
             yield from _flatten(part)
+    elif type(transform) is ImageClassification:
+        yield T.Resize(transform.resize_size, transform.interpolation, None, transform.antialias)
+        yield T.CenterCrop(transform.crop_size)
+        yield T.ImageNormalize(transform.mean, transform.std)
     elif transform is not None:
         yield transform
 

@@ -1,6 +1,9 @@
-"""ResNets and picture grids, beside torchvision's."""
+"""Models, their weights and picture grids, beside torchvision's."""
 
+import hashlib
 import io
+import pickle
+import re
 
 import numpy as np
 import pytest
@@ -12,7 +15,7 @@ import plait
 from oracle import assert_same, random_array
 from plait.vision import models, utils
 from snippets import error_lines, lines, run_script
-from vision_oracle import check, check_error
+from vision_oracle import LIBRARIES, assert_alike, check, check_error, image
 
 
 def test_vision_is_imported_on_first_use():
@@ -25,16 +28,82 @@ def test_vision_is_imported_on_first_use():
     assert output.splitlines() == ["set()", "resnet18 plait.multiprocessing", "set()"]
 
 
-@pytest.mark.parametrize("depth", [18, 34, 50, 101, 152])
-def test_layers_and_keys(depth):
-    def described(fw, library):
-        with fw.device("meta"):
-            model = getattr(library, f"resnet{depth}")()
-        shapes = [(key, tuple(x.shape)) for key, x in model.state_dict().items()]
-        layers = [(name, type(layer).__name__) for name, layer in model.named_modules()]
-        return shapes, layers
+@pytest.fixture
+def no_initial_values(monkeypatch):
+    """On the meta device, PyTorch takes longer to draw nothing than to build the layers."""
+    for name in ("kaiming_normal_", "kaiming_uniform_", "normal_", "trunc_normal_", "uniform_"):
+        monkeypatch.setattr(torch.nn.init, name, lambda *_, **__: None)
 
-    assert described(plait, models) == described(torch, torchvision.models)
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *((name, {}) for name in models.list_models()),
+        ("mobilenet_v2", {"width_mult": 0.35, "dropout": 0.1}),
+        ("mobilenet_v3_large", {"width_mult": 0.75, "reduced_tail": True, "dilated": True}),
+        ("efficientnet_b0", {"dropout": 0.5, "stochastic_depth_prob": 0.1, "num_classes": 3}),
+        ("vit_b_32", {"image_size": 64, "representation_size": 5}),
+    ],
+)
+def test_layers_and_keys(name, options, no_initial_values):
+    def described(fw):
+        with fw.device("meta"):
+            model = LIBRARIES[fw].models.get_model(name, **options)
+        # These two layers of `nn` print themselves otherwise than PyTorch's.
+        text = re.sub(r"NonDynamicallyQuantizable|(?<=Hardswish\()inplace=True", "", repr(model))
+        return [(key, tuple(x.shape)) for key, x in model.state_dict().items()], text
+
+    assert described(plait) == described(torch)
+
+
+@lines("""
+    M.SqueezeNet("1_1", 3)
+    M.vgg.make_layers([4, "M", 8], True)
+    M.MobileNetV2(3, 0.25, [[1, 16, 1, 1], [6, 24, 2, 2]])
+    M.mobilenet_v3_small(width_mult=0.25, dilated=True, num_classes=50)
+    M.EfficientNet([E.FusedMBConvConfig(2, 3, 2, 8, 16, 2), E.MBConvConfig(4, 5, 2, 16, 8, 2)], 0.1)
+    M.ConvNeXt([M.convnext.CNBlockConfig(16, 24, 2), M.convnext.CNBlockConfig(24, None, 1)], 0.1)
+    M.VisionTransformer(64, 16, 2, 2, 32, 48, representation_size=20)
+    M.VisionTransformer(64, 16, 1, 2, 32, 48, conv_stem_configs=[V.ConvStemConfig(8, 3, 4)] * 2)
+""")
+def test_small_models_start_and_compute_as_torchvisions(source):
+    plait.manual_seed(0), torch.manual_seed(0)
+    ours, theirs = (
+        eval(source, {"M": M, "E": M.efficientnet, "V": M.vision_transformer}).double().eval()
+        for M in (models, torchvision.models)
+    )
+    state = theirs.state_dict()
+    for key, x in ours.state_dict().items():
+        a, b = x.numpy(), state[key].numpy()
+        slack = 6 * b.std() / b.size**0.5 + 1e-12
+        np.testing.assert_allclose(
+            [a.mean(), a.std()], [b.mean(), b.std()], atol=slack, err_msg=key
+        )
+        # Some start so small that the layers behind them would not show.
+        state[key] += 0.05 * torch.randn(b.shape) if x.is_floating_point() else 0
+    torch.save(state, file := io.BytesIO())
+    ours.load_state_dict(plait.load(io.BytesIO(file.getvalue())))
+    results = []
+    for fw, model in ((plait, ours), (torch, theirs)):
+        logits = model(fw.from_numpy(random_array((2, 3, 64, 64), "float64")))
+        results.append([logits, fw.autograd.grad(logits.square().sum(), next(model.parameters()))])
+    assert_same(*results, tolerance=1e-8)
+
+
+@pytest.mark.parametrize("name", ["alexnet", "vgg11_bn"])
+def test_the_large_classifiers_fit_their_features(name):
+    with plait.device("meta"):
+        assert models.get_model(name, num_classes=7)(plait.empty(2, 3, 99, 99)).shape == (2, 7)
+
+
+def test_intermediate_layers():
+    model = models.ResNet(models.BasicBlock, [1, 1, 1, 1]).eval()
+    getter = models._utils.IntermediateLayerGetter(model, {"layer1": "fine", "maxpool": "stem"})
+    found = getter(plait.rand(1, 3, 16, 16))
+    assert list(found) == ["stem", "fine"] and list(getter)[-1] == "layer1"
+    assert found["fine"].equal(model.layer1(found["stem"]))
+    with pytest.raises(ValueError, match="expected return_layers among .*, but got .'head'."):
+        models._utils.IntermediateLayerGetter(model, {"head": "0"})
 
 
 @pytest.mark.parametrize(
@@ -72,10 +141,79 @@ def test_initial_weights_have_torchvisions_spread():
         np.testing.assert_allclose([a.mean(), a.std()], [b.mean(), b.std()], atol=b.std() / 10)
 
 
-@pytest.mark.parametrize("options", [{"weights": "DEFAULT"}, {"pretrained": True}])
-def test_weights_are_refused(options):
-    with pytest.raises(ValueError, match="resnet50: expected weights=None.*load_state_dict"):
-        models.resnet50(**options)
+def test_weights_are_those_that_torchvision_publishes():
+    for name in models.list_models():
+        ours, theirs = (M.get_model_weights(name) for M in (models, torchvision.models))
+        assert ours is getattr(models, theirs.__name__) and getattr(models, name).__name__ == name
+        assert list(ours.__members__) == list(theirs.__members__)
+        for key, expected in theirs.__members__.items():
+            found = models.get_weight(f"{ours.__name__}.{key}")
+            assert found.url == expected.url and found.meta.items() <= expected.meta.items()
+            a, b = found.transforms(), expected.transforms()
+            assert (a.resize_size, a.crop_size, a.mean) == (b.resize_size, b.crop_size, b.mean)
+            assert (a.std, a.interpolation.value) == (b.std, b.interpolation.value)
+    assert pickle.loads(pickle.dumps([found, models.vgg16])) == [found, models.vgg16]
+    options = {"include": ["vgg*", "*next*"], "exclude": "*_bn"}
+    expected = torchvision.models.list_models(torchvision.models, **options)
+    assert models.list_models(models, **options) == expected
+
+
+@pytest.mark.parametrize("kind", ["RGB", "floats", "batch"])
+def test_the_transform_of_weights(kind):
+    ours, theirs = (
+        LIBRARIES[fw].models.ResNet50_Weights.DEFAULT.transforms(resize_size=12, crop_size=9)(
+            image(fw, kind)
+        )
+        for fw in (plait, torch)
+    )
+    assert_alike(ours, theirs)
+
+
+@pytest.fixture
+def no_real_host(server, tmp_path, monkeypatch):
+    """Every model's weights are at the test's server, and the cache is empty."""
+    monkeypatch.setattr(plait.hub, "_chosen_dir", str(tmp_path))
+    for name in models.list_models():
+        for weights in models.get_model_weights(name):
+            monkeypatch.setattr(weights.value, "url", f"{server.url}{name}-0.pth")
+    return server
+
+
+def test_weights_are_fetched_checked_and_loaded(no_real_host):
+    theirs = torchvision.models.mobilenet_v3_small().state_dict()
+    # The oldest files have the format from before zip, and norms that count no batches.
+    state = {key: x for key, x in theirs.items() if "num_batches" not in key}
+    torch.save(state, file := io.BytesIO(), _use_new_zipfile_serialization=False)
+    name = f"small-{hashlib.sha256(file.getvalue()).hexdigest()[:8]}.pth"
+    weights = models.MobileNet_V3_Small_Weights.DEFAULT
+    weights.value.url, no_real_host.files[name] = no_real_host.url + name, file.getvalue()
+    for options in ({"weights": weights}, {"weights": "DEFAULT"}, {"pretrained": True}):
+        model = models.mobilenet_v3_small(**options, progress=False)
+        assert_same(model.classifier[3].weight.detach(), state["classifier.3.weight"])
+    assert no_real_host.requests == [f"/{name}"]
+
+
+def test_a_transformer_takes_the_older_keys_of_the_published_files():
+    new, old = (models.VisionTransformer(8, 4, 1, 1, 4, 6) for _ in range(2))
+    names = {"0": "mlp.linear_1", "3": "mlp.linear_2"}
+    state = old.state_dict().items()
+    new.load_state_dict({re.sub(r"mlp\.(\d)", lambda m: names[m[1]], key): x for key, x in state})
+    plait.testing.assert_close(new.state_dict(), old.state_dict())
+
+
+@error_lines("""
+    resnet18(weights="V9") -> one of ResNet18_Weights's .*, but got 'V9'
+    resnet18(weights=VGG16_Weights.DEFAULT) -> but got VGG16_Weights.IMAGENET1K_V1
+    resnet18(weights="DEFAULT", pretrained=True) -> either weights or pretrained
+    resnet18(weights="DEFAULT", num_classes=10) -> expected num_classes=1000 with ResNet18_Weights
+    vit_l_16(weights="IMAGENET1K_SWAG_E2E_V1", image_size=224) -> expected image_size=512
+    resnet18(True) -> cannot download http://127.0.0.1.*404
+    get_model("lenet") -> Unknown model lenet
+    get_weight("DEFAULT") -> a name such as
+""")
+def test_errors_of_weights(source, match, no_real_host):
+    with pytest.raises((KeyError, TypeError, ValueError, RuntimeError), match=match):
+        eval(source, dict(vars(models)))
 
 
 @lines("""

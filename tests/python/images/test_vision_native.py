@@ -73,6 +73,7 @@ def native_threads():
     RandomResizedCrop(16, (2, 3), interpolation=NEAREST), ImageNormalize(0.5, 0.25)
     Resize(32), CenterCrop(27), PILToTensor(), ConvertImageDtype(plait.float32), Normalize(0, 2)
     Resize(20, LANCZOS, max_size=30), CenterCrop((24, 21)), ToTensor(), RandomHorizontalFlip()
+    plait.vision.models.EfficientNet_B0_Weights.DEFAULT.transforms(resize_size=20, crop_size=17),
     Resize((7, 300), BOX), Resize((40, 40), HAMMING), Compose([Compose([PILToTensor()])])
     RandomCrop(36, 4, pad_if_needed=True, fill=(1, 2, 3)), RandomHorizontalFlip(1), PILToTensor()
     Resize((20, 20)), RandomCrop(20, (1, 2, 3, 25), padding_mode="reflect"), PILToTensor()

@@ -3,19 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from plait import Tensor, nn
+from plait.vision.models._api import WeightsEnum, builder
+from plait.vision.models._imagenet import imagenet
 
 __all__ = [
     "BasicBlock",
     "Bottleneck",
+    "ResNeXt50_32X4D_Weights",
+    "ResNeXt101_32X8D_Weights",
+    "ResNeXt101_64X4D_Weights",
     "ResNet",
+    "ResNet18_Weights",
+    "ResNet34_Weights",
+    "ResNet50_Weights",
+    "ResNet101_Weights",
+    "ResNet152_Weights",
+    "Wide_ResNet50_2_Weights",
+    "Wide_ResNet101_2_Weights",
     "resnet18",
     "resnet34",
     "resnet50",
     "resnet101",
     "resnet152",
+    "resnext50_32x4d",
+    "resnext101_32x8d",
+    "resnext101_64x4d",
+    "wide_resnet50_2",
+    "wide_resnet101_2",
 ]
 
 _Norm = Callable[[int], nn.Module]
@@ -180,38 +198,104 @@ class ResNet(nn.Module):
         return logits
 
 
-def _untrained(
-    name: str, block: _Block, layers: Sequence[int], weights: object, options: dict[str, Any]
-) -> ResNet:
-    # `pretrained` is the older spelling, which much code still uses.
-    if options.pop("pretrained", False) or weights is not None:
-        raise ValueError(
-            f"{name}: expected weights=None, as plait downloads no weights. Load a file from "
-            f"torchvision or timm with model = {name}(); model.load_state_dict(plait.load(path))"
-        )
-    return ResNet(block, layers, **options)
+def _bottlenecks(third_depth: int, **options: Any) -> Callable[..., ResNet]:
+    return partial(ResNet, Bottleneck, (3, 4, third_depth, 3), **options)
 
 
-def resnet18(*, weights: None = None, progress: bool = True, **kwargs: Any) -> ResNet:
-    """An untrained ResNet-18. `kwargs` go to `ResNet`."""
-    return _untrained("resnet18", BasicBlock, (2, 2, 2, 2), weights, kwargs)
+class ResNet18_Weights(WeightsEnum):
+    """The published weights of `resnet18`."""
+
+    IMAGENET1K_V1 = imagenet("resnet18-f37072fd")
+    DEFAULT = IMAGENET1K_V1
 
 
-def resnet34(*, weights: None = None, progress: bool = True, **kwargs: Any) -> ResNet:
-    """An untrained ResNet-34. `kwargs` go to `ResNet`."""
-    return _untrained("resnet34", BasicBlock, (3, 4, 6, 3), weights, kwargs)
+class ResNet34_Weights(WeightsEnum):
+    """The published weights of `resnet34`."""
+
+    IMAGENET1K_V1 = imagenet("resnet34-b627a593")
+    DEFAULT = IMAGENET1K_V1
 
 
-def resnet50(*, weights: None = None, progress: bool = True, **kwargs: Any) -> ResNet:
-    """An untrained ResNet-50. `kwargs` go to `ResNet`."""
-    return _untrained("resnet50", Bottleneck, (3, 4, 6, 3), weights, kwargs)
+class ResNet50_Weights(WeightsEnum):
+    """The published weights of `resnet50`."""
+
+    IMAGENET1K_V1 = imagenet("resnet50-0676ba61")
+    IMAGENET1K_V2 = imagenet("resnet50-11ad3fa6", 232)
+    DEFAULT = IMAGENET1K_V2
 
 
-def resnet101(*, weights: None = None, progress: bool = True, **kwargs: Any) -> ResNet:
-    """An untrained ResNet-101. `kwargs` go to `ResNet`."""
-    return _untrained("resnet101", Bottleneck, (3, 4, 23, 3), weights, kwargs)
+class ResNet101_Weights(WeightsEnum):
+    """The published weights of `resnet101`."""
+
+    IMAGENET1K_V1 = imagenet("resnet101-63fe2227")
+    IMAGENET1K_V2 = imagenet("resnet101-cd907fc2", 232)
+    DEFAULT = IMAGENET1K_V2
 
 
-def resnet152(*, weights: None = None, progress: bool = True, **kwargs: Any) -> ResNet:
-    """An untrained ResNet-152. `kwargs` go to `ResNet`."""
-    return _untrained("resnet152", Bottleneck, (3, 8, 36, 3), weights, kwargs)
+class ResNet152_Weights(WeightsEnum):
+    """The published weights of `resnet152`."""
+
+    IMAGENET1K_V1 = imagenet("resnet152-394f9c45")
+    IMAGENET1K_V2 = imagenet("resnet152-f82ba261", 232)
+    DEFAULT = IMAGENET1K_V2
+
+
+class ResNeXt50_32X4D_Weights(WeightsEnum):
+    """The published weights of `resnext50_32x4d`."""
+
+    IMAGENET1K_V1 = imagenet("resnext50_32x4d-7cdf4587")
+    IMAGENET1K_V2 = imagenet("resnext50_32x4d-1a0047aa", 232)
+    DEFAULT = IMAGENET1K_V2
+
+
+class ResNeXt101_32X8D_Weights(WeightsEnum):
+    """The published weights of `resnext101_32x8d`."""
+
+    IMAGENET1K_V1 = imagenet("resnext101_32x8d-8ba56ff5")
+    IMAGENET1K_V2 = imagenet("resnext101_32x8d-110c445d", 232)
+    DEFAULT = IMAGENET1K_V2
+
+
+class ResNeXt101_64X4D_Weights(WeightsEnum):
+    """The published weights of `resnext101_64x4d`."""
+
+    IMAGENET1K_V1 = imagenet("resnext101_64x4d-173b62eb", 232)
+    DEFAULT = IMAGENET1K_V1
+
+
+class Wide_ResNet50_2_Weights(WeightsEnum):
+    """The published weights of `wide_resnet50_2`."""
+
+    IMAGENET1K_V1 = imagenet("wide_resnet50_2-95faca4d")
+    IMAGENET1K_V2 = imagenet("wide_resnet50_2-9ba9bcbe", 232)
+    DEFAULT = IMAGENET1K_V2
+
+
+class Wide_ResNet101_2_Weights(WeightsEnum):
+    """The published weights of `wide_resnet101_2`."""
+
+    IMAGENET1K_V1 = imagenet("wide_resnet101_2-32ee1156")
+    IMAGENET1K_V2 = imagenet("wide_resnet101_2-d733dc28", 232)
+    DEFAULT = IMAGENET1K_V2
+
+
+resnet18 = builder("resnet18", ResNet18_Weights, partial(ResNet, BasicBlock, (2, 2, 2, 2)))
+resnet34 = builder("resnet34", ResNet34_Weights, partial(ResNet, BasicBlock, (3, 4, 6, 3)))
+resnet50 = builder("resnet50", ResNet50_Weights, _bottlenecks(6))
+resnet101 = builder("resnet101", ResNet101_Weights, _bottlenecks(23))
+resnet152 = builder("resnet152", ResNet152_Weights, partial(ResNet, Bottleneck, (3, 8, 36, 3)))
+resnext50_32x4d = builder(
+    "resnext50_32x4d", ResNeXt50_32X4D_Weights, _bottlenecks(6, groups=32, width_per_group=4)
+)
+resnext101_32x8d = builder(
+    "resnext101_32x8d", ResNeXt101_32X8D_Weights, _bottlenecks(23, groups=32, width_per_group=8)
+)
+resnext101_64x4d = builder(
+    "resnext101_64x4d", ResNeXt101_64X4D_Weights, _bottlenecks(23, groups=64, width_per_group=4)
+)
+wide_resnet50_2 = builder(
+    "wide_resnet50_2", Wide_ResNet50_2_Weights, _bottlenecks(6, width_per_group=128)
+)
+wide_resnet101_2 = builder(
+    "wide_resnet101_2", Wide_ResNet101_2_Weights, _bottlenecks(23, width_per_group=128)
+)
