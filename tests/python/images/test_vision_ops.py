@@ -48,7 +48,7 @@ def run(fw, source):
     with_gradient(lambda x: ops.complete_box_iou_loss(x, boxes(9)), boxes(9))
     with_gradient(lambda x: ops.generalized_box_iou_loss(x, x.detach()), boxes(3))
     with_gradient(lambda x: ops.roi_align(x, [boxes(30), boxes(9)], 3, 0.2), r(2, 83, 17, 19))
-    with_gradient(lambda x: ops.roi_align(x, [boxes(1)], 1, 0.2, 3, True), r(1, 5, 30, 30))
+    with_gradient(lambda x: ops.roi_align(x, [boxes(1)], 1, 0.2, 3, True), r(1, 11, 30, 30))
     with_gradient(lambda x: ops.roi_align(x, [boxes(4).flip(1)], 2, 0.1, 3, True), r(1, 2, 9, 9))
     with_gradient(lambda x: ops.roi_align(x, [boxes(0)], 2), r(1, 2, 3, 3))
     ops.RoIAlign((2, 5), 0.1, -1, True)(r(1, 150, 8, 9).float(), [boxes(40).float()])

@@ -150,10 +150,15 @@ def adjust_sharpness(img: Img, sharpness_factor: float) -> Img:
     if min(img.shape[-2:]) <= 2:
         return img
     blurred = img.clone()
-    blurred[..., 1:-1, 1:-1] = as_float_batch(
-        img, lambda x: (9 * F.avg_pool2d(x, 3, 1) + 4 * x[..., 1:-1, 1:-1]) / 13
-    )
+    blurred[..., 1:-1, 1:-1] = as_float_batch(img, _smoothed)
     return _away_from(blurred, img, sharpness_factor)
+
+
+def _smoothed(batch: Tensor) -> Tensor:
+    """Pillow's filter, of the inner pixels: each weighs 5, and its eight neighbours 1."""
+    rows = batch[..., :-2, :] + batch[..., 1:-1, :] + batch[..., 2:, :]
+    squares = rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]
+    return squares.add_(batch[..., 1:-1, 1:-1], alpha=4).div_(13)
 
 
 def adjust_hue(img: Img, hue_factor: float) -> Img:

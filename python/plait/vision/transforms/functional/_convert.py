@@ -119,6 +119,8 @@ def convert_image_dtype(image: Tensor, dtype: plait.dtype = plait.float32) -> Te
     if image.dtype == dtype or (image.is_floating_point() and dtype.is_floating_point):
         return image.to(dtype)
     before, after = white(image.dtype), white(dtype)
+    if image.dtype == plait.uint8 and dtype == plait.get_default_dtype() == plait.float32:
+        return image / before  # in one pass
     if dtype.is_floating_point:
         return (image.to(plait.promote_types(dtype, plait.float32)) / before).to(dtype)
     if not image.is_floating_point():

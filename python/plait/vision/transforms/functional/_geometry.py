@@ -118,6 +118,13 @@ def pad(img: Img, padding: Size, fill: Fill = 0, padding_mode: str = "constant")
     height, width = height_and_width("pad", img)
     if padding_mode == "constant":
         return _window(img, -top, -left, top + height + bottom, left + width + right, fill)
+    sides = left, right, top, bottom
+    fits = min(sides) >= 0 and max(sides) < min(height, width)
+    if isinstance(img, Tensor) and img.numel() and fits and padding_mode != "symmetric":
+        # Far faster than indexing, but it takes only such amounts.
+        mode = "reflect" if padding_mode == "reflect" else "replicate"
+        planes = F.pad(img.reshape(-1, height, width), sides, mode)
+        return planes.view(*img.shape[:-2], *planes.shape[1:])
     rows = _padded_indices(height, top, bottom, padding_mode)
     columns = _padded_indices(width, left, right, padding_mode)
     if isinstance(img, Tensor):

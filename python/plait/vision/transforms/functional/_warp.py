@@ -90,13 +90,16 @@ def _grid(batch: Tensor, matrix: np.ndarray, size: tuple[int, int]) -> Tensor:
 
 def _sample(op: str, batch: Tensor, grid: Tensor, mode: InterpolationMode, fill: Fill) -> Tensor:
     count, channels, height, width = batch.shape
-    sampled = F.grid_sample(batch, grid.expand(count, -1, -1, -1), mode.value, "zeros", False)
-    if fill is None:
-        return sampled
-    color = batch.new_tensor(fill_per_channel(op, fill, channels))[:, None, None]
-    ones = batch.new_ones((1, 1, height, width))
-    covered = F.grid_sample(ones, grid, mode.value, "zeros", False)
-    return sampled * covered + (1 - covered) * color
+    grid = grid.expand(count, -1, -1, -1)
+    values = fill_per_channel(op, fill, channels)
+    if fill is None or (mode == InterpolationMode.NEAREST and not any(values)):
+        return F.grid_sample(batch, grid, mode.value, "zeros", False)
+    # A further channel of ones tells how much of each pixel lies within the image.
+    marked = plait.cat([batch, batch.new_ones((count, 1, height, width))], 1)
+    sampled, covered = F.grid_sample(marked, grid, mode.value, "zeros", False).split(
+        [channels, 1], 1
+    )
+    return sampled * covered + (1 - covered) * batch.new_tensor(values)[:, None, None]
 
 
 def check_angle(op: str, angle: object) -> None:

@@ -27,7 +27,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 /// One bin, for `kCount` vectors of channels. Several hide the time that each sum waits for itself.
 template <bool kIsBackward, size_t kCount, class D, typename T>
 HWY_INLINE void transfer(D d, std::span<const RoiTap<T>> rows, std::span<const RoiTap<T>> columns,
-                         T* image, T* bin) {
+                         T* image, int64_t channel_stride, T* bin) {
   constexpr size_t kLanes = hn::MaxLanes(D());
   hn::Vec<D> values[kCount];  // NOLINT(*-avoid-c-arrays): std::array drops a vector's alignment
   for (size_t v = 0; v < kCount; ++v) {
@@ -37,7 +37,8 @@ HWY_INLINE void transfer(D d, std::span<const RoiTap<T>> rows, std::span<const R
     for (const RoiTap<T>& column : columns) {
       const auto weight = hn::Set(d, row.weight * column.weight);
       for (size_t v = 0; v < kCount; ++v) {
-        T* pixel = image + row.offset + column.offset + v * kLanes;
+        T* pixel =
+            image + row.offset + column.offset + static_cast<int64_t>(v * kLanes) * channel_stride;
         if constexpr (kIsBackward) {
           hn::StoreU(hn::MulAdd(weight, values[v], hn::LoadU(d, pixel)), d, pixel);
         } else {
@@ -61,7 +62,8 @@ HWY_INLINE int64_t transfer_channels(D d, const RoiWork<T>& work, int64_t first)
     T* bin = work.bins + first;
     for (int64_t y = 0; y < work.rows.bins(); ++y) {
       for (int64_t x = 0; x < work.columns.bins(); ++x, bin += work.all_channels) {
-        transfer<kIsBackward, kCount>(d, work.rows.of(y), work.columns.of(x), image, bin);
+        transfer<kIsBackward, kCount>(d, work.rows.of(y), work.columns.of(x), image,
+                                      work.channel_stride, bin);
       }
     }
   }
@@ -75,6 +77,7 @@ HWY_INLINE void transfer_box(const RoiWork<T>& work) {
     done = transfer_channels<kIsBackward, 4>(hn::ScalableTag<T>(), work, done);
     done = transfer_channels<kIsBackward, 1>(hn::ScalableTag<T>(), work, done);
   }
+  done = transfer_channels<kIsBackward, 8>(hn::CappedTag<T, 1>(), work, done);
   transfer_channels<kIsBackward, 1>(hn::CappedTag<T, 1>(), work, done);
 }
 

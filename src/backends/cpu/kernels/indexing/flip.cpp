@@ -3,6 +3,7 @@
 #include "ops/attributes/flip.h"
 
 #include <algorithm>
+#include <cstring>
 #include <span>
 
 #include "backends/cpu/kernels/kernels.h"
@@ -24,7 +25,15 @@ void copy_line(Loop line, const T* __restrict input, T* __restrict output) {
   if (line.output_stride == 1 && line.input_stride == 1) {
     std::copy_n(input, line.size, output);
   } else if (line.output_stride == 1 && line.input_stride == -1) {
-    for (int64_t i = 0; i < line.size; ++i) output[i] = input[-i];
+    int64_t i = 0;
+    // The baseline instruction set cannot reverse a vector of bytes, so these go by eights.
+    for (; sizeof(T) == 1 && i + 8 <= line.size; i += 8) {
+      uint64_t word = 0;
+      std::memcpy(&word, input - i - 7, sizeof(word));
+      word = __builtin_bswap64(word);
+      std::memcpy(output + i, &word, sizeof(word));
+    }
+    for (; i < line.size; ++i) output[i] = input[-i];
   } else {
     for (int64_t i = 0; i < line.size; ++i) {
       output[i * line.output_stride] = input[i * line.input_stride];
