@@ -40,7 +40,9 @@ def main() -> None:
                 theirs += times(torch, count, repeats)
             own, peer = statistics.median(ours) * 1e3, statistics.median(theirs) * 1e3
             if rank == 0:
-                print(f"{4 * count:>11,} bytes: {own:.3f} ms, gloo {peer:.3f} ms, {peer / own:.1f}x")
+                print(
+                    f"{4 * count:>11,} bytes: {own:.3f} ms, gloo {peer:.3f} ms, {peer / own:.1f}x"
+                )
         torch.distributed.destroy_process_group()
         plait.distributed.barrier()
 

@@ -79,7 +79,7 @@ FAMILIES = (
     ),
     Family(
         "Other ways to distribute",
-        "plait [distributes over MPI](distributed.md), with data and spatial parallelism.",
+        "plait [distributes](distributed.md) with data and spatial parallelism.",
         r"distributed\.\w+ nn\.(DataParallel|parallel\.\w+) Tensor\.is_distributed",
     ),
     Family(

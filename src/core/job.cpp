@@ -32,7 +32,8 @@ int number_in(const char* variable) {
 const JobPlace& place_in_job() {
   static const JobPlace place = [] {
     for (const auto& [launcher, rank, size, local_size] : kVariables) {
-      const JobPlace found{number_in(rank), number_in(size), std::max(1, number_in(local_size)), launcher};
+      const JobPlace found{number_in(rank), number_in(size), std::max(1, number_in(local_size)),
+                           launcher};
       if (found.rank >= 0 && found.rank < found.size) return found;
     }
     return JobPlace();

@@ -153,8 +153,8 @@ class Start final : public Communication<Start> {
   void run(Backend& backend, ViewSpan inputs, ViewSpan outputs) const override {
     if (device_.is_meta()) return;
     const GroupState& group = *plan->group;
-    PLAIT_CHECK(!group.is_dry || !group.world.expired(), "{}: the dry run that this was traced in has ended",
-                plan->name);
+    PLAIT_CHECK(!group.is_dry || !group.world.expired(),
+                "{}: the dry run that this was traced in has ended", plan->name);
     Lineage lineage;
     if (inputs.size() > plan->inputs.size()) {
       backend.download(inputs.back(), &lineage, Blocking::Yes);

@@ -142,6 +142,8 @@ void Engine::poll_until_closed() {
 }
 
 void Engine::advance() {
+  // Another thread, or a signal's handler, may have left the job during a wait.
+  if (!is_open_) return;
   if (sockets_ != nullptr) sockets_->poll();
   mailbox_->advance();
   SmallVector<uint64_t, 4> checking;
@@ -172,7 +174,8 @@ void Engine::refuse_if_deserted(Request& request) {
     ranks.push_back(rank);
     fates.push_back(fate);
   }
-  const std::string reason = "a rank that is needed has left, so this would wait for ever" + list_sides(ranks, fates);
+  const std::string reason =
+      "a rank that is needed has left, so this would wait for ever" + list_sides(ranks, fates);
   request.refuse(fmt::format("{}: {}", request.plan().name, reason));
   // Other members may be waiting for this rank's part.
   if (request.plan().is_collective) inquiry_->close(request, reason);
@@ -202,7 +205,7 @@ void Engine::start(const std::shared_ptr<Request>& request) {
 
 bool Engine::is_settled(const Request& request) {
   const std::lock_guard lock(mutex_);
-  if (!request.is_done() && is_open_) advance();
+  if (!request.is_done()) advance();
   return request.is_done() || !request.error().empty();
 }
 
@@ -293,7 +296,8 @@ void Engine::leave(int status) {
   std::fflush(nullptr);
   // A rank that waited here could be the child of one that waits for it to exit.
   if (sockets_ != nullptr) {
-    return disconnect(status == 0 ? "has exited" : fmt::format("has exited with status {}", status));
+    return disconnect(status == 0 ? "has exited"
+                                  : fmt::format("has exited with status {}", status));
   }
   std::unique_lock lock(mutex_);
   if (status != 0) {

@@ -8,8 +8,8 @@
 #include "plait/distributed/collectives.h"
 #include "plait/dtype.h"
 
-// What plait needs to reach other ranks. It is shaped like MPI, which only the plug-in in mpi/ sees.
-// The other implementation is in sockets/.
+// What plait needs to reach other ranks. It is shaped like MPI, which only the plug-in in mpi/
+// sees. The other implementation is in sockets/.
 
 namespace plait::distributed {
 

@@ -1,7 +1,9 @@
 // These hold for any number of ranks. `./dev test` runs them alone and under mpirun.
 
 #include <gtest/gtest.h>
+#include <unistd.h>
 
+#include <string>
 #include <vector>
 
 #include "plait/plait.h"
@@ -33,6 +35,18 @@ TEST(Distributed, CombinesAndPassesValues) {
   summing.wait();
   EXPECT_EQ(sum[1].item<int>(), size * (size + 1) / 2);
   EXPECT_EQ(last.item<int>(), size - 1);
+}
+
+TEST(Meeting, NamesTheMissingRanksAndLeavesTheWorldAlone) {
+  const int size = world_size();
+  try {
+    join_job({.world_size = 3, .file = testing::TempDir() + std::to_string(getpid())},
+             Seconds(0.05));
+    FAIL() << "nobody else came";
+  } catch (const Error& error) {
+    EXPECT_NE(std::string(error.what()).find("ranks 1-2 of 3 did not come"), std::string::npos);
+  }
+  EXPECT_EQ(world_size(), size);
 }
 
 TEST(Distributed, AveragesGradients) {

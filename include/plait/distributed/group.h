@@ -61,8 +61,8 @@ struct Meeting {
 /// Makes the world that of the meeting's ranks, which talk over TCP. It returns once all have come,
 /// and names the missing ones after `timeout`, which then holds as for `init`.
 void join_job(const Meeting& meeting, std::optional<Seconds> timeout = {});
-/// Undoes `join_job`, if that was called, without waiting for other ranks to do so. The job's groups
-/// end with it.
+/// Undoes `join_job`, if that was called, without waiting for other ranks to do so. The job's
+/// groups end with it.
 void leave_job();
 
 /// These two load no MPI library.

@@ -42,9 +42,8 @@ void bind_groups(nb::module_& module) {
         join_job(meeting, timeout);
       });
   def(module, "_leave_job()", leave_job);
-  def(module, "_is_over_mpi()", [] {
-    return place_in_job().launcher == Launcher::Mpi && !current_world()->outer;
-  });
+  def(module, "_is_over_mpi()",
+      [] { return place_in_job().launcher == Launcher::Mpi && !current_world()->outer; });
   def(module, "_has_mpi_plugin()", [] { return std::filesystem::exists(shipped_plugin("mpi")); });
   def(module, "_new_group(ranks, timeout?)", new_group);
   def(module, "_is_dry_run()", [] { return Group().state()->is_dry; });

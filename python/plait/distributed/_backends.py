@@ -30,7 +30,7 @@ class Backend(str):
         ("cpu", "cuda", "opencl"), GLOO
     )
 
-    def __new__(cls, name: str) -> Backend:  # noqa: PYI034
+    def __new__(cls, name: str) -> Backend:
         if not isinstance(name, str):
             raise ValueError(f"Backend: expected a name, but got {name!r}")
         return super().__new__(cls, name.lower())

@@ -224,6 +224,6 @@ def barrier(
 def monitored_barrier(
     group: GroupLike = None, timeout: timedelta | float | None = None, wait_all_ranks: bool = False
 ) -> None:
-    """A barrier with its own timeout. The error names all absent ranks, as `wait_all_ranks` asks."""
+    """A barrier with its own timeout. With or without `wait_all_ranks`, it names all absent."""
     if work := launch("monitored_barrier", group, True, _C._barrier):
         finish(work, timeout)

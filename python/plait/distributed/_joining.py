@@ -99,7 +99,7 @@ def init_process_group(
         timeout: How long a rank waits for others before it raises; by default 30 minutes.
         world_size, rank: By default WORLD_SIZE and RANK. Under a launcher they must be its own.
         store, pg_options: Only None.
-        group_name: Ranks meet only if they give the same.
+        group_name: The job's name, which keeps other jobs' ranks out, as a launcher does.
         device_id: This rank's accelerator, which must exist.
     """
     global _is_initialized  # noqa: PLW0603

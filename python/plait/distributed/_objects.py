@@ -14,7 +14,14 @@ from plait.distributed import _collectives, _messages
 from plait.distributed._backends import check_device
 from plait.distributed._groups import GroupLike, get_rank, get_world_size, native
 
-__all__ = ["all_gather_object", "broadcast_object_list", "gather_object", "recv_object_list", "scatter_object_list", "send_object_list"]
+__all__ = [
+    "all_gather_object",
+    "broadcast_object_list",
+    "gather_object",
+    "recv_object_list",
+    "scatter_object_list",
+    "send_object_list",
+]
 
 
 def _encode(value: object) -> Tensor:

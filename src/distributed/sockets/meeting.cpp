@@ -173,7 +173,8 @@ class Door {
     std::list<Visitor> greeted;
     for (auto next = visitors_.begin(); next != visitors_.end();) {
       const auto visitor = next++;
-      const auto count = visitor->socket.read(bytes_of(visitor->greeting).subspan(visitor->received));
+      const auto count =
+          visitor->socket.read(bytes_of(visitor->greeting).subspan(visitor->received));
       if (count && (visitor->received += *count) < sizeof(Greeting)) continue;
       if (count && visitor->greeting.protocol == protocol()) greeted.push_back(std::move(*visitor));
       visitors_.erase(visitor);
@@ -209,9 +210,10 @@ class Attendee {
  private:
   std::vector<Address> named_addresses() const {
     std::vector<Address> addresses = Address::resolve(meeting_.host, meeting_.port);
-    PLAIT_CHECK_AS(ValueError, !addresses.empty(),
-                   "init_process_group: expected the name or address of rank 0's host, but got '{}'",
-                   meeting_.host);
+    PLAIT_CHECK_AS(
+        ValueError, !addresses.empty(),
+        "init_process_group: expected the name or address of rank 0's host, but got '{}'",
+        meeting_.host);
     return addresses;
   }
 
@@ -317,7 +319,8 @@ class Attendee {
     Greeting hello = greeting(job);
     write_all(socket, bytes_of(hello), deadline_);
     std::string absent;
-    for (Answer heard; read_all(socket, bytes_of(heard), deadline_) && heard.protocol == protocol();) {
+    for (Answer heard;
+         read_all(socket, bytes_of(heard), deadline_) && heard.protocol == protocol();) {
       const std::string text = heard.text.str();
       if (heard.kind == Answer::Kind::Waiting) {
         absent = text;
@@ -372,9 +375,10 @@ class Attendee {
            seats_[rank].address.str(), std::strerror(failure));
     }
     while (!missing().empty()) {
-      PLAIT_CHECK(!deadline.has_passed(),
-                  "init_process_group: {} met rank 0, but did not reach rank {} at {} within {:g} s",
-                  name_ranks(missing()), meeting_.rank, door.address().str(), deadline.seconds());
+      PLAIT_CHECK(
+          !deadline.has_passed(),
+          "init_process_group: {} met rank 0, but did not reach rank {} at {} within {:g} s",
+          name_ranks(missing()), meeting_.rank, door.address().str(), deadline.seconds());
       for (Door::Visitor& visitor : door.admit()) {
         const int rank = visitor.greeting.rank;
         if (visitor.greeting.job == key && is_missing(rank)) {
@@ -416,9 +420,9 @@ Meeting Meeting::from_environment(int rank, int world_size) {
 
 Connections connect_ranks(const Meeting& meeting, Seconds timeout) {
   constexpr int kLastPort = 65535;
-  PLAIT_CHECK_AS(ValueError, meeting.port >= (meeting.file.empty() ? 1 : 0) && meeting.port <= kLastPort,
-                 "init_process_group: expected a port from 1 to {}, but got {}", kLastPort,
-                 meeting.port);
+  PLAIT_CHECK_AS(
+      ValueError, meeting.port >= (meeting.file.empty() ? 1 : 0) && meeting.port <= kLastPort,
+      "init_process_group: expected a port from 1 to {}, but got {}", kLastPort, meeting.port);
   return Attendee(meeting, timeout).attend();
 }
 

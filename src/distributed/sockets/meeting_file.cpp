@@ -30,8 +30,9 @@ MeetingFile::MeetingFile(std::string path, const Contents& contents) : path_(std
   file << fmt::format("{} {} {} {}\n", kFirstWord, contents.address.host(), contents.address.port(),
                       contents.key)
        << std::flush;
-  PLAIT_CHECK(file.good(), "init_process_group: expected a file that can be written, but got '{}' ({})",
-              path_, std::strerror(errno));
+  PLAIT_CHECK(file.good(),
+              "init_process_group: expected a file that can be written, but got '{}' ({})", path_,
+              std::strerror(errno));
 }
 
 MeetingFile::~MeetingFile() {

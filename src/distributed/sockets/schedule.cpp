@@ -14,7 +14,9 @@ using Use = Round::Use;
 constexpr size_t kMostDoubledBytes = size_t{64} << 10;
 
 Round sending(int receiver, Bytes bytes) { return {receiver, bytes}; }
-Round receiving(int sender, Bytes bytes, Use use) { return {Round::kNobody, {}, sender, bytes, use}; }
+Round receiving(int sender, Bytes bytes, Use use) {
+  return {Round::kNobody, {}, sender, bytes, use};
+}
 
 /// Recursive doubling. The ranks beyond a power of two let a partner stand in for them.
 Rounds all_reduce_by_doubling(Bytes piece, int rank, int size) {
@@ -78,7 +80,8 @@ int64_t piece_bytes(const Step& step, int size) {
 }
 
 Rounds rounds_for(const Step& step, std::byte* memory, int64_t first_byte, int rank, int size) {
-  const Bytes piece(memory + first_byte, std::min(piece_bytes(step, size), step.bytes - first_byte));
+  const Bytes piece(memory + first_byte,
+                    std::min(piece_bytes(step, size), step.bytes - first_byte));
   if (step.kind == Step::Kind::AllReduce) {
     return piece.size() <= kMostDoubledBytes
                ? all_reduce_by_doubling(piece, rank, size)

@@ -25,8 +25,9 @@ struct Round {
   Use use = Use::Store;
 };
 
-/// No round sends or receives more. So a piece is still in the cache when it is combined and sent on.
-constexpr int64_t kMostRoundBytes = int64_t{256} << 10;
+/// No round sends or receives more. So a piece is still in the cache when it is combined and sent
+/// on.
+constexpr int64_t kMostRoundBytes = int64_t{512} << 10;
 
 /// A collective runs as independent pieces of this many of its bytes.
 int64_t piece_bytes(const Step& step, int size);

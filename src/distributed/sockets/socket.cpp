@@ -41,12 +41,6 @@ void set_option(int descriptor, int level, int option, int value) {
   setsockopt(descriptor, level, option, &value, sizeof(value));
 }
 
-/// The system's congestion control may pace what is sent, which on loopback halves the speed.
-void stop_pacing(int descriptor) {
-  constexpr std::string_view kPlainest = "reno";
-  setsockopt(descriptor, IPPROTO_TCP, TCP_CONGESTION, kPlainest.data(), kPlainest.size());
-}
-
 std::optional<size_t> outcome(ssize_t moved) {
   if (moved >= 0) return moved;
   if (errno == EAGAIN || errno == EINTR) return 0;
@@ -71,7 +65,8 @@ std::vector<Address> Address::resolve(const std::string& host, int port) {
     all.push_back(address);
   }
   freeaddrinfo(found);
-  std::ranges::stable_partition(all, [](const Address& a) { return a.get()->sa_family == AF_INET; });
+  std::ranges::stable_partition(all,
+                                [](const Address& a) { return a.get()->sa_family == AF_INET; });
   return all;
 }
 
@@ -109,7 +104,6 @@ Socket Socket::listening_at(const Address& address) {
   if (!made) return made;
   // The connections of the last job hold the port for a minute.
   set_option(made.descriptor_, SOL_SOCKET, SO_REUSEADDR, 1);
-  if (address.is_loopback()) stop_pacing(made.descriptor_);
   const bool listens = bind(made.descriptor_, address.get(), sizeof(address.bytes)) == 0 &&
                        listen(made.descriptor_, SOMAXCONN) == 0;
   return listens ? std::move(made) : Socket();
@@ -140,7 +134,7 @@ void Socket::tune_for(const Address& peer) const {
   constexpr int kProbeSeconds = 2;
   constexpr int kMostSilentMilliseconds = 15'000;
   set_option(descriptor_, IPPROTO_TCP, TCP_NODELAY, 1);
-  if (peer.is_loopback()) return stop_pacing(descriptor_);
+  if (peer.is_loopback()) return;
   // A host that has lost its power or its network closes nothing.
   set_option(descriptor_, SOL_SOCKET, SO_KEEPALIVE, 1);
   set_option(descriptor_, IPPROTO_TCP, TCP_KEEPIDLE, kProbeSeconds);

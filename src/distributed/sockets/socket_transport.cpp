@@ -18,10 +18,12 @@ namespace {
 using Parcel = std::shared_ptr<const Switchboard::Parcel>;
 
 /// For each communicator. One piece travels while another waits for its receiver.
-constexpr size_t kMostPiecesUnderWay = 2;
+constexpr size_t kMostPiecesUnderWay = 4;
 
 bool is_open(const Parcel& parcel) { return parcel && !parcel->is_done; }
-bool is_open_with(const Parcel& parcel, int rank) { return is_open(parcel) && parcel->peer == rank; }
+bool is_open_with(const Parcel& parcel, int rank) {
+  return is_open(parcel) && parcel->peer == rank;
+}
 
 struct Message final : Transport::Transfer {
   explicit Message(Parcel started) : parcel(std::move(started)) {}
@@ -72,7 +74,8 @@ struct SocketTransport::Collective final : Transfer {
 
   bool awaits(int rank) const override {
     return std::ranges::any_of(circle.under_way, [&](const Piece& piece) {
-      return owns(piece) && (is_open_with(piece.sending, rank) || is_open_with(piece.receiving, rank));
+      return owns(piece) &&
+             (is_open_with(piece.sending, rank) || is_open_with(piece.receiving, rank));
     });
   }
 
@@ -82,7 +85,9 @@ struct SocketTransport::Collective final : Transfer {
 };
 
 SocketTransport::SocketTransport(int rank, std::vector<Socket> sockets)
-    : rank_(rank), size_(static_cast<int>(sockets.size())), switchboard_(rank, std::move(sockets)) {}
+    : rank_(rank),
+      size_(static_cast<int>(sockets.size())),
+      switchboard_(rank, std::move(sockets)) {}
 
 SocketTransport::~SocketTransport() = default;
 
@@ -91,7 +96,8 @@ Transport::Communicator SocketTransport::connect(std::span<const int> ranks) {
       circles_, [&](const auto& circle) { return std::ranges::equal(circle->members, ranks); });
   const uint64_t id = hash_of({reinterpret_cast<const char*>(ranks.data()), ranks.size_bytes()});
   const auto own = static_cast<int>(std::ranges::find(ranks, rank_) - ranks.begin());
-  circles_.push_back(std::make_unique<Circle>(Circle{{ranks.begin(), ranks.end()}, own, id + earlier}));
+  circles_.push_back(
+      std::make_unique<Circle>(Circle{{ranks.begin(), ranks.end()}, own, id + earlier}));
   return circles_.size() - 1;
 }
 

@@ -43,7 +43,8 @@ std::string fate_after(int failure) {
 Switchboard::Switchboard(int rank, std::vector<Socket> sockets)
     : rank_(rank), events_(sockets.size()) {
   links_.resize(sockets.size());
-  for (size_t peer = 0; peer < sockets.size(); ++peer) links_[peer].socket = std::move(sockets[peer]);
+  for (size_t peer = 0; peer < sockets.size(); ++peer)
+    links_[peer].socket = std::move(sockets[peer]);
 }
 
 std::shared_ptr<const Switchboard::Parcel> Switchboard::send(Parcel parcel) {
@@ -139,7 +140,8 @@ size_t Switchboard::take_frame(int peer, std::span<const std::byte> bytes) {
   Frame frame{};
   std::memcpy(&frame, bytes.data(), sizeof(Frame));
   const Label label(frame.communicator, frame.tag);
-  const auto body = bytes.subspan(sizeof(Frame), std::min(frame.bytes, bytes.size() - sizeof(Frame)));
+  const auto body =
+      bytes.subspan(sizeof(Frame), std::min(frame.bytes, bytes.size() - sizeof(Frame)));
   if (frame.kind == Frame::Kind::Requested) {
     const std::shared_ptr<Parcel> parcel = claim_receive(peer, label);
     if (!parcel || parcel->memory.size() != frame.bytes) {
@@ -216,7 +218,8 @@ void Switchboard::close(std::string farewell) {
       Parcel{Step::kAnyRank, {}, std::as_writable_bytes(std::span(farewell))});
   for (Link& link : links_) {
     link.backlogs.clear();
-    if (link.socket) link.outgoing.push_back({{Frame::Kind::Farewell, 0, 0, farewell.size()}, words});
+    if (link.socket)
+      link.outgoing.push_back({{Frame::Kind::Farewell, 0, 0, farewell.size()}, words});
   }
   // Each peer closes when it has read that. Closing first could discard what it has not got yet.
   const auto is_open = [](const Link& link) { return static_cast<bool>(link.socket); };

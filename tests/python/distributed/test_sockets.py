@@ -73,7 +73,7 @@ def await_listener(port):
 def every_algorithm(rank, size, port):
     meet(rank, size, port)
     # Doubling, its limit, one ring, and several pieces with a short last one.
-    for count in (0, 3, 16384, 16385, 65536 * size * 3 + 5):
+    for count in (0, 3, 16384, 16385, 131072 * size * 2 + 5):
         each = [np.random.default_rng(r).standard_normal(count, np.float32) for r in range(size)]
         x = plait.tensor(each[rank])
         dist.all_reduce(x)
@@ -217,7 +217,7 @@ def test_a_lost_rank_is_named_on_all_that_need_it(tmp_path):
 
 
 def wait_in_vain(rank, port, timeouts):
-    with pytest.raises(RuntimeError, match="ranks 2-3 of 4 did not come to 127.0.0.1"):  # noqa: RUF043
+    with pytest.raises(RuntimeError, match="ranks 2-3 of 4 did not come to 127.0.0.1"):
         meet(rank, 4, port, timeouts[rank])
 
 

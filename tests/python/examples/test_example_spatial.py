@@ -2,13 +2,10 @@
 
 import os
 import re
-import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
-import pytest
 from PIL import Image
 
 import plait
@@ -55,32 +52,14 @@ def job_across_hosts():
     assert_same_training(*outcomes, plait.float64)
 
 
-# A private network with two hosts and a cable between them. `remote` stands in for ssh.
-NETWORK = """
-set -e
-mount -t tmpfs none /run
-ip netns add far
-ip link add near type veth peer name far netns far
-ip address add 10.9.0.1/24 dev near
-ip -n far address add 10.9.0.2/24 dev far
-for link in lo near; do ip link set $link up; done
-for link in lo far; do ip -n far link set $link up; done
-exec "$@"
-"""
+# It stands in for ssh.
 REMOTE = """#!/bin/sh
 shift
 exec ip netns exec far unshare --uts sh -c "hostname far; $*"
 """
-PRIVATE = ["unshare", "--map-root-user", "--net", "--mount"]
 
 
 def test_a_job_across_two_network_namespaces_over_tcp(tmp_path):
-    path = f"{os.environ['PATH']}:/usr/sbin"
-    if (
-        not shutil.which("ip", path=path)
-        or subprocess.run([*PRIVATE, "true"], check=False).returncode
-    ):
-        pytest.skip("this system does not let a process make its own network")
     remote = tmp_path / "remote"
     remote.write_text(REMOTE)
     remote.chmod(0o755)
