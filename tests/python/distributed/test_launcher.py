@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from plait import run
-from rank_kit import free_port
+from rank_kit import free_port, run_on_two_hosts
 
 SUM_OF_RANKS = """
 import os, plait, plait.distributed as dist
@@ -45,6 +45,15 @@ def test_two_launchers_make_one_job_without_mpirun(tmp_path):
             host.terminate()
     assert [host.returncode for host in hosts] == [0, 0]
     assert sorted(lines) == [f"6 {r} {r % 2} {r // 2} {r} 4 2 job" for r in range(4)]
+
+
+def test_a_job_across_two_network_namespaces(tmp_path):
+    (tmp_path / "sum.py").write_text(SUM_OF_RANKS)
+    host = f"{sys.executable} -m plait.run --nnodes 2 --nproc-per-node 2 --master-addr 10.9.0.1"
+    near, far = (f"{host} --node-rank {number} {tmp_path}/sum.py" for number in range(2))
+    done = run_on_two_hosts(["sh", "-c", f"ip netns exec far {far} & {near} && wait $!"])
+    assert done.returncode == 0, done.stderr
+    assert [line.split()[0] for line in done.stdout.splitlines()] == ["6"] * 4
 
 
 @pytest.mark.parametrize("transport", ["mpi", "sockets"])

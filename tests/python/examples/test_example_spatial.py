@@ -11,7 +11,7 @@ from PIL import Image
 import plait
 from model_kit import UNet, assert_same_training, batches, train
 from plait import distributed as dist
-from rank_kit import launch, program_for, run_job
+from rank_kit import launch, program_for, run_job, run_on_two_hosts
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 
@@ -68,5 +68,5 @@ def test_a_job_across_two_network_namespaces_over_tcp(tmp_path):
         mpirun += ["--mca", *setting]
     command = [*mpirun, "-x", "PYTHONPATH", "-x", "OMP_NUM_THREADS=1", sys.executable]
     command += program_for(job_across_hosts)
-    done = run_job([*PRIVATE, "sh", "-c", NETWORK, "sh", *command], PATH=path)
+    done = run_on_two_hosts(command)
     assert (done.returncode, done.stdout.count("passed")) == (0, 2), done.stderr

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -10,6 +11,20 @@ import time
 from pathlib import Path
 
 import pytest
+
+# A private network with two hosts and a cable between them.
+NETWORK = """
+set -e
+mount -t tmpfs none /run
+ip netns add far
+ip link add near type veth peer name far netns far
+ip address add 10.9.0.1/24 dev near
+ip -n far address add 10.9.0.2/24 dev far
+for link in lo near; do ip link set $link up; done
+for link in lo far; do ip -n far link set $link up; done
+exec "$@"
+"""
+PRIVATE = ["unshare", "--map-root-user", "--net", "--mount"]
 
 
 def run_job(command, timeout=600, **variables):
@@ -27,6 +42,17 @@ def run_job(command, timeout=600, **variables):
         finally:
             job.send_signal(signal.SIGTERM)
     return subprocess.CompletedProcess(command, job.returncode, output, errors)
+
+
+def run_on_two_hosts(command):
+    """It runs at 10.9.0.1, and reaches 10.9.0.2 by `ip netns exec far`."""
+    path = f"{os.environ['PATH']}:/usr/sbin"
+    if (
+        not shutil.which("ip", path=path)
+        or subprocess.run([*PRIVATE, "true"], check=False).returncode
+    ):
+        pytest.skip("this system does not let a process make its own network")
+    return run_job([*PRIVATE, "sh", "-c", NETWORK, "sh", *command], PATH=path)
 
 
 def launch(ranks, *arguments, **options):
