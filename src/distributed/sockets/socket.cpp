@@ -65,8 +65,8 @@ std::vector<Address> Address::resolve(const std::string& host, int port) {
     all.push_back(address);
   }
   freeaddrinfo(found);
-  std::ranges::stable_partition(all,
-                                [](const Address& a) { return a.get()->sa_family == AF_INET; });
+  std::stable_partition(all.begin(), all.end(),
+                        [](const Address& a) { return a.get()->sa_family == AF_INET; });
   return all;
 }
 
