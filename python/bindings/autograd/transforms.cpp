@@ -8,6 +8,7 @@
 #include <nanobind/stl/tuple.h>
 
 #include "binder.h"
+#include "core/interceptor.h"
 #include "held_object.h"
 #include "plait/nn/functional_call.h"
 #include "transforms/batching.h"
@@ -100,6 +101,7 @@ void bind_transforms(Binder& binder) {
   });
   def(module, "_stack_named(states)", func::stack_named);
   def(module, "_is_transformed(tensor)", is_transformed);
+  def(module, "_is_transforming()", [] { return top_pushed() != nullptr; });
 
   def(module, "_has_dual_level()", [] { return dual_level != nullptr; });
   def(module, "_enter_dual_level()", [] {

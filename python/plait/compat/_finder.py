@@ -4,11 +4,13 @@ One has the names of plait's module at the same place, then those that `_layout.
 and then compat's additions. plait's own modules gain nothing.
 """
 
+import functools
 import importlib
 import importlib.abc
 import importlib.machinery
 import importlib.util
 import json
+import pkgutil
 import sys
 import types
 from collections.abc import Sequence
@@ -19,7 +21,7 @@ import plait
 from plait._gaps import no_attribute, reason_for
 from plait.compat import _torch
 from plait.compat._additions import ADDITIONS
-from plait.compat._lacking import stand_in
+from plait.compat._lacking import name_in, stand_in
 
 _ROOTS = {"torch": "plait", "torchvision": "plait.vision"}
 #: plait's packages that are no part of `torch`.
@@ -31,7 +33,7 @@ _IDENTITY = ("__name__", "__spec__", "__loader__", "__package__", "__path__", "_
 # tools/compat_layout.py describes the three parts.
 _LAYOUT = json.loads(Path(__file__).with_name("_layout.json").read_bytes())
 _MOVED: dict[str, dict[str, str]] = _LAYOUT["moved"]
-_LACKING: dict[str, dict[str, list[str]]] = _LAYOUT["lacking"]
+_LACKING: dict[str, str] = _LAYOUT["lacking"]
 _HOMES: dict[str, str] = _LAYOUT["homes"]
 
 
@@ -84,7 +86,8 @@ class _Facade(types.ModuleType):
 
     def __setattr__(self, name: str, value: Any) -> None:
         namespace = vars(self)
-        if isinstance(value, _Facade) and not isinstance(namespace.get(name, value), _Facade):
+        is_taken = not isinstance(namespace.get(name, value), _Facade)
+        if isinstance(value, _Facade) and (is_taken or name in _deferred(self.__name__)):
             return  # a function with the name of its module, such as `autograd.gradcheck`
         source = namespace.get("__plait__")
         if source is not None and name in namespace and vars(source).get(name) is namespace[name]:
@@ -92,14 +95,27 @@ class _Facade(types.ModuleType):
         namespace[name] = value
 
 
+@functools.cache
+def _deferred(module: str) -> dict[str, str]:
+    """The layout's entries for a module, by name."""
+    lacking = {name_in(entry): entry for entry in _LACKING.get(module, "").split()}
+    return lacking | _MOVED.get(module, {})
+
+
 def _look_up(module: _Facade, name: str) -> Any:
-    """For what a module lacks so far: a submodule, or a name that plait's makes on first use."""
+    """For what is made on first use: the layout's names, submodules, and plait's own late names."""
     path, source = f"{module.__name__}.{name}", vars(module).get("__plait__")
-    if name.isidentifier() and not name.startswith("__") and _exists(path):
-        return importlib.import_module(path)
-    if name.startswith("__") or path in _HIDDEN or not hasattr(source, name):
+    if (entry := _deferred(module.__name__).get(name)) is not None:
+        is_moved = name in _MOVED.get(module.__name__, ())
+        value = pkgutil.resolve_name(entry) if is_moved else stand_in(module.__name__, entry)
+        vars(module)[name] = value
+    elif name.isidentifier() and not name.startswith("__") and _exists(path):
+        value = importlib.import_module(path)
+    elif name.startswith("__") or path in _HIDDEN or not hasattr(source, name):
         raise no_attribute(module.__name__, name)
-    _rename(value := getattr(source, name))
+    else:
+        value = getattr(source, name)
+    _rename(value)
     return value
 
 
@@ -110,6 +126,8 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         root, _, rest = fullname.partition(".")
         if root not in _ROOTS:
             return None
+        if fullname == "torch.distributed.run.__main__":
+            return importlib.util.spec_from_file_location(fullname, sys.modules["plait.run"].__file__)
         if _exists(fullname):
             return importlib.machinery.ModuleSpec(fullname, self, origin=__file__, is_package=True)
         if root == "torch" and (reason := reason_for(rest)):
@@ -131,7 +149,7 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         namespace.update(
             __file__=__file__,
             __getattr__=lambda key: _look_up(module, key),
-            __dir__=lambda: sorted({*namespace, *(dir(source) if source else ())}),
+            __dir__=lambda: sorted({*namespace, *_deferred(name), *(dir(source) if source else ())}),
         )
         submodules = []
         for key, value in vars(source).items() if source else ():
@@ -140,17 +158,13 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             elif key not in _IDENTITY:
                 namespace[key] = value
         namespace["__plait__"] = source
-        for key, origin in _MOVED.get(name, {}).items():
-            namespace[key] = getattr(importlib.import_module(origin), key)
-        for key, entry in _LACKING.get(name, {}).items():
-            namespace.setdefault(key, stand_in(*entry))
         for value in list(namespace.values()):
             _rename(value)
         added = ADDITIONS.get(name, {})
         namespace.update(added)
-        if "__all__" in namespace:
-            namespace["__all__"] = [*{*namespace["__all__"], *(k for k in added if k[0] != "_")}]
-        # `from torch.nn import *` brings these too.
+        shown = {*namespace.get("__all__", [*namespace, *submodules]), *added, *_deferred(name)}
+        namespace["__all__"] = sorted(key for key in shown if not key.startswith("_"))
+        # So that their classes are renamed, whoever makes an instance.
         for key in submodules:
             if not key.startswith("_") and _exists(f"{name}.{key}"):
                 importlib.import_module(f"{name}.{key}")

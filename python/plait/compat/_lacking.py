@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import re
 from typing import Any, NoReturn
 
 from plait._gaps import reason_for
@@ -10,7 +11,8 @@ from plait.compat._additions import provide
 
 def refuse(path: str) -> NoReturn:
     """`path` is a full name, such as "torch.fx.symbolic_trace"."""
-    reason = reason_for(path.partition(".")[2]) or ""
+    root, _, rest = path.partition(".")
+    reason = (root == "torch" and reason_for(rest)) or ""
     raise NotImplementedError(f"plait lacks {path}. {reason}".rstrip())
 
 
@@ -36,16 +38,21 @@ def lacking_class(path: str, methods: str = "") -> Any:
     return _named(type("", (), members), path)
 
 
-@functools.cache
-def _choices(path: str, members: str) -> Any:
-    return _named(enum.Enum("Choices", members), path)
+def name_in(entry: str) -> str:
+    return re.split(r"[(!=.]", entry, maxsplit=1)[0]
 
 
-def stand_in(kind: str, path: str, members: str = "") -> Any:
-    """From an entry of the generated layout."""
-    if kind == "function":
+def stand_in(module: str, entry: str) -> Any:
+    """For an entry of the layout: `function()`, `Error!`, `Enum=A=B` or `Class.static_method`."""
+    path = f"{module}.{name_in(entry)}"
+    if entry.endswith("()"):
         return lacking_function(path)
-    return lacking_class(path, members) if kind == "class" else _choices(path, members)
+    if entry.endswith("!"):
+        # Nothing raises it, but programs may catch it or filter it.
+        return _named(type("", (UserWarning if "Warning" in entry else RuntimeError,), {}), path)
+    if "=" in entry:
+        return _named(enum.Enum("Choices", entry.split("=")[1:]), path)
+    return lacking_class(path, " ".join(entry.split(".")[1:]))
 
 
 def lack(paths: str) -> None:

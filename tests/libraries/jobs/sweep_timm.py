@@ -30,4 +30,4 @@ def build(name, is_reloaded):
     if not config.get("fixed_input_size"):
         size = max(config.get("min_input_size", (0, 96))[1], 96 if size % 32 == 0 else size)
         size = config["input_size"][1] if size == 96 and "224" in name else size
-    return model, {"x": kit.normal(1, channels, size, size)}
+    return model, {"x": kit.normal(2, channels, size, size)}

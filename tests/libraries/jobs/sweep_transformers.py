@@ -56,7 +56,8 @@ def pixels(config):
     size = getattr(config, "image_size", None) or 64
     size = (size, size) if isinstance(size, int) else size[-2:]
     frames = [config.num_frames] if hasattr(config, "num_frames") else []
-    return kit.normal(1, *frames, getattr(config, "num_channels", 3), *size)
+    # With one image, PyTorch 2.16 can give batch norm a wrong gradient.
+    return kit.normal(2, *frames, getattr(config, "num_channels", 3), *size)
 
 
 def inputs_of(model):

@@ -241,7 +241,7 @@ def test_counting_flops():
 def test_everyday_programs():
     """NumPy's arrays in a file, `Categorical`, L-BFGS and VGG's features."""
     assert torch.load(saved({"a": np.arange(3)}), weights_only=False)["a"].tolist() == [0, 1, 2]
-    x = torch.zeros(3, requires_grad=True)
+    x = torch.zeros(3, dtype=torch.float64, requires_grad=True)
     optimizer = torch.optim.LBFGS([x], line_search_fn="strong_wolfe")
 
     def closure():

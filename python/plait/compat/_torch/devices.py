@@ -70,6 +70,15 @@ def _cudnn_flags(
         swap(before)
 
 
+@at("utils.checkpoint.get_device_states")
+def _device_states(*arguments: Any) -> tuple[list[int], list[plait.Tensor]]:
+    """None, since the default generator serves every device."""
+    return [], []
+
+
+answer("utils.checkpoint.set_device_states", None)
+
+
 @at("_C._get_accelerator")
 def _accelerator() -> plait.device:
     return plait.accelerator.current_accelerator() or plait.device("cpu")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from plait import distributed, run
 from plait.compat._additions import answer, at, provide
 from plait.compat._lacking import lack
 
@@ -13,6 +14,15 @@ answer(
     False,
 )
 provide("distributed.distributed_c10d._pg_map", {})
+provide("distributed.constants.default_pg_timeout", distributed.default_pg_timeout)
+at("distributed.distributed_c10d._get_default_group")(lambda: distributed.group.WORLD)
+provide("distributed.elastic.multiprocessing.api.SignalException", run.SignalException)
+provide("distributed.elastic.multiprocessing.errors.ChildFailedError", run.ChildFailedError)
+# It only copies a traceback to a file, and the launcher shows that anyway.
+at("distributed.elastic.multiprocessing.errors.record")(lambda fn: fn)
+for _name in ("get_args_parser", "main", "run"):
+    provide(f"distributed.run.{_name}", getattr(run, _name))
+
 lack("""
     distributed.FileStore distributed.TCPStore distributed.Store distributed.PrefixStore
     distributed.HashStore distributed.GradBucket distributed.Reducer _C._distributed_c10d.Reducer

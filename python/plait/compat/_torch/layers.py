@@ -9,6 +9,7 @@ from plait import Tensor, nn
 from plait.compat._additions import answer, at, provide
 from plait.compat._lacking import lack
 from plait.nn.modules import _hooks, _state, transformer
+from plait.nn.utils import _reparametrize
 from plait.utils._pytree import tree_map_only
 
 for _name in nn.init.__all__:
@@ -36,6 +37,21 @@ lack("nn.parallel.replicate nn.parallel.parallel_apply")
 @at("nn.modules.linear.NonDynamicallyQuantizableLinear")
 class _Projection(nn.Linear):
     """The class of `MultiheadAttention.out_proj` in PyTorch's pickles."""
+
+
+at("nn.utils.weight_norm.WeightNorm")(_reparametrize._WeightNorm)
+at("nn.utils.spectral_norm.SpectralNorm")(_reparametrize._SpectralNorm)
+
+
+@at("""
+    nn.utils.spectral_norm.SpectralNormStateDictHook
+    nn.utils.spectral_norm.SpectralNormLoadStateDictPreHook
+""")
+class _OldWeightsHook:
+    """In PyTorch's pickles. There it converts weights from before 1.0, which a load here refuses."""
+
+    def __call__(self, *_arguments: object) -> None:
+        pass
 
 
 @at("nn.modules.module._addindent")

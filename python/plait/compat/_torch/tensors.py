@@ -26,11 +26,12 @@ provide("legacy_contiguous_format", plait.contiguous_format)
 provide("_C._TensorMeta", type(Tensor))
 provide("_C.TensorBase _C._TensorBase", Tensor)
 provide("_VariableFunctionsClass _C._VariableFunctionsClass _C._VariableFunctions _VF", plait)
+provide("_C._are_functorch_transforms_active", plait._C._is_transforming)
 provide("_C.Size", plait.Size)
 answer("is_inference _is_functional_tensor utils._python_dispatch.is_traceable_wrapper_subclass", False)
 answer("utils._python_dispatch._get_current_dispatch_mode", None)
 lack("""
-    sparse_coo_tensor sparse_csr_tensor utils._python_dispatch.TorchDispatchMode
+    sparse_csr_tensor utils._python_dispatch.TorchDispatchMode
     _subclasses.FakeTensor _subclasses.FakeTensorMode _subclasses.fake_tensor.FakeTensor
     _subclasses.fake_tensor.FakeTensorMode _ops.OpOverload _ops.OpOverloadPacket
 """)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import plait
 from plait import _C, Tensor
@@ -28,33 +28,35 @@ __all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "
 class _ConvNd(Module):
     _plait_dimensions: ClassVar[int]
     _plait_function: ClassVar[str]
-    transposed: ClassVar[bool] = False
+    transposed = False
     bias: Parameter | None
 
     def __init__(
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: Sizes,
-        stride: Sizes = 1,
-        padding: Sizes | str = 0,
-        dilation: Sizes = 1,
-        groups: int = 1,
-        bias: bool = True,
-        padding_mode: str = "zeros",
+        kernel_size: tuple[int, ...],
+        stride: tuple[int, ...],
+        padding: tuple[int, ...] | str,
+        dilation: tuple[int, ...],
+        transposed: bool,
+        output_padding: tuple[int, ...],
+        groups: int,
+        bias: bool,
+        padding_mode: str,
         device: Device = None,
         dtype: DType = None,
     ) -> None:
+        """Subclasses written for PyTorch call this, so it takes these arguments."""
         super().__init__()
         self.in_channels = in_channels
         self.out_channels = out_channels
-        self.kernel_size = per_dimension(kernel_size, self._plait_dimensions)
-        self.stride = per_dimension(stride, self._plait_dimensions)
-        self.padding = (
-            padding if isinstance(padding, str) else per_dimension(padding, self._plait_dimensions)
-        )
-        self.dilation = per_dimension(dilation, self._plait_dimensions)
-        self.output_padding = per_dimension(0, self._plait_dimensions)
+        self.kernel_size = kernel_size
+        self.stride = stride
+        self.padding = padding
+        self.dilation = dilation
+        self.transposed = transposed
+        self.output_padding = output_padding
         self.groups = groups
         self.padding_mode = padding_mode
         _check_settings(self)
@@ -70,6 +72,27 @@ class _ConvNd(Module):
         if bias:
             self.bias = Parameter(plait.empty(out_channels, device=device, dtype=dtype))
         self.reset_parameters()
+
+    def _plait_geometry(self, *settings: Sizes | str) -> list[Any]:
+        """Each setting once for each dimension."""
+        count = self._plait_dimensions
+        return [each if isinstance(each, str) else per_dimension(each, count) for each in settings]
+
+    @property
+    def _reversed_padding_repeated_twice(self) -> list[int]:
+        """The padding as `F.pad` takes it. Subclasses written for PyTorch read this."""
+        if (given := vars(self).get("_reversed_padding_repeated_twice")) is not None:
+            return list(given)
+        if isinstance(self.padding, str):
+            spans = zip(self.dilation, self.kernel_size, strict=True)
+            totals = [step * (size - 1) * (self.padding == "same") for step, size in spans]
+        else:
+            totals = [2 * side for side in self.padding]
+        return [side for total in totals[::-1] for side in (total // 2, total - total // 2)]
+
+    @_reversed_padding_repeated_twice.setter
+    def _reversed_padding_repeated_twice(self, padding: Sequence[int]) -> None:
+        vars(self)["_reversed_padding_repeated_twice"] = padding
 
     def reset_parameters(self) -> None:
         """Draws weight and bias uniformly within 1 / sqrt(fan_in)."""
@@ -93,21 +116,23 @@ class _ConvNd(Module):
 class _Conv(_ConvNd):
     _plait_padded: Callable[..., Tensor]
 
-    @property
-    def _reversed_padding_repeated_twice(self) -> list[int]:
-        """The padding as `F.pad` takes it. Subclasses written for PyTorch read this."""
-        if (given := vars(self).get("_reversed_padding_repeated_twice")) is not None:
-            return list(given)
-        if isinstance(self.padding, str):
-            spans = zip(self.dilation, self.kernel_size, strict=True)
-            totals = [step * (size - 1) * (self.padding == "same") for step, size in spans]
-        else:
-            totals = [2 * side for side in self.padding]
-        return [side for total in totals[::-1] for side in (total // 2, total - total // 2)]
-
-    @_reversed_padding_repeated_twice.setter
-    def _reversed_padding_repeated_twice(self, padding: Sequence[int]) -> None:
-        vars(self)["_reversed_padding_repeated_twice"] = padding
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Device = None,
+        dtype: DType = None,
+    ) -> None:
+        kernel, step, sides, spread, extra = self._plait_geometry(kernel_size, stride, padding, dilation, 0)
+        rest = (groups, bias, padding_mode, device, dtype)
+        super().__init__(in_channels, out_channels, kernel, step, sides, spread, False, extra, *rest)
 
     def forward(self, input: Tensor) -> Tensor:
         return self._conv_forward(input, self.weight, self.bias)
@@ -166,11 +191,9 @@ class _ConvTransposeNd(_ConvNd):
         device: Device = None,
         dtype: DType = None,
     ) -> None:
-        geometry = (kernel_size, stride, padding, dilation)
-        super().__init__(
-            in_channels, out_channels, *geometry, groups, bias, padding_mode, device, dtype
-        )
-        self.output_padding = per_dimension(output_padding, self._plait_dimensions)
+        kernel, step, sides, spread, extra = self._plait_geometry(kernel_size, stride, padding, dilation, output_padding)
+        rest = (groups, bias, padding_mode, device, dtype)
+        super().__init__(in_channels, out_channels, kernel, step, sides, spread, True, extra, *rest)
 
     def _output_padding(
         self, input: Tensor, output_size: Sequence[int] | None, *geometry: object, **named: object

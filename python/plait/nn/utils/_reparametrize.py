@@ -65,7 +65,7 @@ class _ComputedWeight:
                     delattr(module, name + suffix)
                 module.register_parameter(name, Parameter(weight))
                 return
-        raise ValueError(f"{cls.__name__[1:]} of '{name}' not found in {type(module).__name__}")
+        raise ValueError(f"{cls.__name__.lstrip('_')} of '{name}' not found in {type(module).__name__}")
 
 
 class _WeightNorm(_ComputedWeight):
@@ -85,9 +85,13 @@ class _SpectralNorm(_ComputedWeight):
 
     def __init__(self, name: str, iterations: int, eps: float, dim: int) -> None:
         super().__init__(name)
-        self.iterations = iterations
+        self.n_power_iterations = iterations
         self.eps = eps
         self.dim = dim
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Pickles of version 0.1.0 have the shorter name.
+        vars(self).update({"n_power_iterations": state.get("iterations")} | state)
 
     def unit(self, vector: Tensor) -> Tensor:
         return F.normalize(vector, dim=0, eps=self.eps)
@@ -96,7 +100,7 @@ class _SpectralNorm(_ComputedWeight):
         weight, left, right = self.parts(module)
         matrix = as_matrix(weight, self.dim)
         with plait.no_grad():
-            for _ in range(self.iterations if training else 0):
+            for _ in range(self.n_power_iterations if training else 0):
                 right.copy_(self.unit(left @ matrix))
                 left.copy_(self.unit(matrix @ right))
         # Copies, since a GAN calls a layer again before its backward pass.
