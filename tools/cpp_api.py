@@ -15,7 +15,7 @@ VALUES = ("FieldDecl", "VarDecl", "EnumConstantDecl")
 BASE = "base"
 #: Where else Python may have what C++ has in each namespace.
 PYTHON_SCOPES = {
-    "plait": ("Tensor", "linalg", "nn.functional", "special"),
+    "plait": ("Tensor", "linalg", "nn.functional", "special", "vision.ops"),
     "plait.nn": ("utils",),
     "plait.vision": ("io", "transforms"),
 }

@@ -100,6 +100,7 @@ def test_geometry_of_every_kind(source):
     x = boxes(); F.convert_bounding_box_format(x, new_format="xywh", inplace=True), x
     F.clamp_bounding_boxes(boxes("XYWH") * 2, "XYWH", (23, 30), "hard")
     F.sanitize_bounding_boxes(F.crop(boxes(), 0, 0, 12, 14), min_size=3)
+    F.pad(F.resize(img, [fw.tensor(5), 6]), [0, 1, fw.tensor(2), np.int64(3)])
     F.pad(mask, 3, padding_mode="reflect"), F.pad(img, 2, [0.1, 0.2, 0.3])
     [(F.get_size(x), F.get_dimensions(x), F.get_num_channels(x)) for x in (pil, video, grey[0])]
     F.get_size(boxes()), F.get_num_frames(video), F.uniform_temporal_subsample(video, 3)

@@ -57,7 +57,13 @@ ALSO_GIVEN = {
         sys.path.append("{ROOT}/tests/python")
         from op_table import ALL, K, M, index, normal, row
     """,
-    "vision.md": 'plait.save(models.resnet18().state_dict(), "resnet18-f37072fd.pth")',
+    # With the file in the cache, nothing is downloaded.
+    "weights.md": """
+        plait.hub.set_dir(".")
+        os.symlink(".", "checkpoints")
+        plait.save(models.resnet18().state_dict(), "resnet18-f37072fd.pth")
+        models.ResNet18_Weights.DEFAULT.value.url = "file:///resnet18-f37072fd.pth"
+    """,
 }
 DOCTEST = """
     import doctest

@@ -21,6 +21,7 @@ from plait.vision.transforms.functional._image import (
     InterpolationMode,
     as_float_batch,
     as_interpolation,
+    as_numbers,
     check_image,
     fill_per_channel,
     get_image_num_channels,
@@ -94,7 +95,7 @@ def resize(
 
 def as_padding(op: str, padding: Size, padding_mode: str) -> tuple[int, int, int, int]:
     """(left, top, right, bottom)."""
-    sides: Any = (padding,) if isinstance(padding, Integral) else padding
+    sides = as_numbers(padding)
     if not isinstance(sides, Sequence) or not all(isinstance(side, Integral) for side in sides):
         raise TypeError(f"{op}: expected padding to be 1, 2 or 4 integers, but got {padding!r}")
     if len(sides) not in (1, 2, 4):

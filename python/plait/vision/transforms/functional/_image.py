@@ -90,9 +90,16 @@ def get_image_num_channels(img: Img) -> int:
     return img.shape[-3] if img.ndim > 2 else 1
 
 
+def as_numbers(value: Any) -> Any:
+    """One number as a sequence. In a sequence, a tensor without dimensions counts as a number."""
+    if isinstance(value, tuple | list):
+        return [x.item() if isinstance(x, Tensor) and x.ndim == 0 else x for x in value]
+    return (value,) if isinstance(value, Real) else value
+
+
 def pair(op: str, name: str, value: Any) -> tuple[Any, Any]:
     """One number, alone or in a sequence, stands for both."""
-    values = (value,) if isinstance(value, Real) else value
+    values = as_numbers(value)
     if not isinstance(values, Sequence) or not all(isinstance(v, Real) for v in values):
         raise TypeError(f"{op}: expected {name} to be one or two numbers, but got {value!r}")
     if len(values) not in (1, 2):
