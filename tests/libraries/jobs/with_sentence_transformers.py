@@ -5,6 +5,7 @@ Timed: encoding 64 sentences with all-MiniLM-L6-v2.
 
 import kit
 import sentence_transformers
+from sentence_transformers.sentence_transformer.losses import MultipleNegativesRankingLoss
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 SENTENCES = ["A man is eating bread.", "Someone has lunch.", "The tide is coming in.", "Waves rise."]
@@ -15,7 +16,7 @@ def check():
     model = sentence_transformers.SentenceTransformer(MODEL)
     vectors = model.encode(SENTENCES, convert_to_tensor=True)
     (hits,) = sentence_transformers.util.semantic_search(vectors[:1], vectors)
-    loss_of = sentence_transformers.losses.MultipleNegativesRankingLoss(model, scale=2.0)
+    loss_of = MultipleNegativesRankingLoss(model, scale=2.0)
     pairs = [SENTENCES[::2], SENTENCES[1::2]]
     step = kit.trainer(model, lambda: loss_of([model.tokenize(side) for side in pairs], None))
     return {
