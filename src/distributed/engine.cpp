@@ -44,6 +44,10 @@ class Patience {
   void pause() {
     // Sleeping adds some 100 microseconds, which only a long wait can afford.
     elapsed() < 20ms ? std::this_thread::yield() : std::this_thread::sleep_for(50us);
+    check_interrupt();
+  }
+
+  void check_interrupt() {
     if (elapsed() < next_check_) return;
     next_check_ += 50ms;
     host().check_interrupt_unlocked();
@@ -228,7 +232,12 @@ void Engine::wait(const Request& request, Seconds timeout) {
     set_waiting(outer);
   });
   Seconds next_report = timeout > kShortTimeout ? kReportPeriod : Seconds::max();
-  for (Patience patience; !is_settled(request); patience.pause()) {
+  const auto pause = [this](Patience& patience) {
+    if (sockets_ == nullptr) return patience.pause();
+    sockets_->await_traffic(std::unique_lock(mutex_));
+    patience.check_interrupt();
+  };
+  for (Patience patience; !is_settled(request); pause(patience)) {
     if (patience.elapsed() > timeout) time_out(request, timeout);
     if (patience.elapsed() < next_report) continue;
     const std::lock_guard relocked(mutex_);

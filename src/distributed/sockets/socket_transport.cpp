@@ -179,6 +179,17 @@ void SocketTransport::poll() {
   }
 }
 
+void SocketTransport::await_traffic(std::unique_lock<std::mutex> lock) {
+  std::vector<pollfd> events = switchboard_.events();
+  lock.unlock();
+  // An answer from this host mostly comes sooner than a thread could sleep and wake.
+  const auto end = std::chrono::steady_clock::now() + std::chrono::microseconds(30);
+  while (std::chrono::steady_clock::now() < end) {
+    if (::poll(events.data(), events.size(), 0) != 0) return;
+  }
+  ::poll(events.data(), events.size(), 1);
+}
+
 void SocketTransport::leave(const std::string& farewell) {
   switchboard_.close(farewell);
   for (const std::unique_ptr<Circle>& circle : circles_) {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <deque>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -31,6 +31,8 @@ class SocketTransport final : public Transport {
 
   /// Transfers make progress only in here.
   void poll();
+  /// Returns once `poll` has work, or after a millisecond. It releases the caller's lock meanwhile.
+  void await_traffic(std::unique_lock<std::mutex> lock);
   /// What became of each rank that is gone. Nothing more comes from it.
   const std::map<int, std::string>& departures() const { return switchboard_.departures(); }
   /// The others get `farewell` as this rank's departure. No transfer touches its memory afterwards.

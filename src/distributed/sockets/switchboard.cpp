@@ -196,12 +196,17 @@ void Switchboard::part_from(int peer, const std::string& fate) {
   departures_.emplace(peer, fate);
 }
 
-bool Switchboard::poll(int milliseconds) {
+const std::vector<pollfd>& Switchboard::events() {
   for (size_t peer = 0; peer < links_.size(); ++peer) {
     const Link& link = links_[peer];
     const int16_t kinds = link.outgoing.empty() ? POLLIN : POLLIN | POLLOUT;
     events_[peer] = {link.socket.descriptor(), kinds, 0};
   }
+  return events_;
+}
+
+bool Switchboard::poll(int milliseconds) {
+  events();
   if (::poll(events_.data(), events_.size(), milliseconds) <= 0) return false;
   for (int peer = 0; peer < std::ssize(links_); ++peer) {
     if ((events_[peer].revents & ~POLLOUT) != 0) read(peer);

@@ -45,6 +45,9 @@ class Switchboard {
   /// Moves what it can, after waiting at most so long. Returns whether there was anything.
   bool poll(int milliseconds = 0);
 
+  /// What `poll` would wait for.
+  const std::vector<pollfd>& events();
+
   /// What became of each rank that is gone. All that it sent has been taken in.
   const std::map<int, std::string>& departures() const { return departures_; }
   /// Delivers what is on its way, with `farewell` as the last words, and closes the connections.
