@@ -4,6 +4,7 @@
   homes    For a class or function of plait's, the `__module__` of PyTorch's, where that is not
            simply at the same place.
   lacking  For each module, the names that get stand-ins, as `compat/_lacking.py` reads them.
+  ops      The names of ATen's ops, each with its overloads after dots.
 
 With `--check` it writes nothing, and fails if the file is stale.
 """
@@ -95,6 +96,7 @@ class Layout:
         self.moved: dict[str, dict[str, str]] = defaultdict(dict)
         self.homes: dict[str, str] = {}
         self.lacking: dict[str, str] = {}
+        self.ops = {"aten": aten_ops()}
         #: plait's modules, by the names of PyTorch's.
         self._ours = {their_name(each.__name__): each for each in public_modules("plait")}
         #: For the identity of each object of PyTorch's that plait has, where compat finds it.
@@ -157,6 +159,15 @@ class Layout:
             for title, part in parts.items()
         )
         return "{\n" + ",\n".join(blocks) + "\n}\n"
+
+
+def aten_ops() -> str:
+    overloads = defaultdict(list)
+    for full in sorted(importlib.import_module("torch")._C._dispatch_get_all_op_names()):
+        name, _, overload = full.removeprefix("aten::").partition(".")
+        if full.startswith("aten::") and not name.startswith("_foreach") and "out" not in overload:
+            overloads[name].append(overload or "default")
+    return " ".join(".".join([name, *each]) for name, each in overloads.items())
 
 
 def entry_of(name: str, value: Any) -> str:

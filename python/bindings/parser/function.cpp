@@ -13,6 +13,8 @@ struct FunctionObject {
   PyObject base;
   vectorcallfunc call;
   Function* function;
+  /// Libraries mark PyTorch's functions with attributes. Functions are never freed, nor are these.
+  PyObject* attributes;
 };
 
 Function& function_of(nb::handle object) {
@@ -110,6 +112,7 @@ PyTypeObject* make_type(const char* name, uint64_t flags, descrgetfunc bind) {
   type->tp_flags =
       Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_DISALLOW_INSTANTIATION | flags;
   type->tp_vectorcall_offset = offsetof(FunctionObject, call);
+  type->tp_dictoffset = offsetof(FunctionObject, attributes);
   type->tp_call = PyVectorcall_Call;
   type->tp_descr_get = bind;
   type->tp_getset = attributes;
@@ -150,6 +153,7 @@ nb::handle make_function(nb::handle scope, const std::string& name, Forms forms,
   auto* made = PyObject_New(FunctionObject, type_for(is_method));
   if (made == nullptr) throw nb::python_error();
   made->call = call;
+  made->attributes = nullptr;
   made->function = new Function(std::move(function));
   return &made->base;
 }

@@ -9,12 +9,10 @@ import importlib
 import importlib.abc
 import importlib.machinery
 import importlib.util
-import json
 import pkgutil
 import sys
 import types
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import plait
@@ -22,6 +20,7 @@ from plait._gaps import no_attribute, reason_for
 from plait.compat import _torch
 from plait.compat._additions import ADDITIONS
 from plait.compat._lacking import name_in, stand_in
+from plait.compat._layout import HOMES, LACKING, MOVED
 
 _ROOTS = {"torch": "plait", "torchvision": "plait.vision"}
 #: plait's packages that are no part of `torch`.
@@ -30,11 +29,6 @@ _DEFINITIONS = (type, types.FunctionType, type(plait.add), type(plait.einsum))
 #: A module's own, which the import system sets.
 _IDENTITY = ("__name__", "__spec__", "__loader__", "__package__", "__path__", "__getattr__", "__dir__")
 
-# tools/compat_layout.py describes the three parts.
-_LAYOUT = json.loads(Path(__file__).with_name("_layout.json").read_bytes())
-_MOVED: dict[str, dict[str, str]] = _LAYOUT["moved"]
-_LACKING: dict[str, str] = _LAYOUT["lacking"]
-_HOMES: dict[str, str] = _LAYOUT["homes"]
 
 
 def _counterpart(name: str) -> str | None:
@@ -51,7 +45,7 @@ def _counterpart(name: str) -> str | None:
 
 def _listed() -> set[str]:
     """The modules that compat or the layout fills, with the packages above them."""
-    names = (name.split(".") for name in (*ADDITIONS, *_MOVED, *_LACKING))
+    names = (name.split(".") for name in (*ADDITIONS, *MOVED, *LACKING))
     return {".".join(parts[:end]) for parts in names for end in range(1, len(parts) + 1)}
 
 
@@ -69,7 +63,7 @@ def _rename(value: Any) -> None:
     own = value.__module__
     if not f"{own}.".startswith("plait.") or own == "plait._pickling":
         return
-    home = _HOMES.get(f"{own}.{value.__qualname__}")
+    home = HOMES.get(f"{own}.{value.__qualname__}")
     if home is None:
         root = "torchvision" if f"{own}.".startswith("plait.vision.") else "torch"
         home = root + own.removeprefix(_ROOTS[root])
@@ -98,18 +92,18 @@ class _Facade(types.ModuleType):
 @functools.cache
 def _deferred(module: str) -> dict[str, str]:
     """The layout's entries for a module, by name."""
-    lacking = {name_in(entry): entry for entry in _LACKING.get(module, "").split()}
-    return lacking | _MOVED.get(module, {})
+    lacking = {name_in(entry): entry for entry in LACKING.get(module, "").split()}
+    return lacking | MOVED.get(module, {})
 
 
 def _look_up(module: _Facade, name: str) -> Any:
     """For what is made on first use: the layout's names, submodules, and plait's own late names."""
     path, source = f"{module.__name__}.{name}", vars(module).get("__plait__")
     if (entry := _deferred(module.__name__).get(name)) is not None:
-        is_moved = name in _MOVED.get(module.__name__, ())
+        is_moved = name in MOVED.get(module.__name__, ())
         value = pkgutil.resolve_name(entry) if is_moved else stand_in(module.__name__, entry)
         vars(module)[name] = value
-    elif name.isidentifier() and not name.startswith("__") and _exists(path):
+    elif path in _LISTED or (name.isidentifier() and name[:2] != "__" and _exists(path)):
         value = importlib.import_module(path)
     elif name.startswith("__") or path in _HIDDEN or not hasattr(source, name):
         raise no_attribute(module.__name__, name)

@@ -19,8 +19,8 @@ _KL_REGISTRY: dict[_Pair, Callable[[Any, Any], Tensor]] = {}
 def register_kl(type_p: type, type_q: type) -> Callable[[_Formula], _Formula]:
     """A decorator: `kl_divergence` will use the function for these classes and subclasses."""
     for kind in (type_p, type_q):
-        if not (isinstance(kind, type) and issubclass(kind, Distribution)):
-            raise TypeError(f"register_kl: expected subclasses of Distribution, but got {kind!r}")
+        if not isinstance(kind, type):
+            raise TypeError(f"register_kl: expected classes of distributions, but got {kind!r}")
 
     def register(formula: _Formula) -> _Formula:
         _KL_REGISTRY[type_p, type_q] = formula

@@ -3,6 +3,7 @@
 usage: sweep.py transformers|timm FOLDER [NAME ...]
 
 For each it writes NAME.npz, or NAME.txt with the error. Those that have either are skipped.
+A name that ends in @float64 runs in that dtype.
 """
 
 import importlib
@@ -32,11 +33,15 @@ def results_of(output):
 
 def compute(family, name):
     """An architecture counts only if its result does not depend on the seed."""
+    name, _, is_double = name.partition("@")
     runs = []
     for seed in range(1 + family.MAY_BE_RANDOM):
         torch.manual_seed(seed)
         np.random.seed(seed)
         model, inputs = family.build(name, is_reloaded=seed == family.MAY_BE_RANDOM)
+        if is_double:
+            model = model.double()
+            inputs = {k: x.double() if x.is_floating_point() else x for k, x in inputs.items()}
         runs.append(results_of(model.eval()(**inputs)))
     if not all(torch.allclose(a, b, 1e-4, 1e-5) for a, b in zip(runs[0], runs[-1], strict=True)):
         raise ValueError("its result is random or NaN, or changes when it is saved and loaded")

@@ -4,6 +4,7 @@ Each name has the meaning that it has in PyTorch, or raises when it is used.
 """
 
 from plait.compat._torch import (
+    aten,
     classes,
     compilers,
     data,
@@ -24,6 +25,7 @@ from plait.compat._torch import (
 from plait.compat._torch.classes import extend_classes
 
 __all__ = [
+    "aten",
     "classes",
     "compilers",
     "data",

@@ -3,6 +3,9 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
+from urllib.parse import urlparse
+
+import tqdm
 
 import plait
 from plait import Tensor
@@ -70,3 +73,7 @@ def _squared_distances(factor: Tensor, vectors: Tensor) -> Tensor:
 def _open_sigmoid(x: Tensor) -> Tensor:
     limits = plait.finfo(x.dtype)
     return x.sigmoid().clamp(limits.tiny, 1 - limits.eps)
+
+
+provide("hub.tqdm", tqdm.tqdm)
+provide("hub.urlparse", urlparse)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import singledispatch
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import plait
 from plait import Tensor
@@ -50,26 +50,28 @@ class Module:
     """A tree of layers. Parameters and modules register themselves when assigned as attributes."""
 
     training: bool
-    _parameters: Registry[Parameter | None]
-    _buffers: Registry[Tensor | None]
-    _modules: Registry[Module | None]
-    _non_persistent_buffers_set: set[str]
-    _forward_pre_hooks: _hooks.Hooks
-    _forward_hooks: _hooks.Hooks
-    _forward_pre_hooks_with_kwargs: dict[int, bool]
-    _forward_hooks_with_kwargs: dict[int, bool]
-    _forward_hooks_always_called: dict[int, bool]
-    _backward_pre_hooks: _hooks.Hooks
-    _backward_hooks: _hooks.Hooks
-    _state_dict_pre_hooks: _hooks.Hooks
-    _state_dict_hooks: _hooks.Hooks
-    _load_state_dict_pre_hooks: _hooks.Hooks
-    _load_state_dict_post_hooks: _hooks.Hooks
+    # Libraries evaluate a module's annotations, among names of their own.
+    if TYPE_CHECKING:
+        _parameters: Registry[Parameter | None]
+        _buffers: Registry[Tensor | None]
+        _modules: Registry[Module | None]
+        _non_persistent_buffers_set: set[str]
+        _forward_pre_hooks: _hooks.Hooks
+        _forward_hooks: _hooks.Hooks
+        _forward_pre_hooks_with_kwargs: dict[int, bool]
+        _forward_hooks_with_kwargs: dict[int, bool]
+        _forward_hooks_always_called: dict[int, bool]
+        _backward_pre_hooks: _hooks.Hooks
+        _backward_hooks: _hooks.Hooks
+        _state_dict_pre_hooks: _hooks.Hooks
+        _state_dict_hooks: _hooks.Hooks
+        _load_state_dict_pre_hooks: _hooks.Hooks
+        _load_state_dict_post_hooks: _hooks.Hooks
     # What `_load_from_state_dict` later finds under "version" in its metadata.
-    _version: ClassVar[int] = 1
+    _version = 1
 
     #: Whether `__init__` goes on to the next base class, with its arguments.
-    call_super_init: ClassVar[bool] = False
+    call_super_init = False
 
     _compiled_call_impl: Callable[..., Any] | None = None
 
