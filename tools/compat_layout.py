@@ -24,8 +24,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import plait
-
 ROOTS = {"plait.vision": "torchvision", "plait": "torch"}
 #: Libraries ask `hasattr` of these to choose a fast path, so their functions get no stand-ins.
 PROBED = re.compile(r"torch(\.(nn\.functional|cuda|cpu|mps|xpu|accelerator|backends.*|compiler))?")
@@ -36,8 +34,9 @@ BUILT_ON = re.compile(
 #: The public modules that get no stand-ins: programs, tests, and PyTorch's own back ends.
 SKIPPED = re.compile(
     r"""torch\.(
-        testing\..* | contrib.* | nativert.* | backends\..* | (cuda|xpu|mtia|mps|numa|onnx|export)\..*
-        | (package|sparse|masked|ao\.\w+|nn\.(qat|quantiz\w+|intrinsic)|fx\.\w+)\..* | ao\.(ns|pruning)
+        testing\..* | contrib.* | nativert.* | backends\..* | ao\.(ns|pruning)
+        | (cuda|xpu|mtia|mps|numa|onnx|export)\..*
+        | (package|sparse|masked|ao\.\w+|nn\.(qat|quantiz\w+|intrinsic)|fx\.\w+)\..*
         | utils\.(hipify|viz|model_dump|bottleneck|benchmark\.|data\.datapipes|tensorboard\.).*
         | distributed\.(launch|run|debug|flight_recorder|elastic|rpc\.|pipelining\.|\w+\.\w+\.).*
     )""",
@@ -128,7 +127,7 @@ class Layout:
             # PyTorch also finds its native functions in the modules that show them.
             if not is_at_home or inspect.isbuiltin(other):
                 home = theirs.__name__
-            if home != their_name(own) and name == value.__qualname__:
+            if home != their_name(own) and name == getattr(value, "__qualname__", None):
                 self.homes.setdefault(f"{own}.{name}", home)
 
     def _fill(self, name: str, module: ModuleType) -> None:
@@ -177,7 +176,7 @@ def entry_of(name: str, value: Any) -> str:
         return f"{name}!"
     if members := getattr(value, "__members__", None):
         return "=".join([name, *members])
-    kinds = staticmethod | classmethod
+    kinds = (staticmethod, classmethod)
     methods = (k for k, v in vars(value).items() if isinstance(v, kinds) and k[0] != "_")
     return ".".join([name, *sorted(methods)])
 

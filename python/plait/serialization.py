@@ -20,7 +20,9 @@ _Reader = Callable[[IO[bytes], str, _Place], Any]
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C.to_bytes(10, "little")
 
 
-def save(obj: object, f: _File, *, format: Literal["safetensors", "pytorch"] = "safetensors") -> None:
+def save(
+    obj: object, f: _File, *, format: Literal["safetensors", "pytorch"] = "safetensors"
+) -> None:
     """Writes `obj` to a path or a binary file object.
 
     `obj` may be any nesting of dicts, lists, tuples, sets and namespaces that holds tensors, plain
@@ -34,7 +36,9 @@ def save(obj: object, f: _File, *, format: Literal["safetensors", "pytorch"] = "
 
         _write_pieces(writer.pieces(obj, writer.data_pickler), f)
     elif format != "safetensors":
-        raise ValueError(f"save: expected the format 'safetensors' or 'pytorch', but got {format!r}")
+        raise ValueError(
+            f"save: expected the format 'safetensors' or 'pytorch', but got {format!r}"
+        )
     elif isinstance(f, str | bytes | os.PathLike):
         _C._save_to_path(obj, os.fsencode(f))
     else:

@@ -213,7 +213,8 @@ std::string as_tuple(const Dims& shape) {
 }
 
 /// What a reader could not tell from the values alone.
-std::vector<std::string> remarks(const Tensor& tensor, const PrintOptions& options, std::string_view package) {
+std::vector<std::string> remarks(const Tensor& tensor, const PrintOptions& options,
+                                 std::string_view package) {
   const bool is_meta = tensor.device().is_meta();
   const bool has_values = !is_meta && tensor.numel() > 0;
   const DType dtype = tensor.dtype();
@@ -247,13 +248,15 @@ void set_printoptions(const PrintOptions& options) {
   shared_options = options;
 }
 
-std::string to_string(const Tensor& tensor, const PrintOptions& options, std::string_view name, std::string_view package) {
+std::string to_string(const Tensor& tensor, const PrintOptions& options, std::string_view name,
+                      std::string_view package) {
   check_options(options);
   if (!tensor.defined()) return "None";
   std::string text = std::string(name) + "(";
   const size_t indent = text.size();
   if (is_split_tensor(tensor)) {
-    return fmt::format("{}split, size={}, dtype={}.{})", text, tensor.shape(), package, tensor.dtype());
+    return fmt::format("{}split, size={}, dtype={}.{})", text, tensor.shape(), package,
+                       tensor.dtype());
   }
   if (is_batched(tensor) && top_pushed() != nullptr) {
     look_beneath(tensor, [&](const Tensor& all) { text = to_string(all, options, name, package); });

@@ -1,9 +1,9 @@
 """usage: ./dev libraries [COMMAND] [NAME ...]
 
-  check    run each library's job on plait, and compare with PyTorch's results (the default)
-  record   run the jobs on PyTorch, and rewrite those results
-  time     time the jobs on both, and rewrite their rows in docs/libraries.md
-  sweep    compare many architectures, and rewrite that row: sweep transformers|timm [NAME ...]
+check    run each library's job on plait, and compare with PyTorch's results (the default)
+record   run the jobs on PyTorch, and rewrite those results
+time     time the jobs on both, and rewrite their rows in docs/libraries.md
+sweep    compare many architectures, and rewrite that row: sweep transformers|timm [NAME ...]
 """
 
 import importlib.util
@@ -41,7 +41,9 @@ def time(names):
 def sweep(library, names):
     outcomes = sweeps.sweep(library, names)
     if not names:
-        others = (", ".join(outcomes[kind]) or "none" for kind in ("raise", "differ"))
+        others = (
+            ", ".join(outcomes[kind]) or "none" for kind in ("agree in float64", "raise", "differ")
+        )
         total = sum(map(len, outcomes.values()))
         write_row("swept", library, total, len(outcomes["agree"]), *others)
     return sweeps.is_good(outcomes)

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from compare import TUNED_MALLOC
+
 from environments import HERE, run
 
 EXPECTED = HERE / "expected.json"

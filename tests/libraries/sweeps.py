@@ -7,11 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 
 import numpy as np
+
 from environments import ROOT, run
 
 LIBRARIES = ("transformers", "timm")
 TOLERANCE = 2e-3
-LEAST_AGREEING = 0.95
+#: Some models compute in float32 in places, whatever their dtype.
+TOLERANCE_IN_FLOAT64 = 1e-4
+MOST_RAISING = 0.05
 
 
 def largest_difference(found, expected):
@@ -45,31 +48,43 @@ def run_all(framework, library, folder, names):
         list(pool.map(run_share, shares))
 
 
-def sweep(library, names=()):
-    """The architectures that PyTorch runs, by what plait does with them."""
-    # PyTorch's results are kept for the next time.
-    folder = ROOT / f"build-libraries/sweeps/{library}-{version(library)}"
-    run_all("torch", library, folder / "torch", list(names))
-    usable = sorted(path.stem for path in folder.glob("torch/*.npz"))
-    usable = [name for name in usable if not names or name in names]
-    shutil.rmtree(folder / "plait", ignore_errors=True)
-    run_all("plait", library, folder / "plait", usable)
+def compare(library, folder, names, tolerance):
+    """Runs plait, and sorts the names by the outcome."""
+    run_all("plait", library, folder / "plait", names)
     outcomes = defaultdict(list)
-    for name in usable:
+    for name in names:
         if (error := folder / f"plait/{name}.txt").exists():
             outcomes["raise"].append(name)
             print(f"{name} raises {error.read_text().strip().splitlines()[-1][:300]}")
             continue
         arrays = (dict(np.load(folder / f"{each}/{name}.npz")) for each in ("plait", "torch"))
         difference, where = largest_difference(*arrays)
-        outcomes["agree" if difference <= TOLERANCE else "differ"].append(name)
-        if difference > TOLERANCE:
+        outcomes["agree" if difference <= tolerance else "differ"].append(name)
+        if difference > tolerance:
             print(f"{name} differs by {difference:.2g} in {where}")
-    counts = ", ".join(f"{len(outcomes[kind])} {kind}" for kind in ("agree", "raise", "differ"))
+    return outcomes
+
+
+def sweep(library, names=()):
+    """The architectures that PyTorch runs, by what plait does with them."""
+    # PyTorch's results are kept for the next time.
+    folder = ROOT / f"build-libraries/sweeps/{library}-{version(library)}"
+    run_all("torch", library, folder / "torch", list(names))
+    usable = sorted(path.stem for path in folder.glob("torch/*.npz") if "@" not in path.stem)
+    usable = [name for name in usable if not names or name in names]
+    shutil.rmtree(folder / "plait", ignore_errors=True)
+    outcomes = compare(library, folder, usable, TOLERANCE)
+    # Rounding can flip a ReLU or a maximum, which moves a deep model's gradients by percents.
+    if doubles := [f"{name}@float64" for name in outcomes["differ"]]:
+        run_all("torch", library, folder / "torch", doubles)
+        for name in compare(library, folder, doubles, TOLERANCE_IN_FLOAT64)["agree"]:
+            outcomes["differ"].remove(name := name.partition("@")[0])
+            outcomes["agree in float64"].append(name)
+    counts = ", ".join(f"{len(found)} {kind}" for kind, found in outcomes.items())
     print(f"{library}: of {len(usable)} architectures, {counts}")
     return outcomes
 
 
 def is_good(outcomes):
     total = sum(map(len, outcomes.values()))
-    return total > 0 and not outcomes["differ"] and len(outcomes["agree"]) >= LEAST_AGREEING * total
+    return total > 0 and not outcomes["differ"] and len(outcomes["raise"]) <= MOST_RAISING * total

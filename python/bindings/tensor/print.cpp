@@ -12,7 +12,7 @@ std::string repr(nb::pointer_and_handle<TensorObject> self) {
   const auto name = nb::cast<std::string>(self.h.type().attr("__name__"));
   const bool is_plain = self.h.type().is(nb::type<TensorObject>()) || name == "Parameter";
   return to_string(self.p->tensor, get_printoptions(), is_plain ? "tensor" : name,
- nb::cast<std::string>(nb::type<TensorObject>().attr("__module__")));
+                   nb::cast<std::string>(nb::type<TensorObject>().attr("__module__")));
 }
 
 nb::str format(nb::pointer_and_handle<TensorObject> self, const nb::str& spec) {

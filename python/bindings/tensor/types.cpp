@@ -34,8 +34,8 @@ nb::class_<Constant<Enum>> define_constants(nb::module_& module, const char* nam
                                             const Values& values) {
   nb::class_<Constant<Enum>> type(module, name, nb::is_final(), doc);
   refuse_construction(type);
-  type.def(
-      Method("__repr__(self)", [](Enum self) { return with_package<Constant<Enum>>(to_string(self)); }));
+  type.def(Method("__repr__(self)",
+                  [](Enum self) { return with_package<Constant<Enum>>(to_string(self)); }));
   // A string tells pickle and copy that this is a global of that name.
   type.def(Method("__reduce__(self)", [](Enum self) { return to_string(self); }));
   for (const Enum value : values) {
@@ -110,7 +110,8 @@ void bind_device(nb::module_& module) {
 
 void bind_layout(Binder& binder) {
   nb::class_<Strided>(binder.module, "layout", nb::is_final(), "How a tensor keeps its elements.")
-      .def(Method("__repr__(self)", [](const Strided& /*self*/) { return with_package<Strided>("strided"); }))
+      .def(Method("__repr__(self)",
+                  [](const Strided& /*self*/) { return with_package<Strided>("strided"); }))
       .def(Method("__reduce__(self)", [](const Strided& /*self*/) { return "strided"; }));
   refuse_construction(nb::type<Strided>());
   const nb::object strided = nb::cast(Strided());

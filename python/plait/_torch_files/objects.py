@@ -161,7 +161,5 @@ GLOBALS: dict[str, Any] = {
     "torch.storage.UntypedStorage": StorageType(plait.uint8),
     **{f"torch.{name}Storage": StorageType(dtype) for name, dtype in DTYPES.items()},
     **{f"torch.cuda.{name}Storage": StorageType(dtype) for name, dtype in DTYPES.items()},
-    **{
-        f"torch.{name_of(dtype)}": dtype for dtype in (*DTYPES.values(), *_NEWER_DTYPES)
-    },
+    **{f"torch.{name_of(dtype)}": dtype for dtype in (*DTYPES.values(), *_NEWER_DTYPES)},
 }

@@ -81,7 +81,9 @@ def _describe(identity: Any) -> tuple[str, _Record]:
             # The classes of an unpickler that runs code may stand in for `StorageType`.
             dtype = plait.uint8 if kind is UntypedStorage else getattr(kind, "dtype", None)
             if isinstance(dtype, plait.dtype):
-                return key, _Record(dtype, location, objects.check_count("a storage's size", length))
+                return key, _Record(
+                    dtype, location, objects.check_count("a storage's size", length)
+                )
     raise Refused("it has a persistent object that is not a whole, typed storage")
 
 
@@ -134,7 +136,7 @@ class _Legacy:
 
     def __init__(self, file: _Window) -> None:
         self._file, self.pickle = file, cast(BinaryIO, file)
-        # The third describes the machine that wrote the file, whose values are little-endian anyway.
+        # The third describes the machine that wrote it, whose values are little-endian anyway.
         _magic, version, _system = (self._plain_pickle() for _ in range(3))
         if version != 1001:
             raise Refused("its version of PyTorch's format is unknown")

@@ -190,7 +190,9 @@ class Unpickler:
         target = self._stack[-1]
         if not isinstance(target, dict):
             raise ValueError(f"it sets items of a {type(target).__name__}")
-        for key, value in zip(checked_keys(items[::2]), self._checked_data(items[1::2]), strict=True):
+        for key, value in zip(
+            checked_keys(items[::2]), self._checked_data(items[1::2]), strict=True
+        ):
             target[key] = value
 
     def _find(self, module: object, name: object) -> Any:

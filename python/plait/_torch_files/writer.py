@@ -36,7 +36,10 @@ def reduce_tensor(tensor: Tensor, resolve: Resolve, whole: bool = True) -> tuple
 
     dtype, shape, strides = values.dtype, tuple(values.shape), values.stride()
     if values.is_meta:
-        rebuild, arguments = "_rebuild_meta_tensor_no_storage", (dtype, shape, strides, requires_grad)
+        rebuild, arguments = (
+            "_rebuild_meta_tensor_no_storage",
+            (dtype, shape, strides, requires_grad),
+        )
     else:
         storage, offset = values.untyped_storage(), values.storage_offset()
         if not whole:
@@ -46,7 +49,10 @@ def reduce_tensor(tensor: Tensor, resolve: Resolve, whole: bool = True) -> tuple
         arguments = (offset, shape, strides, requires_grad, OrderedDict())
         if dtype in _STORAGE_TYPES:
             data = storage._values[: storage.size() // dtype.itemsize * dtype.itemsize]
-            rebuild, arguments = "_rebuild_tensor_v2", (TypedStorage._of(data.view(dtype)), *arguments)
+            rebuild, arguments = (
+                "_rebuild_tensor_v2",
+                (TypedStorage._of(data.view(dtype)), *arguments),
+            )
         else:
             rebuild, arguments = "_rebuild_tensor_v3", (storage, *arguments, dtype)
     function = resolve(f"torch._utils.{rebuild}")
@@ -102,7 +108,7 @@ class _Global:
         """`pickle` insists that what rebuilds an object is callable."""
 
 
-class _DataPickler(Pickling, pickle._Pickler):  # type: ignore[misc]
+class _DataPickler(Pickling, pickle._Pickler):
     """Refuses what `plait.load` could not read back. Only Python's own pickler can be told how."""
 
     def reducer_override(self, value: Any) -> Any:

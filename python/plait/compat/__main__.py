@@ -20,7 +20,7 @@ def _fail(message: str) -> NoReturn:
 
 
 def _fresh_main() -> dict[str, Any]:
-    """Pickles and spawned processes find the program's classes in `__main__`, even after its end."""
+    """Pickles and spawned processes find the program's classes in `__main__`, even at exit."""
     sys.modules["plait.compat.__main__"] = sys.modules["__main__"]
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     return vars(main)

@@ -27,8 +27,15 @@ _ROOTS = {"torch": "plait", "torchvision": "plait.vision"}
 _HIDDEN = ("torch.compat", "torch.demo", "torch.run", "torch.vision", "torch.__main__")
 _DEFINITIONS = (type, types.FunctionType, type(plait.add), type(plait.einsum))
 #: A module's own, which the import system sets.
-_IDENTITY = ("__name__", "__spec__", "__loader__", "__package__", "__path__", "__getattr__", "__dir__")
-
+_IDENTITY = (
+    "__name__",
+    "__spec__",
+    "__loader__",
+    "__package__",
+    "__path__",
+    "__getattr__",
+    "__dir__",
+)
 
 
 def _counterpart(name: str) -> str | None:
@@ -38,7 +45,11 @@ def _counterpart(name: str) -> str | None:
     if own in sys.modules or not dot:
         return None if name in _HIDDEN else own
     parent = _counterpart(name.rpartition(".")[0])
-    if parent is None or name in _HIDDEN or not hasattr(importlib.import_module(parent), "__path__"):
+    if (
+        parent is None
+        or name in _HIDDEN
+        or not hasattr(importlib.import_module(parent), "__path__")
+    ):
         return None
     return own if importlib.util.find_spec(own) else None
 
@@ -121,7 +132,9 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         if root not in _ROOTS:
             return None
         if fullname == "torch.distributed.run.__main__":
-            return importlib.util.spec_from_file_location(fullname, sys.modules["plait.run"].__file__)
+            return importlib.util.spec_from_file_location(
+                fullname, sys.modules["plait.run"].__file__
+            )
         if _exists(fullname):
             return importlib.machinery.ModuleSpec(fullname, self, origin=__file__, is_package=True)
         if root == "torch" and (reason := reason_for(rest)):
@@ -143,7 +156,9 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         namespace.update(
             __file__=__file__,
             __getattr__=lambda key: _look_up(module, key),
-            __dir__=lambda: sorted({*namespace, *_deferred(name), *(dir(source) if source else ())}),
+            __dir__=lambda: sorted(
+                {*namespace, *_deferred(name), *(dir(source) if source else ())}
+            ),
         )
         submodules = []
         for key, value in vars(source).items() if source else ():

@@ -1,4 +1,4 @@
-"""Where PyTorch keeps its names. tools/compat_layout.py writes the file, and describes its parts."""
+"""Where PyTorch keeps its names. tools/compat_layout.py writes and describes the file."""
 
 import json
 from pathlib import Path

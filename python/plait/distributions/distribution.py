@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self, TypeVar
 
 import plait
-from plait._origin import is_own_module
 from plait import _C
 from plait._C import Tensor
+from plait._origin import is_own_module
 from plait._size import Size
 from plait.distributions import constraints
 from plait.distributions.constraints import Constraint

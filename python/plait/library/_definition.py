@@ -32,12 +32,18 @@ class CustomOpDef:
     """What `custom_op` returns. Call it as you would the function."""
 
     def __init__(
-        self, name: str, function: Callable[..., Any], mutates_args: str | Iterable[str], schema: str | None = None
+        self,
+        name: str,
+        function: Callable[..., Any],
+        mutates_args: str | Iterable[str],
+        schema: str | None = None,
     ) -> None:
         namespace, _, own = name.partition("::")
         if not (namespace.isidentifier() and own.isidentifier()):
             raise ValueError(f"custom_op: expected a name like 'namespace::name', but got {name!r}")
-        declared = signature_of(name, schema) if schema else inspect.signature(function, eval_str=True)
+        declared = (
+            signature_of(name, schema) if schema else inspect.signature(function, eval_str=True)
+        )
         signature = Signature(name, declared, mutates_args)
         functools.update_wrapper(self, function, updated=())
         self.__name__ = own

@@ -3,6 +3,7 @@
 import ast
 import re
 from inspect import Parameter, Signature
+from types import GenericAlias
 from typing import Any
 
 from plait import _C
@@ -34,7 +35,7 @@ def _parse(item: str) -> tuple[Any, str, Any]:
         raise ValueError(f"{item!r} has none of the types {', '.join(_TYPES)}")
     annotation = _TYPES[found[1]]
     for suffix in re.findall(r"[?\[]", found[2]):
-        annotation = annotation | None if suffix == "?" else list[annotation]
+        annotation = annotation | None if suffix == "?" else GenericAlias(list, annotation)
     return annotation, found[3] or "", ast.literal_eval(found[4]) if found[4] else Parameter.empty
 
 

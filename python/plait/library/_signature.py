@@ -101,7 +101,9 @@ def at_slots(form: Any, value: Any, subject: str) -> list[Any]:
 
 
 class Signature:
-    def __init__(self, name: str, declared: inspect.Signature, mutates: str | Iterable[str]) -> None:
+    def __init__(
+        self, name: str, declared: inspect.Signature, mutates: str | Iterable[str]
+    ) -> None:
         self._name = name
         self._signature = declared
         parameters = self._signature.parameters

@@ -6,9 +6,9 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from plait._origin import is_own_module
 from plait import _C
 from plait._C import Tensor
+from plait._origin import is_own_module
 from plait._size import Size
 from plait.overrides._dispatch import (
     DisableTorchFunction,

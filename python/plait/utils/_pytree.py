@@ -171,7 +171,9 @@ def tree_map_only(
     is_leaf: _IsLeaf = None,
 ) -> Any:
     """`tree_map` for the leaves of a type, or for those that a predicate picks."""
-    picks = (lambda x: isinstance(x, kind)) if isinstance(kind, type | tuple | UnionType) else kind
+    picks: Any = (
+        (lambda x: isinstance(x, kind)) if isinstance(kind, type | tuple | UnionType) else kind
+    )
     return tree_map(lambda x: func(x) if picks(x) else x, tree, is_leaf=is_leaf)
 
 

@@ -13,10 +13,11 @@ import sys
 import traceback
 from pathlib import Path
 
-import kit
 import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves
+
+import kit
 
 SECONDS, BYTES, SAMPLES = 60, 6 << 30, 512
 
@@ -72,7 +73,9 @@ def main(library, folder, *names):
     for name in names or family.names():
         if is_stored(name):
             continue
-        child = multiprocessing.get_context("fork").Process(target=store, args=(family, name, folder))
+        child = multiprocessing.get_context("fork").Process(
+            target=store, args=(family, name, folder)
+        )
         child.start()
         child.join(SECONDS)
         child.kill()

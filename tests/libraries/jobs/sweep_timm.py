@@ -2,15 +2,17 @@
 
 import re
 
-import kit
 import timm
 import timm.models
+
+import kit
 
 MAY_BE_RANDOM = False
 #: Parts of names, from the smallest models up.
 SMALL = """
-    test atto zepto femto pico nano xxs xx_small micro mini tiny _ti _xs _t$ _t_ b0 _m0 n0 _s0 _0\\d\\d
-    _a0 small _s$ _s_ 10t 18 11 12 14 19 2\\d 3\\d 4\\d 50 base
+    test atto zepto femto pico nano xxs xx_small micro mini tiny _ti _xs _t$ _t_ b0 _m0 n0 _s0
+    _0\\d\\d
+    _a0 small _s$ _s_ 10t _d1_ 18 11 (?<!\\d)12 14 19 [234]\\d(?!\\d) 50 68 base
 """
 
 

@@ -3,13 +3,14 @@
 import inspect
 import tempfile
 
-import kit
 import torch
 import transformers
 import transformers.masking_utils
 import transformers.modeling_layers
 import transformers.modeling_utils
 from transformers.models.auto.modeling_auto import MODEL_MAPPING_NAMES
+
+import kit
 
 MAY_BE_RANDOM = True
 MOST_PARAMETERS = 8_000_000
@@ -20,7 +21,8 @@ SIZES = {
         d_inner moe_intermediate_size shared_expert_intermediate_size ffn_hidden_size
         shared_intermediate_size intermediate_size_mlp dense_intermediate_size""",
     16: "head_dim d_kv d_head kv_lora_rank q_lora_rank v_head_dim kv_channels attention_head_dim",
-    8: "qk_rope_head_dim qk_nope_head_dim rotary_dim num_experts num_local_experts n_routed_experts",
+    8: """qk_rope_head_dim qk_nope_head_dim rotary_dim num_experts num_local_experts
+        n_routed_experts""",
     4: """num_attention_heads n_head n_heads num_heads encoder_attention_heads num_key_value_heads
         decoder_attention_heads""",
     2: """num_hidden_layers n_layer n_layers num_layers encoder_layers decoder_layers depth
@@ -74,7 +76,10 @@ def inputs_of(model):
     else:
         mask = torch.ones_like(tokens)
         mask[1, -2:] = 0
-        inputs = {"input_ids": tokens, **({"attention_mask": mask} if "attention_mask" in takes else {})}
+        inputs = {
+            "input_ids": tokens,
+            **({"attention_mask": mask} if "attention_mask" in takes else {}),
+        }
         if "return_loss" in takes and "pixel_values" in takes:
             inputs["pixel_values"] = pixels(config)
     if "decoder_input_ids" in takes:

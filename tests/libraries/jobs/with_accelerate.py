@@ -6,10 +6,11 @@ Timed: an epoch of a perceptron of width 512 on 2,048 samples.
 import tempfile
 
 import accelerate
-import kit
 import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
+
+import kit
 
 
 def network(width):

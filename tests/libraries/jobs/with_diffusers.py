@@ -1,4 +1,4 @@
-"""Training steps of a U-Net, saving and loading a pipeline, sampling with three schedulers, and a VAE.
+"""Training a U-Net, saving and loading a pipeline, sampling with three schedulers, and a VAE.
 
 Timed: a training step of a U-Net on 8 images of 32 pixels.
 """
@@ -6,8 +6,9 @@ Timed: a training step of a U-Net on 8 images of 32 pixels.
 import tempfile
 
 import diffusers
-import kit
 import torch
+
+import kit
 
 
 def unet(widths, size):
@@ -27,7 +28,9 @@ def trainer(model, count, size):
     images, noise = (kit.normal(count, 3, size, size, seed=seed) for seed in range(2))
     times = kit.integers(1000, count)
     noisy = diffusers.DDPMScheduler().add_noise(images, noise, times)
-    return kit.trainer(model, lambda: torch.nn.functional.mse_loss(model(noisy, times).sample, noise))
+    return kit.trainer(
+        model, lambda: torch.nn.functional.mse_loss(model(noisy, times).sample, noise)
+    )
 
 
 def check():

@@ -4,9 +4,10 @@ Timed: a training step of a mixer block on 32 images of 64 pixels.
 """
 
 import einops
-import kit
 from einops.layers.torch import EinMix, Rearrange, Reduce
 from torch import nn
+
+import kit
 
 
 def mixer(size, width):

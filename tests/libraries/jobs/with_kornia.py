@@ -3,9 +3,10 @@
 Timed: a blur, a rotation, edges and SSIM on 8 images of 256 pixels, with gradients.
 """
 
-import kit
 import kornia
 import torch
+
+import kit
 
 
 def check():

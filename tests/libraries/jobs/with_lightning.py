@@ -6,11 +6,12 @@ Timed: an epoch of a small CNN on 1,024 images of 28 pixels.
 import os
 import tempfile
 
-import kit
 import lightning
 import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
+
+import kit
 
 QUIET = {"accelerator": "cpu", "logger": False, "enable_progress_bar": False}
 

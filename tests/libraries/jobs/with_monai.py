@@ -5,8 +5,9 @@ Timed: a training step of a 3-D U-Net on 2 volumes of 64 voxels a side.
 
 import io
 
-import kit
 import torch
+
+import kit
 
 # This release of MONAI needs the name, which PyTorch 2.16 has dropped.
 if not hasattr(torch.jit, "interface"):
@@ -52,14 +53,18 @@ def check():
     images, labels = batch["image"], batch["label"]
     assert isinstance(images, monai.data.MetaTensor)
     torch.save(images, file := io.BytesIO())
-    assert torch.equal(torch.load(io.BytesIO(file.getvalue()), weights_only=False).affine, images.affine)
+    assert torch.equal(
+        torch.load(io.BytesIO(file.getvalue()), weights_only=False).affine, images.affine
+    )
 
     model = unet((4, 8, 16))
     step = trainer(model, images, labels)
     losses = [step() for _ in range(3)]
     with torch.no_grad():
         volume = scan(2)["image"][None]
-        logits = monai.inferers.sliding_window_inference(volume, 8, 4, model.eval(), mode="gaussian")
+        logits = monai.inferers.sliding_window_inference(
+            volume, 8, 4, model.eval(), mode="gaussian"
+        )
     found = T.AsDiscrete(argmax=True)(monai.data.decollate_batch(logits)[0])
     return {
         "images": kit.digest(images),

@@ -3,10 +3,11 @@
 Timed: a training step of an FNO of width 32 on 8 fields of 64 by 64.
 """
 
-import kit
 import neuralop
 from neuralop.models import FNO, TFNO
 from neuralop.training import AdamW
+
+import kit
 
 
 def check():

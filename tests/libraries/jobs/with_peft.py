@@ -5,10 +5,11 @@ Timed: a LoRA step of a 4-layer Llama of width 512 on 4 texts of 128 tokens.
 
 import tempfile
 
-import kit
 import peft
 import torch
 import transformers
+
+import kit
 
 
 def llama(width, layers):

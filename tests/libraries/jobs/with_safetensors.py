@@ -6,10 +6,11 @@ Timed: saving 128 MB, loading it and summing it.
 import tempfile
 import zlib
 
-import kit
 import safetensors.torch
 import torch
 from torch import nn
+
+import kit
 
 DTYPES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 float8_e4m3fn"
 

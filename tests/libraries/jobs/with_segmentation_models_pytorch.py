@@ -3,8 +3,9 @@
 Timed: a training step of a U-Net with a ResNet-18 on 4 images of 128 pixels.
 """
 
-import kit
 import segmentation_models_pytorch as smp
+
+import kit
 
 
 def trainer(model, count, size):
@@ -15,7 +16,11 @@ def trainer(model, count, size):
 
 def check():
     results = {}
-    for kind, encoder in ((smp.Unet, "resnet18"), (smp.FPN, "mobilenet_v2"), (smp.DeepLabV3Plus, "resnet18")):
+    for kind, encoder in (
+        (smp.Unet, "resnet18"),
+        (smp.FPN, "mobilenet_v2"),
+        (smp.DeepLabV3Plus, "resnet18"),
+    ):
         # Dropout is random.
         model = kit.filled(kind(encoder, encoder_weights=None, classes=3)).eval()
         step = trainer(model, 2, 32)

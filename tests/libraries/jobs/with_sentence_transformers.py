@@ -3,12 +3,18 @@
 Timed: encoding 64 sentences with all-MiniLM-L6-v2.
 """
 
-import kit
 import sentence_transformers
 from sentence_transformers.sentence_transformer.losses import MultipleNegativesRankingLoss
 
+import kit
+
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-SENTENCES = ["A man is eating bread.", "Someone has lunch.", "The tide is coming in.", "Waves rise."]
+SENTENCES = [
+    "A man is eating bread.",
+    "Someone has lunch.",
+    "The tide is coming in.",
+    "Waves rise.",
+]
 
 
 def check():

@@ -5,9 +5,10 @@ Timed: 512 steps of PPO on CartPole, with its updates.
 
 import io
 
-import kit
 import stable_baselines3 as sb3
 import torch
+
+import kit
 
 
 def check():

@@ -3,7 +3,6 @@
 Timed: a training step of ConvNeXt-T on 8 images of 224 pixels.
 """
 
-import kit
 import timm
 import timm.data
 import timm.optim
@@ -11,6 +10,8 @@ import timm.utils
 import torch
 from PIL import Image
 from torch.nn import functional as F
+
+import kit
 
 
 def check():

@@ -5,10 +5,11 @@ Timed: a training step of DistilBERT on 8 texts of 128 tokens.
 
 import tempfile
 
-import kit
 import safetensors.numpy
 import torch
 import transformers
+
+import kit
 
 CLASSIFIER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 WRITER = "distilbert/distilgpt2"

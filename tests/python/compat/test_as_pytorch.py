@@ -44,13 +44,20 @@ def test_what_is_printed():
 
 @pytest.mark.parametrize(
     "path",
-    """
-    torch.Tensor torch.nn.modules.linear.Linear torch.nn.modules.sparse.Embedding
-    torch.nn.modules.activation.MultiheadAttention torch.nn.parameter.Parameter
-    torch.optim.adamw.AdamW torch.optim.lr_scheduler.StepLR torch.nn.functional.relu
-    torch.utils.data.dataloader.DataLoader torch.distributions.normal.Normal
-    torchvision.transforms.transforms.Compose torchvision.models.resnet.ResNet
-    """.split(),
+    [
+        "torch.Tensor",
+        "torch.nn.modules.linear.Linear",
+        "torch.nn.modules.sparse.Embedding",
+        "torch.nn.modules.activation.MultiheadAttention",
+        "torch.nn.parameter.Parameter",
+        "torch.optim.adamw.AdamW",
+        "torch.optim.lr_scheduler.StepLR",
+        "torch.nn.functional.relu",
+        "torch.utils.data.dataloader.DataLoader",
+        "torch.distributions.normal.Normal",
+        "torchvision.transforms.transforms.Compose",
+        "torchvision.models.resnet.ResNet",
+    ],
 )
 def test_module_paths(path):
     module, _, name = path.rpartition(".")
@@ -84,7 +91,7 @@ def test_patching_init_protects_weights(name):
     layer = LAYERS[name]().requires_grad_(False)
     for parameter in layer.parameters():
         parameter.fill_(7)
-    names = "uniform_ normal_ kaiming_uniform_ constant_ ones_ zeros_".split()
+    names = ["uniform_", "normal_", "kaiming_uniform_", "constant_", "ones_", "zeros_"]
     with mock.patch.multiple(nn.init, **dict.fromkeys(names, mock.DEFAULT)):
         layer.reset_parameters()
     assert all((parameter == 7).all() for parameter in layer.parameters())

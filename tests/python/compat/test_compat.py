@@ -18,7 +18,9 @@ HERE = Path(__file__).parent
 
 def run(*arguments, prefix=("-m", "plait.compat"), **options):
     command = [sys.executable, *prefix, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300, check=False, **options)
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=300, check=False, **options
+    )
 
 
 def output(source, *arguments, **options):
@@ -28,7 +30,9 @@ def output(source, *arguments, **options):
 
 
 def test_it_behaves_as_pytorch():
-    done = run("-m", "pytest", "-q", "--noconftest", "-pno:cacheprovider", HERE / "test_as_pytorch.py")
+    done = run(
+        "-m", "pytest", "-q", "--noconftest", "-pno:cacheprovider", HERE / "test_as_pytorch.py"
+    )
     assert done.returncode == 0, done.stdout
 
 
@@ -58,7 +62,11 @@ def test_programs_start_as_python_starts_them(arguments, tmp_path):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(["-c"], "an argument after -c"), (["no.py"], "cannot open 'no.py'"), (["-u", "x"], "but got -u")],
+    [
+        (["-c"], "an argument after -c"),
+        (["no.py"], "cannot open 'no.py'"),
+        (["-u", "x"], "but got -u"),
+    ],
 )
 def test_bad_command_lines(arguments, message):
     done = run(*arguments)
@@ -85,7 +93,8 @@ def test_it_reaches_other_processes_and_never_loads_pytorch(tmp_path):
         if __name__ == "__main__" and sys.argv[1:]:
             report(sys.argv[1])
         elif __name__ == "__main__":
-            list(torch.utils.data.DataLoader(Samples(), num_workers=1, multiprocessing_context="spawn"))
+            options = {"num_workers": 1, "multiprocessing_context": "spawn"}
+            list(torch.utils.data.DataLoader(Samples(), **options))
             torch.multiprocessing.spawn(report)
             subprocess.run([sys.executable, __file__, "child"], check=True)
             subprocess.run([sys.executable, "-m", "plait.run", __file__, "rank"], check=True)
@@ -149,7 +158,8 @@ def test_permutations_are_pytorchs():
         import torch
         for seed in (0, 7, 2**32 + 5, 2**63 + 1):
             generator = torch.Generator().manual_seed(seed)
-            print([torch.randperm(n, generator=generator)[-9:].tolist() for n in (0, 1, 700, 2, 70000)])
+            for n in (0, 1, 700, 2, 70000):
+                print(torch.randperm(n, generator=generator)[-9:].tolist())
     """
     exec(textwrap.dedent(source), {"print": (lines := []).append})
     assert output(source).splitlines() == list(map(str, lines))

@@ -11,8 +11,25 @@ import torch
 
 import plait
 
-DTYPES = """bool uint8 int8 int16 int32 int64 uint16 uint32 uint64 float16 bfloat16 float32 float64
-complex64 complex128 float8_e4m3fn float8_e5m2""".split()
+DTYPES = [
+    "bool",
+    "uint8",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "uint16",
+    "uint32",
+    "uint64",
+    "float16",
+    "bfloat16",
+    "float32",
+    "float64",
+    "complex64",
+    "complex128",
+    "float8_e4m3fn",
+    "float8_e5m2",
+]
 
 
 def contents(fw):
@@ -20,7 +37,13 @@ def contents(fw):
     image = fw.nn.functional.conv2d(base[None], fw.ones(3, 2, 1, 1))
     return {
         "dtypes": [base[1, :, 1:].to(getattr(fw, name)) for name in DTYPES],
-        "views": (base, base.permute(2, 0, 1)[1:], base[0, 0, :1].expand(5), base[:0], base[1, 1, 1]),
+        "views": (
+            base,
+            base.permute(2, 0, 1)[1:],
+            base[0, 0, :1].expand(5),
+            base[:0],
+            base[1, 1, 1],
+        ),
         "image": image,
         "leaves": OrderedDict(a=fw.nn.Parameter(base.clone()), b=base.clone().requires_grad_()),
     }
@@ -32,7 +55,15 @@ def test_pytorch_opens_it(mmap, tmp_path):
     plait.save([contents(plait), others], tmp_path / "file.pt", format="pytorch")
     found, others = torch.load(tmp_path / "file.pt", mmap=mmap)
     torch.testing.assert_close(found, contents(torch), rtol=0, atol=0, check_stride=True)
-    assert others == [torch.Size([2]), torch.half, torch.device("cpu"), torch.strided, {1, 2}, b"x", 1j]
+    assert others == [
+        torch.Size([2]),
+        torch.half,
+        torch.device("cpu"),
+        torch.strided,
+        {1, 2},
+        b"x",
+        1j,
+    ]
     assert isinstance(found["leaves"]["a"], torch.nn.Parameter)
     assert found["leaves"]["b"].requires_grad
     assert len({x.untyped_storage().data_ptr() for x in found["views"]}) == 1

@@ -87,7 +87,9 @@ class _Sizes:
 for _name in ("Any", "Dict", "List", "Optional", "Tuple", "Union"):
     provide(f"jit.annotations.{_name} _jit_internal.{_name}", getattr(typing, _name))
 for _count in "123":
-    provide(f"jit.annotations.BroadcastingList{_count} _jit_internal.BroadcastingList{_count}", _Sizes)
+    provide(
+        f"jit.annotations.BroadcastingList{_count} _jit_internal.BroadcastingList{_count}", _Sizes
+    )
 provide("_jit_internal.Final", typing.Final)
 
 provide("_dynamo.disable _disable_dynamo _compile._disable_dynamo", compiler.disable)
@@ -121,7 +123,7 @@ for _name in ("guard_or_false", "guard_or_true", "guard_size_oblivious", "static
     provide(f"fx.experimental.symbolic_shapes.{_name}", bool)
 
 lack("""
-    jit.save jit.load jit.fork jit.wait jit.ScriptFunction jit.RecursiveScriptModule jit.TracedModule
+    jit.save jit.load jit.fork jit.wait jit.ScriptFunction jit.RecursiveScriptModule
     jit.Attribute ScriptFunction SymBool SymFloat SymInt PyTorchFileReader _C.Graph _C.Value _C.Node
     _C.ScriptFunction _C.ScriptMethod _C.ScriptModule _C.Block export.ExportedProgram
     _dynamo.OptimizedModule _dynamo.optimize _dynamo.export _dynamo.explain

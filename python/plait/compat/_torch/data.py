@@ -2,16 +2,16 @@
 
 import struct
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import plait
 from plait import _C, Generator, Tensor
 from plait.compat._additions import at, provide
-from plait.compat._lacking import lack
-from plait.utils.data import Dataset, Subset
-from plait.utils.data.dataset import _split
+from plait.compat._lacking import lack, refuse
+from plait.utils.data import DataLoader, Dataset, IterableDataset, Subset
 from plait.utils.data._loading import passes, worker_info
+from plait.utils.data.dataset import _split
 
 # A generator's state is a seed and a count of the tensors drawn. While it has given only
 # permutations, the count's high half is instead the number of draws that PyTorch would have made.
@@ -73,10 +73,37 @@ def _random_split(
 provide("utils.data.dataloader._BaseDataLoaderIter", passes.Pass)
 provide("utils.data._utils.worker.WorkerInfo", worker_info.WorkerInfo)
 provide("utils.data._utils.worker.get_worker_info", worker_info.get_worker_info)
-lack("""
-    utils.data.dataloader._MultiProcessingDataLoaderIter
-    utils.data.dataloader._SingleProcessDataLoaderIter utils.data.dataloader._InfiniteConstantSampler
-""")
+lack("utils.data.dataloader._InfiniteConstantSampler")
+
+
+class _Stream(IterableDataset[Any]):
+    """Makes anything iterable a dataset, whose attributes a worker finds as they were."""
+
+    def __init__(self, source: Iterable[Any]) -> None:
+        self._source = source
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._source)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("_source"), name)
+
+
+def _begin_pass(cls: type, loader: Any) -> passes.Pass:
+    """Over a loader, or over a look-alike whose dataset yields whole batches, as fastai's does."""
+    if cls.__bases__ != (object,):
+        refuse("torch's classes of loader iterators, as bases")
+    if not isinstance(loader, DataLoader):
+        if loader._dataset_kind != _DatasetKind.Iterable or loader._auto_collation:
+            refuse("torch's loader iterators over what is no DataLoader")
+        names = ("num_workers", "collate_fn", "pin_memory", "timeout", "worker_init_fn")
+        options = {name: getattr(loader, name) for name in names}
+        loader = DataLoader(_Stream(loader.dataset), None, **options)
+    return DataLoader._get_iterator(loader)
+
+
+for _name in ("_SingleProcessDataLoaderIter", "_MultiProcessingDataLoaderIter"):
+    at(f"utils.data.dataloader.{_name}")(type("", (), {"__new__": _begin_pass}))
 
 
 @at("utils.data.dataloader._DatasetKind utils.data._DatasetKind")

@@ -31,7 +31,9 @@ lack("""
 
 
 # Libraries describe their plans for sharding with these as they are imported.
-_PLACEMENTS = "distributed.tensor.placement_types.{0} distributed.tensor.{0} distributed._tensor.{0}"
+_PLACEMENTS = (
+    "distributed.tensor.placement_types.{0} distributed.tensor.{0} distributed._tensor.{0}"
+)
 
 
 @at(_PLACEMENTS.format("Placement"))

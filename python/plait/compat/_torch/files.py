@@ -6,7 +6,7 @@ import os
 import pickle
 import types
 from collections.abc import Callable, Iterable, Iterator
-from typing import IO, Any, BinaryIO
+from typing import IO, Any, BinaryIO, cast
 
 import plait
 from plait import serialization
@@ -28,7 +28,7 @@ _safe: list[Any] = []
 class _ObjectPickling(writer.Pickling):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, plait.nn.Module) and (more := pytorchs_state(value)):
-            rebuild, arguments, state, *rest = value.__reduce_ex__(_PROTOCOL)
+            rebuild, arguments, state, *rest = cast(Any, value.__reduce_ex__(_PROTOCOL))
             return rebuild, arguments, more | state if isinstance(state, dict) else state, *rest
         if (reduced := super().reducer_override(value)) is not NotImplemented:
             return reduced

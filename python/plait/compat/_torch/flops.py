@@ -44,7 +44,11 @@ class _FlopCounterMode(plait.overrides.TorchFunctionMode):
     """Counts two operations for each multiplication, in all and for each module that is running."""
 
     def __init__(
-        self, mods: object = None, depth: int = 2, display: bool = True, custom_mapping: object = None
+        self,
+        mods: object = None,
+        depth: int = 2,
+        display: bool = True,
+        custom_mapping: object = None,
     ) -> None:
         if custom_mapping:
             raise NotImplementedError("FlopCounterMode: plait lacks PyTorch's ops to map")

@@ -15,7 +15,9 @@ from plait.utils._pytree import tree_map_only
 for _name in nn.init.__all__:
     if _name.endswith("_") and _name not in ("ones_", "zeros_", "trunc_normal_"):
         at(f"nn.init.{_name[:-1]}")(
-            lambda *arguments, _name=_name, **options: getattr(nn.init, _name)(*arguments, **options)
+            lambda *arguments, _name=_name, **options: getattr(nn.init, _name)(
+                *arguments, **options
+            )
         )
 provide("nn.init._no_grad_fill_", nn.init.constant_)
 provide("nn.init._no_grad_normal_", nn.init.normal_)
@@ -48,7 +50,7 @@ at("nn.utils.spectral_norm.SpectralNorm")(_reparametrize._SpectralNorm)
     nn.utils.spectral_norm.SpectralNormLoadStateDictPreHook
 """)
 class _OldWeightsHook:
-    """In PyTorch's pickles. There it converts weights from before 1.0, which a load here refuses."""
+    """In PyTorch's pickles. There it converts weights from before 1.0, which plait refuses."""
 
     def __call__(self, *_arguments: object) -> None:
         pass
@@ -100,5 +102,7 @@ def _without_grad(step: Callable[..., Any]) -> Callable[..., Any]:
 
 answer("optim.optimizer._default_to_fused_or_foreach", (False, False))
 answer("optim.optimizer._get_capturable_supported_devices", [])
-provide("optim.optimizer.ParamsT optim.optimizer.params_t", Iterable[Tensor] | Iterable[dict[str, Any]])
+provide(
+    "optim.optimizer.ParamsT optim.optimizer.params_t", Iterable[Tensor] | Iterable[dict[str, Any]]
+)
 provide("optim.optimizer.StateDict", dict[str, Any])

@@ -19,7 +19,8 @@ def resolve(path: str) -> Any:
 
 def _under_its_name(name: str) -> None:
     rebuild = objects.GLOBALS[f"torch.{name}"]
-    at(name)(lambda *arguments: rebuild(*arguments))
+    # A function of its own, since the reader gives one of them several names.
+    at(name)(lambda *arguments: rebuild(*arguments))  # noqa: PLW0108
 
 
 for _name in ("tensor", "tensor_v2", "tensor_v3", "meta_tensor_no_storage", "parameter"):

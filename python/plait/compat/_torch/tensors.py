@@ -29,9 +29,12 @@ provide("_VariableFunctionsClass _C._VariableFunctionsClass _C._VariableFunction
 provide("_C._are_functorch_transforms_active", plait._C._is_transforming)
 provide("_C._functorch.is_functorch_wrapped_tensor", plait._C._is_transformed)
 provide("_C.Size", plait.Size)
-answer("is_inference _is_functional_tensor utils._python_dispatch.is_traceable_wrapper_subclass", False)
+answer(
+    "is_inference _is_functional_tensor utils._python_dispatch.is_traceable_wrapper_subclass", False
+)
 answer("utils._python_dispatch._get_current_dispatch_mode", None)
 lack("""
+    _tensor_str.PRINT_OPTS _tensor_str._tensor_str
     sparse_csr_tensor utils._python_dispatch.TorchDispatchMode
     _subclasses.FakeTensor _subclasses.FakeTensorMode _subclasses.fake_tensor.FakeTensor
     _subclasses.fake_tensor.FakeTensorMode _ops.OpOverload _ops.OpOverloadPacket

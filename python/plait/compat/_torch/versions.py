@@ -37,7 +37,11 @@ provide("version.__version__", TORCH)
 provide("version.git_version", "plait")
 provide("version.debug", False)
 answer("__config__.show __config__.parallel_info", "plait; python -m plait reports on this machine")
-answer("__future__.get_swap_module_params_on_conversion __future__.get_overwrite_module_params_on_conversion", False)
+answer("__future__.get_swap_module_params_on_conversion", False)
+answer(
+    "__future__.get_overwrite_module_params_on_conversion",
+    False,
+)
 answer("_C._log_api_usage_once", None)
 for _module in ("torchvision", "torchvision.version"):
     ADDITIONS[_module]["__version__"] = TORCHVISION

@@ -5,8 +5,8 @@ Most come straight from their rows in include/plait/ops, through `plait._functio
 
 import sys as _sys
 
-from plait._gaps import explain_gaps as _explain_gaps
 from plait._functional_ops import *
+from plait._gaps import explain_gaps as _explain_gaps
 from plait.nn.functional._activations import *
 from plait.nn.functional._dropouts import *
 from plait.nn.functional._losses import *

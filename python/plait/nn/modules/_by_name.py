@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar, Protocol
+from typing import ClassVar, Protocol
 
 from plait import Tensor
 from plait.nn import functional as F
@@ -18,7 +18,7 @@ class _Layer(Protocol):
     _plait_function: ClassVar[str]
 
 
-def function_of(layer: _Layer) -> Callable[..., Any]:
+def function_of(layer: _Layer) -> Callable[..., Tensor]:
     """The function of `nn.functional` that the layer's class names."""
     return getattr(F, layer._plait_function)  # type: ignore[no-any-return]
 

@@ -6,12 +6,12 @@ import warnings
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from plait import Tensor, is_grad_enabled
 from plait.autograd.function import Function
 from plait.utils.hooks import RemovableHandle
-
 
 Callback = Callable[..., Any]
 Hooks = OrderedDict[int, Callback]
@@ -65,7 +65,8 @@ class _WrappedHook:
         _WrappedHook.__init__(self, state["hook"], state.get("module"))
 
 
-class InPlaceHook(NamedTuple):
+@dataclass
+class InPlaceHook:
     """A hook that may edit a state dict, but not replace it."""
 
     hook: Callback

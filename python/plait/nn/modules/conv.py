@@ -130,9 +130,13 @@ class _Conv(_ConvNd):
         device: Device = None,
         dtype: DType = None,
     ) -> None:
-        kernel, step, sides, spread, extra = self._plait_geometry(kernel_size, stride, padding, dilation, 0)
+        kernel, step, sides, spread, extra = self._plait_geometry(
+            kernel_size, stride, padding, dilation, 0
+        )
         rest = (groups, bias, padding_mode, device, dtype)
-        super().__init__(in_channels, out_channels, kernel, step, sides, spread, False, extra, *rest)
+        super().__init__(
+            in_channels, out_channels, kernel, step, sides, spread, False, extra, *rest
+        )
 
     def forward(self, input: Tensor) -> Tensor:
         return self._conv_forward(input, self.weight, self.bias)
@@ -191,7 +195,9 @@ class _ConvTransposeNd(_ConvNd):
         device: Device = None,
         dtype: DType = None,
     ) -> None:
-        kernel, step, sides, spread, extra = self._plait_geometry(kernel_size, stride, padding, dilation, output_padding)
+        kernel, step, sides, spread, extra = self._plait_geometry(
+            kernel_size, stride, padding, dilation, output_padding
+        )
         rest = (groups, bias, padding_mode, device, dtype)
         super().__init__(in_channels, out_channels, kernel, step, sides, spread, True, extra, *rest)
 

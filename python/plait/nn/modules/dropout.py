@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from typing import ClassVar
-from collections.abc import Callable
 
 from plait import Tensor
-from plait.nn import functional as F
 from plait.nn.modules._arguments import settings
 from plait.nn.modules._by_name import function_of
 from plait.nn.modules.module import Module

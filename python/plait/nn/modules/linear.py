@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import plait
-from plait import _C, Tensor
+from plait import Tensor
 from plait.nn import functional as F
 from plait.nn import init
 from plait.nn.modules._arguments import Device, DType, check_sizes, settings

@@ -193,8 +193,8 @@ class Module:
     def __setstate__(self, state: dict[str, Any]) -> None:
         registries = {name: Registry(self, state[name]) for name in _REGISTRIES}
         # Older pickles lack some of the hooks' dicts.
-        absent = {name: OrderedDict() for name in (*_HOOKS, *_HOOK_FLAGS) if name not in state}
-        vars(self).update(state | absent | registries)
+        hooks: dict[str, Any] = {name: OrderedDict() for name in (*_HOOKS, *_HOOK_FLAGS)}
+        vars(self).update(hooks | state | registries)
         vars(self).setdefault("_non_persistent_buffers_set", set())
         for name in _HOOKS:
             _hooks.migrate(self, name)
@@ -253,7 +253,9 @@ class Module:
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """The parameters with their dotted paths. A tied one comes once, under its first path."""
-        return self._named_members(lambda m: m._parameters.items(), prefix, recurse, remove_duplicate)
+        return self._named_members(
+            lambda m: m._parameters.items(), prefix, recurse, remove_duplicate
+        )
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """The parameters, each once."""

@@ -65,7 +65,9 @@ class _ComputedWeight:
                     delattr(module, name + suffix)
                 module.register_parameter(name, Parameter(weight))
                 return
-        raise ValueError(f"{cls.__name__.lstrip('_')} of '{name}' not found in {type(module).__name__}")
+        raise ValueError(
+            f"{cls.__name__.lstrip('_')} of '{name}' not found in {type(module).__name__}"
+        )
 
 
 class _WeightNorm(_ComputedWeight):

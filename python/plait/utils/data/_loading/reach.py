@@ -9,8 +9,8 @@ import types
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from plait._origin import is_own_module
 from plait import Tensor
+from plait._origin import is_own_module
 from plait.utils.data._loading.generators import Handle, handle_of
 from plait.utils.data._loading.worker_info import get_worker_info
 from plait.utils.data.dataset import Dataset, IterableDataset
