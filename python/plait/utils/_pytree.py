@@ -171,9 +171,10 @@ def tree_map_only(
     is_leaf: _IsLeaf = None,
 ) -> Any:
     """`tree_map` for the leaves of a type, or for those that a predicate picks."""
-    picks: Any = (
-        (lambda x: isinstance(x, kind)) if isinstance(kind, type | tuple | UnionType) else kind
-    )
+
+    def picks(leaf: Any) -> bool:
+        return isinstance(leaf, kind) if isinstance(kind, type | tuple | UnionType) else kind(leaf)
+
     return tree_map(lambda x: func(x) if picks(x) else x, tree, is_leaf=is_leaf)
 
 

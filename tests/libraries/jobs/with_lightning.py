@@ -42,10 +42,10 @@ def batches(count=32, size=8):
     return DataLoader(TensorDataset(kit.normal(count, 1, 28, 28), kit.integers(10, count)), size)
 
 
-def fit(epochs=2, resume=None, **options):
+def fit(epochs=2, resume=None, size=8, **options):
     model = Classifier()
     trainer = lightning.Trainer(max_epochs=epochs, enable_checkpointing=False, **QUIET, **options)
-    trainer.fit(model, batches(), batches(), ckpt_path=resume)
+    trainer.fit(model, batches(size=size), batches(), ckpt_path=resume)
     return trainer, model
 
 
@@ -64,7 +64,8 @@ def check():
             assert Classifier.load_from_checkpoint(path).hparams.width == 4
         trainer, _ = fit(precision="bf16-mixed")
         results["loss in bfloat16"] = trainer.callback_metrics["loss"].item()
-    trainer, model = fit(devices=2, strategy="ddp")
+    # Each step takes all samples, since the two frameworks shuffle differently.
+    trainer, model = fit(4, size=16, devices=2, strategy="ddp")
     results["weights on two ranks"] = kit.digest(*model.parameters())
     results["loss on two ranks"] = trainer.callback_metrics["loss"].item()
     return results if trainer.is_global_zero else None

@@ -30,7 +30,8 @@ def unet(widths):
 
 
 def scan(seed):
-    affine = torch.diag(torch.tensor([1.5, 1.0, 2.0, 1.0]))
+    # A spacing of 2 would put new voxels halfway between old ones, where rounding picks the label.
+    affine = torch.diag(torch.tensor([1.5, 1.0, 1.9, 1.0]))
     image = monai.data.MetaTensor(kit.normal(1, 14, 20, 12, seed=seed), affine)
     return {"image": image, "label": (image > 0).float()}
 
@@ -68,6 +69,7 @@ def check():
     found = T.AsDiscrete(argmax=True)(monai.data.decollate_batch(logits)[0])
     return {
         "images": kit.digest(images),
+        "labels": kit.digest(labels),
         "affines": kit.digest(images.affine),
         "undone": kit.digest(undone),
         "losses": losses,

@@ -38,7 +38,7 @@ def pretrained():
     }
 
 
-def train(folder, dropout, resume=None):
+def train(folder, dropout, size=4, resume=None):
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
     config = transformers.BertConfig(
         vocab_size=50,
@@ -54,7 +54,7 @@ def train(folder, dropout, resume=None):
         max_steps=6,
         save_steps=3,
         learning_rate=1e-3,
-        per_device_train_batch_size=4,
+        per_device_train_batch_size=size,
         report_to=[],
         use_cpu=True,
         disable_tqdm=True,
@@ -67,9 +67,10 @@ def train(folder, dropout, resume=None):
 def check():
     results = pretrained()
     with tempfile.TemporaryDirectory() as folder:
-        _, results["loss"] = train(folder, 0.0)
+        # Each step takes all samples, since the two frameworks shuffle differently.
+        _, results["loss"] = train(folder, 0.0, size=16)
         whole, _ = train(folder, 0.1)
-        resumed, _ = train(folder, 0.1, f"{folder}/checkpoint-3")
+        resumed, _ = train(folder, 0.1, resume=f"{folder}/checkpoint-3")
         saved = type(whole).from_pretrained(f"{folder}/checkpoint-6")
         for other in (resumed, saved):
             assert all(map(torch.equal, whole.parameters(), other.parameters()))
