@@ -26,20 +26,14 @@ struct ConvOptions {
 /// Cross-correlation with a `weight` of shape (out_channels, in_channels / groups, ...).
 PLAIT_OP(function, functional, autocast(Half), via(convolve<conv1d>),
          "conv1d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)")
-PLAIT_OP(internal, via(convolve_padded<conv1d>),
-         "conv1d(input, weight, bias?, stride, padding, dilation, groups, padding_mode)")
 Tensor conv1d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions& options = {});
 PLAIT_OP(function, functional, autocast(Half), via(convolve<conv2d>),
          "conv2d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)")
-PLAIT_OP(internal, via(convolve_padded<conv2d>),
-         "conv2d(input, weight, bias?, stride, padding, dilation, groups, padding_mode)")
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions& options = {});
 PLAIT_OP(function, functional, autocast(Half), via(convolve<conv3d>),
          "conv3d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)")
-PLAIT_OP(internal, via(convolve_padded<conv3d>),
-         "conv3d(input, weight, bias?, stride, padding, dilation, groups, padding_mode)")
 Tensor conv3d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions& options = {});
 

@@ -22,10 +22,8 @@ namespace plait::python {
 using Padding = std::variant<Dims, std::string>;
 
 template <auto kConvolve>
-Tensor convolve_padded(std::string_view op, const Tensor& input, const Tensor& weight,
-                       const Tensor& bias, const Dims& stride, const Padding& padding,
-                       const Dims& dilation, int64_t groups, std::string_view padding_mode) {
-  using enum PadMode;
+Tensor convolve(std::string_view op, const Tensor& input, const Tensor& weight, const Tensor& bias,
+                const Dims& stride, const Padding& padding, const Dims& dilation, int64_t groups) {
   ConvOptions options{.stride = stride, .dilation = dilation, .groups = groups};
   if (const auto* named = std::get_if<std::string>(&padding)) {
     options.pad_same =
@@ -33,19 +31,7 @@ Tensor convolve_padded(std::string_view op, const Tensor& input, const Tensor& w
   } else {
     options.padding = std::get<Dims>(padding);
   }
-  options.padding_mode = choose<PadMode>(op, "padding_mode", padding_mode,
-                                         {{"zeros", Constant},
-                                          {"reflect", Reflect},
-                                          {"replicate", Replicate},
-                                          {"circular", Circular}});
   return kConvolve(input, weight, bias, options);
-}
-
-template <auto kConvolve>
-Tensor convolve(std::string_view op, const Tensor& input, const Tensor& weight, const Tensor& bias,
-                const Dims& stride, const Padding& padding, const Dims& dilation, int64_t groups) {
-  return convolve_padded<kConvolve>(op, input, weight, bias, stride, padding, dilation, groups,
-                                    "zeros");
 }
 
 template <typename T>

@@ -30,6 +30,7 @@ DTYPES = {
 # These have no storage type of their own.
 _NEWER_DTYPES = (plait.uint16, plait.uint32, plait.uint64, plait.float8_e4m3fn, plait.float8_e5m2)
 _MAX_RANK = 64
+LEGACY_VERSION = 1001
 
 
 @dataclass(frozen=True, eq=False)

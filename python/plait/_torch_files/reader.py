@@ -138,7 +138,7 @@ class _Legacy:
         self._file, self.pickle = file, cast(BinaryIO, file)
         # The third describes the machine that wrote it, whose values are little-endian anyway.
         _magic, version, _system = (self._plain_pickle() for _ in range(3))
-        if version != 1001:
+        if version != objects.LEGACY_VERSION:
             raise Refused("its version of PyTorch's format is unknown")
 
     def _plain_pickle(self) -> Any:

@@ -1,4 +1,4 @@
-"""Writes PyTorch's zip format: a pickle, and beside it the bytes of each storage."""
+"""Writes PyTorch's two formats. Each has a pickle, and after it the bytes of each storage."""
 
 import io
 import pickle
@@ -6,11 +6,11 @@ import zipfile
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import IO, Any, cast
+from typing import IO, Any, NamedTuple, cast
 
 import plait
 from plait import Tensor
-from plait._torch_files import objects
+from plait._torch_files import LEGACY_MAGIC, objects
 from plait.storage import TypedStorage, UntypedStorage
 
 #: Gives what is pickled as the global of PyTorch's that has this name.
@@ -63,14 +63,22 @@ def reduce_tensor(tensor: Tensor, resolve: Resolve, whole: bool = True) -> tuple
     return resolve("torch._tensor._rebuild_from_type_v2"), (function, kind, arguments, state or {})
 
 
+class _Stored(NamedTuple):
+    key: str
+    #: In elements.
+    length: int
+    data: Tensor
+
+
 class Pickling:
     """A base, before a kind of `pickle.Pickler`, that sets the storages aside."""
 
     def __init__(self, file: IO[bytes], protocol: int, resolve: Resolve) -> None:
         super().__init__(file, protocol)  # type: ignore[call-arg]
         self.resolve = resolve
-        #: The bytes of each storage, with its key.
-        self.storages: dict[tuple[Any, ...], tuple[str, Tensor]] = {}
+        #: What a persistent id ends with. The older format has a place for a part of a storage.
+        self.suffix: tuple[None, ...] = ()
+        self.storages: dict[tuple[Any, ...], _Stored] = {}
 
     def persistent_id(self, value: object) -> tuple[Any, ...] | None:
         if not isinstance(value, TypedStorage | UntypedStorage):
@@ -78,10 +86,10 @@ class Pickling:
         data = value.untyped()._values
         kind = _STORAGE_TYPES.get(value.dtype) if isinstance(value, TypedStorage) else None
         identity = (value.untyped()._cdata, len(data), kind)
-        key, _ = self.storages.setdefault(identity, (str(len(self.storages)), data))
         length = value.size() if kind else len(data)
+        key = self.storages.setdefault(identity, _Stored(str(len(self.storages)), length, data)).key
         kind = kind or "torch.storage.UntypedStorage"
-        return "storage", self.resolve(kind), key, str(value.device), length
+        return "storage", self.resolve(kind), key, str(value.device), length, *self.suffix
 
     def reducer_override(self, value: Any) -> Any:
         # A subclass may have its own way.
@@ -159,12 +167,12 @@ def _pieces_of(data: Tensor) -> Iterator[bytes]:
         yield data[start : start + _PIECE_BYTES].cpu().numpy().tobytes()
 
 
-def _archive(main: bytes, storages: list[tuple[str, Tensor]]) -> Iterator[bytes]:
+def _archive(main: bytes, storages: list[_Stored]) -> Iterator[bytes]:
     entries: list[tuple[str, int, Iterator[bytes]]] = [
         (name, len(data), iter([data]))
         for name, data in (("data.pkl", main), ("byteorder", b"little"), ("version", b"3\n"))
     ]
-    entries += [(f"data/{key}", len(data), _pieces_of(data)) for key, data in storages]
+    entries += [(f"data/{key}", len(data), _pieces_of(data)) for key, _, data in storages]
     sink = _Sink()
     with zipfile.ZipFile(cast(IO[bytes], sink), "w") as archive:
         for name, size, pieces in entries:
@@ -180,9 +188,30 @@ def _archive(main: bytes, storages: list[tuple[str, Tensor]]) -> Iterator[bytes]
     yield from sink.drain()
 
 
-def pieces(value: object, make_pickler: Callable[[IO[bytes]], Pickling]) -> Iterator[bytes]:
+def _run_of_pickles(main: bytes, storages: list[_Stored]) -> Iterator[bytes]:
+    sizes = {"short": 2, "int": 4, "long": 4}
+    machine = {
+        "protocol_version": objects.LEGACY_VERSION,
+        "little_endian": True,
+        "type_sizes": sizes,
+    }
+    yield b"".join(
+        pickle.dumps(part, 2) for part in (LEGACY_MAGIC, objects.LEGACY_VERSION, machine)
+    )
+    yield main
+    yield pickle.dumps([storage.key for storage in storages], 2)
+    for storage in storages:
+        yield storage.length.to_bytes(8, "little")
+        yield from _pieces_of(storage.data)
+
+
+def pieces(
+    value: object, make_pickler: Callable[[IO[bytes]], Pickling], is_zip: bool = True
+) -> Iterator[bytes]:
     """The file's bytes. Whatever cannot be pickled raises at once, before any is written."""
     main = io.BytesIO()
     pickler = make_pickler(main)
+    pickler.suffix = () if is_zip else (None,)
     cast(pickle.Pickler, pickler).dump(value)
-    return _archive(main.getvalue(), list(pickler.storages.values()))
+    container = _archive if is_zip else _run_of_pickles
+    return container(main.getvalue(), list(pickler.storages.values()))

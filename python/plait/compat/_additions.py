@@ -1,6 +1,5 @@
 """The register of what compat adds to plait's names, or puts in their place."""
 
-import types
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -9,6 +8,7 @@ T = TypeVar("T")
 
 #: By the module's full name, such as "torch.jit".
 ADDITIONS: dict[str, dict[str, Any]] = defaultdict(dict)
+_NAMED: list[tuple[str, Any]] = []
 
 
 def provide(paths: str, value: T) -> T:
@@ -23,9 +23,7 @@ def at(paths: str) -> Callable[[T], T]:
     """`provide` as a decorator. Pickles know the function or class by the first path."""
 
     def decorate(value: T) -> T:
-        if isinstance(value, type | types.FunctionType):
-            value.__module__, _, name = f"torch.{paths.split()[0]}".rpartition(".")
-            value.__name__ = value.__qualname__ = name
+        _NAMED.append((f"torch.{paths.split()[0]}", value))
         return provide(paths, value)
 
     return decorate
@@ -34,3 +32,10 @@ def at(paths: str) -> Callable[[T], T]:
 def answer(paths: str, value: object) -> None:
     """Provides a function that always gives `value`."""
     at(paths)(lambda *_arguments, **_options: value)
+
+
+def rename_all() -> None:
+    """Names what `at` has provided. Some of it is plait's own, so this waits for `enable`."""
+    for path, value in _NAMED:
+        value.__module__, _, value.__name__ = path.rpartition(".")
+        value.__qualname__ = value.__name__

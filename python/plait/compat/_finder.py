@@ -18,7 +18,7 @@ from typing import Any
 import plait
 from plait._gaps import no_attribute, reason_for
 from plait.compat import _torch
-from plait.compat._additions import ADDITIONS
+from plait.compat._additions import ADDITIONS, rename_all
 from plait.compat._lacking import name_in, stand_in
 from plait.compat._layout import HOMES, LACKING, MOVED
 
@@ -184,6 +184,7 @@ FINDER = _Finder()
 
 def install() -> None:
     sys.meta_path.insert(0, FINDER)
+    rename_all()
     _torch.extend_classes()
     # This renames plait's classes, before any is printed or pickled.
     importlib.import_module("torch")

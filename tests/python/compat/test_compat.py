@@ -1,5 +1,6 @@
 """Starting programs under compat, and what differs there from plait and from PyTorch."""
 
+import importlib
 import json
 import pickle
 import subprocess
@@ -42,6 +43,7 @@ def test_the_layout_is_current():
 
 
 PROBE = """
+import importlib
 import json, sys
 print(json.dumps([sys.argv, __name__, sorted({"__file__"} & set(globals())),
                   [p for p in sys.path if "compat" not in p][0]]))
@@ -105,6 +107,12 @@ def test_it_reaches_other_processes_and_never_loads_pytorch(tmp_path):
     assert set(done.stdout.split()[1::2]) == {"torch.int8"}
 
 
+def test_importing_its_parts_changes_nothing():
+    importlib.import_module("plait.compat._finder")
+    assert plait.nn.modules._hooks._WrappedHook.__module__ == "plait.nn.modules._hooks"
+    assert not hasattr(plait.nn.Module, "__getattr__")
+
+
 def test_enabling_it_too_late():
     with pytest.raises(RuntimeError, match="before anything imports torch, but that is already"):
         plait.compat.enable()
@@ -127,7 +135,7 @@ def test_names_tell_the_truth():
         with pytest.raises(TypeError, match="complex32, a dtype that plait lacks"):
             torch.ones(1, dtype=torch.complex32)
         with pytest.raises(ImportError, match="known gaps"):
-            import torch.distributed.pipelining
+            import torch.nativert
         with pytest.raises(AttributeError, match="Sparse tensors"):
             torch.ones(1).to_sparse()
         assert not any(hasattr(module, "no_such_name") for module in (torch, torch.fx, torch._C))
@@ -176,7 +184,7 @@ MODELS = """
 ]
 """
 RESULTS = """
-[model.double().eval()(torch.linspace(-1, 1, torch.Size(shape).numel()).view(shape).double())[0]
+[model.double().eval()(torch.arange(torch.Size(shape).numel()).view(shape).double() / 9)[0]
  for model, shape in models]
 """
 
@@ -195,13 +203,13 @@ assert pickle.load(open("plain.pkl", "rb")).tolist() == [1, 2, 3]
 models = torch.load("theirs.pt", weights_only=False)
 torch.save({RESULTS}, "results.pt")
 models = {MODELS.strip()}
-torch.save([models, {RESULTS}], "ours.pt")
+torch.save([models, {RESULTS}], "ours.pt", _use_new_zipfile_serialization={is_zip})
 pickle.dump(torch.arange(4)[2:], open("plain.pkl", "wb"))
 """,
         cwd=tmp_path,
     )
     expected = eval(RESULTS, {"torch": torch, "models": models})
     torch.testing.assert_close(torch.load(tmp_path / "results.pt"), expected)
-    models, found = torch.load(tmp_path / "ours.pt", weights_only=False, mmap=True)
+    models, found = torch.load(tmp_path / "ours.pt", weights_only=False, mmap=is_zip)
     torch.testing.assert_close(found, eval(RESULTS, {"torch": torch, "models": models}))
     assert pickle.loads((tmp_path / "plain.pkl").read_bytes()).tolist() == [2, 3]

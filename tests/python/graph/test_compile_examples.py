@@ -64,7 +64,7 @@ def first_losses(name, dtype, flags, monkeypatch):
     with monkeypatch.context() as patch:
         patch.syspath_prepend(EXAMPLES)
         # The spatial example calls init_process_group.
-        patch.setattr(plait.distributed._groups, "_is_initialized", False)
+        patch.setattr(plait.distributed._joining, "_is_initialized", False)
         patch.setattr(plait, "compile", recording_compile)
         patch.setattr(sys, "argv", [name, *map(str, ARGUMENTS[name]), *flags])
         plait.set_default_dtype(dtype)

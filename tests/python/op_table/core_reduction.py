@@ -31,6 +31,7 @@ ROWS = [
     row("log_softmax F.log_softmax", normal(M, K), -1),
     row("matmul", normal(N, S, S), normal(S, S), dtypes=NUMBERS),
     row("Tensor.__matmul__", normal(M, K), normal(K, S)),
+    row("Tensor.__rmatmul__", normal(K, S), normal(M, K)),
     row("mm", normal(M, K), normal(K, S), dtypes=NUMBERS),
     row("bmm", normal(N, S, S), normal(N, S, S)),
     row("mv", normal(M, K), normal(K)),

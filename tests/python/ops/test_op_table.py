@@ -19,6 +19,7 @@ NOT_OPS = """
     __array__ __array_wrap__ __bool__ __contains__ __copy__ __deepcopy__ __delitem__ __dlpack__
     __dlpack_device__ __float__ __format__ __hash__ __index__ __init__ __int__ __iter__ __len__
     __new__ __reduce__ __repr__ __reversed__ are_deterministic_algorithms_enabled as_tensor backward
+    is_set_to is_storage scalar_tensor set_ storage untyped_storage
     empty_strided new_empty_strided frombuffer is_nonzero is_same_size typename
     broadcast_shapes can_cast clear_autocast_cache cpu cuda data_ptr dim element_size enable_grad
     from_dlpack from_numpy get_autocast_dtype get_default_device get_default_dtype

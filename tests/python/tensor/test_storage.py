@@ -43,3 +43,8 @@ def test_bad_sources_change_nothing():
     with pytest.raises(RuntimeError, match="size 8, but got 4"):
         x.untyped_storage().copy_(plait.UntypedStorage(4))
     assert x.tolist() == [1, 1]
+
+
+def test_a_scalar_tensor_has_the_default_dtype():
+    made = plait.scalar_tensor(3)
+    assert (made.shape, made.dtype, made.item()) == ((), plait.float32, 3)

@@ -45,10 +45,12 @@ def _save(
     _use_new_zipfile_serialization: bool = True,
 ) -> None:
     """Writes any object that can be pickled. A file at the path is replaced atomically."""
-    if not _use_new_zipfile_serialization:
-        raise NotImplementedError("save: plait writes only PyTorch's zip format, not the older one")
     kind = types.new_class("Pickler", (_ObjectPickling, pickle_module.Pickler))
-    pieces = writer.pieces(obj, lambda file: kind(file, pickle_protocol, rebuilding.resolve))
+    pieces = writer.pieces(
+        obj,
+        lambda file: kind(file, pickle_protocol, rebuilding.resolve),
+        _use_new_zipfile_serialization,
+    )
     serialization._write_pieces(pieces, f)
 
 

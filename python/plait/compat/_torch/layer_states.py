@@ -3,13 +3,10 @@
 from typing import Any
 
 from plait import nn
-from plait.nn.modules.conv import _ConvNd
 from plait.nn.modules.rnn import weight_names
 
 
 def pytorchs_state(layer: nn.Module) -> dict[str, Any]:
-    if isinstance(layer, _ConvNd):
-        return {"_reversed_padding_repeated_twice": layer._reversed_padding_repeated_twice}
     if isinstance(layer, nn.RNNBase):
         every = weight_names(layer.num_layers, layer.bidirectional)
         groups = [[name for name in names if hasattr(layer, name)] for names in every]

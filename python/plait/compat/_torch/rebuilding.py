@@ -83,7 +83,7 @@ def _load_from_bytes(data: bytes) -> Any:
 
 
 def reduce_storage(storage: TypedStorage | UntypedStorage, protocol: int) -> tuple[Any, ...]:
-    return _load_from_bytes, (b"".join(writer.pieces(storage, writer.data_pickler)),)
+    return _load_from_bytes, (b"".join(writer.pieces(storage, writer.data_pickler, is_zip=False)),)
 
 
 def reduce_tensor(tensor: Tensor, protocol: int) -> tuple[Any, ...]:

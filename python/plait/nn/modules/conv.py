@@ -60,6 +60,7 @@ class _ConvNd(Module):
         self.groups = groups
         self.padding_mode = padding_mode
         _check_settings(self)
+        self._reversed_padding_repeated_twice = _sides(self)
         inputs, outputs, count = check_integers(
             self, in_channels=in_channels, out_channels=out_channels, groups=groups
         )
@@ -78,21 +79,10 @@ class _ConvNd(Module):
         count = self._plait_dimensions
         return [each if isinstance(each, str) else per_dimension(each, count) for each in settings]
 
-    @property
-    def _reversed_padding_repeated_twice(self) -> list[int]:
-        """The padding as `F.pad` takes it. Subclasses written for PyTorch read this."""
-        if (given := vars(self).get("_reversed_padding_repeated_twice")) is not None:
-            return list(given)
-        if isinstance(self.padding, str):
-            spans = zip(self.dilation, self.kernel_size, strict=True)
-            totals = [step * (size - 1) * (self.padding == "same") for step, size in spans]
-        else:
-            totals = [2 * side for side in self.padding]
-        return [side for total in totals[::-1] for side in (total // 2, total - total // 2)]
-
-    @_reversed_padding_repeated_twice.setter
-    def _reversed_padding_repeated_twice(self, padding: Sequence[int]) -> None:
-        vars(self)["_reversed_padding_repeated_twice"] = padding
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # Pickles of version 0.1.0 lack it.
+        vars(self).setdefault("_reversed_padding_repeated_twice", _sides(self))
 
     def reset_parameters(self) -> None:
         """Draws weight and bias uniformly within 1 / sqrt(fan_in)."""
@@ -114,8 +104,6 @@ class _ConvNd(Module):
 
 
 class _Conv(_ConvNd):
-    _plait_padded: Callable[..., Tensor]
-
     def __init__(
         self,
         in_channels: int,
@@ -146,8 +134,6 @@ class _Conv(_ConvNd):
         geometry = (self.stride, self.padding, self.dilation, self.groups)
         if self.padding_mode == "zeros":
             return function_of(self)(input, weight, bias, *geometry)
-        if "_reversed_padding_repeated_twice" not in vars(self):
-            return self._plait_padded(input, weight, bias, *geometry, self.padding_mode)
         padded = F.pad(input, self._reversed_padding_repeated_twice, self.padding_mode)
         return function_of(self)(padded, weight, bias, self.stride, 0, *geometry[2:])
 
@@ -157,7 +143,6 @@ class Conv1d(_Conv):
 
     _plait_dimensions = 1
     _plait_function = "conv1d"
-    _plait_padded = staticmethod(_C._conv1d)
 
 
 class Conv2d(_Conv):
@@ -165,7 +150,6 @@ class Conv2d(_Conv):
 
     _plait_dimensions = 2
     _plait_function = "conv2d"
-    _plait_padded = staticmethod(_C._conv2d)
 
 
 class Conv3d(_Conv):
@@ -173,7 +157,6 @@ class Conv3d(_Conv):
 
     _plait_dimensions = 3
     _plait_function = "conv3d"
-    _plait_padded = staticmethod(_C._conv3d)
 
 
 class _ConvTransposeNd(_ConvNd):
@@ -233,6 +216,16 @@ class ConvTranspose3d(_ConvTransposeNd):
 
     _plait_dimensions = 3
     _plait_function = "conv_transpose3d"
+
+
+def _sides(layer: _ConvNd) -> list[int]:
+    """The padding as `F.pad` takes it."""
+    if isinstance(layer.padding, str):
+        spans = zip(layer.dilation, layer.kernel_size, strict=True)
+        totals = [step * (size - 1) * (layer.padding == "same") for step, size in spans]
+    else:
+        totals = [2 * side for side in layer.padding]
+    return [side for total in totals[::-1] for side in (total // 2, total - total // 2)]
 
 
 def _check_settings(layer: _ConvNd) -> None:
