@@ -83,7 +83,7 @@ FAMILIES = (
     ),
     Family(
         "Deprecated in PyTorch",
-        "Use the name that PyTorch's warning gives.",
+        "PyTorch's documentation gives the newer name of each.",
         r"""
         range chain_matmul set_default_tensor_type testing\.assert_allclose nn\.init\.\w+
         nn\.(Container|NLLLoss2d|CrossMapLRN2d) nn\.utils\.clip_grad_norm autograd\.variable
@@ -91,9 +91,9 @@ FAMILIES = (
         """,
     ),
     Family(
-        "Downloads, builds and diagnostics",
-        "They serve PyTorch's own hub, extensions and logs. See [Extending](extending.md) for "
-        "custom ops.",
+        "Builds and diagnostics",
+        "They serve PyTorch's own extensions and logs. plait has [custom ops](extending.md) and "
+        "[a profiler](graphs.md) of its own.",
         r"""
         hub monitor utils\.(cpp_\w+|model_zoo|collect_env|benchmark|bottleneck|viz|backcompat)
         utils\.(flop_counter|module_tracker|file_baton|debug_log) autograd\.(profiler\w*|kineto_\w+)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from plait import _C
 from plait._C import Tensor
 from plait._size import Size
+from plait.storage import TypedStorage
 
 __all__ = [
     "BFloat16Tensor",
@@ -36,7 +37,7 @@ class _LegacyTensor(metaclass=_LegacyType):
     def __new__(cls, *arguments: Any) -> Tensor:  # type: ignore[misc]
         """Shares the values of a tensor, copies data, or takes sizes."""
         if len(arguments) != 1 or isinstance(arguments[0], Size):
-            return _C.empty(*(arguments or (0,)), dtype=cls.dtype)
+            return _C.empty(*(arguments or (0,)), dtype=cls.dtype, device="cpu")
         (source,) = arguments
         if isinstance(source, Tensor):
             if source.dtype is not cls.dtype or not source.is_cpu:
@@ -45,8 +46,8 @@ class _LegacyTensor(metaclass=_LegacyType):
                 )
             return source.view_as(source)
         if hasattr(source, "__len__"):
-            return _C.tensor(source, dtype=cls.dtype)
-        return _C.empty(source, dtype=cls.dtype)
+            return _C.tensor(source, dtype=cls.dtype, device="cpu")
+        return _C.empty(source, dtype=cls.dtype, device="cpu")
 
 
 class BoolTensor(_LegacyTensor):
@@ -140,6 +141,8 @@ def new(
     if len(arguments) != 1 or isinstance(arguments[0], Size):
         return model.new_empty(*(arguments or (0,)))
     (source,) = arguments
+    if isinstance(source, TypedStorage):
+        return model.new_empty(0).set_(source)
     if isinstance(source, Tensor):
         if name_of(source) != name_of(model):
             raise TypeError(f"new: expected a {name_of(model)}, but got a {name_of(source)}")

@@ -11,7 +11,8 @@
 namespace plait::python {
 namespace {
 
-/// The parameter of a row, such as `alpha`. Unlike a Scalar, it may be complex.
+/// The parameter of a row, such as `alpha`. Unlike a Scalar, it may be complex. It may also be a
+/// tensor, until `operands_of` has seen it.
 struct Factor : Operand {};
 
 }  // namespace
@@ -22,6 +23,10 @@ struct nanobind::detail::type_caster<plait::python::Factor> {
   NB_TYPE_CASTER(plait::python::Factor, const_name("complex"))
 
   bool from_python(handle source, uint32_t flags, cleanup_list* cleanup) noexcept {
+    if (const plait::Tensor* tensor = plait::python::as_tensor(source)) {
+      value = {*tensor};
+      return true;
+    }
     make_caster<plait::Scalar> real;
     if (!real.from_python(source, flags, cleanup))
       return plait::python::load_complex(source, value);
@@ -33,23 +38,42 @@ struct nanobind::detail::type_caster<plait::python::Factor> {
 namespace plait::python {
 namespace {
 
+/// Older programs give the factor first, as in `p.add_(-lr, grad)`.
+template <typename... Arguments>
+auto operands_of(const PointwiseRow& row, const Arguments&... arguments) {
+  std::array<Operand, sizeof...(Arguments)> operands = {arguments...};
+  if constexpr ((std::is_same_v<Arguments, Factor> || ...)) {
+    if (!operands.back().is_tensor()) return operands;
+    if (!operands[1].is_tensor()) {
+      std::rotate(operands.begin() + 1, operands.begin() + 2, operands.end());
+      return operands;
+    }
+    const Tensor factor = operands.back().tensor();
+    PLAIT_CHECK_AS(TypeError, factor.dim() == 0 && !factor.requires_grad(),
+                   "{}(): argument '{}' must be a number, not Tensor", row.function.name(),
+                   row.arguments.back());
+    if (!factor.is_complex()) operands.back() = factor.item();
+  }
+  return operands;
+}
+
 /// `Rest` are the types of the arguments after the first, and `rest` is their part of a signature.
 /// These write straight into `out` or the tensor, where other ops have their result copied.
 template <typename First, typename... Rest>
 void bind_forms(Binder& binder, const PointwiseRow& row, const std::string& rest) {
   const Pointwise* function = &row.function;
   const std::string& name = function->name();
-  const auto into = [function](const First& input, const Rest&... others, const Tensor& out) {
-    const std::array<Operand, 1 + sizeof...(Rest)> operands = {input, others...};
+  const auto into = [function, &row](const First& input, const Rest&... others, const Tensor& out) {
+    const auto operands = operands_of(row, input, others...);
     if (!out.defined()) return (*function)(operands);
     function->into(out, operands);
     return out;
   };
-  const auto method = [function](const Tensor& self, const Rest&... others) {
-    return (*function)({self, others...});
+  const auto method = [function, &row](const Tensor& self, const Rest&... others) {
+    return (*function)(operands_of(row, self, others...));
   };
-  const auto in_place = [function](const Tensor& self, const Rest&... others) {
-    function->in_place({self, others...});
+  const auto in_place = [function, &row](const Tensor& self, const Rest&... others) {
+    function->in_place(operands_of(row, self, others...));
     return self;
   };
   // As in PyTorch, few ops of several operands are also in-place functions.

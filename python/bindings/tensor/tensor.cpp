@@ -13,19 +13,22 @@
 namespace plait::python {
 namespace {
 
-/// `Tensor(2, 3)` takes sizes, and any sequence but a Size is data.
+/// `Tensor(2, 3)` takes sizes, and any sequence but a Size is data. As in PyTorch, the result is
+/// on the CPU whatever the default device is.
 Tensor construct(const nb::args& arguments) {
-  if (arguments.size() == 0) return empty({0});
+  if (arguments.size() == 0) return empty({0}, {.device = Device()});
   const nb::handle first = arguments[0];
   if (arguments.size() == 1) {
     const nb::module_ module = nb::module_::import_("plait._C");
     if (PySequence_Check(first.ptr()) != 0 && !nb::isinstance(first, module.attr("_Size"))) {
-      const nb::object made = module.attr("tensor")(first, "dtype"_a = get_default_dtype());
+      const nb::object made =
+          module.attr("tensor")(first, "dtype"_a = get_default_dtype(), "device"_a = "cpu");
       return as_tensor(made)->detach();
     }
   }
   const bool is_size = arguments.size() == 1 && is_list(first);
-  return empty(expect<Dims>("Tensor(): argument 'size'", is_size ? first : nb::handle(arguments)));
+  return empty(expect<Dims>("Tensor(): argument 'size'", is_size ? first : nb::handle(arguments)),
+               {.device = Device()});
 }
 
 Scalar only_element(std::string_view op, const Tensor& self) {

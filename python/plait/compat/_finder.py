@@ -99,6 +99,10 @@ class _Facade(types.ModuleType):
             setattr(source, name, value)
         namespace[name] = value
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """cloudpickle does this by itself only for a module of the plain type."""
+        return importlib.import_module, (self.__name__,)
+
 
 @functools.cache
 def _deferred(module: str) -> dict[str, str]:

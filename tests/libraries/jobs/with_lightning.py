@@ -68,6 +68,7 @@ def check():
     trainer, model = fit(4, size=16, devices=2, strategy="ddp")
     results["weights on two ranks"] = kit.digest(*model.parameters())
     results["loss on two ranks"] = trainer.callback_metrics["loss"].item()
+    (results["validated"],) = trainer.validate(model, batches(), verbose=False)[0].values()
     return results if trainer.is_global_zero else None
 
 

@@ -245,6 +245,48 @@ def test_counting_flops():
     assert sum(counter.get_flop_counts()["Sequential.1"].values()) == 3 * product
 
 
+def test_a_compiled_module_is_wrapped():
+    compiled = torch.compile(layer := nn.Linear(2, 3), backend="eager")
+    assert list(compiled.state_dict()) == ["_orig_mod.weight", "_orig_mod.bias"]
+    compiled.eval().note = "noted"
+    assert (compiled._orig_mod, compiled.in_features) == (layer, 2)
+    assert (layer.note, layer.training) == ("noted", False)
+    assert torch.equal(copy.deepcopy(compiled)(torch.ones(2)), layer(torch.ones(2)))
+
+
+def test_safe_globals_allow_a_whole_model():
+    with torch.serialization.safe_globals([nn.Sequential, nn.Linear]):
+        loaded = torch.load(saved(model := nn.Sequential(nn.Linear(2, 2))))
+    assert torch.equal(loaded(torch.ones(2)), model(torch.ones(2)))
+
+
+@pytest.mark.filterwarnings("ignore:This overload")
+@pytest.mark.parametrize("shape", [(), (2,)])
+def test_the_factor_may_come_first(shape):
+    x, y, z = (torch.full(shape, value) for value in (1.0, 6.0, 2.0))
+    results = [x.clone().add_(-2, y), x.addcmul(3, y, z), x.clone().addcdiv_(5, y, z)]
+    assert [each.max().item() for each in results] == [-11, 37, 16]
+
+
+def test_old_constructors_ignore_the_default_device():
+    with torch.device("meta"):
+        assert torch.FloatTensor([1]).is_cpu and torch.Tensor(2).is_cpu and torch.Tensor([1]).is_cpu
+
+
+def test_a_profile_follows_its_schedule():
+    ready, schedule = [], torch.profiler.schedule(wait=1, warmup=1, active=2, repeat=2)
+
+    def note(profile):
+        ready.append([row.count for row in profile.key_averages() if row.key == "work"])
+
+    with torch.profiler.profile(schedule=schedule, on_trace_ready=note) as profile:
+        for _ in range(11):
+            with torch.profiler.record_function("work"):
+                torch.ones(1)
+            profile.step()
+    assert ready == [[2], [2]]
+
+
 def test_everyday_programs():
     """NumPy's arrays in a file, `Categorical`, L-BFGS and VGG's features."""
     assert torch.load(saved({"a": np.arange(3)}), weights_only=False)["a"].tolist() == [0, 1, 2]

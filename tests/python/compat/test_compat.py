@@ -213,3 +213,24 @@ pickle.dump(torch.arange(4)[2:], open("plain.pkl", "wb"))
     models, found = torch.load(tmp_path / "ours.pt", weights_only=False, mmap=is_zip)
     torch.testing.assert_close(found, eval(RESULTS, {"torch": torch, "models": models}))
     assert pickle.loads((tmp_path / "plain.pkl").read_bytes()).tolist() == [2, 3]
+
+
+def test_random_states_go_both_ways(tmp_path):
+    torch.save(torch.Generator().manual_seed(5).get_state(), tmp_path / "theirs.pt")
+    output(
+        """
+        import pickle, torch
+        def numbers(state):
+            torch.set_rng_state(state)
+            return torch.rand(3).tolist()
+        assert numbers(torch.load("theirs.pt")) == numbers(torch.load("theirs.pt"))
+        assert torch.initial_seed() == 5
+        torch.save(state := torch.get_rng_state(), "ours.pt")
+        assert torch.rand(3).tolist() == numbers(state)
+        assert pickle.loads(pickle.dumps(torch.nn)) is torch.nn
+        """,
+        cwd=tmp_path,
+    )
+    generator = torch.Generator().set_state(torch.load(tmp_path / "ours.pt"))
+    assert generator.initial_seed() == 5
+    assert torch.rand(2000, generator=generator).mean().item() == pytest.approx(0.5, abs=0.03)

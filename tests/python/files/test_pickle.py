@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -205,3 +206,14 @@ def test_a_module_may_hold_a_native_function(function):
     layer.activation = function
     assert copy.deepcopy(layer).activation is function
     assert pickle.loads(pickle.dumps(layer)).activation is function
+
+
+def test_layers_that_version_0_1_0_pickled():
+    """Every weight in the file is 0.5."""
+    stored = Path(__file__).parents[2] / "data/modules1.pickle"
+    hooked, padded, normed, recurrent = pickle.loads(stored.read_bytes())
+    hooked.load_state_dict({"weight": plait.ones(1, 1), "offset": plait.ones(1)})
+    assert hooked(plait.ones(1)).item() == 4
+    assert padded(plait.tensor([[1.0, 2.0, 3.0]])).tolist() == [[3.5] * 3]
+    assert normed(plait.ones(2)).item() == pytest.approx(2**0.5 + 0.5)
+    assert recurrent(plait.ones(3, 1))[0].shape == (3, 2)

@@ -6,6 +6,7 @@ Each name has the meaning that it has in PyTorch, or raises when it is used.
 from plait.compat._torch import (
     aten,
     classes,
+    compiled,
     compilers,
     data,
     devices,
@@ -16,6 +17,7 @@ from plait.compat._torch import (
     helpers,
     layers,
     profiling,
+    random_states,
     rebuilding,
     sparse,
     tensors,
@@ -27,6 +29,7 @@ from plait.compat._torch.classes import extend_classes
 __all__ = [
     "aten",
     "classes",
+    "compiled",
     "compilers",
     "data",
     "devices",
@@ -38,6 +41,7 @@ __all__ = [
     "helpers",
     "layers",
     "profiling",
+    "random_states",
     "rebuilding",
     "sparse",
     "tensors",

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 import plait
 from plait import Tensor, nn
 from plait._gaps import reasons
-from plait.compat._torch import rebuilding
+from plait.compat._torch import random_states, rebuilding
 from plait.utils.data import DataLoader, IterableDataset
 
 _NEVER = """
@@ -32,6 +32,10 @@ def _registered(module: nn.Module, name: str) -> Any:
     raise AttributeError(f"{type(module).__name__!r} object has no attribute {name!r}")
 
 
+def _new_shared(storage: Any, size: int, *, device: Any = None) -> Any:
+    return storage._of(storage._values.new_empty(size, device=device).share_memory_())
+
+
 def _tensor_members() -> dict[str, Any]:
     gaps = ((path.partition(".")[2], why) for path, why in reasons().items() if "Tensor." in path)
     return {
@@ -50,11 +54,13 @@ def _tensor_members() -> dict[str, Any]:
 
 
 def extend_classes() -> None:
+    storages = {"__reduce_ex__": rebuilding.reduce_storage, "_new_shared": _new_shared}
     members: dict[type, dict[str, Any]] = {
         Tensor: _tensor_members(),
         nn.Parameter: {"__reduce_ex__": rebuilding.reduce_tensor},
-        plait.TypedStorage: {"__reduce_ex__": rebuilding.reduce_storage},
-        plait.UntypedStorage: {"__reduce_ex__": rebuilding.reduce_storage},
+        plait.TypedStorage: storages,
+        plait.UntypedStorage: storages,
+        plait.Generator: {"set_state": random_states.set_state},
         nn.Module: {"__getattr__": _registered, "dump_patches": False},
         plait.distributed.ReduceOp: {"RedOpType": plait.distributed.ReduceOp},
         DataLoader: {

@@ -9,7 +9,7 @@ from typing import Any
 import plait
 from plait import compiler
 from plait.compat._additions import answer, at, provide
-from plait.compat._lacking import lack, lacking_class
+from plait.compat._lacking import lack
 
 
 @at("""
@@ -126,9 +126,8 @@ lack("""
     jit.save jit.load jit.fork jit.wait jit.ScriptFunction jit.RecursiveScriptModule
     jit.Attribute ScriptFunction SymBool SymFloat SymInt PyTorchFileReader _C.Graph _C.Value _C.Node
     _C.ScriptFunction _C.ScriptMethod _C.ScriptModule _C.Block export.ExportedProgram
-    _dynamo.OptimizedModule _dynamo.optimize _dynamo.export _dynamo.explain
+    _dynamo.optimize _dynamo.export _dynamo.explain
     _higher_order_ops.associative_scan.associative_scan _higher_order_ops.scan.scan onnx.ONNXProgram
     onnx.register_custom_op_symbolic library.Library library.define library.impl library.opcheck
 """)
-provide("_dynamo.eval_frame.OptimizedModule", lacking_class("torch._dynamo.OptimizedModule"))
 provide("nn.attention.flex_attention._DEFAULT_SPARSE_BLOCK_SIZE", 128)

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import pkgutil
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -26,6 +27,9 @@ answer("backends.opt_einsum.is_available backends.nnpack.is_available", False)
 answer("cuda.is_current_stream_capturing _C._cuda_isInBadFork cuda._is_in_bad_fork", False)
 answer("cuda.ipc_collect cuda.nvtx.range_push cuda.nvtx.range_pop cuda.nvtx.mark", None)
 answer("_C._get_privateuse1_backend_name", "privateuseone")
+answer("cpu.set_device", None)
+answer("cpu.current_device", "cpu")
+answer("cpu.is_initialized", True)
 provide("backends.opt_einsum.enabled", False)
 provide("cuda.reset_max_memory_allocated", cuda.reset_peak_memory_stats)
 provide("cuda.Stream Stream", cuda.Stream)
@@ -117,8 +121,20 @@ def _cuda_type(kind: Any) -> type:
             is_tensor = isinstance(instance, plait.Tensor)
             return is_tensor and instance.is_cuda and instance.dtype is kind.dtype  # type: ignore[attr-defined]
 
-    return Meta(kind.__name__, (), {"__new__": lambda _, *values: kind(*values).cuda()})
+    def make(_: type, *values: Any) -> Any:
+        return kind(*values).cuda()
+
+    return Meta(kind.__name__, (), {"__new__": make, "dtype": kind.dtype, "is_cuda": True})
 
 
 for _name in plait._legacy.__all__:
     at(f"cuda.{_name}")(_cuda_type(getattr(plait, _name)))
+
+
+@at("set_default_tensor_type")
+def _set_default_tensor_type(t: Any) -> None:
+    kind = pkgutil.resolve_name(t) if isinstance(t, str) else t
+    device = "cuda" if getattr(kind, "is_cuda", False) else "cpu"
+    plait.empty(0, device=device)  # raises if there is none, before anything changes
+    plait.set_default_dtype(kind.dtype)
+    plait.set_default_device(device)

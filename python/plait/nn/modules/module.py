@@ -185,7 +185,8 @@ class Module:
     def __getstate__(self) -> dict[str, Any]:
         state = vars(self).copy()
         for registry in _REGISTRIES:
-            for name, entry in state.get(registry, {}).items():
+            state[registry] = dict(state.get(registry, {}))
+            for name, entry in state[registry].items():
                 if name in state and state[name] is entry:
                     del state[name]
         return state
