@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdlib>
 
 namespace plait {
@@ -22,6 +23,8 @@ constexpr std::array<Variables, 4> kVariables = {{
     {Launcher::Mpi, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_TASKS_PER_NODE"},
 }};
 
+std::atomic<int> sharing_ranks = 1;
+
 int number_in(const char* variable) {
   const char* text = std::getenv(variable);
   return text == nullptr ? -1 : static_cast<int>(std::strtol(text, nullptr, 10));
@@ -40,5 +43,11 @@ const JobPlace& place_in_job() {
   }();
   return place;
 }
+
+void share_cores(int ranks) {
+  if (place_in_job().local_size == 1) sharing_ranks = ranks;
+}
+
+int ranks_sharing_cores() { return sharing_ranks.load(std::memory_order_relaxed); }
 
 }  // namespace plait

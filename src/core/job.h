@@ -18,8 +18,10 @@ struct JobPlace {
 
 const JobPlace& place_in_job();
 
-/// Takes as threads this process's share of the cores, among so many ranks. It does nothing if the
-/// user has chosen a number, or a launcher has told the ranks already. The CPU back end defines it.
+/// Notes that so many ranks, which have met without a launcher, share this host's cores. It does
+/// nothing if a launcher has told the ranks already.
 void share_cores(int ranks);
+/// That number, by which the default count of threads is divided.
+int ranks_sharing_cores();
 
 }  // namespace plait

@@ -104,8 +104,8 @@ void join_job(const Meeting& meeting, std::optional<Seconds> timeout) {
 void leave_job() {
   if (!current_world()->outer) return;
   interrupt_trace("leaves a job");
-  const std::shared_ptr<World> world = current_world();
-  world_in_force() = std::exchange(world->outer, nullptr);
+  const std::shared_ptr<World> world =
+      std::exchange(world_in_force(), std::exchange(current_world()->outer, nullptr));
   share_cores(1);
   if (Engine* engine = world->over_sockets) {
     host().run_unlocked([&] { engine->disconnect("has called destroy_process_group"); });

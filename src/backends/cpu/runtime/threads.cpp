@@ -29,18 +29,8 @@ thread_local struct OwnTeam {
   ~OwnTeam() { thread_is_ending = true; }
 } own;
 
-std::atomic<bool> is_count_chosen = false;
-
-int default_count(int ranks) {
-  const char* text = std::getenv("OMP_NUM_THREADS");
-  const int64_t asked = text != nullptr ? std::strtol(text, nullptr, 10) : 0;
-  const int64_t count =
-      asked > 0 ? std::min(asked, kMaxThreads) : std::max(1, cpu::usable_cores() / ranks);
-  return std::min(static_cast<int>(count), omp_get_thread_limit());
-}
-
-std::atomic<int>& thread_count() {
-  static std::atomic<int> count = [] {
+struct ThreadCount {
+  ThreadCount() {
     // A child has none of its parent's threads. So the team is ended before a fork, and each
     // process starts its own when it next needs one.
     pthread_atfork(
@@ -49,24 +39,34 @@ std::atomic<int>& thread_count() {
           omp_pause_resource_all(omp_pause_soft);  // for a oneDNN that keeps OpenMP's threads
         },
         nullptr, nullptr);
-    return default_count(1);
-  }();
+    const char* text = std::getenv("OMP_NUM_THREADS");
+    const int64_t asked = text != nullptr ? std::strtol(text, nullptr, 10) : 0;
+    chosen = static_cast<int>(std::clamp<int64_t>(asked, 0, std::min<int64_t>(kMaxThreads, limit)));
+  }
+
+  int limit = omp_get_thread_limit();
+  int cores = cpu::usable_cores();
+  /// Zero unless the user has chosen a number.
+  std::atomic<int> chosen;
+};
+
+ThreadCount& thread_count() {
+  static ThreadCount count;
   return count;
 }
 
 }  // namespace
 
-int get_num_threads() { return thread_count().load(std::memory_order_relaxed); }
+int get_num_threads() {
+  const ThreadCount& count = thread_count();
+  const int chosen = count.chosen.load(std::memory_order_relaxed);
+  return chosen > 0 ? chosen : std::clamp(count.cores / ranks_sharing_cores(), 1, count.limit);
+}
 
 void set_num_threads(int64_t count) {
   PLAIT_CHECK(count > 0 && count <= kMaxThreads,
               "set_num_threads: expected a count in [1, {}], but got {}", kMaxThreads, count);
-  thread_count() = static_cast<int>(count);
-  is_count_chosen = true;
-}
-
-void share_cores(int ranks) {
-  if (!is_count_chosen && place_in_job().local_size == 1) thread_count() = default_count(ranks);
+  thread_count().chosen = static_cast<int>(count);
 }
 
 namespace cpu {
