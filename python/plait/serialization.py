@@ -8,7 +8,6 @@ from typing import IO, Any, Literal
 
 from plait import _C
 from plait._C import Tensor, device
-from plait._torch_files import LEGACY_MAGIC
 
 __all__ = ["load", "save"]
 
@@ -18,7 +17,7 @@ _Place = Callable[[Tensor, str], Tensor]
 #: Reads one of PyTorch's files, given its name for errors.
 _Reader = Callable[[IO[bytes], str, _Place], Any]
 
-_LEGACY_MAGIC = LEGACY_MAGIC.to_bytes(10, "little")
+_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C.to_bytes(10, "little")
 
 
 def save(

@@ -10,13 +10,14 @@ from typing import IO, Any, NamedTuple, cast
 
 import plait
 from plait import Tensor
-from plait._torch_files import LEGACY_MAGIC, objects
+from plait._torch_files import objects
 from plait.storage import TypedStorage, UntypedStorage
 
 #: Gives what is pickled as the global of PyTorch's that has this name.
 Resolve = Callable[[str], Any]
 
 _STORAGE_TYPES = {dtype: f"torch.{name}Storage" for name, dtype in objects.DTYPES.items()}
+_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _PIECE_BYTES = 1 << 22
 #: PyTorch's `mmap=True` uses the values where they lie in the file.
 _ALIGNMENT = 64
@@ -196,7 +197,7 @@ def _run_of_pickles(main: bytes, storages: list[_Stored]) -> Iterator[bytes]:
         "type_sizes": sizes,
     }
     yield b"".join(
-        pickle.dumps(part, 2) for part in (LEGACY_MAGIC, objects.LEGACY_VERSION, machine)
+        pickle.dumps(part, 2) for part in (_LEGACY_MAGIC, objects.LEGACY_VERSION, machine)
     )
     yield main
     yield pickle.dumps([storage.key for storage in storages], 2)

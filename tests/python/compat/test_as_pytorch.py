@@ -245,7 +245,9 @@ def test_counting_flops():
     assert sum(counter.get_flop_counts()["Sequential.1"].values()) == 3 * product
 
 
-def test_a_compiled_module_is_wrapped():
+def test_a_compiled_module_is_wrapped(monkeypatch):
+    # PyTorch's `compile` switches these checks off for the whole process.
+    monkeypatch.setattr(torch.distributions.Distribution, "_validate_args", True)
     compiled = torch.compile(layer := nn.Linear(2, 3), backend="eager")
     assert list(compiled.state_dict()) == ["_orig_mod.weight", "_orig_mod.bias"]
     compiled.eval().note = "noted"

@@ -61,7 +61,7 @@ DIFFERENCES = {
         r"^linalg.(eigvalsh|polar) 0=huge values",
         r"^linalg.matrix_power 1=\d{13,} values",
     ],
-    "`add`, `sub`": [r"^(Tensor.)?add \(bool\S+, \S+, (True|False)\) kind"],
+    "`add`, `sub`, `addcmul`, `addcdiv`": [r"^(Tensor.)?add \(bool\S+, \S+, (True|False)\) kind"],
     "More dtypes": [r"=(bool|int64) accepts: NotImplementedError", r"^mvlgamma 0=bool accepts"],
     "Losses": [
         r"^F.\w+(_loss|_entropy\w*) \S+=(int64|bool|float64) (accepts|kind)",
