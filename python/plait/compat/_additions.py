@@ -1,7 +1,8 @@
 """The register of what compat adds to plait's names, or puts in their place."""
 
+import contextlib
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -34,8 +35,21 @@ def answer(paths: str, value: object) -> None:
     at(paths)(lambda *_arguments, **_options: value)
 
 
+def hint_within(paths: str) -> None:
+    """Provides a context manager for a hint that changes no result, and so does nothing."""
+
+    @at(paths)
+    @contextlib.contextmanager
+    def within(*_arguments: Any, **_options: Any) -> Iterator[None]:
+        yield
+
+
+def name_as(value: Any, path: str) -> None:
+    value.__module__, _, value.__name__ = path.rpartition(".")
+    value.__qualname__ = value.__name__
+
+
 def rename_all() -> None:
     """Names what `at` has provided. Some of it is plait's own, so this waits for `enable`."""
     for path, value in _NAMED:
-        value.__module__, _, value.__name__ = path.rpartition(".")
-        value.__qualname__ = value.__name__
+        name_as(value, path)

@@ -6,7 +6,7 @@ import re
 from typing import Any, NoReturn
 
 from plait._gaps import reason_for
-from plait.compat._additions import provide
+from plait.compat._additions import name_as, provide
 
 
 def refuse(path: str) -> NoReturn:
@@ -17,8 +17,8 @@ def refuse(path: str) -> NoReturn:
 
 
 def _named(value: Any, path: str) -> Any:
-    value.__module__, _, value.__name__ = path.rpartition(".")
-    value.__qualname__, value.__doc__ = value.__name__, "plait lacks this."
+    name_as(value, path)
+    value.__doc__ = "plait lacks this."
     return value
 
 

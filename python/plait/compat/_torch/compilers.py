@@ -3,12 +3,11 @@
 import builtins
 import contextlib
 import typing
-from collections.abc import Iterator
 from typing import Any
 
 import plait
 from plait import compiler
-from plait.compat._additions import answer, at, provide
+from plait.compat._additions import answer, at, hint_within, provide
 from plait.compat._lacking import lack
 
 
@@ -64,13 +63,10 @@ class _TracerWarning(Warning):
     """Programs filter it, and nothing gives it."""
 
 
-@at("""
+hint_within("""
     jit.optimized_execution jit.fuser compiler.set_stance _dynamo.config.patch
     _inductor.config.patch _dynamo.patch_dynamo_config
 """)
-@contextlib.contextmanager
-def _hint_within(*_arguments: Any, **_options: Any) -> Iterator[None]:
-    yield
 
 
 # plait's `vmap` can index by a sample's number without being told.
@@ -123,11 +119,8 @@ for _name in ("guard_or_false", "guard_or_true", "guard_size_oblivious", "static
     provide(f"fx.experimental.symbolic_shapes.{_name}", bool)
 
 lack("""
-    jit.save jit.load jit.fork jit.wait jit.ScriptFunction jit.RecursiveScriptModule
-    jit.Attribute ScriptFunction SymBool SymFloat SymInt PyTorchFileReader _C.Graph _C.Value _C.Node
-    _C.ScriptFunction _C.ScriptMethod _C.ScriptModule _C.Block export.ExportedProgram
-    _dynamo.optimize _dynamo.export _dynamo.explain
-    _higher_order_ops.associative_scan.associative_scan _higher_order_ops.scan.scan onnx.ONNXProgram
-    onnx.register_custom_op_symbolic library.Library library.define library.impl library.opcheck
+    jit.save jit.load jit.fork jit.wait _C.Graph _C.Value _C.Node _C.ScriptFunction _C.ScriptMethod
+    _C.ScriptModule _C.Block _dynamo.optimize _dynamo.export _dynamo.explain
+    _higher_order_ops.associative_scan.associative_scan _higher_order_ops.scan.scan
 """)
 provide("nn.attention.flex_attention._DEFAULT_SPARSE_BLOCK_SIZE", 128)

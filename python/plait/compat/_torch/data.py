@@ -8,7 +8,7 @@ from typing import Any
 import plait
 from plait import _C, Generator, Tensor
 from plait.compat._additions import at, provide
-from plait.compat._lacking import lack, refuse
+from plait.compat._lacking import refuse
 from plait.utils.data import DataLoader, Dataset, IterableDataset, Subset
 from plait.utils.data._loading import passes, worker_info
 from plait.utils.data.dataset import _split
@@ -72,8 +72,6 @@ def _random_split(
 
 provide("utils.data.dataloader._BaseDataLoaderIter", passes.Pass)
 provide("utils.data._utils.worker.WorkerInfo", worker_info.WorkerInfo)
-provide("utils.data._utils.worker.get_worker_info", worker_info.get_worker_info)
-lack("utils.data.dataloader._InfiniteConstantSampler")
 
 
 class _Stream(IterableDataset[Any]):

@@ -9,7 +9,7 @@ from typing import Any
 
 import plait
 from plait import backends, cuda
-from plait.compat._additions import answer, at, provide
+from plait.compat._additions import answer, at, hint_within, provide
 from plait.compat._lacking import lack
 
 for _kind in ("xpu", "mtia"):
@@ -35,19 +35,14 @@ provide("cuda.reset_max_memory_allocated", cuda.reset_peak_memory_stats)
 provide("cuda.Stream Stream", cuda.Stream)
 provide("cuda.Event Event", cuda.Event)
 provide("has_cuda", True)
-for _name in ("get_rng_state", "get_rng_state_all", "set_rng_state", "set_rng_state_all"):
-    provide(f"cuda.random.{_name}", getattr(cuda, _name))
 # plait has one kernel for attention, which is all of these.
 for _name in ("flash", "mem_efficient", "math", "cudnn"):
     answer(f"backends.cuda.enable_{_name}_sdp", None)
     answer(f"backends.cuda.{_name}_sdp_enabled", True)
-lack("cuda.CUDAGraph cuda.StreamContext cuda.graph cuda.get_arch_list cuda.profiler.profile")
+lack("cuda.graph cuda.get_arch_list cuda.profiler.profile")
 
 
-@at("cuda.nvtx.range backends.cuda.sdp_kernel backends.__allow_nonbracketed_mutation")
-@contextlib.contextmanager
-def _hint_within(*_arguments: Any, **_options: Any) -> Iterator[None]:
-    yield
+hint_within("cuda.nvtx.range backends.cuda.sdp_kernel backends.__allow_nonbracketed_mutation")
 
 
 @at("backends.cudnn.flags")

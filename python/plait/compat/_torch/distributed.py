@@ -29,8 +29,8 @@ for _name in ("get_args_parser", "main", "run"):
     provide(f"distributed.run.{_name}", getattr(run, _name))
 
 lack("""
-    distributed.FileStore distributed.TCPStore distributed.Store distributed.PrefixStore
-    distributed.HashStore distributed.GradBucket distributed.Reducer _C._distributed_c10d.Reducer
+    distributed.FileStore distributed.TCPStore distributed.HashStore distributed.GradBucket
+    distributed.Reducer _C._distributed_c10d.Reducer
     distributed.tensor.placement_types._StridedShard
 """)
 

@@ -3,13 +3,11 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
-from urllib.parse import urlparse
-
-import tqdm
 
 import plait
 from plait import Tensor
 from plait.compat._additions import answer, at, provide
+from plait.compat._layout import MOVED
 from plait.nn import functional as F
 from plait.nn.modules import module, transformer
 
@@ -75,5 +73,5 @@ def _open_sigmoid(x: Tensor) -> Tensor:
     return x.sigmoid().clamp(limits.tiny, 1 - limits.eps)
 
 
-provide("hub.tqdm", tqdm.tqdm)
-provide("hub.urlparse", urlparse)
+# Imported on first use, as few programs ask for it and it slows every start.
+MOVED.setdefault("torch.hub", {})["tqdm"] = "tqdm:tqdm"

@@ -7,7 +7,6 @@ from typing import Any
 import plait
 from plait import Tensor, nn
 from plait.compat._additions import answer, at, provide
-from plait.compat._lacking import lack
 from plait.nn.modules import _hooks, _state, transformer
 from plait.nn.utils import _reparametrize
 from plait.utils._pytree import tree_map_only
@@ -31,9 +30,7 @@ provide("nn.modules.module._global_forward_hooks", _hooks.GLOBAL_HOOKS)
 provide("nn.modules.module._global_forward_pre_hooks", _hooks.GLOBAL_PRE_HOOKS)
 provide("nn.modules.transformer._get_activation_fn", transformer._activation)
 provide("nn.utils.stateless.functional_call", plait.func.functional_call)
-provide("nn.functional.Tensor functional.Tensor", Tensor)
 provide("functional.F", nn.functional)
-lack("nn.parallel.replicate nn.parallel.parallel_apply")
 
 
 @at("nn.modules.linear.NonDynamicallyQuantizableLinear")

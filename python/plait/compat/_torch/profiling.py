@@ -8,12 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 from plait import profiler
-from plait.compat._additions import answer, at, provide
+from plait.compat._additions import answer, at
 from plait.compat._lacking import lack
 
 answer("profiler.kineto_available autograd.kineto_available autograd._profiler_enabled", False)
-provide("autograd.profiler.record_function", profiler.record_function)
-lack("autograd.profiler.EventList autograd.profiler.emit_nvtx autograd.profiler.profile")
+lack("autograd.profiler.emit_nvtx autograd.profiler.profile")
 
 
 @at("profiler.profiler.ProfilerAction profiler.ProfilerAction")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import plait
 from plait import _C, Tensor, nn
+from plait.nn.modules._arguments import settings
 
 __all__ = ["RoIAlign", "roi_align"]
 
@@ -64,5 +65,4 @@ class RoIAlign(nn.Module):
         )
 
     def extra_repr(self) -> str:
-        names = "output_size", "spatial_scale", "sampling_ratio", "aligned"
-        return ", ".join(f"{name}={getattr(self, name)}" for name in names)
+        return settings(self, "output_size", "spatial_scale", "sampling_ratio", "aligned")
