@@ -18,9 +18,10 @@ use_python() {
 
 # Copies the licences of what a wheel bundles or has compiled in to the given folder.
 collect_notices() {
-  local package
+  local package site
   mkdir "$1"
-  cp "$venv"/lib/*/site-packages/nanobind-*.dist-info/licenses/LICENSE "$1/nanobind"
+  site=$("$python" -c "import sysconfig; print(sysconfig.get_path('purelib'))")
+  cp "$site"/nanobind-*.dist-info/licenses/LICENSE "$1/nanobind"
   if ! on_debian_12; then
     say "Before you share this wheel, add the licences of the libraries in its plait.libs/"
     return
