@@ -24,7 +24,7 @@
 namespace plait::plugin {
 
 /// Changes whenever a plug-in has to be compiled again.
-inline constexpr int kVersion = 1;
+inline constexpr int kVersion = 2;
 
 /// A byte of a device's memory. plait adds to addresses, and never follows them. 0 is none.
 using Address = uintptr_t;
@@ -45,8 +45,9 @@ struct Loop {
   const Program& program;
   /// Int32, Int64, Float32 or Float64.
   DType compute;
-  /// Unless None, there is one output, which combines the values along the dimensions from `kept`
-  /// on.
+  /// Unless None, the first output combines the values along the dimensions from `kept` on. It is
+  /// the only one, but with `Properties::joins_loops`. Then each further output whose strides along
+  /// those dimensions are 0 does the same, and the others take their values as they are.
   Reducer reducer = Reducer::None;
   /// The kept dimensions, and the others, each go from the slowest in memory to the fastest.
   Dims shape{};
@@ -94,6 +95,11 @@ struct Kernel {
   std::span<const Array> inputs;
   std::span<const Array> outputs;
   Settings settings;
+  /// Its indices are known to be in range, so it need not wait for a check of them.
+  bool has_sound_indices = false;
+  /// Unless 0, where a sampler must read its seed and counter, as two uint64. Only with
+  /// `Properties::joins_loops`.
+  Address random_stream = 0;
 };
 
 /// What plait does for a Loop or a Kernel while that is being queued.
@@ -105,6 +111,8 @@ class Services {
   virtual void release_scratch(size_t count) = 0;
   /// A copy of these bytes, which must not be written. It is made once and kept.
   virtual Address constant(const void* data, size_t bytes) = 0;
+  /// Gives back to the driver what plait has cached, after a library has run out of memory.
+  virtual void empty_cache() = 0;
   /// Waits for the work so far, and copies to the host. Such a call is never captured.
   virtual void read(void* destination, Address source, size_t bytes) = 0;
   /// Shows a warning once the call has ended, unless the device has given that one before.
@@ -147,6 +155,10 @@ class Stream {
   virtual void upload(Address destination, const void* source, size_t bytes) = 0;
   virtual void download(void* destination, Address source, size_t bytes) = 0;
   virtual void run(const Loop& loop, Services& services) = 0;
+  /// Loops of which none writes what another uses. Only with `Properties::joins_loops`.
+  virtual void run_all(std::span<const Loop> loops, Services& services) {
+    for (const Loop& loop : loops) run(loop, services);
+  }
   /// Only those of `Accelerator::has_kernel`.
   virtual void run_kernel(const Kernel& kernel, Services& /*services*/) {
     throw NotImplementedError(std::string(kernel.name) +
@@ -183,6 +195,10 @@ struct Properties {
   bool captures = false;
   /// DLPack's number for this type of device; 12 is for any extension.
   int dlpack_type = 12;
+  /// Whether it takes what graphs make to save launches and passes over memory: Programs that round
+  /// to half types, reductions with several outputs, several Loops at once, random streams in its
+  /// memory, and the kernels' operands that `KernelTraits` allow. Only plait's own plug-ins do.
+  bool joins_loops = false;
 };
 
 /// Memory as DLPack describes it.
@@ -211,7 +227,8 @@ class Accelerator {
   /// What all programs together have left, if that is known.
   virtual std::optional<int64_t> free_memory() { return std::nullopt; }
 
-  /// Waits for the work that other libraries have queued on the device.
+  /// Waits for the work that other libraries have queued on the device. Unlike the other functions,
+  /// any thread may call it at any time.
   virtual void wait_for_other_libraries() {}
   // NOLINTNEXTLINE(performance-no-int-to-ptr): DLPack carries addresses as pointers
   virtual SharedPlace share(Address address) { return {reinterpret_cast<void*>(address)}; }

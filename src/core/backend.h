@@ -62,6 +62,14 @@ class Backend {
   virtual void download(const TensorView& source, void* destination, Blocking blocking) = 0;
 
   virtual void run(const ProgramCall& call) = 0;
+  /// Calls of which none writes what another uses.
+  virtual void run_all(std::span<const ProgramCall> calls) {
+    for (const ProgramCall& call : calls) run(call);
+  }
+  /// Whether its Programs may have ToFloat16 and ToBFloat16, by which loops over half types fuse.
+  virtual bool rounds_to_halves() const { return joins_loops(); }
+  /// See `plugin::Properties`.
+  virtual bool joins_loops() const { return false; }
   /// `dtype` is that of the first output.
   virtual Coverage coverage(const KernelType& type, DType dtype) const = 0;
   /// Where that is Some: whether a kernel takes this call. The views have no memory.

@@ -27,10 +27,19 @@ struct KernelTraits {
   bool moves_elements = false;
   /// It is the CPU's work on any device, so going there is no fallback to warn of.
   bool is_host_work = false;
+
+  // What a graph may do on a back end that `joins_loops`, without changing a value.
+
+  /// Give it the half-type tensor from which a float32 input was cast.
+  bool reads_halves = false;
+  /// Have it write a result where a copy would put it: at any strides, and float32 as a half type.
+  bool writes_anywhere = false;
+  /// Leave out this input, a vector along dimension 1 of the result, and add it in a loop.
+  std::optional<size_t> channel_bias{};
 };
 
-/// One of some pointwise loops that together give a kernel's one result, bit for bit. Operands are
-/// numbered as the kernel's inputs and then the results of the loops before.
+/// One of some loops that together give a kernel's results, bit for bit. Operands are numbered as
+/// the kernel's inputs and then the results of the loops before.
 struct KernelLoop {
   struct Input {
     size_t operand;
@@ -40,8 +49,11 @@ struct KernelLoop {
 
   Program program;
   std::vector<Input> inputs;
-  /// The input whose shape and dtype its result has. The last loop's result is the kernel's.
+  /// The input whose shape it runs over, and whose dtype its result has. The last loop's results
+  /// are the kernel's.
   size_t like = 0;
+  /// If set, its results are vectors along this dimension, which hold sums over the others.
+  std::optional<int64_t> sums_along{};
 };
 
 /// A small number that stands for a kernel's name in this process.
@@ -78,6 +90,9 @@ class KernelType {
   /// Loops for a graph to run in the kernel's place, since they fuse with their neighbours. There
   /// are none unless the struct has a method of this name. The views have no memory.
   virtual std::vector<KernelLoop> as_loops(const void* attributes, ViewSpan inputs) const = 0;
+  /// Likewise, the one loop that is the kernel of the back ends that `joins_loops`.
+  virtual std::optional<KernelLoop> as_device_loop(const void* attributes,
+                                                   ViewSpan inputs) const = 0;
   virtual bool offers_loops() const = 0;
 
  protected:
@@ -115,6 +130,13 @@ class KernelType::Of final : public KernelType {
     if constexpr (requires { &Attributes::as_loops; }) return cast(attributes).as_loops(inputs);
     return {};
   }
+  std::optional<KernelLoop> as_device_loop([[maybe_unused]] const void* attributes,
+                                           [[maybe_unused]] ViewSpan inputs) const override {
+    if constexpr (requires { &Attributes::as_device_loop; }) {
+      return cast(attributes).as_device_loop(inputs);
+    }
+    return std::nullopt;
+  }
   bool offers_loops() const override {
     return requires { &Attributes::as_loops; };
   }
@@ -145,6 +167,8 @@ struct KernelUse {
   std::string_view name;
   const void* attributes;
   const KernelType* type;
+  /// If set, the device's memory that holds the RandomStream to use, so that a replay draws anew.
+  const void* random_stream = nullptr;
 };
 
 }  // namespace plait

@@ -28,12 +28,12 @@ ResultSpec ResultSpec::image_like(const Tensor& model, const Dims& shape, DType 
   return {channels_last ? Layout::channels_last(shape) : Layout::contiguous(shape), dtype, packing};
 }
 
-IndexVerdict Op::look_at_indices(TensorSpan inputs) const {
+std::optional<IndexChecks> Op::index_checks(TensorSpan inputs) const {
   const auto is_index = [](const Tensor& input) {
     return input.defined() && (input.dtype() == DType::Int64 || input.dtype() == DType::Int32);
   };
   const bool has_any = std::any_of(inputs.begin(), inputs.end(), is_index) && kernel_use();
-  return has_any ? IndexVerdict::Unknown : IndexVerdict::Good;
+  return has_any ? std::nullopt : std::optional(IndexChecks());
 }
 
 bool has_kernel(const Backend& backend, const KernelUse& use, TensorSpan inputs,

@@ -110,8 +110,15 @@ enum class BlockedUse : uint8_t {
   Image,
 };
 
-/// What can be said of an op's indices before it runs.
-enum class IndexVerdict : uint8_t { Good, Unknown, Bad };
+/// An input whose values must lie in [lowest, end), or be `ignored`.
+struct IndexBounds {
+  size_t input;
+  int64_t lowest;
+  int64_t end;
+  std::optional<int64_t> ignored{};
+};
+
+using IndexChecks = SmallVector<IndexBounds, 2>;
 
 /// A Program, and what `run` binds it to. It and the op's name must live as long as the process.
 struct ProgramUse {
@@ -158,9 +165,9 @@ class Op {
   virtual bool only_allocates() const { return false; }
   /// Whether a graph must run it although nothing reads its results.
   virtual bool has_effects() const { return false; }
-  /// For an op that is about to be deferred. Bad may be a false alarm. By default, a kernel's
-  /// integer inputs may be indices.
-  virtual IndexVerdict look_at_indices(TensorSpan inputs) const;
+  /// What its kernel will check of its indices; nothing if that is not known. By default, a
+  /// kernel's integer inputs may be indices.
+  virtual std::optional<IndexChecks> index_checks(TensorSpan inputs) const;
   /// Whether it talks to other processes. Then it may block, and its results are never constants.
   virtual bool communicates() const { return false; }
   /// Whether it copies between the host and a device.

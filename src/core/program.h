@@ -22,8 +22,9 @@ struct ProgramInput {
 /// Runs a Program at every index of `shape`, to which the inputs broadcast. Inputs are cast to
 /// `compute` and results to their outputs' dtypes. An output may be the very elements of an input.
 ///
-/// With a reducer there is one output, of `shape`'s rank, and values are combined along the
-/// dimensions where its size differs from `shape`'s.
+/// With a reducer the first output has `shape`'s rank, and values are combined along the dimensions
+/// where its size differs from `shape`'s. Only a back end that `joins_loops` gets further outputs:
+/// more totals of that shape, and values that are stored as they are.
 struct ProgramCall {
   const Program& program;
   /// int32, int64, uint64, float32 or float64.

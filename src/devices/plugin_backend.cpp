@@ -76,6 +76,11 @@ class PluginBackend::Call final : public plugin::Services {
     return constants_.back()->address;
   }
 
+  // Freeing waits for the device, which would spoil a capture.
+  void empty_cache() override {
+    if (backend_.arena_ == nullptr) backend_.blocks_.empty_cache();
+  }
+
   void read(void* destination, Address source, size_t bytes) override {
     PLAIT_CHECK(backend_.arena_ == nullptr, "capture: a kernel reads from the device");
     note_host_use();

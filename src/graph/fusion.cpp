@@ -1,5 +1,5 @@
-// Fusion. It changes no value: loops join only where the value between them would be stored as it
-// is computed, and no two instructions become one.
+// Fusion. It changes no value: the value between two loops is rounded as a store would round it,
+// and no two instructions become one.
 
 #include <algorithm>
 #include <numeric>
@@ -55,6 +55,20 @@ bool keeps_indices_apart(const Loop& writer, const Loop& other) {
   });
 }
 
+/// The instruction that gives what a store of `value` in `ref` and a load would, if there can be one.
+std::optional<int16_t> as_loaded(const Ir& ir, Loop& loop, int16_t value, const Ref& ref) {
+  const Buffer& buffer = ir.buffers[ref.buffer];
+  if (buffer.stops_fusion) return std::nullopt;
+  const Opcode last = loop.program.instructions[value].opcode;
+  if (ref.dtype == loop.compute || (ref.dtype == DType::Bool && is_comparison(last))) return value;
+  if (!is_half(ref.dtype) || loop.compute != DType::Float32 ||
+      !backend_of(buffer.device).rounds_to_halves()) {
+    return std::nullopt;
+  }
+  const Opcode rounding = ref.dtype == DType::Float16 ? Opcode::ToFloat16 : Opcode::ToBFloat16;
+  return last == rounding ? value : loop.program.emit({rounding, {value}});
+}
+
 /// One loop that does what `first` and then `second` do. Both have one shape.
 std::optional<Loop> spliced(const Ir& ir, Loop first, const Loop& second) {
   if (!keeps_indices_apart(first, second) || !keeps_indices_apart(second, first)) {
@@ -78,13 +92,9 @@ std::optional<Loop> spliced(const Ir& ir, Loop first, const Loop& second) {
       places.push_back(first.load(ref));
       continue;
     }
-    const int16_t value = program.outputs[output];
-    const bool is_truth =
-        ref.dtype == DType::Bool && is_comparison(program.instructions[value].opcode);
-    if (ir.buffers[ref.buffer].stops_fusion || (ref.dtype != first.compute && !is_truth)) {
-      return std::nullopt;
-    }
-    places.push_back(value);
+    const std::optional<int16_t> value = as_loaded(ir, first, program.outputs[output], ref);
+    if (!value) return std::nullopt;
+    places.push_back(*value);
   }
   for (size_t k = 0; k < second.outputs.size(); ++k) {
     const int64_t output = place_of_output(second.outputs[k]);

@@ -34,6 +34,8 @@ enum class Opcode : uint8_t {
   Erf,
   Erfc,
   Lgamma,
+  ToFloat16,  ///< what a store in that dtype and a load would give, as for ToBFloat16
+  ToBFloat16,
   // Two arguments.
   Atan2,
   Erfinv,     ///< of a; b is 1 - |a|, which keeps the digits that a lacks in the tails

@@ -38,6 +38,8 @@ constexpr auto kForms = std::to_array<Forms>({
     {"erf({0})", ""},
     {"erfc({0})", ""},
     {"lgamma({0})", ""},
+    {"", ""},
+    {"", ""},
     {"atan2({0}, {1})", ""},
     {"(T)inverse_erf({0}, {1})", ""},
     {"(T)polygamma({0}, {1})", ""},
@@ -183,8 +185,9 @@ std::string formula(int operation, DType compute, std::string_view a, std::strin
 }
 
 bool is_rare(int operation) {
-  return operation >= static_cast<int>(Opcode::Erfc) &&
-         operation <= static_cast<int>(Opcode::Polygamma);
+  const auto opcode = static_cast<Opcode>(operation);
+  return opcode == Opcode::Erfc || opcode == Opcode::Lgamma ||
+         (opcode >= Opcode::Atan2 && opcode <= Opcode::Polygamma);
 }
 
 std::string instruction_helpers(bool with_rare) {

@@ -6,6 +6,7 @@
 #include "core/deferral.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
+#include "graph/lazy/known_indices.h"
 #include "graph/lazy/threads.h"
 
 namespace plait::graph {
@@ -146,7 +147,7 @@ class Deferring final : public Interceptor, public Deferrer {
       return operands.must_wait ? run_now(call) : pass_down(call);
     }
     // An index that is known to be bad raises here, where the program may be ready to catch it.
-    const IndexVerdict indices = op.look_at_indices(call.inputs);
+    const IndexVerdict indices = look_at_indices(op, call.inputs);
     if (indices == IndexVerdict::Bad) return run_now(call);
 
     const bool can_fail = indices == IndexVerdict::Unknown || may_fail(op);

@@ -68,8 +68,8 @@ class Embedding final : public StructuredOp<Embedding, GatherAttributes> {
     return plait::apply(Embedding(map, padding_, false), {batch.inputs[0], indices[0]});
   }
 
-  IndexVerdict look_at_indices(TensorSpan inputs) const override {
-    return look_at(attributes.map, inputs);
+  std::optional<IndexChecks> index_checks(TensorSpan inputs) const override {
+    return checks_of(attributes.map, inputs);
   }
 
  private:

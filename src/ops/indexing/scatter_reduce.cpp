@@ -36,8 +36,8 @@ class ScatterReduce final : public StructuredOp<ScatterReduce, ScatterAttributes
                         {batch.expanded(0), batch.expanded(1), indices[0]});
   }
 
-  IndexVerdict look_at_indices(TensorSpan inputs) const override {
-    return look_at(attributes.map, inputs);
+  std::optional<IndexChecks> index_checks(TensorSpan inputs) const override {
+    return checks_of(attributes.map, inputs);
   }
 
  private:

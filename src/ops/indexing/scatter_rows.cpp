@@ -1,6 +1,5 @@
 #include "ops/attributes/scatter_rows.h"
 
-#include "ops/indexing/known_indices.h"
 #include "ops/indexing/selection.h"
 #include "ops/kernel_rule.h"
 #include "ops/lowering/lowering.h"
@@ -72,8 +71,8 @@ class ScatterRows final : public StructuredOp<ScatterRows, ScatterRowsAttributes
     return grads;
   }
 
-  IndexVerdict look_at_indices(TensorSpan inputs) const override {
-    return look_at(inputs[1], -inputs[0].size(0), inputs[0].size(0));
+  std::optional<IndexChecks> index_checks(TensorSpan inputs) const override {
+    return IndexChecks{{1, -inputs[0].size(0), inputs[0].size(0)}};
   }
 };
 

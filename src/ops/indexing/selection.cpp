@@ -7,7 +7,6 @@
 #include "core/dispatch.h"
 #include "core/pairs.h"
 #include "ops/creation/copy.h"
-#include "ops/indexing/known_indices.h"
 #include "ops/kernel_rule.h"
 #include "ops/lowering/lowering.h"
 #include "ops/transform_rules.h"
@@ -109,8 +108,8 @@ class Gather final : public StructuredOp<Gather, GatherAttributes> {
                 .gather(batch.inputs[0], batch.result().layout.strides)};
   }
 
-  IndexVerdict look_at_indices(TensorSpan inputs) const override {
-    return look_at(attributes.map, inputs);
+  std::optional<IndexChecks> index_checks(TensorSpan inputs) const override {
+    return checks_of(attributes.map, inputs);
   }
 
  private:
@@ -178,8 +177,8 @@ class Scatter final : public StructuredOp<Scatter, ScatterAttributes> {
     return plait::apply(Scatter(map, attributes.combine, format_), operands, batch.destinations);
   }
 
-  IndexVerdict look_at_indices(TensorSpan inputs) const override {
-    return look_at(attributes.map, inputs);
+  std::optional<IndexChecks> index_checks(TensorSpan inputs) const override {
+    return checks_of(attributes.map, inputs);
   }
 
  private:
@@ -250,14 +249,13 @@ const KernelRule kScatter(+[](const ScatterAttributes& scatter, const Operands& 
 
 }  // namespace
 
-IndexVerdict look_at(const IndexMap& map, TensorSpan inputs) {
-  IndexVerdict worst = IndexVerdict::Good;
+IndexChecks checks_of(const IndexMap& map, TensorSpan inputs) {
+  IndexChecks checks;
   for (size_t i = 0; i < map.indexed.size(); ++i) {
     const int64_t size = inputs[0].shape()[map.indexed[i]];
-    const Tensor& indices = inputs.last(map.indexed.size())[i];
-    worst = std::max(worst, look_at(indices, map.rules.wraps ? -size : 0, size));
+    checks.push_back({inputs.size() - map.indexed.size() + i, map.rules.wraps ? -size : 0, size});
   }
-  return worst;
+  return checks;
 }
 
 Selection Selection::of_slices(IndexRules rules, const Dims& table_shape, const Dims& dims,

@@ -37,9 +37,8 @@ struct Selection {
                 bool include_self) const;
 };
 
-/// `Op::look_at_indices` for an op whose input 0 is the table, and whose last inputs are the
-/// indices.
-IndexVerdict look_at(const IndexMap& map, TensorSpan inputs);
+/// `Op::index_checks` for an op whose input 0 is the table, and whose last inputs are the indices.
+IndexChecks checks_of(const IndexMap& map, TensorSpan inputs);
 
 constexpr bool is_index_dtype(DType dtype) {
   return dtype == DType::Int64 || dtype == DType::Int32;

@@ -1,7 +1,6 @@
 #include "core/dispatch.h"
 #include "core/op.h"
 #include "ops/attributes/loss.h"
-#include "ops/indexing/known_indices.h"
 #include "ops/kernel_rule.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
@@ -54,8 +53,8 @@ class NllLossBackward : public StructuredOp<NllLossBackward, NllLossBackwardAttr
   }
   Gradient gradient() const override { return Gradient::Decomposed; }
 
-  IndexVerdict look_at_indices(TensorSpan inputs) const override {
-    return look_at(inputs[kTarget], 0, inputs[kInput].size(1), attributes.forward.ignore_index);
+  std::optional<IndexChecks> index_checks(TensorSpan inputs) const override {
+    return IndexChecks{{kTarget, 0, inputs[kInput].size(1), attributes.forward.ignore_index}};
   }
 };
 
@@ -88,8 +87,8 @@ class NllLoss : public StructuredOp<NllLoss, NllLossAttributes> {
                        context.input(kWeight), context.grad(), context.output(1).detach()})};
   }
 
-  IndexVerdict look_at_indices(TensorSpan inputs) const override {
-    return look_at(inputs[kTarget], 0, inputs[kInput].size(1), attributes.ignore_index);
+  std::optional<IndexChecks> index_checks(TensorSpan inputs) const override {
+    return IndexChecks{{kTarget, 0, inputs[kInput].size(1), attributes.ignore_index}};
   }
 };
 

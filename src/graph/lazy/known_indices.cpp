@@ -1,10 +1,10 @@
-#include "ops/indexing/known_indices.h"
+#include "graph/lazy/known_indices.h"
 
 #include <span>
 
 #include "core/tensor_impl.h"
 
-namespace plait {
+namespace plait::graph {
 namespace {
 
 template <typename T>
@@ -16,10 +16,8 @@ bool are_within(const TensorView& view, int64_t lowest, int64_t end, int64_t ign
   return all;
 }
 
-}  // namespace
-
-IndexVerdict look_at(const Tensor& indices, int64_t lowest, int64_t end,
-                     std::optional<int64_t> ignored) {
+IndexVerdict look_at(const Tensor& indices, const IndexBounds& bounds) {
+  const auto& [input, lowest, end, ignored] = bounds;
   const TensorImpl& impl = indices.impl();
   Storage& storage = *impl.storage;
   const bool is_wide = impl.dtype == DType::Int64;
@@ -33,4 +31,16 @@ IndexVerdict look_at(const Tensor& indices, int64_t lowest, int64_t end,
                                                                             : IndexVerdict::Bad;
 }
 
-}  // namespace plait
+}  // namespace
+
+IndexVerdict look_at_indices(const Op& op, TensorSpan inputs) {
+  const std::optional<IndexChecks> checks = op.index_checks(inputs);
+  if (!checks) return IndexVerdict::Unknown;
+  IndexVerdict worst = IndexVerdict::Good;
+  for (const IndexBounds& bounds : *checks) {
+    worst = std::max(worst, look_at(inputs[bounds.input], bounds));
+  }
+  return worst;
+}
+
+}  // namespace plait::graph
