@@ -143,6 +143,10 @@ T arithmetic(Opcode opcode, T a, T b, T c) {
       return std::erfc(a);
     case Opcode::Lgamma:
       return std::lgamma(a);
+    case Opcode::ToFloat16:
+      return plait::Float16(static_cast<float>(a));
+    case Opcode::ToBFloat16:
+      return plait::BFloat16(static_cast<float>(a));
     case Opcode::Atan2:
       return std::atan2(a, b);
     case Opcode::Erfinv:

@@ -49,6 +49,7 @@ class CpuBackend final : public Backend {
     if (call.reducer == Reducer::None) return run_pointwise(call);
     run_reduction(call);
   }
+  bool rounds_to_halves() const override { return true; }
   Coverage coverage(const KernelType& type, DType /*dtype*/) const override {
     const std::vector<Kernel>& kernels = kernels_of(type.id);
     if (kernels.empty()) return Coverage::None;

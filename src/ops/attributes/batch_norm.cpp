@@ -7,7 +7,7 @@ namespace plait {
 
 std::vector<KernelLoop> BatchNormAttributes::as_loops(ViewSpan inputs) const {
   enum Operand : uint8_t { kInput, kMean, kVariance, kWeight, kBias };
-  if (is_half(inputs[kInput].dtype)) return {};
+  if (is_half(inputs[kVariance].dtype)) return {};
   constexpr int64_t kChannels = 1;
   const size_t scale_operand = inputs.size();
   const Expr scale = (inputs[kWeight].defined ? Expr::input(1) : 1) / sqrt(Expr::input(0) + eps);

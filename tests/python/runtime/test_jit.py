@@ -1,5 +1,7 @@
 """Machine code against the interpreter, bit for bit."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -85,6 +87,25 @@ def test_loads_and_stores_at_the_end_of_a_row(dtype, columns):
         actual = _C._call_with_jit_target(target, lambda: graph(a, b, c, buffer.clone()))
         assert bits(actual) == bits(expected)
     assert _C._jit_calls() > calls or dtype == "float64"
+
+
+@pytest.mark.parametrize("half", [plait.float16, plait.bfloat16], ids=str)
+def test_fused_roundings_give_the_bits_of_a_store_and_a_load(half):
+    # Every exponent and sign, at and beside the ties of both types.
+    ends = np.array([0, 0xFFF, 0x1000, 0x1001, 0x3000, 0x7FFF, 0x8000, 0x8001, 0xF000, 0xFFFF])
+    words = (np.arange(1 << 16)[:, None] << 16 | ends).astype(np.uint32)
+    x = plait.from_numpy(words.view(np.float32).ravel()[3:])
+
+    def function(x, number):
+        return x.to(half).float() * 2, ((x.to(half) * number.to(half)).exp() - 1).to(half)
+
+    for inputs in [(x, plait.tensor(0.3)), (x[-999:-950], plait.tensor(0.3))]:
+        graph = plait.trace(function, *inputs)
+        assert "to_" + str(half).removeprefix("plait.") in str(graph)
+        expected = list(map(bits, function(*inputs)))
+        for target in [0, *TARGETS]:
+            actual = _C._call_with_jit_target(target, functools.partial(graph, *inputs))
+            assert list(map(bits, actual)) == expected
 
 
 def test_strided_operands_and_an_output_that_is_an_input():

@@ -150,12 +150,50 @@ HWY_INLINE V vector_erfinv(D d, V x, V complement) {
 }
 
 /// `std::lgamma` writes the sign to a global.
+inline double log_gamma(double x, double /*unused*/) {
+  int sign = 0;
+  return ::lgamma_r(x, &sign);
+}
+
+/// Of floats in double lanes, whose spare digits outlast the cancellation near the zeros. Eight
+/// steps up, six terms of Stirling's series are enough. Negative numbers are reflected.
 template <class D, class V = hn::Vec<D>>
-HWY_INLINE V vector_lgamma(D d, V x) {
-  return map_pairs(d, x, x, [](double value, double /*same*/) {
-    int sign = 0;
-    return ::lgamma_r(value, &sign);
-  });
+HWY_INLINE V widened_lgamma(D d, V x) {
+  constexpr std::array kStirling = {-691.0 / 360360, 1.0 / 1188, -1.0 / 1680,
+                                    1.0 / 1260,      -1.0 / 360, 1.0 / 12};
+  // Taylor's series of sin(t) / t in t^2.
+  constexpr std::array kSine = {1.0 / 355687428096000,
+                                -1.0 / 1307674368000,
+                                1.0 / 6227020800,
+                                -1.0 / 39916800,
+                                1.0 / 362880,
+                                -1.0 / 5040,
+                                1.0 / 120,
+                                -1.0 / 6,
+                                1.0};
+  const V size = hn::Abs(x);
+  // The eight factors in pairs, as (s + k) (s + 7 - k) = s (s + 7) + k (7 - k).
+  const V outer = hn::Mul(size, hn::Add(size, constant(d, 7)));
+  const auto pair = [&](double term) HWY_ATTR { return hn::Add(outer, constant(d, term)); };
+  V steps = hn::Mul(hn::Mul(outer, pair(6)), hn::Mul(pair(10), pair(12)));
+  const V z = hn::Add(size, constant(d, 8));
+  const V inverse = hn::Div(constant(d, 1), z);
+  const V series = hn::MulAdd(inverse, polynomial(d, hn::Mul(inverse, inverse), kStirling),
+                              hn::Sub(constant(d, 0.91893853320467274178), z));
+  const V stirling = hn::MulAdd(hn::Sub(z, constant(d, 0.5)), hn::Log(d, z), series);
+  const auto is_negative = hn::Lt(x, hn::Zero(d));
+  if (!hn::AllFalse(d, is_negative)) {
+    const V rest = hn::Abs(hn::Sub(x, hn::Round(x)));
+    const V angle = hn::Mul(rest, constant(d, std::numbers::pi));
+    const V sine = hn::Mul(rest, polynomial(d, hn::Mul(angle, angle), kSine));
+    steps = hn::IfThenElse(is_negative, hn::Div(steps, hn::Mul(size, sine)), steps);
+  }
+  const V value = hn::Sub(stirling, hn::Log(d, steps));
+  const auto is_root = hn::Or(hn::Eq(x, constant(d, 1)), hn::Eq(x, constant(d, 2)));
+  return mended_pairs(
+      d, within(d, steps, 1e-300, 1e300),
+      hn::IfThenZeroElse(is_root, hn::IfThenElse(is_negative, hn::Neg(value), value)), x, x,
+      log_gamma);
 }
 
 /// Exact, like the C library's: the remainder is a number of the dtype, which one fused

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/programs/tile_loops.h"
 #include "core/check.h"
+#include "core/dispatch.h"
 #include "plait/runtime.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -41,7 +42,7 @@ HWY_INLINE V floating_instruction(D d, V a, V b, V c) {
   if constexpr (opcode == Opcode::Log2) return vector_log_to_base<2>(d, a);
   if constexpr (opcode == Opcode::Log10) return vector_log_to_base<10>(d, a);
   if constexpr (opcode == Opcode::Erfc) return vector_erfc(d, a);
-  if constexpr (opcode == Opcode::Lgamma) return vector_lgamma(d, a);
+  if constexpr (opcode == Opcode::Lgamma) return map_pairs(d, a, a, log_gamma);
   if constexpr (opcode == Opcode::Atan2) return vector_atan2(d, a, b);
   if constexpr (opcode == Opcode::Erfinv) return vector_erfinv(d, a, b);
   if constexpr (opcode == Opcode::Polygamma) return map_pairs(d, a, b, polygamma);
@@ -232,15 +233,26 @@ void integer_loop(std::byte* result, const TileArgument* arguments, int64_t coun
   }
 }
 
-[[maybe_unused]] void float_power(std::byte* result, const TileArgument* arguments, int64_t count) {
+/// The portable target narrows doubles to the largest float, and not to infinity.
+template <typename T>
+constexpr bool kWidens =
+    std::is_same_v<T, float>&& HWY_TARGET != HWY_SCALAR&& HWY_TARGET != HWY_EMU128;
+
+/// Computes floats in double lanes.
+template <Opcode opcode>
+void widened_loop(std::byte* result, const TileArgument* arguments, int64_t count) {
   const Tag<double> wide;
   const hn::Rebind<float, Tag<double>> d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   for (int64_t i = 0; i < count; i += lanes) {
-    const auto x = hn::LoadU(d, elements<float>(arguments[0]) + (arguments[0].uniform ? 0 : i));
-    const auto y = hn::LoadU(d, elements<float>(arguments[1]) + (arguments[1].uniform ? 0 : i));
-    const auto power = widened_pow(wide, hn::PromoteTo(wide, x), hn::PromoteTo(wide, y));
-    hn::StoreU(hn::DemoteTo(d, power), d, reinterpret_cast<float*>(result) + i);
+    const auto load = [&](const TileArgument& argument) HWY_ATTR {
+      return hn::PromoteTo(wide,
+                           hn::LoadU(d, elements<float>(argument) + (argument.uniform ? 0 : i)));
+    };
+    const auto x = load(arguments[0]);
+    const auto value =
+        opcode == Opcode::Pow ? widened_pow(wide, x, load(arguments[1])) : widened_lgamma(wide, x);
+    hn::StoreU(hn::DemoteTo(d, value), d, reinterpret_cast<float*>(result) + i);
   }
 }
 
@@ -250,11 +262,7 @@ void power(std::byte* result, const TileArgument* arguments, int64_t count) {
   const T exponent = arguments[1].uniform ? *elements<T>(arguments[1]) : T{1000};
   const T size = std::abs(exponent);
   if (size != 0.5 && size != 1 && size != 2 && size != 3) {
-    // The portable target narrows doubles to the largest float, and not to infinity.
-    if constexpr (std::is_same_v<T, float> && HWY_TARGET != HWY_SCALAR &&
-                  HWY_TARGET != HWY_EMU128) {
-      return float_power(result, arguments, count);
-    }
+    if constexpr (kWidens<T>) return widened_loop<Opcode::Pow>(result, arguments, count);
     return vector_loop<T, Opcode::Pow>(result, arguments, count);
   }
   const Tag<T> d;
@@ -267,6 +275,27 @@ void power(std::byte* result, const TileArgument* arguments, int64_t count) {
     hn::StoreU(exponent < 0 ? hn::Div(hn::Set(d, 1), value) : value, d,
                reinterpret_cast<T*>(result) + i);
   }
+}
+
+/// By the very casts of a store and a load.
+void round_through(DType half, DType compute, std::byte* result, const TileArgument& argument,
+                   int64_t count) {
+  constexpr int64_t kMostBytes = 2048;
+  alignas(kVectorBytes) std::array<std::byte, kMostBytes / 2> halves;
+  const TileCast narrow = tile_cast(half, compute);
+  const TileCast widen = tile_cast(compute, half);
+  const int64_t bytes = ceil_div(count * itemsize(compute), kVectorBytes) * kVectorBytes;
+  const int64_t step = argument.uniform ? kVectorBytes : kMostBytes;
+  for (int64_t done = 0; done < bytes; done += step) {
+    const int64_t part = std::min(step, bytes - done) / itemsize(compute);
+    narrow(halves.data(), argument.data + (argument.uniform ? 0 : done), part);
+    widen(result + done, halves.data(), part);
+  }
+}
+
+template <typename T, DType half>
+void round_to_half(std::byte* result, const TileArgument* arguments, int64_t count) {
+  round_through(half, dtype_of<T>(), result, arguments[0], count);
 }
 
 template <Opcode opcode, typename T>
@@ -312,6 +341,10 @@ constexpr TileInstruction choose_loop() {
     return nullptr;
   } else if constexpr (kFloating && opcode == Opcode::Pow) {
     return power<T>;
+  } else if constexpr (kWidens<T> && opcode == Opcode::Lgamma) {
+    return widened_loop<opcode>;
+  } else if constexpr (opcode == Opcode::ToFloat16 || opcode == Opcode::ToBFloat16) {
+    return round_to_half < T, opcode == Opcode::ToFloat16 ? DType::Float16 : DType::BFloat16 > ;
   } else if constexpr (!kFloating && std::is_signed_v<T> &&
                        (opcode == Opcode::Div || opcode == Opcode::Fmod)) {
     return integer_division<T, opcode>;

@@ -100,8 +100,8 @@ HWY_INLINE V vector_tanh(D d, V x) {
 }
 
 /// Coefficients run from the highest power down.
-template <class D, size_t N, class V = hn::Vec<D>>
-HWY_INLINE V polynomial(D d, V x, const std::array<float, N>& coefficients) {
+template <class D, typename T, size_t N, class V = hn::Vec<D>>
+HWY_INLINE V polynomial(D d, V x, const std::array<T, N>& coefficients) {
   V sum = hn::Set(d, coefficients[0]);
 #pragma GCC unroll 16
   for (size_t i = 1; i < N; ++i) sum = hn::MulAdd(sum, x, hn::Set(d, coefficients[i]));

@@ -12,7 +12,8 @@
 
 namespace plait::cpu::jit {
 
-bool can_assemble(Opcode opcode) {
+bool can_assemble(Opcode opcode, DType compute) {
+  if (opcode == Opcode::ToFloat16 || opcode == Opcode::ToBFloat16) return compute == DType::Float32;
   if (opcode == Opcode::Fmod || opcode == Opcode::Pow || needs_integers(opcode)) return false;
   return opcode == Opcode::Sqrt || !needs_floats(opcode);
 }
@@ -302,6 +303,7 @@ class Assembler final : public Xbyak::CodeGenerator {
       vcvtps2ph(half(narrow), value, 0);
     } else if (dtype == DType::BFloat16) {
       round_to_bfloat16(narrow, value);
+      vpsrld(narrow, narrow, 16);
       pack_words(narrow);
     } else {
       vcmpps(narrow, value, number(0), kNotEqual);
@@ -314,15 +316,21 @@ class Assembler final : public Xbyak::CodeGenerator {
     is_wide_ ? vmovdqu16(memory, half(narrow)) : vmovdqu(memory, low);
   }
 
-  /// To the nearest, with ties to even, in the low half of each lane.
+  /// To the nearest, with ties to even, in the high half of each lane. `to` is not `value`.
   void round_to_bfloat16(const Vector& to, const Vector& value) {
+    if (is_wide_) {
+      vptestmd(k2, value, words(0x10000));
+      vpaddd(to, value, words(0x7FFF));
+      vpaddd(to | k2, value, words(0x8000));
+      vcmpps(k2, value, value, kUnordered);
+      return vmovaps(to | k2, words(0x7FC00000));
+    }
     vpsrld(to, value, 16);
     vandps(to, to, words(1));
     vpaddd(to, to, words(0x7FFF));
     vpaddd(to, to, value);
     vmovaps(vector(1), words(0x7FC00000));
     choose(to, kUnordered, value, value, vector(1), to, vector(2));
-    vpsrld(to, to, 16);
   }
 
   void pack_words(const Vector& lanes) {
@@ -389,6 +397,12 @@ class Assembler final : public Xbyak::CodeGenerator {
       case Opcode::Xor: return vxorps(to, a, b);
       case Opcode::Fma: return multiply_add(to, a, b, c);
       case Opcode::Select: return choose(to, kEqual, a, number(0), c, b, spare);
+      case Opcode::ToFloat16:
+        vcvtps2ph(half(spare), a, 0);
+        return vcvtph2ps(to, half(spare));
+      case Opcode::ToBFloat16:
+        round_to_bfloat16(spare, a);
+        return vandps(to, spare, words(0xFFFF0000));
       case Opcode::CopySign:
         vandps(spare, b, number(-0.0));
         vandps(to, a, all_but_sign());

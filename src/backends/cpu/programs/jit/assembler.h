@@ -45,7 +45,7 @@ struct LoopSpec {
   std::vector<DType> outputs;
 };
 
-bool can_assemble(Opcode opcode);
+bool can_assemble(Opcode opcode, DType compute);
 bool can_load(DType dtype, DType compute);
 bool can_store(DType dtype, DType compute);
 

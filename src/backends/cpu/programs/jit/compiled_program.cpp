@@ -87,7 +87,7 @@ bool saves_passes(const ProgramCall& call, const Accesses& accesses) {
   int passes = 0;
   for (const Instruction& step : call.program.instructions) {
     if (needs_integers(step.opcode)) return false;
-    if (arity(step.opcode) > 0 && can_assemble(step.opcode)) ++passes;
+    if (arity(step.opcode) > 0 && can_assemble(step.opcode, call.compute)) ++passes;
   }
   if (passes == 0) return false;
   for (const Access& access : accesses) {
@@ -142,7 +142,7 @@ class Planner {
       } else {
         for (const int16_t argument : arguments)
           stage_of_[i] = std::max(stage_of_[i], stage_of_[argument]);
-        if (!can_assemble(step.opcode)) add_routine(i);
+        if (!can_assemble(step.opcode, call_.compute)) add_routine(i);
         for (const int16_t argument : arguments) keep_for(argument, stage_of_[i]);
       }
     }
@@ -178,7 +178,7 @@ class Planner {
 
   bool is_computed_in(size_t value, int stage) const {
     const Opcode opcode = steps_[value].opcode;
-    return stage_of_[value] == stage && arity(opcode) > 0 && can_assemble(opcode) &&
+    return stage_of_[value] == stage && arity(opcode) > 0 && can_assemble(opcode, call_.compute) &&
            plan_.slots[value].kind != Slot::Uniform;
   }
 
