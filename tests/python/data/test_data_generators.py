@@ -43,6 +43,29 @@ def test_numbers_differ_everywhere_and_do_not_depend_on_the_workers(options):
     assert dataset[0] == every_kind()[0]
 
 
+def draw_from_the_globals():
+    # An odd count of normal numbers leaves one over in both generators.
+    return [random.gauss(), random.random(), np.random.randn(), np.random.rand()]
+
+
+@pytest.mark.parametrize("source", [np.random.MT19937, np.random.PCG64])
+def test_samples_and_the_loop_keep_their_global_numbers_apart(source):
+    def run(batches):
+        plait.manual_seed(0), random.seed(1), np.random.set_bit_generator(source(2))
+        return [(batch, draw_from_the_globals()) for batch in batches]
+
+    def loader(**options):
+        return DataLoader(range(5), collate_fn=lambda _: draw_from_the_globals(), **options)
+
+    original = np.random.get_bit_generator()
+    try:
+        actual, idle = run(loader()), run(range(5))
+        assert [loops for _, loops in actual] == [loops for _, loops in idle]
+        assert actual == run(loader(num_workers=1, multiprocessing_context="fork"))
+    finally:
+        np.random.set_bit_generator(original)
+
+
 def test_wherever_a_generator_is_held():
     enclosed = random.Random(1)
 

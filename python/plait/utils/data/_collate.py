@@ -129,6 +129,9 @@ def collate_numpy_array_fn(batch: Sequence[Any], *, collate_fn_map: Rules | None
     """Collates arrays as tensors."""
     if batch[0].dtype.kind in _NOT_NUMBERS:
         raise TypeError(UNSUPPORTED.format(batch[0].dtype))
+    stacks = (collate_fn_map or {}).get(Tensor) is collate_tensor_fn and _allocator.get() is None
+    if stacks and _are_small_and_alike(batch):
+        return plait.as_tensor(sys.modules["numpy"].array(batch))
     return collate([plait.as_tensor(array) for array in batch], collate_fn_map=collate_fn_map)
 
 
@@ -198,7 +201,17 @@ def _are_plain_and_alike(batch: Sequence[Any]) -> bool:
     )
 
 
+def _are_small_and_alike(arrays: Sequence[Any]) -> bool:
+    """Making a tensor of a small array takes longer than copying it."""
+    kind = sys.modules["numpy"].ndarray, arrays[0].shape, arrays[0].dtype
+    return arrays[0].nbytes <= 4096 and all(
+        type(x) is kind[0] and x.shape == kind[1] and x.dtype is kind[2] for x in arrays
+    )
+
+
 def _mapping_like(model: Mapping[Any, Any], entries: dict[Any, Any]) -> Any:
+    if type(model) is dict:
+        return entries
     try:
         if not isinstance(model, MutableMapping):
             return type(model)(entries)  # type: ignore[call-arg]

@@ -17,7 +17,7 @@ from plait.utils.data._loading.fetch import (
 from plait.utils.data._loading.held import HeldGenerators
 from plait.utils.data._loading.loader import Loader
 from plait.utils.data._loading.order import Order, Task
-from plait.utils.data._loading.seeding import generators_preserved, seed_all
+from plait.utils.data._loading.seeding import Seeded
 from plait.utils.data.dataset import IterableDataset, TensorDataset
 
 
@@ -69,8 +69,7 @@ class InProcess(Engine):
         if not self._may_draw or threading.current_thread() is not threading.main_thread():
             return self._read(task, is_batched, None)
         held = self._held.used_by(task.indices, is_batched)
-        with generators_preserved(held.values()):
-            seed_all(task.seed)
+        with Seeded(task.seed, held.values()):
             self._held.seed(held, task.seed)
             return self._read(task, is_batched, task.seed)
 

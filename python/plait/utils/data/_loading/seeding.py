@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import random
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable
 
 import plait
 from plait.utils.data._loading.generators import Handle
+from plait.utils.data._loading.twisters import twisters_of
 
 _SEEDS = 2**63
 # Large and odd, so that the seeds of different batches, ranks and salts lie far apart.
@@ -26,31 +25,47 @@ def salted(seed: int, salt: int) -> int:
     return (seed + (salt + 1) * _SALT_STRIDE) % _SEEDS
 
 
+def _numpy_seed(seed: int) -> int:
+    """Both are Mersenne twisters, and without a third word they would give the same numbers."""
+    return seed | 1 << 64
+
+
 def seed_all(seed: int) -> None:
     """Seeds the global generators of plait, `random` and NumPy."""
     import numpy as np  # importing plait does not import it
 
     plait.manual_seed(seed)
     random.seed(seed)
-    # Both are Mersenne twisters, and without the last word they would give the same numbers.
-    np.random.seed([seed % 2**32, seed >> 32, 1])
+    np.random.seed([_numpy_seed(seed) >> shift & 0xFFFFFFFF for shift in (0, 32, 64)])
+    # Seeding another source than the twister would keep a normal number that is left over.
+    np.random.set_bit_generator(np.random.get_bit_generator())
 
 
-@contextlib.contextmanager
-def generators_preserved(others: Iterable[Handle]) -> Iterator[None]:
-    """Undoes what the block does to the generators that `seed_all` seeds, and to the others."""
-    import numpy as np
+class Seeded:
+    """Within it the generators are as after `seed_all`. It then restores them, and the others."""
 
-    ours, pythons = plait.get_rng_state(), random.getstate()
-    numpys: Any = np.random.get_state(False)
-    if numpys["bit_generator"] == "MT19937":  # a list is restored three times as fast
-        numpys["state"]["key"] = numpys["state"]["key"].tolist()
-    states = [(handle, handle.get()) for handle in others]
-    try:
-        yield
-    finally:
-        for handle, state in states:
+    def __init__(self, seed: int, others: Iterable[Handle]) -> None:
+        import numpy as np
+
+        self._seed, self._np = seed, np.random
+        self._others = [(handle, handle.get()) for handle in others]
+        self._twisters = twisters_of(np.random, np.random.get_bit_generator())
+
+    def __enter__(self) -> None:
+        self._ours = plait.get_rng_state()
+        if self._twisters:
+            self._theirs = self._twisters.lend(self._seed, _numpy_seed(self._seed))
+            plait.manual_seed(self._seed)
+        else:
+            self._theirs = random.getstate(), self._np.get_state(False)
+            seed_all(self._seed)
+
+    def __exit__(self, *_: object) -> None:
+        for handle, state in self._others:
             handle.set(state)
-        plait.set_rng_state(ours)
-        random.setstate(pythons)
-        np.random.set_state(numpys)
+        plait.set_rng_state(self._ours)
+        if self._twisters:
+            self._twisters.take_back(self._theirs)
+        else:
+            random.setstate(self._theirs[0])
+            self._np.set_state(self._theirs[1])
