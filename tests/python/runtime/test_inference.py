@@ -74,13 +74,32 @@ def test_a_steady_weight_is_packed_once():
     assert kept - allocated() >= model.weight.nbytes
 
 
-@pytest.mark.parametrize("rows", [1, 3, 4])
-@pytest.mark.parametrize(("inputs", "outputs"), [(64, 2), (277, 7), (300, 1001)])
-def test_a_few_rows_through_a_linear_layer(rows, inputs, outputs):
-    x, weight = plait.randn(rows, inputs + 3)[:, 3:], plait.randn(outputs, inputs + 1)[:, 1:]
-    for bias in (None, plait.randn(outputs)):
-        exact = x.double().numpy() @ weight.double().numpy().T + (
-            0 if bias is None else bias.numpy()
-        )
-        actual = nn.functional.linear(x, weight, bias)
-        assert_close(actual, plait.from_numpy(exact).float(), rtol=1e-5, atol=2e-5)
+def check_product(rows, inputs, outputs, dtype, is_transposed, gap):
+    x = plait.randn(rows, inputs + gap).to(dtype)[:, gap:]
+    if is_transposed:
+        weight = plait.randn(outputs, inputs + gap).to(dtype)[:, gap:]
+    else:
+        weight = plait.randn(inputs, outputs + gap).to(dtype)[:, gap:].t()
+    weight[1, -1], weight[-1, 0] = np.nan, np.inf
+    # The result is rounded once, from sums in float32.
+    rtol = 2**-8 if dtype == plait.bfloat16 else 1e-5
+    for bias in (None, plait.randn(outputs).to(dtype)):
+        with np.errstate(invalid="ignore"):
+            exact = x.double().numpy() @ weight.double().numpy().T
+        exact = plait.from_numpy(exact) + (0 if bias is None else bias.double())
+        actual = nn.functional.linear(x, weight, bias).double()
+        assert_close(actual, exact, rtol=rtol, atol=2e-5 * max(1, inputs / 300), equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", [plait.float32, plait.bfloat16], ids=str)
+@pytest.mark.parametrize("is_transposed", [True, False])
+@pytest.mark.parametrize(("inputs", "outputs"), [(64, 2), (277, 7), (300, 1001), (531, 150)])
+def test_a_few_rows_through_a_linear_layer(inputs, outputs, is_transposed, dtype):
+    for rows in range(1, 9):
+        check_product(rows, inputs, outputs, dtype, is_transposed, gap=rows % 2 * 3)
+
+
+@pytest.mark.parametrize("is_transposed", [True, False])
+@pytest.mark.parametrize("shape", [(13, 2, 64), (50, 134, 301), (203, 70, 97), (11, 2050, 131)])
+def test_bfloat16_products_in_tiles(shape, is_transposed):
+    check_product(*shape, plait.bfloat16, is_transposed, gap=0)

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "backends/cpu/kernels/products/dot.h"
+#include "backends/cpu/kernels/products/few_rows.h"
 #include "backends/cpu/kernels/products/gemm_tiles.h"
 #include "backends/cpu/onednn/onednn.h"
 #include "backends/cpu/runtime/threads.h"
@@ -13,21 +14,10 @@
 namespace plait::cpu {
 namespace {
 
-/// Sets each row of `c` to the bias, or to zeros, unless the product is to be added to it.
-void start_sums(const Gemm& problem) {
+void start_all_sums(const Gemm& problem) {
   if (problem.accumulate) return;
-  const int64_t size = itemsize(problem.dtype);
-  const auto row_bytes = static_cast<size_t>(problem.n * size);
-  parallel_for(problem.m, grain_for(problem.n / 4), [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      std::byte* row = static_cast<std::byte*>(problem.c) + i * problem.c_stride * size;
-      if (problem.bias != nullptr) {
-        std::memcpy(row, problem.bias, row_bytes);
-      } else {
-        std::memset(row, 0, row_bytes);
-      }
-    }
-  });
+  parallel_for(problem.m, grain_for(problem.n / 4),
+               [&](int64_t begin, int64_t end) { start_sums(problem, begin, end, 0, problem.n); });
 }
 
 /// Computes unsigned, so that overflow wraps around.
@@ -75,20 +65,34 @@ DType gemm_dtype(DType dtype) {
   return is_floating_point(dtype) ? compute_dtype(dtype) : DType::Int64;
 }
 
+void start_sums(const Gemm& problem, int64_t first_row, int64_t last_row, int64_t first_column,
+                int64_t last_column) {
+  const int64_t size = itemsize(problem.dtype);
+  const auto bytes = static_cast<size_t>((last_column - first_column) * size);
+  for (int64_t i = first_row; i < last_row && !problem.accumulate; ++i) {
+    void* row = static_cast<std::byte*>(problem.c) + (i * problem.c_stride + first_column) * size;
+    if (problem.bias != nullptr) {
+      std::memcpy(row, static_cast<const std::byte*>(problem.bias) + first_column * size, bytes);
+    } else {
+      std::memset(row, 0, bytes);
+    }
+  }
+}
+
 void gemm(const Gemm& problem) {
   if (is_dot_product(problem)) {
     dot_product(problem);
-  } else if (is_few_dot_products(problem)) {
-    few_dot_products(problem);
+  } else if (problem.dtype == DType::Float32 && !problem.b.is_packed &&
+             are_few_rows(problem.m, problem.n, problem.k, problem.b.transposed)) {
+    multiply_few_rows(problem);
   } else if (problem.dtype == DType::Float64 || problem.b.is_packed ||
-             (problem.dtype == DType::Float32 &&
-              tiles_are_fastest(problem, suits_sgemm(problem)))) {
+             (problem.dtype != DType::Int64 && tiles_are_fastest(problem, suits_sgemm(problem)))) {
     gemm_in_tiles(problem);
   } else if (problem.dtype == DType::Int64) {
-    start_sums(problem);
+    start_all_sums(problem);
     add_product_int64(problem);
   } else if (problem.dtype == DType::Float32 && suits_sgemm(problem)) {
-    if (problem.bias != nullptr) start_sums(problem);
+    if (problem.bias != nullptr) start_all_sums(problem);
     onednn::sgemm(problem, problem.accumulate || problem.bias != nullptr);
   } else {
     onednn::matmul(problem);

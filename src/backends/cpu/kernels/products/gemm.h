@@ -15,6 +15,8 @@ struct GemmFactor {
   bool transposed = false;
   /// Set by PackedFactor alone.
   bool is_packed = false;
+  /// For the `b` of a float32 product that `are_few_rows`, which widens it as it reads.
+  bool is_bfloat16 = false;
 
   int64_t row_stride() const { return transposed ? 1 : stride; }
   int64_t column_stride() const { return transposed ? stride : 1; }
@@ -38,6 +40,8 @@ struct Gemm {
   bool accumulate = false;
   /// Claimed, if `c` is all of its result and the method of multiplying allows it.
   Epilogue* epilogue = nullptr;
+  /// Whether `b` is all of the kernel's `kept_input`.
+  bool may_keep_b = false;
 
   double multiplications() const {
     return static_cast<double>(m) * static_cast<double>(n) * static_cast<double>(k);
@@ -54,6 +58,10 @@ inline int64_t grain_for_multiplications(double count) {
 
 /// The dtype in which products of `dtype` are computed.
 DType gemm_dtype(DType dtype);
+
+/// Sets these rows and columns of `c` to the bias, or to zeros, unless the product is to be added.
+void start_sums(const Gemm& problem, int64_t first_row, int64_t last_row, int64_t first_column,
+                int64_t last_column);
 
 /// Uses the available threads if the product is large enough.
 void gemm(const Gemm& problem);

@@ -7,13 +7,20 @@
 
 namespace plait::cpu {
 
-/// `gemm` in float32 or float64 by plait's own loops. It takes any gaps, costs next to nothing to
-/// start, and gives the same bits for every thread count.
+/// `gemm` by plait's own loops, in float32 or float64, and in bfloat16 where `tiles_are_fastest`.
+/// It takes any gaps, costs next to nothing to start, and gives the same bits for every thread
+/// count.
 void gemm_in_tiles(const Gemm& problem);
 
-/// Whether `gemm_in_tiles` beats oneDNN on this float32 product, given which of its two routines
-/// would take it. That is known only for x86.
+/// Whether `gemm_in_tiles` beats oneDNN on this float32 or bfloat16 product, given which of its two
+/// routines would take it. That is known only for x86.
 bool tiles_are_fastest(const Gemm& problem, bool against_sgemm);
+
+/// Those for one dtype and processor.
+struct TileRoutines {
+  void (*multiply)(const Gemm& problem);
+  Scratch (*pack)(const GemmFactor& b, int64_t k, int64_t n);
+};
 
 /// The (k, n) factor `b` of several products, rearranged once for all of them.
 class PackedFactor {

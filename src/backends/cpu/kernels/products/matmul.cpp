@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/kernels/products/few_rows.h"
 #include "backends/cpu/kernels/products/gemm.h"
 #include "backends/cpu/kernels/staging.h"
 #include "backends/cpu/runtime/threads.h"
@@ -45,12 +46,20 @@ int64_t matrix_count(const Layout& matrices) {
   return Dims(matrices.shape.begin(), matrices.shape.end() - 2).product();
 }
 
+/// Whether a product of `m` rows with `b` is in float32, and reads `b` as the bfloat16 that it is.
+bool widens(int64_t m, const TensorView& b) {
+  const std::optional<GemmFactor> factor =
+      b.dtype == DType::BFloat16 ? as_gemm_factor(b, true) : std::nullopt;
+  return factor && are_few_rows(m, b.shape.back(), *(b.shape.end() - 2), factor->transposed);
+}
+
 /// A batch of matrices for `gemm`, copied only if their dtype or strides rule out their own memory.
 class StagedFactor {
  public:
-  StagedFactor(TensorView matrices, DType dtype) : view_(std::move(matrices)) {
+  /// `dtype` is the product's.
+  StagedFactor(TensorView matrices, DType dtype, bool is_widened) : view_(std::move(matrices)) {
     std::optional<GemmFactor> first;
-    if (view_.dtype == dtype) first = as_gemm_factor(view_, dtype != DType::BFloat16);
+    if (view_.dtype == dtype || is_widened) first = as_gemm_factor(view_, dtype != DType::BFloat16);
     if (!first) {
       // The copy keeps the order of the source, so that it reads and writes along memory.
       const bool by_columns = *(view_.strides.end() - 2) < view_.strides.back();
@@ -59,6 +68,7 @@ class StagedFactor {
       first = as_gemm_factor(view_, false);
     }
     first_ = first.value();
+    first_.is_bfloat16 = is_widened;
   }
 
   /// The factor of matrix `index` in a result of shape `result`, to which the batch broadcasts.
@@ -69,7 +79,9 @@ class StagedFactor {
       if (view_.shape[d] > 1) offset += index % view_.shape[d] * view_.strides[d];
       index /= result[d + missing];
     }
-    return {view_.bytes() + offset * itemsize(view_.dtype), first_.stride, first_.transposed};
+    GemmFactor factor = first_;
+    factor.data = view_.bytes() + offset * itemsize(view_.dtype);
+    return factor;
   }
 
  private:
@@ -81,10 +93,10 @@ class StagedFactor {
 /// `c` is contiguous, and has the dtype to compute in.
 void multiply_batches(const TensorView& a, const TensorView& b, const void* bias,
                       const TensorView& c, Epilogue* epilogue) {
-  const StagedFactor left(a, c.dtype);
-  const StagedFactor right(b, c.dtype);
   const int64_t m = *(c.shape.end() - 2);
   const int64_t n = c.shape.back();
+  const StagedFactor left(a, c.dtype, false);
+  const StagedFactor right(b, c.dtype, c.dtype == DType::Float32 && widens(m, b));
   const auto problem = [&](int64_t index) {
     return Gemm{.dtype = c.dtype,
                 .m = m,
@@ -101,6 +113,7 @@ void multiply_batches(const TensorView& a, const TensorView& b, const void* bias
   if (count == 1) {
     Gemm only = problem(0);
     only.epilogue = epilogue;
+    only.may_keep_b = true;
     gemm(only);
     return;
   }
@@ -124,15 +137,16 @@ void matmul(const MatmulAttributes& attributes, ViewSpan inputs, ViewSpan output
     return;
   }
 
-  const DType dtype = gemm_dtype(a.dtype);
+  const int64_t count = matrix_count(outputs[0]);
+  // One tall product reads `b` once.
+  const bool folds = count > 1 && matrix_count(b) == 1 && matrix_count(a) == count;
+  const int64_t rows = *(a.shape.end() - 2) * (folds ? count : 1);
+  const DType dtype = widens(rows, b) ? DType::Float32 : gemm_dtype(a.dtype);
   const StagedInput bias(inputs[2], dtype);
   const StagedOutput result(outputs[0], dtype);
   const TensorView& c = result.view();
-  const int64_t count = matrix_count(c);
-  if (count > 1 && matrix_count(b) == 1 && matrix_count(a) == count) {
-    // One tall product reads `b` once.
+  if (folds) {
     const int64_t n = c.shape.back();
-    const int64_t rows = c.numel() / n;
     const std::optional<Layout> folded = a.viewed_as({rows, k});
     std::optional<StagedInput> dense;
     if (!folded) dense.emplace(a, dtype);
