@@ -8,6 +8,14 @@ run_bench() {
     need_python oracle bench
     exec "$python" "$root/benchmarks/report.py" "${@:2}"
   fi
+  if [[ $1 == inference ]]; then
+    need_python oracle bench
+    # Without its dependencies, since one of those reports its use to Intel.
+    local peer=$root/build/openvino
+    [[ -d $peer ]] || "$python" -m pip install --disable-pip-version-check --no-deps \
+      --target "$peer" 'openvino>=2026.5,<2027'
+    PYTHONPATH=$PYTHONPATH:$peer exec "$python" "$root/benchmarks/inference.py" "${@:2}"
+  fi
   [[ $1 != growth ]] || exec "$python" "$root/benchmarks/growth.py"
   [[ $1 != sharing ]] || exec "$python" "$root/benchmarks/sharing.py" "${@:2}"
   [[ $1 != soak ]] || exec "$python" "$root/benchmarks/soak.py" "${@:2}"
