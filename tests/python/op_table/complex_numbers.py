@@ -17,7 +17,8 @@ ROWS = [
     # Tensors have these two as properties.
     row("real", normal(), dtypes=(*COMPLEX, "float32"), skip="method"),
     row("imag", normal(), dtypes=COMPLEX, skip="method"),
-    row("conj", normal(), dtypes=(*COMPLEX, *ALL)),
+    # PyTorch's only marks its result, and leaves the work to whatever reads that.
+    row("conj", normal(), dtypes=(*COMPLEX, *ALL), rival=lambda _, x: x.conj().resolve_conj()),
     row("conj_physical", normal(), dtypes=(*COMPLEX, "float32")),
     row("resolve_conj resolve_neg", normal(), dtypes=COMPLEX),
     row("complex", normal(M, K), normal(K), dtypes=WIDE),

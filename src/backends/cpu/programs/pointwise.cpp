@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "backends/cpu/programs/evaluator.h"
@@ -106,6 +107,23 @@ void run_copy(const ProgramCall& call, int64_t elements, const ProgramInput& cop
                elements / 2, &input);
 }
 
+/// Whether the call gives every index the same value, as a fill does.
+bool is_fill(const ProgramCall& call) {
+  return call.outputs.size() == 1 && std::ranges::all_of(call.inputs, [](const ProgramInput& input) {
+           return input.tensor == nullptr;
+         });
+}
+
+/// Computes the value once, and copies it.
+void run_fill(const ProgramCall& call, int64_t elements) {
+  alignas(uint64_t) std::array<std::byte, sizeof(uint64_t)> element{};
+  const TensorView value(element.data(), call.outputs[0].dtype, Layout::contiguous(Dims()));
+  run_pointwise({call.program, call.compute, value.shape, call.inputs, {&value, 1}});
+  const ProgramInput input{&value, {}};
+  run_in_tiles({identity_program(), call.compute, call.shape, {&input, 1}, call.outputs}, elements,
+               &input);
+}
+
 }  // namespace
 
 void run_pointwise(const ProgramCall& call) {
@@ -118,6 +136,7 @@ void run_pointwise(const ProgramCall& call) {
   }
   if (copied != nullptr) return run_copy(call, elements, *copied);
   if (run_short_pointwise(call, elements)) return;
+  if (elements > kMaxTileElements && is_fill(call)) return run_fill(call, elements);
   ProgramCall narrowed = call;
   narrowed.compute = narrowest_compute(call);
   run_in_tiles(narrowed, elements, nullptr);

@@ -16,7 +16,7 @@ HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;  // NOLINT(misc-unused-alias-decls): unused on some targets
+namespace hn = hwy::HWY_NAMESPACE;
 
 /// In the order of DType.
 using Elements = std::tuple<bool, uint8_t, int8_t, int16_t, int32_t, int64_t, Float16, BFloat16,
@@ -123,6 +123,14 @@ constexpr auto all_casts(std::index_sequence<pairs...> /*all*/) {
 
 }  // namespace
 
+void repeat(std::byte* to, const std::byte* vector, int64_t bytes) {
+  const hn::CappedTag<uint64_t, kVectorBytes / sizeof(uint64_t)> d;
+  const auto step = static_cast<int64_t>(hn::Lanes(d) * sizeof(uint64_t));
+  const auto words = hn::LoadU(d, reinterpret_cast<const uint64_t*>(vector));
+  for (; bytes >= step; bytes -= step, to += step) hn::StoreU(words, d, reinterpret_cast<uint64_t*>(to));
+  std::memcpy(to, vector, bytes);
+}
+
 TileCast cast_for(DType to, DType from) {
   static constexpr auto kCasts = all_casts(std::make_index_sequence<kDTypes * kDTypes>());
   if (is_lowered(to) || is_lowered(from)) refuse_lowered(is_lowered(to) ? to : from);
@@ -136,6 +144,11 @@ HWY_AFTER_NAMESPACE();
 namespace plait::cpu {
 
 HWY_EXPORT(cast_for);
+HWY_EXPORT(repeat);
+
+void repeat_vector(std::byte* to, const std::byte* vector, int64_t bytes) {
+  HWY_DYNAMIC_DISPATCH(repeat)(to, vector, bytes);
+}
 
 TileCast tile_cast(DType to, DType from) { return HWY_DYNAMIC_DISPATCH(cast_for)(to, from); }
 

@@ -37,6 +37,9 @@ using TileCast = void (*)(std::byte* to, const std::byte* from, int64_t count);
 /// Null unless one of the two is a compute dtype, or both are narrower than int32.
 TileCast tile_cast(DType to, DType from);
 
+/// Fills `bytes` from `vector`, which repeats an element of at most eight bytes.
+void repeat_vector(std::byte* to, const std::byte* vector, int64_t bytes);
+
 /// Combines a dense tile of `rows` by `columns` values into totals, which are int64 for integers
 /// and double for floating point.
 struct TileReducer {

@@ -115,3 +115,28 @@ def test_neighbours_and_exponents_are_exact(dtype):
 
     for ours, theirs in zip(results(plait), results(torch), strict=True):
         np.testing.assert_array_equal(ours, theirs)
+
+
+def assert_rounded_once(function, *arguments):
+    """float32 takes quicker ways than float64, which may change no more than the last bit."""
+    singles = [plait.from_numpy(x.astype(np.float32)) for x in arguments]
+    exact = function(*(x.double() for x in singles)).float()
+    plait.testing.assert_close(function(*singles), exact, rtol=2**-23, atol=1e-44, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    "name",
+    "airy_ai bessel_j0 bessel_j1 bessel_y0 bessel_y1 i0 i1 i0e i1e modified_bessel_k0 "
+    "modified_bessel_k1 scaled_modified_bessel_k0 scaled_modified_bessel_k1 erfcx gammaln".split(),
+)
+def test_float32_keeps_its_digits(name):
+    rng = np.random.default_rng(0)
+    sizes = [*2 ** rng.uniform(-14, 8, 4000), *np.arange(0, 9, 0.25), 1e-40, 1e-20, 1e20, 3e38]
+    sizes += [1 - 2**-24, 1 + 2**-23, 2 - 2**-23, 2.4048256, 2.4570247, math.inf, math.nan]
+    assert_rounded_once(getattr(special, name), np.concatenate([sizes, np.negative(sizes)]))
+
+
+@pytest.mark.parametrize("name", ["gammainc", "gammaincc", "zeta"])
+def test_float32_of_two_arguments_keeps_its_digits(name):
+    first, second = 2 ** np.random.default_rng(0).uniform(-6, [[7], [11]], (2, 5000))
+    assert_rounded_once(getattr(special, name), first + (name == "zeta"), second)

@@ -79,9 +79,12 @@ class Stencil {
   }
 
   static int64_t offset_of(const Axis& axis, T position) {
-    if (!(position >= 0 && position <= axis.last)) return kOutside;
+    // Without branches, which a rough grid would leave to chance.
+    const auto is_inside = static_cast<int64_t>(int{position >= 0} & int{position <= axis.last});
+    const T clamped = std::min(std::max(T{0}, position), axis.last);
     // `last` may have been rounded up.
-    return std::min(static_cast<int64_t>(position), axis.size - 1) * axis.stride;
+    return std::min(static_cast<int64_t>(clamped), axis.size - 1) * axis.stride +
+           (kOutside & (is_inside - 1));
   }
 
   [[gnu::always_inline]] void place(Axis& axis, T coordinate) const {
@@ -153,22 +156,28 @@ void grid_sample(const GridSampleAttributes& attributes, ViewSpan inputs, ViewSp
       Stencil<T, kRank, kTaps> stencil(attributes, input.view());
       const T* coordinates = grid.data<T>();
       const T* images = input.data<T>();
+      const int64_t channel_stride = from[1];
       T* results = output.data<T>();
       for (int64_t i = begin, image = begin / points, point = begin % points; i < end; ++i) {
         stencil.place(coordinates + i * kRank);
-        std::array<int64_t, kSize> offsets;
+        // Taps outside read a zero that stays where it is, since no weight would cancel a NaN.
+        static constexpr T kZero = 0;
+        std::array<const T*, kSize> sources;
+        std::array<int64_t, kSize> steps;
         std::array<T, kSize> weights;
+#pragma GCC unroll 16
         for (int tap = 0; tap < kSize; ++tap) {
-          offsets[tap] = stencil.offset(tap);
+          const int64_t offset = stencil.offset(tap);
+          const int64_t inside = ~(offset >> 63);
+          const std::array choices = {&kZero, images + image * from[0] + (offset & inside)};
+          sources[tap] = choices[inside & 1];
+          steps[tap] = channel_stride & inside;
           weights[tap] = stencil.weight(tap);
         }
-        const T* plane = images + image * from[0];
         T* result = results + image * to[0] + point * to.back();
-        for (int64_t c = 0; c < channels; ++c, plane += from[1], result += to[1]) {
+        for (int64_t c = 0; c < channels; ++c, result += to[1]) {
           T sum = 0;
-          for (int tap = 0; tap < kSize; ++tap) {
-            sum += weights[tap] * (offsets[tap] < 0 ? 0 : plane[offsets[tap]]);
-          }
+          for (int tap = 0; tap < kSize; ++tap) sum += weights[tap] * sources[tap][c * steps[tap]];
           *result = sum;
         }
         if (++point == points) {

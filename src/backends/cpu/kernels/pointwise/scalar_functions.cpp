@@ -2,6 +2,7 @@
 
 #include "backends/cpu/kernels/pointwise/scalar_functions.h"
 
+#include <array>
 #include <boost/math/special_functions/airy.hpp>
 #include <boost/math/special_functions/bernoulli.hpp>
 #include <boost/math/special_functions/bessel.hpp>
@@ -50,11 +51,48 @@ double hankel_series(int order, double x) {
   return sum;
 }
 
+/// `incomplete_gamma` to nine digits for a moderate shape: P by its series (DLMF 8.7.1), or further
+/// out Q by Legendre's continued fraction (DLMF 8.9.2). Both are summed without dividing.
+double rough_incomplete_gamma(double a, double x, double side) {
+  constexpr double kTolerance = 1e-12;
+  int sign = 0;
+  const double front = std::exp(a * std::log(x) - x - ::lgamma_r(a, &sign));
+  if (x < a + 3) {
+    double power = 1;
+    double numerator = 1;
+    double denominator = a;
+    for (double next = a + 1; power > kTolerance * numerator; ++next) {
+      power *= x;
+      numerator = numerator * next + power;
+      denominator *= next;
+    }
+    const double lower = front * numerator / denominator;
+    return side < 0 ? lower : 1 - lower;
+  }
+  // Two convergents, and the determinant that gives their difference.
+  std::array numerators = {0.0, 1.0};
+  std::array denominators = {1.0, x + 1 - a};
+  double determinant = 1;
+  for (double k = 1; std::abs(determinant) > kTolerance * std::abs(numerators[1] * denominators[0]); ++k) {
+    const double above = k * (a - k);
+    const double below = x + 2 * k + 1 - a;
+    numerators = {numerators[1], below * numerators[1] + above * numerators[0]};
+    denominators = {denominators[1], below * denominators[1] + above * denominators[0]};
+    determinant *= above;
+  }
+  const double upper = front * numerators[1] / denominators[1];
+  return side < 0 ? 1 - upper : upper;
+}
+
 /// P(a, x) for a `side` of -1, and Q(a, x) for 1.
-double incomplete_gamma(double a, double x, double side) {
+double incomplete_gamma(double a, double x, double side, Digits digits) {
   if (!(a >= 0 && x >= 0) || (a == x && (a == 0 || a == kInfinity))) return kNaN;
   if (a == 0 || x == kInfinity) return side < 0 ? 1 : 0;
   if (x == 0 || a == kInfinity) return side < 0 ? 0 : 1;
+  // Beyond these the complement would lose digits, or the sums overflow.
+  if (digits == Digits::Float && a > 0.05 && a < 50 && x < 1000) {
+    return rough_incomplete_gamma(a, x, side);
+  }
   if (a > kHugeShape) {
     // The cube root of a gamma variable is nearly normal (Wilson and Hilferty, 1931).
     const double normal =
@@ -108,9 +146,9 @@ double slope_by_fraction(double a, double x) {
 }
 
 /// For a positive q, by the Euler-Maclaurin formula (DLMF 25.11.7) after enough plain terms.
-double zeta_from_positive(double s, double q) {
+double zeta_from_positive(double s, double q, Digits digits) {
   double sum = 0;
-  for (; q < 12 + s; ++q) {
+  for (const double far = digits == Digits::Float ? 4 + s / 2 : 12 + s; q < far; ++q) {
     const double term = std::pow(q, -s);
     sum += term;
     // The integral bounds the rest.
@@ -181,8 +219,8 @@ double erfcx(double x) {
   return sum * std::numbers::inv_sqrtpi / x;
 }
 
-double lower_gamma(double a, double x) { return incomplete_gamma(a, x, -1); }
-double upper_gamma(double a, double x) { return incomplete_gamma(a, x, 1); }
+double lower_gamma(double a, double x, Digits digits) { return incomplete_gamma(a, x, -1, digits); }
+double upper_gamma(double a, double x, Digits digits) { return incomplete_gamma(a, x, 1, digits); }
 
 double gamma_quantile_slope(double a, double x) {
   if (!(a >= 0 && x >= 0) || std::isinf(a) || std::isinf(x)) return kNaN;
@@ -196,16 +234,17 @@ double gamma_quantile_slope(double a, double x) {
   return x < a + 3 ? slope_by_series(a, x) : slope_by_fraction(a, x);
 }
 
-double zeta(double s, double q) {
+double zeta(double s, double q, Digits digits) {
   if (s == 1) return kInfinity;
   if (s < 1) return kNaN;
   if (q <= 0 && q == std::floor(q)) return kInfinity;
   if (std::isnan(s) || std::isnan(q)) return kNaN;
-  if (q > 0) return s == kInfinity ? std::pow(q, -s) : zeta_from_positive(s, q);
+  if (q > 0) return s == kInfinity ? std::pow(q, -s) : zeta_from_positive(s, q, digits);
   if (s != std::floor(s)) return kNaN;
   // The terms with a negative base are the difference of two sums with positive ones.
   const double first = q - std::floor(q);
-  return zeta(s, first) + std::pow(-1.0, s) * (zeta(s, 1 - first) - zeta(s, 1 - q));
+  const auto from = [=](double start) { return zeta(s, start, Digits::Double); };
+  return from(first) + std::pow(-1.0, s) * (from(1 - first) - from(1 - q));
 }
 
 }  // namespace plait::cpu::scalar

@@ -29,6 +29,7 @@ namespace {
 using attention_products::is_finite;
 using attention_products::multiply;
 using attention_products::multiply_sparing;
+using attention_products::PackedBlocks;
 using attention_products::Rows;
 
 constexpr int64_t kBlockQueries = 48;
@@ -62,12 +63,33 @@ TensorView without_repeats(TensorView view, int64_t rank) {
   return view;
 }
 
+/// The order of the dimensions in a copy: that of memory, which leaves the longest runs to convert,
+/// but with contiguous rows.
+class CopyOrder {
+ public:
+  explicit CopyOrder(const TensorView& matrices) : order_(stride_order(matrices.strides)) {
+    std::ranges::stable_partition(order_, [&](int64_t d) { return d + 1 < matrices.rank(); });
+  }
+
+  TensorView arranged(const TensorView& view) const { return view.with(view.permuted(order_)); }
+  TensorView restored(const TensorView& copy) const {
+    Dims undo = order_;
+    for (int64_t d = 0; d < order_.rank(); ++d) undo[order_[d]] = d;
+    return copy.with(copy.permuted(undo));
+  }
+
+ private:
+  Dims order_;
+};
+
 /// Matrices with contiguous rows of `dtype`, copied only if they have none.
 class InputMatrices {
  public:
   InputMatrices(const TensorView& matrices, DType dtype) : view_(matrices) {
     if (!matrices.defined || has_contiguous_rows(matrices, dtype)) return;
-    view_ = copy_.emplace(without_repeats(matrices, matrices.rank() - 2), dtype).view();
+    const CopyOrder order(matrices);
+    const TensorView distinct = without_repeats(matrices, matrices.rank() - 2);
+    view_ = order.restored(copy_.emplace(order.arranged(distinct), dtype).view());
   }
   const TensorView& view() const { return view_; }
 
@@ -79,7 +101,9 @@ class InputMatrices {
 class OutputMatrices {
  public:
   OutputMatrices(const TensorView& matrices, DType dtype) : view_(matrices) {
-    if (!has_contiguous_rows(matrices, dtype)) view_ = copy_.emplace(matrices, dtype).view();
+    if (has_contiguous_rows(matrices, dtype)) return;
+    const CopyOrder order(matrices);
+    view_ = order.restored(copy_.emplace(order.arranged(matrices), dtype).view());
   }
   const TensorView& view() const { return view_; }
   void commit() const {
@@ -129,6 +153,7 @@ class Attention {
     const int64_t grain = grain_for_multiplications(work() / static_cast<double>(blocks));
     parallel_for(batch_.product() * blocks, grain, [&](int64_t begin, int64_t end) {
       const Scratch scratch(kBlockQueries * (2 * kPitch + width_) * itemsize(kDType));
+      Factors factors(blocks > 1);
       for (int64_t item = begin; item < end; ++item) {
         // From both ends in turn, since later queries see more keys under a causal mask.
         const int64_t turn = item % blocks;
@@ -136,7 +161,7 @@ class Attention {
         const int64_t matrix = item / blocks;
         const Rows<T> rows = at(result.view(), matrix).from(first);
         for (const Care care : {Care::Usual, Care::Sparing}) {
-          attend(matrix, first, care, scratch.data<T>(), rows,
+          attend(matrix, first, care, scratch.data<T>(), factors, rows,
                  at(statistics.view(), matrix).from(first));
           // A value that is not finite reaches all of the block's queries.
           if (!hides() || is_finite(rows[0], value_width_)) break;
@@ -160,6 +185,7 @@ class Attention {
     const int64_t grain = grain_for_multiplications(work());
     parallel_for(batch_.product(), grain, [&](int64_t begin, int64_t end) {
       const Scratch scratch(kBlockQueries * (4 * kPitch + width_) * itemsize(kDType));
+      Factors factors(queries_ > kBlockQueries);
       for (int64_t matrix = begin; matrix < end; ++matrix) {
         const Gradients rows{
             .result = at(result.view(), matrix),
@@ -169,9 +195,9 @@ class Attention {
             .of_key = at(grads[1].view(), matrix),
             .of_value = at(grads[2].view(), matrix),
             .of_scores = wants_scores ? at(scores_grad.view(), matrix) : Rows<T>{}};
-        differentiate(matrix, Care::Usual, scratch.data<T>(), rows);
+        differentiate(matrix, Care::Usual, scratch.data<T>(), factors, rows);
         if (hides() && !are_finite(rows)) {
-          differentiate(matrix, Care::Sparing, scratch.data<T>(), rows);
+          differentiate(matrix, Care::Sparing, scratch.data<T>(), factors, rows);
         }
       }
     });
@@ -187,6 +213,23 @@ class Attention {
   struct Gradients {
     Rows<T> result, statistics, of_result, of_query, of_key, of_value, of_scores;
   };
+
+  /// A thread's packed keys and values. They are transposed where the product gives pairs.
+  struct Factors {
+    explicit Factors(bool are_reused)
+        : keys_for_pairs(are_reused), values_for_pairs(are_reused), for_sums(are_reused) {}
+
+    PackedBlocks keys_for_pairs, values_for_pairs, for_sums;
+  };
+
+  /// Multiplies each of a block's queries' rows with each of its keys' rows.
+  static void pair_up(const Block& block, Rows<T> by_query, Rows<T> by_key, int64_t width,
+                      PackedBlocks& packed, Rows<T> pairs) {
+    multiply(block.queries, block.keys, width, by_query.plain(),
+             packed.of(block.first_key / kBlockKeys, by_key.from(block.first_key).transposed(),
+                       kDType, width, block.keys),
+             pairs, false);
+  }
 
   Rows<T> at(const TensorView& matrices, int64_t matrix) const {
     return matrix_at<T>(matrices, matrix, batch_);
@@ -212,19 +255,16 @@ class Attention {
   /// queries times the scale, and `scores` each block's masked scores.
   template <typename Body>
   void for_each_block(int64_t matrix, int64_t first, Rows<T> scaled, Rows<T> scores,
-                      const Body& body) const {
+                      Factors& factors, const Body& body) const {
     Block block{matrix, first, std::min(kBlockQueries, queries_ - first)};
     const Rows<T> query = at(query_.view(), matrix).from(first);
     const Rows<T> key = at(key_.view(), matrix);
     const auto scale = static_cast<T>(attributes_.scale);
-    for (int64_t i = 0; i < block.queries; ++i) {
-      std::transform(query[i], query[i] + width_, scaled[i], [=](T x) { return x * scale; });
-    }
+    for (int64_t i = 0; i < block.queries; ++i) loops_.scale(scaled[i], query[i], width_, scale);
     const int64_t end = attributes_.is_causal ? std::min(keys_, first + block.queries) : keys_;
     for (; block.first_key < end; block.first_key += kBlockKeys) {
       block.keys = std::min(kBlockKeys, end - block.first_key);
-      multiply(block.queries, block.keys, width_, scaled.plain(),
-               key.from(block.first_key).transposed(), scores, false);
+      pair_up(block, scaled, key, width_, factors.keys_for_pairs, scores);
       apply_masks(block, scores);
       body(block);
     }
@@ -232,9 +272,9 @@ class Attention {
 
   void apply_masks(const Block& block, Rows<T> scores) const {
     if (mask_.view().defined && mask_.view().dtype == DType::Bool) {
-      apply_mask<uint8_t>(block, scores, [](T x, uint8_t seen) { return seen != 0 ? x : kHidden; });
+      apply_mask<uint8_t>(block, scores, loops_.hide);
     } else if (mask_.view().defined) {
-      apply_mask<T>(block, scores, [](T x, T term) { return term == kHidden ? term : x + term; });
+      apply_mask<T>(block, scores, loops_.add);
     }
     for (int64_t i = 0; i < block.queries; ++i) {
       const int64_t seen =
@@ -255,13 +295,23 @@ class Attention {
       attention.apply_masks(block, terms);
     }
 
-    void over_keys(Rows<T> pairs, Rows<T> by_key, int64_t width, Rows<T> totals) const {
-      sum(block_.queries, width, block_.keys, pairs, false, by_key.from(block_.first_key), totals,
-          block_.first_key > 0);
+    void over_keys(Rows<T> pairs, Rows<T> by_key, int64_t width, PackedBlocks& packed,
+                   Rows<T> totals) const {
+      const Rows<T> rows = by_key.from(block_.first_key);
+      const bool accumulates = block_.first_key > 0;
+      if (care_ == Care::Sparing) {
+        return sum_sparing(block_.queries, width, block_.keys, pairs, false, rows, totals, accumulates);
+      }
+      multiply(block_.queries, width, block_.keys, pairs.plain(),
+               packed.of(block_.first_key / kBlockKeys, rows.plain(), kDType, block_.keys, width),
+               totals, accumulates);
     }
     void over_queries(Rows<T> pairs, Rows<T> by_query, int64_t width, Rows<T> totals) const {
-      sum(block_.keys, width, block_.queries, pairs, true, by_query, totals.from(block_.first_key),
-          true);
+      totals = totals.from(block_.first_key);
+      if (care_ == Care::Sparing) {
+        return sum_sparing(block_.keys, width, block_.queries, pairs, true, by_query, totals, true);
+      }
+      multiply(block_.keys, width, block_.queries, pairs.transposed(), by_query.plain(), totals, true);
     }
 
     /// Makes the hidden ones zero, whatever they have come to hold.
@@ -273,12 +323,8 @@ class Attention {
     }
 
    private:
-    void sum(int64_t m, int64_t n, int64_t k, Rows<T> pairs, bool by_key, Rows<T> rows,
+    void sum_sparing(int64_t m, int64_t n, int64_t k, Rows<T> pairs, bool by_key, Rows<T> rows,
              Rows<T> totals, bool accumulate) const {
-      if (care_ == Care::Usual) {
-        return multiply(m, n, k, by_key ? pairs.transposed() : pairs.plain(), rows.plain(), totals,
-                        accumulate);
-      }
       multiply_sparing(m, n, k, pairs, by_key, rows, totals, accumulate, [&](int64_t i, int64_t j) {
         return (by_key ? terms_[j][i] : terms_[i][j]) != kHidden;
       });
@@ -289,18 +335,17 @@ class Attention {
     Rows<T> terms_;
   };
 
-  template <typename Entry, typename Combine>
-  void apply_mask(const Block& block, Rows<T> scores, const Combine& combine) const {
+  template <typename Entry>
+  void apply_mask(const Block& block, Rows<T> scores,
+                  void (*apply)(T*, const Entry*, int64_t)) const {
     const TensorView& view = mask_.view();
     const Rows<Entry> mask = matrix_at<Entry>(view, block.matrix, batch_);
+    std::array<Entry, kBlockKeys> repeated;
     for (int64_t i = 0; i < block.queries; ++i) {
       const Entry* entries = mask[view.shape[batch_.size()] == 1 ? 0 : block.first_query + i];
-      T* row = scores[i];
-      if (view.shape.back() == 1) {
-        std::transform(row, row + block.keys, row, [&](T x) { return combine(x, *entries); });
-      } else {
-        std::transform(row, row + block.keys, entries + block.first_key, row, combine);
-      }
+      if (view.shape.back() == 1) repeated.fill(*entries);
+      apply(scores[i], view.shape.back() == 1 ? repeated.data() : entries + block.first_key,
+            block.keys);
     }
   }
 
@@ -321,11 +366,9 @@ class Attention {
     }
   }
 
-  static void scale_row(T* row, int64_t length, T factor) {
-    for (int64_t j = 0; j < length; ++j) row[j] *= factor;
-  }
+  void scale_row(T* row, int64_t length, T factor) const { loops_.scale(row, row, length, factor); }
 
-  void attend(int64_t matrix, int64_t first, Care care, T* scratch, Rows<T> result,
+  void attend(int64_t matrix, int64_t first, Care care, T* scratch, Factors& factors, Rows<T> result,
               Rows<T> statistics) const {
     const Rows<T> scores{scratch, kPitch};
     const Rows<T> terms = scores.from(kBlockQueries);
@@ -334,7 +377,7 @@ class Attention {
     std::array<T, kBlockQueries> totals{};
     peaks.fill(kHidden);
     const auto shift_for = [](T peak) { return peak == kHidden ? 0 : peak; };
-    for_each_block(matrix, first, {terms[kBlockQueries], width_}, scores, [&](const Block& block) {
+    for_each_block(matrix, first, {terms[kBlockQueries], width_}, scores, factors, [&](const Block& block) {
       for (int64_t i = 0; i < block.queries; ++i) {
         const T peak = std::max(peaks[i], loops_.peak(scores[i], block.padded_keys()));
         if (block.first_key > 0 && peak != peaks[i]) {
@@ -346,7 +389,7 @@ class Attention {
         totals[i] += loops_.exponentiate(scores[i], block.padded_keys(), shift_for(peak), 1);
         if (attributes_.has_dropout) drop(block, i, {scores[i]});
       }
-      Sums(*this, block, care, terms).over_keys(scores, value, value_width_, result);
+      Sums(*this, block, care, terms).over_keys(scores, value, value_width_, factors.for_sums, result);
     });
     for (int64_t i = 0; i < std::min(kBlockQueries, queries_ - first); ++i) {
       statistics[i][0] = shift_for(peaks[i]);
@@ -355,18 +398,18 @@ class Attention {
     }
   }
 
-  void differentiate(int64_t matrix, Care care, T* scratch, const Gradients& rows) const {
+  void differentiate(int64_t matrix, Care care, T* scratch, Factors& factors, const Gradients& rows) const {
     for (int64_t key = 0; key < keys_; ++key) {
       std::fill_n(rows.of_key[key], width_, T{0});
       std::fill_n(rows.of_value[key], value_width_, T{0});
     }
     for (int64_t first = 0; first < queries_; first += kBlockQueries) {
-      differentiate(matrix, first, care, scratch, rows);
+      differentiate(matrix, first, care, scratch, factors, rows);
     }
   }
 
   void differentiate(int64_t matrix, int64_t first, Care care, T* scratch,
-                     const Gradients& rows) const {
+                     Factors& factors, const Gradients& rows) const {
     const Rows<T> weights{scratch, kPitch};
     const Rows<T> grads = weights.from(kBlockQueries);
     const Rows<T> dropped = attributes_.has_dropout ? grads.from(kBlockQueries) : weights;
@@ -384,9 +427,8 @@ class Attention {
           std::transform_reduce(grad[i], grad[i] + value_width_, rows.result[first + i], T{});
     }
 
-    for_each_block(matrix, first, scaled, weights, [&](const Block& block) {
-      multiply(queries, block.keys, value_width_, grad.plain(),
-               value.from(block.first_key).transposed(), grads, false);
+    for_each_block(matrix, first, scaled, weights, factors, [&](const Block& block) {
+      pair_up(block, grad, value, value_width_, factors.values_for_pairs, grads);
       for (int64_t i = 0; i < queries; ++i) {
         const T* statistics = rows.statistics[first + i];
         loops_.exponentiate(weights[i], block.padded_keys(), statistics[0], statistics[1]);
@@ -405,7 +447,7 @@ class Attention {
       }
       sums.over_queries(dropped, grad, value_width_, rows.of_value);
       sums.over_queries(grads, scaled, width_, rows.of_key);
-      sums.over_keys(grads, key, width_, query_grad);
+      sums.over_keys(grads, key, width_, factors.for_sums, query_grad);
     });
     for (int64_t i = 0; i < queries; ++i) {
       scale_row(query_grad[i], width_, static_cast<T>(attributes_.scale));

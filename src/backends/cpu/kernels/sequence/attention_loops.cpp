@@ -1,5 +1,7 @@
 #include "backends/cpu/kernels/sequence/attention_loops.h"
 
+#include <limits>
+
 #include "backends/cpu/simd/typed_dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -56,9 +58,30 @@ void drop(T* values, const uint32_t* draws, int64_t count, uint64_t threshold, T
 }
 
 template <typename T>
+constexpr T kHidden = -std::numeric_limits<T>::infinity();
+
+template <typename T>
+void hide(T* HWY_RESTRICT scores, const uint8_t* seen, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) scores[i] = seen[i] != 0 ? scores[i] : kHidden<T>;
+}
+
+template <typename T>
+void add(T* scores, const T* terms, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    scores[i] = terms[i] == kHidden<T> ? terms[i] : scores[i] + terms[i];
+  }
+}
+
+template <typename T>
+void scale(T* to, const T* from, int64_t count, T factor) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) to[i] = from[i] * factor;
+}
+
+template <typename T>
 ScoreLoops<T> score_loops() {
   static_assert(kScoreLanes % kLanes<T> == 0);
-  return {peak<T>, exponentiate<T>, differentiate<T>, drop<T>};
+  return {peak<T>, exponentiate<T>, differentiate<T>, drop<T>, hide<T>, add<T>, scale<T>};
 }
 
 PLAIT_INSTANTIATE_FLOATS(score_loops)

@@ -19,6 +19,11 @@ struct ScoreLoops {
   void (*differentiate)(T* grads, const T* weights, int64_t count, T offset);
   /// Multiplies by `factor` where a draw is below `threshold`, and otherwise by zero. Any count.
   void (*drop)(T* values, const uint32_t* draws, int64_t count, uint64_t threshold, T factor);
+  /// Makes those -inf that are not `seen`. Any count, as for those that follow.
+  void (*hide)(T* scores, const uint8_t* seen, int64_t count);
+  /// A term of -inf hides its score, whatever that is.
+  void (*add)(T* scores, const T* terms, int64_t count);
+  void (*scale)(T* to, const T* from, int64_t count, T factor);
 
   /// The loops for this processor.
   static ScoreLoops find();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "backends/cpu/kernels/products/gemm_tiles.h"
@@ -39,6 +40,33 @@ void multiply(int64_t m, int64_t n, int64_t k, GemmFactor a, GemmFactor b, Rows<
            .c_stride = c.stride,
            .accumulate = accumulate});
 }
+
+/// The blocks of one matrix as second factors. Each is packed once for all the queries that meet it.
+class PackedBlocks {
+ public:
+  explicit PackedBlocks(bool are_reused) : are_reused_(are_reused) {}
+
+  /// Block number `index`, which is `b` and has `k` rows and `n` columns.
+  GemmFactor of(int64_t index, GemmFactor b, DType dtype, int64_t k, int64_t n) {
+    if (!are_reused_) return b;
+    if (index >= std::ssize(blocks_)) blocks_.resize(index + 1);
+    Packed& block = blocks_[index];
+    if (block.source != b.data || block.size != k * n) {
+      block = {b.data, k * n, PackedFactor(b, dtype, k, n, true)};
+    }
+    return block.panels->factor();
+  }
+
+ private:
+  struct Packed {
+    const void* source = nullptr;
+    int64_t size = 0;
+    std::optional<PackedFactor> panels{};
+  };
+
+  bool are_reused_;
+  std::vector<Packed> blocks_;
+};
 
 template <typename T>
 bool is_finite(const T* row, int64_t length) {

@@ -85,15 +85,22 @@ Accesses accesses_of(const ProgramCall& call, std::span<const int64_t> column_st
 /// The interpreter makes a pass over the tile for each of these, and the machine code one for all.
 bool saves_passes(const ProgramCall& call, const Accesses& accesses) {
   int passes = 0;
+  bool has_routines = false;
   for (const Instruction& step : call.program.instructions) {
     if (needs_integers(step.opcode)) return false;
-    if (arity(step.opcode) > 0 && can_assemble(step.opcode, call.compute)) ++passes;
+    if (arity(step.opcode) == 0) continue;
+    passes += int{can_assemble(step.opcode, call.compute)};
+    has_routines = has_routines || !can_assemble(step.opcode, call.compute);
   }
   if (passes == 0) return false;
   for (const Access& access : accesses) {
     if (access.is_direct && access.dtype != call.compute) ++passes;
   }
-  return passes > 1;
+  // In a large call even one gains, since machine code takes long tiles and rows of any length.
+  constexpr int64_t kLarge = 1 << 15;
+  const bool runs_long = call.reducer == Reducer::None && call.shape.product() >= kLarge &&
+                         std::ranges::all_of(accesses, &Access::is_direct);
+  return passes > 1 || (runs_long && !has_routines);
 }
 
 class Planner {
