@@ -7,6 +7,7 @@
 #include "core/check.h"
 #include "core/layout.h"
 #include "ops/dtypes.h"
+#include "ops/pointwise/pointwise.h"
 #include "ops/fourier/transform.h"
 #include "plait/ops/complex.h"
 #include "plait/ops/creation.h"
@@ -104,12 +105,17 @@ Tensor along_many(std::string_view op, Family family, const Tensor& input,
   return transform(op, family, input, dims, s ? *s : Dims::filled(dims.size(), -1), norm);
 }
 
-/// `cycles` are whole periods in `n` samples.
-Tensor frequencies(std::string_view op, const Tensor& cycles, int64_t n, double d,
+/// Of whole periods in `n` samples.
+Tensor frequencies(std::string_view op, int64_t count, int64_t first_negative, int64_t n, double d,
                    const TensorOptions& options) {
+  static const Pointwise kFrequency("fftfreq", Rule::First, 4, [](const Variables& v) {
+    return Formula{where(v.in[0] < v.in[1], v.in[0], v.in[0] - v.in[2]) / v.in[3]};
+  });
+  PLAIT_CHECK(n >= 0, "{}: expected at least 0 samples, but got {}", op, n);
   const DType dtype = options.dtype.value_or(get_default_dtype());
   check_floating(op, real_dtype(dtype));
-  const Tensor result = (cycles / (static_cast<double>(n) * d)).to(dtype);
+  const Tensor index = arange(count, {.dtype = DType::Float64, .device = options.device});
+  const Tensor result = kFrequency.with_result(ResultSpec::contiguous(count, real_dtype(dtype)), {index, first_negative, n, static_cast<double>(n) * d}).to(dtype);
   if (options.requires_grad) result.requires_grad_();
   return result;
 }
@@ -203,15 +209,11 @@ Tensor ihfftn(const Tensor& input, const std::optional<Dims>& s, const std::opti
 }
 
 Tensor fftfreq(int64_t n, double d, const TensorOptions& options) {
-  PLAIT_CHECK(n >= 0, "fftfreq: expected at least 0 samples, but got {}", n);
-  const Tensor index = arange(n, {.dtype = DType::Float64, .device = options.device});
-  return frequencies("fftfreq", where(index < n - n / 2, index, index - n), n, d, options);
+  return frequencies("fftfreq", n, n - n / 2, n, d, options);
 }
 
 Tensor rfftfreq(int64_t n, double d, const TensorOptions& options) {
-  PLAIT_CHECK(n >= 0, "rfftfreq: expected at least 0 samples, but got {}", n);
-  const Tensor index = arange(n / 2 + 1, {.dtype = DType::Float64, .device = options.device});
-  return frequencies("rfftfreq", index, n, d, options);
+  return frequencies("rfftfreq", n / 2 + 1, n / 2 + 1, n, d, options);
 }
 
 Tensor fftshift(const Tensor& input, const std::optional<Dims>& dim) {

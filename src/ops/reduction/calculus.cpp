@@ -5,6 +5,8 @@
 #include "core/check.h"
 #include "core/layout.h"
 #include "ops/dtypes.h"
+#include "ops/pointwise/pointwise.h"
+#include "ops/reduction/reduced_dims.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/join.h"
 #include "plait/ops/pointwise.h"
@@ -131,7 +133,14 @@ Tensor trapezoid(const Tensor& y, const Tensor& x, int64_t dim) {
 
 Tensor trapezoid(const Tensor& y, double dx, int64_t dim) {
   dim = from_end("trapezoid", y, dim);
-  return neighbour_sums("trapezoid", y, dim).sum(dim) * (dx / 2);
+  static const Pointwise kSum("trapezoid", Rule::Promote, 2, [](const Variables& v) {
+    return Formula{v.in[0] + v.in[1], {v.g, v.g}};
+  });
+  if (y.is_complex()) return neighbour_sums("trapezoid", y, dim).sum(dim) * (dx / 2);
+  const Tensor samples = samples_of("trapezoid", y);
+  const Tensor doubled = kSum.sum({slice(samples, dim, 1), slice(samples, dim, {}, -1)},
+                                  reduced_dims("trapezoid", y, dim));
+  return doubled.squeeze(dim) * (dx / 2);
 }
 
 Tensor cumulative_trapezoid(const Tensor& y, const Tensor& x, int64_t dim) {

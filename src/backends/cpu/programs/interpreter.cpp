@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "backends/cpu/programs/pairs.h"
 #include "core/check.h"
 #include "core/dispatch.h"
 
@@ -215,6 +216,12 @@ void Interpreter::run(std::span<const Block> blocks, Extent extent) {
     return predicate_(blocks[0].data, arguments.data(), extent.count());
   }
   compute(blocks, extent, values_.size(), true);
+  const std::vector<int16_t>& results = call_.program.outputs;
+  // There is one spare tile, for a part that is the same everywhere.
+  if (results.size() == 2 && are_paired(blocks[0], blocks[1], call_.compute) &&
+      !values_[results[0]].where.uniform) {
+    return store_pairs(blocks[0], dense(results[0], extent.count()), dense(results[1], extent.count()), extent);
+  }
   for (size_t k = 0; k < call_.outputs.size(); ++k) {
     const TileArgument& result = values_[call_.program.outputs[k]].where;
     if (result.uniform && blocks[k].dtype == call_.compute) {

@@ -50,7 +50,25 @@ int64_t scatter([[maybe_unused]] std::byte* to, [[maybe_unused]] const std::byte
   return i;
 }
 
+template <typename T>
+void interleave(const Block& to, const std::byte* firsts, const std::byte* seconds, Extent extent) {
+  const T* HWY_RESTRICT a = reinterpret_cast<const T*>(firsts);
+  const T* HWY_RESTRICT b = reinterpret_cast<const T*>(seconds);
+  for (int64_t r = 0; r < extent.rows; ++r, a += extent.columns, b += extent.columns) {
+    T* HWY_RESTRICT row = reinterpret_cast<T*>(to.data + r * to.row_stride);
+    for (int64_t c = 0; c < extent.columns; ++c) {
+      row[2 * c] = a[c];
+      row[2 * c + 1] = b[c];
+    }
+  }
+}
+
 }  // namespace
+
+void interleave_any(const Block& to, const std::byte* firsts, const std::byte* seconds, Extent extent) {
+  to.dtype == DType::Float32 ? interleave<float>(to, firsts, seconds, extent)
+                             : interleave<double>(to, firsts, seconds, extent);
+}
 
 int64_t gather_any(std::byte* to, const std::byte* from, int64_t count, int64_t bytes) {
   return bytes == 4 ? gather<uint32_t>(to, from, count) : gather<uint64_t>(to, from, count);
@@ -68,6 +86,11 @@ namespace plait::cpu {
 
 HWY_EXPORT(gather_any);
 HWY_EXPORT(scatter_any);
+HWY_EXPORT(interleave_any);
+
+void store_pairs(const Block& first, const std::byte* firsts, const std::byte* seconds, Extent extent) {
+  HWY_DYNAMIC_DISPATCH(interleave_any)(first, firsts, seconds, extent);
+}
 
 int64_t gather_alternate(std::byte* to, const std::byte* from, int64_t count, int64_t bytes) {
   return HWY_DYNAMIC_DISPATCH(gather_any)(to, from, count, bytes);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "backends/cpu/programs/block.h"
 #include "core/pairs.h"
 #include "core/tensor_view.h"
 
@@ -20,6 +21,17 @@ inline std::optional<TensorView> with_joined_pairs(const TensorView& view) {
   }
   return TensorView(view.buffer, DType::Float64, unpaired(view));
 }
+
+/// Whether two blocks of a floating-point `compute` are the parts of pairs that lie side by side.
+inline bool are_paired(const Block& first, const Block& second, DType compute) {
+  const int64_t bytes = itemsize(compute);
+  return first.dtype == compute && second.dtype == compute && is_floating_point(compute) &&
+         second.data == first.data + bytes && first.row_stride == second.row_stride &&
+         first.column_stride == 2 * bytes && second.column_stride == 2 * bytes;
+}
+
+/// Stores two dense tiles in `first` and the block that is paired with it.
+void store_pairs(const Block& first, const std::byte* firsts, const std::byte* seconds, Extent extent);
 
 // These copy some of the first of `count` elements, of 4 or 8 bytes, and return how many.
 

@@ -57,6 +57,11 @@ class Reduction {
     compiled_ = jit::compile(terms(), loops_[0].strides);
     const int64_t capacity = Interpreter::capacity(call);
     choose_tiles(loops_, capacity, capacity);
+    if (has_short_rows()) {
+      // No row's sum depends on how many share a tile, and starting one takes as long as a row.
+      const int64_t gain = terms().program.instructions.size() == 1 ? 8 : compiled_ ? 4 : 1;
+      loops_[1].tile = std::min({loops_[1].size, loops_[1].tile * gain, kMaxTileElements});
+    }
     for (size_t i = 0; i < loops_.size(); ++i) {
       (is_reduced(loops_[i]) ? reduced_ : kept_).push_back(static_cast<int64_t>(i));
     }
@@ -78,6 +83,16 @@ class Reduction {
 
  private:
   using Totals = std::array<std::byte, kMaxTileElements * kTotalBytes>;
+
+  /// Whether each result comes from one row of a tile, and no input passes through a cast's room.
+  bool has_short_rows() const {
+    const auto is_cast = [&](const ProgramInput& input) {
+      return !is_uniform(input) && input.tensor->dtype != call_.compute;
+    };
+    return is_reduced(loops_[0]) && loops_[0].tile == loops_[0].size &&
+           std::none_of(loops_.begin() + 1, loops_.end(), is_reduced) &&
+           std::ranges::none_of(call_.inputs, is_cast);
+  }
 
   std::byte* partial(int64_t task) const {
     return partial_.data<std::byte>() + task * results_per_tile_ * kTotalBytes;

@@ -58,11 +58,11 @@ HWY_INLINE T fold(T* lanes) {
   }
 }
 
+/// An extreme of NaN may be anything.
 template <Reducer reducer, class V>
 HWY_INLINE V combine_vectors(V a, V b) {
   if constexpr (reducer == Reducer::Max || reducer == Reducer::Min) {
-    const auto better = reducer == Reducer::Max ? hn::Gt(a, b) : hn::Lt(a, b);
-    return hn::IfThenElse(hn::Or(better, hn::IsNaN(a)), a, b);
+    return reducer == Reducer::Max ? hn::Max(a, b) : hn::Min(a, b);
   } else {
     return reducer == Reducer::Sum ? hn::Add(a, b) : hn::Mul(a, b);
   }
@@ -94,17 +94,24 @@ HWY_INLINE void combine_lanes(T* lanes, const T* values, int64_t count) {
     constexpr hn::CappedTag<T, kVectorBytes / sizeof(T)> d;
     constexpr auto kWidth = static_cast<int64_t>(hn::MaxLanes(d));
     constexpr int64_t kCount = kLanes / kWidth;
+    constexpr bool kIsExtreme = reducer == Reducer::Max || reducer == Reducer::Min;
     std::array<decltype(hn::Zero(d)), kCount> vectors;
+    // NaN is noted apart, since testing the running extreme would lengthen each step.
+    auto nans = hn::Zero(d);
+    const auto load = [&](int64_t i) HWY_ATTR {
+      const auto value = term<kTerm>(hn::LoadU(d, values + i));
+      if constexpr (kIsExtreme) nans = hn::Or(nans, hn::IfThenElseZero(hn::IsNaN(value), value));
+      return value;
+    };
 #pragma GCC unroll 32
-    for (int64_t j = 0; j < kCount; ++j)
-      vectors[j] = term<kTerm>(hn::LoadU(d, values + j * kWidth));
+    for (int64_t j = 0; j < kCount; ++j) vectors[j] = load(j * kWidth);
     for (int64_t i = kLanes; i < count; i += kLanes) {
 #pragma GCC unroll 32
       for (int64_t j = 0; j < kCount; ++j) {
-        vectors[j] = combine_vectors<reducer>(vectors[j],
-                                              term<kTerm>(hn::LoadU(d, values + i + j * kWidth)));
+        vectors[j] = combine_vectors<reducer>(vectors[j], load(i + j * kWidth));
       }
     }
+    if constexpr (kIsExtreme) vectors[0] = hn::IfThenElse(hn::IsNaN(nans), nans, vectors[0]);
 #pragma GCC unroll 32
     for (int64_t j = 0; j < kCount; ++j) hn::StoreU(vectors[j], d, lanes + j * kWidth);
   }
@@ -133,9 +140,25 @@ template <Reducer reducer, typename T>
 void each_column(void* untyped, const std::byte* tile, int64_t rows, int64_t columns) {
   auto* totals = static_cast<Total<T>*>(untyped);
   const T* row = reinterpret_cast<const T*>(tile);
-  for (int64_t r = 0; r < rows; ++r, row += columns) {
+  int64_t done = 0;
+  if constexpr (reducer == Reducer::Sum && std::is_same_v<T, float>) {
+    // Short rows would each wait for the totals that the one before has stored.
+    constexpr hn::ScalableTag<double> d;
+    constexpr auto kWidth = static_cast<int64_t>(hn::MaxLanes(d));
+    for (; rows >= 8 && done + 2 * kWidth <= columns; done += 2 * kWidth) {
+      std::array sums = {hn::LoadU(d, totals + done), hn::LoadU(d, totals + done + kWidth)};
+      for (int64_t r = 0; r < rows; ++r) {
+        for (int64_t j = 0; j < 2; ++j) {
+          const auto values = hn::LoadU(hn::Rebind<float, decltype(d)>(), row + r * columns + done + j * kWidth);
+          sums[j] = hn::Add(sums[j], hn::PromoteTo(d, values));
+        }
+      }
+      for (int64_t j = 0; j < 2; ++j) hn::StoreU(sums[j], d, totals + done + j * kWidth);
+    }
+  }
+  for (int64_t r = 0; done < columns && r < rows; ++r, row += columns) {
 #pragma omp simd
-    for (int64_t c = 0; c < columns; ++c) totals[c] = combine<reducer, Total<T>>(totals[c], row[c]);
+    for (int64_t c = done; c < columns; ++c) totals[c] = combine<reducer, Total<T>>(totals[c], row[c]);
   }
 }
 

@@ -156,10 +156,19 @@ double zeta_from_positive(double s, double q, Digits digits) {
   }
   const double power = std::pow(q, -s);
   sum += std::pow(q, 1 - s) / (s - 1) + power / 2;
-  double factor = power * s / (2 * q);
-  for (unsigned k = 1; k <= 12 && factor > 0; ++k) {
-    sum += math::unchecked_bernoulli_b2n<double>(k) * factor;
-    factor *= (s + 2 * k - 1) / q * (s + 2 * k) / q / ((2 * k + 1) * (2 * k + 2));
+  // Bernoulli's numbers B(2k) over (2k)!.
+  static const auto kWeights = [] {
+    std::array<double, 12> weights{};
+    for (unsigned k = 1; k <= weights.size(); ++k) {
+      weights[k - 1] = math::unchecked_bernoulli_b2n<double>(k) / math::unchecked_factorial<double>(2 * k);
+    }
+    return weights;
+  }();
+  const double inverse = 1 / q;
+  double factor = power * s * inverse;
+  for (unsigned k = 1; k <= kWeights.size() && factor > 0; ++k) {
+    sum += kWeights[k - 1] * factor;
+    factor *= (s + 2 * k - 1) * inverse * ((s + 2 * k) * inverse);
   }
   return sum;
 }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "backends/cpu/programs/interpreter.h"
+#include "backends/cpu/programs/pairs.h"
 
 namespace plait::cpu::jit {
 
@@ -98,9 +99,10 @@ bool saves_passes(const ProgramCall& call, const Accesses& accesses) {
   }
   // In a large call even one gains, since machine code takes long tiles and rows of any length.
   constexpr int64_t kLarge = 1 << 15;
-  const bool runs_long = call.reducer == Reducer::None && call.shape.product() >= kLarge &&
-                         std::ranges::all_of(accesses, &Access::is_direct);
-  return passes > 1 || (runs_long && !has_routines);
+  const size_t first = call.reducer == Reducer::None ? 0 : call.outputs.size();
+  return passes > 1 ||
+         (!has_routines && call.shape.product() >= kLarge &&
+          std::ranges::all_of(accesses.begin() + first, accesses.end(), &Access::is_direct));
 }
 
 class Planner {
@@ -335,7 +337,11 @@ void Runner::run(std::span<const Block> blocks, Extent extent) {
     }
     stage.loop.run(cursors.data(), extent.rows, extent.columns);
   }
-  for (const auto& [operand, index] : program_.stores)
+  const std::vector<CompiledProgram::Staging>& stores = program_.stores;
+  if (stores.size() == 2 && are_paired(blocks[stores[0].operand], blocks[stores[1].operand], compute_)) {
+    return store_pairs(blocks[stores[0].operand], tile(stores[0].tile), tile(stores[1].tile), extent);
+  }
+  for (const auto& [operand, index] : stores)
     store_block(blocks[operand], tile(index), compute_, extent);
 }
 
