@@ -4,6 +4,8 @@
 #include <mutex>
 #include <unordered_set>
 
+#include "ops/steady_casts.h"
+
 namespace plait::graph {
 namespace {
 
@@ -84,9 +86,10 @@ std::vector<Weight> find_weights(const Runnable& graph) {
 std::shared_ptr<KeptForm> form_for(const Weight& weight, Storage& storage, const Layout& part) {
   const std::optional<uint64_t> writes = storage.writes();
   if (!writes) return nullptr;
+  std::shared_ptr<void>& forms = kernel_forms_of(storage);
   const std::lock_guard lock(registry().mutex);
-  if (!storage.kept_forms) storage.kept_forms = std::make_shared<Forms>();
-  return static_cast<Forms*>(storage.kept_forms.get())->find(weight, part, *writes);
+  if (!forms) forms = std::make_shared<Forms>();
+  return static_cast<Forms*>(forms.get())->find(weight, part, *writes);
 }
 
 void drop_kept_forms() {

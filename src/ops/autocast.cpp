@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "core/tensor_impl.h"
+#include "ops/steady_casts.h"
 #include "plait/grad_mode.h"
 
 namespace plait {
@@ -52,7 +53,7 @@ Tensor cast_parameter(const Tensor& parameter, DType dtype) {
   if (!writes) return parameter.to(dtype);
   const auto found = cache.find(&impl);
   if (found != cache.end() && found->second.is_current(dtype)) return found->second.result;
-  CachedCast cast{parameter, impl.storage, impl.layout, *writes, parameter.to(dtype), {}};
+  CachedCast cast{parameter, impl.storage, impl.layout, *writes, steady_cast(parameter, dtype), {}};
   cast.result_writes = cast.result.impl().storage->writes();
   cache[&impl] = cast;
   return cast.result;

@@ -1,5 +1,7 @@
 """What is particular to small batches, and to weights that stay as they are."""
 
+import gc
+import itertools
 import threading
 
 import numpy as np
@@ -8,6 +10,10 @@ import pytest
 import plait
 from plait import nn
 from plait.testing import assert_close
+
+
+def allocated():
+    return plait.cpu.memory_stats()["allocated_bytes"]
 
 
 def through_a_compiled_step(model):
@@ -33,17 +39,62 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("kind", [nn.Conv2d, nn.ConvTranspose2d])
+LAYERS = {
+    "convolution": lambda: (nn.Conv2d(32, 32, 5), plait.randn(1, 32, 6, 6)),
+    "transposed": lambda: (nn.ConvTranspose2d(32, 32, 5), plait.randn(1, 32, 6, 6)),
+    "linear": lambda: (nn.Linear(602, 333), plait.randn(2, 13, 602)),
+}
+
+
+@pytest.mark.parametrize("autocasts", [False, True])
+@pytest.mark.parametrize("kind", LAYERS)
 @pytest.mark.parametrize("change", CHANGES)
 @plait.no_grad()
-def test_a_packed_weight_is_never_stale(change, kind):
-    model, x = kind(32, 32, 5), plait.randn(1, 32, 6, 6)
+def test_a_kept_weight_is_never_stale(change, kind, autocasts):
+    model, x = LAYERS[kind]()
     compiled = plait.compile(model, fullgraph=True)
+
+    def run(function, keeps):
+        with plait.autocast("cpu", enabled=autocasts, cache_enabled=keeps):
+            return function(x)
+
     for _ in range(2):
-        for _ in range(4):
-            assert compiled(x).equal(model(x))
+        for _ in range(7):
+            assert run(compiled, True).equal(run(model, False))
         CHANGES[change](model)
-    assert compiled(x).equal(model(x))
+    assert run(compiled, True).equal(run(model, False))
+
+
+@plait.no_grad()
+def test_a_weight_that_is_read_both_ways_and_by_any_number_of_rows():
+    weight = plait.randn(130, 130)
+    both = plait.compile(lambda x, flips: x @ (weight.t() if flips else weight), fullgraph=True)
+    for flips, rows in itertools.product([False, True, False], [40, 40, 40, 300, 13]):
+        x = plait.randn(rows, 130)
+        assert both(x, flips).equal(x @ (weight.t() if flips else weight))
+
+
+def test_autocast_keeps_a_cast_only_while_its_parameter_is_steady():
+    def run():
+        with plait.autocast("cpu"):
+            return model(x)
+
+    gc.collect()
+    start = allocated()
+    model, x = nn.Linear(512, 512), plait.randn(1, 512)
+    before = allocated()
+    with plait.no_grad():
+        run(), run()
+        assert allocated() - before >= model.weight.nbytes // 2
+    run().sum().backward()
+    assert model.weight.grad is not None
+    plait.optim.SGD(model.parameters(), 1).step(), model.zero_grad(), run()
+    assert allocated() - before < model.weight.nbytes // 4
+    with plait.no_grad():
+        run(), run()
+    model = None
+    gc.collect()
+    assert allocated() - start < 1 << 16
 
 
 @plait.no_grad()
@@ -61,9 +112,6 @@ def test_a_weight_that_was_packed_while_another_thread_wrote_it():
 
 @plait.no_grad()
 def test_a_steady_weight_is_packed_once():
-    def allocated():
-        return plait.cpu.memory_stats()["allocated_bytes"]
-
     model, x = nn.Conv2d(64, 64, 5), plait.randn(1, 64, 6, 6)
     compiled = plait.compile(model, fullgraph=True)
     for _ in range(4):
