@@ -62,7 +62,7 @@ def measure(calls: list[Call], seconds: float) -> tuple[float, float]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="a regex for labels like stats:sort")
-    parser.add_argument("--limit", type=float, default=2)
+    parser.add_argument("--limit", type=float, default=1.5)
     parser.add_argument("--seconds", type=float, default=0.03, help="for each row and framework")
     parser.add_argument("--show", type=int, default=25, help="how many rows to list at least")
     parser.add_argument("--threads", type=int, help="1 gives steady times on a busy machine")

@@ -22,8 +22,9 @@ struct Cast {
 
   /// A deferred cast has no values if an op before it failed.
   bool is_sound() const {
-    return result.defined() && !result.requires_grad() && result.impl().storage->can_be_deferred() &&
-           result_writes && result.impl().storage->writes() == result_writes;
+    return result.defined() && !result.requires_grad() &&
+           result.impl().storage->can_be_deferred() && result_writes &&
+           result.impl().storage->writes() == result_writes;
   }
 };
 

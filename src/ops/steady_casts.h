@@ -1,8 +1,8 @@
 #pragma once
 
-// In inference a parameter is the same from call to call, so autocast's copy of it can be kept. That
-// lies with the parameter's storage and is freed with it. Being steady itself, the copy can in turn
-// have its packed form kept by a graph.
+// In inference a parameter is the same from call to call, so autocast's copy of it can be kept.
+// That lies with the parameter's storage and is freed with it. Being steady itself, the copy can in
+// turn have its packed form kept by a graph.
 
 #include <memory>
 

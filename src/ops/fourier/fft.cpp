@@ -7,8 +7,8 @@
 #include "core/check.h"
 #include "core/layout.h"
 #include "ops/dtypes.h"
-#include "ops/pointwise/pointwise.h"
 #include "ops/fourier/transform.h"
+#include "ops/pointwise/pointwise.h"
 #include "plait/ops/complex.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/fourier.h"
@@ -115,7 +115,10 @@ Tensor frequencies(std::string_view op, int64_t count, int64_t first_negative, i
   const DType dtype = options.dtype.value_or(get_default_dtype());
   check_floating(op, real_dtype(dtype));
   const Tensor index = arange(count, {.dtype = DType::Float64, .device = options.device});
-  const Tensor result = kFrequency.with_result(ResultSpec::contiguous(count, real_dtype(dtype)), {index, first_negative, n, static_cast<double>(n) * d}).to(dtype);
+  const Tensor result = kFrequency
+                            .with_result(ResultSpec::contiguous(count, real_dtype(dtype)),
+                                         {index, first_negative, n, static_cast<double>(n) * d})
+                            .to(dtype);
   if (options.requires_grad) result.requires_grad_();
   return result;
 }

@@ -151,3 +151,18 @@ def test_a_few_rows_through_a_linear_layer(inputs, outputs, is_transposed, dtype
 @pytest.mark.parametrize("shape", [(13, 2, 64), (50, 134, 301), (203, 70, 97), (11, 2050, 131)])
 def test_bfloat16_products_in_tiles(shape, is_transposed):
     check_product(*shape, plait.bfloat16, is_transposed, gap=0)
+
+
+@pytest.mark.parametrize("dtype", [plait.float32, plait.bfloat16], ids=str)
+def test_products_do_not_depend_on_the_threads(dtype):
+    weight, threads = plait.randn(1030, 1030).to(dtype), plait.get_num_threads()
+    inputs = [plait.randn(rows, 1030).to(dtype) for rows in (1, 7, 29)]
+
+    def products(count):
+        plait.set_num_threads(count)
+        return plait.cat([x @ matrix for x in inputs for matrix in (weight, weight.t())])
+
+    try:
+        assert products(1).equal(products(3))
+    finally:
+        plait.set_num_threads(threads)

@@ -23,7 +23,8 @@ void repeat_element(std::byte* target, const std::byte* source, int64_t count) {
   alignas(kVectorBytes) std::array<T, kVectorBytes / sizeof(T)> pattern;
   pattern.fill(value);
   if (count > 16 * std::ssize(pattern)) {
-    return repeat_vector(target, reinterpret_cast<const std::byte*>(pattern.data()), count * sizeof(T));
+    return repeat_vector(target, reinterpret_cast<const std::byte*>(pattern.data()),
+                         count * sizeof(T));
   }
   for (; count >= std::ssize(pattern); count -= std::ssize(pattern), target += kVectorBytes) {
     std::memcpy(target, pattern.data(), kVectorBytes);

@@ -220,7 +220,8 @@ void Interpreter::run(std::span<const Block> blocks, Extent extent) {
   // There is one spare tile, for a part that is the same everywhere.
   if (results.size() == 2 && are_paired(blocks[0], blocks[1], call_.compute) &&
       !values_[results[0]].where.uniform) {
-    return store_pairs(blocks[0], dense(results[0], extent.count()), dense(results[1], extent.count()), extent);
+    return store_pairs(blocks[0], dense(results[0], extent.count()),
+                       dense(results[1], extent.count()), extent);
   }
   for (size_t k = 0; k < call_.outputs.size(); ++k) {
     const TileArgument& result = values_[call_.program.outputs[k]].where;

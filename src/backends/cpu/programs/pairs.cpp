@@ -65,7 +65,8 @@ void interleave(const Block& to, const std::byte* firsts, const std::byte* secon
 
 }  // namespace
 
-void interleave_any(const Block& to, const std::byte* firsts, const std::byte* seconds, Extent extent) {
+void interleave_any(const Block& to, const std::byte* firsts, const std::byte* seconds,
+                    Extent extent) {
   to.dtype == DType::Float32 ? interleave<float>(to, firsts, seconds, extent)
                              : interleave<double>(to, firsts, seconds, extent);
 }
@@ -88,7 +89,8 @@ HWY_EXPORT(gather_any);
 HWY_EXPORT(scatter_any);
 HWY_EXPORT(interleave_any);
 
-void store_pairs(const Block& first, const std::byte* firsts, const std::byte* seconds, Extent extent) {
+void store_pairs(const Block& first, const std::byte* firsts, const std::byte* seconds,
+                 Extent extent) {
   HWY_DYNAMIC_DISPATCH(interleave_any)(first, firsts, seconds, extent);
 }
 

@@ -31,7 +31,8 @@ inline bool are_paired(const Block& first, const Block& second, DType compute) {
 }
 
 /// Stores two dense tiles in `first` and the block that is paired with it.
-void store_pairs(const Block& first, const std::byte* firsts, const std::byte* seconds, Extent extent);
+void store_pairs(const Block& first, const std::byte* firsts, const std::byte* seconds,
+                 Extent extent);
 
 // These copy some of the first of `count` elements, of 4 or 8 bytes, and return how many.
 

@@ -109,9 +109,9 @@ void run_copy(const ProgramCall& call, int64_t elements, const ProgramInput& cop
 
 /// Whether the call gives every index the same value, as a fill does.
 bool is_fill(const ProgramCall& call) {
-  return call.outputs.size() == 1 && std::ranges::all_of(call.inputs, [](const ProgramInput& input) {
-           return input.tensor == nullptr;
-         });
+  return call.outputs.size() == 1 &&
+         std::ranges::all_of(call.inputs,
+                             [](const ProgramInput& input) { return input.tensor == nullptr; });
 }
 
 /// Computes the value once, and copies it.

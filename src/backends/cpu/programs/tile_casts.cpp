@@ -127,7 +127,8 @@ void repeat(std::byte* to, const std::byte* vector, int64_t bytes) {
   const hn::CappedTag<uint64_t, kVectorBytes / sizeof(uint64_t)> d;
   const auto step = static_cast<int64_t>(hn::Lanes(d) * sizeof(uint64_t));
   const auto words = hn::LoadU(d, reinterpret_cast<const uint64_t*>(vector));
-  for (; bytes >= step; bytes -= step, to += step) hn::StoreU(words, d, reinterpret_cast<uint64_t*>(to));
+  for (; bytes >= step; bytes -= step, to += step)
+    hn::StoreU(words, d, reinterpret_cast<uint64_t*>(to));
   std::memcpy(to, vector, bytes);
 }
 

@@ -149,7 +149,8 @@ void each_column(void* untyped, const std::byte* tile, int64_t rows, int64_t col
       std::array sums = {hn::LoadU(d, totals + done), hn::LoadU(d, totals + done + kWidth)};
       for (int64_t r = 0; r < rows; ++r) {
         for (int64_t j = 0; j < 2; ++j) {
-          const auto values = hn::LoadU(hn::Rebind<float, decltype(d)>(), row + r * columns + done + j * kWidth);
+          const auto values =
+              hn::LoadU(hn::Rebind<float, decltype(d)>(), row + r * columns + done + j * kWidth);
           sums[j] = hn::Add(sums[j], hn::PromoteTo(d, values));
         }
       }
@@ -158,7 +159,8 @@ void each_column(void* untyped, const std::byte* tile, int64_t rows, int64_t col
   }
   for (int64_t r = 0; done < columns && r < rows; ++r, row += columns) {
 #pragma omp simd
-    for (int64_t c = done; c < columns; ++c) totals[c] = combine<reducer, Total<T>>(totals[c], row[c]);
+    for (int64_t c = done; c < columns; ++c)
+      totals[c] = combine<reducer, Total<T>>(totals[c], row[c]);
   }
 }
 

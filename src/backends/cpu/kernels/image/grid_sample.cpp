@@ -46,11 +46,13 @@ void grid_sample(const GridSampleAttributes& attributes, ViewSpan inputs, ViewSp
                        std::min(kRun, points - first), false);
         for (int64_t c = 0; c < channels; ++c) {
           stencils.sample(input.data<T>() + image * from[0] + c * from[1],
-                          output.data<T>() + image * to[0] + c * to[1] + first * to.back(), to.back());
+                          output.data<T>() + image * to[0] + c * to[1] + first * to.back(),
+                          to.back());
         }
       }
     };
-    parallel_for(inputs[0].shape[0] * runs, grain_for(kRun * work_of(attributes, inputs[0])), sample);
+    parallel_for(inputs[0].shape[0] * runs, grain_for(kRun * work_of(attributes, inputs[0])),
+                 sample);
   });
   output.commit();
 }
@@ -105,7 +107,8 @@ void grid_sample_backward(const GridSampleBackwardAttributes& attributes, ViewSp
         }
       }
     };
-    parallel_for(inputs[1].shape[0], grain_for(points * work_of(attributes.forward, inputs[1])), differentiate);
+    parallel_for(inputs[1].shape[0], grain_for(points * work_of(attributes.forward, inputs[1])),
+                 differentiate);
   });
   input_grad.commit();
   grid_grad.commit();

@@ -134,8 +134,8 @@ HWY_INLINE void multiply(Run<T>& product, const Run<T>& a, const Run<T>& b) {
 }
 
 template <typename T>
-void place_points(Stencils<T>& stencils, const GridSampleAttributes& attributes, const Layout& input,
-                  const T* coordinates, bool with_slopes) {
+void place_points(Stencils<T>& stencils, const GridSampleAttributes& attributes,
+                  const Layout& input, const T* coordinates, bool with_slopes) {
   const int64_t rank = input.rank() - 2;
   stencils.taps = 1;
   stencils.offsets[0].fill(0);
@@ -153,7 +153,8 @@ void place_points(Stencils<T>& stencils, const GridSampleAttributes& attributes,
         stencils.offsets[tap][i] = stencils.offsets[earlier][i] + axis.offsets[own][i];
       }
       for (int64_t by = 0; with_slopes && by <= d; ++by) {
-        multiply(stencils.slopes[by][tap], (by < d ? stencils.slopes[by] : stencils.weights)[earlier],
+        multiply(stencils.slopes[by][tap],
+                 (by < d ? stencils.slopes[by] : stencils.weights)[earlier],
                  (by < d ? axis.weights : axis.slopes)[own]);
       }
       multiply(stencils.weights[tap], stencils.weights[earlier], axis.weights[own]);
@@ -170,7 +171,8 @@ void place_points(Stencils<T>& stencils, const GridSampleAttributes& attributes,
 
 template <typename T>
 void sample_points(const Stencils<T>& stencils, const T* plane, T* results, int64_t stride) {
-  // All are fetched first, since a vector that is loaded straight after its lanes were stored waits.
+  // All are fetched first, since a vector that is loaded straight after its lanes were stored
+  // waits.
   typename Stencils<T>::template ByTap<T> values;
   for (int64_t tap = 0; tap < stencils.taps; ++tap) {
 #pragma GCC unroll 8

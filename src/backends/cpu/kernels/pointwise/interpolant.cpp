@@ -36,7 +36,8 @@ Interpolant::Polynomial Interpolant::fit(FunctionRef<double(double)> function, d
     for (size_t k = kTerms - 1; k > 0; --k) powers[k] = powers[k - 1] - nodes[i] * powers[k];
     powers[0] = differences[i] - nodes[i] * powers[0];
   }
-  // The error is largest at the ends. Beside a root no error is small, so that piece is refused too.
+  // The error is largest at the ends. Beside a root no error is small, so that piece is refused
+  // too.
   constexpr double kTolerance = 1e-9;
   const std::array ends = {exact(-1), exact(1)};
   const double allowed = kTolerance * std::min(std::abs(ends[0]), std::abs(ends[1]));

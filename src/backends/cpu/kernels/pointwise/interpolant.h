@@ -21,7 +21,8 @@ class Interpolant {
     const uint32_t piece = ((bits & INT32_MAX) >> kPlaceBits) - kFirstPiece;
     if (piece >= kPieces) return std::numeric_limits<double>::quiet_NaN();
     const Polynomial& c = pieces_[bits >> 31][piece];
-    const double t = static_cast<double>(bits % (1U << kPlaceBits)) * (2.0 / (1U << kPlaceBits)) - 1;
+    const double t =
+        static_cast<double>(bits % (1U << kPlaceBits)) * (2.0 / (1U << kPlaceBits)) - 1;
     const double square = t * t;
     const double low = c[0] + c[1] * t + (c[2] + c[3] * t) * square;
     const double high = c[4] + c[5] * t + (c[6] + c[7] * t) * square;

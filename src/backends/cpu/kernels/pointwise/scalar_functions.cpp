@@ -73,7 +73,8 @@ double rough_incomplete_gamma(double a, double x, double side) {
   std::array numerators = {0.0, 1.0};
   std::array denominators = {1.0, x + 1 - a};
   double determinant = 1;
-  for (double k = 1; std::abs(determinant) > kTolerance * std::abs(numerators[1] * denominators[0]); ++k) {
+  for (double k = 1; std::abs(determinant) > kTolerance * std::abs(numerators[1] * denominators[0]);
+       ++k) {
     const double above = k * (a - k);
     const double below = x + 2 * k + 1 - a;
     numerators = {numerators[1], below * numerators[1] + above * numerators[0]};
@@ -160,7 +161,8 @@ double zeta_from_positive(double s, double q, Digits digits) {
   static const auto kWeights = [] {
     std::array<double, 12> weights{};
     for (unsigned k = 1; k <= weights.size(); ++k) {
-      weights[k - 1] = math::unchecked_bernoulli_b2n<double>(k) / math::unchecked_factorial<double>(2 * k);
+      weights[k - 1] =
+          math::unchecked_bernoulli_b2n<double>(k) / math::unchecked_factorial<double>(2 * k);
     }
     return weights;
   }();

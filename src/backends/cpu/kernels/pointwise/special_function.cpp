@@ -130,7 +130,9 @@ void special_function(const Attributes& attributes, ViewSpan inputs, ViewSpan ou
   const StagedOutput result(outputs[0], dtype);
   parallel_for(outputs[0].numel(), grain_for(steps ? 1 : 16), [&](int64_t begin, int64_t end) {
     if (steps) {
-      const auto at = [&](const Staged& tensor) { return tensor.view().bytes() + begin * itemsize(dtype); };
+      const auto at = [&](const Staged& tensor) {
+        return tensor.view().bytes() + begin * itemsize(dtype);
+      };
       return step_towards(dtype, at(result), at(first), at(second), end - begin);
     }
     dispatch_float(dtype, [&]<typename T>() {

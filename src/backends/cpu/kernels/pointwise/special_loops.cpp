@@ -65,7 +65,9 @@ void polynomials(const Attributes& attributes, double* HWY_RESTRICT values,
   for (int64_t i = 0; i < count; ++i) {
     const bool is_valid = degrees[i] <= kHighest;
     x[i] = values[i];
-    values[i] = !is_valid ? std::numeric_limits<double>::quiet_NaN() : degrees[i] <= -1 ? 0 : current[order][i];
+    values[i] = !is_valid          ? std::numeric_limits<double>::quiet_NaN()
+                : degrees[i] <= -1 ? 0
+                                   : current[order][i];
     highest = std::max(highest, static_cast<int32_t>(is_valid && degrees[i] > 0 ? degrees[i] : 0));
   }
   for (double n = 0; n < highest; ++n) {

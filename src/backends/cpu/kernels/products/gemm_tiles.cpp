@@ -70,6 +70,19 @@ HWY_INLINE V multiply_add(V a, V b, V sum) {
   }
 }
 
+/// Stores the sums of a panel's row.
+template <typename T, class D, class V>
+HWY_INLINE void store_sums(D d, V first, V second, T* to) {
+  if constexpr (kPerWord<T> == 1) {
+    hn::StoreU(first, d, to);
+    hn::StoreU(second, d, to + kLanes<T>);
+  } else {
+    // It rounds to the nearest. Like the product, it takes subnormal numbers for zero.
+    asm("vcvtne2ps2bf16 %0, %1, %0" : "+v"(first.raw) : "v"(second.raw));
+    hn::StoreU(first, d, reinterpret_cast<float*>(to));
+  }
+}
+
 /// A vector of words from the row at `from`, and for bfloat16 the next one too.
 template <typename T, class D>
 HWY_INLINE hn::Vec<D> load_words(D d, const T* from, [[maybe_unused]] int64_t stride) {
@@ -242,7 +255,8 @@ HWY_INLINE void multiply_tile(const Strip<T>& strip, int64_t j, Lookahead& ahead
       if (start != nullptr) {
         sums[i][v] = hn::Add(sums[i][v], load_widened(d, start + i * start_stride + v * kLanes<T>));
       }
-      store_narrowed(sums[i][v], d, to + i * to_stride + v * kLanes<T>);
+      if (v % 2 == 1)
+        store_sums(d, sums[i][v - v % 2], sums[i][v], to + i * to_stride + v / 2 * kWidth);
     }
   }
   for (int64_t i = 0; !is_whole && i < kRows; ++i) {

@@ -153,7 +153,7 @@ class Attention {
     const int64_t grain = grain_for_multiplications(work() / static_cast<double>(blocks));
     parallel_for(batch_.product() * blocks, grain, [&](int64_t begin, int64_t end) {
       const Scratch scratch(kBlockQueries * (2 * kPitch + width_) * itemsize(kDType));
-      Factors factors(blocks > 1);
+      Factors factors(reuses_blocks());
       for (int64_t item = begin; item < end; ++item) {
         // From both ends in turn, since later queries see more keys under a causal mask.
         const int64_t turn = item % blocks;
@@ -185,7 +185,7 @@ class Attention {
     const int64_t grain = grain_for_multiplications(work());
     parallel_for(batch_.product(), grain, [&](int64_t begin, int64_t end) {
       const Scratch scratch(kBlockQueries * (4 * kPitch + width_) * itemsize(kDType));
-      Factors factors(queries_ > kBlockQueries);
+      Factors factors(reuses_blocks());
       for (int64_t matrix = begin; matrix < end; ++matrix) {
         const Gradients rows{
             .result = at(result.view(), matrix),
@@ -233,6 +233,11 @@ class Attention {
 
   Rows<T> at(const TensorView& matrices, int64_t matrix) const {
     return matrix_at<T>(matrices, matrix, batch_);
+  }
+
+  /// A causal mask cuts the last block of keys anew for each block of queries.
+  bool reuses_blocks() const {
+    return queries_ > kBlockQueries && (!attributes_.is_causal || keys_ > kBlockKeys);
   }
 
   bool hides() const { return attributes_.is_causal || mask_.view().defined; }
@@ -300,7 +305,8 @@ class Attention {
       const Rows<T> rows = by_key.from(block_.first_key);
       const bool accumulates = block_.first_key > 0;
       if (care_ == Care::Sparing) {
-        return sum_sparing(block_.queries, width, block_.keys, pairs, false, rows, totals, accumulates);
+        return sum_sparing(block_.queries, width, block_.keys, pairs, false, rows, totals,
+                           accumulates);
       }
       multiply(block_.queries, width, block_.keys, pairs.plain(),
                packed.of(block_.first_key / kBlockKeys, rows.plain(), kDType, block_.keys, width),
@@ -311,7 +317,8 @@ class Attention {
       if (care_ == Care::Sparing) {
         return sum_sparing(block_.keys, width, block_.queries, pairs, true, by_query, totals, true);
       }
-      multiply(block_.keys, width, block_.queries, pairs.transposed(), by_query.plain(), totals, true);
+      multiply(block_.keys, width, block_.queries, pairs.transposed(), by_query.plain(), totals,
+               true);
     }
 
     /// Makes the hidden ones zero, whatever they have come to hold.
@@ -324,7 +331,7 @@ class Attention {
 
    private:
     void sum_sparing(int64_t m, int64_t n, int64_t k, Rows<T> pairs, bool by_key, Rows<T> rows,
-             Rows<T> totals, bool accumulate) const {
+                     Rows<T> totals, bool accumulate) const {
       multiply_sparing(m, n, k, pairs, by_key, rows, totals, accumulate, [&](int64_t i, int64_t j) {
         return (by_key ? terms_[j][i] : terms_[i][j]) != kHidden;
       });
@@ -368,8 +375,8 @@ class Attention {
 
   void scale_row(T* row, int64_t length, T factor) const { loops_.scale(row, row, length, factor); }
 
-  void attend(int64_t matrix, int64_t first, Care care, T* scratch, Factors& factors, Rows<T> result,
-              Rows<T> statistics) const {
+  void attend(int64_t matrix, int64_t first, Care care, T* scratch, Factors& factors,
+              Rows<T> result, Rows<T> statistics) const {
     const Rows<T> scores{scratch, kPitch};
     const Rows<T> terms = scores.from(kBlockQueries);
     const Rows<T> value = at(value_.view(), matrix);
@@ -377,20 +384,22 @@ class Attention {
     std::array<T, kBlockQueries> totals{};
     peaks.fill(kHidden);
     const auto shift_for = [](T peak) { return peak == kHidden ? 0 : peak; };
-    for_each_block(matrix, first, {terms[kBlockQueries], width_}, scores, factors, [&](const Block& block) {
-      for (int64_t i = 0; i < block.queries; ++i) {
-        const T peak = std::max(peaks[i], loops_.peak(scores[i], block.padded_keys()));
-        if (block.first_key > 0 && peak != peaks[i]) {
-          const T correction = std::exp(peaks[i] - peak);
-          totals[i] *= correction;
-          scale_row(result[i], value_width_, correction);
-        }
-        peaks[i] = peak;
-        totals[i] += loops_.exponentiate(scores[i], block.padded_keys(), shift_for(peak), 1);
-        if (attributes_.has_dropout) drop(block, i, {scores[i]});
-      }
-      Sums(*this, block, care, terms).over_keys(scores, value, value_width_, factors.for_sums, result);
-    });
+    for_each_block(
+        matrix, first, {terms[kBlockQueries], width_}, scores, factors, [&](const Block& block) {
+          for (int64_t i = 0; i < block.queries; ++i) {
+            const T peak = std::max(peaks[i], loops_.peak(scores[i], block.padded_keys()));
+            if (block.first_key > 0 && peak != peaks[i]) {
+              const T correction = std::exp(peaks[i] - peak);
+              totals[i] *= correction;
+              scale_row(result[i], value_width_, correction);
+            }
+            peaks[i] = peak;
+            totals[i] += loops_.exponentiate(scores[i], block.padded_keys(), shift_for(peak), 1);
+            if (attributes_.has_dropout) drop(block, i, {scores[i]});
+          }
+          Sums(*this, block, care, terms)
+              .over_keys(scores, value, value_width_, factors.for_sums, result);
+        });
     for (int64_t i = 0; i < std::min(kBlockQueries, queries_ - first); ++i) {
       statistics[i][0] = shift_for(peaks[i]);
       statistics[i][1] = totals[i] == 0 ? 1 : 1 / totals[i];
@@ -398,7 +407,8 @@ class Attention {
     }
   }
 
-  void differentiate(int64_t matrix, Care care, T* scratch, Factors& factors, const Gradients& rows) const {
+  void differentiate(int64_t matrix, Care care, T* scratch, Factors& factors,
+                     const Gradients& rows) const {
     for (int64_t key = 0; key < keys_; ++key) {
       std::fill_n(rows.of_key[key], width_, T{0});
       std::fill_n(rows.of_value[key], value_width_, T{0});
@@ -408,8 +418,8 @@ class Attention {
     }
   }
 
-  void differentiate(int64_t matrix, int64_t first, Care care, T* scratch,
-                     Factors& factors, const Gradients& rows) const {
+  void differentiate(int64_t matrix, int64_t first, Care care, T* scratch, Factors& factors,
+                     const Gradients& rows) const {
     const Rows<T> weights{scratch, kPitch};
     const Rows<T> grads = weights.from(kBlockQueries);
     const Rows<T> dropped = attributes_.has_dropout ? grads.from(kBlockQueries) : weights;

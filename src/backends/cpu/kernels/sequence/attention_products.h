@@ -41,7 +41,8 @@ void multiply(int64_t m, int64_t n, int64_t k, GemmFactor a, GemmFactor b, Rows<
            .accumulate = accumulate});
 }
 
-/// The blocks of one matrix as second factors. Each is packed once for all the queries that meet it.
+/// The blocks of one matrix as second factors. Each is packed once for all the queries that meet
+/// it.
 class PackedBlocks {
  public:
   explicit PackedBlocks(bool are_reused) : are_reused_(are_reused) {}

@@ -338,8 +338,10 @@ void Runner::run(std::span<const Block> blocks, Extent extent) {
     stage.loop.run(cursors.data(), extent.rows, extent.columns);
   }
   const std::vector<CompiledProgram::Staging>& stores = program_.stores;
-  if (stores.size() == 2 && are_paired(blocks[stores[0].operand], blocks[stores[1].operand], compute_)) {
-    return store_pairs(blocks[stores[0].operand], tile(stores[0].tile), tile(stores[1].tile), extent);
+  if (stores.size() == 2 &&
+      are_paired(blocks[stores[0].operand], blocks[stores[1].operand], compute_)) {
+    return store_pairs(blocks[stores[0].operand], tile(stores[0].tile), tile(stores[1].tile),
+                       extent);
   }
   for (const auto& [operand, index] : stores)
     store_block(blocks[operand], tile(index), compute_, extent);
