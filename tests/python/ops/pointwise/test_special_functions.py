@@ -125,9 +125,7 @@ def assert_rounded_once(function, *arguments):
 
 
 @pytest.mark.parametrize(
-    "name",
-    "airy_ai bessel_j0 bessel_j1 bessel_y0 bessel_y1 i0 i1 i0e i1e modified_bessel_k0 "
-    "modified_bessel_k1 scaled_modified_bessel_k0 scaled_modified_bessel_k1 erfcx gammaln".split(),
+    "name", sorted({*FUNCTIONS, "gammaln"} - {"spherical_bessel_j0", "log_ndtr"})
 )
 def test_float32_keeps_its_digits(name):
     rng = np.random.default_rng(0)

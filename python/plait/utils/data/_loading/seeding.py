@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterable
+from typing import Any
 
 import plait
 from plait.utils.data._loading.generators import Handle
@@ -25,6 +26,12 @@ def salted(seed: int, salt: int) -> int:
     return (seed + (salt + 1) * _SALT_STRIDE) % _SEEDS
 
 
+def _numpy_random() -> Any:
+    import numpy as np  # importing plait does not import it
+
+    return np.random
+
+
 def _numpy_seed(seed: int) -> int:
     """Both are Mersenne twisters, and without a third word they would give the same numbers."""
     return seed | 1 << 64
@@ -32,24 +39,21 @@ def _numpy_seed(seed: int) -> int:
 
 def seed_all(seed: int) -> None:
     """Seeds the global generators of plait, `random` and NumPy."""
-    import numpy as np  # importing plait does not import it
-
+    np = _numpy_random()
     plait.manual_seed(seed)
     random.seed(seed)
-    np.random.seed([_numpy_seed(seed) >> shift & 0xFFFFFFFF for shift in (0, 32, 64)])
+    np.seed([_numpy_seed(seed) >> shift & 0xFFFFFFFF for shift in (0, 32, 64)])
     # Seeding another source than the twister would keep a normal number that is left over.
-    np.random.set_bit_generator(np.random.get_bit_generator())
+    np.set_bit_generator(np.get_bit_generator())
 
 
 class Seeded:
     """Within it the generators are as after `seed_all`. It then restores them, and the others."""
 
     def __init__(self, seed: int, others: Iterable[Handle]) -> None:
-        import numpy as np
-
-        self._seed, self._np = seed, np.random
+        self._seed, self._np = seed, _numpy_random()
         self._others = [(handle, handle.get()) for handle in others]
-        self._twisters = twisters_of(np.random, np.random.get_bit_generator())
+        self._twisters = twisters_of(self._np, self._np.get_bit_generator())
 
     def __enter__(self) -> None:
         self._ours = plait.get_rng_state()

@@ -68,7 +68,8 @@ TensorView without_repeats(TensorView view, int64_t rank) {
 class CopyOrder {
  public:
   explicit CopyOrder(const TensorView& matrices) : order_(stride_order(matrices.strides)) {
-    std::ranges::stable_partition(order_, [&](int64_t d) { return d + 1 < matrices.rank(); });
+    std::stable_partition(order_.begin(), order_.end(),
+                          [&](int64_t d) { return d + 1 < matrices.rank(); });
   }
 
   TensorView arranged(const TensorView& view) const { return view.with(view.permuted(order_)); }
