@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <type_traits>
 #include <utility>
 
@@ -148,12 +149,7 @@ HWY_INLINE T integer_instruction(T a, T b, T c) {
   if constexpr (opcode == Opcode::CopySign) {
     return static_cast<T>(std::cmp_less(b, 0) ? -size(a) : size(a));
   }
-  if constexpr (opcode == Opcode::Gcd) {
-    // Today's processors divide faster than the binary method of std::gcd can shift.
-    Unsigned divisor = size(a);
-    for (Unsigned rest = size(b); rest != 0;) divisor = std::exchange(rest, divisor % rest);
-    return static_cast<T>(divisor);
-  }
+  if constexpr (opcode == Opcode::Gcd) return static_cast<T>(std::gcd(size(a), size(b)));
   if constexpr (opcode == Opcode::ShiftRight) {
     return count < kBits ? a >> count : a >> (kBits - 1) >> 1;
   }
