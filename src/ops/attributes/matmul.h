@@ -11,7 +11,7 @@ namespace plait {
 /// dimensions broadcast. The result is a b + bias, of shape (..., m, n).
 struct MatmulAttributes {
   static constexpr std::string_view kName = "matmul";
-  static constexpr KernelTraits kTraits{.takes_epilogue = true};
+  static constexpr KernelTraits kTraits{.takes_epilogue = true, .kept_input = 1};
 
   /// Whether `a` is given as (..., k, m).
   bool transpose_a = false;
