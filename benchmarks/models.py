@@ -123,12 +123,13 @@ class Block(nn.Module):
 
 
 class GPT(nn.Module):
-    def __init__(self, vocab: int = 512, width: int = 256, length: int = 128) -> None:
+    def __init__(
+        self, vocab: int = 512, width: int = 256, length: int = 128, depth: int = 4
+    ) -> None:
         super().__init__()
         self.tokens, self.places = nn.Embedding(vocab, width), nn.Embedding(length, width)
-        self.body = nn.Sequential(
-            *[Block(width, 4) for _ in range(4)], nn.LayerNorm(width), nn.Linear(width, vocab)
-        )
+        blocks = [Block(width, width // 64) for _ in range(depth)]
+        self.body = nn.Sequential(*blocks, nn.LayerNorm(width), nn.Linear(width, vocab))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.body(self.tokens(x) + self.places.weight).flatten(0, 1)

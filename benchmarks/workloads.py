@@ -144,6 +144,13 @@ def unet() -> Workload:
     return train(models.UNet(), floats(1, 1, side, side), ints(2, 1, side, side), momentum)
 
 
+def gpt2() -> Workload:
+    """GPT-2's smallest size, which is work for a GPU."""
+    vocab, length = 50304, 1024
+    model = models.GPT(vocab, 768, length, 12)
+    return train(model, ints(vocab, 8, length), ints(vocab, 8 * length), adamw)
+
+
 def fourier() -> Workload:
     """The training step of examples/fourier_operator.py."""
 
@@ -215,6 +222,7 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     ),
     "unet": unet,
     "gpt": lambda: train(models.GPT(), ints(512, 8, 128), ints(512, 1024), adamw),
+    "gpt2": gpt2,
     "bottleneck": lambda: train(
         models.bottleneck(), floats(16, 512, 28, 28), ints(10, 16), momentum
     ),

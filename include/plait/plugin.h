@@ -213,6 +213,7 @@ class Accelerator {
   virtual ~Accelerator() = default;
 
   virtual Properties properties() = 0;
+  /// The first is the default stream.
   virtual std::unique_ptr<Stream> make_stream() = 0;
   /// `dtype` is that of the first output.
   virtual bool has_kernel(std::string_view /*name*/, DType /*dtype*/) { return false; }
@@ -227,8 +228,7 @@ class Accelerator {
   /// What all programs together have left, if that is known.
   virtual std::optional<int64_t> free_memory() { return std::nullopt; }
 
-  /// Waits for the work that other libraries have queued on the device. Unlike the other functions,
-  /// any thread may call it at any time.
+  /// Waits for the work that other libraries have queued on the device.
   virtual void wait_for_other_libraries() {}
   // NOLINTNEXTLINE(performance-no-int-to-ptr): DLPack carries addresses as pointers
   virtual SharedPlace share(Address address) { return {reinterpret_cast<void*>(address)}; }

@@ -24,8 +24,11 @@ void with_plain_loop(const ProgramCall& call, FunctionRef<void(const plugin::Loo
   if (first.numel() == 0) return;
   if (call.shape.product() == 0) {
     const ProgramInput identity{nullptr, call.reducer == Reducer::Product ? 1 : 0};
-    return with_plain_loop(
-        {identity_program(), call.compute, first.shape, {&identity, 1}, call.outputs}, run);
+    for (const TensorView& output : call.outputs) {
+      with_plain_loop(
+          {identity_program(), call.compute, output.shape, {&identity, 1}, {&output, 1}}, run);
+    }
+    return;
   }
 
   plugin::Loop loop{call.program, call.compute, call.reducer};

@@ -7,6 +7,7 @@
 #include "core/host.h"
 #include "core/plain_loop.h"
 #include "core/profiling.h"
+#include "core/sound_indices.h"
 #include "devices/host_fallback.h"
 #include "devices/kernel_attributes.h"
 #include "devices/repeater.h"
@@ -49,6 +50,10 @@ class PluginBackend::Call final : public plugin::Services {
   ~Call() { release_scratch(pieces_.size()); }
 
   void note_use(Address address) { backend_.note_use(address, stream_); }
+  void note_uses(const plugin::Loop& loop) {
+    for (const plugin::Argument& input : loop.inputs) note_use(input.address);
+    for (const plugin::Argument& output : loop.outputs) note_use(output.address);
+  }
 
   Address scratch(size_t bytes) override {
     bytes = (bytes / kScratchAlignment + 1) * kScratchAlignment;
@@ -261,10 +266,20 @@ void PluginBackend::queue(FunctionRef<void(plugin::Stream&, Call&)> work) {
 void PluginBackend::run(const ProgramCall& call) {
   with_plain_loop(call, [&](const plugin::Loop& loop) {
     queue([&](plugin::Stream& stream, Call& services) {
-      for (const plugin::Argument& input : loop.inputs) services.note_use(input.address);
-      for (const plugin::Argument& output : loop.outputs) services.note_use(output.address);
+      services.note_uses(loop);
       run_as_signed(loop, stream, services);
     });
+  });
+}
+
+void PluginBackend::run_all(std::span<const ProgramCall> calls) {
+  std::vector<plugin::Loop> loops;
+  for (const ProgramCall& call : calls) {
+    with_plain_loop(call, [&](const plugin::Loop& loop) { loops.push_back(loop); });
+  }
+  queue([&](plugin::Stream& stream, Call& services) {
+    for (const plugin::Loop& loop : loops) services.note_uses(loop);
+    stream.run_all(loops, services);
   });
 }
 
@@ -295,7 +310,8 @@ void PluginBackend::run_kernel(const KernelUse& use, ViewSpan inputs, ViewSpan o
     const std::span<const plugin::Array> all = arrays;
     const KernelAttributes described(use);
     stream.run_kernel({use.name, described, all.first(inputs.size()), all.last(outputs.size()),
-                       accelerator_settings()},
+                       accelerator_settings(), SoundIndices::are_promised(),
+                       reinterpret_cast<Address>(use.random_stream)},
                       services);
   });
 }
@@ -325,6 +341,8 @@ void PluginBackend::synchronize() {
   for (const auto& stream : streams_) ends.push_back(stream->mark(false));
   lock.unlock();
   std::ranges::for_each(ends, &plugin::Event::wait);
+  // Under the lock, as it would spoil another thread's capture.
+  with_accelerator(std::mem_fn(&plugin::Accelerator::wait_for_other_libraries));
 }
 
 std::unique_ptr<Repeater> PluginBackend::make_repeater(std::span<const Repeater::Step> steps) {

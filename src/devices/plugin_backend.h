@@ -52,6 +52,9 @@ class PluginBackend final : public Backend {
   void download(const TensorView& source, void* destination, Blocking blocking) override;
 
   void run(const ProgramCall& call) override;
+  /// None of them has a dtype that plug-ins lack.
+  void run_all(std::span<const ProgramCall> calls) override;
+  bool joins_loops() const override { return properties_.joins_loops; }
   Coverage coverage(const KernelType& type, DType dtype) const override;
   void run_kernel(const KernelUse& use, ViewSpan inputs, ViewSpan outputs) override;
   bool falls_back() const override { return true; }

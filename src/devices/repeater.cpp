@@ -1,6 +1,7 @@
 // A capture holds addresses, and a run's arguments and results lie wherever the allocator put them.
 // So each stretch keeps captures for the last few sets of addresses, which soon recur in a training
-// loop. Nothing is copied to fixed places, and no result is overwritten by the next run.
+// loop. Nothing is copied to fixed places, and no result is overwritten by the next run. A stretch
+// whose addresses do not recur is cut up, so that one buffer that moves costs only its own piece.
 
 #include "devices/repeater.h"
 
@@ -18,8 +19,7 @@ namespace {
 
 /// A replay costs about as much as this many launches.
 constexpr size_t kShortestStretch = 3;
-/// One buffer that moves then costs only this many.
-constexpr size_t kLongestStretch = 128;
+constexpr size_t kShortestPiece = 32;
 constexpr size_t kMostSightings = 8;
 
 class CapturingRepeater final : public Repeater {
@@ -34,9 +34,10 @@ class CapturingRepeater final : public Repeater {
     } else if (stretches_.empty()) {
       survey(run_step);
     } else {
-      for (Stretch& stretch : stretches_) {
-        repeat(stretch, addresses, [&] {
-          for (size_t step = stretch.first; step < stretch.end; ++step) run_step(step);
+      for (auto stretch = stretches_.begin(); stretch != stretches_.end(); ++stretch) {
+        if (stretch->misses > kMostSightings) cut(stretch);
+        repeat(*stretch, addresses, [&] {
+          for (size_t step = stretch->first; step < stretch->end; ++step) run_step(step);
         });
       }
     }
@@ -56,28 +57,42 @@ class CapturingRepeater final : public Repeater {
     std::vector<int32_t> buffers{};
     /// The latest first.
     std::list<Sighting> sightings{};
+    /// The runs since its addresses last recurred.
+    size_t misses = 0;
   };
+
+  Stretch stretch_of(size_t first, size_t end, bool is_repeatable) const {
+    Stretch stretch{first, end, is_repeatable && end - first >= kShortestStretch};
+    std::vector<int32_t>& buffers = stretch.buffers;
+    for (size_t step = first; step < end; ++step) {
+      std::ranges::copy(steps_[step].buffers, std::back_inserter(buffers));
+    }
+    std::ranges::sort(buffers);
+    buffers.erase(std::unique(buffers.begin(), buffers.end()), buffers.end());
+    return stretch;
+  }
 
   /// Runs the steps, and finds the stretches from what they do.
   void survey(FunctionRef<void(size_t)> run_step) {
-    std::vector<Stretch> found;
+    std::vector<bool> repeats;
     for (size_t step = 0; step < steps_.size(); ++step) {
-      const bool is_repeatable =
-          !PluginBackend::observe([&] { run_step(step); }).host && steps_[step].is_repeatable;
-      if (found.empty() || found.back().is_repeatable != is_repeatable ||
-          step - found.back().first == kLongestStretch) {
-        found.push_back({step, step, is_repeatable});
-      }
-      ++found.back().end;
-      std::ranges::copy(steps_[step].buffers, std::back_inserter(found.back().buffers));
+      const bool uses_host = PluginBackend::observe([&] { run_step(step); }).host;
+      repeats.push_back(!uses_host && steps_[step].is_repeatable);
     }
-    for (Stretch& stretch : found) {
-      if (stretch.end - stretch.first < kShortestStretch) stretch.is_repeatable = false;
-      std::ranges::sort(stretch.buffers);
-      stretch.buffers.erase(std::unique(stretch.buffers.begin(), stretch.buffers.end()),
-                            stretch.buffers.end());
+    for (size_t first = 0, end = 1; end <= repeats.size(); ++end) {
+      if (end < repeats.size() && repeats[end] == repeats[first]) continue;
+      stretches_.push_back(stretch_of(first, end, repeats[first]));
+      first = end;
     }
-    stretches_ = std::move(found);
+  }
+
+  void cut(std::list<Stretch>::iterator stretch) {
+    const size_t first = stretch->first;
+    const size_t end = stretch->end;
+    if (end - first < 2 * kShortestPiece) return;
+    const size_t middle = (first + end) / 2;
+    stretches_.insert(std::next(stretch), stretch_of(middle, end, stretch->is_repeatable));
+    *stretch = stretch_of(first, middle, stretch->is_repeatable);
   }
 
   void repeat(Stretch& stretch, std::span<const uintptr_t> addresses, FunctionRef<void()> work) {
@@ -91,6 +106,7 @@ class CapturingRepeater final : public Repeater {
 
     std::list<Sighting>& sightings = stretch.sightings;
     const auto known = std::ranges::find(sightings, key, &Sighting::key);
+    stretch.misses = known == sightings.end() ? stretch.misses + 1 : 0;
     if (known == sightings.end()) {
       sightings.push_front({std::move(key), PluginBackend::observe(work)});
       if (sightings.size() > kMostSightings) sightings.pop_back();
@@ -115,7 +131,7 @@ class CapturingRepeater final : public Repeater {
   PluginBackend& backend_;
   std::vector<Step> steps_;
   std::mutex mutex_;
-  std::vector<Stretch> stretches_;
+  std::list<Stretch> stretches_;
 };
 
 }  // namespace

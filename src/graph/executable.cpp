@@ -125,8 +125,9 @@ class Executable::Run {
     }
     const profiler::Timed timed("graph", "graph");
     if (executable_.graph_.repeater) {
-      executable_.graph_.repeat(
-          places_, [&](size_t step) { run_node(ir_, ir_.nodes[step], places_, {streams}); });
+      executable_.graph_.repeat(places_, {streams}, [&](size_t step, const RunValues& values) {
+        run_node(ir_, ir_.nodes[step], places_, values);
+      });
     } else {
       for (size_t i = 0; i < ir_.nodes.size(); ++i) {
         const KeptForm::Loan loan(forms.empty() ? nullptr : forms[i].get());

@@ -6,107 +6,10 @@
 #include <utility>
 
 #include "graph/passes.h"
+#include "graph/splicing.h"
 
 namespace plait::graph {
 namespace {
-
-/// These keep a fused loop within the first-level cache and the prefetcher's streams, and the time
-/// to build it constant.
-constexpr size_t kMostInstructions = 128;
-constexpr size_t kMostOperands = 16;
-
-/// `loop` over other indices, by which the elements of `from` are reached as `to` reaches them.
-std::optional<Loop> reindexed(const Loop& loop, const Layout& from, const Layout& to) {
-  if (from.addresses_same_elements(to)) return loop;
-  if (from.offset != to.offset || from.numel() != to.numel() || !from.is_dense() ||
-      !to.is_dense()) {
-    return std::nullopt;
-  }
-  const Dims old_order = stride_order(from.strides);
-  const Dims new_order = stride_order(to.strides);
-  Dims undo = new_order;
-  for (int64_t d = 0; d < new_order.rank(); ++d) undo[new_order[d]] = d;
-  const Dims ordered_shape = to.permuted(new_order).shape;
-  Loop result = loop;
-  result.shape = to.shape;
-  for (Refs* refs : {&result.inputs, &result.outputs}) {
-    for (Ref& ref : *refs) {
-      const std::optional<Layout> viewed = ref.layout.permuted(old_order).viewed_as(ordered_shape);
-      if (!viewed) return std::nullopt;
-      ref.layout = viewed->permuted(undo);
-    }
-  }
-  return result;
-}
-
-const Ref* find_in_buffer(const Refs& refs, BufferId buffer) {
-  const auto found = std::ranges::find(refs, buffer, &Ref::buffer);
-  return found == refs.end() ? nullptr : &*found;
-}
-
-/// Whether each index touches only its own elements of what `writer` writes.
-bool keeps_indices_apart(const Loop& writer, const Loop& other) {
-  return std::ranges::all_of(writer.outputs, [&](const Ref& written) {
-    const auto is_apart = [&](const Ref& ref) {
-      return !ref.may_overlap(written) || ref.is_same(written);
-    };
-    return std::ranges::all_of(other.inputs, is_apart) &&
-           std::ranges::all_of(other.outputs, is_apart);
-  });
-}
-
-/// The instruction that gives what a store of `value` in `ref` and a load would, if there can be one.
-std::optional<int16_t> as_loaded(const Ir& ir, Loop& loop, int16_t value, const Ref& ref) {
-  const Buffer& buffer = ir.buffers[ref.buffer];
-  if (buffer.stops_fusion) return std::nullopt;
-  const Opcode last = loop.program.instructions[value].opcode;
-  if (ref.dtype == loop.compute || (ref.dtype == DType::Bool && is_comparison(last))) return value;
-  if (!is_half(ref.dtype) || loop.compute != DType::Float32 ||
-      !backend_of(buffer.device).rounds_to_halves()) {
-    return std::nullopt;
-  }
-  const Opcode rounding = ref.dtype == DType::Float16 ? Opcode::ToFloat16 : Opcode::ToBFloat16;
-  return last == rounding ? value : loop.program.emit({rounding, {value}});
-}
-
-/// One loop that does what `first` and then `second` do. Both have one shape.
-std::optional<Loop> spliced(const Ir& ir, Loop first, const Loop& second) {
-  if (!keeps_indices_apart(first, second) || !keeps_indices_apart(second, first)) {
-    return std::nullopt;
-  }
-  Program& program = first.program;
-  const auto place_of_output = [&](const Ref& ref) {
-    return std::ranges::find_if(first.outputs, [&](const Ref& own) { return own.is_same(ref); }) -
-           first.outputs.begin();
-  };
-  std::vector<int16_t> places;
-  for (Instruction step : second.program.instructions) {
-    if (step.opcode != Opcode::Input) {
-      for (int a = 0; a < arity(step.opcode); ++a) step.arguments[a] = places[step.arguments[a]];
-      places.push_back(program.emit(step));
-      continue;
-    }
-    const Ref& ref = second.inputs[step.arguments[0]];
-    const int64_t output = place_of_output(ref);
-    if (output == std::ssize(first.outputs)) {
-      places.push_back(first.load(ref));
-      continue;
-    }
-    const std::optional<int16_t> value = as_loaded(ir, first, program.outputs[output], ref);
-    if (!value) return std::nullopt;
-    places.push_back(*value);
-  }
-  for (size_t k = 0; k < second.outputs.size(); ++k) {
-    const int64_t output = place_of_output(second.outputs[k]);
-    if (output == std::ssize(first.outputs)) {
-      first.outputs.push_back(second.outputs[k]);
-      program.outputs.push_back(0);
-    }
-    program.outputs[output] = places[second.program.outputs[k]];
-  }
-  first.reducer = second.reducer;
-  return first;
-}
 
 /// The first few names of a chain of ops.
 std::string joined(const std::string& first, const std::string& second) {
@@ -200,24 +103,19 @@ class LoopFuser {
     }
     if (!fused) return std::nullopt;
     drop_unread_outputs(*fused, producer, position);
-    const auto streams = std::ranges::count_if(
-        fused->inputs, [](const Ref& input) { return input.layout.extent() > 1; });
-    const bool fits = !fused->outputs.empty() &&
-                      fused->program.instructions.size() <= kMostInstructions &&
-                      streams + fused->outputs.size() <= kMostOperands &&
-                      fused->inputs.size() <= 2 * kMostOperands &&
-                      (fused->reducer == Reducer::None || fused->outputs.size() == 1);
+    const bool fits =
+        !fused->outputs.empty() && is_within_limits(*fused) &&
+        (fused->reducer == Reducer::None || fused->outputs.size() == 1 ||
+         (is_floating_point(fused->compute) && can_be_joined(ir_, {.name = {}, .loop = fused})));
     return fits ? fused : std::nullopt;
   }
 
   void drop_unread_outputs(Loop& fused, const Loop& producer, int32_t position) const {
     for (size_t k = fused.outputs.size(); k-- > 0;) {
       const BufferId buffer = fused.outputs[k].buffer;
-      if (last_read_[buffer] > position || find_in_buffer(producer.outputs, buffer) == nullptr) {
-        continue;
+      if (last_read_[buffer] <= position && find_in_buffer(producer.outputs, buffer) != nullptr) {
+        drop_output(fused, k);
       }
-      fused.outputs.erase(fused.outputs.begin() + static_cast<int64_t>(k));
-      fused.program.outputs.erase(fused.program.outputs.begin() + static_cast<int64_t>(k));
     }
     fused.prune();
   }
@@ -256,6 +154,8 @@ void fuse_epilogues(Ir& ir) {
   for (size_t i = 0; i < ir.nodes.size(); ++i) {
     Node& kernel = ir.nodes[i];
     if (kernel.loop || kernel.has_effects || !kernel.traits().takes_epilogue) continue;
+    // There an epilogue would be a launch of its own, which could not join others.
+    if (can_be_joined(ir, kernel)) continue;
     for (size_t j = i + 1; j < std::min(ir.nodes.size(), i + kFarthest); ++j) {
       Node& later = ir.nodes[j];
       bool spoils_inputs = false;

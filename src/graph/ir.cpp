@@ -100,6 +100,16 @@ Ref Ir::add_like(const Ref& model) {
   return {buffer, model.dtype, Layout::dense_like(layout.shape, layout.strides)};
 }
 
+bool can_be_joined(const Ir& ir, const Node& node) {
+  bool can = !node.loop || !is_wide_unsigned(node.loop->compute);
+  each_ref(node, [&](const Ref& ref) {
+    const Device device = ir.buffers[ref.buffer].device;
+    can = can && device.is_accelerator() && !is_wide_unsigned(ref.dtype) &&
+          backend_of(device).joins_loops();
+  });
+  return can;
+}
+
 std::vector<int32_t> count_writes(const Ir& ir) {
   std::vector<int32_t> counts(ir.buffers.size());
   for (const Node& node : ir.nodes) each_write(node, [&](const Ref& ref) { ++counts[ref.buffer]; });

@@ -64,7 +64,8 @@ struct Ref {
 
 using Refs = std::vector<Ref>;
 
-/// A Program at every index of `shape`. Inputs have that shape, and so do outputs unless reduced.
+/// A Program at every index of `shape`. Inputs have that shape, and so do outputs unless reduced. A
+/// reduction's totals come first; see ProgramCall.
 struct Loop {
   Program program;
   DType compute = DType::Float32;
@@ -103,6 +104,10 @@ struct Node {
   int32_t call = kNone;
   /// For a deferred op that may fail: its place among the ops of its stretch.
   int32_t origin = kNone;
+  /// Its kernel need not check its indices.
+  bool has_sound_indices = false;
+  /// Loops that run together with `loop`. None of them all writes a buffer that another uses.
+  std::vector<Loop> companions{};
 
   /// Those of a structured kernel, and otherwise none.
   KernelTraits traits() const {
@@ -130,12 +135,18 @@ void each_read(auto& node, const auto& visit) {
   }
   if (!node.loop) return;
   for (auto& ref : node.loop->inputs) visit(ref);
+  for (auto& loop : node.companions) {
+    for (auto& ref : loop.inputs) visit(ref);
+  }
 }
 
 void each_write(auto& node, const auto& visit) {
   for (auto& ref : node.outputs) visit(ref);
   if (!node.loop) return;
   for (auto& ref : node.loop->outputs) visit(ref);
+  for (auto& loop : node.companions) {
+    for (auto& ref : loop.outputs) visit(ref);
+  }
 }
 
 void each_ref(auto& node, const auto& visit) {
@@ -143,6 +154,8 @@ void each_ref(auto& node, const auto& visit) {
   each_write(node, visit);
 }
 
+/// Whether the node runs on a back end that `joins_loops`, and has only dtypes that it can join.
+bool can_be_joined(const Ir& ir, const Node& node);
 /// For each buffer, how many of the nodes' outputs lie in it.
 std::vector<int32_t> count_writes(const Ir& ir);
 /// For each buffer, whether a result lies in it.

@@ -77,6 +77,8 @@ std::vector<Block> find_blocks(const Ir& ir, FunctionRef<bool(BufferId)> wanted)
     };
     each_read(node, [&](const Ref& ref) { place(ref, {}, nullptr); });
     for (const Ref& ref : node.outputs) place(ref, node.inputs, kernel_can_overwrite);
+    if (!node.companions.empty())
+      each_write(node, [&](const Ref& ref) { place(ref, {}, nullptr); });
     if (!node.loop) continue;
     for (const Ref& ref : node.loop->outputs) place(ref, node.loop->inputs, loop_can_overwrite);
   }

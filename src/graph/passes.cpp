@@ -60,16 +60,6 @@ std::string fingerprint(const Ir& ir, const Node& node, const std::vector<int32_
   return bytes;
 }
 
-std::vector<KernelLoop> loops_for(const Node& node) {
-  const std::optional<KernelUse> use = node.kernel ? node.kernel->kernel_use() : std::nullopt;
-  if (!use) return {};
-  SmallVector<TensorView, 8> inputs;
-  for (const Ref& ref : node.inputs) {
-    inputs.push_back(ref.defined() ? TensorView(nullptr, ref.dtype, ref.layout) : TensorView());
-  }
-  return use->type->as_loops(use->attributes, inputs);
-}
-
 Loop zeros_in(const Ref& output) {
   return {{{{Opcode::Constant}}, {0}}, DType::Float32, output.layout.shape, {}, {}, {output}};
 }
@@ -79,12 +69,13 @@ Loop zeros_in(const Ref& output) {
 void optimize(Ir& ir) {
   const TracePause own_work;
   const Eagerly constants_are_computed;
-  for (const auto pass :
-       {remove_dead_code, share_common_work, lower_to_loops, fold_constants, remove_dead_code,
-        assign_layouts, fuse_loops, fuse_epilogues, join_uploads}) {
+  for (const auto pass : {remove_dead_code, share_common_work, lower_to_loops, fold_constants,
+                          remove_dead_code, assign_layouts, bypass_copies, fuse_loops,
+                          recompute_cheap_values, fuse_epilogues, join_uploads}) {
     pass(ir);
   }
   verify(ir, "compile");
+  bundle_loops(ir);
 }
 
 void separate_overlaps(Ir& ir) {
@@ -180,33 +171,6 @@ void fold_constants(Ir& ir) {
     run_node(ir, node, places, {});
     return true;
   });
-}
-
-void lower_to_loops(Ir& ir) {
-  for (Node& node : std::exchange(ir.nodes, {})) {
-    const std::vector<KernelLoop> steps = loops_for(node);
-    if (steps.empty()) {
-      ir.nodes.push_back(std::move(node));
-      continue;
-    }
-    const Ref& output = node.outputs[0];
-    Refs operands = node.inputs;
-    for (const KernelLoop& step : steps) {
-      const Ref result = &step == &steps.back() ? output : ir.add_like(operands[step.like]);
-      const Dims& shape = result.layout.shape;
-      Loop loop{step.program, compute_dtype(output.dtype), shape, Reducer::None, {}, {result}};
-      for (const auto& [operand, along] : step.inputs) {
-        Ref& input = loop.inputs.emplace_back(operands[operand]);
-        if (!along || !input.defined()) continue;
-        Dims strides = Dims::filled(shape.size(), 0);
-        strides[*along] = input.layout.strides[0];
-        input.layout = {shape, strides, input.layout.offset};
-      }
-      loop.prune();
-      ir.nodes.push_back({.name = node.name, .loop = std::move(loop)});
-      operands.push_back(result);
-    }
-  }
 }
 
 void assign_layouts(Ir& ir) {

@@ -27,6 +27,16 @@ void assign_layouts(Ir& ir);
 void fuse_loops(Ir& ir);
 /// Joins each kernel that takes an epilogue with the loop that reads their result.
 void fuse_epilogues(Ir& ir);
+
+// These change only what runs on a back end that `joins_loops`.
+
+/// Has kernels read what a cast would have read, and write where a copy would have written.
+void bypass_copies(Ir& ir);
+/// Lets a loop work a value out again where that moves fewer bytes than reading it does.
+void recompute_cheap_values(Ir& ir);
+/// Gathers loops of one form into one node, as its companions. No pass can follow it.
+void bundle_loops(Ir& ir);
+
 /// Sends the numbers that a run of loops on a device needs, such as an optimizer's, in one copy.
 void join_uploads(Ir& ir);
 

@@ -1,10 +1,12 @@
 #include "graph/running.h"
 
 #include <algorithm>
+#include <deque>
 #include <utility>
 
 #include "core/launch.h"
 #include "core/profiling.h"
+#include "core/sound_indices.h"
 #include "core/tensor_impl.h"
 
 namespace plait::graph {
@@ -34,20 +36,65 @@ void shrink_repeats(Loop& loop) {
   }
 }
 
-std::unique_ptr<Repeater> make_repeater(const Ir& ir) {
+std::optional<Device> first_accelerator(const Ir& ir) {
   const auto first = std::ranges::find_if(
       ir.buffers, [](const Buffer& buffer) { return buffer.device.is_accelerator(); });
-  if (first == ir.buffers.end()) return nullptr;
+  return first == ir.buffers.end() ? std::nullopt : std::optional(first->device);
+}
+
+/// The random streams count as one more buffer.
+std::unique_ptr<Repeater> make_repeater(const Ir& ir) {
+  const std::optional<Device> device = first_accelerator(ir);
+  if (!device) return nullptr;
+  Backend& backend = backend_of(*device);
   std::vector<Repeater::Step> steps;
   for (const Node& node : ir.nodes) {
-    Repeater::Step step{node.draw == kNone && node.call == kNone && !node.has_effects, {}};
+    const bool draws = node.draw != kNone;
+    Repeater::Step step{
+        (!draws || backend.joins_loops()) && node.call == kNone && !node.has_effects, {}};
+    if (draws) step.buffers.push_back(static_cast<int32_t>(ir.buffers.size()));
     each_ref(node, [&](const Ref& ref) {
-      step.is_repeatable = step.is_repeatable && ir.buffers[ref.buffer].device == first->device;
+      step.is_repeatable = step.is_repeatable && ir.buffers[ref.buffer].device == *device;
       step.buffers.push_back(ref.buffer);
     });
     steps.push_back(std::move(step));
   }
-  return backend_of(first->device).make_repeater(steps);
+  return backend.make_repeater(steps);
+}
+
+/// A Loop at the places of one run.
+class BoundLoop {
+ public:
+  BoundLoop(const Loop& loop, std::span<const Place> places) : loop_(loop) {
+    add_views(loaded_, loop.inputs, places);
+    add_views(stored_, loop.outputs, places);
+    for (const TensorView& view : loaded_) inputs_.emplace_back().tensor = &view;
+  }
+  BoundLoop(const BoundLoop&) = delete;
+  BoundLoop& operator=(const BoundLoop&) = delete;
+
+  const Views& loaded() const { return loaded_; }
+  ProgramCall call() const {
+    return {loop_.program, loop_.compute, loop_.shape, inputs_, stored_, loop_.reducer};
+  }
+
+ private:
+  const Loop& loop_;
+  Views loaded_;
+  Views stored_;
+  SmallVector<ProgramInput, 8> inputs_;
+};
+
+void run_sampler(Backend& backend, const Node& node, ViewSpan inputs, ViewSpan outputs,
+                 const RunValues& values) {
+  const std::unique_ptr<Op> sampler = node.kernel->clone();
+  *sampler->random_stream() = values.streams[node.draw];
+  if (values.sent_streams == nullptr || values.sent_streams->device() != backend.device()) {
+    return sampler->run(backend, inputs, outputs);
+  }
+  KernelUse use = sampler->kernel_use().value();
+  use.random_stream = static_cast<const RandomStream*>(values.sent_streams->data()) + node.draw;
+  backend.run_kernel(use, inputs, outputs);
 }
 
 }  // namespace
@@ -68,23 +115,22 @@ void run_node(const Ir& ir, const Node& node, std::span<const Place> places,
   add_views(outputs, node.outputs, places);
   if (!node.loop) {
     const profiler::Timed timed(node.name, "op", inputs);
-    if (node.draw == kNone) return kernel->run(backend, inputs, outputs);
-    const std::unique_ptr<Op> sampler = node.kernel->clone();
-    *sampler->random_stream() = values.streams[node.draw];
-    return sampler->run(backend, inputs, outputs);
+    const SoundIndices promise(node.has_sound_indices);
+    return node.draw == kNone ? kernel->run(backend, inputs, outputs)
+                              : run_sampler(backend, node, inputs, outputs, values);
   }
 
-  const Loop& loop = *node.loop;
-  Views loaded;
-  Views stored;
-  add_views(loaded, loop.inputs, places);
-  add_views(stored, loop.outputs, places);
-  SmallVector<ProgramInput, 8> bound;
-  for (const TensorView& view : loaded) bound.emplace_back().tensor = &view;
-  const ProgramCall call{loop.program, loop.compute, loop.shape, bound, stored, loop.reducer};
-  const profiler::Timed timed(node.name, "op", node.kernel ? inputs : loaded);
-  if (!node.kernel) return backend.run(call);
-  backend.run_with_epilogue(kernel->kernel_use().value(), inputs, outputs, call);
+  const BoundLoop loop(*node.loop, places);
+  const profiler::Timed timed(node.name, "op", node.kernel ? inputs : loop.loaded());
+  if (node.kernel) {
+    return backend.run_with_epilogue(kernel->kernel_use().value(), inputs, outputs, loop.call());
+  }
+  if (node.companions.empty()) return backend.run(loop.call());
+  std::deque<BoundLoop> others;
+  std::vector<ProgramCall> calls = {loop.call()};
+  for (const Loop& other : node.companions)
+    calls.push_back(others.emplace_back(other, places).call());
+  backend.run_all(calls);
 }
 
 std::shared_ptr<Memory> Workspace::borrow(Device device, int64_t bytes) {
@@ -114,17 +160,30 @@ Runnable::Runnable(Ir optimized)
              [&](const Ref& ref) { elements += std::min(ref.layout.numel(), kHeavyElements); });
     if (node.kernel && node.kernel->communicates()) elements += kHeavyElements;
     if (node.loop) shrink_repeats(*node.loop);
+    std::ranges::for_each(node.companions, shrink_repeats);
   }
   is_heavy = elements >= kHeavyElements;
 }
 
-void Runnable::repeat(std::span<const Place> given, FunctionRef<void(size_t)> run_step) const {
+void Runnable::repeat(std::span<const Place> given, RunValues values,
+                      FunctionRef<void(size_t, const RunValues&)> run_step) const {
+  std::optional<Memory> sent;
+  if (!values.streams.empty()) {
+    const Device device = first_accelerator(ir).value();
+    const auto bytes = static_cast<int64_t>(values.streams.size_bytes());
+    if (Backend& backend = backend_of(device); backend.joins_loops()) {
+      values.sent_streams = &sent.emplace(bytes, device);
+      backend.upload(values.streams.data(), {sent->data(), DType::UInt8, Layout::contiguous(bytes)},
+                     Blocking::No);
+    }
+  }
   std::vector<uintptr_t> addresses;
-  addresses.reserve(given.size());
+  addresses.reserve(given.size() + 1);
   for (const Place& place : given) {
     addresses.push_back(reinterpret_cast<uintptr_t>(place.memory) + place.byte);
   }
-  repeater->run(addresses, run_step);
+  addresses.push_back(sent ? reinterpret_cast<uintptr_t>(sent->data()) : 0);
+  repeater->run(addresses, [&](size_t step) { run_step(step, values); });
 }
 
 }  // namespace plait::graph

@@ -24,6 +24,8 @@ struct Place {
 struct RunValues {
   std::span<const RandomStream> streams{};
   std::span<const std::unique_ptr<Op>> calls{};
+  /// A copy of `streams` on the device that replays the graph.
+  const Memory* sent_streams = nullptr;
 };
 
 /// Touches no tensor's metadata. `places` has an entry for each buffer.
@@ -35,7 +37,8 @@ struct Runnable {
   explicit Runnable(Ir optimized);
 
   /// Has the repeater call `run_step` for the steps that it cannot replay.
-  void repeat(std::span<const Place> given, FunctionRef<void(size_t)> run_step) const;
+  void repeat(std::span<const Place> given, RunValues values,
+              FunctionRef<void(size_t, const RunValues&)> run_step) const;
 
   Ir ir;
   /// For each buffer. Only constants have their place.

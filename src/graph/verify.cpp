@@ -49,7 +49,7 @@ class Verifier {
       if (!node.loop) continue;
       std::ranges::for_each(node.loop->inputs, check_read);
       std::ranges::for_each(node.loop->outputs, check_write);
-      check(*node.loop);
+      check(*node.loop, node.loop->outputs.size() > 1 && can_be_joined(ir_, node));
     }
     node_ = "results";
     for (const Ref& result : ir_.results) {
@@ -88,7 +88,7 @@ class Verifier {
     }
   }
 
-  void check(const Loop& loop) const {
+  void check(const Loop& loop, bool is_joined) const {
     const std::vector<Instruction>& steps = loop.program.instructions;
     expect(loop.compute == compute_dtype(real_dtype(loop.compute)), "a dtype to compute in");
     for (int64_t i = 0; i < std::ssize(steps); ++i) {
@@ -115,10 +115,11 @@ class Verifier {
     }
     for (const Ref& output : loop.outputs) {
       const Dims& shape = output.layout.shape;
-      expect(loop.reducer == Reducer::None
-                 ? shape == loop.shape
-                 : loop.outputs.size() == 1 && shape.rank() == loop.shape.rank() &&
-                       broadcasts_to(shape, loop.shape),
+      const bool is_total = shape == loop.outputs[0].layout.shape &&
+                            shape.rank() == loop.shape.rank() && broadcasts_to(shape, loop.shape);
+      expect(loop.reducer == Reducer::None ? shape == loop.shape
+             : is_joined                   ? is_total || shape == loop.shape
+                                           : is_total && loop.outputs.size() == 1,
              "outputs that suit the loop's shape");
     }
   }

@@ -1,6 +1,6 @@
 // Compiles only if plait's declarations of NVIDIA's interfaces agree with NVIDIA's own headers.
 
-#include <cublas_v2.h>
+#include <cublasLt.h>
 #include <cuda.h>
 #include <cudnn.h>
 #include <cufft.h>
@@ -21,11 +21,10 @@ constexpr bool agree() {
   } else if constexpr (std::is_pointer_v<Ours>) {
     return std::is_pointer_v<Theirs> && agree<std::remove_cv_t<std::remove_pointer_t<Ours>>,
                                               std::remove_cv_t<std::remove_pointer_t<Theirs>>>();
-  } else if constexpr (std::is_same_v<Ours, AlgorithmRating>) {
+  } else if constexpr (std::is_same_v<Ours, ProductMethod>) {
     return sizeof(Ours) == sizeof(Theirs) && offsetof(Ours, algorithm) == offsetof(Theirs, algo) &&
-           offsetof(Ours, status) == offsetof(Theirs, status) &&
-           offsetof(Ours, memory) == offsetof(Theirs, memory) &&
-           offsetof(Ours, determinism) == offsetof(Theirs, determinism);
+           offsetof(Ours, workspace_bytes) == offsetof(Theirs, workspaceSize) &&
+           offsetof(Ours, status) == offsetof(Theirs, state);
   } else {
     return std::is_same_v<Ours, Theirs> ||
            (std::is_same_v<Ours, int> && std::is_enum_v<Theirs> && sizeof(Theirs) == sizeof(int));
@@ -40,13 +39,6 @@ constexpr bool agree(Result (* /*ours*/)(Ours...), TheirResult (* /*theirs*/)(Th
 #define PLAIT_SAME_VALUE(name, theirs, value) static_assert(name == static_cast<int>(theirs));
 PLAIT_CUDA_CONSTANTS(PLAIT_SAME_VALUE)
 
-// cuBLAS has a C++ overload of this name too.
-#define cublasGemmStridedBatchedEx                                                               \
-  static_cast<cublasStatus_t (*)(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, \
-                                 int, const void*, const void*, cudaDataType, int, long long,    \
-                                 const void*, cudaDataType, int, long long, const void*, void*,  \
-                                 cudaDataType, int, long long, int, cublasComputeType_t,         \
-                                 cublasGemmAlgo_t)>(cublasGemmStridedBatchedEx)
 #define PLAIT_SAME_SIGNATURE(Result, name, ...) \
   static_assert(agree(static_cast<Result (*)(__VA_ARGS__)>(nullptr), name), #name);
 PLAIT_DRIVER_FUNCTIONS(PLAIT_SAME_SIGNATURE)

@@ -1,4 +1,4 @@
-// NVIDIA's driver and NVRTC, imitated on the host so that the CUDA plug-in can run without a GPU.
+// NVIDIA's driver, imitated on the host so that the CUDA plug-in can run without a GPU.
 //
 // It is strict where a mistake would hide on a CPU: device memory is unreachable outside queued
 // work, calls need a context, work runs only once something waits for it, and a capture forbids
@@ -6,15 +6,13 @@
 
 #include <dlfcn.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
-#include <fstream>
 #include <map>
 #include <mutex>
-#include <regex>
 #include <string>
 
 #include "mock.h"
@@ -25,13 +23,15 @@ namespace {
 constexpr int kInvalidValue = 1;
 constexpr int kInvalidContext = 201;
 constexpr int kCaptureUnsupported = 900;
-constexpr size_t kMemoryBytes = size_t{1} << 30;
+const size_t kMemoryBytes = size_t{std::getenv("MOCK_SKIPS_WORK") != nullptr ? 80U : 1U} << 30;
 
 std::recursive_mutex mutex;
 thread_local std::vector<Handle> contexts;
 std::map<DevicePointer, size_t> blocks;
 size_t used_bytes = 0;
-std::vector<Stream*> streams;
+/// The first is the default stream.
+std::vector<Stream*> streams = {new Stream};
+std::map<std::string, std::deque<int>> failures;
 std::map<const char*, size_t, std::greater<>> pinned_blocks;
 std::map<std::string, int64_t> counts;
 
@@ -47,10 +47,12 @@ struct Kernel {
   const size_t* sizes;
 };
 
-struct Program {
-  std::string source;
-  std::string library;
-};
+/// For counting the work of steps that are too large to be done here.
+bool skips_work() { return std::getenv("MOCK_SKIPS_WORK") != nullptr; }
+
+Stream& stream_of(Handle handle) {
+  return *(handle == nullptr ? streams[0] : static_cast<Stream*>(handle));
+}
 
 void run_up_to(Stream& stream, size_t position) {
   static int depth = 0;
@@ -84,91 +86,30 @@ bool is_pinned(const void* address) {
   return block != pinned_blocks.end() && address < block->first + block->second;
 }
 
-/// Threads are fibers, which take turns at each barrier.
-constexpr const char* kRuntime = R"(
-#include <ucontext.h>
-#include <math.h>
-#include <string.h>
-#include <string>
-#include <utility>
-#include <vector>
-#undef INFINITY
-#undef NAN
-#define __global__
-#define __device__
-#define __shared__ static
-#define __launch_bounds__(n)
-static struct { unsigned x; } blockIdx, threadIdx;
-#define __float_as_int(x) __builtin_bit_cast(int, (float)(x))
-#define __int_as_float(x) __builtin_bit_cast(float, (int)(x))
-#define __double_as_longlong(x) __builtin_bit_cast(long, (double)(x))
-#define __longlong_as_double(x) __builtin_bit_cast(double, (long)(x))
-#define __umul64hi(a, b) (unsigned long)((unsigned __int128)(a) * (b) >> 64)
-static void* scheduler[5];
-static struct { void* place[5]; ucontext_t start; char stack[1 << 16]; bool is_started, is_done; } fibers[256];
-static void (*thread_body)();
-__attribute__((noinline)) static void jump(void** place) { __builtin_longjmp(place, 1); }
-__attribute__((noinline)) static void __syncthreads() {
-  if (!__builtin_setjmp(fibers[threadIdx.x].place)) jump(scheduler);
-}
-template <typename V> static V __shfl_xor_sync(unsigned, V value, int distance) {
-  static V values[256];
-  values[threadIdx.x] = value;
-  __syncthreads();
-  value = values[threadIdx.x ^ distance];
-  __syncthreads();
-  return value;
-}
-static void fiber_main() {
-  for (;;) { thread_body(); fibers[threadIdx.x].is_done = true; __syncthreads(); }
-}
-__attribute__((noinline)) static void resume() {
-  auto& fiber = fibers[threadIdx.x];
-  if (__builtin_setjmp(scheduler)) return;
-  if (std::exchange(fiber.is_started, true)) jump(fiber.place);
-  getcontext(&fiber.start);
-  fiber.start.uc_stack = {fiber.stack, 0, sizeof(fiber.stack)};
-  makecontext(&fiber.start, fiber_main, 0);
-  setcontext(&fiber.start);
-}
-)";
-
-constexpr const char* kLauncher = R"(
-static const std::vector<std::string>* given;
-template <typename... A> struct Signature {
-  Signature(void (*)(A...)) {}
-  static constexpr size_t sizes[] = {sizeof(A)..., 0};
-  template <size_t... I> static void call(std::index_sequence<I...>) { entry(*(A*)(*given)[I].data()...); }
-  static void body() { call(std::index_sequence_for<A...>()); }
-};
-using Entry = decltype(Signature(entry));
-extern "C" const size_t* sizes_of_arguments() { return Entry::sizes; }
-extern "C" void launch(const std::vector<std::string>& arguments, unsigned blocks, unsigned threads) {
-  given = &arguments;
-  thread_body = Entry::body;
-  for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
-    for (unsigned done = 0; done == 0;) {
-      for (unsigned t = 0; t < threads; ++t) {
-        threadIdx.x = blockIdx.x % 2 ? t : threads - 1 - t;
-        resume();
-        done += std::exchange(fibers[threadIdx.x].is_done, false);
-      }
-      if (done != 0 && done != threads) __builtin_trap();  // some skipped a barrier
-    }
-  }
-}
-)";
-
 }  // namespace
 
 int queue(Handle handle, const char* counter, Work work) {
   const std::lock_guard lock(mutex);
   if (contexts.empty()) return kInvalidContext;
-  auto& stream = *static_cast<Stream*>(handle);
+  Stream& stream = stream_of(handle);
   ++counts[counter];
+  if (skips_work() && std::string_view(counter) != "downloads") work = [] {};
   stream.capture != nullptr ? stream.capture->push_back(std::move(work))
                             : stream.pending.push_back(std::move(work));
   return 0;
+}
+
+void note(const char* counter) {
+  const std::lock_guard lock(mutex);
+  ++counts[counter];
+}
+
+int planned_failure(const char* function) {
+  const std::lock_guard lock(mutex);
+  std::deque<int>& planned = failures[function];
+  const int status = planned.empty() ? 0 : planned.front();
+  if (!planned.empty()) planned.pop_front();
+  return status;
 }
 
 }  // namespace mock
@@ -184,6 +125,14 @@ extern "C" {
 /// How often something has been queued or compiled.
 int64_t mock_count(const char* name) { return counts[name]; }
 
+/// Has one more call of a function fail, after those that are to fail already.
+void mock_fail(const char* function, int status) { failures[function].push_back(status); }
+/// Adds 1 to some floats as another library would: on the default stream, or on one of its own.
+void mock_add_one(float* values, int count, bool has_own_stream) {
+  Stream& stream = has_own_stream ? *streams.emplace_back(new Stream) : *streams[0];
+  stream.pending.emplace_back([=] { std::for_each_n(values, count, [](float& x) { ++x; }); });
+}
+
 int cuInit(unsigned) { return 0; }
 int cuDriverGetVersion(int* version) { return *version = 13000, 0; }
 int cuGetErrorString(int, const char** text) { return *text = "mock error", 0; }
@@ -191,8 +140,10 @@ int cuDeviceGetCount(int* count) { return *count = 2, 0; }
 int cuDeviceGet(int* device, int index) { return *device = index, 0; }
 int cuDeviceGetName(char* name, int size, int) { return std::strncpy(name, "Mock GPU", size), 0; }
 int cuDeviceGetAttribute(int* value, int which, int device) {
-  // The second device is newer than the compiler.
-  return *value = which == kCapabilityMajor ? 9 + device : which == kProcessorCount ? 4 : 0, 0;
+  // The second device lies between two of the compiler's architectures, unless this says otherwise.
+  const char* chosen = std::getenv("MOCK_CAPABILITY");
+  const int major = chosen != nullptr ? std::atoi(chosen) : 9 + device;
+  return *value = which == kCapabilityMajor ? major : which == kProcessorCount ? 4 : 0, 0;
 }
 int cuDeviceTotalMem_v2(size_t* bytes, int) { return *bytes = kMemoryBytes, 0; }
 int cuDevicePrimaryCtxRetain(Handle* context, int) { return *context = new char, 0; }
@@ -210,12 +161,13 @@ int cuMemAlloc_v2(DevicePointer* block, size_t bytes) {
   IN_CONTEXT;
   if (bytes > kMemoryBytes - used_bytes) return kOutOfMemory;
   *block = reinterpret_cast<DevicePointer>(
-      mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+      mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
   used_bytes += blocks[*block] = bytes;
   return 0;
 }
 int cuMemFree_v2(DevicePointer block) {
   IN_CONTEXT;
+  note("frees");
   used_bytes -= blocks.at(block);
   munmap(reinterpret_cast<void*>(block), blocks.extract(block).mapped());
   return 0;
@@ -242,7 +194,10 @@ int cuMemcpyHtoDAsync_v2(DevicePointer to, const void* from, size_t bytes, Handl
 int cuMemcpyDtoHAsync_v2(void* to, DevicePointer from, size_t bytes, Handle stream) {
   IN_CONTEXT;
   if (!is_device_range(from, bytes)) return kInvalidValue;
-  return queue(stream, "downloads", [=] { std::memcpy(to, reinterpret_cast<void*>(from), bytes); });
+  return queue(stream, "downloads", [=] {
+    skips_work() ? std::memset(to, 0, bytes)
+                 : std::memcpy(to, reinterpret_cast<void*>(from), bytes);
+  });
 }
 
 int cuStreamCreate(Handle* stream, unsigned) {
@@ -251,7 +206,7 @@ int cuStreamCreate(Handle* stream, unsigned) {
 }
 int cuStreamQuery(Handle stream) {
   IN_CONTEXT;
-  return static_cast<Stream*>(stream)->pending.empty() ? 0 : kNotReady;
+  return stream_of(stream).pending.empty() ? 0 : kNotReady;
 }
 int cuStreamWaitEvent(Handle stream, Handle event, unsigned) {
   const Event point = **static_cast<std::shared_ptr<Event>*>(event);
@@ -259,6 +214,7 @@ int cuStreamWaitEvent(Handle stream, Handle event, unsigned) {
 }
 int cuStreamBeginCapture_v2(Handle stream, int) {
   IN_CONTEXT;
+  if (stream == nullptr) return kCaptureUnsupported;
   return static_cast<Stream*>(stream)->capture = new std::vector<Work>, 0;
 }
 int cuStreamEndCapture(Handle stream, Handle* graph) {
@@ -287,7 +243,7 @@ int cuEventDestroy_v2(Handle event) {
 int cuEventRecord(Handle handle, Handle on) {
   IN_CONTEXT;
   const auto event = *static_cast<std::shared_ptr<Event>*>(handle);
-  event->stream = static_cast<Stream*>(on);
+  event->stream = &stream_of(on);
   if (event->stream->capture != nullptr) return kCaptureUnsupported;
   event->position = event->stream->done + event->stream->pending.size() + 1;
   return queue(on, "events", [=] { event->time = std::chrono::steady_clock::now(); });
@@ -307,9 +263,9 @@ int cuEventElapsedTime(float* time, Handle start, Handle end) {
   return *time = std::chrono::duration<float, std::milli>(of(end) - of(start)).count(), 0;
 }
 
-// A "cubin" is the path of a shared library.
 int cuModuleLoadData(Handle* module, const void* image) {
   IN_CONTEXT;
+  if (const int status = planned_failure(__func__)) return status;
   return (*module = dlopen(static_cast<const char*>(image), RTLD_NOW)) == nullptr ? kInvalidValue
                                                                                   : 0;
 }
@@ -322,53 +278,13 @@ int cuModuleGetFunction(Handle* function, Handle module, const char* name) {
 }
 int cuLaunchKernel(Handle function, unsigned groups, unsigned, unsigned, unsigned threads, unsigned,
                    unsigned, unsigned, Handle stream, void** values, void**) {
-  if (groups == 0 || threads > 256) return kInvalidValue;
+  if (groups == 0 || threads != 256) return kInvalidValue;
   const Kernel kernel = *static_cast<Kernel*>(function);
   std::vector<std::string> arguments;
   for (size_t i = 0; kernel.sizes[i] != 0; ++i) {
     arguments.emplace_back(static_cast<const char*>(values[i]), kernel.sizes[i]);
   }
   return queue(stream, "launches", [=] { kernel.launch(arguments, groups, threads); });
-}
-
-int nvrtcVersion(int* major, int* minor) { return *major = 13, *minor = 0; }
-const char* nvrtcGetErrorString(int) { return "mock error"; }
-int nvrtcCreateProgram(Handle* program, const char* source, const char*, int, const char* const*,
-                       const char* const*) {
-  return *program = new Program{source, {}}, 0;
-}
-int nvrtcDestroyProgram(Handle* program) { return delete static_cast<Program*>(*program), 0; }
-int nvrtcCompileProgram(Handle handle, int, const char* const*) {
-  auto& program = *static_cast<Program*>(handle);
-  std::string source = std::regex_replace(program.source, std::regex(R"(asm\("cvt\.f32\.f16.*)"),
-                                          "value = ((_Float16*)memory)[i];");
-  source = std::regex_replace(source, std::regex(R"(asm\("cvt\.rn\.f16\.f32.*)"),
-                              "bits = __builtin_bit_cast(ushort, (_Float16)value);");
-  source = kRuntime + source + kLauncher;
-  ++counts["compilations"];
-  program.library = std::string(MOCK_FOLDER "/") + std::to_string(std::hash<std::string>()(source));
-  if (access(program.library.c_str(), F_OK) == 0) return 0;
-  const std::string draft = program.library + "-" + std::to_string(getpid());
-  std::ofstream(draft + ".cpp") << source;
-  const std::string command =
-      MOCK_COMPILER " -std=c++17 -O1 -w -ffp-contract=off -fno-gnu-unique -shared -fPIC '" + draft +
-      ".cpp' -o '" + draft + "'";
-  return std::system(command.c_str()) != 0 ? 6 : rename(draft.c_str(), program.library.c_str());
-}
-int nvrtcGetProgramLogSize(Handle, size_t* size) { return *size = 1, 0; }
-int nvrtcGetProgramLog(Handle, char* log) { return *log = '\0'; }
-int nvrtcGetCUBINSize(Handle program, size_t* size) {
-  return *size = static_cast<Program*>(program)->library.size() + 1, 0;
-}
-int nvrtcGetCUBIN(Handle program, char* cubin) {
-  const std::string& library = static_cast<Program*>(program)->library;
-  return std::memcpy(cubin, library.c_str(), library.size() + 1), 0;
-}
-int nvrtcGetNumSupportedArchs(int* count) { return *count = 1, 0; }
-int nvrtcGetSupportedArchs(int* list) { return *list = 90, 0; }
-int nvrtcGetPTXSize(Handle program, size_t* size) { return nvrtcGetCUBINSize(program, size); }
-int nvrtcGetPTX(Handle program, char* code) {
-  return ++counts["ptx"], nvrtcGetCUBIN(program, code);
 }
 
 }  // extern "C"

@@ -83,6 +83,24 @@ nb::object to_dlpack(const Tensor& tensor, std::optional<IntPair> max_version) {
   return export_array(tensor).attr("__dlpack__")("max_version"_a = max_version);
 }
 
+/// Of a tensor that was made for the consumer alone, which a versioned capsule tells it.
+nb::object copy_to_dlpack(const Tensor& copy, std::optional<IntPair> max_version) {
+  // The start of DLManagedTensorVersioned.
+  struct Managed {
+    std::array<uint32_t, 2> version;
+    void* context;
+    void* deleter;
+    uint64_t flags;
+  };
+  constexpr uint64_t kIsCopied = 2;
+  constexpr const char* kVersioned = "dltensor_versioned";
+  nb::object capsule = to_dlpack(copy, max_version);
+  if (PyCapsule_IsValid(capsule.ptr(), kVersioned) != 0) {
+    static_cast<Managed*>(PyCapsule_GetPointer(capsule.ptr(), kVersioned))->flags |= kIsCopied;
+  }
+  return capsule;
+}
+
 nb::object dlpack_method(const Tensor& self, std::optional<int64_t> stream,
                          std::optional<IntPair> max_version, std::optional<IntPair> dl_device,
                          std::optional<bool> copy) {
@@ -94,14 +112,14 @@ nb::object dlpack_method(const Tensor& self, std::optional<int64_t> stream,
   }
   const IntPair own = dlpack_device(self.device());
   if (dl_device.value_or(own) == own) {
-    return to_dlpack(copy.value_or(false) ? self.clone() : self, max_version);
+    return copy == true ? copy_to_dlpack(self.clone(), max_version) : to_dlpack(self, max_version);
   }
   if (dl_device != kCpu || copy == false) {
     refuse("__dlpack__: expected the tensor's device ({}, {}){}, but got ({}, {})", own.first,
            own.second, own == kCpu ? "" : " or a copy to the CPU", dl_device->first,
            dl_device->second);
   }
-  return to_dlpack(self.to(Device()), max_version);
+  return copy_to_dlpack(self.to(Device()), max_version);
 }
 
 nb::object request_capsule(nb::handle source) {
@@ -115,7 +133,9 @@ nb::object request_capsule(nb::handle source) {
     const nb::object place = source.attr("__dlpack_device__")();
     const auto number = [&](int i) { return nb::cast<int64_t>(nb::int_(place[i])); };
     if (number(0) == nb::device::cuda::value) {
-      keywords["stream"] = Stream::current(plait_device({number(0), number(1)})).handle();
+      // The protocol calls the default stream 1.
+      const uintptr_t stream = Stream::current(plait_device({number(0), number(1)})).handle();
+      keywords["stream"] = std::max<uintptr_t>(stream, 1);
     }
   }
   try {

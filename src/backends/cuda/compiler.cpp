@@ -4,6 +4,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <filesystem>
@@ -28,7 +29,7 @@ typedef unsigned short ushort;
 typedef unsigned int uint;
 typedef unsigned long ulong;
 #define KERNEL extern "C" __global__ __launch_bounds__(LANES)
-#define FUNCTION static __device__ inline
+#define FUNCTION static __device__ __forceinline__
 #define GLOBAL
 #define LOCAL
 #define LOCAL_ARRAY __shared__
@@ -46,33 +47,77 @@ typedef char* Bytes;
 #define mul_hi __umul64hi
 #define INFINITY as_float(0x7f800000)
 #define NAN as_float(0x7fc00000)
-FUNCTION float load_half(Bytes memory, long i) {
+#define HAS_DOUBLE 1
+#ifdef __CUDA_ARCH__
+FUNCTION float from_float16(ushort bits) {
   float value;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(((ushort*)memory)[i]));
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
   return value;
 }
-FUNCTION void store_half(Bytes memory, long i, float value) {
+FUNCTION ushort to_float16(float value) {
   ushort bits;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-  ((ushort*)memory)[i] = bits;
+  return bits;
 }
+#endif
+#if __CUDA_ARCH__ >= 800
+#define pack_bfloat16 pack_bfloat16
+FUNCTION uint pack_bfloat16(float low, float high) {
+  uint word;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  return word;
+}
+FUNCTION float fast_exp(float x) {
+  float value;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(value) : "f"(x * 1.44269504f));
+  return value;
+}
+#define MMA(shape, type) \
+  asm("mma.sync.aligned." shape ".row.col.f32." type "." type ".f32 " \
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+FUNCTION void multiply_halves(float* sums, const uint* a, uint b0, uint b1, bool is_bfloat16) {
+  if (is_bfloat16) MMA("m16n8k16", "bf16");
+  else MMA("m16n8k16", "f16");
+}
+FUNCTION void multiply_tf32(float* sums, const uint* a, uint b0, uint b1) { MMA("m16n8k8", "tf32"); }
+#define LDMATRIX(how) \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+      : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3]) \
+      : "r"((uint)__cvta_generic_to_shared(row)))
+FUNCTION void load_matrices(uint* words, const ushort* row, bool transposed) {
+  if (transposed) LDMATRIX(".trans");
+  else LDMATRIX("");
+}
+FUNCTION void start_copy(void* to, const void* from, bool is_there) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+      :: "r"((uint)__cvta_generic_to_shared(to)), "l"(from), "r"(is_there ? 16 : 0));
+}
+FUNCTION void finish_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+#endif
 )";
 
-int newest_architecture() {
+/// The newest that NVRTC knows and the GPU can run. Unless it is the GPU's own, the kernel is given
+/// as PTX, which the driver translates.
+int target_for(int architecture) {
   int count = 0;
   PLAIT_CALL(nvrtc(), nvrtcGetNumSupportedArchs, &count);
   std::vector<int> ascending(count);
   PLAIT_CALL(nvrtc(), nvrtcGetSupportedArchs, ascending.data());
-  return ascending.back();
+  const auto newer = std::ranges::upper_bound(ascending, architecture);
+  PLAIT_CHECK(newer != ascending.begin(),
+              "cuda: expected a GPU of sm_{} or later for this NVRTC, but got sm_{}",
+              ascending.front(), architecture);
+  return *(newer - 1);
 }
 
-/// A GPU that is newer than NVRTC gets PTX, which its driver translates.
-bool needs_ptx(int architecture) { return architecture > newest_architecture(); }
+bool needs_ptx(int architecture) { return target_for(architecture) != architecture; }
 
 /// Contraction would round a fused loop differently from the ops that it stands for.
 std::array<std::string, 3> options_for(int architecture) {
   return {needs_ptx(architecture)
-              ? fmt::format("--gpu-architecture=compute_{}", newest_architecture())
+              ? fmt::format("--gpu-architecture=compute_{}", target_for(architecture))
               : fmt::format("--gpu-architecture=sm_{}", architecture),
           "--fmad=false", "-w"};
 }

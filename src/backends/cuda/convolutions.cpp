@@ -1,52 +1,106 @@
 #include "backends/cuda/convolutions.h"
 
 #include <algorithm>
-#include <limits>
+#include <array>
 
+#include "backends/cuda/factors.h"
+#include "backends/gpu/work_log.h"
 #include "core/check.h"
 #include "core/plain_loop.h"
 
 namespace plait::cuda {
 namespace {
 
-using Result = gpu::Convolution::Result;
+constexpr int64_t kMostWorkspaceBytes = int64_t{1} << 30;
+constexpr size_t kMostShapes = 4096;
+/// Of the output, the input and the weight.
+constexpr std::array<int64_t, 3> kIds = {1, 2, 3};
 
-constexpr size_t kMostWorkspaceBytes = size_t{1} << 30;
-constexpr size_t kMostPlans = 4096;
-
-/// A pass's functions, and the arrays that they take in turn.
-struct Functions {
-  decltype(CudnnApi::cudnnGetConvolutionForwardAlgorithm_v7) rate;
-  decltype(CudnnApi::cudnnGetConvolutionForwardWorkspaceSize) measure;
-  decltype(CudnnApi::cudnnConvolutionForward) run;
-  std::array<size_t, 3> order;
+/// A pass's kind of descriptor, and the names of its attributes.
+struct Operation {
+  const char* name;
+  int kind;
+  int alpha;
+  int beta;
+  int convolution;
+  std::array<int, 3> arrays;
 };
 
-Functions functions_for(const CudnnApi& api, Result result) {
-  constexpr auto kOutput = static_cast<size_t>(Result::Output);
-  constexpr auto kInput = static_cast<size_t>(Result::Input);
-  constexpr auto kWeight = static_cast<size_t>(Result::Weight);
-  if (result == Result::Output) {
-    return {api.cudnnGetConvolutionForwardAlgorithm_v7,
-            api.cudnnGetConvolutionForwardWorkspaceSize,
-            api.cudnnConvolutionForward,
-            {kInput, kWeight, kOutput}};
-  }
-  if (result == Result::Input) {
-    return {api.cudnnGetConvolutionBackwardDataAlgorithm_v7,
-            api.cudnnGetConvolutionBackwardDataWorkspaceSize,
-            api.cudnnConvolutionBackwardData,
-            {kWeight, kOutput, kInput}};
-  }
-  return {api.cudnnGetConvolutionBackwardFilterAlgorithm_v7,
-          api.cudnnGetConvolutionBackwardFilterWorkspaceSize,
-          api.cudnnConvolutionBackwardFilter,
-          {kInput, kOutput, kWeight}};
-}
+/// In the order of Convolution::Result.
+constexpr std::array<Operation, 3> kOperations = {
+    {{"output",
+      kDnnForward,
+      kDnnForwardAlpha,
+      kDnnForwardBeta,
+      kDnnForwardConvolution,
+      {kDnnForwardOutput, kDnnForwardInput, kDnnForwardWeight}},
+     {"input's gradient",
+      kDnnBackwardData,
+      kDnnDataAlpha,
+      kDnnDataBeta,
+      kDnnDataConvolution,
+      {kDnnDataOutput, kDnnDataInput, kDnnDataWeight}},
+     {"weight's gradient",
+      kDnnBackwardFilter,
+      kDnnFilterAlpha,
+      kDnnFilterBeta,
+      kDnnFilterConvolution,
+      {kDnnFilterOutput, kDnnFilterInput, kDnnFilterWeight}}}};
 
 /// cuDNN 9 numbers its errors by the thousand.
 bool is_refusal(int status) {
   return status / 1000 == kDnnNotSupported / 1000 || status / 1000 == kDnnBadParameter / 1000;
+}
+
+/// Thrown where cuDNN refuses a description.
+struct Refusal {};
+
+/// One of cuDNN's descriptors, while it is being filled in.
+class Draft {
+ public:
+  Draft(const CudnnApi& api, int kind)
+      : api_(api), made_(nullptr, api.cudnnBackendDestroyDescriptor) {
+    Handle handle = nullptr;
+    check(api.cudnnBackendCreateDescriptor(kind, &handle));
+    made_.reset(handle);
+  }
+
+  Draft& set(int attribute, int type, const void* values, int64_t count = 1) {
+    check(api_.cudnnBackendSetAttribute(made_.get(), attribute, type, count, values));
+    return *this;
+  }
+  Draft& choice(int attribute, int type, int value) { return set(attribute, type, &value); }
+  Draft& integers(int attribute, const Dims& values) {
+    return set(attribute, kDnnOfIntegers, values.begin(), values.rank());
+  }
+  Draft& part(int attribute, Handle other) { return set(attribute, kDnnOfDescriptors, &other); }
+
+  Owned finish() {
+    check(api_.cudnnBackendFinalize(made_.get()));
+    return take();
+  }
+  /// For cuDNN to fill in.
+  Owned take() { return std::move(made_); }
+
+ private:
+  void check(int status) const {
+    if (is_refusal(status)) throw Refusal();
+    api_.check(status, "describing a convolution");
+  }
+
+  const CudnnApi& api_;
+  Owned made_;
+};
+
+/// Returns how many there are.
+int64_t read(const CudnnApi& api, Handle descriptor, int attribute, int type, void* values,
+             int64_t room = 1) {
+  int64_t count = 0;
+  const int status =
+      api.cudnnBackendGetAttribute(descriptor, attribute, type, room, &count, values);
+  if (is_refusal(status)) throw Refusal();
+  api.check(status, "choosing a convolution's engine");
+  return count;
 }
 
 int dnn_type(DType dtype) {
@@ -54,47 +108,89 @@ int dnn_type(DType dtype) {
   return dtype == DType::Float64 ? kDnnFloat64 : kDnnFloat32;
 }
 
-int math_for(const gpu::Convolution& pass) {
-  if (is_half(pass.dtype)) return kDnnTensorCores;
-  return pass.dtype == DType::Float32 && !pass.allows_tf32 ? kDnnPlainMath : kDnnDefaultMath;
-}
-
 /// cuDNN needs two spatial dimensions or more.
-std::vector<int> spatial(const Dims& values, int missing) {
-  std::vector<int> numbers(values.begin(), values.end());
-  if (numbers.size() == 1) numbers.insert(numbers.begin(), missing);
-  return numbers;
+Dims spatial(Dims values, int64_t missing) {
+  if (values.size() == 1) values.insert(values.begin(), missing);
+  return values;
 }
 
-std::vector<int> shape_of(int64_t first, int64_t channels, const Dims& sizes) {
-  std::vector<int> shape = spatial(sizes, 1);
-  shape.insert(shape.begin(), {static_cast<int>(first), static_cast<int>(channels)});
-  return shape;
-}
-
-/// Whether the output is what equal padding on both sides gives, and all counts fit an int.
-bool suits_cudnn(const gpu::Convolution& pass) {
-  constexpr int64_t kLargest = std::numeric_limits<int>::max();
+/// Of the output, the input and the weight. cuDNN finds the groups from these.
+std::array<Dims, 3> shapes_of(const gpu::Convolution& pass) {
   const ConvolutionGeometry& geometry = pass.geometry;
-  for (size_t d = 0; d < geometry.rank(); ++d) {
-    const int64_t padded = geometry.input_size[d] + 2 * geometry.padding[d];
-    if (geometry.padding[d] < 0 || padded < geometry.span(d) ||
-        (padded - geometry.span(d)) / geometry.stride[d] + 1 != geometry.output_size[d] ||
-        std::max({padded, geometry.stride[d], geometry.dilation[d]}) > kLargest) {
-      return false;
-    }
+  const auto shape = [](Dims leading, const Dims& sizes) {
+    for (const int64_t size : spatial(sizes, 1)) leading.push_back(size);
+    return leading;
+  };
+  return {
+      shape({pass.samples, pass.output_channels}, geometry.output_size),
+      shape({pass.samples, pass.input_channels}, geometry.input_size),
+      shape({pass.output_channels, pass.input_channels / geometry.groups}, geometry.kernel_size)};
+}
+
+Dims strides_of(const Dims& shape, bool is_channels_last) {
+  Dims strides = Dims::filled(shape.size(), 1);
+  int64_t step = is_channels_last ? shape[1] : 1;
+  for (size_t d = shape.size(); d-- > 2; step *= shape[d]) strides[d] = step;
+  if (!is_channels_last) strides[1] = std::exchange(step, step * shape[1]);
+  strides[0] = step;
+  return strides;
+}
+
+/// The graph of one operation, after the descriptors that it is made of.
+std::vector<Owned> describe(const CudnnApi& api, Handle handle, const gpu::Convolution& pass) {
+  const ConvolutionGeometry& geometry = pass.geometry;
+  const Operation& names = kOperations[static_cast<size_t>(pass.result)];
+  const bool is_wide = pass.dtype == DType::Float64;
+  std::vector<Owned> parts;
+  Draft operation(api, names.kind);
+  for (const Dims& shape : shapes_of(pass)) {
+    const size_t array = parts.size();
+    parts.push_back(Draft(api, kDnnTensor)
+                        .choice(kDnnDataType, kDnnOfDataTypes, dnn_type(pass.dtype))
+                        .integers(kDnnSizes, shape)
+                        .integers(kDnnStrides, strides_of(shape, pass.is_channels_last))
+                        .integers(kDnnId, kIds[array])
+                        .integers(kDnnAlignment, 16)
+                        .finish());
+    operation.part(names.arrays[array], parts.back().get());
   }
-  return std::max({pass.samples * pass.input_channels * geometry.input_size.product(),
-                   pass.samples * pass.output_channels * geometry.output_size.product(),
-                   pass.input_channels / geometry.groups * pass.output_channels *
-                       geometry.kernel_size.product()}) <= kLargest;
+  const Dims padding = spatial(geometry.padding, 0);
+  parts.push_back(Draft(api, kDnnConvolution)
+                      .choice(kDnnComputeType, kDnnOfDataTypes, is_wide ? kDnnFloat64 : kDnnFloat32)
+                      .choice(kDnnMode, kDnnOfModes, kDnnCrossCorrelation)
+                      .integers(kDnnSpatialRank, padding.rank())
+                      .integers(kDnnPaddingBefore, padding)
+                      .integers(kDnnPaddingAfter, padding)
+                      .integers(kDnnDilations, spatial(geometry.dilation, 1))
+                      .integers(kDnnFilterStrides, spatial(geometry.stride, 1))
+                      .finish());
+  const Factors factors(pass.dtype, 1, 0);
+  const int number = is_wide ? kDnnOfDoubles : kDnnOfFloats;
+  parts.push_back(operation.part(names.convolution, parts.back().get())
+                      .set(names.alpha, number, factors.alpha())
+                      .set(names.beta, number, factors.beta())
+                      .finish());
+  parts.push_back(Draft(api, kDnnGraph)
+                      .part(kDnnGraphOperations, parts.back().get())
+                      .set(kDnnGraphHandle, kDnnOfHandles, &handle)
+                      .finish());
+  return parts;
+}
+
+/// Results must repeat from run to run, and be as exact as the settings ask.
+bool is_allowed(const gpu::Convolution& pass, int note) {
+  if (note == kDnnIsNondeterministic || note == kDnnNarrowsSums) return false;
+  if (is_half(pass.dtype)) return true;
+  return note != kDnnNarrowsInputs &&
+         (note != kDnnUsesTensorCores || pass.allows_tf32 || pass.dtype == DType::Float64);
 }
 
 std::vector<int64_t> key_of(const gpu::Convolution& pass) {
   const ConvolutionGeometry& geometry = pass.geometry;
   std::vector<int64_t> key = {static_cast<int64_t>(pass.result),
                               static_cast<int64_t>(pass.dtype),
-                              math_for(pass),
+                              pass.allows_tf32 ? 1 : 0,
+                              pass.is_channels_last ? 1 : 0,
                               pass.samples,
                               pass.input_channels,
                               pass.output_channels,
@@ -106,120 +202,131 @@ std::vector<int64_t> key_of(const gpu::Convolution& pass) {
   return key;
 }
 
+std::string text_of(const gpu::Convolution& pass) {
+  const auto& [output, input, weight] = shapes_of(pass);
+  return fmt::format("the {} of a convolution from {} by {} to {} in {}",
+                     kOperations[static_cast<size_t>(pass.result)].name, input, weight, output,
+                     pass.dtype);
+}
+
 }  // namespace
 
-Convolutions::Convolutions(const CudnnApi& api, Handle stream) : api_(api) {
+Convolutions::Convolutions(const CudnnApi& api) : api_(api) {
   PLAIT_CALL(api_, cudnnCreate, &handle_);
-  PLAIT_CALL(api_, cudnnSetStream, handle_, stream);
 }
 
-std::optional<Convolutions::Plan> Convolutions::describe(const gpu::Convolution& pass) const {
-  const ConvolutionGeometry& geometry = pass.geometry;
-  const int type = dnn_type(pass.dtype);
-  const int rank = std::max(2, static_cast<int>(geometry.rank()));
-  bool is_refused = false;
-  const auto note = [&](int status) {
-    if (is_refusal(status)) is_refused = true;
-    if (!is_refused) api_.check(status, "describing a convolution");
-  };
-  const auto create = [&](int (*make)(Handle*), int (*destroy)(Handle)) {
-    Handle made = nullptr;
-    api_.check(make(&made), "creating a descriptor");
-    return Descriptor(made, destroy);
-  };
-  const auto image = [&](int64_t channels, const Dims& sizes) {
-    Descriptor made = create(api_.cudnnCreateTensorDescriptor, api_.cudnnDestroyTensorDescriptor);
-    const std::vector<int> shape = shape_of(pass.samples, channels, sizes);
-    std::vector<int> strides(shape.size(), 1);
-    int step = shape[1];
-    for (size_t d = shape.size(); d-- > 2; step *= shape[d]) strides[d] = step;
-    strides[0] = step;
-    note(api_.cudnnSetTensorNdDescriptor(made.get(), type, rank + 2, shape.data(), strides.data()));
-    return made;
-  };
-  Plan plan{{image(pass.output_channels, geometry.output_size),
-             image(pass.input_channels, geometry.input_size),
-             create(api_.cudnnCreateFilterDescriptor, api_.cudnnDestroyFilterDescriptor)},
-            create(api_.cudnnCreateConvolutionDescriptor, api_.cudnnDestroyConvolutionDescriptor)};
-  note(api_.cudnnSetFilterNdDescriptor(
-      plan.arrays[2].get(), type, kDnnChannelsLast, rank + 2,
-      shape_of(pass.output_channels, pass.input_channels / geometry.groups, geometry.kernel_size)
-          .data()));
-  Handle convolution = plan.convolution.get();
-  note(api_.cudnnSetConvolutionNdDescriptor(
-      convolution, rank, spatial(geometry.padding, 0).data(), spatial(geometry.stride, 1).data(),
-      spatial(geometry.dilation, 1).data(), kDnnCrossCorrelation,
-      pass.dtype == DType::Float64 ? kDnnFloat64 : kDnnFloat32));
-  note(api_.cudnnSetConvolutionGroupCount(convolution, static_cast<int>(geometry.groups)));
-  note(api_.cudnnSetConvolutionMathType(convolution, math_for(pass)));
-  return is_refused ? std::nullopt : std::optional(std::move(plan));
-}
-
-std::optional<Convolutions::Plan> Convolutions::make_plan(const gpu::Convolution& pass) const {
-  std::optional<Plan> plan = suits_cudnn(pass) ? describe(pass) : std::nullopt;
-  if (!plan) return plan;
-  const Functions functions = functions_for(api_, pass.result);
-  const auto array = [&](size_t i) { return plan->arrays[functions.order[i]].get(); };
-  std::array<AlgorithmRating, 16> ratings{};
-  int count = 0;
-  const int status = functions.rate(handle_, array(0), array(1), plan->convolution.get(), array(2),
-                                    ratings.size(), &count, ratings.data());
-  if (is_refusal(status)) return std::nullopt;
-  api_.check(status, "choosing a convolution's algorithm");
-  // A rating is that of an algorithm together with a kind of arithmetic.
-  for (const AlgorithmRating& rating : std::span(ratings).first(count)) {
-    const bool must_be_exact = math_for(pass) == kDnnPlainMath;
-    if (rating.status != 0 || rating.determinism != kDnnDeterministic ||
-        (!is_half(pass.dtype) && rating.math == kDnnConvertingMath) ||
-        (must_be_exact && rating.math == kDnnTensorCores)) {
-      continue;
-    }
-    Method method{rating.algorithm, must_be_exact ? kDnnPlainMath : rating.math, 0};
-    PLAIT_CALL(api_, cudnnSetConvolutionMathType, plan->convolution.get(), method.math);
-    if (functions.measure(handle_, array(0), array(1), plan->convolution.get(), array(2),
-                          method.algorithm, &method.workspace_bytes) == 0 &&
-        method.workspace_bytes <= kMostWorkspaceBytes) {
-      plan->methods.push_back(method);
-    }
+Convolutions::Methods Convolutions::find_methods(const gpu::Convolution& pass) const {
+  Methods methods;
+  try {
+    methods.parts = describe(api_, handle_, pass);
+  } catch (const Refusal&) {
+    return methods;
   }
-  return plan;
-}
-
-bool Convolutions::run(const gpu::Convolution& pass, plugin::Services& services) {
-  std::vector<int64_t> key = key_of(pass);
-  auto known = plans_.find(key);
-  if (known == plans_.end()) {
-    if (plans_.size() == kMostPlans) plans_.clear();
-    known = plans_.emplace(std::move(key), make_plan(pass)).first;
-  }
-  std::optional<Plan>& plan = known->second;
-  if (!plan) return false;
-
-  const Functions functions = functions_for(api_, pass.result);
-  const std::array addresses = {pass.output, pass.input, pass.weight};
-  const auto array = [&](size_t i) { return plan->arrays[functions.order[i]].get(); };
-  const auto memory = [&](size_t i) { return as_buffer(addresses[functions.order[i]]); };
-  const Factors factors(pass.dtype, 1, 0);
-  for (std::vector<Method>& methods = plan->methods; !methods.empty();
-       methods.erase(methods.begin())) {
-    const Method& method = methods.front();
-    plugin::Address workspace = 0;
+  for (const int mode : {kDnnHeuristic, kDnnFallbacks}) {
     try {
-      workspace = services.scratch(method.workspace_bytes);
-    } catch (const OutOfMemoryError&) {
-      if (methods.size() == 1) throw;
-      continue;
+      const Owned ranking = Draft(api_, kDnnRanking)
+                                .part(kDnnRankingGraph, methods.parts.back().get())
+                                .choice(kDnnRankingMode, kDnnOfHeuristics, mode)
+                                .finish();
+      int64_t count = read(api_, ranking.get(), kDnnRankingResults, kDnnOfDescriptors, nullptr, 0);
+      std::vector<Owned> configurations;
+      std::vector<Handle> handles;
+      while (std::ssize(handles) < count) {
+        handles.push_back(configurations.emplace_back(Draft(api_, kDnnConfiguration).take()).get());
+      }
+      if (count == 0) continue;
+      count =
+          read(api_, ranking.get(), kDnnRankingResults, kDnnOfDescriptors, handles.data(), count);
+      for (Owned& configuration : std::span(configurations).first(count)) {
+        const Owned engine = Draft(api_, kDnnEngine).take();
+        Handle handle = engine.get();
+        read(api_, configuration.get(), kDnnConfigurationEngine, kDnnOfDescriptors, &handle);
+        std::array<int, 32> notes{};
+        const int64_t noted =
+            read(api_, handle, kDnnEngineNotes, kDnnOfNotes, notes.data(), notes.size());
+        if (!std::all_of(notes.begin(), notes.begin() + noted,
+                         [&](int note) { return is_allowed(pass, note); })) {
+          continue;
+        }
+        int64_t number = 0;
+        read(api_, handle, kDnnEngineNumber, kDnnOfIntegers, &number);
+        methods.ranked.push_back({std::move(configuration), number});
+      }
+    } catch (const Refusal&) {
+      // The other list may still have a way.
     }
-    PLAIT_CALL(api_, cudnnSetConvolutionMathType, plan->convolution.get(), method.math);
-    const int status =
-        functions.run(handle_, factors.alpha(), array(0), memory(0), array(1), memory(1),
-                      plan->convolution.get(), method.algorithm, as_buffer(workspace),
-                      method.workspace_bytes, factors.beta(), array(2), memory(2));
-    services.release_scratch(1);
-    if (is_refusal(status)) continue;
-    api_.check(status, "a convolution");
-    return true;
   }
+  return methods;
+}
+
+bool Convolutions::make_plan(Method& method, const gpu::Convolution& pass) const {
+  try {
+    Owned plan = Draft(api_, kDnnPlan)
+                     .set(kDnnPlanHandle, kDnnOfHandles, &handle_)
+                     .part(kDnnPlanConfiguration, method.configuration.get())
+                     .finish();
+    read(api_, plan.get(), kDnnPlanWorkspace, kDnnOfIntegers, &method.workspace_bytes);
+    // A workspace may hold copies of the operands.
+    int64_t operand_bytes = 0;
+    for (const Dims& shape : shapes_of(pass))
+      operand_bytes += shape.product() * itemsize(pass.dtype);
+    if (method.workspace_bytes > kMostWorkspaceBytes + 2 * operand_bytes) return false;
+    method.plan = std::move(plan);
+  } catch (const Refusal&) {
+    return false;
+  }
+  gpu::log_work("plan", method.workspace_bytes,
+                fmt::format("cuDNN's engine {} for {}", method.engine, text_of(pass)));
+  return true;
+}
+
+int Convolutions::execute(const Method& method, const gpu::Convolution& pass,
+                          plugin::Address workspace) const {
+  const std::array addresses = {pass.output, pass.input, pass.weight};
+  try {
+    const Owned pack =
+        Draft(api_, kDnnPack)
+            .set(kDnnPackIds, kDnnOfIntegers, kIds.data(), kIds.size())
+            .set(kDnnPackPointers, kDnnOfPointers, addresses.data(), addresses.size())
+            .set(kDnnPackWorkspace, kDnnOfPointers, &workspace)
+            .finish();
+    return api_.cudnnBackendExecute(handle_, method.plan.value().get(), pack.get());
+  } catch (const Refusal&) {
+    return kDnnNotSupported;
+  }
+}
+
+bool Convolutions::run(const gpu::Convolution& pass, Handle stream, plugin::Services& services) {
+  PLAIT_CALL(api_, cudnnSetStream, handle_, stream);
+  std::vector<int64_t> key = key_of(pass);
+  auto known = methods_.find(key);
+  if (known == methods_.end()) {
+    if (methods_.size() == kMostShapes) methods_.clear();
+    known = methods_.emplace(std::move(key), find_methods(pass)).first;
+  }
+  std::vector<Method>& ranked = known->second.ranked;
+  // A method whose workspace does not fit just now keeps its rank for the next call.
+  std::exception_ptr shortage;
+  for (auto method = ranked.begin(); method != ranked.end();) {
+    try {
+      int status = kDnnNotSupported;
+      gpu::with_room(services, [&] {
+        if (!method->plan && !make_plan(*method, pass)) return;
+        status = execute(*method, pass, services.scratch(method->workspace_bytes));
+        services.release_scratch(1);
+        if (!is_refusal(status)) api_.check(status, "a convolution");
+      });
+      if (status == 0) return true;
+      method = ranked.erase(method);
+    } catch (const OutOfMemoryError&) {
+      shortage = std::current_exception();
+      ++method;
+    }
+  }
+  if (shortage) std::rethrow_exception(shortage);
+  const std::string problem = fmt::format("cuDNN has no deterministic way to {}", text_of(pass));
+  gpu::log_work("fallback", 0, problem);
+  services.warn(fmt::format("cuda: {}, so it takes a slower way", problem));
   return false;
 }
 

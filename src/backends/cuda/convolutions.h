@@ -1,8 +1,6 @@
 #pragma once
 
-#include <array>
 #include <map>
-#include <memory>
 #include <optional>
 #include <vector>
 
@@ -11,58 +9,38 @@
 
 namespace plait::cuda {
 
-/// The alpha and beta of cuBLAS and cuDNN: doubles for float64, and otherwise floats.
-class Factors {
- public:
-  Factors(DType dtype, double alpha, double beta)
-      : is_wide_(dtype == DType::Float64),
-        wide_{alpha, beta},
-        narrow_{static_cast<float>(alpha), static_cast<float>(beta)} {}
-
-  const void* alpha() const { return at(0); }
-  const void* beta() const { return at(1); }
-
- private:
-  const void* at(size_t i) const {
-    return is_wide_ ? static_cast<const void*>(&wide_[i]) : &narrow_[i];
-  }
-
-  bool is_wide_;
-  std::array<double, 2> wide_;
-  std::array<float, 2> narrow_;
-};
-
-/// One stream's use of cuDNN. Its context must be current.
+/// One stream's use of cuDNN, through its graph API. Its context must be current.
 class Convolutions {
  public:
-  Convolutions(const CudnnApi& api, Handle stream);
+  explicit Convolutions(const CudnnApi& api);
 
   /// False, having done nothing, if cuDNN has no deterministic way.
-  bool run(const gpu::Convolution& pass, plugin::Services& services);
+  bool run(const gpu::Convolution& pass, Handle stream, plugin::Services& services);
 
  private:
-  using Descriptor = std::unique_ptr<void, int (*)(Handle)>;
-
   struct Method {
-    int algorithm;
-    int math;
-    size_t workspace_bytes;
+    Owned configuration;
+    int64_t engine;
+    /// Made when it is first needed, which takes time.
+    std::optional<Owned> plan{};
+    int64_t workspace_bytes = 0;
   };
 
-  struct Plan {
-    /// In the order of Convolution::Result.
-    std::array<Descriptor, 3> arrays;
-    Descriptor convolution;
+  struct Methods {
+    /// What the configurations refer to.
+    std::vector<Owned> parts;
     /// The fastest first.
-    std::vector<Method> methods{};
+    std::vector<Method> ranked;
   };
 
-  std::optional<Plan> describe(const gpu::Convolution& pass) const;
-  std::optional<Plan> make_plan(const gpu::Convolution& pass) const;
+  Methods find_methods(const gpu::Convolution& pass) const;
+  /// False if cuDNN refuses the method after all.
+  bool make_plan(Method& method, const gpu::Convolution& pass) const;
+  int execute(const Method& method, const gpu::Convolution& pass, plugin::Address workspace) const;
 
   const CudnnApi& api_;
   Handle handle_ = nullptr;
-  std::map<std::vector<int64_t>, std::optional<Plan>> plans_;
+  std::map<std::vector<int64_t>, Methods> methods_;
 };
 
 }  // namespace plait::cuda

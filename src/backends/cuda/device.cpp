@@ -1,4 +1,5 @@
 #include <array>
+#include <utility>
 
 #include "backends/cuda/compiler.h"
 #include "backends/cuda/context.h"
@@ -30,15 +31,18 @@ class Device final : public gpu::Target {
                    .minor = attribute_of(index, kCapabilityMinor),
                    .prefers_channels_last = true,
                    .captures = true,
-                   .dlpack_type = kDLPackCuda};
+                   .dlpack_type = kDLPackCuda,
+                   .joins_loops = true};
   }
 
   plugin::Properties properties() override { return properties_; }
   std::unique_ptr<plugin::Stream> make_stream() override {
-    return cuda::make_stream(*this, context_);
+    return cuda::make_stream(*this, context_, !std::exchange(has_streams_, true));
   }
   int lanes() const override { return kLanes; }
   int processors() const override { return properties_.processors; }
+  bool has_tensor_cores() const override { return properties_.major >= 8; }
+  bool has_plain_addresses() const override { return true; }
 
   Address allocate(size_t bytes) override {
     const InContext scope(context_);
@@ -83,18 +87,20 @@ class Device final : public gpu::Target {
 
  private:
   /// The module stays loaded, as the kernel is kept for good.
-  std::unique_ptr<gpu::Binary> compile(const std::string& source) override {
+  std::unique_ptr<gpu::Binary> compile(const std::string& source,
+                                       const std::string& name) override {
     const std::string cubin = cached_cubin(source, 10 * properties_.major + properties_.minor);
     const InContext scope(context_);
     Handle module = nullptr;
     PLAIT_CALL(driver(), cuModuleLoadData, &module, cubin.data());
     auto kernel = std::make_unique<Kernel>();
-    PLAIT_CALL(driver(), cuModuleGetFunction, &kernel->function, module, gpu::kEntryPoint);
+    PLAIT_CALL(driver(), cuModuleGetFunction, &kernel->function, module, name.c_str());
     return kernel;
   }
 
   Handle context_ = nullptr;
   plugin::Properties properties_;
+  bool has_streams_ = false;
 };
 
 class Driver final : public plugin::Driver {

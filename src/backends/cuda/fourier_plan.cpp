@@ -13,8 +13,7 @@ FourierPlan::FourierPlan(Handle context) : context_(context) {
 }
 
 // Delegating makes the destructor run if planning fails.
-FourierPlan::FourierPlan(const gpu::ComplexLines& lines, Handle context, Handle stream)
-    : FourierPlan(context) {
+FourierPlan::FourierPlan(const gpu::ComplexLines& lines, Handle context) : FourierPlan(context) {
   const InContext scope(context_);
   is_wide_ = lines.dtype == DType::Float64;
   long long length = lines.length;  // NOLINT(google-runtime-int): as in cufft.h
@@ -22,7 +21,6 @@ FourierPlan::FourierPlan(const gpu::ComplexLines& lines, Handle context, Handle 
   PLAIT_CALL(cufft(), cufftSetAutoAllocation, handle_, 0);
   PLAIT_CALL(cufft(), cufftMakePlanMany64, handle_, 1, &length, nullptr, 1, length, nullptr, 1,
              length, is_wide_ ? kFftComplex128 : kFftComplex64, lines.count, &workspace_bytes_);
-  PLAIT_CALL(cufft(), cufftSetStream, handle_, stream);
 }
 
 FourierPlan::~FourierPlan() {
@@ -30,9 +28,10 @@ FourierPlan::~FourierPlan() {
   cufft().cufftDestroy(handle_);
 }
 
-void FourierPlan::run(plugin::Address lines, plugin::Services& services) const {
+void FourierPlan::run(plugin::Address lines, Handle stream, plugin::Services& services) const {
   const InContext scope(context_);
   const CufftApi& api = cufft();
+  PLAIT_CALL(api, cufftSetStream, handle_, stream);
   void* workspace = as_buffer(services.scratch(std::max<size_t>(workspace_bytes_, 1)));
   int status = api.cufftSetWorkArea(handle_, workspace);
   if (status == 0) {

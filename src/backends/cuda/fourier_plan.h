@@ -8,12 +8,12 @@ namespace plait::cuda {
 /// cuFFT's plan for one size of transform, on one stream.
 class FourierPlan {
  public:
-  FourierPlan(const gpu::ComplexLines& lines, Handle context, Handle stream);
+  FourierPlan(const gpu::ComplexLines& lines, Handle context);
   FourierPlan(const FourierPlan&) = delete;
   FourierPlan& operator=(const FourierPlan&) = delete;
   ~FourierPlan();
 
-  void run(plugin::Address lines, plugin::Services& services) const;
+  void run(plugin::Address lines, Handle stream, plugin::Services& services) const;
 
  private:
   explicit FourierPlan(Handle context);

@@ -41,25 +41,43 @@ std::vector<fs::path> library_folders() {
   return folders;
 }
 
-/// Null if there is none. It is never unloaded.
+/// Why the last library that was found could not be loaded.
+thread_local std::string load_failure;
+
+/// Null if there is none, and then `load_failure` may say more. It is never unloaded.
 void* open_library(const std::string& file) {
   for (const fs::path& folder : library_folders()) {
-    void* library = dlopen((folder / file).c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (library == nullptr) continue;
+    const std::string path = folder / file;
+    void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (library == nullptr) {
+      const std::string reason = dlerror();
+      std::error_code ignored;
+      // The system's own search names the file that it found, or the one that this needs.
+      if (folder.empty() ? !reason.starts_with(file) : fs::exists(path, ignored)) {
+        load_failure = fmt::format("cannot load {}: {}", path, reason);
+      }
+      continue;
+    }
     // NVRTC asks for this by name, and does not look beside itself.
     for (const auto& other : file.starts_with("libnvrtc") ? entries_of(folder) : entries_of("")) {
       if (other.path().filename().string().starts_with("libnvrtc-builtins.so.")) {
         dlopen(other.path().c_str(), RTLD_NOW | RTLD_LOCAL);
       }
     }
+    load_failure.clear();
     return library;
   }
   return nullptr;
 }
 
+void throw_load_failure() {
+  PLAIT_CHECK(load_failure.empty(), "cuda: {}", std::exchange(load_failure, {}));
+}
+
 void* driver_library() {
   static void* const kLibrary = [] {
     void* library = open_library("libcuda.so.1");
+    if (library == nullptr) throw_load_failure();
     return library != nullptr ? library : dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   }();
   return kLibrary;
@@ -84,6 +102,7 @@ void* open_toolkit_library(std::string_view name, std::string_view package, int 
     void* library = open_library(fmt::format("lib{}.so.{}", name, major - lag));
     if (library != nullptr) return library;
   }
+  throw_load_failure();
   fail(
       "cuda: cannot find lib{}.so.{}. Install NVIDIA's toolkit or `pip install {}{}`, or name its "
       "folder in PLAIT_CUDA_PATH",
@@ -142,7 +161,7 @@ const NvrtcApi& nvrtc() {
 
 const CublasApi& cublas() {
   static const CublasApi kApi = [] {
-    void* library = open_toolkit_library("cublas", "nvidia-cublas");
+    void* library = open_toolkit_library("cublasLt", "nvidia-cublas");
     CublasApi api;
     PLAIT_CUBLAS_FUNCTIONS(PLAIT_BIND)
     return api;
@@ -171,6 +190,7 @@ const CudnnApi* cudnn() {
       // The builds for CUDA 12 and 13 have one name.
       if (std::cmp_greater(api.cudnnGetCudartVersion() / 1000, newest_toolkit())) return CudnnApi();
     }
+    throw_load_failure();
     return api;
   }();
   return kApi.cudnnCreate != nullptr ? &kApi : nullptr;
@@ -192,7 +212,7 @@ void NvrtcApi::check(int status, std::string_view call) const {
 
 void CublasApi::check(int status, std::string_view call) const {
   PLAIT_CHECK_AS(OutOfMemoryError, status != kBlasOutOfMemory, "cuda is out of memory in {}", call);
-  PLAIT_CHECK(status == 0, "cuda: {} failed: {}", call, cublasGetStatusString(status));
+  PLAIT_CHECK(status == 0, "cuda: {} failed: {}", call, cublasLtGetStatusString(status));
 }
 
 // NOLINTNEXTLINE(readability-convert-member-functions-to-static): PLAIT_CALL needs a member
@@ -202,6 +222,7 @@ void CufftApi::check(int status, std::string_view call) const {
 }
 
 void CudnnApi::check(int status, std::string_view call) const {
+  PLAIT_CHECK_AS(OutOfMemoryError, status != kDnnOutOfMemory, "cuda is out of memory in {}", call);
   PLAIT_CHECK(status == 0, "cuda: {} failed: {}", call, cudnnGetErrorString(status));
 }
 

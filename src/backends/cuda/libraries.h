@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string_view>
 
 #include "backends/cuda/api.h"
@@ -42,8 +43,11 @@ const DriverApi& driver();
 const NvrtcApi& nvrtc();
 const CublasApi& cublas();
 const CufftApi& cufft();
-/// Null unless one that suits the driver is installed.
+/// Null unless one that suits the driver is installed. It throws if that cannot be loaded.
 const CudnnApi* cudnn();
+
+/// What one of the libraries has made, with the function that destroys it.
+using Owned = std::unique_ptr<void, int (*)(Handle)>;
 
 /// 13000 for a driver of CUDA 13.0.
 int driver_version();

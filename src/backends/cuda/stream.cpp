@@ -8,7 +8,9 @@
 #include "backends/cuda/context.h"
 #include "backends/cuda/convolutions.h"
 #include "backends/cuda/fourier_plan.h"
+#include "backends/cuda/products.h"
 #include "backends/gpu/fourier_plans.h"
+#include "backends/gpu/work_log.h"
 #include "core/check.h"
 #include "core/plain_loop.h"
 
@@ -16,9 +18,6 @@ namespace plait::cuda {
 namespace {
 
 using plugin::Address;
-
-/// What NVIDIA recommends for Hopper and later. cuBLAS's own would not survive in a capture.
-constexpr size_t kBlasWorkspaceBytes = size_t{32} << 20;
 
 bool is_ready(int status) {
   if (status != kNotReady) driver().check(status, "asking whether work is done");
@@ -46,6 +45,7 @@ class Event final : public plugin::Event {
 
   void wait() override {
     const InContext scope(context_);
+    gpu::log_work("wait");
     PLAIT_CALL(driver(), cuEventSynchronize, handle_);
   }
 
@@ -80,6 +80,7 @@ class Graph final : public plugin::Recording {
 
   void replay() override {
     const InContext scope(context_);
+    gpu::log_work("graph");
     PLAIT_CALL(driver(), cuGraphLaunch, executable_, stream_);
   }
 
@@ -90,18 +91,14 @@ class Graph final : public plugin::Recording {
   Handle executable_ = nullptr;
 };
 
-int blas_type(DType dtype) {
-  if (is_half(dtype)) return dtype == DType::Float16 ? kBlasFloat16 : kBlasBFloat16;
-  return dtype == DType::Float64 ? kBlasFloat64 : kBlasFloat32;
-}
-
 class Stream final : public gpu::Queue {
  public:
-  /// Other libraries' work on the legacy default stream does not hold it up, nor spoil its
-  /// captures.
-  Stream(gpu::Target& device, Handle context) : Queue(device), context_(context) {
+  /// The default one is CUDA's own, as in PyTorch, so its work is in order with what other
+  /// libraries queue there.
+  Stream(gpu::Target& device, Handle context, bool is_default) : Queue(device), context_(context) {
     const InContext scope(context_);
-    PLAIT_CALL(driver(), cuStreamCreate, &stream_, kNonBlockingStream);
+    if (!is_default) PLAIT_CALL(driver(), cuStreamCreate, &own_, kNonBlockingStream);
+    stream_ = capturing_stream_ = own_;
   }
 
   void upload(Address destination, const void* source, size_t bytes) override {
@@ -131,12 +128,17 @@ class Stream final : public gpu::Queue {
     return is_ready(driver().cuStreamQuery(stream_));
   }
 
-  uintptr_t handle() const override { return reinterpret_cast<uintptr_t>(stream_); }
+  uintptr_t handle() const override { return reinterpret_cast<uintptr_t>(own_); }
+  bool is_capturing() const override { return captured_plans_ != nullptr; }
 
   std::unique_ptr<plugin::Recording> capture(const std::function<void()>& work) override {
     const InContext scope(context_);
+    if (capturing_stream_ == nullptr) {
+      PLAIT_CALL(driver(), cuStreamCreate, &capturing_stream_, kNonBlockingStream);
+    }
     // In the other modes, a capture makes some calls of other threads fail.
-    PLAIT_CALL(driver(), cuStreamBeginCapture_v2, stream_, kRelaxedCapture);
+    PLAIT_CALL(driver(), cuStreamBeginCapture_v2, capturing_stream_, kRelaxedCapture);
+    stream_ = capturing_stream_;
     std::exception_ptr failure;
     CapturedPlans plans;
     captured_plans_ = &plans;
@@ -147,8 +149,8 @@ class Stream final : public gpu::Queue {
     }
     captured_plans_ = nullptr;
     Handle captured = nullptr;
-    const int status = driver().cuStreamEndCapture(stream_, &captured);
-    const std::unique_ptr<void, int (*)(Handle)> owner(captured, driver().cuGraphDestroy);
+    const int status = driver().cuStreamEndCapture(std::exchange(stream_, own_), &captured);
+    const Owned owner(captured, driver().cuGraphDestroy);
     if (failure) std::rethrow_exception(failure);
     driver().check(status, "cuStreamEndCapture");
     return std::make_unique<Graph>(context_, stream_, captured, std::move(plans));
@@ -167,63 +169,41 @@ class Stream final : public gpu::Queue {
   }
 
   bool multiplies_halves() const override { return true; }
+  bool adds_bias() const override { return true; }
 
-  // cuBLAS is column-major, so it computes the result's transpose, from `b` and then `a`.
   bool multiply(const gpu::Gemm& gemm, plugin::Services& services) override {
-    const CublasApi& api = cublas();
     const InContext scope(context_);
-    if (blas_ == nullptr) {
-      Handle made = nullptr;
-      PLAIT_CALL(api, cublasCreate_v2, &made);
-      PLAIT_CALL(api, cublasSetStream_v2, made, stream_);
-      PLAIT_CALL(api, cublasSetMathMode, made, kBlasWideSums);
-      blas_ = made;
-    }
-    PLAIT_CALL(api, cublasSetWorkspace_v2, blas_, as_buffer(services.scratch(kBlasWorkspaceBytes)),
-               kBlasWorkspaceBytes);
-    const Factors factors(gemm.dtype, gemm.scale, gemm.accumulates ? 1 : 0);
-    int compute = gemm.dtype == DType::Float64 ? kBlasCompute64 : kBlasCompute32;
-    if (gemm.dtype == DType::Float32 && gemm.allows_tf32) compute = kBlasComputeTf32;
-    const auto number = [](int64_t value) { return static_cast<int>(value); };
-    const int type = blas_type(gemm.dtype);
-    const auto& [a, b, c] = std::tie(gemm.a, gemm.b, gemm.c);
-    const int status = api.cublasGemmStridedBatchedEx(
-        blas_, b.transposed ? kBlasTransposed : kBlasAsStored,
-        a.transposed ? kBlasTransposed : kBlasAsStored, number(gemm.n), number(gemm.m),
-        number(gemm.k), factors.alpha(), as_buffer(b.address), type, number(b.leading),
-        b.batch_stride, as_buffer(a.address), type, number(a.leading), a.batch_stride,
-        factors.beta(), as_buffer(c.address), blas_type(gemm.result_dtype), number(c.leading),
-        c.batch_stride, number(gemm.batch), compute, kBlasAnyAlgorithm);
-    services.release_scratch(1);
-    if (status != kBlasNotSupported) api.check(status, "cublasGemmStridedBatchedEx");
-    return status != kBlasNotSupported;
+    return products_.run(gemm, stream_, services);
   }
 
   bool has_convolutions(plugin::Services& services) override {
-    if (!std::exchange(has_tried_cudnn_, true)) {
-      const InContext scope(context_);
-      try {
-        PLAIT_CHECK(cudnn() != nullptr, "cuda: found no cuDNN 9 that suits the driver");
-        convolutions_ = std::make_unique<Convolutions>(*cudnn(), stream_);
-      } catch (const Error& error) {
-        services.warn(fmt::format("{}, so convolutions take a slower way", error.what()));
-      }
+    if (convolutions_ != nullptr || lacks_cudnn_) return !lacks_cudnn_;
+    const InContext scope(context_);
+    try {
+      lacks_cudnn_ = true;
+      PLAIT_CHECK(cudnn() != nullptr, "cuda: found no cuDNN 9 that suits the driver");
+      // Without memory, cuDNN may fail in any way. So one that is there is tried again each time.
+      lacks_cudnn_ = false;
+      gpu::with_room(services, [&] { convolutions_ = std::make_unique<Convolutions>(*cudnn()); });
+    } catch (const OutOfMemoryError&) {
+      throw;
+    } catch (const Error& error) {
+      gpu::log_work("fallback", 0, error.what());
+      services.warn(fmt::format("{}, so convolutions take a slower way", error.what()));
     }
     return convolutions_ != nullptr;
   }
 
   bool convolve(const gpu::Convolution& pass, plugin::Services& services) override {
     const InContext scope(context_);
-    if (convolutions_->run(pass, services)) return true;
-    services.warn(
-        "cuda: cuDNN cannot do a convolution, as with uneven padding, so it takes a slower way");
-    return false;
+    return convolutions_->run(pass, stream_, services);
   }
 
   void transform(const gpu::ComplexLines& lines, Address scratch,
                  plugin::Services& services) override {
-    const std::shared_ptr<FourierPlan>& plan = fourier_plans_.get(lines, context_, stream_);
-    plan->run(scratch, services);
+    std::shared_ptr<FourierPlan> plan;
+    gpu::with_room(services, [&] { plan = fourier_plans_.get(lines, context_); });
+    plan->run(scratch, stream_, services);
     if (captured_plans_ != nullptr) {
       captured_plans_->push_back(plan);
     } else {
@@ -234,9 +214,13 @@ class Stream final : public gpu::Queue {
 
  private:
   Handle context_;
-  Handle stream_ = nullptr;
-  Handle blas_ = nullptr;
-  bool has_tried_cudnn_ = false;
+  Handle own_ = nullptr;
+  /// CUDA's default stream cannot be captured, so another stands in for it meanwhile.
+  Handle capturing_stream_;
+  /// The one of those that takes the work.
+  Handle stream_;
+  Products products_;
+  bool lacks_cudnn_ = false;
   std::unique_ptr<Convolutions> convolutions_;
   gpu::FourierPlans<FourierPlan> fourier_plans_;
   /// Null outside a capture.
@@ -245,8 +229,8 @@ class Stream final : public gpu::Queue {
 
 }  // namespace
 
-std::unique_ptr<plugin::Stream> make_stream(gpu::Target& device, Handle context) {
-  return std::make_unique<Stream>(device, context);
+std::unique_ptr<plugin::Stream> make_stream(gpu::Target& device, Handle context, bool is_default) {
+  return std::make_unique<Stream>(device, context, is_default);
 }
 
 }  // namespace plait::cuda

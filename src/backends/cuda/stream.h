@@ -11,6 +11,6 @@ struct Kernel final : gpu::Binary {
   Handle function = nullptr;
 };
 
-std::unique_ptr<plugin::Stream> make_stream(gpu::Target& device, Handle context);
+std::unique_ptr<plugin::Stream> make_stream(gpu::Target& device, Handle context, bool is_default);
 
 }  // namespace plait::cuda

@@ -39,7 +39,8 @@ static_assert(static_cast<int>(PadMode::Reflect) == 1 &&
 
 void arange(Context& context, const ArangeAttributes& attributes, ViewSpan /*inputs*/,
             ViewSpan outputs) {
-  Launch(context, is_floating_point(outputs[0].dtype) ? DType::Float64 : DType::Int64)
+  const DType widest = context.queue().target().has_doubles() ? DType::Float64 : DType::Float32;
+  Launch(context, is_floating_point(outputs[0].dtype) ? widest : DType::Int64)
       .array("output", context.dense_output(outputs[0]))
       .number("start", attributes.start)
       .number("step", attributes.step)

@@ -10,6 +10,19 @@ namespace plait::gpu {
 
 const Program& program_of(const Expr& formula) { return *new Program(to_program({&formula, 1})); }
 
+const Program& program_of(std::initializer_list<Expr> formulas) {
+  return *new Program(to_program(std::span(formulas)));
+}
+
+bool lies_in_runs(const TensorView& view, int64_t dim, int64_t count) {
+  if (count == 1) return true;
+  for (int64_t d = 0; d < view.rank(); ++d) {
+    if (d != dim && view.shape[d] > 1 && view.strides[d] % count != 0) return false;
+  }
+  return view.strides[dim] == 1 && view.shape[dim] % count == 0 &&
+         address_of(view) % std::min<int64_t>(kWidestLoad, count * itemsize(view.dtype)) == 0;
+}
+
 Lines::Lines(const Dims& shape, int64_t dim)
     : length(shape[dim]), inner(Dims(shape.begin() + dim + 1, shape.end()).product()) {
   count = Dims(shape.begin(), shape.begin() + dim).product() * inner;
@@ -55,6 +68,17 @@ TensorView Context::dense_output(const TensorView& view, std::optional<DType> dt
   return staged_output(view, dtype.value_or(view.dtype));
 }
 
+TensorView Context::aligned(const TensorView& view, std::optional<DType> dtype) {
+  return !view.defined || address_of(view) % kWidestLoad == 0
+             ? dense(view, dtype)
+             : staged(view, dtype.value_or(view.dtype));
+}
+
+TensorView Context::aligned_output(const TensorView& view, std::optional<DType> dtype) {
+  return address_of(view) % kWidestLoad == 0 ? dense_output(view, dtype)
+                                             : staged_output(view, dtype.value_or(view.dtype));
+}
+
 TensorView Context::staged_output(const TensorView& view, DType dtype) {
   return write_backs_.emplace_back(view, scratch(view.shape, dtype)).second;
 }
@@ -68,8 +92,17 @@ void Context::finish() {
 void Context::reduce(const Program& program, Reducer reducer, DType compute, const Dims& shape,
                      Inputs inputs, const TensorView& output) {
   const SmallVector<ProgramInput, 8> bound(inputs.begin(), inputs.end());
-  with_plain_loop({program, compute, shape, bound, {&output, 1}, reducer},
-                  [&](const plugin::Loop& loop) { queue_.run(loop, services_); });
+  run({program, compute, shape, bound, {&output, 1}, reducer});
+}
+
+void Context::sum(const Program& program, DType compute, const Dims& shape, Inputs inputs,
+                  std::initializer_list<TensorView> outputs) {
+  const SmallVector<ProgramInput, 8> bound(inputs.begin(), inputs.end());
+  run({program, compute, shape, bound, std::span(outputs), Reducer::Sum});
+}
+
+void Context::run(const ProgramCall& call) {
+  with_plain_loop(call, [&](const plugin::Loop& loop) { queue_.run(loop, services_); });
 }
 
 void Context::map(const Program& program, DType compute, Inputs inputs, const TensorView& output) {

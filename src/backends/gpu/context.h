@@ -12,6 +12,18 @@ namespace plait::gpu {
 
 /// A Program that lives as long as the process, for a function's static.
 const Program& program_of(const Expr& formula);
+const Program& program_of(std::initializer_list<Expr> formulas);
+
+/// Whether `view` can be read in runs of `count` neighbours along `dim`; see the prelude.
+bool lies_in_runs(const TensorView& view, int64_t dim, int64_t count);
+
+/// What a `plugin::Kernel` says beside its operands and attributes.
+struct Job {
+  std::string_view name = "loop";
+  plugin::Settings settings{};
+  bool has_sound_indices = false;
+  Address random_stream = 0;
+};
 
 /// What a kernel works with. Its scratch memory lasts until it ends.
 class Context {
@@ -25,19 +37,20 @@ class Context {
   };
   using Inputs = std::initializer_list<Input>;
 
-  Context(Queue& queue, plugin::Services& services, plugin::Settings settings)
-      : queue_(queue), services_(services), settings_(settings) {}
+  Context(Queue& queue, plugin::Services& services, const Job& job)
+      : queue_(queue), services_(services), job_(job) {}
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
   ~Context() { services_.release_scratch(pieces_); }
 
   /// For a part of the work, whose memory the next part can have. This one allocates none
   /// meanwhile.
-  Context nested() const { return {queue_, services_, settings_}; }
+  Context nested() const { return {queue_, services_, job_}; }
 
   Queue& queue() const { return queue_; }
   plugin::Services& services() const { return services_; }
-  const plugin::Settings& settings() const { return settings_; }
+  const Job& job() const { return job_; }
+  const plugin::Settings& settings() const { return job_.settings; }
   int lanes() const { return queue_.target().lanes(); }
 
   /// Contiguous.
@@ -54,6 +67,9 @@ class Context {
   TensorView dense(const TensorView& view, std::optional<DType> dtype = std::nullopt);
   /// Likewise, but `finish` copies from it to the view.
   TensorView dense_output(const TensorView& view, std::optional<DType> dtype = std::nullopt);
+  /// Like those two, but the start is also aligned to 16 bytes.
+  TensorView aligned(const TensorView& view, std::optional<DType> dtype = std::nullopt);
+  TensorView aligned_output(const TensorView& view, std::optional<DType> dtype = std::nullopt);
   /// These copy in any case.
   TensorView staged(const TensorView& view, DType dtype);
   TensorView staged_output(const TensorView& view, DType dtype);
@@ -63,6 +79,10 @@ class Context {
   /// Along the dimensions where `output` is smaller than `shape`.
   void reduce(const Program& program, Reducer reducer, DType compute, const Dims& shape,
               Inputs inputs, const TensorView& output);
+  /// Sums each of the Program's outputs in that way, in one pass.
+  void sum(const Program& program, DType compute, const Dims& shape, Inputs inputs,
+           std::initializer_list<TensorView> outputs);
+  void run(const ProgramCall& call);
   void copy(const TensorView& destination, const TensorView& source);
   void fill(const TensorView& destination, Scalar value);
 
@@ -71,7 +91,7 @@ class Context {
 
   Queue& queue_;
   plugin::Services& services_;
-  plugin::Settings settings_;
+  Job job_;
   size_t pieces_ = 0;
   /// Each is a destination and its source.
   std::vector<std::pair<TensorView, TensorView>> write_backs_;

@@ -1,4 +1,5 @@
-// Gathers and scatters. Indices are checked before anything is written, which waits for the device.
+// Gathers and scatters. Unless they are known to be sound, indices are checked before anything is
+// written, which waits for the device.
 // A scatter sorts its values by their destination, so that one thread combines those of each
 // element, in the CPU's order.
 
@@ -65,22 +66,26 @@ TensorView checked_offsets(Context& context, const IndexMap& map, const TensorVi
                            ViewSpan indices) {
   const auto in = Expr::input;
   static const Program& is_stray = program_of(in(0) < in(1) || in(0) >= in(2));
+  // Clamped, since a write that plait does not see could spoil even indices that were sound.
   static const Program& advance =
-      program_of(in(3) + where(in(0) < 0, in(0) + in(1), in(0)) * in(2));
+      program_of(in(3) + max(min(where(in(0) < 0, in(0) + in(1), in(0)), in(1) - 1), 0) * in(2));
+  const bool checks = !context.job().has_sound_indices;
   const Dims shape = map.varying_shape(indices);
   const TensorView offsets = context.scratch(shape, DType::Int64);
   const TensorView strays = context.scratch(std::ssize(indices), DType::Int64);
   for (int64_t i = 0; i < std::ssize(indices); ++i) {
     const TensorView index = map.spread_over(shape, indices[i]);
     const int64_t size = table.shape[map.indexed[i]];
-    context.reduce(is_stray, Reducer::Max, DType::Int64, shape,
-                   {index, {map.rules.wraps ? -size : 0}, {size}},
-                   reshaped(narrowed(strays, 0, i, 1), Dims::filled(shape.size(), 1)));
     context.map(
         advance, DType::Int64,
         {index, {size}, {table.strides[map.indexed[i]]}, {i > 0 ? offsets : TensorView(), 0}},
         offsets);
+    if (!checks) continue;
+    context.reduce(is_stray, Reducer::Max, DType::Int64, shape,
+                   {index, {map.rules.wraps ? -size : 0}, {size}},
+                   reshaped(narrowed(strays, 0, i, 1), Dims::filled(shape.size(), 1)));
   }
+  if (!checks) return offsets;
   const std::vector<int64_t> found = context.read_integers(strays);
   if (const size_t i = std::ranges::find(found, 1) - found.begin(); i < found.size()) {
     map.fail_first(map.indexed[i], table.shape[map.indexed[i]],

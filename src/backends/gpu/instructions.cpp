@@ -38,8 +38,8 @@ constexpr auto kForms = std::to_array<Forms>({
     {"erf({0})", ""},
     {"erfc({0})", ""},
     {"lgamma({0})", ""},
-    {"", ""},
-    {"", ""},
+    {"decode(encode({0}, FLOAT16), FLOAT16)", ""},
+    {"(T)as_float((int)pack_bfloat16(0.0f, (float){0}))", ""},
     {"atan2({0}, {1})", ""},
     {"(T)inverse_erf({0}, {1})", ""},
     {"(T)polygamma({0}, {1})", ""},
@@ -102,34 +102,34 @@ FUNCTION T common_divisor(T a, T b) {
 // The methods are those of cpu/programs/special_functions.cpp, which explains them.
 constexpr std::string_view kRareHelpers = R"(
 #define PI 3.141592653589793
-FUNCTION double inverse_erf(double x, double complement) {
-  if (!(complement > 0)) return complement == 0 ? copysign((double)INFINITY, x) : (double)NAN;
-  const double slope_at_zero = 1.1283791670955126, size = fabs(x);
+FUNCTION Widest inverse_erf(Widest x, Widest complement) {
+  if (!(complement > 0)) return complement == 0 ? copysign((Widest)INFINITY, x) : (Widest)NAN;
+  const Widest slope_at_zero = 1.1283791670955126, size = fabs(x);
   if (size < 1e-9) return x / slope_at_zero;
   const bool tail = complement < 0.5;
-  const double w = tail ? -log(complement * (2 - complement)) : -log1p(-x * x);
-  const double middle = 2 / (PI * 0.147) - w / 2, root = sqrt(middle * middle + w / 0.147);
-  double y = sqrt(middle > 0 ? w / 0.147 / (root + middle) : root - middle);
+  const Widest w = tail ? -log(complement * (2 - complement)) : -log1p(-x * x);
+  const Widest middle = 2 / (PI * 0.147) - w / 2, root = sqrt(middle * middle + w / 0.147);
+  Widest y = sqrt(middle > 0 ? w / 0.147 / (root + middle) : root - middle);
   for (int steps = w < 6 ? 2 : 8; steps > 0; --steps) {
-    const double error = tail ? complement - erfc(y) : erf(y) - size;
-    const double slope = slope_at_zero * exp(-y * y) + y * error;
+    const Widest error = tail ? complement - erfc(y) : erf(y) - size;
+    const Widest slope = slope_at_zero * exp(-y * y) + y * error;
     if (slope != 0) y -= error / slope;
   }
   return copysign(y, x);
 }
 
-FUNCTION double bernoulli_number(int k) {
-  const double numbers[8] = {1.0 / 6, -1.0 / 30, 1.0 / 42, -1.0 / 30,
+FUNCTION Widest bernoulli_number(int k) {
+  const Widest numbers[8] = {1.0 / 6, -1.0 / 30, 1.0 / 42, -1.0 / 30,
                              5.0 / 66, -691.0 / 2730, 7.0 / 6, -3617.0 / 510};
   return numbers[k - 1];
 }
 
-FUNCTION double digamma(double x) {
-  if (x == 0) return copysign((double)INFINITY, -x);
-  double skipped = 0, series = 0;
+FUNCTION Widest digamma(Widest x) {
+  if (x == 0) return copysign((Widest)INFINITY, -x);
+  Widest skipped = 0, series = 0;
   if (x < 0) {
-    const double fraction = x - round(x);
-    if (fraction == 0) return (double)NAN;
+    const Widest fraction = x - round(x);
+    if (fraction == 0) return (Widest)NAN;
     skipped = PI / tan(PI * fraction);
     x = 1 - x;
   }
@@ -138,27 +138,27 @@ FUNCTION double digamma(double x) {
   return log(x) - 0.5 / x - series - skipped;
 }
 
-FUNCTION double hurwitz_zeta(double s, double x) {
-  double sum = 0;
+FUNCTION Widest hurwitz_zeta(Widest s, Widest x) {
+  Widest sum = 0;
   for (; x < 10 + s; x += 1) sum += pow(x, -s);
-  double tail = x / (s - 1) + 0.5, factor = s * 0.5 / x;
+  Widest tail = x / (s - 1) + 0.5, factor = s * 0.5 / x;
   for (int k = 1; k <= 8; ++k) {
     tail += bernoulli_number(k) * factor;
     factor *= (s + 2 * k - 1) * (s + 2 * k) / (x * x * (2 * k + 1) * (2 * k + 2));
   }
-  return x == (double)INFINITY ? 0 : sum + tail * pow(x, -s);
+  return x == (Widest)INFINITY ? 0 : sum + tail * pow(x, -s);
 }
 
-FUNCTION double polygamma(double x, double order) {
+FUNCTION Widest polygamma(Widest x, Widest order) {
   if (order == 0) return digamma(x);
-  if (!(order <= 170)) return (double)NAN;
+  if (!(order <= 170)) return (Widest)NAN;
   const bool odd = (int)order % 2 == 1;
-  double factor = odd ? 1 : -1;
+  Widest factor = odd ? 1 : -1;
   for (int k = 2; k <= order; ++k) factor *= k;
-  const double s = order + 1, fraction = x - floor(x);
+  const Widest s = order + 1, fraction = x - floor(x);
   if (x > 0) return factor * hurwitz_zeta(s, x);
-  if (fraction == 0) return factor * (double)INFINITY;
-  const double mirrored = hurwitz_zeta(s, ceil(x) - x) - hurwitz_zeta(s, 1 - x);
+  if (fraction == 0) return factor * (Widest)INFINITY;
+  const Widest mirrored = hurwitz_zeta(s, ceil(x) - x) - hurwitz_zeta(s, 1 - x);
   return factor * (hurwitz_zeta(s, fraction) + (odd ? mirrored : -mirrored));
 }
 )";

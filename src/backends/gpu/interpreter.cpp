@@ -158,10 +158,11 @@ class Encoder {
 
 bool run_interpreted(Context& context, const plugin::Loop& loop, Address failures) {
   Encoder encoder(loop);
-  if (!encoder.encode()) return false;
+  if ((loop.reducer != Reducer::None && loop.outputs.size() > 1) || !encoder.encode()) return false;
   const Extents extents(loop);
   Launch launch(context, loop.compute);
-  launch.record("loop", &encoder.record, sizeof(Record)).memory("failures", failures, 0);
+  launch.record("loop", &encoder.record, sizeof(Record))
+      .memory("failures", failures, 0, bytes_of(loop));
   for (int k = 0; k < std::ssize(encoder.addresses); ++k) {
     launch.memory({"array", k}, encoder.addresses[k], 0);
   }
@@ -170,9 +171,10 @@ bool run_interpreted(Context& context, const plugin::Loop& loop, Address failure
            fmt::format(kHelpers, kMostConstants, kMostDims, kMostArrays, kMostSteps);
   };
   launch.index("length", extents.length)
-      .run({Shape::Teams, encoder.has_rare ? "interpret all" : "interpret", helpers,
+      .run({Shape::Teams, "small_loop", encoder.has_rare ? "interpret all" : "interpret", helpers,
             [&] { return print_body(loop.compute, encoder.has_rare); }},
-           extents.results, extents.length, extents.is_contiguous);
+           extents.results, extents.length,
+           Team::of(context.lanes(), extents.results, extents.length, extents.is_contiguous));
   return true;
 }
 

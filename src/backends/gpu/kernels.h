@@ -5,6 +5,7 @@
 #include "backends/gpu/context.h"
 #include "backends/gpu/launch.h"
 #include "core/dispatch.h"
+#include "core/random_stream.h"
 
 namespace plait::gpu {
 
@@ -33,10 +34,18 @@ struct KernelRegistration {
 // What kernels use of each other.
 
 void run_loop(Context& context, const plugin::Loop& loop);
+/// None of them writes what another uses.
+void run_loops(Context& context, std::span<const plugin::Loop> loops);
 
-/// `result = scale * a b`, or that added to it. The batch dimensions of `a` and `b` broadcast.
+/// The mean and the biased variance of (N, C, ...) for each group of neighbouring channels. They
+/// have the shape (N, groups), or else (groups) and cover all samples.
+void find_moments(Context& outer, const TensorView& x, const TensorView& means,
+                  const TensorView& variances);
+
+/// `result = scale * a b`, or that added to it or else to `bias`, which is one row. The batch
+/// dimensions of `a` and `b` broadcast.
 void multiply(Context& outer, const TensorView& result, const TensorView& a, const TensorView& b,
-              double scale = 1, bool accumulates = false);
+              double scale = 1, bool accumulates = false, const TensorView& bias = {});
 
 /// Dense int64 arrays of one shape.
 struct Keyed {
@@ -57,8 +66,18 @@ struct Lines {
   int64_t inner;
 };
 
-/// The source of `philox`, `draw32` and `draw64`, which read a RandomStream.
+/// The source of `draw32` and `draw64`, which take SEED and COUNTER.
 extern const std::string_view kPhilox;
+/// Adds the arguments behind those two.
+Launch& with_stream(Launch& launch, const Context& context, const RandomStream& stream);
+
+/// (N, ..., C) of (N, C, ...).
+inline TensorView channels_last(const TensorView& view) {
+  Dims order{0};
+  for (int64_t dim = 2; dim < view.rank(); ++dim) order.push_back(dim);
+  order.push_back(1);
+  return view.with(view.permuted(order));
+}
 
 inline TensorView transposed(const TensorView& matrices) {
   TensorView result = matrices;

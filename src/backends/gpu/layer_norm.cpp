@@ -1,94 +1,148 @@
-#include "backends/gpu/kernels.h"
-#include "core/copy.h"
+#include <algorithm>
+
+#include "backends/gpu/rows.h"
 #include "ops/attributes/sample_norm.h"
 
 namespace plait::gpu {
 namespace {
 
-constexpr std::string_view kStatistics = R"(
+const std::string& helpers() {
+  static const std::string& text = *new std::string(Rows::with_helpers(R"(
 #define STATISTICS \
-  const Index row = i * length; \
+  ROW(values); \
   Total total = 0, squares = 0; \
-  ALONG(j, centered ? length : 0) total += LOAD(x, row + j); \
-  const T mean = (T)(COMBINE(SUM, total) / length); \
-  ALONG(j, length) { \
-    const T deviation = LOAD(x, row + j) - mean; \
-    squares += deviation * deviation; \
+  if (HELD || centered) RUNS(k) { \
+    FETCH(values, x); \
+    FOR(w, RUN) total += AT(values, w); \
+  } \
+  const T mean = centered ? (T)(COMBINE(SUM, total) / length) : (T)0; \
+  RUNS(k) { \
+    AGAIN(values, x); \
+    FOR(w, RUN) squares += (AT(values, w) - mean) * (AT(values, w) - mean); \
   } \
   const T scale = 1 / sqrt((T)(COMBINE(SUM, squares) / length) + eps);
-#define UNIT(j) ((LOAD(x, row + j) - mean) * scale)
-#define WEIGHT(j) (HAS(weight) ? LOAD(weight, j) : (T)1)
-)";
+#define UNIT(w) ((AT(values, w) - mean) * scale)
+#define PARAMETER(values, x, otherwise) \
+  T values[RUN]; \
+  FOR(w, RUN) values[w] = otherwise; \
+  if (HAS(x)) LOAD_RUN(values, RUN, x, place);
+)"));
+  return text;
+}
 
-constexpr Source kForward{Shape::Teams, R"(
+const Source kForward{Shape::Teams, R"(
+    LINE(i, active)
     STATISTICS
-    ALONG(j, length) STORE(y, row + j, fma(UNIT(j), WEIGHT(j), HAS(bias) ? LOAD(bias, j) : (T)0));)",
-                          kStatistics};
-
-constexpr Source kBackward{Shape::Teams, R"(
-    STATISTICS
-    Total plain = 0, weighted = 0;
-    ALONG(j, length) {
-      const T g = LOAD(grad, row + j) * WEIGHT(j);
-      plain += centered ? g : (T)0;
-      weighted += g * UNIT(j);
-    }
-    const T shift = (T)(COMBINE(SUM, plain) / length), slope = (T)(COMBINE(SUM, weighted) / length);
-    ALONG(j, length) {
-      STORE(x_grad, row + j, (LOAD(grad, row + j) * WEIGHT(j) - shift - UNIT(j) * slope) * scale);
-    }
-    if (leads) {
-      AS(T, means)[i] = mean;
-      AS(T, scales)[i] = scale;
+    RUNS(k) {
+      AGAIN(values, x);
+      PARAMETER(weights, weight, 1)
+      PARAMETER(results, bias, 0)
+      FOR(w, RUN) results[w] = fma(UNIT(w), weights[w], results[w]);
+      PUT(y, results);
     })",
-                           kStatistics};
+                      helpers()};
 
-Dims as_rows(const TensorView& x, const LayerNormAttributes& attributes) {
+// A team takes `share` rows, and each group adds up its rows' parts of the parameters' gradients.
+// Rows that are too long to hold have a whole group, which keeps those sums in memory.
+const Source kBackward{Shape::Teams, R"(
+    ROW(weight_sums);
+    ROW(bias_sums);
+    FOR(w, HELD * RUN) weight_sums[w] = bias_sums[w] = 0;
+    for (Index turn = 0; turn < share; ++turn) {
+      LINE(i * share + turn, active && i * share + turn < rows)
+      ROW(grads);
+      if (HELD) RUNS(k) FETCH(grads, grad);
+      STATISTICS
+      Total plain = 0, weighted = 0;
+      RUNS(k) {
+        AGAIN(values, x);
+        AGAIN(grads, grad);
+        PARAMETER(weights, weight, 1)
+        FOR(w, RUN) {
+          plain += AT(grads, w) * weights[w];
+          weighted += AT(grads, w) * weights[w] * UNIT(w);
+        }
+      }
+      const T shift = centered ? (T)(COMBINE(SUM, plain) / length) : (T)0;
+      const T slope = (T)(COMBINE(SUM, weighted) / length);
+      RUNS(k) {
+        AGAIN(values, x);
+        AGAIN(grads, grad);
+        PARAMETER(results, weight, 1)
+        FOR(w, RUN) {
+          const Index at = task * length + place + w;
+          if (!HELD) AT(weight_sums, w) = turn == 0 ? (T)0 : AS(T, weight_parts)[at];
+          if (!HELD) AT(bias_sums, w) = turn == 0 ? (T)0 : AS(T, bias_parts)[at];
+          AT(weight_sums, w) += AT(grads, w) * UNIT(w);
+          AT(bias_sums, w) += AT(grads, w);
+          if (!HELD) AS(T, weight_parts)[at] = AT(weight_sums, w), AS(T, bias_parts)[at] = AT(bias_sums, w);
+          results[w] = (AT(grads, w) * results[w] - shift - UNIT(w) * slope) * scale;
+        }
+        PUT(x_grad, results);
+      }
+    }
+    FOR(k, HELD) FOR(w, RUN) {
+      const T of_weight = (T)combine(shared, SUM, AT(weight_sums, w), slot, LANES / helpers, helpers);
+      const T of_bias = (T)combine(shared, SUM, AT(bias_sums, w), slot, LANES / helpers, helpers);
+      if (slot == 0 && place < length) {
+        AS(T, weight_parts)[task * length + place + w] = of_weight;
+        AS(T, bias_parts)[task * length + place + w] = of_bias;
+      }
+    })",
+                       helpers()};
+
+Lines rows_of(const TensorView& x, const LayerNormAttributes& attributes) {
   const auto* split = x.shape.end() - attributes.rank;
-  return {Dims(x.shape.begin(), split).product(), Dims(split, x.shape.end()).product()};
+  return {{Dims(x.shape.begin(), split).product(), Dims(split, x.shape.end()).product()}, 1};
+}
+
+Launch& with_operands(Launch& launch, Context& context, const LayerNormAttributes& attributes,
+                      const TensorView& x, const TensorView& weight) {
+  return launch.array("x", context.aligned(x))
+      .array("weight", context.aligned(weight))
+      .index("centered", attributes.centered ? 1 : 0)
+      .number("eps", attributes.eps);
 }
 
 void layer_norm(Context& context, const LayerNormAttributes& attributes, ViewSpan inputs,
                 ViewSpan outputs) {
-  const Dims rows = as_rows(inputs[0], attributes);
-  Launch(context, compute_dtype(inputs[0].dtype))
-      .array("x", context.dense(inputs[0]))
-      .array("weight", context.dense(inputs[1]))
-      .array("bias", context.dense(inputs[2]))
-      .array("y", context.dense_output(outputs[0]))
-      .index("length", rows[1])
-      .index("centered", attributes.centered ? 1 : 0)
-      .number("eps", attributes.eps)
-      .teams(kForward, rows[0], rows[1], true);
+  Launch launch(context, compute_dtype(inputs[0].dtype));
+  with_operands(launch, context, attributes, inputs[0], inputs[1])
+      .array("bias", context.aligned(inputs[2]))
+      .array("y", context.aligned_output(outputs[0]));
+  Rows(context, rows_of(inputs[0], attributes), 32).run(launch, kForward);
 }
 
 void layer_norm_backward(Context& context, const LayerNormBackwardAttributes& attributes,
                          ViewSpan inputs, ViewSpan outputs) {
-  static const Program& weighted =
-      program_of(Expr::input(0) * (Expr::input(1) - Expr::input(2)) * Expr::input(3));
-  const Dims rows = as_rows(inputs[1], attributes.forward);
+  static const Program& both = program_of({Expr::input(0), Expr::input(1)});
+  constexpr int64_t kEnoughGroups = 512;
+  const Lines lines = rows_of(inputs[1], attributes.forward);
+  if (lines.count == 0) {
+    context.fill(outputs[1], 0);
+    return context.fill(outputs[2], 0);
+  }
   const DType compute = compute_dtype(inputs[1].dtype);
-  const TensorView grad = reshaped(context.dense(inputs[0]), rows);
-  const TensorView x = reshaped(context.dense(inputs[1]), rows);
-  const TensorView means = context.scratch({rows[0], 1}, compute);
-  const TensorView scales = context.scratch({rows[0], 1}, compute);
-  Launch(context, compute)
-      .array("grad", grad)
-      .array("x", x)
-      .array("weight", context.dense(inputs[2]))
-      .array("x_grad", context.dense_output(outputs[0]))
-      .array("means", means)
-      .array("scales", scales)
-      .index("length", rows[1])
-      .index("centered", attributes.forward.centered ? 1 : 0)
-      .number("eps", attributes.forward.eps)
-      .teams(kBackward, rows[0], rows[1], true);
+  const Rows rows(context, lines, 16);
+  const int64_t teams = context.lanes() / rows.helpers();
+  const int64_t share = std::max(ceil_div(lines.count, teams * kEnoughGroups), ceil_div(8, teams));
+  const Dims parts = {ceil_div(lines.count, teams * share), lines.length};
+  const TensorView weight_parts = context.scratch(parts, compute);
+  const TensorView bias_parts = context.scratch(parts, compute);
+  Launch launch(context, compute);
+  with_operands(launch, context, attributes.forward, inputs[1], inputs[2])
+      .array("grad", context.aligned(inputs[0]))
+      .array("x_grad", context.aligned_output(outputs[0]))
+      .array("weight_parts", weight_parts)
+      .array("bias_parts", bias_parts)
+      .index("rows", lines.count)
+      .index("share", share);
+  rows.run(launch, kBackward, ceil_div(lines.count, share));
   const auto as_row = [&](const TensorView& output) {
-    return reshaped(context.dense_output(output), {1, rows[1]});
+    return reshaped(context.dense_output(output), {1, lines.length});
   };
-  context.reduce(weighted, Reducer::Sum, compute, rows, {grad, x, means, scales},
-                 as_row(outputs[1]));
-  context.reduce(identity_program(), Reducer::Sum, compute, rows, {grad}, as_row(outputs[2]));
+  context.sum(both, compute, parts, {weight_parts, bias_parts},
+              {as_row(outputs[1]), as_row(outputs[2])});
 }
 
 const KernelRegistration<LayerNormAttributes, layer_norm> kLayerNorm;

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "backends/gpu/kernels.h"
+#include "backends/gpu/work_log.h"
 #include "core/plain_loop.h"
 #include "ops/attributes/matmul.h"
 
@@ -55,7 +56,8 @@ TensorView as_operand(Context& context, const TensorView& matrices, DType dtype)
 }
 
 bool multiply_in_library(Context& outer, const TensorView& c, const TensorView& a,
-                         const TensorView& b, double scale, bool accumulates) {
+                         const TensorView& b, double scale, bool accumulates,
+                         const TensorView& bias) {
   Context context = outer.nested();
   const DType dtype = context.queue().multiplies_halves() ? a.dtype : compute_dtype(a.dtype);
   const DType result_dtype = c.dtype == dtype ? dtype : compute_dtype(dtype);
@@ -67,21 +69,24 @@ bool multiply_in_library(Context& outer, const TensorView& c, const TensorView& 
     if (accumulates) context.copy(staged, c);
     result = for_blas(staged);
   }
-  const bool is_done =
-      context.queue().multiply({dtype, result_dtype, c.shape[0], c.shape[1], c.shape[2], a.shape[2],
-                                for_blas(left).value(), for_blas(right).value(), result.value(),
-                                scale, accumulates, context.settings().tf32_products},
-                               context.services());
+  const int64_t read =
+      std::min(left.numel(), left.extent()) + std::min(right.numel(), right.extent());
+  log_work("launch",
+           read * itemsize(dtype) + c.numel() * itemsize(result_dtype) * (accumulates ? 2 : 1),
+           "product");
+  const bool is_done = context.queue().multiply(
+      {dtype, result_dtype, c.shape[0], c.shape[1], c.shape[2], a.shape[2], for_blas(left).value(),
+       for_blas(right).value(), result.value(), scale, accumulates,
+       context.settings().tf32_products, address_of(context.aligned(bias, result_dtype))},
+      context.services());
   if (is_done) context.finish();
   return is_done;
 }
 
 void matmul(Context& context, const MatmulAttributes& attributes, ViewSpan inputs,
             ViewSpan outputs) {
-  const bool has_bias = inputs[2].defined;
-  if (has_bias) context.copy(outputs[0], inputs[2]);
   multiply(context, outputs[0], attributes.transpose_a ? transposed(inputs[0]) : inputs[0],
-           attributes.transpose_b ? transposed(inputs[1]) : inputs[1], 1, has_bias);
+           attributes.transpose_b ? transposed(inputs[1]) : inputs[1], 1, false, inputs[2]);
 }
 
 const KernelRegistration<MatmulAttributes, matmul> kMatmul;
@@ -89,12 +94,12 @@ const KernelRegistration<MatmulAttributes, matmul> kMatmul;
 }  // namespace
 
 void multiply(Context& outer, const TensorView& result, const TensorView& a, const TensorView& b,
-              double scale, bool accumulates) {
+              double scale, bool accumulates, const TensorView& bias) {
   if (result.numel() == 0) return;
   Context context = outer.nested();
   const int64_t k = a.shape.back();
   if (k == 0) {
-    if (!accumulates) context.fill(result, 0);
+    if (!accumulates) bias.defined ? context.copy(result, bias) : context.fill(result, 0);
     return;
   }
   const Dims batch(result.shape.begin(), result.shape.end() - 2);
@@ -121,7 +126,13 @@ void multiply(Context& outer, const TensorView& result, const TensorView& a, con
   const bool suits_library =
       is_floating_point(a.dtype) && c.numel() > kLargestPlainProduct / k &&
       std::max({c.shape[0], c.shape[1], c.shape[2], k}) <= std::numeric_limits<int>::max();
-  if (!suits_library || !multiply_in_library(context, c, left, right, scale, accumulates)) {
+  if (bias.defined && suits_library && context.queue().adds_bias() && c.shape[0] == 1 &&
+      multiply_in_library(context, c, left, right, scale, false, bias)) {
+    return context.finish();
+  }
+  if (bias.defined) context.copy(c, bias);
+  accumulates = accumulates || bias.defined;
+  if (!suits_library || !multiply_in_library(context, c, left, right, scale, accumulates, {})) {
     Launch(context, compute_dtype(a.dtype))
         .strided("a", left)
         .strided("b", right)

@@ -3,6 +3,7 @@
 #include "ops/attributes/random.h"
 
 #include "backends/gpu/kernels.h"
+#include "core/plain_loop.h"
 
 namespace plait::gpu {
 
@@ -33,22 +34,34 @@ FUNCTION uint draw32(ulong seed, ulong counter, ulong position) {
     rest /= sizes[0]; \
     step *= sizes[1]; \
   }
-#define DRAW(position) (WIDTH == 32 ? draw32(seed, counter, position) : draw64(seed, counter, position))
+#define SEED (HAS(stream) ? AS(ulong, stream)[0] : given_seed)
+#define COUNTER (HAS(stream) ? AS(ulong, stream)[1] : given_counter)
+#define DRAW(position) (WIDTH == 32 ? draw32(SEED, COUNTER, position) : draw64(SEED, COUNTER, position))
 )";
+
+Launch& with_stream(Launch& launch, const Context& context, const RandomStream& stream) {
+  const Address place = context.job().random_stream;
+  return launch
+      .array("stream", place == 0
+                           ? TensorView()
+                           : TensorView(as_buffer(place), DType::Int64, Layout::contiguous(2)))
+      .bits("given_seed", stream.seed)
+      .bits("given_counter", stream.counter);
+}
 
 namespace {
 
 constexpr Source kUniform{Shape::Each, R"(
     POSITION
-    const double fraction = WIDTH == 32 ? (DRAW(position) >> 8) / 16777216.0
-                                        : (DRAW(position) >> 11) / 9007199254740992.0;
-    const T value = (T)fma(fraction, (double)width, (double)from);
+    const Widest fraction = WIDTH == 32 ? (DRAW(position) >> 8) / (Widest)0x1p24f
+                                        : (DRAW(position) >> 11) / (Widest)0x1p53f;
+    const T value = (T)fma(fraction, (Widest)width, (Widest)from);
     STORE(output, i, value < highest ? value : highest);)",
                           kPhilox};
 
 constexpr Source kNormal{Shape::Each, R"(
     POSITION
-    const T unit = (T)(1.0 / ((double)LARGEST_BITS + 1));
+    const T unit = WIDTH == 32 ? 0x1p-31f : 0x1p-63f;
     const T fraction = fma((T)(Bits)(DRAW(position & ~1UL) >> 1), unit, unit / 2);
     const T radius = deviation * sqrt(-2 * log(fraction));
     const T angle = (T)(Bits)DRAW(position | 1) * ((T)3.141592653589793 * unit);
@@ -57,7 +70,7 @@ constexpr Source kNormal{Shape::Each, R"(
 
 constexpr Source kBernoulli{Shape::Each, R"(
     POSITION
-    STORE(output, i, draw32(seed, counter, position) < threshold ? 1 : 0);)",
+    STORE(output, i, draw32(SEED, COUNTER, position) < threshold ? 1 : 0);)",
                             kPhilox};
 
 constexpr Source kIntegers{Shape::Each, R"(
@@ -65,10 +78,10 @@ constexpr Source kIntegers{Shape::Each, R"(
     const ulong values = span + 1;
     ulong number = 0;
     if (span >> 32 == 0) {
-      number = mul_hi(draw64(seed, counter, position), values);
+      number = mul_hi(draw64(SEED, COUNTER, position), values);
     } else {
-      const ulong carry = mul_hi(draw64(seed, counter, 2 * position), values);
-      const ulong high = draw64(seed, counter, 2 * position + 1), low = high * values;
+      const ulong carry = mul_hi(draw64(SEED, COUNTER, 2 * position), values);
+      const ulong high = draw64(SEED, COUNTER, 2 * position + 1), low = high * values;
       number = values == 0 ? high : mul_hi(high, values) + (low + carry < low ? 1 : 0);
     }
     STORE(output, i, (T)(lowest + number));)",
@@ -80,11 +93,10 @@ void sample(Context& context, const Source& source, Launch& launch, const Random
   for (int64_t d = part.whole.rank(); d-- > 0;) {
     sizes.insert(sizes.end(), {output.shape[d], part.whole[d], part.origin[d]});
   }
-  launch.array("output", context.dense_output(output))
+  with_stream(launch, context, stream)
+      .array("output", context.dense_output(output))
       .array("part", context.constant(sizes))
       .index("rank", part.whole.rank())
-      .bits("seed", stream.seed)
-      .bits("counter", stream.counter)
       .each(source, output.numel(), 16);
 }
 

@@ -8,24 +8,31 @@
 namespace plait::gpu {
 namespace {
 
-// Each thread takes a stretch of the line, and starts from the totals of the stretches before.
+// A team takes one of the `parts` of a line, and each of its threads a stretch of that. A thread
+// starts from the totals of the stretches before, and from the `carries` of the parts before.
+// Without `y`, the kernel only gives each part's total as its carry.
 constexpr Source kScan{Shape::Teams, R"(
-    const Index step = reversed ? -inner : inner;
-    const Index start = (i / inner * length + (reversed ? length - 1 : 0)) * inner + i % inner;
-    const Index share = (length + helpers - 1) / helpers, begin = helper * share;
-    const Index end = active ? MIN(length, begin + share) : 0;
+    const Index step = reversed ? -inner : inner, part = i / inner % parts;
+    const Index start = (i / inner / parts * length + (reversed ? length - 1 : 0)) * inner + i % inner;
+    const Index stretch = (share + helpers - 1) / helpers, begin = part * share + helper * stretch;
+    const Index end = active ? MIN(MIN(length, (part + 1) * share), begin + stretch) : 0;
     Total total = neutral(how);
-#if LANES > 1
-    for (Index j = begin; j < end; ++j) total = reduce(how, total, LOAD(x, start + j * step));
-    shared[LANE] = total;
-    BARRIER;
-    total = neutral(how);
-    for (int back = helper; back > 0; --back) total = reduce(how, total, shared[LANE - back * pitch]);
-    BARRIER;
-#endif
-    for (Index j = begin; j < end; ++j) {
-      total = reduce(how, total, LOAD(x, start + j * step));
-      STORE(y, start + j * step, (T)total);
+    if (LANES > 1 || !HAS(y)) {
+      for (Index j = begin; j < end; ++j) total = reduce(how, total, LOAD(x, start + j * step));
+    }
+    if (!HAS(y)) {
+      total = COMBINE(how, total);
+      if (leads) STORE(carries, i, (T)total);
+    } else {
+      shared[LANE] = total;
+      BARRIER;
+      total = part > 0 ? LOAD(carries, i - inner) : neutral(how);
+      for (int back = helper; back > 0; --back) total = reduce(how, total, shared[LANE - back * pitch]);
+      BARRIER;
+      for (Index j = begin; j < end; ++j) {
+        total = reduce(how, total, LOAD(x, start + j * step));
+        STORE(y, start + j * step, (T)total);
+      }
     })"};
 
 constexpr Source kRecurrence{Shape::Each, R"(
@@ -65,15 +72,41 @@ constexpr Source kCoordinates{Shape::Each, R"(
 constexpr std::array<int64_t, 3> kHow = {1, 2, 5};
 
 void scan(Context& context, const ScanAttributes& attributes, ViewSpan inputs, ViewSpan outputs) {
+  constexpr int64_t kStretch = 16;
+  constexpr int64_t kEnoughThreads = 1 << 16;
   const Lines lines(inputs[0].shape, attributes.dim);
-  Launch(context, compute_dtype(outputs[0].dtype))
-      .array("x", context.dense(inputs[0]))
-      .array("y", context.dense_output(outputs[0]))
-      .index("length", lines.length)
-      .index("inner", lines.inner)
-      .index("reversed", attributes.reversed ? 1 : 0)
-      .index("how", kHow[static_cast<size_t>(attributes.combine)])
-      .teams(kScan, lines.count, lines.length, false);
+  const DType compute = compute_dtype(outputs[0].dtype);
+  const Team team = Team::of(context.lanes(), lines.count, lines.length, false);
+  const bool is_cut = context.lanes() > 1 && lines.count * team.helpers < kEnoughThreads &&
+                      lines.length > 4 * kStretch * team.helpers;
+  const int64_t share = is_cut ? kStretch * team.helpers : lines.length;
+  const int64_t parts = ceil_div(lines.length, share);
+  const TensorView x = context.dense(inputs[0]);
+  const auto run = [&](const TensorView& carries, const TensorView& y) {
+    Launch(context, compute)
+        .array("x", x)
+        .array("y", y)
+        .array("carries", carries)
+        .index("length", lines.length)
+        .index("inner", lines.inner)
+        .index("parts", parts)
+        .index("share", share)
+        .index("reversed", attributes.reversed ? 1 : 0)
+        .index("how", kHow[static_cast<size_t>(attributes.combine)])
+        .teams(kScan, lines.count * parts, share, team);
+  };
+  TensorView carries;
+  if (is_cut) {
+    const TensorView totals =
+        context.scratch({lines.count / lines.inner, parts, lines.inner}, compute);
+    carries = context.scratch(totals.shape, compute);
+    run(totals, {});
+    ScanAttributes over_parts = attributes;
+    over_parts.dim = 1;
+    over_parts.reversed = false;
+    scan(context, over_parts, {&totals, 1}, {&carries, 1});
+  }
+  run(carries, context.dense_output(outputs[0]));
 }
 
 void recurrence(Context& context, const RecurrenceAttributes& attributes, ViewSpan inputs,

@@ -2,34 +2,48 @@
 
 #include <algorithm>
 
-#include "backends/gpu/kernels.h"
+#include "backends/gpu/rows.h"
 
 namespace plait::gpu {
 namespace {
 
-constexpr Source kForward{Shape::Teams, R"(
-    const Index start = i / inner * length * inner + i % inner;
-    Total peak = LOWEST, total = 0;
-    ALONG(j, length) peak = reduce(MOST, peak, LOAD(input0, start + j * inner));
-    const T largest = (T)COMBINE(MOST, peak);
-    ALONG(j, length) total += exp(LOAD(input0, start + j * inner) - largest);
-    const T sum = (T)COMBINE(SUM, total), log_sum = log(sum);
-    ALONG(j, length) {
-      const T shifted = LOAD(input0, start + j * inner) - largest;
-      STORE(output, start + j * inner, logarithm ? shifted - log_sum : exp(shifted) / sum);
-    })"};
+const std::string& helpers() {
+  static const std::string& text = *new std::string(Rows::with_helpers(kExponentials));
+  return text;
+}
 
-constexpr Source kBackward{Shape::Teams, R"(
-    const Index start = i / inner * length * inner + i % inner;
+const Source kForward{Shape::Teams, R"(
+    LINE(i, active)
+    ROW(x);
+    EXPONENTIALS(x, input0)
+    const T log_sum = log(sum);
+    RUNS(k) {
+      AGAIN(x, input0);
+      T y[RUN];
+      FOR(w, RUN) y[w] = logarithm ? AT(x, w) - largest - log_sum : exp(AT(x, w) - largest) / sum;
+      PUT(output, y);
+    })",
+                      helpers()};
+
+const Source kBackward{Shape::Teams, R"(
+    LINE(i, active)
+    ROW(grad);
+    ROW(y);
     Total total = 0;
-    ALONG(j, length) {
-      total += LOAD(input0, start + j * inner) * (logarithm ? (T)1 : LOAD(input1, start + j * inner));
+    RUNS(k) {
+      FETCH(grad, input0);
+      if (HELD || !logarithm) FETCH(y, input1);
+      FOR(w, RUN) total += logarithm ? AT(grad, w) : AT(grad, w) * AT(y, w);
     }
     const T sum = (T)COMBINE(SUM, total);
-    ALONG(j, length) {
-      const T grad = LOAD(input0, start + j * inner), y = LOAD(input1, start + j * inner);
-      STORE(output, start + j * inner, logarithm ? grad - exp(y) * sum : y * (grad - sum));
-    })"};
+    RUNS(k) {
+      AGAIN(grad, input0);
+      AGAIN(y, input1);
+      T result[RUN];
+      FOR(w, RUN) result[w] = logarithm ? AT(grad, w) - exp(AT(y, w)) * sum : AT(y, w) * (AT(grad, w) - sum);
+      PUT(output, result);
+    })",
+                       helpers()};
 
 /// Follows the output through memory.
 void run_along(Context& context, const Source& source, const SoftmaxAttributes& attributes,
@@ -40,13 +54,11 @@ void run_along(Context& context, const Source& source, const SoftmaxAttributes& 
                     std::ranges::find(order, attributes.dim) - order.begin());
   Launch launch(context, compute_dtype(output.dtype));
   for (int64_t i = 0; i < std::ssize(inputs); ++i) {
-    launch.array({"input", i}, context.dense(ordered(inputs[i])));
+    launch.array({"input", i}, context.aligned(ordered(inputs[i])));
   }
-  launch.array("output", context.dense_output(ordered(output)))
-      .index("length", lines.length)
-      .index("inner", lines.inner)
-      .index("logarithm", attributes.logarithm ? 1 : 0)
-      .teams(source, lines.count, lines.length, lines.inner == 1);
+  launch.array("output", context.aligned_output(ordered(output)))
+      .index("logarithm", attributes.logarithm ? 1 : 0);
+  Rows(context, lines, 32).run(launch, source);
 }
 
 void softmax(Context& context, const SoftmaxAttributes& attributes, ViewSpan inputs,

@@ -37,13 +37,32 @@ bool Target::has_kernel(std::string_view name, DType dtype) {
          (found->second.takes == Takes::Any || is_floating_point(dtype));
 }
 
-Binary& Target::binary(const std::string& key, DType compute, FunctionRef<std::string()> print) {
-  std::unique_ptr<Binary>& known = binaries_[key];
+Binary& Target::binary(const std::string& key, std::string_view name, DType compute,
+                       FunctionRef<std::string()> print) {
+  std::unique_ptr<Binary>& known = binaries_[std::string(name) + key];
   if (!known) {
     log_kernel(key, compute, print);
-    known = compile(prelude(compute, lanes()) + print());
+    const std::string shown = fmt::format("plait_{}", name);
+    known = compile(
+        fmt::format("{}#define {} {}\n{}", prelude(compute, lanes()), kEntryPoint, shown, print()),
+        shown);
   }
   return *known;
+}
+
+void Target::check_dtype(DType dtype) const {
+  PLAIT_CHECK_AS(NotImplementedError, dtype != DType::Float64 || has_doubles(),
+                 "expected float32 or narrower on a device without double precision, but got {}",
+                 dtype);
+}
+
+void with_room(plugin::Services& services, FunctionRef<void()> work) {
+  try {
+    work();
+  } catch (const OutOfMemoryError&) {
+    services.empty_cache();
+    work();
+  }
 }
 
 void log_kernel(const std::string& key, DType compute, FunctionRef<std::string()> print) {
@@ -65,6 +84,11 @@ void Queue::run(const plugin::Loop& loop, plugin::Services& services) {
   run_loop(context, loop);
 }
 
+void Queue::run_all(std::span<const plugin::Loop> loops, plugin::Services& services) {
+  Context context(*this, services, {});
+  run_loops(context, loops);
+}
+
 void Queue::run_kernel(const plugin::Kernel& kernel, plugin::Services& services) {
   SmallVector<TensorView, 8> views;
   for (const auto arrays : {kernel.inputs, kernel.outputs}) {
@@ -74,7 +98,8 @@ void Queue::run_kernel(const plugin::Kernel& kernel, plugin::Services& services)
     }
   }
   const ViewSpan all = views;
-  Context context(*this, services, kernel.settings);
+  Context context(*this, services,
+                  {kernel.name, kernel.settings, kernel.has_sound_indices, kernel.random_stream});
   kernels()
       .at(kernel.name)
       .kernel(context, kernel.attributes.native(), all.first(kernel.inputs.size()),

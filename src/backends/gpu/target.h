@@ -17,7 +17,7 @@ namespace plait::gpu {
 
 using plugin::Address;
 
-/// The name of the one kernel in each source.
+/// What each source calls its one kernel.
 inline constexpr const char* kEntryPoint = "entry";
 
 /// The helpers that kernels use, for values of `compute` and groups of `lanes` threads. It follows
@@ -28,8 +28,14 @@ inline constexpr const char* kEntryPoint = "entry";
 ///     GROUP, LANE                        the numbers of the group, and of the thread within it
 ///     MEMORY(x), OPEN(x)                 a parameter, and the statement that makes it `Bytes x`
 ///     uchar, ushort, uint, ulong, INFINITY, NAN, mul_hi, as_int, as_float, as_long, as_double
-///     load_half(Bytes, long), store_half(Bytes, long, float)
-///     SWAP_IN_WARP(value, distance)      optional: the value of lane `LANE ^ distance`, within 32
+///     uint2, uint4, from_float16(ushort), to_float16(float), HAS_DOUBLE
+///
+/// These are optional:
+///
+///     SWAP_IN_WARP(value, distance)      the value of lane `LANE ^ distance`, within 32
+///     pack_bfloat16(low, high)           two floats, rounded into one uint
+///
+/// With `has_tensor_cores` it also has what tiled_attention_source.cpp names.
 std::string prelude(DType compute, int lanes);
 
 /// A compiled kernel.
@@ -52,18 +58,30 @@ class Target : public plugin::Accelerator {
   /// a CPU.
   virtual int lanes() const = 0;
   virtual int processors() const = 0;
+  virtual bool has_doubles() const { return true; }
+  virtual bool has_tensor_cores() const { return false; }
+  /// Whether a kernel can follow an Address, so that a struct among its parameters may hold some.
+  virtual bool has_plain_addresses() const { return false; }
 
   bool has_kernel(std::string_view name, DType dtype) final;
+  /// Throws if its kernels cannot use the dtype.
+  void check_dtype(DType dtype) const;
 
-  /// `print` is called for a new `key`, and gives the source after the prelude.
-  Binary& binary(const std::string& key, DType compute, FunctionRef<std::string()> print);
+  /// `print` is called for a new `key`, and gives the source after the prelude. Profilers show the
+  /// kernel as "plait_" and its `name`.
+  Binary& binary(const std::string& key, std::string_view name, DType compute,
+                 FunctionRef<std::string()> print);
 
  private:
-  /// `source` follows the dialect.
-  virtual std::unique_ptr<Binary> compile(const std::string& source) = 0;
+  /// `source` follows the dialect, and has one kernel, which is called `name`.
+  virtual std::unique_ptr<Binary> compile(const std::string& source, const std::string& name) = 0;
 
   std::unordered_map<std::string, std::unique_ptr<Binary>> binaries_;
 };
+
+/// Runs `work`, which has a driver allocate memory of its own. If there is none, it runs once more
+/// after plait has emptied its cache.
+void with_room(plugin::Services& services, FunctionRef<void()> work);
 
 /// If PLAIT_KERNEL_LOG names a folder, writes what `print` gives to a file there, once for each
 /// key.
@@ -93,10 +111,12 @@ struct Gemm {
   double scale;
   bool accumulates;
   bool allows_tf32;
+  /// Unless 0: `n` values of `result_dtype` in a row, to be added to each row of `c`.
+  Address bias = 0;
 };
 
-/// One pass of a convolution. The three arrays are dense, channels-last, aligned to 16 bytes and
-/// not empty.
+/// One pass of a convolution whose padding is the same on both sides. The three arrays are dense,
+/// aligned to 16 bytes and not empty, and each has fewer than 2^31 elements.
 struct Convolution {
   /// Which of the arrays is computed from the other two.
   enum class Result : uint8_t { Output, Input, Weight };
@@ -110,6 +130,7 @@ struct Convolution {
   Address input;
   Address weight;
   Address output;
+  bool is_channels_last;
   bool allows_tf32;
 };
 
@@ -131,13 +152,19 @@ class Queue : public plugin::Stream {
   Target& target() const { return target_; }
 
   void run(const plugin::Loop& loop, plugin::Services& services) final;
+  void run_all(std::span<const plugin::Loop> loops, plugin::Services& services) final;
   void run_kernel(const plugin::Kernel& kernel, plugin::Services& services) final;
 
   /// Queues `groups` groups of the target's `lanes()` threads.
   virtual void launch(Binary& binary, std::span<const Parameter> parameters, int64_t groups) = 0;
 
+  /// Whether launches are being captured, and so will run many times.
+  virtual bool is_capturing() const { return false; }
+
   /// Whether `multiply` takes half types. It always takes float32 and float64.
   virtual bool multiplies_halves() const { return false; }
+  /// Whether it takes a bias.
+  virtual bool adds_bias() const { return false; }
   /// These return false, having done nothing, where the library cannot do the job.
   virtual bool multiply(const Gemm& gemm, plugin::Services& services) = 0;
   virtual bool has_convolutions(plugin::Services& /*services*/) { return false; }

@@ -1,5 +1,5 @@
 // Pooling and resampling. The host works out what each position along each axis reads, and the
-// kernels follow those tables. A team takes the channels of one position, and gradients are
+// kernels follow those tables. A team takes the channels of one position in runs, and gradients are
 // gathered, so no two threads write to one element.
 
 #include <algorithm>
@@ -31,40 +31,48 @@ constexpr std::string_view kTables = R"(
 
 constexpr Source kWeightedSum{Shape::Teams, R"(
     POSITION
-    ALONG(c, channels) {
-      Total total = -(T)0;  // which leaves a copied -0 as it is
-      ENTRIES(0) ENTRIES(1) ENTRIES(2) total += LOAD(from, THERE(from, c)) * (FACTOR(0) * FACTOR(1) * FACTOR(2));
-      STORE(to, HERE(to, c), (T)total);
+    ALONG(c, channels / RUN) {
+      Total totals[RUN];
+      T values[RUN];
+      FOR(w, RUN) totals[w] = -(T)0;  // which leaves a copied -0 as it is
+      ENTRIES(0) ENTRIES(1) ENTRIES(2) {
+        LOAD_RUN(values, RUN, from, THERE(from, c * RUN));
+        FOR(w, RUN) totals[w] += values[w] * (FACTOR(0) * FACTOR(1) * FACTOR(2));
+      }
+      FOR(w, RUN) values[w] = (T)totals[w];
+      STORE_RUN(to, HERE(to, c * RUN), values, RUN);
     })",
                               kTables};
 
 constexpr Source kMaxPool{Shape::Teams, R"(
     POSITION
-    ALONG(c, channels) {
-      T best = LOWEST;
-      int code = 0;
+    ALONG(c, channels / RUN) {
+      T best[RUN], values[RUN];
+      ulong chosen[RUN];
+      FOR(w, RUN) best[w] = LOWEST, chosen[w] = 0;
       ENTRIES(0) ENTRIES(1) ENTRIES(2) {
-        const T value = LOAD(from, THERE(from, c));
-        if (value > best || value != value) {
-          best = value;
-          code = CODE;
-        }
+        const uint code = (uint)CODE;
+        LOAD_RUN(values, RUN, from, THERE(from, c * RUN));
+        FOR(w, RUN) if (values[w] > best[w] || values[w] != values[w]) best[w] = values[w], chosen[w] = code;
       }
-      STORE(to, HERE(to, c), best);
-      if (codes_type == UINT8) AS(uchar, codes)[HERE(codes, c)] = (uchar)code;
-      else AS(int, codes)[HERE(codes, c)] = code;
+      STORE_RUN(to, HERE(to, c * RUN), best, RUN);
+      store_bit_run(codes, codes_type, HERE(codes, c * RUN), chosen, RUN);
     })",
                           kTables};
 
 constexpr Source kMaxPoolBackward{Shape::Teams, R"(
     POSITION
-    ALONG(c, channels) {
-      T total = 0;
+    ALONG(c, channels / RUN) {
+      T totals[RUN], values[RUN];
+      ulong chosen[RUN];
+      FOR(w, RUN) totals[w] = 0;
       ENTRIES(0) ENTRIES(1) ENTRIES(2) {
-        const int code = codes_type == UINT8 ? AS(uchar, codes)[THERE(codes, c)] : AS(int, codes)[THERE(codes, c)];
-        if (code == CODE) total = ADD(total, LOAD(from, THERE(from, c)));
+        const uint code = (uint)CODE;
+        load_bit_run(chosen, RUN, codes, codes_type, THERE(codes, c * RUN));
+        LOAD_RUN(values, RUN, from, THERE(from, c * RUN));
+        FOR(w, RUN) if ((uint)chosen[w] == code) totals[w] = ADD(totals[w], values[w]);
       }
-      STORE(to, HERE(to, c), total);
+      STORE_RUN(to, HERE(to, c * RUN), totals, RUN);
     })",
                                   kTables};
 
@@ -88,7 +96,7 @@ TensorView in_five_dims(TensorView image) {
 
 /// With `backwards`, `to` holds the inputs.
 void run_over(Context& context, const Source& source, Launch& launch, Links links, bool backwards,
-              const TensorView& from, const TensorView& to) {
+              const TensorView& from, const TensorView& to, const TensorView& codes = {}) {
   const TensorView written = in_five_dims(to);
   const Dims sizes(written.shape.begin() + 2, written.shape.end());
   for (int64_t d = 0; d < 3; ++d) {
@@ -112,11 +120,21 @@ void run_over(Context& context, const Source& source, Launch& launch, Links link
     });
   }
   const int64_t channels = to.shape[1];
-  launch.strided("from", in_five_dims(from))
+  int64_t run = context.lanes() == 1 ? 1 : std::min<int64_t>(8, kWidestLoad / itemsize(to.dtype));
+  for (const TensorView* view : {&from, &to, &codes}) {
+    while (view->defined && !lies_in_runs(*view, 1, run)) run /= 2;
+  }
+  const int64_t positions = to.numel() / channels;
+  const Team team =
+      to.strides[1] == 1
+          ? Team{std::min<int64_t>(context.lanes(), power_of_two_from(channels / run)), true}
+          : Team::of(context.lanes(), positions, channels, false);
+  launch.define("RUN", run)
+      .strided("from", in_five_dims(from))
       .strided("to", written)
       .indices("size", sizes)
       .index("channels", channels)
-      .teams(source, to.numel() / channels, channels, to.strides[1] == 1);
+      .teams(source, positions, channels, team);
 }
 
 Links links_of(const PoolAxes& axes, const AvgPoolAttributes* means = nullptr) {
@@ -150,7 +168,7 @@ void pick_over(Context& context, const PoolAxes& axes, bool backwards, const Ten
       .index("box1", axes[1].max_taps())
       .index("box2", axes[2].max_taps());
   run_over(context, backwards ? kMaxPoolBackward : kMaxPool, launch, links_of(axes), backwards,
-           from, to);
+           from, to, codes);
 }
 
 void max_pool(Context& context, const MaxPoolAttributes& attributes, ViewSpan inputs,

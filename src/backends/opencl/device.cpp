@@ -14,7 +14,11 @@ constexpr int kDLPackOpenCL = 4;
 
 // Contraction would round a fused loop differently from the ops that it stands for.
 constexpr std::string_view kDialect = R"(
+#if HAS_DOUBLE
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#else
+#define double no_such_type
+#endif
 #pragma OPENCL FP_CONTRACT OFF
 #define KERNEL __kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
 #define FUNCTION static inline
@@ -27,8 +31,12 @@ constexpr std::string_view kDialect = R"(
 typedef __global char* Bytes;
 #define MEMORY(x) __global char* x##_buffer, long x##_byte
 #define OPEN(x) const Bytes x = x##_buffer + x##_byte;
-#define load_half(memory, i) vload_half(i, (__global half*)memory)
-#define store_half(memory, i, value) vstore_half_rte(value, i, (__global half*)memory)
+FUNCTION float from_float16(ushort bits) { return vload_half(0, (const half*)&bits); }
+FUNCTION ushort to_float16(float value) {
+  ushort bits;
+  vstore_half_rte(value, 0, (half*)&bits);
+  return bits;
+}
 )";
 
 template <typename T>
@@ -65,6 +73,12 @@ int lanes_for(cl_device_id id) {
       std::min(wanted, std::bit_floor(property<size_t>(id, CL_DEVICE_MAX_WORK_GROUP_SIZE))));
 }
 
+bool uses_doubles(cl_device_id id) {
+  const char* chosen = std::getenv("PLAIT_OPENCL_DOUBLES");
+  return (chosen == nullptr || std::string_view(chosen) != "0") &&
+         property<cl_device_fp_config>(id, CL_DEVICE_DOUBLE_FP_CONFIG) != 0;
+}
+
 int64_t size_of(cl_mem buffer) {
   size_t bytes = 0;
   PLAIT_CL(clGetMemObjectInfo, buffer, CL_MEM_SIZE, sizeof(bytes), &bytes, nullptr);
@@ -87,10 +101,6 @@ class Driver final : public plugin::Driver {
       PLAIT_CL(clGetDeviceIDs, platform, CL_DEVICE_TYPE_ALL, count, &*(ids_.end() - count),
                nullptr);
     }
-    const size_t unfit = std::erase_if(ids_, [](cl_device_id id) {
-      return property<cl_device_fp_config>(id, CL_DEVICE_DOUBLE_FP_CONFIG) == 0;
-    });
-    PLAIT_CHECK(!ids_.empty() || unfit == 0, "no OpenCL device has double precision (cl_khr_fp64)");
     std::ranges::stable_sort(ids_, {}, is_cpu);
     return static_cast<int>(ids_.size());
   }
@@ -110,6 +120,7 @@ Device::Device(cl_device_id id)
       context_(PLAIT_CL_MAKE(clCreateContext, nullptr, 1, &id, nullptr, nullptr)),
       queue_(make_queue()),
       lanes_(lanes_for(id)),
+      has_doubles_(uses_doubles(id)),
       processors_(static_cast<int>(property<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS))),
       room_(static_cast<int64_t>(property<cl_ulong>(id, CL_DEVICE_GLOBAL_MEM_SIZE))) {}
 
@@ -122,7 +133,8 @@ plugin::Properties Device::properties() {
           .total_memory = static_cast<int64_t>(property<cl_ulong>(id_, CL_DEVICE_GLOBAL_MEM_SIZE)),
           .processors = processors_,
           .prefers_channels_last = true,
-          .dlpack_type = kDLPackOpenCL};
+          .dlpack_type = kDLPackOpenCL,
+          .joins_loops = true};
 }
 
 Device::Buffer Device::make_buffer(cl_mem_flags flags, size_t bytes) const {
@@ -195,17 +207,19 @@ Address Device::adopt(plugin::SharedPlace place) {
   return (found->first << kByteBits) + place.byte_offset;
 }
 
-std::unique_ptr<gpu::Binary> Device::compile(const std::string& source) {
-  const std::string whole = std::string(kDialect) + source;
+std::unique_ptr<gpu::Binary> Device::compile(const std::string& source, const std::string& name) {
+  const std::string whole =
+      fmt::format("#define HAS_DOUBLE {:d}{}{}", has_doubles_, kDialect, source);
   const char* text = whole.c_str();
   const Owned<cl_program, clReleaseProgram> program(
       PLAIT_CL_MAKE(clCreateProgramWithSource, context_.get(), 1, &text, nullptr));
   const bool can_round = (property<cl_device_fp_config>(id_, CL_DEVICE_SINGLE_FP_CONFIG) &
                           CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
-  const char* options =
-      can_round ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt" : "-cl-std=CL1.2 -w";
+  const std::string options = fmt::format(
+      "-cl-std=CL1.2 -w{}{}", can_round ? " -cl-fp32-correctly-rounded-divide-sqrt" : "",
+      has_doubles_ ? "" : " -cl-single-precision-constant");
   const auto build = [&] {
-    return clBuildProgram(program.get(), 1, &id_, options, nullptr, nullptr);
+    return clBuildProgram(program.get(), 1, &id_, options.c_str(), nullptr, nullptr);
   };
   if (build_patiently(build) != CL_SUCCESS) {
     fail("opencl: cannot compile a kernel:\n{}", text_from([&](auto... rest) {
@@ -213,7 +227,7 @@ std::unique_ptr<gpu::Binary> Device::compile(const std::string& source) {
          }));
   }
   auto kernel = std::make_unique<Kernel>();
-  kernel->handle.reset(PLAIT_CL_MAKE(clCreateKernel, program.get(), gpu::kEntryPoint));
+  kernel->handle.reset(PLAIT_CL_MAKE(clCreateKernel, program.get(), name.c_str()));
   return kernel;
 }
 

@@ -41,11 +41,12 @@ class Device final : public gpu::Target {
 
   int lanes() const override { return lanes_; }
   int processors() const override { return processors_; }
+  bool has_doubles() const override { return has_doubles_; }
 
  private:
   using Buffer = Owned<cl_mem, clReleaseMemObject>;
 
-  std::unique_ptr<gpu::Binary> compile(const std::string& source) override;
+  std::unique_ptr<gpu::Binary> compile(const std::string& source, const std::string& name) override;
   /// Null if there is no room.
   Buffer make_buffer(cl_mem_flags flags, size_t bytes) const;
 
@@ -54,6 +55,7 @@ class Device final : public gpu::Target {
   /// For the work of allocating.
   Owned<cl_command_queue, clReleaseCommandQueue> queue_;
   int lanes_;
+  bool has_doubles_;
   int processors_;
   int64_t room_;
   /// By their numbers.

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "backends/gpu/fourier_plans.h"
+#include "backends/gpu/work_log.h"
 #include "backends/opencl/device.h"
 #include "backends/opencl/fourier_plan.h"
 #include "core/dispatch.h"
@@ -26,6 +27,7 @@ class Event final : public plugin::Event {
 
   void wait() override {
     cl_event own = handle();
+    gpu::log_work("wait");
     PLAIT_CL(clWaitForEvents, 1, &own);
   }
 
@@ -96,6 +98,7 @@ class Stream final : public gpu::Queue {
   }
 
   bool multiply(const gpu::Gemm& gemm, plugin::Services& /*services*/) override {
+    device_.check_dtype(gemm.dtype);
     return dispatch_float(gemm.dtype, [&]<typename T>() { return multiply_as<T>(gemm); });
   }
 

@@ -70,7 +70,13 @@ class Builder {
                            header.reducer, std::move(operands), constants, std::move(outputs));
     } else {
       node.kernel = record_.calls[calls_]->clone();
-      if (header.kind == Header::Kind::KernelOfTheCall) node.call = calls_;
+      node.has_sound_indices = !header.may_fail;
+      if (header.kind == Header::Kind::KernelOfTheCall) {
+        node.call = calls_;
+      } else if (node.kernel->is_random()) {
+        node.draw = static_cast<int32_t>(built_.draws.size());
+        built_.draws.push_back(calls_);
+      }
       ++calls_;
       node.inputs = std::move(operands);
       node.outputs = std::move(outputs);

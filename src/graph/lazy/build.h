@@ -14,6 +14,8 @@ struct StretchIr {
   std::vector<int64_t> starts;
   /// For each device that needs any: the input that holds all of the Record's numbers.
   std::vector<BufferId> numbers;
+  /// For each of the graph's random streams, which of the Record's calls has it.
+  std::vector<int32_t> draws;
 };
 
 /// For a stretch that has ended. The numbers that `vary` are read in each run, and the others

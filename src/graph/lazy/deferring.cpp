@@ -108,10 +108,20 @@ bool is_from_before(const Tensor& tensor) {
          !tensor.impl().storage->annexes().is_younger_than(reads_refused_since());
 }
 
+/// Few integers on a device are most likely indices, which can be checked early only if they exist.
+bool makes_indices(const OpCall& call) {
+  constexpr int64_t kMostIndices = int64_t{1} << 16;
+  const ResultSpec& result = call.results[0];
+  const Lazy::Mode& mode = lazy_mode();
+  return result.dtype == DType::Int64 && call.backend->joins_loops() && !call.is_in_place() &&
+         result.layout.numel() <= kMostIndices && !mode.defers_all && !mode.refuses_reads;
+}
+
 bool is_worth_deferring(const OpCall& call, const OperandFacts& operands) {
   if (!operands.are_plain || operands.written == 0) return false;
   if (operands.has_mixed_dtypes && reinterprets(call)) return false;
   if (operands.has_open_input) return operands.must_wait && is_worth_copying(call.inputs);
+  if (!operands.must_wait && makes_indices(call)) return false;
   if (operands.must_wait || operands.read + operands.written > kTinyElements) return true;
   if (!call.backend->device().is_cpu()) return true;
   // A counter, such as an optimizer's, may be read again.

@@ -28,6 +28,7 @@ Plan::Plan(StretchIr stretch, bool fuses)
     : graph_(prepared(std::move(stretch.ir), fuses)),
       starts_(std::move(stretch.starts)),
       numbers_(std::move(stretch.numbers)),
+      draws_(std::move(stretch.draws)),
       weights_(find_weights(graph_)) {
   const Ir& ir = graph_.ir;
   const auto end = static_cast<int32_t>(ir.nodes.size());
@@ -85,6 +86,8 @@ class Plan::Run {
   void prepare(Workspace& workspace) {
     for (const auto& [last_use, id] : plan_.inputs_) bind(id);
     for (const BufferId id : plan_.numbers_) bind_numbers(id);
+    for (const int32_t call : plan_.draws_)
+      streams_.push_back(*record_.calls[call]->random_stream());
     if (!plan_.weights_.empty()) forms_.resize(ir_.nodes.size());
     for (const Weight& weight : plan_.weights_) {
       const BufferId id = weight.ref.buffer;
@@ -107,11 +110,13 @@ class Plan::Run {
     int32_t next = 0;
     try {
       if (plan_.graph_.repeater) {
-        plan_.graph_.repeat(places_, [&](size_t step) { run(next = static_cast<int32_t>(step)); });
+        plan_.graph_.repeat(places_, values(), [&](size_t step, const RunValues& sent) {
+          run(next = static_cast<int32_t>(step), sent);
+        });
         return;
       }
       for (; next < end; ++next) {
-        run(next);
+        run(next, values());
         free_after(next);
       }
     } catch (...) {
@@ -183,10 +188,12 @@ class Plan::Run {
     }
   }
 
-  void run(int32_t node) {
+  RunValues values() const { return {streams_, record_.calls}; }
+
+  void run(int32_t node, const RunValues& given) {
     allocate_for(node);
     const KeptForm::Loan loan(forms_.empty() ? nullptr : forms_[node].get());
-    run_node(ir_, ir_.nodes[node], places_, {.calls = record_.calls});
+    run_node(ir_, ir_.nodes[node], places_, given);
   }
 
   void spoil_outputs(int32_t node) {
@@ -202,7 +209,7 @@ class Plan::Run {
       is_sound = is_sound && ir_.buffers[ref.buffer].kind != Buffer::Kind::Input;
     });
     try {
-      is_sound ? run(node) : spoil_outputs(node);
+      is_sound ? run(node, values()) : spoil_outputs(node);
     } catch (const Error&) {
       spoil_outputs(node);
     }
@@ -213,6 +220,7 @@ class Plan::Run {
   const Ir& ir_;
   Record& record_;
   std::vector<Place> places_;
+  std::vector<RandomStream> streams_;
   /// For each lifetime.
   std::vector<std::optional<Memory>> memory_;
   /// For each slot: whether only this run still holds it.

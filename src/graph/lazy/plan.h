@@ -40,6 +40,7 @@ class Plan {
   Runnable graph_;
   std::vector<int64_t> starts_;
   std::vector<BufferId> numbers_;
+  std::vector<int32_t> draws_;
   std::vector<Weight> weights_;
   std::vector<MemoryPlan> planned_;
   /// What is not planned, in the order of first use, and the places in that by last use.

@@ -164,9 +164,10 @@ void Stretch::describe_kernel(const OpCall& call, const KernelUse& use, Header& 
   }
   // Each run brings its own op, so attributes may change freely. But loops are made of them, and a
   // device replays its launches with the attributes that they had.
-  const bool is_fixed = use.type->offers_loops() || !call.backend->device().is_cpu();
-  header.kind =
-      is_fixed && !call.op.is_random() ? Header::Kind::Kernel : Header::Kind::KernelOfTheCall;
+  const bool is_fixed = call.op.is_random()
+                            ? call.backend->joins_loops()
+                            : use.type->offers_loops() || !call.backend->device().is_cpu();
+  header.kind = is_fixed ? Header::Kind::Kernel : Header::Kind::KernelOfTheCall;
   if (header.kind == Header::Kind::Kernel) {
     const size_t before = record_.words.size();
     AttributeWriter writer(record_.words);
@@ -184,7 +185,10 @@ TensorList Stretch::add(OpCall& call, TensorSpan inputs, bool may_fail) {
     first_name_ = name;
     first_shape_ = call.results[0].layout.shape;
   }
-  if (may_fail) places_.push_back({static_cast<int32_t>(record_.steps), name, host().call_site()});
+  if (may_fail) {
+    places_.push_back({static_cast<int32_t>(record_.steps), name, host().call_site(),
+                       record_.words.size(), early_checks_.start(op, inputs)});
+  }
   Execution execution(call, Backing::Deferred);
 
   Words& words = record_.words;
@@ -243,7 +247,27 @@ void Stretch::stop_fuse(Storage& storage) {
   if (Slot* slot = find(storage)) slot->stops_fusion = true;
 }
 
+void Stretch::finish_checks() {
+  const std::vector<int64_t> strays = early_checks_.finish();
+  std::erase_if(places_, [&](Place& place) {
+    const auto [first, end] = std::exchange(place.checks, {});
+    if (first == end || std::any_of(&strays[first], &strays[end - 1] + 1, std::identity()))
+      return false;
+    Header header;
+    std::memcpy(static_cast<void*>(&header), &record_.words[place.header], sizeof(header));
+    header.may_fail = false;
+    std::memcpy(&record_.words[place.header], &header, sizeof(header));
+    return true;
+  });
+}
+
+bool Stretch::may_fail() {
+  finish_checks();
+  return !places_.empty();
+}
+
 void Stretch::seal() {
+  finish_checks();
   Words& words = record_.words;
   for (Slot& slot : record_.slots) {
     if (slot.is_made) {
@@ -313,6 +337,7 @@ std::exception_ptr Stretch::run(std::vector<Slot>& released) {
   record_.steps = uncounted_bytes_ = dead_bytes_ = 0;
   elements_ = 0;
   places_.clear();
+  early_checks_ = {};
   last_allocation_.reset();
   return error;
 }

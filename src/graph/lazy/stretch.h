@@ -7,6 +7,7 @@
 
 #include "core/interceptor.h"
 #include "graph/lazy/key.h"
+#include "graph/lazy/known_indices.h"
 #include "graph/lazy/plan.h"
 #include "plait/lazy.h"
 
@@ -16,7 +17,8 @@ namespace plait::graph {
 class Stretch {
  public:
   bool empty() const { return record_.steps == 0; }
-  bool may_fail() const { return !places_.empty(); }
+  /// It waits for the checks that a device has under way.
+  bool may_fail();
   bool has_made(const Tensor& tensor);
   /// Whether it has to run before anyone else has this access to the storage.
   bool precedes(Storage& storage, Access access);
@@ -43,6 +45,9 @@ class Stretch {
     int32_t step;
     std::string_view op;
     std::string line;
+    /// Where its words start.
+    size_t header;
+    EarlyChecks::Range checks;
   };
 
   /// Null if the stretch does not use it.
@@ -54,6 +59,8 @@ class Stretch {
   void add_operands(const ProgramUse& use, TensorSpan inputs);
   void describe_kernel(const OpCall& call, const KernelUse& use, Header& header);
   void note_held_bytes(size_t bytes);
+  /// Marks the ops whose indices a device has found sound as ones that cannot fail.
+  void finish_checks();
   /// Adds what is known only now to the key: which results are alive, and which inputs packed.
   void seal();
   std::exception_ptr with_place(const Failure& failure) const;
@@ -62,6 +69,7 @@ class Stretch {
   Lazy::Mode mode_;
   int64_t elements_ = 0;
   std::vector<Place> places_;
+  EarlyChecks early_checks_;
   /// Where the last op's words start, if it only allocates.
   std::optional<size_t> last_allocation_;
   std::string_view first_name_;

@@ -109,7 +109,7 @@ void ThreadStretch::run_fallible(std::optional<TensorSpan> written) {
   Lock held = lock();
   const auto is_own = [&](const Tensor& tensor) { return stretch_.has_made(tensor); };
   const bool is_harmless = written && std::ranges::all_of(*written, is_own);
-  if (error_ || (stretch_.may_fail() && !is_harmless)) run_and_throw(held);
+  if (error_ || (!is_harmless && stretch_.may_fail())) run_and_throw(held);
 }
 
 void ThreadStretch::settle(Storage& storage, Access access) {

@@ -33,6 +33,7 @@ struct AttentionAttributes {
 /// gradients of query, key, value and, if asked for, the scores, all with the result's batch sizes.
 struct AttentionBackwardAttributes {
   static constexpr std::string_view kName = "attention_backward";
+  static constexpr KernelTraits kTraits{.writes_anywhere = true};
   AttentionAttributes forward;
   bool wants_scores = false;
   PLAIT_FIELDS(AttentionBackwardAttributes, forward, wants_scores)

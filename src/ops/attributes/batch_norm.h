@@ -27,6 +27,7 @@ struct BatchNormAttributes {
   PLAIT_FIELDS(BatchNormAttributes, eps)
 
   std::vector<KernelLoop> as_loops(ViewSpan inputs) const;
+  KernelLoop as_device_loop(ViewSpan inputs) const;
 
   friend bool operator==(const BatchNormAttributes&, const BatchNormAttributes&) = default;
 };
@@ -36,6 +37,8 @@ struct BatchNormGradientSumsAttributes {
   static constexpr std::string_view kName = "batch_norm_gradient_sums";
   double eps = 0;
   PLAIT_FIELDS(BatchNormGradientSumsAttributes, eps)
+
+  KernelLoop as_device_loop(ViewSpan inputs) const;
 
   friend bool operator==(const BatchNormGradientSumsAttributes&,
                          const BatchNormGradientSumsAttributes&) = default;
@@ -49,6 +52,8 @@ struct BatchNormInputGradientAttributes {
   /// The values per channel that the statistics and the sums cover.
   int64_t count = 0;
   PLAIT_FIELDS(BatchNormInputGradientAttributes, eps, count)
+
+  KernelLoop as_device_loop(ViewSpan inputs) const;
 
   friend bool operator==(const BatchNormInputGradientAttributes&,
                          const BatchNormInputGradientAttributes&) = default;

@@ -39,7 +39,7 @@ struct ConvolutionGeometry {
 /// From the input, the weight and an optional bias (O) to the output.
 struct ConvolutionAttributes {
   static constexpr std::string_view kName = "convolution";
-  static constexpr KernelTraits kTraits{.takes_epilogue = true, .kept_input = 1};
+  static constexpr KernelTraits kTraits{.takes_epilogue = true, .kept_input = 1, .channel_bias = 2};
 
   ConvolutionGeometry geometry;
   PLAIT_FIELDS(ConvolutionAttributes, geometry)

@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "core/fields.h"
+#include "core/kernel_type.h"
 
 namespace plait {
 
@@ -19,9 +20,9 @@ struct NllLossAttributes {
   bool averages = false;
   PLAIT_FIELDS(NllLossAttributes, ignore_index, reduces, averages)
 
-  static void check_target(int64_t target, int64_t classes) {
+  static void check_target(int64_t target, int64_t classes, std::string_view op = kName) {
     PLAIT_CHECK_AS(IndexError, target >= 0 && target < classes,
-                   "nll_loss: expected targets in [0, {}), but got {}, which is out of bounds",
+                   "{}: expected targets in [0, {}), but got {}, which is out of bounds", op,
                    classes, target);
   }
 
@@ -37,6 +38,29 @@ struct NllLossBackwardAttributes {
 
   friend bool operator==(const NllLossBackwardAttributes&,
                          const NllLossBackwardAttributes&) = default;
+};
+
+/// The same of scores, whose log-softmax is never stored. Outputs: those of `nll_loss`, and
+/// statistics (N, ..., 2). With those a and b, a log-probability is score - a - b.
+struct CrossEntropyAttributes {
+  static constexpr std::string_view kName = "cross_entropy";
+  static constexpr KernelTraits kTraits{.reads_halves = true};
+  NllLossAttributes loss;
+  PLAIT_FIELDS(CrossEntropyAttributes, loss)
+
+  friend bool operator==(const CrossEntropyAttributes&, const CrossEntropyAttributes&) = default;
+};
+
+/// Inputs: as for `nll_loss_backward`, and the statistics. Output: the gradient of the scores.
+struct CrossEntropyBackwardAttributes {
+  static constexpr std::string_view kName = "cross_entropy_backward";
+  static constexpr KernelTraits kTraits{
+      .reuses_inputs = true, .reads_halves = true, .writes_anywhere = true};
+  NllLossAttributes loss;
+  PLAIT_FIELDS(CrossEntropyBackwardAttributes, loss)
+
+  friend bool operator==(const CrossEntropyBackwardAttributes&,
+                         const CrossEntropyBackwardAttributes&) = default;
 };
 
 }  // namespace plait

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "core/fields.h"
+#include "core/kernel_type.h"
 
 // Weights and biases are optional. Their gradients have the dtype that the input computes in.
 
@@ -12,6 +13,7 @@ namespace plait {
 /// Inputs: x, weight, bias. Output: x, normalized over its last `rank` dimensions.
 struct LayerNormAttributes {
   static constexpr std::string_view kName = "layer_norm";
+  static constexpr KernelTraits kTraits{.reads_halves = true, .writes_anywhere = true};
   int64_t rank = 1;
   double eps = 0;
   /// Whether the mean is subtracted. RMS norm leaves it in.
@@ -24,6 +26,7 @@ struct LayerNormAttributes {
 /// Inputs: the output's gradient, x, weight. Outputs: the gradients of x, weight and bias.
 struct LayerNormBackwardAttributes {
   static constexpr std::string_view kName = "layer_norm_backward";
+  static constexpr KernelTraits kTraits{.reads_halves = true, .writes_anywhere = true};
   LayerNormAttributes forward;
   PLAIT_FIELDS(LayerNormBackwardAttributes, forward)
 

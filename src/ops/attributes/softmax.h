@@ -11,6 +11,7 @@ namespace plait {
 /// One input of rank 1 or more, and one output of its shape.
 struct SoftmaxAttributes {
   static constexpr std::string_view kName = "softmax";
+  static constexpr KernelTraits kTraits{.reads_halves = true, .writes_anywhere = true};
   int64_t dim = 0;
   bool logarithm = false;
   PLAIT_FIELDS(SoftmaxAttributes, dim, logarithm)
@@ -22,7 +23,8 @@ struct SoftmaxAttributes {
 /// the very elements of either. That pays, as a loss's gradients come at the peak of a step.
 struct SoftmaxBackwardAttributes {
   static constexpr std::string_view kName = "softmax_backward";
-  static constexpr KernelTraits kTraits{.reuses_inputs = true};
+  static constexpr KernelTraits kTraits{
+      .reuses_inputs = true, .reads_halves = true, .writes_anywhere = true};
   SoftmaxAttributes forward;
   PLAIT_FIELDS(SoftmaxBackwardAttributes, forward)
 

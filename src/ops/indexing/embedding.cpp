@@ -3,6 +3,7 @@
 #include "core/deferral.h"
 #include "core/dispatch.h"
 #include "core/interceptor.h"
+#include "core/sound_indices.h"
 #include "ops/attributes/embedding.h"
 #include "ops/indexing/run_numbers.h"
 #include "ops/indexing/selection.h"
@@ -47,6 +48,7 @@ class Embedding final : public StructuredOp<Embedding, GatherAttributes> {
   Gradient gradient() const override { return Gradient::Defined; }
   void save(SaveRequest& request) const override { request.save_input(1); }
   TensorList backward(const BackwardContext& context) const override {
+    const SoundIndices as_the_forward_pass_has_checked;
     const Dims& shape = context.input_shape(0);
     const Tensor indices = context.input(1);
     const Tensor grad = context.grad();

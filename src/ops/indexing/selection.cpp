@@ -6,6 +6,7 @@
 
 #include "core/dispatch.h"
 #include "core/pairs.h"
+#include "core/sound_indices.h"
 #include "ops/creation/copy.h"
 #include "ops/kernel_rule.h"
 #include "ops/lowering/lowering.h"
@@ -97,6 +98,7 @@ class Gather final : public StructuredOp<Gather, GatherAttributes> {
   Gradient gradient() const override { return Gradient::Defined; }
   void save(SaveRequest& request) const override { save_indices(request, attributes.map, 1); }
   TensorList backward(const BackwardContext& context) const override {
+    const SoundIndices as_the_forward_pass_has_checked;
     const Combine combine = attributes.map.distinct ? Combine::Overwrite : Combine::Add;
     return {saved_selection(context, attributes.map, 1)
                 .scatter_into_zeros(context.input_shape(0), context.grad(), combine)};
@@ -152,6 +154,7 @@ class Scatter final : public StructuredOp<Scatter, ScatterAttributes> {
     if (overwrites() || request.needs(1)) save_indices(request, attributes.map, 2);
   }
   TensorList backward(const BackwardContext& context) const override {
+    const SoundIndices as_the_forward_pass_has_checked;
     const Tensor grad = context.grad();
     TensorList grads{grad, Tensor()};
     if (!overwrites() && !context.needs(1)) return grads;

@@ -1,10 +1,14 @@
 #include "core/dispatch.h"
 #include "core/op.h"
+#include "core/sound_indices.h"
+#include "core/split.h"
 #include "ops/attributes/loss.h"
+#include "ops/dtypes.h"
 #include "ops/kernel_rule.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
+#include "plait/ops/join.h"
 #include "plait/ops/loss.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/softmax.h"
@@ -12,7 +16,7 @@
 namespace plait {
 namespace {
 
-enum Input : uint8_t { kInput, kTarget, kWeight, kGrad, kTotalWeight };
+enum Input : uint8_t { kInput, kTarget, kWeight, kGrad, kTotalWeight, kStatistics };
 
 /// The targets as the decompositions need them.
 struct Picks {
@@ -82,6 +86,7 @@ class NllLoss : public StructuredOp<NllLoss, NllLossAttributes> {
     request.save_output(1);
   }
   TensorList backward(const BackwardContext& context) const override {
+    const SoundIndices as_the_forward_pass_has_checked;
     return {apply_one(NllLossBackward({attributes}),
                       {context.input(kInput).detach(), context.input(kTarget),
                        context.input(kWeight), context.grad(), context.output(1).detach()})};
@@ -91,6 +96,80 @@ class NllLoss : public StructuredOp<NllLoss, NllLossAttributes> {
     return IndexChecks{{kTarget, 0, inputs[kInput].size(1), attributes.ignore_index}};
   }
 };
+
+class CrossEntropyBackward
+    : public StructuredOp<CrossEntropyBackward, CrossEntropyBackwardAttributes> {
+ public:
+  using StructuredOp::StructuredOp;
+
+  ResultSpecs infer(TensorSpan inputs) const override {
+    return NllLossBackward({attributes.loss}).infer(inputs);
+  }
+  TensorList decompose(TensorSpan inputs) const override {
+    const Tensor scores = widened(inputs[kInput]);
+    const Tensor picked = apply_one(NllLossBackward({attributes.loss}),
+                                    {scores.detach(), inputs[kTarget], widened(inputs[kWeight]),
+                                     inputs[kGrad], inputs[kTotalWeight]});
+    return {(picked - softmax(scores, 1) * picked.sum(1, true)).to(inputs[kInput].dtype())};
+  }
+  Gradient gradient() const override { return Gradient::Decomposed; }
+
+  std::optional<IndexChecks> index_checks(TensorSpan /*inputs*/) const override {
+    return IndexChecks();
+  }
+};
+
+/// Both steps in one, for the back ends that have its kernels.
+class CrossEntropy : public StructuredOp<CrossEntropy, CrossEntropyAttributes> {
+ public:
+  using StructuredOp::StructuredOp;
+
+  ResultSpecs infer(TensorSpan inputs) const override {
+    ResultSpecs specs = NllLoss(attributes.loss).infer(inputs);
+    Dims shape = inputs[kTarget].shape();
+    shape.push_back(2);
+    specs.push_back(ResultSpec::contiguous(shape, specs[1].dtype));
+    return specs;
+  }
+  TensorList decompose(TensorSpan inputs) const override {
+    const Tensor scores = widened(inputs[kInput]);
+    const TensorList loss =
+        plait::apply(NllLoss(attributes.loss),
+                     {log_softmax(scores, 1), inputs[kTarget], widened(inputs[kWeight])});
+    const Tensor largest = scores.detach().amax(1, true);
+    const Tensor log_sum = log(exp(scores.detach() - largest).sum(1));
+    return {loss[0].to(inputs[kInput].dtype()), loss[1], stack({largest.squeeze(1), log_sum}, -1)};
+  }
+  Gradient gradient() const override { return Gradient::Defined; }
+  void save(SaveRequest& request) const override {
+    for (const size_t input : {kInput, kTarget, kWeight}) request.save_input(input);
+    request.save_output(1);
+    request.save_output(2);
+  }
+  TensorList backward(const BackwardContext& context) const override {
+    return {apply_one(CrossEntropyBackward({attributes.loss}),
+                      {context.input(kInput), context.input(kTarget), context.input(kWeight),
+                       context.grad(), context.output(1).detach(), context.output(2).detach()})};
+  }
+
+  std::optional<IndexChecks> index_checks(TensorSpan inputs) const override {
+    return NllLoss(attributes.loss).index_checks(inputs);
+  }
+};
+
+NllLossAttributes attributes_of(const CrossEntropyOptions& options) {
+  return {.ignore_index = options.ignore_index,
+          .reduces = options.reduction != Reduction::None,
+          .averages = options.reduction == Reduction::Mean};
+}
+
+bool has_joined_kernel(const Tensor& input, const CrossEntropyOptions& options) {
+  const KernelType& type = KernelType::of<CrossEntropyAttributes>();
+  return options.label_smoothing == 0 && input.dim() > 1 && input.numel() > 0 &&
+         !is_split_tensor(input) &&
+         backend_of(input.device()).coverage(type, input.dtype()) == Coverage::All &&
+         input.device().is_accelerator();
+}
 
 void check_scores(std::string_view op, const Tensor& input, const Tensor& weight) {
   PLAIT_CHECK_AS(ValueError, input.dim() > 0,
@@ -143,9 +222,7 @@ Tensor loss_of_indices(const Tensor& log_probabilities, const Tensor& target,
   if (log_probabilities.dim() == 1) {
     return loss_of_indices(log_probabilities.unsqueeze(0), target.reshape(1), options).squeeze();
   }
-  const NllLossAttributes attributes{.ignore_index = options.ignore_index,
-                                     .reduces = options.reduction != Reduction::None,
-                                     .averages = options.reduction == Reduction::Mean};
+  const NllLossAttributes attributes = attributes_of(options);
   const TensorList results =
       plait::apply(NllLoss(attributes), {log_probabilities, target, options.weight});
   if (options.label_smoothing == 0) return results[0];
@@ -214,6 +291,10 @@ Tensor cross_entropy_uncast(const Tensor& input, const Tensor& target,
   const int64_t class_dim = input.dim() == 1 ? 0 : 1;
   if (target.shape() != input.shape()) {
     check_class_indices("cross_entropy", input, target, options.weight);
+    if (has_joined_kernel(input, options)) {
+      return plait::apply(CrossEntropy({attributes_of(options)}),
+                          {input, target, options.weight})[0];
+    }
     try {
       return loss_of_indices(log_softmax(input, class_dim), target, options);
     } catch (const IndexError& error) {

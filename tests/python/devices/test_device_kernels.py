@@ -3,6 +3,7 @@
 import pytest
 
 import plait
+from device_kit import outcome
 from plait.nn import functional as F
 from plait.testing import assert_close
 
@@ -25,6 +26,10 @@ def attend(**options):
         return F.scaled_dot_product_attention(q, k, v, mask, **options)
 
     return call
+
+
+def last(x):
+    return x.contiguous(memory_format=plait.channels_last)
 
 
 def unary(x):
@@ -90,6 +95,37 @@ CASES = {
         lambda x, w, b: F.layer_norm(x, [700], w, b),
         lambda: (r(9, 700), r(700), r(700)),
     ),
+    "layer norm of many rows and of long ones": (
+        lambda x, w: (F.layer_norm(x, [24], w), F.rms_norm(x.view(3, -1), [4800])),
+        lambda: (r(600, 24), r(24)),
+    ),
+    "softmax of long rows": (
+        lambda x: (x.log_softmax(1), x[:, 1:].softmax(1)),
+        lambda: [3 * r(2, 8200)],
+    ),
+    "group norm": (
+        lambda x, w, b: (F.group_norm(x, 3, w, b), F.instance_norm(last(x))),
+        lambda: (r(2, 12, 30, 22) + 5, r(12), r(12)),
+    ),
+    "channels-last batch norm": (
+        lambda x, w: F.batch_norm(last(x), None, None, w, None, True),
+        lambda: (r(3, 8, 31, 33) - 3, r(8)),
+    ),
+    "weighted cross entropy": (
+        lambda x, y, w: [
+            F.cross_entropy(x, y, w.detach(), ignore_index=2, reduction=how)
+            for how in ("none", "sum", "mean")
+        ],
+        lambda: (r(30, 1100), indices(4, 30), plait.rand(1100)),
+    ),
+    "channels-last pooling": (
+        lambda x: (F.max_pool2d(last(x), 3, 2, 1), F.avg_pool2d(last(x), 2)),
+        lambda: [r(2, 24, 9, 11)],
+    ),
+    "long scan": (
+        lambda x: (x.cumsum(0), x.view(-1, 2).logcumsumexp(0), x[x > 0]),
+        lambda: [r(40_000) / 16],
+    ),
     "batch norm": (
         lambda x, w, b: F.batch_norm(x, None, None, w, b, True),
         lambda: (r(6, 5, 20, 20), r(5), r(5)),
@@ -145,17 +181,6 @@ CASES = {
 }
 
 
-def outcome(function, arguments, device):
-    arguments = [x.to(device, copy=True).requires_grad_(x.is_floating_point()) for x in arguments]
-    plait.manual_seed(1)
-    results = function(*arguments)
-    results = [results] if plait.is_tensor(results) else list(results)
-    assert {y.device for y in results} == {arguments[0].device}
-    if live := [y for y in results if y.requires_grad]:
-        plait.autograd.backward(live, [r(y.shape).to(y) for y in live])
-    return [y.detach().cpu() for y in (*results, *(x.grad for x in arguments)) if y is not None]
-
-
 @pytest.mark.parametrize("name", CASES)
 def test_values_and_gradients(name, device):
     function, make = CASES[name]
@@ -195,6 +220,17 @@ def test_a_seed_gives_the_random_numbers_of_the_cpu(device):
     (exact, normal), (wanted, wanted_normal) = draws(device), draws("cpu")
     assert_close(exact, wanted, rtol=0, atol=0, check_device=False)
     assert_close(normal, wanted_normal, check_device=False)
+
+
+@pytest.mark.parametrize("order", [plait.contiguous_format, plait.channels_last], ids=str)
+def test_statistics_survive_a_large_mean_and_a_first_value_far_from_it(order, device):
+    plait.manual_seed(0)
+    x = 1000 + r(4, 4, 40, 40) / 8
+    x[0, :2, 0, 0] = 0
+    mean, variance = plait.zeros(2, 4, device=device)
+    F.batch_norm(x.to(device, memory_format=order), mean, variance, training=True, momentum=1.0)
+    expected = plait.var_mean(x.double(), (0, 2, 3))
+    assert_close((variance.cpu().double(), mean.cpu().double()), expected, rtol=2e-4, atol=0)
 
 
 def test_a_scatter_adds_in_the_order_of_the_cpu(device):
