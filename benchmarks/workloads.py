@@ -289,21 +289,40 @@ def count_operations(call: Workload) -> int:
     return int(counter.get_total_flops())
 
 
+def checksum_of(call: Workload) -> float:
+    """Taken from the second call, so that a training step's backward pass and update count too."""
+    return float(np.abs(fw.as_tensor(call()).detach().float().cpu().numpy()).mean(dtype=np.float64))
+
+
+def timings(call: Workload, seconds: float, least_calls: int = 1) -> list[float]:
+    repeat = max(least_calls, min(20000, int(0.02 / seconds_for(call))))
+    times: list[float] = []
+    stop = time.perf_counter() + seconds
+    while len(times) < 4 or time.perf_counter() < stop:
+        times.append(seconds_for(call, repeat))
+    return times
+
+
+def serve() -> None:
+    """For devices.py: warms up and prints the checksum, and then a median for each line of input."""
+    call = WORKLOADS[sys.argv[2]]()
+    call()
+    checksum = checksum_of(call)
+    seconds_for(call, 6)
+    print(checksum, flush=True)
+    for _ in sys.stdin:
+        # Several calls between waits, so that the host can run ahead as it does in training.
+        print(statistics.median(timings(call, 0.2, least_calls=4)), flush=True)
+
+
 def main() -> None:
     call = WORKLOADS[sys.argv[2]]()
     if MODE == "count":
         print(json.dumps({"operations": count_operations(call)}))
         return
     first = seconds_for(call)
-    # Taken from the second call, so that a training step's backward pass and update count too.
-    checksum = float(
-        np.abs(fw.as_tensor(call()).detach().float().cpu().numpy()).mean(dtype=np.float64)
-    )
-    repeat = max(1, min(20000, int(0.02 / seconds_for(call))))
-    times: list[float] = []
-    stop = time.perf_counter() + 2
-    while len(times) < 4 or time.perf_counter() < stop:
-        times.append(seconds_for(call, repeat))
+    checksum = checksum_of(call)
+    times = timings(call, 2)
     print(
         json.dumps(
             {

@@ -23,6 +23,7 @@ TESTS = {
     "ops": ["ops/test_op_table"],
     "kernels": [
         "devices/test_device_kernels",
+        "devices/test_device_attention",
         "ops/pointwise/test_comparisons",
         "ops/indexing/test_scatter_rows",
         "tensor/test_formats",
@@ -33,20 +34,17 @@ TESTS = {
         "data/test_datapipes",
         "data/test_data_batched",
     ],
-    "training": ["devices/test_device_training"],
+    "training": ["devices/test_device_training", "devices/test_device_fusion"],
 }
-WORKLOADS = ["resnet18", "unet", "gpt"]
-# Of a compiled step against eager PyTorch on the same GPU.
-CUDA_TARGET = 1.3
-PARTS = [*TESTS, *WORKLOADS]
+# The options of benchmarks/devices.py in each part.
+TIMINGS = {"steps": [], "large-steps": ["--large"]}
+PARTS = [*TESTS, *TIMINGS]
 
 
 def arguments_for(part: str, device: str) -> list[str]:
     """What follows `python` in the part's command."""
-    if part in WORKLOADS:
-        target = f"{part}={CUDA_TARGET}" if device == "cuda" else part
-        options = ["--mode=compile", "--rounds=1", f"--device={device}"]
-        return ["benchmarks/compare.py", *options, target]
+    if part in TIMINGS:
+        return ["benchmarks/devices.py", f"--device={device}", *TIMINGS[part]]
     files = [f"tests/python/{module}.py" for module in TESTS[part]]
     selection = [] if shutil.which("mpirun") else ["-k", "not mpi"]
     return ["-m", "pytest", "-q", "--tb=short", f"--device={device}", *selection, *files]
@@ -96,7 +94,9 @@ def main() -> int:
     options.report.mkdir(parents=True, exist_ok=True)
     files = {part: options.report / f"{options.device}-{part}.md" for part in PARTS}
     verdicts = {}
-    for part in options.parts or PARTS:
+    # The large steps would keep PyTorch busy on the CPU for too long.
+    usual = PARTS if options.device == "cuda" else PARTS[:-1]
+    for part in options.parts or usual:
         verdicts[part], section = run(part, options.device)
         files[part].write_text(section)
         sections = [file.read_text() for file in files.values() if file.exists()]

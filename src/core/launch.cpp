@@ -6,6 +6,7 @@
 #include "core/copy.h"
 #include "core/host.h"
 #include "core/profiling.h"
+#include "core/sound_indices.h"
 #include "core/tensor_impl.h"
 
 namespace plait {
@@ -172,6 +173,8 @@ void launch(const Op& op, Backend& backend, TensorSpan inputs, TensorSpan output
     }
   }
 
+  std::optional<SoundIndices> promise;
+  if (backend.joins_loops() && op.kernel_use()) promise.emplace(has_sound_indices(op, inputs));
   const auto run = [&] {
     const profiler::Timed timed(op.name(), "op", reads.all());
     if (blocked != BlockedUse::Elementwise) return op.run(backend, reads.all(), writes.all());

@@ -2,7 +2,19 @@
 
 #include <utility>
 
+#include "core/op.h"
+
+// Checking indices on a device means waiting for it. These are the ways in which that is spared.
+
 namespace plait {
+
+/// `sent` is a new copy on a device of the host's `source`. If those are not too many integers,
+/// this notes their range, which holds until the next write.
+void note_range(const Tensor& sent, const Tensor& source);
+/// Whether a note or a promise shows that indices on a device are in bounds.
+bool is_known_sound(const Tensor& indices, const IndexBounds& bounds);
+/// The same for all that the op would check.
+bool has_sound_indices(const Op& op, TensorSpan inputs);
 
 /// Until the end of the scope, this thread's ops get only indices that have been checked, as a
 /// gradient does. A device then need not be waited for. Its kernels stay within their arrays

@@ -115,6 +115,8 @@ class Storage {
   std::shared_ptr<void> kept_forms;
   /// For the weight of a sparse embedding; see ops/indexing/used_rows.h.
   std::shared_ptr<void> spare_gradients;
+  /// For integers that were sent to a device; see core/sound_indices.h.
+  std::shared_ptr<const void> known_range;
   std::shared_ptr<const Lender> lender;
 
   // The memory itself. These run deferred ops first, and throw for a placeholder or a stand-in.

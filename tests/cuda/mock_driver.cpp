@@ -142,8 +142,9 @@ int cuDeviceGetName(char* name, int size, int) { return std::strncpy(name, "Mock
 int cuDeviceGetAttribute(int* value, int which, int device) {
   // The second device lies between two of the compiler's architectures, unless this says otherwise.
   const char* chosen = std::getenv("MOCK_CAPABILITY");
-  const int major = chosen != nullptr ? std::atoi(chosen) : 9 + device;
-  return *value = which == kCapabilityMajor ? major : which == kProcessorCount ? 4 : 0, 0;
+  const int capability = chosen != nullptr ? std::atoi(chosen) : 90 + 10 * device;
+  if (which == kProcessorCount) return *value = 4, 0;
+  return *value = which == kCapabilityMajor ? capability / 10 : capability % 10, 0;
 }
 int cuDeviceTotalMem_v2(size_t* bytes, int) { return *bytes = kMemoryBytes, 0; }
 int cuDevicePrimaryCtxRetain(Handle* context, int) { return *context = new char, 0; }
@@ -278,7 +279,7 @@ int cuModuleGetFunction(Handle* function, Handle module, const char* name) {
 }
 int cuLaunchKernel(Handle function, unsigned groups, unsigned, unsigned, unsigned threads, unsigned,
                    unsigned, unsigned, Handle stream, void** values, void**) {
-  if (groups == 0 || threads != 256) return kInvalidValue;
+  if (groups == 0 || threads > 256 || threads % 32 != 0) return kInvalidValue;
   const Kernel kernel = *static_cast<Kernel*>(function);
   std::vector<std::string> arguments;
   for (size_t i = 0; kernel.sizes[i] != 0; ++i) {

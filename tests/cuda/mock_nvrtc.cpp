@@ -39,8 +39,8 @@ constexpr const char* kRuntime = R"(
 struct alignas(8) uint2 { unsigned x, y; };
 struct alignas(16) uint4 { unsigned x, y, z, w; };
 #define __shared__ static
-#define __launch_bounds__(n)
-static struct { unsigned x; } blockIdx, threadIdx;
+#define __launch_bounds__(...)
+static struct { unsigned x; } blockIdx, blockDim, threadIdx;
 #define __float_as_int(x) __builtin_bit_cast(int, (float)(x))
 #define __int_as_float(x) __builtin_bit_cast(float, (int)(x))
 #define __double_as_longlong(x) __builtin_bit_cast(long, (double)(x))
@@ -64,7 +64,7 @@ struct Barrier {
   volatile unsigned arrived, round;
 };
 static Barrier block_barrier, warp_barriers[8];
-static void __syncthreads() { block_barrier.wait(256); }
+static void __syncthreads() { block_barrier.wait(blockDim.x); }
 // What each thread of the warp has given. Two sets, so that the next exchange spoils nothing.
 template <typename V> static const V* from_warp(const V& value) {
   static V values[2][256];
@@ -150,6 +150,7 @@ using Entry = decltype(Signature(entry));
 extern "C" const size_t* sizes_of_arguments() { return Entry::sizes; }
 extern "C" void launch(const std::vector<std::string>& arguments, unsigned blocks, unsigned threads) {
   given = &arguments;
+  blockDim.x = threads;
   thread_body = Entry::body;
   for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
     for (unsigned done = 0; done < threads;) {

@@ -36,7 +36,7 @@ test_opencl() {
 
 test_mock_cuda() {
   PLAIT_KERNEL_LOG=$kernel_log PLAIT_CUDA_PATH=$root/build/tests/cuda PLAIT_CACHE_DIR='' \
-    pytest_on_all_cpus --device=cuda tests/python/devices/test_device_{kernels,runtime}.py
+    pytest_on_all_cpus --device=cuda tests/python/devices/test_device_{kernels,attention,fusion,runtime}.py
 }
 
 # Builds and runs the C++ example as a user would: against an installed copy that was moved.

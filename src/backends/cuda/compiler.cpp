@@ -29,6 +29,7 @@ typedef unsigned short ushort;
 typedef unsigned int uint;
 typedef unsigned long ulong;
 #define KERNEL extern "C" __global__ __launch_bounds__(LANES)
+#define KERNEL_OF(threads, resident) extern "C" __global__ __launch_bounds__(threads, resident)
 #define FUNCTION static __device__ __forceinline__
 #define GLOBAL
 #define LOCAL

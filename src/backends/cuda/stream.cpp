@@ -4,7 +4,6 @@
 #include <utility>
 #include <vector>
 
-#include "backends/cuda/compiler.h"
 #include "backends/cuda/context.h"
 #include "backends/cuda/convolutions.h"
 #include "backends/cuda/fourier_plan.h"
@@ -156,8 +155,8 @@ class Stream final : public gpu::Queue {
     return std::make_unique<Graph>(context_, stream_, captured, std::move(plans));
   }
 
-  void launch(gpu::Binary& binary, std::span<const gpu::Parameter> parameters,
-              int64_t groups) override {
+  void launch(gpu::Binary& binary, std::span<const gpu::Parameter> parameters, int64_t groups,
+              int threads) override {
     PLAIT_CHECK(groups <= std::numeric_limits<int>::max(),
                 "cuda: expected an op of at most 2^31 blocks of threads, but got {}", groups);
     SmallVector<void*, 48> values;
@@ -165,7 +164,7 @@ class Stream final : public gpu::Queue {
     for (const auto& parameter : parameters) values.push_back(const_cast<void*>(parameter.value));
     const InContext scope(context_);
     PLAIT_CALL(driver(), cuLaunchKernel, static_cast<Kernel&>(binary).function, groups, 1, 1,
-               kLanes, 1, 1, 0, stream_, values.data(), nullptr);
+               threads, 1, 1, 0, stream_, values.data(), nullptr);
   }
 
   bool multiplies_halves() const override { return true; }

@@ -41,7 +41,8 @@ constexpr std::string_view kTeams = R"(
   LOCAL_ARRAY Total shared[LANES];
   const int helpers = LANES == 1 ? 1 : helpers_, pitch = LANES == 1 ? 1 : pitch_;
   const int helper = LANE / pitch % helpers, slot = pitch == 1 ? LANE / helpers : LANE % pitch;
-  for (Index task = group_ * span_; task < (group_ + 1) * span_; ++task) {{
+  for (Index turn_ = 0; turn_ < (LANES == 1 ? span_ : 1); ++turn_) {{
+    const Index task = group_ * span_ + turn_;
     const bool active = task * (LANES / helpers) + slot < count_, leads = active && helper == 0;
     const Index i = active ? task * (LANES / helpers) + slot : 0;
 {}
@@ -90,7 +91,8 @@ void Bundle::launch(Table& table) {
   const Parameter words{table.words.data(), sizeof(table.words), false};
   log_work("launch", std::exchange(table.bytes, 0), "bundle");
   queue_.launch(*table.binary, {&words, 1},
-                static_cast<int64_t>(table.words[std::exchange(table.items, 0) - 1]));
+                static_cast<int64_t>(table.words[std::exchange(table.items, 0) - 1]),
+                queue_.target().lanes());
 }
 
 void Bundle::finish() {
@@ -166,7 +168,10 @@ void Launch::teams(const Source& source, int64_t lines, int64_t length, Team tea
   launch(source, lines, length, team);
 }
 
-void Launch::groups(const Source& source, int64_t count) { launch(source, count, 1, {}); }
+void Launch::groups(const Source& source, int64_t count, int threads, int resident) {
+  threads_ = threads;
+  define("THREADS", threads).define("RESIDENT", resident).launch(source, count, 1, {});
+}
 
 void Launch::launch(const Source& source, int64_t count, int64_t length, Team team) {
   const auto place = reinterpret_cast<uintptr_t>(&source);
@@ -215,9 +220,10 @@ std::string Launch::print(const Printed& printed, bool reads_table) const {
   const std::string work = printed.shape == Shape::Teams  ? fmt::format(kTeams, body)
                            : printed.shape == Shape::Each ? fmt::format(kEach, body)
                                                           : fmt::format(kGroups, body);
-  return fmt::format("typedef {} Index;\n{}{}\nKERNEL void {}({}) {{\n{}{}}}\n",
-                     is_wide_ ? "long" : "int", macros, printed.helpers(), kEntryPoint, signature,
-                     opening, work);
+  return fmt::format("typedef {} Index;\n{}{}\n{} void {}({}) {{\n{}{}}}\n",
+                     is_wide_ ? "long" : "int", macros, printed.helpers(),
+                     printed.shape == Shape::Groups ? "KERNEL_OF(THREADS, RESIDENT)" : "KERNEL",
+                     kEntryPoint, signature, opening, work);
 }
 
 void Launch::run(const Printed& printed, int64_t count, int64_t length, Team team) {
@@ -270,7 +276,7 @@ void Launch::run(const Printed& printed, int64_t count, int64_t length, Team tea
     parameters.push_back({&argument.value, bytes, argument.kind <= Kind::Memory});
   }
   log_work("launch", bytes_, printed.name);
-  context_.queue().launch(*binary, parameters, groups);
+  context_.queue().launch(*binary, parameters, groups, threads_);
 }
 
 }  // namespace plait::gpu

@@ -112,7 +112,9 @@ class Launch {
   void each(const Source& source, int64_t count, int64_t cost = 1);
   void teams(const Source& source, int64_t lines, int64_t length, bool is_contiguous);
   void teams(const Source& source, int64_t lines, int64_t length, Team team);
-  void groups(const Source& source, int64_t count);
+  /// The source gets THREADS, which is at most LANES. The compiler leaves registers for `resident`
+  /// groups on each processor.
+  void groups(const Source& source, int64_t count, int threads, int resident);
 
   /// For sources that are printed. `key` stands for the body and the helpers.
   struct Printed {
@@ -146,6 +148,7 @@ class Launch {
   DType compute_;
   SmallVector<Argument, 32> arguments_;
   SmallVector<std::pair<const char*, int64_t>, 8> macros_;
+  int threads_ = context_.lanes();
   int64_t bytes_ = 0;
   bool is_wide_ = false;
 };

@@ -11,11 +11,11 @@ const std::string& helpers() {
 #define STATISTICS \
   ROW(values); \
   Total total = 0, squares = 0; \
-  if (HELD || centered) RUNS(k) { \
+  if (HELD || CENTERED) RUNS(k) { \
     FETCH(values, x); \
     FOR(w, RUN) total += AT(values, w); \
   } \
-  const T mean = centered ? (T)(COMBINE(SUM, total) / length) : (T)0; \
+  const T mean = CENTERED ? (T)(COMBINE(SUM, total) / length) : (T)0; \
   RUNS(k) { \
     AGAIN(values, x); \
     FOR(w, RUN) squares += (AT(values, w) - mean) * (AT(values, w) - mean); \
@@ -63,7 +63,7 @@ const Source kBackward{Shape::Teams, R"(
           weighted += AT(grads, w) * weights[w] * UNIT(w);
         }
       }
-      const T shift = centered ? (T)(COMBINE(SUM, plain) / length) : (T)0;
+      const T shift = CENTERED ? (T)(COMBINE(SUM, plain) / length) : (T)0;
       const T slope = (T)(COMBINE(SUM, weighted) / length);
       RUNS(k) {
         AGAIN(values, x);
@@ -100,7 +100,7 @@ Launch& with_operands(Launch& launch, Context& context, const LayerNormAttribute
                       const TensorView& x, const TensorView& weight) {
   return launch.array("x", context.aligned(x))
       .array("weight", context.aligned(weight))
-      .index("centered", attributes.centered ? 1 : 0)
+      .define("CENTERED", attributes.centered ? 1 : 0)
       .number("eps", attributes.eps);
 }
 

@@ -230,13 +230,17 @@ FUNCTION Total combine(LOCAL Total* shared, int how, Total value, int helper, in
   }
   BARRIER;
 #elif LANES > 1
+  // Two rounds and not a tree, since some compilers take minutes over barriers within loops.
+  LOCAL Total* team = shared + LANE - helper * pitch;
   shared[LANE] = value;
   BARRIER;
-  for (int step = helpers / 2; step > 0; step /= 2) {
-    if (helper < step) shared[LANE] = reduce(how, shared[LANE], shared[LANE + step * pitch]);
-    BARRIER;
+  if (helper < 16) {
+    for (int other = helper + 16; other < helpers; other += 16) value = reduce(how, value, team[other * pitch]);
+    shared[LANE] = value;
   }
-  value = shared[LANE - helper * pitch];
+  BARRIER;
+  value = team[0];
+  for (int other = 1; other < MIN(helpers, 16); ++other) value = reduce(how, value, team[other * pitch]);
   BARRIER;
 #endif
   return value;

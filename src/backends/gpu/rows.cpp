@@ -53,8 +53,9 @@ Rows::Rows(const Context& context, const Lines& lines, int64_t most_held) : line
   } else {
     if (length % 4 == 0) run_length_ = length % 8 == 0 && length > lanes * most_held ? 8 : 4;
     const int64_t runs = length / run_length_;
-    // A few neighbouring threads fill a line of the cache.
-    const int64_t wanted = std::max(ceil_div(length, 16), std::min<int64_t>(runs / 2, 8));
+    // Few lines need many threads each, and a few neighbouring threads fill a line of the cache.
+    const int64_t share = std::clamp<int64_t>(lines.count * length >> 16, 4, 16);
+    const int64_t wanted = std::max(ceil_div(length, share), std::min<int64_t>(runs / 2, 8));
     team_ = {std::min<int64_t>(power_of_two_from(wanted), lanes), true};
   }
   const int64_t turns = ceil_div(length, team_.helpers * run_length_);

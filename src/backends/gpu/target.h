@@ -24,11 +24,12 @@ inline constexpr const char* kEntryPoint = "entry";
 /// a dialect, which defines:
 ///
 ///     KERNEL, FUNCTION, GLOBAL, LOCAL    qualifiers
-///     LOCAL_ARRAY, BARRIER               for the memory that a group shares
-///     GROUP, LANE                        the numbers of the group, and of the thread within it
-///     MEMORY(x), OPEN(x)                 a parameter, and the statement that makes it `Bytes x`
-///     uchar, ushort, uint, ulong, INFINITY, NAN, mul_hi, as_int, as_float, as_long, as_double
-///     uint2, uint4, from_float16(ushort), to_float16(float), HAS_DOUBLE
+///     KERNEL_OF(threads, resident)       for groups of another size, of which a processor should
+///     hold some LOCAL_ARRAY, BARRIER               for the memory that a group shares GROUP, LANE
+///     the numbers of the group, and of the thread within it MEMORY(x), OPEN(x)                 a
+///     parameter, and the statement that makes it `Bytes x` uchar, ushort, uint, ulong, INFINITY,
+///     NAN, mul_hi, as_int, as_float, as_long, as_double uint2, uint4, from_float16(ushort),
+///     to_float16(float), HAS_DOUBLE
 ///
 /// These are optional:
 ///
@@ -155,8 +156,8 @@ class Queue : public plugin::Stream {
   void run_all(std::span<const plugin::Loop> loops, plugin::Services& services) final;
   void run_kernel(const plugin::Kernel& kernel, plugin::Services& services) final;
 
-  /// Queues `groups` groups of the target's `lanes()` threads.
-  virtual void launch(Binary& binary, std::span<const Parameter> parameters, int64_t groups) = 0;
+  virtual void launch(Binary& binary, std::span<const Parameter> parameters, int64_t groups,
+                      int threads) = 0;
 
   /// Whether launches are being captured, and so will run many times.
   virtual bool is_capturing() const { return false; }

@@ -40,9 +40,16 @@ class Tiles {
     const int64_t longest = depth * itemsize(dtype) <= 128   ? 64
                             : depth * itemsize(dtype) <= 256 ? 32
                                                              : 16;
-    const int64_t step =
-        uses_cores ? std::min<int64_t>(longest, pass == Pass::Forward ? 64 : 32) : 4;
-    const int64_t rows_per_group = uses_cores ? context_.lanes() / 2 : context_.lanes();
+    int64_t step = uses_cores ? std::min<int64_t>(longest, pass == Pass::Forward ? 64 : 32) : 4;
+    int threads = uses_cores ? 128 : context_.lanes();
+    int resident = depth * itemsize(dtype) > 128 ? 2 : pass == Pass::ByKey ? 3 : 4;
+    if (const char* tune = std::getenv("PLAIT_TUNE")) {
+      int only = 0, wanted = 0;
+      std::sscanf(tune, "%d,%d,%d,%d", &only, &threads, &resident, &wanted);
+      if (only != static_cast<int>(pass)) return;
+      step = std::min<int64_t>(wanted, longest);
+    }
+    const int64_t rows_per_group = uses_cores ? threads / 2 : threads;
 
     Launch launch(context_, compute_dtype(dtype));
     const std::array<std::pair<const char*, const TensorView*>, 8> named = {
@@ -100,7 +107,7 @@ class Tiles {
         .index("width0", inputs_[kQuery].shape.back())
         .index("width1", inputs_[kValue].shape.back())
         .number("scale", attributes_.scale)
-        .groups(kTiledAttention, batch_.product() * blocks);
+        .groups(kTiledAttention, batch_.product() * blocks, threads, resident);
   }
 
  private:

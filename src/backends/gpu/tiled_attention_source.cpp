@@ -24,7 +24,7 @@ constexpr std::string_view kBlocks = R"(
 enum { FORWARD, BY_QUERY, BY_KEY };
 #if CORES
 #define SIDES 2
-#define GROUP_ROWS (LANES / 2)
+#define GROUP_ROWS (THREADS / 2)
 #define COUNT(n) ((n) / 2)
 #define SIDE(k) ((k) / 2 % 2)
 #define COLUMN(k) ((k) / 4 * 8 + LANE % 4 * 2 + (k) % 2)
@@ -34,7 +34,7 @@ enum { FORWARD, BY_QUERY, BY_KEY };
 #define ALL_OF(k, n) FOR(k, n)
 #else
 #define SIDES 1
-#define GROUP_ROWS LANES
+#define GROUP_ROWS THREADS
 #define COUNT(n) (n)
 #define SIDE(k) 0
 #define COLUMN(k) (k)
@@ -166,26 +166,29 @@ constexpr std::string_view kArrays = R"(
   OWN_BLOCK(k, width) STORE_RUN(x, PLACE(a, first + OWN(SIDE(k)), COLUMN(k)), values + k, WIDE);
 #if ALIGNED
 #define FETCH_TILE(tile, x, a, from, width) \
-  FOR(u, (STEP * DEPTH / CHUNK + LANES - 1) / LANES) { \
-    const int row = (u * LANES + LANE) / (DEPTH / CHUNK), column = (u * LANES + LANE) % (DEPTH / CHUNK) * CHUNK; \
+  FOR(u, (STEP * DEPTH / CHUNK + THREADS - 1) / THREADS) { \
+    const int row = (u * THREADS + LANE) / (DEPTH / CHUNK), column = (u * THREADS + LANE) % (DEPTH / CHUNK) * CHUNK; \
     const bool is_there = from + row < swept_rows && column < width; \
     if (row < STEP) start_copy(tile + row * PITCH + column, AS(Element, x) + (is_there ? PLACE(a, from + row, column) : 0), is_there); \
   }
 #else
 #define FETCH_TILE(tile, x, a, from, width) \
-  for (int u = LANE; u < STEP * DEPTH; u += LANES) { \
+  for (int u = LANE; u < STEP * DEPTH; u += THREADS) { \
     const int row = u / DEPTH, column = u % DEPTH; \
     tile[row * PITCH + column] = \
         ELEMENT_OF(from + row < swept_rows && column < width ? LOAD(x, PLACE(a, from + row, column)) : (T)0); \
   }
 #endif
 #define TILE(turn, which) ((LOCAL Element*)tiles + (2 * (turn) + (which)) * STEP * PITCH)
+// What the next tile's queries have brought from earlier passes waits in registers until its turn.
+#define AHEAD ((3 * STEP + THREADS - 1) / THREADS)
 #define FETCH(turn, from) { \
   FETCH_TILE(TILE(turn, 0), swept0, 2, from, width0) \
   FETCH_TILE(TILE(turn, 1), swept1, 3, from, width1) \
-  if (PASS == BY_KEY) for (int u = LANE; u < 3 * STEP; u += LANES) { \
+  if (PASS == BY_KEY) FOR(n, AHEAD) { \
+    const int u = n * THREADS + LANE; \
     const Index line = head * queries + MIN(from + u % STEP, queries - 1); \
-    of_queries[turn][u] = u < 2 * STEP ? AS(T, statistics)[2 * line + u / STEP] : AS(T, deltas)[line]; \
+    ahead[n] = *(u < 2 * STEP ? AS(T, statistics) + 2 * line + u / STEP : AS(T, deltas) + line); \
   } \
 }
 #define QUERY(k) (PASS == BY_KEY ? from + COLUMN(k) : first + OWN(SIDE(k)))
@@ -197,7 +200,7 @@ enum { PEAK, SHARE, DELTA };
 
 constexpr std::string_view kBody = R"(
   LOCAL_ARRAY uint4 tiles[4 * STEP * PITCH / CHUNK];
-  LOCAL_ARRAY T of_queries[2][3 * STEP];
+  LOCAL_ARRAY T __attribute__((aligned(16))) of_queries[2][3 * STEP];
   LOCAL_ARRAY int has_strays;
   const ulong seed = SEED, counter = COUNTER;
   const Index own_rows = PASS == BY_KEY ? keys : queries, swept_rows = PASS == BY_KEY ? queries : keys;
@@ -206,13 +209,22 @@ constexpr std::string_view kBody = R"(
   const Index first = (PASS == BY_KEY ? block : count_ / heads - 1 - block) * GROUP_ROWS;
   const Index begin = CAUSAL && PASS == BY_KEY ? first / STEP * STEP : 0;
   const Index end = CAUSAL && PASS != BY_KEY ? MIN(keys, first + GROUP_ROWS) : swept_rows;
-  Index starts[8];
-  FOR(a, 8) starts[a] = 0;
-  for (Index d = 0, rest = head; d < rank; ++d) {
-    GLOBAL const long* sizes = AS(long, batch) + 17 * d;
-    FOR(a, 8) starts[a] += rest % (Index)sizes[0] / (Index)sizes[1 + 2 * a] * (Index)sizes[2 + 2 * a];
-    rest /= (Index)sizes[0];
+  LOCAL_ARRAY Index shared_starts[8];
+  for (int a = LANE; a < 8; a += THREADS) {
+    Index start = 0;
+    for (Index d = 0, rest = head; d < rank; ++d) {
+      GLOBAL const long* sizes = AS(long, batch) + 17 * d;
+      start += rest % (Index)sizes[0] / (Index)sizes[1 + 2 * a] * (Index)sizes[2 + 2 * a];
+      rest /= (Index)sizes[0];
+    }
+    shared_starts[a] = start;
   }
+  if (LANE == 0) has_strays = 0;
+  BARRIER;
+  Index starts[8];
+  FOR(a, 8) starts[a] = shared_starts[a];
+  T ahead[AHEAD];
+  if (begin < end) FETCH(0, begin)
 
   T totals0[COUNT(DEPTH)], totals1[COUNT(DEPTH)], of_own[3][SIDES];
   Held held0[HELD(DEPTH)], held1[HELD(DEPTH)];
@@ -235,13 +247,13 @@ constexpr std::string_view kBody = R"(
     }
   }
 
-  if (LANE == 0) has_strays = 0;
   // A group whose sums are not all finite works them out again, carefully.
   FOR(is_careful, 1 + CORES) {
     ALL_OF(k, COUNT(DEPTH)) totals0[k] = totals1[k] = 0;
     if (PASS == FORWARD) FOR(side, SIDES) of_own[PEAK][side] = LOWEST, of_own[SHARE][side] = 0;
-    if (begin < end) FETCH(0, begin)
+    if (is_careful && begin < end) FETCH(0, begin)
     for (Index from = begin, turn = 0; from < end; from += STEP, turn ^= 1) {
+      if (PASS == BY_KEY) FOR(n, AHEAD) if (n * THREADS + LANE < 3 * STEP) of_queries[turn][n * THREADS + LANE] = ahead[n];
 #if ALIGNED
       finish_copies();
 #endif

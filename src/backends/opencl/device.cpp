@@ -20,7 +20,8 @@ constexpr std::string_view kDialect = R"(
 #define double no_such_type
 #endif
 #pragma OPENCL FP_CONTRACT OFF
-#define KERNEL __kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
+#define KERNEL_OF(threads, resident) __kernel __attribute__((reqd_work_group_size(threads, 1, 1)))
+#define KERNEL KERNEL_OF(LANES, 1)
 #define FUNCTION static inline
 #define GLOBAL __global
 #define LOCAL __local

@@ -78,8 +78,8 @@ class Stream final : public gpu::Queue {
 
   uintptr_t handle() const override { return reinterpret_cast<uintptr_t>(queue_.get()); }
 
-  void launch(gpu::Binary& binary, std::span<const gpu::Parameter> parameters,
-              int64_t groups) override {
+  void launch(gpu::Binary& binary, std::span<const gpu::Parameter> parameters, int64_t groups,
+              int threads) override {
     cl_kernel kernel = static_cast<Kernel&>(binary).handle.get();
     cl_uint number = 0;
     for (const gpu::Parameter& parameter : parameters) {
@@ -91,7 +91,7 @@ class Stream final : public gpu::Queue {
       PLAIT_CL(clSetKernelArg, kernel, number++, sizeof(cl_mem), &place.buffer);
       PLAIT_CL(clSetKernelArg, kernel, number++, sizeof(place.byte), &place.byte);
     }
-    const size_t local = device_.lanes();
+    const size_t local = threads;
     const size_t global = groups * local;
     PLAIT_CL(clEnqueueNDRangeKernel, queue_.get(), kernel, 1, nullptr, &global, &local, 0, nullptr,
              nullptr);

@@ -25,7 +25,7 @@ IndexVerdict look_at(const Tensor& indices, const IndexBounds& bounds) {
   const auto& [input, lowest, end, ignored] = bounds;
   const TensorImpl& impl = indices.impl();
   Storage& storage = *impl.storage;
-  if (storage.device().is_accelerator() && SoundIndices::are_promised()) return IndexVerdict::Good;
+  if (is_known_sound(indices, bounds)) return IndexVerdict::Good;
   const bool is_wide = impl.dtype == DType::Int64;
   if (storage.is_pending() || storage.is_packed() || !storage.device().is_cpu() ||
       impl.layout.extent() > impl.layout.numel() || !(is_wide || impl.dtype == DType::Int32)) {

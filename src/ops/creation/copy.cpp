@@ -8,6 +8,7 @@
 #include "core/dispatch.h"
 #include "core/host.h"
 #include "core/launch.h"
+#include "core/sound_indices.h"
 #include "core/tensor_impl.h"
 #include "core/tracer.h"
 #include "core/writable.h"
@@ -169,7 +170,8 @@ Tensor Tensor::to(Device device, bool non_blocking) const {
     const Eagerly is_no_read;
     storage.plain_buffer();
   }
-  Tensor moved = apply_one(Transfer(source, device, non_blocking), {std::move(dense)});
+  Tensor moved = apply_one(Transfer(source, device, non_blocking), {dense});
+  note_range(moved, dense);
   return layout.is_contiguous() ? moved : moved.permute(undo);
 }
 

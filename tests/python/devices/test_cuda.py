@@ -14,8 +14,11 @@ ROOT = Path(__file__).parents[3]
 START = f"""
         import ctypes, plait
         from plait import cuda, nn
-        counter = ctypes.CDLL("{MOCK_CUDA["PLAIT_CUDA_PATH"]}/libcuda.so.1").mock_count
-        count = lambda name: counter(name.encode())
+        from plait.nn import functional as F
+        from plait.testing import assert_close
+        mock = ctypes.CDLL("{MOCK_CUDA["PLAIT_CUDA_PATH"]}/libcuda.so.1")
+        count = lambda name: mock.mock_count(name.encode())
+        fail = lambda function, *statuses: [mock.mock_fail(function.encode(), s) for s in statuses]
 """
 
 
@@ -23,6 +26,7 @@ START = f"""
 def on_the_mock(monkeypatch):
     for name, value in MOCK_CUDA.items():
         monkeypatch.setenv(name, value)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/python/kits"), prepend=":")
     return lambda script: run_script(START + script)
 
 
@@ -47,14 +51,14 @@ def test_the_flags_reach_the_libraries(on_the_mock):
             work()
         plait.backends.cudnn.enabled = False
         conv(x[None])
-        print(*(count(f"{kind} convolutions") for kind in ("tf32", "plain", "tensor")))
+        print(*(count(f"{kind} convolutions") for kind in ("plain", "tensor")))
         print(*map(count, ("products", "tf32 products", "half products")))
         print(plait.version.cuda, plait.backends.cudnn.version(), cuda.get_device_capability())
     """)
-    assert output.splitlines() == ["1 1 1", "1 1 1", "13.0 90000 (9, 0)"]
+    assert output.splitlines() == ["1 2", "1 1 1", "13.0 90000 (9, 0)"]
 
 
-def test_a_compiled_step_becomes_a_few_graphs(on_the_mock):
+def test_a_compiled_step_becomes_one_graph(on_the_mock):
     output = on_the_mock("""
         def run(device):
             plait.manual_seed(0)
@@ -114,7 +118,7 @@ def test_a_missing_library_is_named(on_the_mock, monkeypatch, tmp_path):
     assert output.startswith("[1.0, 1.0] cuda: cannot find libnvrtc.so.13")
 
 
-def test_a_gpu_that_is_newer_than_nvrtc_gets_ptx(on_the_mock):
+def test_a_gpu_between_the_architectures_of_nvrtc_gets_ptx(on_the_mock):
     output = on_the_mock("""
         for index in range(2):
             print((plait.ones(9000).cuda(index) * 2)[0].item(), count("ptx"))
@@ -122,10 +126,21 @@ def test_a_gpu_that_is_newer_than_nvrtc_gets_ptx(on_the_mock):
     assert output.splitlines() == ["2.0 0", "2.0 1"]
 
 
-def test_convolutions_do_without_a_cudnn_that_fails(on_the_mock, monkeypatch):
-    monkeypatch.setenv("MOCK_CUDNN_FAILS", "1")
+def test_a_gpu_that_is_older_than_nvrtc_is_named(on_the_mock, monkeypatch):
+    monkeypatch.setenv("MOCK_CAPABILITY", "75")
+    output = on_the_mock("""
+        try:
+            plait.ones(2).cuda() + 1
+        except RuntimeError as error:
+            print(error)
+    """)
+    assert output == "cuda: expected a GPU of sm_80 or later for this NVRTC, but got sm_75"
+
+
+def test_convolutions_do_without_a_cudnn_that_fails_and_try_it_again(on_the_mock):
     output = on_the_mock("""
         import warnings
+        fail("cudnnCreate", 1001, 1001, 1001)
         x, conv = plait.randn(2, 8, 12, 12), nn.Conv2d(8, 16, 3)
         expected = conv(x)
         with warnings.catch_warnings(record=True) as caught, plait.autocast("cuda"):
@@ -133,9 +148,10 @@ def test_convolutions_do_without_a_cudnn_that_fails(on_the_mock, monkeypatch):
             y = conv.cuda()(x.cuda().requires_grad_())
             y.sum().backward()
         plait.testing.assert_close(y.float().cpu(), expected, rtol=0, atol=5e-3)
-        print(count("half products"), *(warning.message for warning in caught))
+        conv(x.cuda())
+        print(count("half products"), count("tensor convolutions"), *(w.message for w in caught))
     """)
-    assert output.startswith("3 cuda: cudnnCreate failed") and output.count("slower") == 1
+    assert output.startswith("3 1 cuda: cudnnCreate failed") and output.count("slower") == 1
 
 
 def test_shared_memory_is_not_used_again_before_other_libraries_are_done(on_the_mock):
@@ -146,6 +162,157 @@ def test_shared_memory_is_not_used_again_before_other_libraries_are_done(on_the_
         print(count("context waits"))
     """)
     assert output.split() == ["0", "1"]
+
+
+def test_other_libraries_are_in_order_with_the_default_stream_and_are_waited_for(on_the_mock):
+    output = on_the_mock("""
+        x = plait.ones(3).cuda() * 2
+        mock.mock_add_one(ctypes.c_void_p(x.data_ptr()), 3, False)
+        print((x * 2).tolist(), cuda.default_stream().cuda_stream)
+        mock.mock_add_one(ctypes.c_void_p(x.data_ptr()), 3, True)
+        cuda.synchronize()
+        print(x.tolist())
+
+        class Producer:
+            __dlpack_device__ = x.__dlpack_device__
+            def __dlpack__(self, stream, **options):
+                print(stream)
+                return x.__dlpack__(**options)
+        plait.from_dlpack(Producer())
+    """)
+    assert output.splitlines() == ["[6.0, 6.0, 6.0] 0", "[4.0, 4.0, 4.0]", "1"]
+
+
+def test_a_capsule_says_whether_it_holds_a_copy(on_the_mock):
+    output = on_the_mock("""
+        pointer = ctypes.pythonapi.PyCapsule_GetPointer
+        pointer.restype, pointer.argtypes = ctypes.c_void_p, [ctypes.py_object, ctypes.c_char_p]
+        x = plait.ones(2).cuda()
+        for options in ({}, {"copy": True}, {"dl_device": (1, 0)}):
+            capsule = x.__dlpack__(max_version=(1, 0), **options)
+            print(ctypes.c_uint64.from_address(pointer(capsule, b"dltensor_versioned") + 24).value)
+    """)
+    assert output.split() == ["0", "2", "2"]
+
+
+@pytest.mark.parametrize("cudnn", [True, False])
+def test_large_and_unevenly_padded_convolutions_are_cut_and_padded(cudnn, on_the_mock, monkeypatch):
+    monkeypatch.setenv("PLAIT_CONVOLVED_ELEMENTS", "150")
+    output = on_the_mock(f"""
+        import warnings
+        from device_kit import outcome
+        warnings.simplefilter("error")
+        plait.backends.cudnn.enabled = {cudnn}
+        plait.manual_seed(0)
+        for function, shapes in [
+            (lambda x, w: F.conv2d(x, w, None, (2, 3), (3, 1), 2), [(3, 2, 13, 11), (3, 2, 3, 2)]),
+            (lambda x, w: F.conv2d(x, w, padding="same"), [(1, 2, 9, 12), (2, 2, 4, 2)]),
+            (lambda x, w: F.conv_transpose2d(x, w, None, 3, 1, 2), [(2, 2, 5, 6), (2, 3, 2, 3)]),
+        ]:
+            operands = [plait.randn(shape, dtype=plait.float64) for shape in shapes]
+            assert_close(outcome(function, operands, "cuda"), outcome(function, operands, "cpu"))
+        print(count("tensor convolutions") > 9)
+    """)
+    assert output == str(cudnn)
+
+
+def test_a_volume_beyond_32_bits_stays_with_cudnn(on_the_mock, monkeypatch):
+    monkeypatch.setenv("MOCK_SKIPS_WORK", "1")
+    output = on_the_mock("""
+        x = plait.empty(1, 32, 512, 512, 512, dtype=plait.half, device="cuda")
+        F.conv3d(x, x.new_empty(32, 32, 3, 3, 3), padding=1)
+        print(count("tensor convolutions"), count("half products"))
+        # The input and the output take 8 GiB each, and a quarter of each is copied at a time.
+        print(cuda.max_memory_allocated() >> 30)
+    """)
+    assert output.splitlines() == ["4 0", "20"]
+
+
+def test_a_workspace_that_does_not_fit_costs_only_that_call_its_engine(on_the_mock):
+    output = on_the_mock("""
+        x, conv = plait.randn(1, 2, 5, 5).cuda(), nn.Conv2d(2, 2, 3).cuda()
+        for fraction in (0.04, 1.0):
+            cuda.set_per_process_memory_fraction(fraction)
+            conv(x)
+            print(count("plain convolutions"), count("tensor convolutions"))
+    """)
+    assert output.splitlines() == ["1 0", "1 1"]
+
+
+def test_what_runs_out_of_memory_is_tried_again_with_the_cache_emptied(on_the_mock):
+    output = on_the_mock("""
+        x, conv = plait.ones(40, 40).cuda(), nn.Conv2d(1, 2, 3, bias=False).cuda()
+        for function, status, work in [
+            ("cuModuleLoadData", 2, lambda: x + 1),
+            ("cublasLtCreate", 3, lambda: x @ x),
+            ("cudnnCreate", 4004, lambda: conv(x[None])),
+            ("cudnnBackendExecute", 4004, lambda: conv(x[None])),
+        ]:
+            plait.empty(2**25, device="cuda")
+            before = count("frees")
+            fail(function, status)
+            work()
+            print(count("frees") > before)
+        fail("cudnnBackendExecute", *[4004] * 4)
+        try:
+            conv(x[None])
+        except plait.OutOfMemoryError as error:
+            print(error)
+    """)
+    assert output.splitlines() == [*["True"] * 4, "cuda is out of memory in a convolution"]
+
+
+def test_a_refused_convolution_is_described(on_the_mock):
+    output = on_the_mock("""
+        import warnings
+        x, conv = plait.randn(1, 2, 5, 5), nn.Conv2d(2, 3, 3)
+        expected = conv(x)
+        fail("cudnnBackendExecute", 3000, 3000, 3000)
+        with warnings.catch_warnings(record=True) as caught:
+            assert_close(conv.cuda()(x.cuda()).cpu(), expected)
+        print(caught[0].message)
+    """)
+    assert "from [1, 2, 5, 5] by [3, 2, 3, 3] to [1, 3, 3, 3] in float32" in output
+
+
+def test_a_library_that_cannot_be_loaded_says_why(on_the_mock, monkeypatch, tmp_path):
+    (tmp_path / "libcuda.so.1").symlink_to(Path(MOCK_CUDA["PLAIT_CUDA_PATH"], "libcuda.so.1"))
+    (tmp_path / "libnvrtc.so.13").write_text("cut short")
+    monkeypatch.setenv("PLAIT_CUDA_PATH", str(tmp_path))
+    output = on_the_mock("""
+        try:
+            plait.ones(2).cuda() + 1
+        except RuntimeError as error:
+            print(error)
+    """)
+    assert output.startswith(f"cuda: cannot load {tmp_path}/libnvrtc.so.13") and "short" in output
+
+
+def test_indices_and_dropout_leave_a_step_one_graph(on_the_mock, monkeypatch, tmp_path):
+    monkeypatch.setenv("MOCK_SKIPS_WORK", "1")
+    monkeypatch.setenv("PLAIT_WORK_LOG", str(tmp_path / "log"))
+    output = on_the_mock("""
+        import os
+        model = nn.Sequential(nn.Embedding(8, 8), nn.Dropout(), nn.Linear(8, 8)).cuda()
+        optimizer = plait.optim.SGD(model.parameters())
+
+        def step(tokens):
+            optimizer.zero_grad()
+            F.cross_entropy(model(tokens), tokens).backward()
+            optimizer.step()
+
+        # The range of indices that come from the host is known. Eagerly, others are checked by each
+        # op of the forward pass.
+        for run in (step, plait.compile(step)):
+            for make in (lambda: plait.arange(8).cuda(), lambda: plait.arange(8, device="cuda")):
+                with open(os.environ["PLAIT_WORK_LOG"], "a+") as log:
+                    for _ in range(6):
+                        log.read()
+                        run(make())
+                    kinds = [line.split()[0] for line in log]
+                print(kinds.count("graph"), kinds.count("wait"))
+    """)
+    assert output.splitlines() == ["0 0", "0 2", "1 0", "1 1"]
 
 
 def test_a_graph_keeps_the_plans_of_its_transforms(on_the_mock):

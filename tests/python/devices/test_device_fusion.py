@@ -77,9 +77,21 @@ def test_a_bad_index_in_a_replayed_step_raises_before_the_weights_change(spoiled
     for _ in range(6):
         step(*tokens)
     before = {name: value.clone() for name, value in model.state_dict().items()}
-    bad = tokens.clone()
+    bad = tokens.cpu().to(device)
     bad[spoiled, 1, 7] = 11
-    with pytest.raises(IndexError, match=f"{['embedding', 'cross_entropy'][spoiled]}: .*11"):
-        step(*bad)
+    for given in (bad, bad.cpu().to(device)):
+        with pytest.raises(IndexError, match=f"{['embedding', 'cross_entropy'][spoiled]}: .*11"):
+            step(*given)
     plait.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
     assert step(*tokens).isfinite()
+
+
+@pytest.mark.parametrize("stray", [-101, -1, 3, 254, 256])
+@pytest.mark.parametrize("ignored", [-100, 255])
+def test_an_ignored_target_hides_no_stray_one(ignored, stray, device):
+    scores = plait.zeros(4, 3, device=device)
+    targets = plait.tensor([ignored, 2, ignored, 0])
+    assert F.cross_entropy(scores, targets.to(device), ignore_index=ignored).isfinite()
+    targets[3] = stray
+    with pytest.raises(IndexError, match=f"got {stray}"):
+        F.cross_entropy(scores, targets.to(device), ignore_index=ignored)

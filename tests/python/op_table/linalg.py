@@ -50,6 +50,17 @@ def of(names, /, *args, **keywords):
     return row(names, *args, **{"dtypes": DTYPES, "tolerance": 4, **keywords})
 
 
+def polar(a):
+    """Like the next, it is in NumPy, since the PyTorch of a GPU's machine may lack the function."""
+    u, s, vh = np.linalg.svd(a, full_matrices=False)
+    return u @ vh, (vh.mT.conj() * s[..., None, :]) @ vh
+
+
+def square_root(a):
+    values, vectors = np.linalg.eigh((a + a.mT.conj()) / 2)
+    return (vectors * np.sqrt(values)[..., None, :]) @ vectors.mT.conj()
+
+
 def hermitian(name, *rest, **keywords):
     """Its gradient is for symmetric changes, so the call makes every change symmetric."""
     return lambda fw, a: getattr(fw.linalg, name)((a + a.mH) / 2, *rest, **keywords)
@@ -150,9 +161,20 @@ ROWS = [
     of("linalg.matrix_norm", regular(B, T, S), -2),
     of("nuclear_norm", regular(T, S)),
     of("linalg.matrix_power", regular(B, S, S), -2),
-    of("linalg.polar", regular(B, T, S)),
+    of(
+        "linalg.polar",
+        regular(B, T, S),
+        reference=polar,
+        rival=lambda torch, a: torch.linalg.polar(a),
+    ),
     of("linalg.matrix_exp matrix_exp", dominant(B, S, S)),
-    of("linalg.matrix_sqrth", definite(B, S, S), call=hermitian("matrix_sqrth")),
+    of(
+        "linalg.matrix_sqrth",
+        definite(B, S, S),
+        call=hermitian("matrix_sqrth"),
+        reference=square_root,
+        rival=hermitian("matrix_sqrth"),
+    ),
     of("linalg.vander", normal(B, T), N=3),
     of("linalg.diagonal", normal(B, T, S), offset=-1),
 ]

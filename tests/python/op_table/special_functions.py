@@ -1,8 +1,17 @@
 """Bessel functions, incomplete gamma functions, orthogonal polynomials and their kin."""
 
+import mpmath
+import numpy as np
+
 from op_table import FLOATS, K, M, nonzero, normal, positive, row, uniform, unit
 
 DTYPES = ("float32", "float64", "bfloat16", "int32")
+
+
+def airy_ai(x):
+    values = np.vectorize(lambda number: float(mpmath.airyai(float(number))), "d")(x)
+    return values.astype(x.dtype if x.dtype.kind == "f" else np.float32)
+
 
 POLYNOMIALS = [
     *(f"{shift}chebyshev_polynomial_{kind}" for shift in ("", "shifted_") for kind in "tuvw"),
@@ -15,7 +24,15 @@ ROWS = [
     row("special.i1 special.modified_bessel_i1", normal(M, K), dtypes=DTYPES),
     *(
         row(f"special.{name}", nonzero(M, K), dtypes=DTYPES)
-        for name in ("i0e", "i1e", "erfcx", "log_ndtr", "spherical_bessel_j0", "airy_ai")
+        for name in ("i0e", "i1e", "erfcx", "log_ndtr", "spherical_bessel_j0")
+    ),
+    # Some releases of PyTorch have only seven of its digits right.
+    row(
+        "special.airy_ai",
+        nonzero(M, K),
+        dtypes=DTYPES,
+        reference=airy_ai,
+        rival=lambda torch, x: torch.special.airy_ai(x),
     ),
     *(row(f"special.bessel_j{order}", normal(M, K), dtypes=DTYPES) for order in "01"),
     *(
