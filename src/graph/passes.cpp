@@ -70,8 +70,8 @@ void optimize(Ir& ir) {
   const TracePause own_work;
   const Eagerly constants_are_computed;
   for (const auto pass : {remove_dead_code, share_common_work, lower_to_loops, fold_constants,
-                          remove_dead_code, assign_layouts, bypass_copies, fuse_loops,
-                          recompute_cheap_values, fuse_epilogues, join_uploads}) {
+                          remove_dead_code, assign_layouts, bypass_copies, advance_reductions,
+                          fuse_loops, recompute_cheap_values, fuse_epilogues, join_uploads}) {
     pass(ir);
   }
   verify(ir, "compile");

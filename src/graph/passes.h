@@ -32,6 +32,8 @@ void fuse_epilogues(Ir& ir);
 
 /// Has kernels read what a cast would have read, and write where a copy would have written.
 void bypass_copies(Ir& ir);
+/// Moves reductions up to where their inputs are made, so that they can join those loops.
+void advance_reductions(Ir& ir);
 /// Lets a loop work a value out again where that moves fewer bytes than reading it does.
 void recompute_cheap_values(Ir& ir);
 /// Gathers loops of one form into one node, as its companions. No pass can follow it.

@@ -1,6 +1,7 @@
-// Two passes that spare a device's memory. Neither changes a value.
+// Passes that spare a device's memory. None changes a value.
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "graph/passes.h"
@@ -168,6 +169,33 @@ void bypass_copies(Ir& ir) {
     }
   }
   std::erase_if(ir.nodes, [](const Node& node) { return !node.kernel && !node.loop; });
+}
+
+void advance_reductions(Ir& ir) {
+  if (!has_joined_nodes(ir)) return;
+  const Uses uses(ir);
+  // For each node, the one that it is to follow.
+  std::vector<int32_t> leaders(ir.nodes.size());
+  for (int32_t i = 0; i < std::ssize(ir.nodes); ++i) {
+    const Node& node = ir.nodes[i];
+    leaders[i] = i;
+    if (!node.loop || node.loop->reducer == Reducer::None || node.has_effects ||
+        !can_be_joined(ir, node) || uses.maker_of(ir, node.loop->outputs[0].buffer) != i) {
+      continue;
+    }
+    int32_t latest = kNone;
+    each_read(node, [&](const Ref& ref) {
+      const std::vector<int32_t>& writers = uses.writers[ref.buffer];
+      const auto later = std::ranges::lower_bound(writers, i);
+      if (later != writers.begin()) latest = std::max(latest, leaders[*(later - 1)]);
+    });
+    if (latest != kNone) leaders[i] = latest;
+  }
+  std::vector<int32_t> order(ir.nodes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](int32_t i) { return leaders[i]; });
+  std::vector<Node> nodes = std::exchange(ir.nodes, {});
+  for (const int32_t i : order) ir.nodes.push_back(std::move(nodes[i]));
 }
 
 void recompute_cheap_values(Ir& ir) {
