@@ -294,8 +294,8 @@ def checksum_of(call: Workload) -> float:
     return float(np.abs(fw.as_tensor(call()).detach().float().cpu().numpy()).mean(dtype=np.float64))
 
 
-def timings(call: Workload, seconds: float, least_calls: int = 1) -> list[float]:
-    repeat = max(least_calls, min(20000, int(0.02 / seconds_for(call))))
+def timings(call: Workload, seconds: float, between_waits: float = 0.02) -> list[float]:
+    repeat = max(1, min(20000, int(between_waits / seconds_for(call))))
     times: list[float] = []
     stop = time.perf_counter() + seconds
     while len(times) < 4 or time.perf_counter() < stop:
@@ -308,11 +308,11 @@ def serve() -> None:
     call = WORKLOADS[sys.argv[2]]()
     call()
     checksum = checksum_of(call)
-    seconds_for(call, 6)
+    seconds_for(call, 6 if DEVICE == "cuda" else 1)
     print(checksum, flush=True)
     for _ in sys.stdin:
         # Several calls between waits, so that the host can run ahead as it does in training.
-        print(statistics.median(timings(call, 0.2, least_calls=4)), flush=True)
+        print(statistics.median(timings(call, 0, between_waits=0.15)), flush=True)
 
 
 def main() -> None:

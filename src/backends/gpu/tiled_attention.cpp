@@ -40,15 +40,11 @@ class Tiles {
     const int64_t longest = depth * itemsize(dtype) <= 128   ? 64
                             : depth * itemsize(dtype) <= 256 ? 32
                                                              : 16;
-    int64_t step = uses_cores ? std::min<int64_t>(longest, pass == Pass::Forward ? 64 : 32) : 4;
-    int threads = uses_cores ? 128 : context_.lanes();
-    int resident = depth * itemsize(dtype) > 128 ? 2 : pass == Pass::ByKey ? 3 : 4;
-    if (const char* tune = std::getenv("PLAIT_TUNE")) {
-      int only = 0, wanted = 0;
-      std::sscanf(tune, "%d,%d,%d,%d", &only, &threads, &resident, &wanted);
-      if (only != static_cast<int>(pass)) return;
-      step = std::min<int64_t>(wanted, longest);
-    }
+    const int64_t step =
+        uses_cores ? std::min<int64_t>(longest, pass == Pass::Forward ? 64 : 32) : 4;
+    const int threads = uses_cores ? 128 : context_.lanes();
+    // As many as leave each thread the registers for its rows.
+    const int resident = depth * itemsize(dtype) > 128 ? 2 : pass == Pass::ByKey ? 3 : 4;
     const int64_t rows_per_group = uses_cores ? threads / 2 : threads;
 
     Launch launch(context_, compute_dtype(dtype));
