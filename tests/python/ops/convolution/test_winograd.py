@@ -10,14 +10,19 @@ from plait.nn import functional as F
 BOUND = 1e-5
 # Between them they take each way of blocking, and end within a tile, a vector and a panel.
 CASES = [
-    ((3, 64, 16, 16), 64, 1),
-    ((5, 80, 21, 19), 64, (0, 2)),
-    ((14, 64, 7, 7), 96, (3, 1)),
-    ((2, 16, 71, 88), 16, 1),
-    ((3, 45, 23, 30), 29, (2, 0)),
-    ((9, 32, 12, 10), 48, (0, 6)),
-    ((8, 200, 8, 7), 170, 1),
-    ((6, 144, 28, 27), 130, 1),
+    ((3, 64, 16, 16), (64, 3, 3), 1),
+    ((5, 80, 21, 19), (64, 3, 3), (0, 2)),
+    ((14, 64, 7, 7), (96, 3, 3), (3, 1)),
+    ((2, 16, 71, 88), (16, 3, 3), 1),
+    ((3, 45, 23, 30), (29, 3, 3), (2, 0)),
+    ((9, 32, 12, 10), (48, 3, 3), (0, 6)),
+    ((8, 200, 8, 7), (170, 3, 3), 1),
+    ((6, 144, 28, 27), (130, 3, 3), 1),
+    ((2, 45, 23, 30), (61, 5, 5), (2, 3)),
+    ((2, 29, 4, 31, 32), (45, 3, 3, 3), 1),
+    ((3, 40, 5, 11, 8), (32, 2, 3, 3), (2, 0, 1)),
+    ((2, 32, 3, 21, 19), (32, 1, 3, 3), (0, 1, 1)),
+    ((2, 90, 3, 7, 8), (100, 2, 3, 3), 1),
 ]
 
 
@@ -29,16 +34,23 @@ def settings():
     plait.set_num_threads(threads)
 
 
+def convolve(fw, x, *weight_and_bias, padding):
+    return getattr(fw, f"conv{x.ndim - 2}d")(x, *weight_and_bias, padding=padding)
+
+
 def results(fw, dtype, shape, filters, padding, layout="contiguous_format", rounds=False):
+    """`filters` has their number and their sizes."""
     rng = np.random.default_rng(0)
 
     def draw(*sizes):
         values = fw.from_numpy(rng.standard_normal(sizes, dtype=np.float32))
         return (values.bfloat16() if rounds else values).to(dtype)
 
-    weight = draw(filters, shape[1], 3, 3).contiguous(memory_format=getattr(fw, layout))
-    leaves = [x.requires_grad_() for x in (draw(*shape), weight, draw(filters))]
-    y = fw.conv2d(*leaves, padding=padding)
+    weight = draw(filters[0], shape[1], *filters[1:])
+    if layout == "channels_last":
+        weight = weight.movedim(1, -1).contiguous().movedim(-1, 1)
+    leaves = [x.requires_grad_() for x in (draw(*shape), weight, draw(filters[0]))]
+    y = convolve(fw, *leaves, padding=padding)
     return [x.detach().double().numpy() for x in (y, *fw.autograd.grad(y, leaves, draw(*y.shape)))]
 
 
@@ -79,18 +91,35 @@ def test_random_shapes():
     rng = np.random.default_rng(0)
     for _ in range(25):
         shape = rng.integers([1, 12, 3, 3], [9, 150, 30, 30]).tolist()
-        case = shape, int(rng.integers(12, 150)), rng.integers(0, 4, 2).tolist()
+        case = shape, (int(rng.integers(12, 150)), 3, 3), rng.integers(0, 4, 2).tolist()
         exact = results(torch, torch.float64, *case)
         assert max(errors(results(plait, plait.float32, *case), exact)) < BOUND, case
 
 
-@pytest.mark.parametrize("shape", [(2, 24, 50, 141), (40, 24, 11, 7)], ids=str)
-def test_an_epilogue_sees_each_element_once(shape):
-    def run(x, weight, total):
-        return total.add_(F.conv2d(x, weight, padding=1).relu())
+def test_volumes_and_wide_kernels():
+    rng = np.random.default_rng(0)
+    cases = [((4, 140, 8, 9), (130, 5, 5), 2), ((1, 16, 6, 12, 15), (32, 5, 5, 5), 2)]
+    for _ in range(20):
+        depth, side = int(rng.integers(1, 5)), int(rng.choice([3, 5]))
+        shape = rng.integers([1, 12, depth, 5, 5], [3, 50, 7, 24, 24]).tolist()
+        filters = int(rng.integers(12, 50)), depth, side, side
+        cases.append((shape, filters, rng.integers(0, 3, 3).tolist()))
+    for case in cases:
+        exact = results(torch, torch.float64, *case)
+        assert max(errors(results(plait, plait.float32, *case), exact)) < BOUND, case
 
-    x, weight = plait.randn(shape), plait.randn(40, 24, 3, 3)
-    total = plait.ones(shape[0], 40, *shape[2:]).contiguous(memory_format=plait.channels_last)
+
+@pytest.mark.parametrize(
+    ("shape", "side"),
+    [((2, 24, 50, 141), 3), ((40, 24, 11, 7), 3), ((2, 24, 31, 33), 5), ((2, 24, 3, 15, 30), 3)],
+    ids=str,
+)
+def test_an_epilogue_sees_each_element_once(shape, side):
+    def run(x, weight, total):
+        return total.add_(convolve(plait, x, weight, padding=side // 2).relu())
+
+    x, weight = plait.randn(shape), plait.randn(40, 24, *[side] * len(shape[2:]))
+    total = plait.ones(shape[0], *shape[2:], 40).movedim(-1, 1)
     expected, compiled = total.clone(), plait.compile(run, fullgraph=True)
     for _ in range(3):
         assert compiled(x, weight, total).equal(run(x, weight, expected))
@@ -104,17 +133,23 @@ def test_a_large_image_does_not_add_up_errors():
 
 
 # One layer for each way of blocking the image and the weight's gradient.
-LAYERS = [((2, 32, 39, 42), 32), ((8, 200, 8, 7), 170)]
+LAYERS = [
+    ((2, 32, 39, 42), (32, 3, 3)),
+    ((8, 200, 8, 7), (170, 3, 3)),
+    ((2, 32, 19, 22), (32, 5, 5)),
+    ((2, 32, 4, 15, 14), (32, 3, 3, 3)),
+    ((2, 80, 2, 8, 7), (80, 3, 3, 3)),
+]
 
 
 def passes(fw, x, weight, grad, dtype):
     x, weight, grad = (fw.from_numpy(a).to(getattr(fw, dtype)) for a in (x, weight, grad))
-    y = fw.conv2d(x.requires_grad_(), weight.requires_grad_(), padding=1)
+    y = convolve(fw, x.requires_grad_(), weight.requires_grad_(), padding=weight.shape[-1] // 2)
     return [t.detach().double().numpy() for t in (y, *fw.autograd.grad(y, (x, weight), grad))]
 
 
 def operands(shape, filters, rng):
-    shapes = shape, (filters, shape[1], 3, 3), (shape[0], filters, *shape[2:])
+    shapes = shape, (filters[0], shape[1], *filters[1:]), (shape[0], filters[0], *shape[2:])
     return [rng.standard_normal(one, dtype=np.float32) for one in shapes]
 
 
@@ -142,9 +177,10 @@ def assert_errors_are_local(x, weight, grad, dtype="float32"):
 
 
 def patch(rng, image):
-    y, x = (rng.integers(-1, size) for size in image.shape[2:])
-    height, width = rng.choice([1, 2, 3, 5, 20], 2)
-    return np.s_[rng.integers(len(image)), :, max(y, 0) : y + height + 1, max(x, 0) : x + width + 1]
+    starts = [rng.integers(-1, size) for size in image.shape[2:]]
+    sizes = rng.choice([1, 2, 3, 5, 20], len(starts))
+    spans = (slice(max(a, 0), a + size + 1) for a, size in zip(starts, sizes, strict=True))
+    return rng.integers(len(image)), slice(None), *spans
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -165,8 +201,9 @@ def test_holes_outliers_and_non_finite_values_stay_in_their_windows(layer, facto
 @pytest.mark.parametrize("layer", LAYERS, ids=str)
 def test_a_fill_value_in_one_channel_that_the_loss_masks_out(layer, fill):
     x, weight, grad = operands(*layer, np.random.default_rng(0))
-    x[1, 3, 0, 5] = fill
-    grad[1, :, :2, 4:7] = 0
+    x[1, 3, ..., 0, 5] = fill
+    reach = weight.shape[-1] // 2
+    grad[1, ..., : reach + 1, 5 - reach : 6 + reach] = 0
     assert_errors_are_local(x, weight, grad)
 
 
@@ -174,8 +211,8 @@ def test_a_fill_value_in_one_channel_that_the_loss_masks_out(layer, fill):
 @pytest.mark.parametrize("layer", LAYERS, ids=str)
 def test_an_outlier_that_only_some_filters_mask_out(layer, fill):
     x, weight, grad = operands(*layer, np.random.default_rng(0))
-    x[0, 5, 3, 3] = x[1, 6, 5, 2] = fill
-    grad[:, 7, 2:5, 2:5] = 0
+    x[0, 5, ..., 3, 3] = x[1, 6, ..., 5, 2] = fill
+    grad[:, 7, ..., 2:5, 2:5] = 0
     assert_errors_are_local(x, weight, grad)
     assert_errors_are_local(x, weight, np.maximum(grad, 0))
 
@@ -187,7 +224,8 @@ def test_sparse_channels_of_any_scale(layer, scale, dtype, settings):
     rng = np.random.default_rng(0)
     x, weight, grad = operands(*layer, rng)
     for image in (x, grad):
-        image *= rng.random(image.shape) < rng.choice([1e-3, 0.03, 1], (image.shape[1], 1, 1))
+        each_channel = image.shape[1], *[1] * (image.ndim - 2)
+        image *= rng.random(image.shape) < rng.choice([1e-3, 0.03, 1], each_channel)
     grad *= np.float32(scale)
     assert_errors_are_local(x, weight, grad, dtype)
     before = passes(plait, x, weight, grad, dtype)[2]
@@ -215,7 +253,9 @@ def test_taps_that_meet_nothing_get_no_gradient(layer):
     x, weight, grad = operands(*layer, np.random.default_rng(0))
     x[:, :, 1::2] = 0
     grad[:, :, 1::2] = 0
-    assert not passes(plait, x, weight, grad, "float32")[2][:, :, ::2].any()
+    assert not passes(plait, x, weight, grad, "float32")[2][
+        :, :, 1 - weight.shape[2] // 2 % 2 :: 2
+    ].any()
 
 
 @pytest.mark.parametrize("zeros", [np.s_[..., 2, :], np.s_[..., 1, 1], np.s_[:16, 16:]], ids=str)
@@ -225,7 +265,7 @@ def test_zero_taps_let_no_bit_through(layer, zeros):
     weight[zeros] = 0
     before = passes(plait, x, weight, grad, "float32")[0]
     moved = np.zeros_like(x)
-    moved[:, 20, 4, 4] = 1
+    moved[:, 20, ..., 4, 4] = 1
     is_reached = passes(torch, moved, abs(weight), grad, "float64")[0] > 0
     changed = passes(plait, x + moved, weight, grad, "float32")[0] != before
     assert changed.any() and not changed[~is_reached].any()
@@ -252,14 +292,14 @@ def test_one_counting_filter_among_learned_ones_is_exact(layer):
 @pytest.mark.parametrize("layer", LAYERS, ids=str)
 def test_repaired_pixels_do_not_depend_on_threads_or_on_an_epilogue(layer, settings):
     x, weight, _ = operands(*layer, np.random.default_rng(0))
-    x[:, :, 2:7, 1:6] = 0
-    x, weight, bias = plait.from_numpy(x), plait.from_numpy(weight), plait.randn(layer[1])
+    x[..., 2:7, 1:6] = 0
+    x, weight, bias = plait.from_numpy(x), plait.from_numpy(weight), plait.randn(len(weight))
 
     def run(x):
-        return F.conv2d(x, weight, bias, padding=1).relu()
+        return convolve(plait, x, weight, bias, padding=weight.shape[-1] // 2).relu()
 
     expected, compiled = run(x), plait.compile(run, fullgraph=True)
-    assert expected[:, :, 4, 3].equal(bias.relu().expand(len(x), -1))
+    assert (expected[..., 4, 3].movedim(1, -1) == bias.relu()).all()
     for threads in (1, 3, 2):
         plait.set_num_threads(threads)
         assert run(x).equal(expected) and compiled(x).equal(expected)

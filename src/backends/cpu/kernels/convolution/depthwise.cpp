@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "backends/cpu/kernels/convolution/convolution.h"
+#include "backends/cpu/kernels/convolution/volume.h"
 #include "backends/cpu/kernels/staging.h"
 #include "backends/cpu/runtime/threads.h"
 
@@ -30,41 +31,13 @@ HWY_INLINE void add_products(float* sums, const float* a, const float* b, int64_
   });
 }
 
-struct Axis {
-  int64_t input = 1;
-  int64_t output = 1;
-  int64_t kernel = 1;
-  int64_t stride = 1;
-  int64_t padding = 0;
-  int64_t dilation = 1;
-
-  /// Where this tap of output 0 lies in the input.
-  int64_t shift(int64_t tap) const { return tap * dilation - padding; }
-  /// The input that a tap of an output reads, or -1.
-  int64_t input_of(int64_t index, int64_t tap) const {
-    const int64_t position = index * stride + shift(tap);
-    return position >= 0 && position < input ? position : -1;
-  }
-  /// The output that reads an input with this tap, or -1.
-  int64_t output_of(int64_t index, int64_t tap) const {
-    const int64_t distance = index - shift(tap);
-    return distance >= 0 && distance % stride == 0 && distance / stride < output ? distance / stride
-                                                                                 : -1;
-  }
-};
-
 class Depthwise {
  public:
   explicit Depthwise(const ConvolutionProblem& problem)
       : problem_(problem),
         channels_(problem.input.shape[1]),
-        taps_(problem.geometry.kernel_size.product()) {
-    const ConvolutionGeometry& geometry = problem.geometry;
-    for (size_t d = 0; d < geometry.rank(); ++d) {
-      axes_[axes_.size() - geometry.rank() + d] = {geometry.input_size[d],  geometry.output_size[d],
-                                                   geometry.kernel_size[d], geometry.stride[d],
-                                                   geometry.padding[d],     geometry.dilation[d]};
-    }
+        taps_(problem.geometry.kernel_size.product()),
+        axes_(axes_of(problem.geometry)) {
     // At stride 1 neighbouring positions adjoin, so that even few channels fill vectors.
     constexpr int64_t kLeastRun = 128;
     constexpr int64_t kWidestVector = 16;
@@ -195,7 +168,7 @@ class Depthwise {
   int64_t channels_;
   int64_t taps_;
   /// Depth, height and width.
-  std::array<Axis, 3> axes_{};
+  std::array<Axis, 3> axes_;
   /// The positions in a run, and its elements.
   int64_t repeats_ = 1;
   int64_t run_ = 0;

@@ -3,25 +3,16 @@
 // they stay in cache.
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 
 #include "backends/cpu/kernels/convolution/convolution.h"
+#include "backends/cpu/kernels/convolution/volume.h"
 #include "backends/cpu/kernels/products/gemm.h"
 #include "backends/cpu/kernels/staging.h"
 #include "backends/cpu/runtime/threads.h"
 
 namespace plait::cpu {
 namespace {
-
-/// Depth, height and width.
-using Triple = std::array<int64_t, 3>;
-
-Triple as_triple(const Dims& values, int64_t missing) {
-  Triple triple{missing, missing, missing};
-  std::copy_backward(values.begin(), values.end(), triple.end());
-  return triple;
-}
 
 /// Finds the patches of a problem in its input.
 class Patches {

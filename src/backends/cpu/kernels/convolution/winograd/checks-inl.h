@@ -9,6 +9,7 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <vector>
@@ -66,26 +67,34 @@ inline void read_with_notes(const TiledImage& image, Tiles tiles, const Spectrum
   image.read<Matrix::BTransposed>(tiles, to, note_square);
 }
 
-/// Appends the pixels of `result` whose windows in `source` are too small for their tiles.
-inline void find_unsafe_pixels(const TiledImage& source, const TensorView& result, Tiles tiles,
-                               const TileNote* notes, std::vector<int64_t>& pixels) {
-  const int64_t height = result.shape[2];
-  const int64_t width = result.shape[3];
-  for (int64_t tile = tiles.first; tile < tiles.first + tiles.count; ++tile) {
-    const TileNote& note = notes[tile - tiles.first];
+/// Appends the result's pixels whose windows in `source` are too small for their tiles. `notes` has
+/// a list for each layer, in any order and `stride` apart.
+inline void find_unsafe_pixels(const TiledImage& source, const Grid& result, Tiles tiles,
+                               const TileNote* notes, int64_t stride,
+                               std::vector<int64_t>& pixels) {
+  const int64_t step = source.step;
+  const int64_t side = 7 - step;
+  for (int64_t row = 0; row < tiles.count; ++row) {
+    // Every window reaches into the layer with the largest value, so that one's note decides.
+    TileNote note = notes[row];
+    for (int64_t layer = 1; layer < source.layers; ++layer) {
+      const TileNote& other = notes[layer * stride + row];
+      if (other.largest > note.largest || !is_moderate(other.largest)) note = other;
+    }
     if (note.is_even && is_moderate(note.largest)) continue;
-    const auto square = source.pixel_magnitudes(tile);
-    const int64_t strip = tile / source.across;
-    const int64_t y = strip % source.down * 4;
-    const int64_t x = tile % source.across * 4;
-    for (int64_t i = 0; i < std::min<int64_t>(4, height - y); ++i) {
-      for (int64_t j = 0; j < std::min<int64_t>(4, width - x); ++j) {
-        float window = 0;
-        for (int64_t tap = 0; tap < 9; ++tap) {
-          window = std::max(window, square[i + tap / 3][j + tap % 3]);
-        }
+    const auto square = source.pixel_magnitudes(tiles.first + row);
+    const auto [sample, z, down, across] = source.grid.place(tiles.first + row);
+    const int64_t y = down * step;
+    const int64_t x = across * step;
+    for (int64_t i = 0; i < std::min(step, result.height - y); ++i) {
+      std::array<float, 6> columns{};
+      for (int64_t tap = 0; tap < side; ++tap) {
+        for (int64_t j = 0; j < 6; ++j) columns[j] = std::max(columns[j], square[i + tap][j]);
+      }
+      for (int64_t j = 0; j < std::min(step, result.width - x); ++j) {
+        const float window = *std::max_element(&columns[j], &columns[j] + side);
         if (is_moderate(note.largest) && note.largest <= kSpread * window) continue;
-        pixels.push_back((strip / source.down * height + y + i) * width + x + j);
+        pixels.push_back(result.number({sample, z, y + i, x + j}));
       }
     }
   }

@@ -1,7 +1,9 @@
 // 3x3 convolution at stride 1 by Winograd's F(4x4, 3x3), which takes 36 multiplications where the
 // direct way takes 144 (Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks"). A 4x4
 // tile of the output is A'[(G w G') * (B' x B)]A. Summed over channels, each of the 36 products in
-// the brackets is a matrix product.
+// the brackets is a matrix product. F(2x2, 5x5) has the same B and the same products, where the
+// direct way takes 100. In a volume, the planes that a window covers are its *layers*, and are
+// summed over as channels are.
 //
 // A spectrum is up to four times the size of its source. So the smaller operand is transformed
 // whole, and the larger one a piece at a time that stays in cache. Pieces follow from the shapes
@@ -30,6 +32,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "backends/cpu/kernels/convolution/winograd/blocks-inl.h"
 #include "backends/cpu/kernels/convolution/winograd/checks-inl.h"
 #include "backends/cpu/kernels/convolution/winograd/spectrum-inl.h"
 #include "backends/cpu/kernels/convolution/winograd/transforms-inl.h"
@@ -62,11 +65,17 @@ class Convolution {
   explicit Convolution(const ConvolutionProblem& problem)
       : problem_(problem),
         is_mirrored_(problem.pass == ConvolutionPass::DataGradient),
-        result_(tiled(is_mirrored_ ? problem.input : problem.output)),
-        source_{is_mirrored_ ? problem.output : problem.input, result_.down, result_.across,
-                padding(0), padding(1)},
-        tiles_(result_.view.shape[0] * result_.down * result_.across),
+        kernel_(as_triple(problem.geometry.kernel_size, 1)),
+        padding_(source_padding()),
+        result_(tiled(Volume(is_mirrored_ ? problem.input : problem.output))),
+        source_{Volume(is_mirrored_ ? problem.output : problem.input),
+                result_.grid,
+                result_.step,
+                kernel_[0],
+                {-padding_[0], -padding_[1], -padding_[2]}},
+        tiles_(result_.grid.count()),
         source_vectors_(vectors_for(source_.channels())),
+        layered_vectors_(source_.layers * source_vectors_),
         result_vectors_(vectors_for(result_.channels())) {}
 
   /// Both sides count the time of a vector's multiplication as 1.
@@ -74,58 +83,61 @@ class Convolution {
     constexpr double kTileTransform = 200;
     constexpr double kKernelTransform = 300;
     constexpr double kStart = 1 << 18;
-    const auto pairs = static_cast<double>(source_vectors_ * kLanes * result_vectors_);
+    const auto pairs = static_cast<double>(layered_vectors_ * kLanes * result_vectors_);
     const auto rows = static_cast<double>(ceil_div(tiles_, kRows) * kRows);
+    const int64_t transforms =
+        (TileBlocks::descends(source_) ? source_vectors_ : layered_vectors_) + result_vectors_;
     const double own =
-        rows * (kProducts * pairs +
-                kTileTransform * static_cast<double>(source_vectors_ + result_vectors_)) +
+        rows * (kProducts * pairs + kTileTransform * static_cast<double>(transforms)) +
         kKernelTransform * pairs + kStart;
-    const int64_t pixels = std::min(result_.view.numel() / result_.channels(),
-                                    source_.view.numel() / source_.channels());
-    const double direct =
-        9 * static_cast<double>(pixels) * static_cast<double>(source_.channels() * result_vectors_);
-    return own < (problem_.form.dtype == DType::BFloat16 ? direct / 2 : direct);
+    const int64_t pixels = std::min(result_.image.count(), source_.image.count());
+    const double direct = static_cast<double>(pixels) *
+                          static_cast<double>(taps() * source_.channels() * result_vectors_);
+    if (problem_.form.dtype != DType::BFloat16) return own < direct;
+    // Its direct sums are twice as fast, which is about all that 5x5 kernels would gain.
+    return kernel_[2] == 3 && own < direct / 2;
   }
 
   bool write_image() const {
     const StagedInput weight(problem_.weight, DType::Float32, weight_order());
     const Dims& strides = weight.view().strides;
-    const Kernels kernels{weight.data<float>() + (is_mirrored_ ? 8 * strides[3] : 0),
+    const Kernels kernels{weight.data<float>() + (is_mirrored_ ? (taps() - 1) * strides.back() : 0),
+                          kernel_[2],
                           source_.channels(),
                           result_.channels(),
                           strides[is_mirrored_ ? 0 : 1],
                           strides[is_mirrored_ ? 1 : 0],
-                          is_mirrored_ ? -strides[3] : strides[3]};
-    const TensorView taps =
-        weight.view().with({{9, kernels.rows, kernels.columns},
-                            {strides[3], kernels.row_stride, kernels.column_stride},
+                          is_mirrored_ ? -strides.back() : strides.back()};
+    const TensorView by_tap =
+        weight.view().with({{taps(), kernels.rows, kernels.columns},
+                            {strides.back(), kernels.row_stride, kernels.column_stride},
                             weight.view().offset});
-    if (cpu::winograd::has_round_filter(taps)) return false;
+    if (cpu::winograd::has_round_filter(by_tap)) return false;
     std::vector<float> bias(problem_.bias.defined ? result_vectors_ * kLanes : 0);
     if (!bias.empty())
       copy({bias.data(), DType::Float32, Layout::contiguous(result_.channels())}, problem_.bias);
     const float* addend = bias.empty() ? nullptr : bias.data();
     const DirectSums direct(
-        {source_.view, result_.view, taps, is_mirrored_, source_.top, source_.left, addend});
+        {source_.image, result_.image, by_tap, is_mirrored_, kernel_, padding_, addend});
     return tiles_ < result_.channels() ? image_by_panels(kernels, addend, direct)
                                        : image_by_tiles(kernels, addend, direct);
   }
 
   bool write_weight() const {
-    if (cpu::winograd::are_both_round(source_.view, result_.view)) return false;
+    if (cpu::winograd::are_both_round(problem_.input, problem_.output)) return false;
     const StagedOutput weight(problem_.weight, DType::Float32, weight_order());
     const Dims& strides = weight.view().strides;
-    const Kernels kernels{weight.data<float>(), result_.channels(), source_.channels(),
-                          strides[0],           strides[1],         strides[3]};
+    const Kernels kernels{weight.data<float>(), kernel_[2], result_.channels(), source_.channels(),
+                          strides[0],           strides[1], strides.back()};
     const Scratch bounds(bounds_size() * itemsize(DType::Float32));
     std::fill_n(bounds.data<float>(), bounds_size(), 0.0F);
-    if (kernels.rows * kernels.columns <= kMostCachedKernels) {
+    if (kernels.rows * kernels.columns * source_.layers <= kMostCachedKernels) {
       weight_by_tiles(kernels, bounds.data<float>());
     } else {
       weight_by_panels(kernels, bounds.data<float>());
     }
-    if (!cpu::winograd::make_safe({source_.view, result_.view, weight.view(), source_.top,
-                                   source_.left, bounds.data<float>(), source_vectors_ * kLanes})) {
+    if (!cpu::winograd::make_safe({source_.image, result_.image, weight.view(), kernel_, padding_,
+                                   bounds.data<float>(), source_vectors_ * kLanes})) {
       return false;
     }
     weight.commit();
@@ -134,12 +146,18 @@ class Convolution {
   }
 
  private:
-  static TiledImage tiled(const TensorView& image) {
-    return {image, ceil_div(image.shape[2], 4), ceil_div(image.shape[3], 4)};
+  TiledImage tiled(const Volume& image) const {
+    const int64_t step = 7 - kernel_[2];
+    return {image,
+            {image.samples, image.depth, ceil_div(image.height, step), ceil_div(image.width, step)},
+            step};
   }
-  int64_t padding(size_t d) const {
-    return is_mirrored_ ? 2 - problem_.geometry.padding[d] : problem_.geometry.padding[d];
+  Triple source_padding() const {
+    Triple padding = as_triple(problem_.geometry.padding, 0);
+    for (size_t d = 0; is_mirrored_ && d < 3; ++d) padding[d] = kernel_[d] - 1 - padding[d];
+    return padding;
   }
+  int64_t taps() const { return kernel_[0] * kernel_[1] * kernel_[2]; }
   Order weight_order() const {
     return problem_.weight.is_channels_last() ? Order::ChannelsLast : Order::RowMajor;
   }
@@ -148,13 +166,13 @@ class Convolution {
     return std::min(kPanelVectors, result_vectors_ - panel * kPanelVectors);
   }
 
-  int64_t bounds_size() const { return result_.channels() * source_vectors_ * kLanes; }
+  int64_t bounds_size() const { return result_.channels() * layered_vectors_ * kLanes; }
 
   /// Adds the bounds of some filters and channels to those of all, from `to` on.
   void add_bounds(const Spectrum& sums, int64_t filters, int64_t vectors, float* to) const {
     for (int64_t filter = 0; filter < filters; ++filter) {
       for (int64_t vector = 0; vector < vectors; ++vector) {
-        float* at = to + (filter * source_vectors_ + vector) * kLanes;
+        float* at = to + (filter * layered_vectors_ + vector) * kLanes;
         hn::Store(hn::Add(hn::Load(D(), at), hn::Load(D(), sums.at(kBounds, vector, filter))), D(),
                   at);
       }
@@ -171,55 +189,62 @@ class Convolution {
 
   bool image_by_tiles(const Kernels& kernels, const float* bias, const DirectSums& direct) const {
     const int64_t depth = source_vectors_ * kLanes;
-    const OwnedSpectrum weights(depth, vectors_in(0), panels());
+    const OwnedSpectrum weights(source_.layers * depth, vectors_in(0), panels());
     WeightCheck check(problem_.weight.numel());
-    parallel_for(panels(), grain_for(kProducts * depth), [&](int64_t begin, int64_t end) {
-      for (int64_t panel = begin; panel < end; ++panel) {
-        check.add(kernels.read(0, depth, panel * kPanelVectors, vectors_in(panel), weights[panel]));
+    const int64_t pieces = panels() * layered_vectors_;
+    parallel_for(pieces, grain_for(4 * kProducts * kLanes), [&](int64_t begin, int64_t end) {
+      for (int64_t piece = begin; piece < end; ++piece) {
+        const int64_t panel = piece / layered_vectors_;
+        const int64_t row = piece % layered_vectors_ * kLanes;
+        check.add(kernels.layer(row / depth)
+                      .read(row % depth, kLanes, panel * kPanelVectors, vectors_in(panel),
+                            weights[panel].from(0, row)));
       }
     });
     if (!check.has_passed()) return false;
     const Epilogue* epilogue =
         problem_.epilogue == nullptr
             ? nullptr
-            : problem_.epilogue->claim(result_.view.bytes(), result_.channels());
-    const int64_t block = even_piece(tiles_, kImageTiles, kRows);
+            : problem_.epilogue->claim(result_.image.view.bytes(), result_.channels());
+    const TileBlocks blocks(source_, kImageTiles, kRows);
     // A task is several blocks, so that each thread moves along memory of its own.
     constexpr int64_t kTasksForEach = 16;
-    const int64_t span =
-        even_piece(tiles_, ceil_div(tiles_, kTasksForEach * available_threads()), block);
-    share_out(ceil_div(tiles_, span), [&](Tasks& tasks) {
-      const OwnedSpectrum inputs(block, source_vectors_);
-      const OwnedSpectrum sums(block, vectors_in(0));
-      const auto block_from = [&](int64_t first) {
-        if (first % span == 0 && first < tiles_) first = tasks.next().value_or(tiles_) * span;
-        return Tiles{first, std::min(block, tiles_ - first)};
+    const int64_t span = ceil_div(blocks.count(), kTasksForEach * available_threads());
+    share_out(ceil_div(blocks.count(), span), [&](Tasks& tasks) {
+      LayerRing inputs(source_, blocks);
+      const OwnedSpectrum sums(blocks.largest(), vectors_in(0));
+      const auto block_from = [&](int64_t block) {
+        return block % span == 0 ? tasks.next().value_or(blocks.count()) * span : block;
       };
       Upcoming upcoming;
-      std::vector<TileNote> notes(block);
+      std::vector<TileNote> notes(source_.layers * blocks.largest());
       std::vector<int64_t> unsafe;
-      for (Tiles next = block_from(0); next.count > 0;) {
-        const Tiles tiles = std::exchange(next, block_from(next.first + block));
-        read_with_notes(source_, tiles, inputs, notes.data());
+      for (int64_t next = block_from(0); next < blocks.count();) {
+        const int64_t block = std::exchange(next, block_from(next + 1));
+        const Tiles tiles = blocks[block];
+        inputs.load(block, [&](const TiledImage& layer, const Spectrum& to, int64_t slot) {
+          read_with_notes(layer, tiles, to, &notes[slot * blocks.largest()]);
+        });
         unsafe.clear();
-        find_unsafe_pixels(source_, result_.view, tiles, notes.data(), unsafe);
+        find_unsafe_pixels(source_, result_.image, tiles, notes.data(), blocks.largest(), unsafe);
         upcoming.clear();
-        result_.announce(tiles, 4, upcoming);
+        result_.announce(tiles, result_.step, upcoming);
         if (epilogue != nullptr) {
-          result_.for_each_run(tiles, 4, [&](int64_t pixel, int64_t count) {
+          result_.for_each_run(tiles, result_.step, [&](int64_t pixel, int64_t count) {
             epilogue->announce(pixel, count, upcoming);
           });
         }
-        source_.announce(next, 6, upcoming);
+        inputs.announce(next, upcoming);
         upcoming.spread_over(steps_for(tiles.count, result_vectors_));
         for (int64_t panel = 0; panel < panels(); ++panel) {
-          multiply<false>({inputs, weights[panel], sums, tiles.count, depth, vectors_in(panel)},
+          multiply<false>({inputs.spectrum(), weights[panel], sums, tiles.count,
+                           source_.layers * depth, vectors_in(panel), false, inputs.turn()},
                           upcoming);
           result_.write(tiles, panel * kPanelVectors, vectors_in(panel), sums, bias);
         }
         direct.write(unsafe);
         if (epilogue == nullptr) continue;
-        result_.for_each_run(tiles, 4, [&](int64_t pixel, int64_t count) {
+        result_.for_each_run(tiles, result_.step, [&](int64_t pixel, int64_t count) {
           epilogue->run(pixel, 0, {count, result_.channels()});
         });
       }
@@ -230,10 +255,14 @@ class Convolution {
   bool image_by_panels(const Kernels& kernels, const float* bias, const DirectSums& direct) const {
     const int64_t depth = source_vectors_ * kLanes;
     const int64_t piece = even_piece(depth, kPanelDepth, kLanes);
-    const OwnedSpectrum inputs(tiles_, source_vectors_);
-    std::vector<TileNote> notes(tiles_);
+    const int64_t pieces = ceil_div(depth, piece);
+    const OwnedSpectrum inputs(tiles_, layered_vectors_);
+    std::vector<TileNote> notes(source_.layers * tiles_);
     in_parallel({0, tiles_}, [&](Tiles some, int64_t row) {
-      read_with_notes(source_, some, inputs.from(0, row), &notes[row]);
+      for (int64_t layer = 0; layer < source_.layers; ++layer) {
+        read_with_notes(source_.layer(layer), some, inputs.from(layer * source_vectors_, row),
+                        &notes[layer * tiles_ + row]);
+      }
     });
     WeightCheck check(problem_.weight.numel());
     share_out(panels(), [&](Tasks& tasks) {
@@ -241,26 +270,29 @@ class Convolution {
       const OwnedSpectrum sums(tiles_, vectors_in(0));
       Upcoming upcoming;
       while (const auto panel = tasks.next()) {
-        for (int64_t first = 0; first < depth; first += piece) {
+        const int64_t vector = *panel * kPanelVectors;
+        for (int64_t i = 0; i < source_.layers * pieces; ++i) {
+          const int64_t layer = i / pieces;
+          const int64_t first = i % pieces * piece;
           const int64_t count = std::min(piece, depth - first);
-          check.add(
-              kernels.read(first, count, *panel * kPanelVectors, vectors_in(*panel), weights));
+          check.add(kernels.layer(layer).read(first, count, vector, vectors_in(*panel), weights));
           if (!check.has_passed()) return;
           upcoming.clear();
-          if (first + piece < depth)
-            kernels.announce(first + piece, piece, *panel * kPanelVectors, vectors_in(*panel),
-                             upcoming);
+          if (i + 1 < source_.layers * pieces) {
+            kernels.layer((i + 1) / pieces)
+                .announce((i + 1) % pieces * piece, piece, vector, vectors_in(*panel), upcoming);
+          }
           upcoming.spread_over(steps_for(tiles_, 1));
-          multiply<false>({inputs.from(first / kLanes), weights, sums, tiles_, count,
-                           vectors_in(*panel), first > 0},
+          multiply<false>({inputs.from(layer * source_vectors_ + first / kLanes), weights, sums,
+                           tiles_, count, vectors_in(*panel), i > 0},
                           upcoming);
         }
-        result_.write({0, tiles_}, *panel * kPanelVectors, vectors_in(*panel), sums, bias);
+        result_.write({0, tiles_}, vector, vectors_in(*panel), sums, bias);
       }
     });
     if (!check.has_passed()) return false;
     std::vector<int64_t> unsafe;
-    find_unsafe_pixels(source_, result_.view, {0, tiles_}, notes.data(), unsafe);
+    find_unsafe_pixels(source_, result_.image, {0, tiles_}, notes.data(), tiles_, unsafe);
     direct.write(unsafe);
     return true;
   }
@@ -274,34 +306,44 @@ class Convolution {
         std::clamp<int64_t>(tiles_ / 192, 2, 32), std::min(tiles_ / 512, kMostPartials / size))));
     const Scratch partials((parts - 1) * size * itemsize(DType::Float32));
     const Scratch partial_bounds(parts * bounds_size() * itemsize(DType::Float32));
+    const TileBlocks blocks(source_, kGradientTiles, 1, parts);
     share_out(parts, [&](Tasks& tasks) {
-      const int64_t block = even_piece(ceil_div(tiles_, parts), kGradientTiles, kRows);
-      const OwnedSpectrum inputs(block, source_vectors_);
-      const OwnedSpectrum grads(block, result_vectors_);
-      const OwnedSpectrum sums(kernels.rows, source_vectors_);
+      LayerRing inputs(source_, blocks);
+      const OwnedSpectrum grads(blocks.largest(), result_vectors_);
+      const OwnedSpectrum sums(kernels.rows, layered_vectors_);
       Upcoming upcoming;
       while (const auto part = tasks.next()) {
-        const int64_t begin = tiles_ * *part / parts;
-        const int64_t end = tiles_ * (*part + 1) / parts;
-        for (int64_t first = begin; first < end; first += block) {
-          const Tiles tiles{first, std::min(block, end - first)};
-          read_with_bounds<Matrix::BTransposed>(source_, tiles, inputs);
+        const int64_t begin = blocks.count() * *part / parts;
+        const int64_t end = blocks.count() * (*part + 1) / parts;
+        for (int64_t block = begin; block < end; ++block) {
+          const Tiles tiles = blocks[block];
+          inputs.load(block, [&](const TiledImage& layer, const Spectrum& to, int64_t /*slot*/) {
+            read_with_bounds<Matrix::BTransposed>(layer, tiles, to);
+          });
           read_with_bounds<Matrix::A>(result_, tiles, grads);
-          const Tiles next{first + block, std::min(block, end - first - block)};
           upcoming.clear();
-          source_.announce(next, 6, upcoming);
-          result_.announce(next, 4, upcoming);
-          upcoming.spread_over(steps_for(kernels.rows, source_vectors_));
-          multiply<true>(
-              {grads, inputs, sums, kernels.rows, tiles.count, source_vectors_, first > begin},
-              upcoming);
+          if (block + 1 < end) {
+            inputs.announce(block + 1, upcoming);
+            result_.announce(blocks[block + 1], result_.step, upcoming);
+          }
+          upcoming.spread_over(steps_for(kernels.rows, layered_vectors_));
+          const auto add = [&](int64_t from, int64_t to, int64_t vectors) {
+            multiply<true>({grads, inputs.spectrum().from(from), sums.from(to), kernels.rows,
+                            tiles.count, vectors, block > begin},
+                           upcoming);
+          };
+          add(inputs.turn(), 0, layered_vectors_ - inputs.turn());
+          add(0, layered_vectors_ - inputs.turn(), inputs.turn());
         }
         Kernels partial = kernels;
         if (*part > 0) partial.data = partials.data<float>() + (*part - 1) * size;
-        partial.write(0, kernels.rows, 0, source_vectors_, sums, false);
+        for (int64_t layer = 0; layer < source_.layers; ++layer) {
+          partial.layer(layer).write(0, kernels.rows, 0, source_vectors_,
+                                     sums.from(layer * source_vectors_), false);
+        }
         float* own_bounds = partial_bounds.data<float>() + *part * bounds_size();
         std::fill_n(own_bounds, bounds_size(), 0.0F);
-        add_bounds(sums, kernels.rows, source_vectors_, own_bounds);
+        add_bounds(sums, kernels.rows, layered_vectors_, own_bounds);
       }
     });
     for (int64_t part = 0; part < parts; ++part) {
@@ -320,13 +362,17 @@ class Convolution {
 
   void weight_by_panels(const Kernels& kernels, float* bounds) const {
     const int64_t block = even_piece(tiles_, kSharedTiles, kRows);
-    const int64_t columns = ceil_div(source_vectors_, kPanelVectors);
-    const OwnedSpectrum inputs(block, source_vectors_);
+    const int64_t layer_columns = ceil_div(source_vectors_, kPanelVectors);
+    const int64_t columns = source_.layers * layer_columns;
+    const OwnedSpectrum inputs(block, layered_vectors_);
     const OwnedSpectrum grads(block, result_vectors_);
     for (int64_t first = 0; first < tiles_; first += block) {
       const Tiles tiles{first, std::min(block, tiles_ - first)};
       in_parallel(tiles, [&](Tiles some, int64_t row) {
-        read_with_bounds<Matrix::BTransposed>(source_, some, inputs.from(0, row));
+        for (int64_t layer = 0; layer < source_.layers; ++layer) {
+          read_with_bounds<Matrix::BTransposed>(source_.layer(layer), some,
+                                                inputs.from(layer * source_vectors_, row));
+        }
         read_with_bounds<Matrix::A>(result_, some, grads.from(0, row));
       });
       share_out(ceil_div(kernels.rows, kPanelFilters) * columns, [&](Tasks& tasks) {
@@ -335,16 +381,19 @@ class Convolution {
         while (const auto task = tasks.next()) {
           const int64_t filter = *task / columns * kPanelFilters;
           const int64_t filters = std::min(kPanelFilters, kernels.rows - filter);
-          const int64_t vector = *task % columns * kPanelVectors;
+          const int64_t layer = *task % columns / layer_columns;
+          const int64_t vector = *task % layer_columns * kPanelVectors;
+          const int64_t column = layer * source_vectors_ + vector;
           const int64_t vectors = std::min(kPanelVectors, source_vectors_ - vector);
           upcoming.clear();
-          kernels.announce(filter, filters, vector, vectors, upcoming);
+          kernels.layer(layer).announce(filter, filters, vector, vectors, upcoming);
           upcoming.spread_over(steps_for(filters, vectors));
-          multiply<true>({grads.from(filter / kLanes), inputs.from(vector), sums, filters,
+          multiply<true>({grads.from(filter / kLanes), inputs.from(column), sums, filters,
                           tiles.count, vectors},
                          upcoming);
-          kernels.write(filter, filters, vector, vectors, sums, first > 0);
-          add_bounds(sums, filters, vectors, bounds + (filter * source_vectors_ + vector) * kLanes);
+          kernels.layer(layer).write(filter, filters, vector, vectors, sums, first > 0);
+          add_bounds(sums, filters, vectors,
+                     bounds + (filter * layered_vectors_ + column) * kLanes);
         }
       });
     }
@@ -352,10 +401,15 @@ class Convolution {
 
   const ConvolutionProblem& problem_;
   bool is_mirrored_;
+  Triple kernel_;
+  /// Of the source.
+  Triple padding_;
   TiledImage result_;
   TiledImage source_;
   int64_t tiles_;
   int64_t source_vectors_;
+  /// Those of all layers.
+  int64_t layered_vectors_;
   int64_t result_vectors_;
 };
 
@@ -366,9 +420,10 @@ namespace {
 
 bool winograd_pays(const ConvolutionProblem& problem) {
   const ConvolutionGeometry& geometry = problem.geometry;
-  const Dims ones{1, 1};
-  return winograd::kLanes >= 4 && geometry.kernel_size == Dims{3, 3} && geometry.stride == ones &&
-         geometry.dilation == ones && geometry.groups == 1 &&
+  const Dims ones = Dims::filled(geometry.rank(), 1);
+  const auto [depth, height, width] = as_triple(geometry.kernel_size, 1);
+  return winograd::kLanes >= 4 && height == width && (width == 3 || width == 5) &&
+         geometry.stride == ones && geometry.dilation == ones && geometry.groups == 1 &&
          winograd::Convolution(problem).beats_direct_sums();
 }
 

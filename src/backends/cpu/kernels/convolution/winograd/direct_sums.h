@@ -5,32 +5,32 @@
 #include <span>
 #include <utility>
 
+#include "backends/cpu/kernels/convolution/volume.h"
 #include "backends/cpu/kernels/staging.h"
 #include "core/tensor_view.h"
 
 namespace plait::cpu::winograd {
 
-/// Computes single pixels of a 3x3 convolution the direct way, for those that Winograd's would get
+/// Computes single pixels of a convolution the direct way, for those that Winograd's would get
 /// wrong. Threads may use it at once.
 class DirectSums {
  public:
   struct Operands {
-    /// Channels-last, and both in float32 or both in bfloat16.
-    const TensorView& source;
-    const TensorView& result;
-    /// In float32, as (9, the source's channels, the result's channels).
+    /// Both in float32 or both in bfloat16.
+    Volume source;
+    Volume result;
+    /// In float32, as (taps, the source's channels, the result's channels).
     TensorView taps;
     bool is_mirrored;
-    /// The padding.
-    int64_t top;
-    int64_t left;
+    Triple kernel;
+    Triple padding;
     /// Or null.
     const float* bias;
   };
 
   explicit DirectSums(Operands operands) : operands_(std::move(operands)) {}
 
-  /// Writes these pixels of the result, which are numbered along rows and on through the samples.
+  /// Writes the result's pixels with these numbers.
   void write(std::span<const int64_t> pixels) const;
 
  private:

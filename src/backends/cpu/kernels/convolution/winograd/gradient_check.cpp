@@ -22,44 +22,27 @@ using Word = uint32_t;
 constexpr int64_t kWordBits = 32;
 
 /// Numbers the pixels of the padded input, so that a tap is a fixed distance from its output.
-struct Grid {
-  struct Place {
-    int64_t sample;
-    int64_t y;
-    int64_t x;
-  };
+struct PaddedGrid : Grid {
+  PaddedGrid(const Grid& output, const Triple& kernel)
+      : Grid{output.samples, output.depth + kernel[0] - 1, output.height + kernel[1] - 1,
+             output.width + kernel[2] - 1},
+        farthest(distance({kernel[0] - 1, kernel[1] - 1, kernel[2] - 1})) {}
 
-  int64_t samples;
-  int64_t height;
-  int64_t width;
+  int64_t words() const { return ceil_div(count(), kWordBits); }
+  int64_t distance(const Triple& tap) const { return number(Place{}.moved(tap)); }
 
-  int64_t words() const { return ceil_div(samples * height * width, kWordBits); }
-  int64_t distance(int64_t tap) const { return tap / 3 * width + tap % 3; }
-  Place place(int64_t number) const {
-    const int64_t row = number / width;
-    return {row / height, row % height, number - row * width};
-  }
+  int64_t farthest;
 };
-
-/// The channels of the pixel that lies `down` and `across` from a place, or null if there is none.
-template <typename T>
-const T* pixel_at(const TensorView& image, Grid::Place place, int64_t down, int64_t across) {
-  const Dims& shape = image.shape;
-  const int64_t y = place.y + down;
-  const int64_t x = place.x + across;
-  if (place.sample >= shape[0] || y < 0 || x < 0 || y >= shape[2] || x >= shape[3]) return nullptr;
-  return image.data<T>() + ((place.sample * shape[2] + y) * shape[3] + x) * shape[1];
-}
 
 /// For each channel, a bit for each place of the grid at which it may not be zero.
 class Support {
  public:
   /// Rules nothing out.
-  explicit Support(const Grid& grid) : bits_(length_for(grid), ~Word{0}) {}
+  explicit Support(const PaddedGrid& grid) : bits_(length_for(grid), ~Word{0}) {}
 
   template <typename T>
-  void find(const Grid& grid, const TensorView& image, int64_t down, int64_t across) {
-    const int64_t channels = image.shape[1];
+  void find(const PaddedGrid& grid, const Volume& image, const Triple& shift) {
+    const int64_t channels = image.channels;
     stride_ = length_for(grid);
     bits_.assign(channels * stride_, 0);
     parallel_for(grid.words(), grain_for(kWordBits * channels), [&](int64_t begin, int64_t end) {
@@ -67,7 +50,7 @@ class Support {
       for (int64_t word = begin; word < end; ++word) {
         std::ranges::fill(words, 0);
         for (int64_t bit = 0; bit < kWordBits; ++bit) {
-          const T* pixel = pixel_at<T>(image, grid.place(word * kWordBits + bit), down, across);
+          const T* pixel = image.find<T>(grid.place(word * kWordBits + bit).moved(shift));
           if (pixel == nullptr) continue;
           for (int64_t c = 0; c < channels; ++c) {
             words[c] |= Word{static_cast<float>(pixel[c]) != 0} << bit;
@@ -81,8 +64,8 @@ class Support {
   const Word* of(int64_t channel) const { return bits_.data() + channel * stride_; }
 
  private:
-  static int64_t length_for(const Grid& grid) {
-    return grid.words() + grid.distance(8) / kWordBits + 1;
+  static int64_t length_for(const PaddedGrid& grid) {
+    return grid.words() + grid.farthest / kWordBits + 1;
   }
 
   std::vector<Word> bits_;
@@ -94,7 +77,8 @@ class Check {
  public:
   explicit Check(const WeightGradient& gradient)
       : gradient_(gradient),
-        grid_{gradient.grad.shape[0], gradient.grad.shape[2] + 2, gradient.grad.shape[3] + 2},
+        corner_{-gradient.padding[0], -gradient.padding[1], -gradient.padding[2]},
+        grid_(gradient.grad, gradient.kernel),
         inputs_(grid_),
         grads_(grid_),
         step_(grid_.words() * 5 / 13) {
@@ -110,8 +94,8 @@ class Check {
     if (!is_finite_) return false;
     // Behind a ReLU, many taps have hardly a term that is not zero. Bits find those few quickly.
     // The terms come in the same order, so it does not matter how far the first attempt got.
-    inputs_.find<T>(grid_, gradient_.input, -gradient_.top, -gradient_.left);
-    grads_.find<T>(grid_, gradient_.grad, 0, 0);
+    inputs_.find<T>(grid_, gradient_.input, corner_);
+    grads_.find<T>(grid_, gradient_.grad, {});
     return run_within(direct);
   }
 
@@ -119,19 +103,27 @@ class Check {
   bool run_within(int64_t time) {
     const TensorView& weight = gradient_.weight;
     time_left_ = time;
-    parallel_for(weight.shape[0], grain_for(9 * weight.shape[1]), [&](int64_t begin, int64_t end) {
-      for (int64_t filter = begin; filter < end; ++filter) check_filter(filter);
+    const int64_t planes = gradient_.kernel[0];
+    const int64_t count = weight.shape[0] * planes;
+    parallel_for(count, grain_for(weight.numel() / count), [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        gradient_.kernel[2] == 3 ? check_plane<3>(i / planes, i % planes)
+                                 : check_plane<5>(i / planes, i % planes);
+      }
     });
     return is_finite_ && time_left_ >= 0;
   }
 
-  void check_filter(int64_t filter) {
+  template <int64_t kSide>
+  void check_plane(int64_t filter, int64_t z) {
     const TensorView& weight = gradient_.weight;
-    const float* bounds = gradient_.bounds + filter * gradient_.bounds_stride;
+    const float* bounds =
+        gradient_.bounds + (filter * gradient_.kernel[0] + z) * gradient_.bounds_stride;
     const int64_t channels = weight.shape[1];
     const int64_t channel_stride = weight.strides[1];
-    const int64_t tap_stride = weight.strides[3];
-    float* kernels = weight.data<float>() + filter * weight.strides[0];
+    const int64_t tap_stride = weight.strides.back();
+    float* kernels =
+        weight.data<float>() + filter * weight.strides[0] + z * kSide * kSide * tap_stride;
     const int64_t allowed = time_left_;
     int64_t time = 0;
     for (int64_t channel = 0; channel < channels && time <= allowed; ++channel) {
@@ -141,17 +133,16 @@ class Check {
       }
       // A large sum has large terms, which settles all but about one tap in a hundred.
       float* taps = kernels + channel * channel_stride;
-      const auto least_of_three = [&](int64_t first) {
-        return std::min({std::abs(taps[first * tap_stride]),
-                         std::abs(taps[(first + 1) * tap_stride]),
-                         std::abs(taps[(first + 2) * tap_stride])});
-      };
-      const double least = std::min({least_of_three(0), least_of_three(3), least_of_three(6)});
+      float least = std::abs(taps[0]);
+      for (int64_t tap = 1; tap < kSide * kSide; ++tap) {
+        least = std::min(least, std::abs(taps[tap * tap_stride]));
+      }
       const double enough = bounds[channel] * kUnscale * kUnscale;
-      if (least * least >= enough) continue;
-      for (int64_t tap = 0; tap < 9; ++tap) {
+      if (double{least} * least >= enough) continue;
+      for (int64_t tap = 0; tap < kSide * kSide; ++tap) {
         float& value = taps[tap * tap_stride];
-        if (double{value} * value < enough) time += check_tap(filter, channel, tap, enough, value);
+        if (double{value} * value >= enough) continue;
+        time += check_tap(filter, channel, {z, tap / kSide, tap % kSide}, enough, value);
       }
     }
     time_left_ -= time;
@@ -159,7 +150,7 @@ class Check {
 
   /// Goes through the tap's terms until their squares are `enough`, and otherwise writes their sum.
   /// Returns the time that it took. The order is scattered, so that no dull region holds it up.
-  int64_t check_tap(int64_t filter, int64_t channel, int64_t tap, double enough,
+  int64_t check_tap(int64_t filter, int64_t channel, const Triple& tap, double enough,
                     float& value) const {
     const int64_t words = grid_.words();
     const int64_t shift = grid_.distance(tap) % kWordBits;
@@ -173,10 +164,9 @@ class Check {
       const uint64_t pair = uint64_t{inputs[word + 1]} << kWordBits | inputs[word];
       for (Word bits = grads[word] & pair >> shift; bits != 0; bits &= bits - 1) {
         time += kTermCost;
-        const Grid::Place place = grid_.place(word * kWordBits + std::countr_zero(bits));
-        const T* grad = pixel_at<T>(gradient_.grad, place, 0, 0);
-        const T* input =
-            pixel_at<T>(gradient_.input, place, tap / 3 - gradient_.top, tap % 3 - gradient_.left);
+        const Place place = grid_.place(word * kWordBits + std::countr_zero(bits));
+        const T* grad = gradient_.grad.find<T>(place);
+        const T* input = gradient_.input.find<T>(place.moved(corner_).moved(tap));
         if (grad == nullptr || input == nullptr) continue;
         const double term = double{grad[filter]} * double{input[channel]};
         sum += term;
@@ -189,7 +179,9 @@ class Check {
   }
 
   const WeightGradient& gradient_;
-  Grid grid_;
+  /// Of the first output's window.
+  Triple corner_;
+  PaddedGrid grid_;
   Support inputs_;
   Support grads_;
   int64_t step_;
@@ -200,8 +192,8 @@ class Check {
 }  // namespace
 
 bool make_safe(const WeightGradient& gradient) {
-  return gradient.input.dtype == DType::BFloat16 ? Check<BFloat16>(gradient).run()
-                                                 : Check<float>(gradient).run();
+  return gradient.input.view.dtype == DType::BFloat16 ? Check<BFloat16>(gradient).run()
+                                                      : Check<float>(gradient).run();
 }
 
 }  // namespace plait::cpu::winograd

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "backends/cpu/kernels/convolution/volume.h"
 #include "core/tensor_view.h"
 
 // The rounding error in a kernel's gradient follows its *bound*: the sum over the tiles of (a b)^2,
@@ -15,15 +16,14 @@ inline constexpr float kInputScale = 0x1p9F;
 inline constexpr float kGradScale = 0x1p28F;
 
 struct WeightGradient {
-  /// Channels-last, and both in float32 or both in bfloat16.
-  const TensorView& input;
-  const TensorView& grad;
+  /// Both in float32 or both in bfloat16.
+  Volume input;
+  Volume grad;
   /// The result, in float32.
   const TensorView& weight;
-  /// The padding.
-  int64_t top;
-  int64_t left;
-  /// A row for each filter, `bounds_stride` apart.
+  Triple kernel;
+  Triple padding;
+  /// A row for each plane of each filter, `bounds_stride` apart.
   const float* bounds;
   int64_t bounds_stride;
 };

@@ -60,11 +60,12 @@ bool are_both_round_in(const TensorView& first, const TensorView& second) {
 }  // namespace
 
 bool has_round_filter(const TensorView& taps) {
+  const int64_t count = taps.shape[0];
   for (int64_t filter = 0; filter < taps.shape[2]; ++filter) {
     const float* values = taps.data<float>() + filter * taps.strides[2];
     UsedBits used;
-    for (int64_t i = 0; i < 9 * taps.shape[1] && used.are_round(); ++i) {
-      used.add(values + i % 9 * taps.strides[0] + i / 9 * taps.strides[1], 1);
+    for (int64_t i = 0; i < count * taps.shape[1] && used.are_round(); ++i) {
+      used.add(values + i % count * taps.strides[0] + i / count * taps.strides[1], 1);
     }
     if (used.are_round()) return true;
   }

@@ -9,7 +9,7 @@
 
 namespace plait::cpu::winograd {
 
-/// Whether any filter holds only round numbers. `taps` is (9, channels, filters), in float32.
+/// Whether any filter holds only round numbers. `taps` is (taps, channels, filters), in float32.
 bool has_round_filter(const TensorView& taps);
 
 /// Whether each of two images without gaps, in float32 or bfloat16, holds only round numbers.

@@ -93,6 +93,8 @@ struct Products {
   int64_t depth = 0;
   int64_t vectors = 0;
   bool adds = false;
+  /// The columns of an `a` that is not transposed form a ring, which begins with this vector.
+  int64_t turn = 0;
 };
 
 /// Rows [row, row + kRows) of one panel. `ahead` moves through what later calls will read.
@@ -130,10 +132,13 @@ HWY_INLINE void multiply_rows(const Products& all, int64_t product, int64_t vect
 #pragma GCC unroll 2
     for (int64_t left = all.depth; left > 0; --left, a += kLanes) step(a, 1);
   } else {
-    const float* a = all.a.at(product, 0, row);
-    for (int64_t left = all.depth; left > 0; left -= kLanes, a += all.a.column_stride) {
+    const float* a = all.a.at(product, all.turn, row);
+    const float* end = all.a.at(product, all.depth / kLanes, row);
+    for (int64_t left = all.depth; left > 0; left -= kLanes) {
 #pragma GCC unroll 2
       for (int64_t lane = 0; lane < kLanes; ++lane) step(a + lane, kLanes);
+      a += all.a.column_stride;
+      if (a == end) a = all.a.at(product, 0, row);
     }
   }
 #pragma GCC unroll 24
