@@ -134,12 +134,18 @@ def test_layers_of_realistic_size(name, shapes, options, layout, dtype):
         ([(50, 3, 33, 30), (32, 3, 7, 7), (32,)], {"padding": 3, "stride": 2}),
         ([(45, 11, 13, 17), (64, 11, 2, 4)], {"padding": "same"}),
         ([(20, 8, 59, 62), (48, 8, 3, 3), (48,)], {"padding": (2, 0), "stride": (2, 3)}),
+        ([(3, 7, 2001), (53, 7, 3), (53,)], {"padding": 300, "dilation": 250}),
+        ([(2, 5, 50, 47), (3, 5, 3, 2), (3,)], {"padding": (7, 4), "dilation": (3, 2)}),
+        ([(2, 1, 19, 24, 25), (21, 1, 3, 3, 3), (21,)], {"padding": 1, "stride": (2, 1, 1)}),
+        ([(1, 3, 12, 40, 41), (9, 3, 2, 3, 2)], {"padding": 2, "stride": (1, 2, 2), "dilation": 2}),
+        ([(6, 19, 29, 28), (100, 19, 1, 1), (100,)], {}),
     ],
 )
 def test_few_channels_at_many_positions(shapes, options):
-    """Their weight gradient has a kernel of its own, as long as each thread gets enough work."""
-    with threads(2):
-        check_exactly("conv2d", shapes, options, "float32")
+    """Their weight gradient has a kernel of its own, whose shares many threads cut up."""
+    for count in (1, 7):
+        with threads(count):
+            check_exactly(f"conv{len(shapes[0]) - 2}d", shapes, options, "float32")
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")

@@ -1,15 +1,20 @@
 // The float32 weight gradient of layers with few channels and many positions, where oneDNN reaches
-// about half of the processor's speed. A band of input rows is copied, with its padding, into a
-// buffer that stays in cache. There the taps of one kernel row and their channels form a contiguous
-// *line*, and a tile of line elements by filters is summed over the band in registers.
+// about half of the processor's speed. A *band* of output positions is copied, with the padded
+// input beneath it, into buffers that stay in cache. There each element of a filter lies at a fixed
+// offset from its position, and a tile of elements by filters is summed over the band in registers.
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
+#include <numeric>
+#include <vector>
 
 #include "backends/cpu/kernels/convolution/convolution.h"
+#include "backends/cpu/kernels/convolution/volume.h"
 #include "backends/cpu/kernels/staging.h"
 #include "backends/cpu/runtime/threads.h"
+#include "backends/cpu/simd/upcoming.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/convolution/bands.cpp"
@@ -25,182 +30,285 @@ using D = hn::ScalableTag<float>;
 using V = hn::Vec<D>;
 
 constexpr int64_t kLanes = hn::MaxLanes(D());
-/// The vectors that a tile sums: three quarters of the registers.
-constexpr int64_t kSums = kLanes == 16 ? 24 : 12;
-/// Bounds a band's input and output together, to fit a second-level cache.
+// A tile's sums take three quarters of the registers.
+constexpr int64_t kTileElements = kLanes == 16 ? 8 : 6;
+constexpr int64_t kTileVectors = kLanes == 16 ? 3 : 2;
+/// A tile's vectors of this many positions fit a first-level cache.
+constexpr int64_t kBandPositions = 192;
+/// How many positions a tile sums before it asks for more of the next band.
+constexpr int64_t kStretch = 32;
+/// Bounds a band's input, to fit a second-level cache.
 constexpr int64_t kBandElements = 1 << 17;
 /// Bounds the memory of the partial sums.
 constexpr int64_t kShareElements = 1 << 21;
+
+/// The size that cuts `count` evenly into pieces of `most` or less.
+int64_t even_piece(int64_t count, int64_t most) { return ceil_div(count, ceil_div(count, most)); }
 
 class BandedWeightGradient {
  public:
   explicit BandedWeightGradient(const ConvolutionProblem& problem)
       : problem_(problem),
-        geometry_(problem.geometry),
-        channels_(problem.input.shape[1]),
-        filters_(problem.output.shape[1]),
-        width_(geometry_.output_size[1]),
-        tile_vectors_(filters_ % (2 * kLanes) == 0 ? 2 : 1),
-        tile_rows_(kSums / tile_vectors_),
-        line_(ceil_div(geometry_.kernel_size[1] * channels_, tile_rows_) * tile_rows_),
-        row_size_(((width_ - 1) * geometry_.stride[1] + geometry_.kernel_size[1]) * channels_),
-        band_rows_(std::clamp<int64_t>(
-            kBandElements / (row_size_ * geometry_.stride[0] + width_ * filters_), 1,
-            geometry_.output_size[0])),
-        sample_bands_(ceil_div(geometry_.output_size[0], band_rows_)),
-        bands_(problem.input.shape[0] * sample_bands_),
-        weight_size_(geometry_.kernel_size[0] * line_ * filters_),
-        shares_(count_shares()) {}
+        input_(problem.input),
+        grad_(problem.output),
+        axes_(axes_of(problem.geometry)),
+        columns_(even_piece(grad_.width, kBandPositions)),
+        rows_(even_piece(grad_.height, kBandPositions / columns_)),
+        bands_{grad_.samples, grad_.depth, ceil_div(grad_.height, rows_),
+               ceil_div(grad_.width, columns_)},
+        row_size_(axes_[2].reach(columns_) * input_.channels),
+        elements_(problem.weight.numel() / grad_.channels),
+        vectors_(ceil_div(grad_.channels, kLanes)),
+        panels_(ceil_div(vectors_, kTileVectors)),
+        tiles_(ceil_div(elements_, kTileElements)),
+        share_size_((tiles_ * kTileElements + 1) * vectors_ * kLanes) {}
 
-  /// Whether tiles are mostly filled, and bands are long enough to repay storing each tile.
+  /// Whether bands are long enough to repay storing each tile, and many enough to repay the shares.
   bool is_efficient() const {
-    return filters_ % kLanes == 0 && 4 * geometry_.kernel_size[1] * channels_ >= 3 * line_ &&
-           row_size_ <= kBandElements && band_rows_ * width_ >= 128 &&
-           shares_ >= 4 * available_threads();
+    return rows_ * columns_ >= 48 && row_size_ <= kBandElements &&
+           axes_[1].reach(rows_) <= kBandElements / row_size_ / axes_[0].kernel &&
+           count_shares() >= 4;
   }
 
   /// Sums shares of the bands apart, and then the shares. Only the shapes decide on the shares.
   void run() const {
-    const int64_t share_size = weight_size_ + filters_;
-    const Scratch scratch(shares_ * share_size * itemsize(DType::Float32));
+    const int64_t shares = count_shares();
+    const Scratch scratch(shares * share_size_ * itemsize(DType::Float32));
     auto* sums = scratch.data<float>();
-    parallel_for(shares_, 1, [&](int64_t begin, int64_t end) {
-      // The last tile of a line may read beyond it. Those sums are dropped.
-      const int64_t room = input_rows(band_rows_) * row_size_ + kSums;
-      const Scratch band(room * itemsize(DType::Float32));
-      std::fill_n(band.data<float>(), room, 0.0F);
-      for (int64_t share = begin; share < end; ++share) {
-        std::fill_n(sums + share * share_size, share_size, 0.0F);
-        for (int64_t i = share * bands_ / shares_; i < (share + 1) * bands_ / shares_; ++i) {
-          add_band(i, band.data<float>(), sums + share * share_size);
-        }
+    const std::vector<int64_t> offsets = element_offsets();
+    // Where shares are too few for the threads, each is cut up by its tiles.
+    const int64_t cuts = std::min(tiles_, ceil_div(2 * int64_t{available_threads()}, shares));
+    share_out(shares * cuts, [&](Tasks& tasks) {
+      const Scratch input(axes_[0].kernel * plane_size() * itemsize(DType::Float32));
+      const Scratch grads(rows_ * columns_ * kTileVectors * kLanes * itemsize(DType::Float32));
+      Workspace work{input.data<float>(), grads.data<float>(), offsets.data()};
+      while (const auto task = tasks.next()) {
+        const int64_t share = *task / cuts;
+        work.sums = sums + share * share_size_;
+        work.first_tile = tiles_ * (*task % cuts) / cuts;
+        work.last_tile = tiles_ * (*task % cuts + 1) / cuts;
+        add_bands(bands_.count() * share / shares, bands_.count() * (share + 1) / shares, work);
       }
     });
-    parallel_for(share_size, grain_for(shares_), [&](int64_t begin, int64_t end) {
-      for (int64_t share = 1; share < shares_; ++share) {
-        for (int64_t i = begin; i < end; ++i) sums[i] += sums[share * share_size + i];
+    parallel_for(share_size_, grain_for(shares), [&](int64_t begin, int64_t end) {
+      for (int64_t share = 1; share < shares; ++share) {
+        for (int64_t i = begin; i < end; ++i) sums[i] += sums[share * share_size_ + i];
       }
     });
-    const Dims strides{1, filters_, line_ * filters_, channels_ * filters_};
-    copy(problem_.weight, {sums, DType::Float32, {problem_.weight.shape, strides}});
+    Layout layout = Layout::channels_last(problem_.weight.shape);
+    for (int64_t& stride : layout.strides) stride *= vectors_ * kLanes;
+    layout.strides[0] = 1;
+    copy(problem_.weight, {sums, DType::Float32, layout});
     if (problem_.bias.defined) {
-      std::copy_n(sums + weight_size_, filters_, problem_.bias.data<float>());
+      std::copy_n(sums + tile_start(tiles_), grad_.channels, problem_.bias.data<float>());
     }
   }
 
  private:
+  /// Output positions that adjoin: whole rows of a plane, or a part of one row.
+  struct Band {
+    Place first;
+    int64_t rows;
+    int64_t columns;
+
+    int64_t count() const { return rows * columns; }
+  };
+
+  struct Workspace {
+    float* input;
+    /// One panel of the band's gradient.
+    float* grads;
+    const int64_t* offsets;
+    float* sums = nullptr;
+    int64_t first_tile = 0;
+    int64_t last_tile = 0;
+    Upcoming upcoming{};
+  };
+
   /// A power of two, which threads divide evenly. Each share has enough positions to repay its
   /// sums.
   int64_t count_shares() const {
-    const int64_t positions = problem_.output.numel() / filters_;
-    const int64_t most =
-        std::min({kShareElements / weight_size_, positions / 1024, bands_, int64_t{256}});
+    const int64_t most = std::min(
+        {kShareElements / share_size_, grad_.count() / 1024, bands_.count(), int64_t{256}});
     return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(most)));
   }
 
-  int64_t input_rows(int64_t output_rows) const {
-    return (output_rows - 1) * geometry_.stride[0] + geometry_.kernel_size[0];
+  int64_t plane_size() const { return axes_[1].reach(rows_) * row_size_; }
+  int64_t tile_start(int64_t tile) const { return tile * kTileElements * vectors_ * kLanes; }
+
+  /// In the order of a channels-last filter. The sums of those that fill the last tile are dropped.
+  std::vector<int64_t> element_offsets() const {
+    const auto& [depth, height, width] = axes_;
+    const Grid taps{1, depth.kernel, height.kernel, width.kernel};
+    std::vector<int64_t> offsets(tiles_ * kTileElements);
+    for (int64_t tap = 0; tap < taps.count(); ++tap) {
+      const Place place = taps.place(tap);
+      std::iota(&offsets[tap * input_.channels], &offsets[tap * input_.channels] + input_.channels,
+                place.z * plane_size() + place.y * height.dilation * row_size_ +
+                    place.x * width.dilation * input_.channels);
+    }
+    return offsets;
   }
 
-  /// Copies `count` rows of a sample from row `first`. The padding at their sides is never written.
-  void load_band(int64_t sample, int64_t first, int64_t count, float* band) const {
-    const int64_t height = geometry_.input_size[0];
-    const int64_t source_size = geometry_.input_size[1] * channels_;
-    const int64_t left = std::min(geometry_.padding[1] * channels_, row_size_);
-    const int64_t length = std::min(source_size, row_size_ - left);
-    for (int64_t y = first; y < first + count; ++y, band += row_size_) {
-      if (y < 0 || y >= height) {
-        std::fill_n(band + left, length, 0.0F);
-      } else {
-        std::copy_n(problem_.input.data<float>() + (sample * height + y) * source_size, length,
-                    band + left);
+  Band band_at(int64_t index) const {
+    const Place place = bands_.place(index);
+    const Place first{place.sample, place.z, place.y * rows_, place.x * columns_};
+    return {first, std::min(rows_, grad_.height - first.y),
+            std::min(columns_, grad_.width - first.x)};
+  }
+
+  /// Calls `body(offset in the buffer, zeros before, values or null, their count)` for each row of
+  /// the input beneath a band.
+  template <class Body>
+  void for_each_input_row(const Band& band, const Body& body) const {
+    const auto& [depth, height, width] = axes_;
+    const int64_t left = band.first.x * width.stride - width.padding;
+    const int64_t x = std::max<int64_t>(left, 0);
+    const int64_t count = std::min(left + width.reach(band.columns), input_.width) - x;
+    for (int64_t tap = 0; tap < depth.kernel; ++tap) {
+      const Place corner{band.first.sample, depth.input_of(band.first.z, tap),
+                         band.first.y * height.stride - height.padding, x};
+      for (int64_t row = 0; row < height.reach(band.rows); ++row) {
+        body(tap * plane_size() + row * row_size_, (x - left) * input_.channels,
+             count > 0 ? input_.find<float>(corner.moved({0, row, 0})) : nullptr,
+             count * input_.channels);
       }
     }
   }
 
-  void add_band(int64_t index, float* band, float* sums) const {
-    const int64_t sample = index / sample_bands_;
-    const int64_t y = index % sample_bands_ * band_rows_;
-    const int64_t rows = std::min(band_rows_, geometry_.output_size[0] - y);
-    load_band(sample, y * geometry_.stride[0] - geometry_.padding[0], input_rows(rows), band);
-    const float* grad =
-        problem_.output.data<float>() + (sample * geometry_.output_size[0] + y) * width_ * filters_;
+  void announce(const Band& band, Upcoming& upcoming) const {
+    constexpr auto kBytes = static_cast<int64_t>(sizeof(float));
+    for_each_input_row(band, [&](int64_t, int64_t, const float* values, int64_t count) {
+      if (values != nullptr) upcoming.add(values, count * kBytes);
+    });
+    upcoming.add(grad_.find<float>(band.first), band.count() * grad_.channels * kBytes);
+  }
 
-    for (int64_t filter = 0; filter < filters_; filter += tile_vectors_ * kLanes) {
-      for (int64_t tap = 0; tap < geometry_.kernel_size[0]; ++tap) {
-        for (int64_t i = 0; i < line_; i += tile_rows_) {
-          const float* input = band + tap * row_size_ + i;
-          float* tile = sums + (tap * line_ + i) * filters_ + filter;
-          tile_vectors_ == 2 ? add_tile<2>(input, grad + filter, rows, tile)
-                             : add_tile<1>(input, grad + filter, rows, tile);
+  void add_bands(int64_t begin, int64_t end, Workspace& work) const {
+    // The bias's sums follow the last tile, and belong to whoever has that.
+    float* bias = work.last_tile == tiles_ ? work.sums + tile_start(tiles_) : nullptr;
+    std::fill(work.sums + tile_start(work.first_tile),
+              work.sums + (bias != nullptr ? share_size_ : tile_start(work.last_tile)), 0.0F);
+    for (int64_t index = begin; index < end; ++index) {
+      const Band band = band_at(index);
+      for_each_input_row(band, [&](int64_t at, int64_t before, const float* values, int64_t count) {
+        float* to = work.input + at;
+        if (values != nullptr) to = std::copy_n(values, count, std::fill_n(to, before, 0.0F));
+        std::fill(to, work.input + at + row_size_, 0.0F);
+      });
+      work.upcoming.clear();
+      if (index + 1 < end) announce(band_at(index + 1), work.upcoming);
+      work.upcoming.spread_over(panels_ * (work.last_tile - work.first_tile) * band.rows *
+                                ceil_div(band.columns, kStretch));
+      for (int64_t panel = 0; panel < panels_; ++panel) {
+        const int64_t first = vectors_ * panel / panels_;
+        const int64_t count = vectors_ * (panel + 1) / panels_ - first;
+        if (count == kTileVectors) {
+          add_panel<kTileVectors>(band, first * kLanes, bias, work);
+        } else {
+          count == 2 ? add_panel<2>(band, first * kLanes, bias, work)
+                     : add_panel<1>(band, first * kLanes, bias, work);
         }
       }
-    }
-    if (!problem_.bias.defined) return;
-    const D d;
-    for (int64_t filter = 0; filter < filters_; filter += kLanes) {
-      V sum = hn::Zero(d);
-      for (int64_t i = 0; i < rows * width_; ++i) {
-        sum = hn::Add(sum, hn::LoadU(d, grad + i * filters_ + filter));
-      }
-      float* bias = sums + weight_size_ + filter;
-      hn::StoreU(hn::Add(hn::LoadU(d, bias), sum), d, bias);
     }
   }
 
   template <int64_t kVectors>
-  HWY_NOINLINE void add_tile(const float* band, const float* grad, int64_t rows,
-                             float* tile) const {
+  void add_panel(const Band& band, int64_t filter, float* bias, Workspace& work) const {
     const D d;
-    const int64_t step = geometry_.stride[1] * channels_;
-    V sums[kSums];
+    // Lanes beyond the last filter take whatever follows it. Their sums are dropped.
+    const float* end = problem_.output.data<float>() + grad_.count() * grad_.channels;
+    const float* from = grad_.find<float>(band.first) + filter;
+    V totals[kVectors];
+    for (V& total : totals) total = hn::Zero(d);
+    for (int64_t i = 0; i < band.count(); ++i, from += grad_.channels) {
+      float* to = work.grads + i * kVectors * kLanes;
+      const bool is_whole = end - from >= kVectors * kLanes;
+      if (!is_whole) std::fill(std::copy(from, end, to), to + kVectors * kLanes, 0.0F);
+      for (int64_t v = 0; v < kVectors; ++v) {
+        const V value = hn::LoadU(d, (is_whole ? from : to) + v * kLanes);
+        hn::Store(value, d, to + v * kLanes);
+        totals[v] = hn::Add(totals[v], value);
+      }
+    }
+    for (int64_t v = 0; bias != nullptr && v < kVectors; ++v) {
+      add_to(bias + filter + v * kLanes, totals[v]);
+    }
+    for (int64_t tile = work.first_tile; tile < work.last_tile; ++tile) {
+      add_tile<kVectors>(band, work.offsets + tile * kTileElements,
+                         work.sums + tile_start(tile) + filter, work);
+    }
+  }
+
+  static HWY_INLINE void add_to(float* sum, V term) {
+    hn::Store(hn::Add(hn::Load(D(), sum), term), D(), sum);
+  }
+
+  template <int64_t kVectors>
+  HWY_NOINLINE void add_tile(const Band& band, const int64_t* offsets, float* tile,
+                             Workspace& work) const {
+    const D d;
+    const int64_t step = axes_[2].stride * input_.channels;
+    const float* grad = work.grads;
+    V sums[kTileElements][kVectors];
 #pragma GCC unroll 24
-    for (V& sum : sums) sum = hn::Zero(d);
-    for (int64_t y = 0; y < rows; ++y) {
-      const float* input = band + y * geometry_.stride[0] * row_size_;
-      for (int64_t x = 0; x < width_; ++x, input += step, grad += filters_) {
-#pragma GCC unroll 24
-        for (int64_t i = 0; i < kSums; ++i) {
-          sums[i] = hn::MulAdd(hn::Set(d, input[i / kVectors]),
-                               hn::LoadU(d, grad + i % kVectors * kLanes), sums[i]);
-        }
+    for (int64_t i = 0; i < kTileElements * kVectors; ++i) {
+      sums[i / kVectors][i % kVectors] = hn::Zero(d);
+    }
+    for (int64_t y = 0; y < band.rows; ++y) {
+      const float* input = work.input + y * axes_[1].stride * row_size_;
+      for (int64_t left = band.columns; left > 0; left -= kStretch) {
+        work.upcoming.step();
+        const float* end = grad + std::min(left, kStretch) * kVectors * kLanes;
+        do {
+#pragma GCC unroll 8
+          for (int64_t i = 0; i < kTileElements; ++i) {
+            const V factor = hn::Set(d, input[offsets[i]]);
+#pragma GCC unroll 3
+            for (int64_t v = 0; v < kVectors; ++v) {
+              sums[i][v] = hn::MulAdd(factor, hn::Load(d, grad + v * kLanes), sums[i][v]);
+            }
+          }
+          input += step;
+          grad += kVectors * kLanes;
+        } while (grad != end);
       }
     }
 #pragma GCC unroll 24
-    for (int64_t i = 0; i < kSums; ++i) {
-      float* to = tile + i / kVectors * filters_ + i % kVectors * kLanes;
-      hn::StoreU(hn::Add(hn::LoadU(d, to), sums[i]), d, to);
+    for (int64_t i = 0; i < kTileElements * kVectors; ++i) {
+      add_to(tile + (i / kVectors * vectors_ + i % kVectors) * kLanes,
+             sums[i / kVectors][i % kVectors]);
     }
   }
 
   const ConvolutionProblem& problem_;
-  const ConvolutionGeometry& geometry_;
-  int64_t channels_;
-  int64_t filters_;
-  /// Of the output.
-  int64_t width_;
-  int64_t tile_vectors_;
-  int64_t tile_rows_;
-  /// The elements of a line, rounded up to whole tiles.
-  int64_t line_;
-  /// The elements of a padded input row.
+  Volume input_;
+  Volume grad_;
+  std::array<Axis, 3> axes_;
+  /// Of a whole band.
+  int64_t columns_;
+  int64_t rows_;
+  Grid bands_;
+  /// The elements of a padded input row beneath a band.
   int64_t row_size_;
-  /// The output rows of a band.
-  int64_t band_rows_;
-  int64_t sample_bands_;
-  int64_t bands_;
-  /// The sums of one share, as (kernel rows, line, filters). The bias's follow them.
-  int64_t weight_size_;
-  int64_t shares_;
+  /// Of one filter.
+  int64_t elements_;
+  /// Those that hold all filters. A panel is as many of them as a tile takes.
+  int64_t vectors_;
+  int64_t panels_;
+  /// In one panel.
+  int64_t tiles_;
+  /// The sums of one share, as (elements, filters). The bias's are a last row.
+  int64_t share_size_;
 };
 
 bool bands_pay(const ConvolutionProblem& problem) {
   const ConvolutionGeometry& geometry = problem.geometry;
-  if (problem.pass != ConvolutionPass::WeightGradient) return false;
-  if (kLanes < 4 || geometry.rank() != 2 || geometry.groups != 1) return false;
-  for (size_t d = 0; d < 2; ++d) {
-    const int64_t kernel = geometry.kernel_size[d];
-    if (geometry.dilation[d] > 1 || geometry.stride[d] > kernel || geometry.padding[d] >= kernel) {
+  if (problem.pass != ConvolutionPass::WeightGradient || kLanes < 4 || geometry.groups != 1) {
+    return false;
+  }
+  for (size_t d = 0; d < geometry.rank(); ++d) {
+    if (geometry.stride[d] > geometry.kernel_size[d] || geometry.span(d) > kBandElements) {
       return false;
     }
   }

@@ -59,14 +59,14 @@ void convolve_unfolded(const ConvolutionProblem& problem);
 /// For a depthwise problem in float32.
 void convolve_depthwise(const ConvolutionProblem& problem);
 
-/// Whether it has a 3x3 kernel at stride 1, and enough channels and positions for the method to
-/// pay.
+/// Whether it has a 3x3 or 5x5 kernel, of any depth, at stride 1, and enough channels and positions
+/// for the method to pay.
 bool suits_winograd(const ConvolutionProblem& problem);
 /// In float32 or bfloat16. Returns false if it meets values for which the method is not safe. It
 /// may have written to the result by then, but has not claimed the epilogue.
 bool convolve_by_winograd(const ConvolutionProblem& problem);
 
-/// Whether it is one of the 2-D weight gradients with few channels and many positions at which
+/// Whether it is one of the weight gradients with few channels and many positions at which
 /// bands beat oneDNN.
 bool suits_bands(const ConvolutionProblem& problem);
 /// In float32.
