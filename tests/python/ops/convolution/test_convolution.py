@@ -148,6 +148,81 @@ def test_few_channels_at_many_positions(shapes, options):
             check_exactly(f"conv{len(shapes[0]) - 2}d", shapes, options, "float32")
 
 
+def long_row_problems(count):
+    """Depthwise layers, and others with a small weight, which have kernels of their own."""
+    rng = np.random.default_rng(0)
+    for index in range(count):
+        rank = int(rng.integers(1, 4))
+        kernel = rng.choice([1, 2, 3, 3, 5, 7], rank).clip(max=[3, 3, 7][-rank:]).tolist()
+        stride, dilation = rng.choice([1, 1, 1, 2, 3], (2, rank)).tolist()
+        size = rng.integers([7, 7, 19], [9, 12, 40] if index % 2 else [9, 12, 150])[-rank:].tolist()
+        size[-1] *= 30 if rank == 1 else 1
+        channels, filters = rng.choice([3, 9, 16, 24, 35, 67], 2).tolist()
+        groups = channels if index % 2 else 1
+        weight = (channels, 1) if index % 2 else (filters, channels)
+        shapes = [(3, channels, *size), (*weight, *kernel), weight[:1]][: 2 + index // 2 % 2]
+        padding = rng.integers(0, 5, rank).tolist()
+        options = {"stride": stride, "dilation": dilation, "padding": padding, "groups": groups}
+        yield f"conv{rank}d", shapes, options
+
+
+@pytest.mark.parametrize("problem", list(long_row_problems(60)))
+def test_long_rows_and_depthwise_layers(problem):
+    check_exactly(*problem, "float32")
+
+
+OWN_KERNELS = [
+    ("conv2d", [(4, 21, 33, 35), (53, 21, 1, 1)], {}),
+    ("conv1d", [(2, 19, 3001), (40, 19, 3)], {"padding": 7, "dilation": 7}),
+    ("conv2d", [(3, 18, 31, 125), (24, 18, 3, 3)], {"padding": 1, "stride": 2}),
+    ("conv2d", [(3, 37, 29, 27), (37, 1, 5, 5)], {"padding": 2, "groups": 37}),
+    ("conv2d", [(3, 40, 45, 51), (40, 1, 3, 3)], {"padding": 1, "stride": 2, "groups": 40}),
+    ("conv1d", [(2, 20, 2500), (20, 1, 7)], {"padding": 3, "groups": 20}),
+    ("conv2d", [(2, 3, 120, 101), (3, 1, 3, 4)], {"padding": 1, "groups": 3}),
+]
+
+
+def three_passes(fw, name, x, weight, options):
+    x, weight = (fw.from_numpy(a).requires_grad_() for a in (x, weight))
+    y = getattr(fw, name)(x, weight, **options)
+    grad = fw.from_numpy(random_array(tuple(y.shape), "float32", seed=9)).to(y.dtype)
+    return [t.detach().numpy() for t in (y, *fw.autograd.grad(y, (x, weight), grad))]
+
+
+@pytest.mark.parametrize(("name", "shapes", "options"), OWN_KERNELS)
+def test_non_finite_values_reach_only_their_windows(name, shapes, options):
+    x, weight = arrays(*shapes, dtype="float32")
+    x[0, 0].flat[0], x[1, 1].flat[-1], x[-1, -1].flat[-1] = np.nan, np.inf, -np.inf
+    exact = three_passes(torch, name, np.float64(x), np.float64(weight), options)
+    for ours, right in zip(three_passes(plait, name, x, weight, options), exact, strict=True):
+        largest = abs(right[np.isfinite(right)]).max()
+        np.testing.assert_allclose(ours, right, rtol=0, atol=2e-6 * largest)
+
+
+@pytest.mark.parametrize(("name", "shapes", "options"), OWN_KERNELS)
+def test_own_kernels_do_not_depend_on_the_thread_count(name, shapes, options):
+    runs = []
+    for count in (1, 5):
+        with threads(count):
+            runs.append(three_passes(plait, name, *arrays(*shapes, dtype="float32"), options))
+    is_own = "groups" in options or plait.cpu.capability() != "SCALAR"
+    assert all(map(np.array_equal, *runs)) or not is_own
+
+
+@pytest.mark.parametrize(("name", "shapes", "options"), OWN_KERNELS)
+def test_epilogues_see_each_element_once(name, shapes, options):
+    def run(x, weight, totals):
+        y = getattr(plait, name)(x, weight, **options)
+        back = getattr(plait, name.replace("conv", "conv_transpose"))(y.relu(), weight, **options)
+        return totals.add_(back.relu())
+
+    x, weight = map(plait.from_numpy, arrays(*shapes, dtype="float32"))
+    totals = channels_last(plait.ones_like(x))
+    expected, compiled = totals.clone(), plait.compile(run, fullgraph=True)
+    for _ in range(3):
+        assert compiled(x, weight, totals).equal(run(x, weight, expected))
+
+
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(

@@ -68,7 +68,8 @@ def test_the_bound_holds_and_the_switch_gives_direct_sums(case, layout, settings
     direct = results(plait, plait.float32, *case, layout)
     assert not settings.allow_winograd and max(errors(direct, exact)) < 2e-6
     if plait.cpu.capability() != "SCALAR":
-        assert min(errors(fast, direct)[:3]) > 0
+        # The weight of a 5x5 layer gets direct sums in any case.
+        assert min(errors(fast, direct)[: 3 if case[1][-1] == 3 else 2]) > 0
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)

@@ -1,6 +1,6 @@
 // The float32 weight gradient of layers with few channels and many positions, where oneDNN reaches
-// about half of the processor's speed. A *band* of output positions is copied, with the padded
-// input beneath it, into buffers that stay in cache. There each element of a filter lies at a fixed
+// about half of the processor's speed. A *band* of output positions stays in cache with the input
+// beneath it, which is copied if it needs padding. Each element of a filter then lies at a fixed
 // offset from its position, and a tile of elements by filters is summed over the band in registers.
 
 #include <algorithm>
@@ -8,9 +8,11 @@
 #include <bit>
 #include <cstdint>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "backends/cpu/kernels/convolution/convolution.h"
+#include "backends/cpu/kernels/convolution/shares.h"
 #include "backends/cpu/kernels/convolution/volume.h"
 #include "backends/cpu/kernels/staging.h"
 #include "backends/cpu/runtime/threads.h"
@@ -70,18 +72,20 @@ class BandedWeightGradient {
            count_shares() >= 4;
   }
 
-  /// Sums shares of the bands apart, and then the shares. Only the shapes decide on the shares.
   void run() const {
     const int64_t shares = count_shares();
     const Scratch scratch(shares * share_size_ * itemsize(DType::Float32));
     auto* sums = scratch.data<float>();
-    const std::vector<int64_t> offsets = element_offsets();
+    const Pitch in_place =
+        pitch_of(input_.width * input_.channels,
+                 axes_[0].dilation * input_.height * input_.width * input_.channels);
+    const Pitch copied = pitch_of(row_size_, plane_size());
     // Where shares are too few for the threads, each is cut up by its tiles.
     const int64_t cuts = std::min(tiles_, ceil_div(2 * int64_t{available_threads()}, shares));
     share_out(shares * cuts, [&](Tasks& tasks) {
       const Scratch input(axes_[0].kernel * plane_size() * itemsize(DType::Float32));
       const Scratch grads(rows_ * columns_ * kTileVectors * kLanes * itemsize(DType::Float32));
-      Workspace work{input.data<float>(), grads.data<float>(), offsets.data()};
+      Workspace work{input.data<float>(), grads.data<float>(), in_place, copied};
       while (const auto task = tasks.next()) {
         const int64_t share = *task / cuts;
         work.sums = sums + share * share_size_;
@@ -90,11 +94,7 @@ class BandedWeightGradient {
         add_bands(bands_.count() * share / shares, bands_.count() * (share + 1) / shares, work);
       }
     });
-    parallel_for(share_size_, grain_for(shares), [&](int64_t begin, int64_t end) {
-      for (int64_t share = 1; share < shares; ++share) {
-        for (int64_t i = begin; i < end; ++i) sums[i] += sums[share * share_size_ + i];
-      }
-    });
+    add_shares(sums, shares, share_size_);
     Layout layout = Layout::channels_last(problem_.weight.shape);
     for (int64_t& stride : layout.strides) stride *= vectors_ * kLanes;
     layout.strides[0] = 1;
@@ -114,11 +114,27 @@ class BandedWeightGradient {
     int64_t count() const { return rows * columns; }
   };
 
+  /// How the input beneath a band is laid out.
+  struct Pitch {
+    int64_t row;
+    /// In the order of a channels-last filter. The sums of those that fill the last tile are
+    /// dropped.
+    std::vector<int64_t> offsets;
+  };
+
+  struct Operands {
+    const float* input;
+    const Pitch* pitch;
+    const float* grad = nullptr;
+    int64_t grad_step = 0;
+  };
+
   struct Workspace {
+    /// Room for the padded input, and for one panel of the gradient.
     float* input;
-    /// One panel of the band's gradient.
     float* grads;
-    const int64_t* offsets;
+    const Pitch& in_place;
+    const Pitch& copied;
     float* sums = nullptr;
     int64_t first_tile = 0;
     int64_t last_tile = 0;
@@ -136,18 +152,17 @@ class BandedWeightGradient {
   int64_t plane_size() const { return axes_[1].reach(rows_) * row_size_; }
   int64_t tile_start(int64_t tile) const { return tile * kTileElements * vectors_ * kLanes; }
 
-  /// In the order of a channels-last filter. The sums of those that fill the last tile are dropped.
-  std::vector<int64_t> element_offsets() const {
+  Pitch pitch_of(int64_t row, int64_t plane) const {
     const auto& [depth, height, width] = axes_;
     const Grid taps{1, depth.kernel, height.kernel, width.kernel};
     std::vector<int64_t> offsets(tiles_ * kTileElements);
     for (int64_t tap = 0; tap < taps.count(); ++tap) {
       const Place place = taps.place(tap);
       std::iota(&offsets[tap * input_.channels], &offsets[tap * input_.channels] + input_.channels,
-                place.z * plane_size() + place.y * height.dilation * row_size_ +
+                place.z * plane + place.y * height.dilation * row +
                     place.x * width.dilation * input_.channels);
     }
-    return offsets;
+    return {row, std::move(offsets)};
   }
 
   Band band_at(int64_t index) const {
@@ -184,6 +199,24 @@ class BandedWeightGradient {
     upcoming.add(grad_.find<float>(band.first), band.count() * grad_.channels * kBytes);
   }
 
+  Operands load_input(const Band& band, const Workspace& work) const {
+    const auto& [depth, height, width] = axes_;
+    const Place corner{band.first.sample, band.first.z * depth.stride - depth.padding,
+                       band.first.y * height.stride - height.padding,
+                       band.first.x * width.stride - width.padding};
+    const Triple farthest{depth.reach(1) - 1, height.reach(band.rows) - 1,
+                          width.reach(band.columns) - 1};
+    if (input_.has(corner) && input_.has(corner.moved(farthest))) {
+      return {input_.find<float>(corner), &work.in_place};
+    }
+    for_each_input_row(band, [&](int64_t at, int64_t before, const float* values, int64_t count) {
+      float* to = work.input + at;
+      if (values != nullptr) to = std::copy_n(values, count, std::fill_n(to, before, 0.0F));
+      std::fill(to, work.input + at + row_size_, 0.0F);
+    });
+    return {work.input, &work.copied};
+  }
+
   void add_bands(int64_t begin, int64_t end, Workspace& work) const {
     // The bias's sums follow the last tile, and belong to whoever has that.
     float* bias = work.last_tile == tiles_ ? work.sums + tile_start(tiles_) : nullptr;
@@ -191,11 +224,7 @@ class BandedWeightGradient {
               work.sums + (bias != nullptr ? share_size_ : tile_start(work.last_tile)), 0.0F);
     for (int64_t index = begin; index < end; ++index) {
       const Band band = band_at(index);
-      for_each_input_row(band, [&](int64_t at, int64_t before, const float* values, int64_t count) {
-        float* to = work.input + at;
-        if (values != nullptr) to = std::copy_n(values, count, std::fill_n(to, before, 0.0F));
-        std::fill(to, work.input + at + row_size_, 0.0F);
-      });
+      const Operands operands = load_input(band, work);
       work.upcoming.clear();
       if (index + 1 < end) announce(band_at(index + 1), work.upcoming);
       work.upcoming.spread_over(panels_ * (work.last_tile - work.first_tile) * band.rows *
@@ -204,40 +233,50 @@ class BandedWeightGradient {
         const int64_t first = vectors_ * panel / panels_;
         const int64_t count = vectors_ * (panel + 1) / panels_ - first;
         if (count == kTileVectors) {
-          add_panel<kTileVectors>(band, first * kLanes, bias, work);
+          add_panel<kTileVectors>(band, operands, first * kLanes, bias, work);
         } else {
-          count == 2 ? add_panel<2>(band, first * kLanes, bias, work)
-                     : add_panel<1>(band, first * kLanes, bias, work);
+          count == 2 ? add_panel<2>(band, operands, first * kLanes, bias, work)
+                     : add_panel<1>(band, operands, first * kLanes, bias, work);
         }
       }
     }
   }
 
   template <int64_t kVectors>
-  void add_panel(const Band& band, int64_t filter, float* bias, Workspace& work) const {
+  void add_panel(const Band& band, Operands operands, int64_t filter, float* bias,
+                 Workspace& work) const {
     const D d;
+    constexpr int64_t kWidth = kVectors * kLanes;
+    const int64_t filters = grad_.channels;
     // Lanes beyond the last filter take whatever follows it. Their sums are dropped.
-    const float* end = problem_.output.data<float>() + grad_.count() * grad_.channels;
-    const float* from = grad_.find<float>(band.first) + filter;
-    V totals[kVectors];
-    for (V& total : totals) total = hn::Zero(d);
-    for (int64_t i = 0; i < band.count(); ++i, from += grad_.channels) {
-      float* to = work.grads + i * kVectors * kLanes;
-      const bool is_whole = end - from >= kVectors * kLanes;
-      if (!is_whole) std::fill(std::copy(from, end, to), to + kVectors * kLanes, 0.0F);
-      for (int64_t v = 0; v < kVectors; ++v) {
-        const V value = hn::LoadU(d, (is_whole ? from : to) + v * kLanes);
-        hn::Store(value, d, to + v * kLanes);
-        totals[v] = hn::Add(totals[v], value);
+    const float* end = problem_.output.data<float>() + grad_.count() * filters;
+    operands.grad = grad_.find<float>(band.first) + filter;
+    operands.grad_step = filters;
+    // Vectors that lie a large power of two apart would share a few sets of the cache.
+    constexpr int64_t kCrowded = 64;
+    if (filters % kCrowded == 0 || end - operands.grad < (band.count() - 1) * filters + kWidth) {
+      for (int64_t i = 0; i < band.count(); ++i) {
+        const float* from = operands.grad + i * filters;
+        float* to = work.grads + i * kWidth;
+        end - from >= kWidth ? hwy::CopyBytes<kWidth * sizeof(float)>(from, to)
+                             : std::fill(std::copy(from, end, to), to + kWidth, 0.0F);
       }
-    }
-    for (int64_t v = 0; bias != nullptr && v < kVectors; ++v) {
-      add_to(bias + filter + v * kLanes, totals[v]);
+      operands.grad = work.grads;
+      operands.grad_step = kWidth;
     }
     for (int64_t tile = work.first_tile; tile < work.last_tile; ++tile) {
-      add_tile<kVectors>(band, work.offsets + tile * kTileElements,
-                         work.sums + tile_start(tile) + filter, work);
+      add_tile<kVectors>(band, operands, tile, work.sums + tile_start(tile) + filter,
+                         work.upcoming);
     }
+    if (bias == nullptr || !problem_.bias.defined) return;
+    V totals[kVectors];
+    for (V& total : totals) total = hn::Zero(d);
+    for (int64_t i = 0; i < band.count(); ++i, operands.grad += operands.grad_step) {
+      for (int64_t v = 0; v < kVectors; ++v) {
+        totals[v] = hn::Add(totals[v], hn::LoadU(d, operands.grad + v * kLanes));
+      }
+    }
+    for (int64_t v = 0; v < kVectors; ++v) add_to(bias + filter + v * kLanes, totals[v]);
   }
 
   static HWY_INLINE void add_to(float* sum, V term) {
@@ -245,38 +284,40 @@ class BandedWeightGradient {
   }
 
   template <int64_t kVectors>
-  HWY_NOINLINE void add_tile(const Band& band, const int64_t* offsets, float* tile,
-                             Workspace& work) const {
+  HWY_NOINLINE void add_tile(const Band& band, const Operands& operands, int64_t tile, float* to,
+                             Upcoming& upcoming) const {
     const D d;
+    const int64_t* offsets = &operands.pitch->offsets[tile * kTileElements];
     const int64_t step = axes_[2].stride * input_.channels;
-    const float* grad = work.grads;
+    const int64_t grad_step = operands.grad_step;
+    const float* grad = operands.grad;
     V sums[kTileElements][kVectors];
 #pragma GCC unroll 24
     for (int64_t i = 0; i < kTileElements * kVectors; ++i) {
       sums[i / kVectors][i % kVectors] = hn::Zero(d);
     }
     for (int64_t y = 0; y < band.rows; ++y) {
-      const float* input = work.input + y * axes_[1].stride * row_size_;
+      const float* input = operands.input + y * axes_[1].stride * operands.pitch->row;
       for (int64_t left = band.columns; left > 0; left -= kStretch) {
-        work.upcoming.step();
-        const float* end = grad + std::min(left, kStretch) * kVectors * kLanes;
+        upcoming.step();
+        const float* end = grad + std::min(left, kStretch) * grad_step;
         do {
 #pragma GCC unroll 8
           for (int64_t i = 0; i < kTileElements; ++i) {
             const V factor = hn::Set(d, input[offsets[i]]);
 #pragma GCC unroll 3
             for (int64_t v = 0; v < kVectors; ++v) {
-              sums[i][v] = hn::MulAdd(factor, hn::Load(d, grad + v * kLanes), sums[i][v]);
+              sums[i][v] = hn::MulAdd(factor, hn::LoadU(d, grad + v * kLanes), sums[i][v]);
             }
           }
           input += step;
-          grad += kVectors * kLanes;
+          grad += grad_step;
         } while (grad != end);
       }
     }
 #pragma GCC unroll 24
     for (int64_t i = 0; i < kTileElements * kVectors; ++i) {
-      add_to(tile + (i / kVectors * vectors_ + i % kVectors) * kLanes,
+      add_to(to + (i / kVectors * vectors_ + i % kVectors) * kLanes,
              sums[i / kVectors][i % kVectors]);
     }
   }

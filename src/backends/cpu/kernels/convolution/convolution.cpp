@@ -3,6 +3,7 @@
 #include "backends/cpu/kernels/convolution/convolution.h"
 
 #include <atomic>
+#include <functional>
 #include <utility>
 
 #include "backends/cpu/kernels/kernels.h"
@@ -154,15 +155,21 @@ struct Winograd {
   }
 };
 
-struct Bands {
+/// One of plait's own kernels that compute in float32, and take any values.
+template <auto suits, auto kernel>
+struct Own {
   static bool choose(ConvolutionProblem& problem) {
-    return compute_in(DType::Float32, problem) && suits_bands(problem);
+    return compute_in(DType::Float32, problem) && std::invoke(suits, problem);
   }
   static bool solve(const ConvolutionProblem& problem, bool /*plan*/) {
-    weight_gradient_in_bands(problem);
+    kernel(problem);
     return true;
   }
 };
+
+using Bands = Own<suits_bands, weight_gradient_in_bands>;
+using Direct = Own<suits_direct, convolve_directly>;
+using Depthwise = Own<&ConvolutionProblem::is_depthwise, convolve_depthwise>;
 
 template <DType kDType>
 struct OneDnn {
@@ -182,16 +189,6 @@ struct OneDnn {
     return kDType == DType::Float32 && problem.pass == ConvolutionPass::WeightGradient &&
            problem.geometry.groups == 1 && problem.input.shape[1] >= kFewestChannels &&
            cpu_capability() != "AVX512";
-  }
-};
-
-struct Depthwise {
-  static bool choose(ConvolutionProblem& problem) {
-    return compute_in(DType::Float32, problem) && problem.is_depthwise();
-  }
-  static bool solve(const ConvolutionProblem& problem, bool /*plan*/) {
-    convolve_depthwise(problem);
-    return true;
   }
 };
 
@@ -254,8 +251,8 @@ void fill_results(Pass /*pass*/, ViewSpan inputs, ViewSpan outputs) {
 template <typename Attributes>
 using Methods = KernelRegistration<Attributes, when<has_no_terms, fill_results>, by<Blocked>,
                                    by<Winograd<DType::BFloat16>>, by<OneDnn<DType::BFloat16>>,
-                                   by<Winograd<DType::Float32>>, by<Bands>,
-                                   by<OneDnn<DType::Float32>>, by<Depthwise>, unfold>;
+                                   by<Winograd<DType::Float32>>, by<Bands>, by<Direct>,
+                                   by<Depthwise>, by<OneDnn<DType::Float32>>, unfold>;
 
 const Methods<ConvolutionAttributes> kForward;
 const Methods<ConvolutionDataGradientAttributes> kDataGradient;

@@ -66,6 +66,11 @@ bool suits_winograd(const ConvolutionProblem& problem);
 /// may have written to the result by then, but has not claimed the epilogue.
 bool convolve_by_winograd(const ConvolutionProblem& problem);
 
+/// Whether it is a forward pass or a data gradient with a small weight and long rows.
+bool suits_direct(const ConvolutionProblem& problem);
+/// In float32.
+void convolve_directly(const ConvolutionProblem& problem);
+
 /// Whether it is one of the weight gradients with few channels and many positions at which
 /// bands beat oneDNN.
 bool suits_bands(const ConvolutionProblem& problem);

@@ -1,15 +1,15 @@
-// Depthwise convolution in float32, for the shapes at which oneDNN falls back on matrix products of
-// one column. In every pass, each tap of the kernel connects a run of an input row with a run of an
-// output row, and two of the three tensors are multiplied into the third.
+// Depthwise convolution in float32. Vectors lie along the channels, and tiles are summed in
+// registers. In general that takes a load for each product. The usual kernels *slide* along a row
+// instead, so that each load serves all taps of a kernel's row.
 
 #include <algorithm>
-#include <array>
+#include <bit>
 #include <cstdint>
 #include <numeric>
-#include <vector>
 
 #include "backends/cpu/kernels/convolution/convolution.h"
-#include "backends/cpu/kernels/convolution/volume.h"
+#include "backends/cpu/kernels/convolution/shares.h"
+#include "backends/cpu/kernels/convolution/sweep.h"
 #include "backends/cpu/kernels/staging.h"
 #include "backends/cpu/runtime/threads.h"
 
@@ -24,166 +24,377 @@ HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace {
 
-HWY_INLINE void add_products(float* sums, const float* a, const float* b, int64_t count) {
-  for_each_vector<float>(count, [&](auto d, int64_t i) HWY_ATTR {
-    const auto sum = hn::MulAdd(hn::LoadU(d, a + i), hn::LoadU(d, b + i), hn::LoadU(d, sums + i));
-    hn::StoreU(sum, d, sums + i);
-  });
+using D = hn::ScalableTag<float>;
+using V = hn::Vec<D>;
+
+constexpr int64_t kLanes = hn::MaxLanes(D());
+/// The independent sums that hide the latency of a multiplication.
+constexpr int64_t kSums = 8;
+/// The pixels that a tile of a weight's gradient sums at a time.
+constexpr int64_t kStretch = 64;
+
+/// Hides a value from the compiler, which would otherwise compute all that follows from it ahead of
+/// a loop, and run out of registers.
+template <typename T>
+HWY_INLINE T opaque(T value) {
+  asm volatile("" : "+r"(value));
+  return value;
 }
+
+/// A part of a run, whose "pixels" may each be several that adjoin.
+struct Strip {
+  const Run& run;
+  /// In elements, from the run's start. It is the same in the source if pixels adjoin.
+  int64_t offset;
+  int64_t count;
+  int64_t width;
+  int64_t result_step;
+  int64_t source_step;
+};
 
 class Depthwise {
  public:
   explicit Depthwise(const ConvolutionProblem& problem)
       : problem_(problem),
+        sweep_(problem),
         channels_(problem.input.shape[1]),
         taps_(problem.geometry.kernel_size.product()),
-        axes_(axes_of(problem.geometry)) {
-    // At stride 1 neighbouring positions adjoin, so that even few channels fill vectors.
-    constexpr int64_t kLeastRun = 128;
-    constexpr int64_t kWidestVector = 16;
-    if (axes_[2].stride == 1 && channels_ < kLeastRun) {
-      const int64_t whole_vectors = std::lcm(channels_, kWidestVector);
-      repeats_ =
-          std::min(ceil_div(kLeastRun, whole_vectors) * whole_vectors / channels_, axes_[2].output);
-    }
-    run_ = repeats_ * channels_;
-  }
+        columns_(axes_of(problem.geometry)[2]),
+        repeats_(count_repeats()),
+        line_(ceil_div(repeats_ * channels_, kLanes) * kLanes) {}
 
-  /// The forward pass or the data gradient. Each row of the result belongs to one thread.
-  template <ConvolutionPass kPass>
   void write_image() const {
-    const TensorView& result = kPass == ConvolutionPass::Forward ? problem_.output : problem_.input;
-    std::vector<float> weights(taps_ * run_);
-    const float* given = problem_.weight.data<float>();
-    for (int64_t tap = 0; tap < taps_; ++tap) {
-      for (int64_t i = 0; i < run_; ++i)
-        weights[tap * run_ + i] = given[i % channels_ * taps_ + tap];
+    const Scratch table((taps_ + 1) * line_ * itemsize(DType::Float32));
+    auto* lines = table.data<float>();
+    const float* weight = problem_.weight.data<float>();
+    for (int64_t tap = 0; tap <= taps_; ++tap) {
+      float* line = lines + tap * line_;
+      if (tap < taps_) {
+        for (int64_t c = 0; c < channels_; ++c) line[c] = weight[c * taps_ + tap];
+      } else if (problem_.bias.defined) {
+        std::copy_n(problem_.bias.data<float>(), channels_, line);
+      } else {
+        std::fill_n(line, channels_, 0.0F);
+      }
+      for (int64_t i = 1; i < repeats_; ++i) std::copy_n(line, channels_, line + i * channels_);
     }
-    const int64_t row_size = result.shape.back() * channels_;
-    std::vector<float> blank(row_size);
-    for (int64_t i = 0; problem_.bias.defined && i < row_size; i += channels_) {
-      std::copy_n(problem_.bias.data<float>(), channels_, &blank[i]);
-    }
-    parallel_for(result.numel() / row_size, grain_for(row_size * taps_ / 4),
-                 [&](int64_t begin, int64_t end) {
-                   for (int64_t row = begin; row < end; ++row) {
-                     std::ranges::copy(blank, result.data<float>() + row * row_size);
-                     connect_row<kPass>(row, weights.data());
-                   }
-                 });
+    sweep_.write(kSums * kLanes, [&](Piece& piece) {
+      if (slides([&]<int64_t kWidth>() { write_sliding<kWidth>(piece, lines); })) return;
+      for_each_strip(piece, [&](const Strip& strip) { write_strip(strip, lines); });
+    });
   }
 
-  /// Sums shares of the rows apart, and then the shares. Only the shapes decide on the shares.
   void write_weight() const {
-    constexpr int64_t kMostShares = 32;
-    const int64_t row_size = axes_[2].output * channels_;
-    const int64_t rows = problem_.output.numel() / row_size;
-    const int64_t shares =
-        std::clamp<int64_t>(rows * axes_[2].output / repeats_ / 64, 1, std::min(rows, kMostShares));
-    // The bias's sums follow the taps'.
-    const int64_t share_size = (taps_ + 1) * run_;
-    std::vector<float> sums(shares * share_size);
-    const std::vector<float> ones(run_, 1);
-    parallel_for(shares, 1, [&](int64_t begin, int64_t end) HWY_ATTR {
+    constexpr int64_t kMostShares = 128;
+    const int64_t pieces = sweep_.pieces();
+    const auto shares = static_cast<int64_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(
+        sweep_.result().count() / repeats_ / 128, 1, std::min(pieces, kMostShares))));
+    const int64_t share_size = (taps_ + 1) * line_;
+    const Scratch scratch(shares * share_size * itemsize(DType::Float32));
+    auto* sums = scratch.data<float>();
+    const int64_t tiles =
+        slides([]<int64_t>() {}) ? taps_ / columns_.kernel : ceil_div(taps_, kSums + 1);
+    const int64_t tile_size = ceil_div(std::min(kStretch, sweep_.result().width) * kLanes, tiles);
+    parallel_for(shares, 1, [&](int64_t begin, int64_t end) {
       for (int64_t share = begin; share < end; ++share) {
-        float* sum = &sums[share * share_size];
-        for (int64_t row = share * rows / shares; row < (share + 1) * rows / shares; ++row) {
-          connect_row<ConvolutionPass::WeightGradient>(row, sum);
-          const float* grad = problem_.output.data<float>() + row * row_size;
-          for (int64_t i = 0; problem_.bias.defined && i < row_size; i += run_) {
-            add_products(sum + taps_ * run_, grad + i, ones.data(), std::min(run_, row_size - i));
-          }
-        }
+        float* lines = sums + share * share_size;
+        std::fill_n(lines, share_size, 0.0F);
+        sweep_.visit(pieces * share / shares, pieces * (share + 1) / shares, tile_size,
+                     [&](Piece& piece) {
+                       if (slides([&]<int64_t kWidth>() { sum_sliding<kWidth>(piece, lines); }))
+                         return;
+                       for_each_strip(piece, [&](const Strip& strip) { sum_strip(strip, lines); });
+                     });
       }
     });
-    std::vector<double> totals((taps_ + 1) * channels_);
-    for (int64_t line = 0; line < shares * (taps_ + 1) * repeats_; ++line) {
-      double* total = &totals[line / repeats_ % (taps_ + 1) * channels_];
-      for (int64_t c = 0; c < channels_; ++c) total[c] += sums[line * channels_ + c];
+    add_shares(sums, shares, share_size);
+    for (int64_t tap = 0; tap <= taps_; ++tap) {
+      float* line = sums + tap * line_;
+      for (int64_t i = channels_; i < repeats_ * channels_; ++i) line[i % channels_] += line[i];
     }
     copy(problem_.weight.with({{channels_, taps_}, {taps_, 1}, problem_.weight.offset}),
-         {totals.data(), DType::Float64, {{channels_, taps_}, {1, channels_}}});
+         {sums, DType::Float32, {{channels_, taps_}, {1, line_}}});
     if (problem_.bias.defined) {
-      copy(problem_.bias,
-           {&totals[taps_ * channels_], DType::Float64, Layout::contiguous(channels_)});
+      std::copy_n(sums + taps_ * line_, channels_, problem_.bias.data<float>());
     }
   }
 
  private:
-  /// `row` is one of the input for the data gradient, and otherwise one of the output. `weights`
-  /// has a run for each tap.
-  template <ConvolutionPass kPass>
-  HWY_NOINLINE void connect_row(int64_t row, float* weights) const {
-    constexpr bool kIsInput = kPass == ConvolutionPass::DataGradient;
-    constexpr auto kOwn = kIsInput ? &Axis::input : &Axis::output;
-    constexpr auto kOther = kIsInput ? &Axis::output : &Axis::input;
-    constexpr auto kPartner = kIsInput ? &Axis::output_of : &Axis::input_of;
-    const auto& [depth, height, width] = axes_;
-    const int64_t plane = row / (height.*kOwn);
-    for (int64_t i = 0; i < depth.kernel; ++i) {
-      const int64_t z = (depth.*kPartner)(plane % (depth.*kOwn), i);
-      for (int64_t j = 0; z >= 0 && j < height.kernel; ++j) {
-        const int64_t y = (height.*kPartner)(row % (height.*kOwn), j);
-        if (y < 0) continue;
-        const int64_t other = (plane / (depth.*kOwn) * (depth.*kOther) + z) * (height.*kOther) + y;
-        connect_rows<kPass>(
-            problem_.input.data<float>() + (kIsInput ? row : other) * width.input * channels_,
-            weights + (i * height.kernel + j) * width.kernel * run_,
-            problem_.output.data<float>() + (kIsInput ? other : row) * width.output * channels_);
-      }
+  /// At stride 1 neighbouring pixels adjoin, so that several together fill whole vectors.
+  int64_t count_repeats() const {
+    const int64_t repeats = std::lcm(channels_, kLanes) / channels_;
+    const bool pays = channels_ < kLanes && sweep_.result().width >= 2 * repeats;
+    return pays && columns_.stride == 1 ? repeats : 1;
+  }
+
+  /// Calls `body<the kernel's width>()` if the kernel can slide.
+  template <class Body>
+  bool slides(const Body& body) const {
+    if (columns_.stride > 1 || columns_.dilation > 1 || channels_ < kLanes || kLanes < 4) {
+      return false;
+    }
+    switch (columns_.kernel) {
+      case 3:
+        return body.template operator()<3>(), true;
+      case 5:
+        return body.template operator()<5>(), true;
+      case 7:
+        return body.template operator()<7>(), true;
+      default:
+        return false;
     }
   }
 
-  template <ConvolutionPass kPass>
-  HWY_INLINE void connect_rows(float* input_row, float* weights, float* output_row) const {
-    // Long rows go in stretches, which stay in cache for all taps.
-    constexpr int64_t kStretchElements = 2048;
-    const Axis width = axes_[2];
+  /// A bit for each of `count` pixels from `first` on, which is set if the source's rows have it.
+  uint32_t present(int64_t first, int64_t count) const {
+    const auto below = [&](int64_t x) {
+      return (1U << std::clamp<int64_t>(x - first, 0, count)) - 1;
+    };
+    return below(sweep_.source().width) & ~below(0);
+  }
+
+  /// The last vector overlaps the one before it, so that none is partial.
+  template <int64_t kWidth>
+  HWY_NOINLINE void write_sliding(Piece& piece, const float* lines) const {
+    const D d;
     const int64_t channels = channels_;
-    const int64_t repeats = repeats_;
-    const int64_t stretch = ceil_div(kStretchElements, run_) * repeats;
-    for (int64_t start = 0; start < width.output; start += stretch) {
-      for (int64_t tap = 0; tap < width.kernel; ++tap) {
-        float* weight = weights + tap * run_;
-        const int64_t shift = width.shift(tap);
-        const int64_t end =
-            std::min({ceil_div(width.input - shift, width.stride), width.output, start + stretch});
-        for (int64_t x = std::max(ceil_div(-shift, width.stride), start); x < end; x += repeats) {
-          float* input = input_row + (x * width.stride + shift) * channels;
-          float* output = output_row + x * channels;
-          const int64_t count = std::min(repeats, end - x) * channels;
-          if constexpr (kPass == ConvolutionPass::Forward) {
-            add_products(output, input, weight, count);
-          } else if constexpr (kPass == ConvolutionPass::DataGradient) {
-            add_products(input, output, weight, count);
-          } else {
-            add_products(weight, input, output, count);
+    const bool is_mirrored = problem_.pass == ConvolutionPass::DataGradient;
+    const int64_t left = is_mirrored ? kWidth - 1 - columns_.padding : columns_.padding;
+    const int64_t tap_step = is_mirrored ? -line_ : line_;
+    for (int64_t first = 0; first < channels; first += kLanes) {
+      const int64_t channel = std::min(first, channels - kLanes);
+      const float* weights = lines + channel + (is_mirrored ? (kWidth - 1) * line_ : 0);
+      for (int64_t x = piece.begin; x < piece.end; x += kSums) {
+        piece.upcoming.step();
+        const uint32_t inside = present(x - left, kSums + kWidth - 1);
+        V sums[kSums];
+#pragma GCC unroll 8
+        for (V& sum : sums) sum = hn::LoadU(d, lines + taps_ * line_ + channel);
+        for (const Tap& row : piece.rows) {
+          V taps[kWidth];
+          const float* weight = weights + row.number * line_;
+#pragma GCC unroll 7
+          for (int64_t k = 0; k < kWidth; ++k, weight = opaque(weight + tap_step)) {
+            taps[k] = hn::LoadU(d, weight);
           }
+          const uint32_t bits = opaque(inside);
+          int64_t offset = (x - left) * channels + channel;
+#pragma GCC unroll 14
+          for (int64_t j = 0; j < kSums + kWidth - 1; ++j, offset = opaque(offset + channels)) {
+            if (HWY_UNLIKELY((bits & 1U << j) == 0)) continue;
+            const V value = hn::LoadU(d, row.source + offset);
+#pragma GCC unroll 7
+            for (int64_t k = 0; k < kWidth; ++k) {
+              if (j >= k && j - k < kSums) sums[j - k] = hn::MulAdd(value, taps[k], sums[j - k]);
+            }
+          }
+        }
+        float* result = piece.result + x * channels + channel;
+        const int64_t count = piece.end - x;
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < kSums; ++i) {
+          if (i == count) break;
+          hn::StoreU(sums[i], d, result + i * channels);
         }
       }
     }
   }
 
+  template <int64_t kWidth>
+  HWY_NOINLINE void sum_sliding(Piece& piece, float* lines) const {
+    const D d;
+    const int64_t channels = channels_;
+    const auto width = static_cast<uint64_t>(sweep_.source().width);
+    for (int64_t begin = piece.begin; begin < piece.end; begin += kStretch) {
+      const int64_t end = std::min(begin + kStretch, piece.end);
+      for (int64_t first = 0; first < channels; first += kLanes) {
+        const int64_t channel = std::min(first, channels - kLanes);
+        const auto overlap = hn::FirstN(d, first - channel);
+        const float* grad = piece.result + channel;
+        for (const Tap& row : piece.rows) {
+          piece.upcoming.step();
+          const auto input = [&](int64_t x) HWY_ATTR {
+            return static_cast<uint64_t>(x) < width
+                       ? hn::LoadU(d, row.source + x * channels + channel)
+                       : hn::Zero(d);
+          };
+          // The window is a ring, in which `kWidth` steps bring each value back to its register.
+          V window[kWidth];
+          V sums[kWidth];
+          int64_t ahead = begin - columns_.padding;
+#pragma GCC unroll 7
+          for (int64_t k = 0; k < kWidth; ++k) {
+            window[k] = k + 1 < kWidth ? input(ahead++) : hn::Zero(d);
+            sums[k] = hn::Zero(d);
+          }
+          for (int64_t x = begin; x < end;) {
+#pragma GCC unroll 7
+            for (int64_t i = 0; i < kWidth; ++i, ++x) {
+              if (x == end) break;
+              window[(i + kWidth - 1) % kWidth] = input(ahead++);
+              const V factor = hn::LoadU(d, grad + x * channels);
+#pragma GCC unroll 7
+              for (int64_t k = 0; k < kWidth; ++k) {
+                sums[k] = hn::MulAdd(window[(i + k) % kWidth], factor, sums[k]);
+              }
+            }
+          }
+#pragma GCC unroll 7
+          for (int64_t k = 0; k < kWidth; ++k) {
+            add_to(d, lines + (row.number + k) * line_ + channel,
+                   hn::IfThenZeroElse(overlap, sums[k]));
+          }
+        }
+        if (!problem_.bias.defined) continue;
+        const V sum = sum_pixels(d, grad + begin * channels, end - begin, channels);
+        add_to(d, lines + taps_ * line_ + channel, hn::IfThenZeroElse(overlap, sum));
+      }
+    }
+  }
+
+  template <class Tag>
+  static HWY_INLINE hn::Vec<Tag> sum_pixels(Tag d, const float* first, int64_t count,
+                                            int64_t step) {
+    auto sum = hn::Zero(d);
+    for (int64_t i = 0; i < count; ++i) sum = hn::Add(sum, hn::LoadU(d, first + i * step));
+    return sum;
+  }
+
+  void for_each_strip(Piece& piece, FunctionRef<void(const Strip&)> body) const {
+    sweep_.for_each_run(piece, [&](const Run& run) {
+      const int64_t whole = run.count / repeats_;
+      if (whole > 0) {
+        body({run, 0, whole, repeats_ * channels_, repeats_ * run.result_step,
+              repeats_ * run.source_step});
+      }
+      const int64_t rest = run.count - whole * repeats_;
+      if (rest > 0) body({run, whole * repeats_ * channels_, 1, rest * channels_, 0, 0});
+    });
+  }
+
+  HWY_NOINLINE void write_strip(const Strip& strip, const float* lines) const {
+    int64_t pixel = 0;
+    for (; pixel + kSums <= strip.count; pixel += kSums)
+      write_pixels<kSums, 1>(strip, pixel, lines);
+    for (; pixel + 4 <= strip.count; pixel += 4) write_pixels<4, 2>(strip, pixel, lines);
+    for (; pixel < strip.count; ++pixel) write_pixels<1, 4>(strip, pixel, lines);
+  }
+
+  template <int64_t kPixels, int64_t kVectors>
+  HWY_INLINE void write_pixels(const Strip& strip, int64_t pixel, const float* lines) const {
+    int64_t first = 0;
+    for (; kVectors > 1 && first + kVectors * kLanes <= strip.width; first += kVectors * kLanes) {
+      write_tile<kPixels, kVectors>(D(), strip, pixel, first, lines);
+    }
+    for_each_vector<float>(strip.width - first, [&](auto d, int64_t i) HWY_ATTR {
+      write_tile<kPixels, 1>(d, strip, pixel, first + i, lines);
+    });
+  }
+
+  template <int64_t kPixels, int64_t kVectors, class Tag>
+  HWY_INLINE void write_tile(Tag d, const Strip& strip, int64_t pixel, int64_t channel,
+                             const float* lines) const {
+    strip.run.upcoming.step();
+    const int64_t step = strip.source_step;
+    const int64_t offset = strip.offset + pixel * step + channel;
+    lines += channel;
+    hn::Vec<Tag> sums[kPixels * kVectors];
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < kPixels * kVectors; ++i) {
+      sums[i] = hn::LoadU(d, lines + taps_ * line_ + i % kVectors * kLanes);
+    }
+    for (const Tap& tap : strip.run.taps) {
+      const float* source = tap.source + offset;
+      const float* weight = lines + tap.number * line_;
+#pragma GCC unroll 8
+      for (int64_t i = 0; i < kPixels * kVectors; ++i) {
+        sums[i] = hn::MulAdd(hn::LoadU(d, source + i / kVectors * step + i % kVectors * kLanes),
+                             hn::LoadU(d, weight + i % kVectors * kLanes), sums[i]);
+      }
+    }
+    const int64_t result_step = strip.result_step;
+    float* result = strip.run.result + strip.offset + pixel * result_step + channel;
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < kPixels * kVectors; ++i) {
+      hn::StoreU(sums[i], d, result + i / kVectors * result_step + i % kVectors * kLanes);
+    }
+  }
+
+  HWY_NOINLINE void sum_strip(const Strip& strip, float* lines) const {
+    const std::span<const Tap> taps = strip.run.taps;
+    if (strip.count == 1) {
+      const float* grad = strip.run.result + strip.offset;
+      for (const Tap& tap : taps) {
+        const float* source = tap.source + strip.offset;
+        float* line = lines + tap.number * line_;
+        for_each_vector<float>(strip.width, [&](auto d, int64_t i) HWY_ATTR {
+          add_to(d, line + i, hn::Mul(hn::LoadU(d, source + i), hn::LoadU(d, grad + i)));
+        });
+      }
+    }
+    const int64_t stretch = ceil_div(strip.count, ceil_div(strip.count, kStretch));
+    for (int64_t pixel = 0; pixel < strip.count; pixel += stretch) {
+      const int64_t count = std::min(stretch, strip.count - pixel);
+      for_each_vector<float>(strip.width, [&](auto d, int64_t channel) HWY_ATTR {
+        const float* grad = strip.run.result + strip.offset + pixel * strip.result_step + channel;
+        const int64_t offset = strip.offset + pixel * strip.source_step + channel;
+        for (size_t first = 0; strip.count > 1 && first < taps.size(); first += kSums + 1) {
+          strip.run.upcoming.step();
+          const auto some = taps.subspan(first, std::min<size_t>(kSums + 1, taps.size() - first));
+          some.size() > 4
+              ? sum_tile<kSums + 1>(d, strip, some, offset, grad, count, lines + channel)
+              : sum_tile<4>(d, strip, some, offset, grad, count, lines + channel);
+        }
+        if (!problem_.bias.defined) return;
+        add_to(d, lines + taps_ * line_ + channel, sum_pixels(d, grad, count, strip.result_step));
+      });
+    }
+  }
+
+  /// The last tap stands in for any that are missing.
+  template <size_t kTaps, class Tag>
+  HWY_NOINLINE void sum_tile(Tag d, const Strip& strip, std::span<const Tap> taps, int64_t offset,
+                             const float* grad, int64_t count, float* lines) const {
+    const float* sources[kTaps];
+    hn::Vec<Tag> sums[kTaps];
+#pragma GCC unroll 9
+    for (size_t i = 0; i < kTaps; ++i) {
+      sources[i] = taps[std::min(i, taps.size() - 1)].source;
+      sums[i] = hn::Zero(d);
+    }
+    for (; count > 0; --count, offset += strip.source_step, grad += strip.result_step) {
+      const auto factor = hn::LoadU(d, grad);
+#pragma GCC unroll 9
+      for (size_t i = 0; i < kTaps; ++i) {
+        sums[i] = hn::MulAdd(hn::LoadU(d, sources[i] + offset), factor, sums[i]);
+      }
+    }
+#pragma GCC unroll 9
+    for (size_t i = 0; i < kTaps; ++i) {
+      if (i < taps.size()) add_to(d, lines + taps[i].number * line_, sums[i]);
+    }
+  }
+
+  template <class Tag>
+  static HWY_INLINE void add_to(Tag d, float* sum, hn::Vec<Tag> term) {
+    hn::StoreU(hn::Add(hn::LoadU(d, sum), term), d, sum);
+  }
+
   const ConvolutionProblem& problem_;
+  Sweep sweep_;
   int64_t channels_;
   int64_t taps_;
-  /// Depth, height and width.
-  std::array<Axis, 3> axes_;
-  /// The positions in a run, and its elements.
-  int64_t repeats_ = 1;
-  int64_t run_ = 0;
+  Axis columns_;
+  /// The pixels that count as one.
+  int64_t repeats_;
+  /// Weights and their sums have a *line* of this length for each tap, and a last for the bias.
+  int64_t line_;
 };
 
 void solve_depthwise(const ConvolutionProblem& problem) {
   const Depthwise depthwise(problem);
-  switch (problem.pass) {
-    case ConvolutionPass::Forward:
-      return depthwise.write_image<ConvolutionPass::Forward>();
-    case ConvolutionPass::DataGradient:
-      return depthwise.write_image<ConvolutionPass::DataGradient>();
-    case ConvolutionPass::WeightGradient:
-      return depthwise.write_weight();
-  }
+  problem.pass == ConvolutionPass::WeightGradient ? depthwise.write_weight()
+                                                  : depthwise.write_image();
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "backends/cpu/kernels/convolution/convolution.h"
+#include "backends/cpu/kernels/convolution/shares.h"
 #include "backends/cpu/kernels/convolution/volume.h"
 #include "backends/cpu/kernels/products/gemm.h"
 #include "backends/cpu/kernels/staging.h"
@@ -142,7 +143,6 @@ class UnfoldedConvolution {
     });
   }
 
-  /// Sums shares of the positions apart, and then the shares. Only the shapes decide on the shares.
   void weight_gradient() const {
     const int64_t weight_size = channels_ * patches_.size();
     const int64_t share_size = weight_size + channels_;
@@ -160,11 +160,7 @@ class UnfoldedConvolution {
                       [&](const Tile& tile) { add_weight_gradient(tile, sum, sum + weight_size); });
       }
     });
-    parallel_for(share_size, grain_for(shares), [&](int64_t begin, int64_t end) {
-      for (int64_t share = 1; share < shares; ++share) {
-        add(sums + begin, sums + share * share_size + begin, end - begin);
-      }
-    });
+    add_shares(sums, shares, share_size);
     std::copy_n(sums, weight_size, weight_);
     if (bias_ != nullptr) std::copy_n(sums + weight_size, channels_, bias_);
   }

@@ -93,9 +93,7 @@ class Convolution {
     const int64_t pixels = std::min(result_.image.count(), source_.image.count());
     const double direct = static_cast<double>(pixels) *
                           static_cast<double>(taps() * source_.channels() * result_vectors_);
-    if (problem_.form.dtype != DType::BFloat16) return own < direct;
-    // Its direct sums are twice as fast, which is about all that 5x5 kernels would gain.
-    return kernel_[2] == 3 && own < direct / 2;
+    return own < (problem_.form.dtype == DType::BFloat16 ? direct / 2 : direct);
   }
 
   bool write_image() const {
@@ -136,8 +134,8 @@ class Convolution {
     } else {
       weight_by_panels(kernels, bounds.data<float>());
     }
-    if (!cpu::winograd::make_safe({source_.image, result_.image, weight.view(), kernel_, padding_,
-                                   bounds.data<float>(), source_vectors_ * kLanes})) {
+    if (!cpu::winograd::make_safe({source_.image, result_.image, weight.view(), kernel_[0],
+                                   padding_, bounds.data<float>(), source_vectors_ * kLanes})) {
       return false;
     }
     weight.commit();
@@ -422,7 +420,10 @@ bool winograd_pays(const ConvolutionProblem& problem) {
   const ConvolutionGeometry& geometry = problem.geometry;
   const Dims ones = Dims::filled(geometry.rank(), 1);
   const auto [depth, height, width] = as_triple(geometry.kernel_size, 1);
-  return winograd::kLanes >= 4 && height == width && (width == 3 || width == 5) &&
+  // Its gain at 5x5 is about what bfloat16's direct sums have, or what a weight's checks can cost.
+  const bool gains_at_5x5 =
+      problem.form.dtype == DType::Float32 && problem.pass != ConvolutionPass::WeightGradient;
+  return winograd::kLanes >= 4 && height == width && (width == 3 || (width == 5 && gains_at_5x5)) &&
          geometry.stride == ones && geometry.dilation == ones && geometry.groups == 1 &&
          winograd::Convolution(problem).beats_direct_sums();
 }

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "backends/cpu/runtime/threads.h"
@@ -16,17 +17,16 @@ namespace {
 constexpr double kSpread = 128;
 constexpr double kUnscale = 1 / (kSpread * kInputScale * kGradScale);
 /// In the time that a lone sum takes to pass over a word of bits.
-constexpr int64_t kTermCost = 8;
+constexpr int64_t kTermCost = 4;
 
 using Word = uint32_t;
 constexpr int64_t kWordBits = 32;
 
 /// Numbers the pixels of the padded input, so that a tap is a fixed distance from its output.
 struct PaddedGrid : Grid {
-  PaddedGrid(const Grid& output, const Triple& kernel)
-      : Grid{output.samples, output.depth + kernel[0] - 1, output.height + kernel[1] - 1,
-             output.width + kernel[2] - 1},
-        farthest(distance({kernel[0] - 1, kernel[1] - 1, kernel[2] - 1})) {}
+  PaddedGrid(const Grid& output, int64_t planes)
+      : Grid{output.samples, output.depth + planes - 1, output.height + 2, output.width + 2},
+        farthest(distance({planes - 1, 2, 2})) {}
 
   int64_t words() const { return ceil_div(count(), kWordBits); }
   int64_t distance(const Triple& tap) const { return number(Place{}.moved(tap)); }
@@ -78,7 +78,7 @@ class Check {
   explicit Check(const WeightGradient& gradient)
       : gradient_(gradient),
         corner_{-gradient.padding[0], -gradient.padding[1], -gradient.padding[2]},
-        grid_(gradient.grad, gradient.kernel),
+        grid_(gradient.grad, gradient.planes),
         inputs_(grid_),
         grads_(grid_),
         step_(grid_.words() * 5 / 13) {
@@ -103,27 +103,26 @@ class Check {
   bool run_within(int64_t time) {
     const TensorView& weight = gradient_.weight;
     time_left_ = time;
-    const int64_t planes = gradient_.kernel[0];
+    const int64_t planes = gradient_.planes;
     const int64_t count = weight.shape[0] * planes;
-    parallel_for(count, grain_for(weight.numel() / count), [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        gradient_.kernel[2] == 3 ? check_plane<3>(i / planes, i % planes)
-                                 : check_plane<5>(i / planes, i % planes);
+    // Filters differ widely in how many of their taps need a closer look.
+    Tasks tasks(count);
+    parallel_for(count, grain_for(weight.numel() / count) / 8, [&](int64_t, int64_t) {
+      while (const auto task = tasks.next()) {
+        check_plane(*task / planes, *task % planes);
       }
     });
     return is_finite_ && time_left_ >= 0;
   }
 
-  template <int64_t kSide>
   void check_plane(int64_t filter, int64_t z) {
     const TensorView& weight = gradient_.weight;
     const float* bounds =
-        gradient_.bounds + (filter * gradient_.kernel[0] + z) * gradient_.bounds_stride;
+        gradient_.bounds + (filter * gradient_.planes + z) * gradient_.bounds_stride;
     const int64_t channels = weight.shape[1];
     const int64_t channel_stride = weight.strides[1];
     const int64_t tap_stride = weight.strides.back();
-    float* kernels =
-        weight.data<float>() + filter * weight.strides[0] + z * kSide * kSide * tap_stride;
+    float* kernels = weight.data<float>() + filter * weight.strides[0] + z * 9 * tap_stride;
     const int64_t allowed = time_left_;
     int64_t time = 0;
     for (int64_t channel = 0; channel < channels && time <= allowed; ++channel) {
@@ -134,15 +133,15 @@ class Check {
       // A large sum has large terms, which settles all but about one tap in a hundred.
       float* taps = kernels + channel * channel_stride;
       float least = std::abs(taps[0]);
-      for (int64_t tap = 1; tap < kSide * kSide; ++tap) {
+      for (int64_t tap = 1; tap < 9; ++tap) {
         least = std::min(least, std::abs(taps[tap * tap_stride]));
       }
       const double enough = bounds[channel] * kUnscale * kUnscale;
       if (double{least} * least >= enough) continue;
-      for (int64_t tap = 0; tap < kSide * kSide; ++tap) {
+      for (int64_t tap = 0; tap < 9; ++tap) {
         float& value = taps[tap * tap_stride];
         if (double{value} * value >= enough) continue;
-        time += check_tap(filter, channel, {z, tap / kSide, tap % kSide}, enough, value);
+        time += check_tap(filter, channel, {z, tap / 3, tap % 3}, enough, value);
       }
     }
     time_left_ -= time;
@@ -156,22 +155,30 @@ class Check {
     const int64_t shift = grid_.distance(tap) % kWordBits;
     const Word* grads = grads_.of(filter);
     const Word* inputs = inputs_.of(channel) + grid_.distance(tap) / kWordBits;
+    const Triple reach{corner_[0] + tap[0], corner_[1] + tap[1], corner_[2] + tap[2]};
+    const int64_t end = std::min(gradient_.grad.width, gradient_.input.width - reach[2]);
     double sum = 0;
     double squares = 0;
     int64_t time = 0;
     for (int64_t left = words, word = 0; left > 0; --left, ++time) {
       word += word + step_ < words ? step_ : step_ - words;
       const uint64_t pair = uint64_t{inputs[word + 1]} << kWordBits | inputs[word];
-      for (Word bits = grads[word] & pair >> shift; bits != 0; bits &= bits - 1) {
-        time += kTermCost;
-        const Place place = grid_.place(word * kWordBits + std::countr_zero(bits));
-        const T* grad = gradient_.grad.find<T>(place);
-        const T* input = gradient_.input.find<T>(place.moved(corner_).moved(tap));
-        if (grad == nullptr || input == nullptr) continue;
-        const double term = double{grad[filter]} * double{input[channel]};
-        sum += term;
-        squares += term * term;
-        if (squares >= enough) return time;
+      for (Word bits = grads[word] & pair >> shift; bits != 0;) {
+        // The bits of one row at a time, since finding a place takes divisions.
+        Place row = grid_.place(word * kWordBits + std::countr_zero(bits));
+        const int64_t row_bit = std::countr_zero(bits) - std::exchange(row.x, 0);
+        const T* grad = gradient_.grad.find<T>(row);
+        const T* input = gradient_.input.find<T>(row.moved({reach[0], reach[1], 0}));
+        for (; bits != 0 && std::countr_zero(bits) - row_bit < grid_.width; bits &= bits - 1) {
+          time += kTermCost;
+          const int64_t x = std::countr_zero(bits) - row_bit;
+          if (grad == nullptr || input == nullptr || x < -reach[2] || x >= end) continue;
+          const double term = double{grad[x * gradient_.grad.channels + filter]} *
+                              double{input[(x + reach[2]) * gradient_.input.channels + channel]};
+          sum += term;
+          squares += term * term;
+          if (squares >= enough) return time;
+        }
       }
     }
     value = static_cast<float>(sum);

@@ -21,7 +21,8 @@ struct WeightGradient {
   Volume grad;
   /// The result, in float32.
   const TensorView& weight;
-  Triple kernel;
+  /// Of a filter, each of 3x3 taps.
+  int64_t planes;
   Triple padding;
   /// A row for each plane of each filter, `bounds_stride` apart.
   const float* bounds;

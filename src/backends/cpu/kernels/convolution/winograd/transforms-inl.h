@@ -256,12 +256,13 @@ struct TiledImage {
     });
   }
 
-  /// All channels of these tiles: 6x6 squares by B', or the result's by A. For each square it calls
+  /// All channels of these tiles: 6x6 squares by B', or 4x4 ones by A. For each square it calls
   /// `note(row, vector, square, largest magnitudes)`.
   template <Matrix kMatrix, class Note>
   HWY_INLINE void read(Tiles tiles, const Spectrum& to, const Note& note) const {
     const int64_t vectors = vectors_for(channels());
-    with_square<kMatrix == Matrix::A>([&]<typename T, int64_t kSide>() HWY_ATTR {
+    constexpr int64_t kSide = kMatrix == Matrix::A ? 4 : 6;
+    with_element([&]<typename T>() HWY_ATTR {
       for_each_square<kSide, false, T>(
           tiles, 0, vectors, [&](int64_t row, int64_t vector, Square<T> square) HWY_ATTR {
             Tally tally = empty_tally();
@@ -277,7 +278,7 @@ struct TiledImage {
     constexpr int64_t kSide = 6;
     VI lanes[kSide * kSide] = {};
     for (int64_t index = 0; index < layers; ++index) {
-      with_square<false>([&]<typename T, int64_t>() HWY_ATTR {
+      with_element([&]<typename T>() HWY_ATTR {
         layer(index).for_each_square<kSide, false, T>(
             {tile, 1}, 0, vectors_for(channels()),
             [&](int64_t /*row*/, int64_t /*vector*/, Square<T> square) HWY_ATTR {
@@ -299,30 +300,28 @@ struct TiledImage {
   /// `bias` is null, or has whole vectors.
   void write(Tiles tiles, int64_t first_vector, int64_t vectors, const Spectrum& from,
              const float* bias) const {
-    with_square<true>([&]<typename T, int64_t kSide>() HWY_ATTR {
-      for_each_square<kSide, true, T>(
-          tiles, first_vector, vectors,
-          [&](int64_t row, int64_t vector, Square<T> square) HWY_ATTR {
-            from_spectrum<Matrix::ATransposed, kSide>(
-                from.at(0, vector, row), from.product_stride,
-                bias == nullptr ? nullptr : bias + (first_vector + vector) * kLanes, square);
-          });
+    with_element([&]<typename T>() HWY_ATTR {
+      step == 4 ? write_as<4, T>(tiles, first_vector, vectors, from, bias)
+                : write_as<2, T>(tiles, first_vector, vectors, from, bias);
     });
   }
 
  private:
-  /// Calls `body<element, side>()`, for the result's squares or for the source's.
-  template <bool kIsResult, class Body>
-  HWY_INLINE void with_square(const Body& body) const {
-    const auto with_side = [&]<int64_t kSide>() HWY_ATTR {
-      if (image.view.dtype == DType::BFloat16) return body.template operator()<BFloat16, kSide>();
-      body.template operator()<float, kSide>();
-    };
-    if constexpr (kIsResult) {
-      step == 4 ? with_side.template operator()<4>() : with_side.template operator()<2>();
-    } else {
-      with_side.template operator()<6>();
-    }
+  template <int64_t kSide, typename T>
+  void write_as(Tiles tiles, int64_t first_vector, int64_t vectors, const Spectrum& from,
+                const float* bias) const {
+    for_each_square<kSide, true, T>(
+        tiles, first_vector, vectors, [&](int64_t row, int64_t vector, Square<T> square) HWY_ATTR {
+          from_spectrum<Matrix::ATransposed, kSide>(
+              from.at(0, vector, row), from.product_stride,
+              bias == nullptr ? nullptr : bias + (first_vector + vector) * kLanes, square);
+        });
+  }
+
+  template <class Body>
+  HWY_INLINE void with_element(const Body& body) const {
+    if (image.view.dtype == DType::BFloat16) return body.template operator()<BFloat16>();
+    body.template operator()<float>();
   }
 };
 
@@ -374,11 +373,29 @@ struct Kernels {
                      : read_as<5>(first, count, first_vector, vectors, to);
   }
 
-  /// Writes or adds the gradient of `count` rows from `first` on.
+  /// Writes or adds the gradient of `count` rows of 3x3 kernels from `first` on.
   void write(int64_t first, int64_t count, int64_t first_vector, int64_t vectors,
              const Spectrum& from, bool adds) const {
-    side == 3 ? write_as<3>(first, count, first_vector, vectors, from, adds)
-              : write_as<5>(first, count, first_vector, vectors, from, adds);
+    HWY_ALIGN std::array<float, 9 * kLanes> room;
+    for (int64_t row = 0; row < count; ++row) {
+      for (int64_t vector = 0; vector < vectors; ++vector) {
+        const int64_t column = (first_vector + vector) * kLanes;
+        const int64_t lanes = std::min(kLanes, columns - column);
+        float* to = at(first + row, column);
+        const bool is_direct = !adds && lanes == kLanes && column_stride == 1;
+        from_spectrum<Matrix::GTransposed, 3>(from.at(0, vector, row), from.product_stride, nullptr,
+                                              is_direct
+                                                  ? Square<float>{to, 3 * tap_stride, tap_stride}
+                                                  : Square<float>{room.data(), 3 * kLanes, kLanes});
+        for (int64_t lane = 0; !is_direct && lane < lanes; ++lane) {
+#pragma GCC unroll 9
+          for (int64_t tap = 0; tap < 9; ++tap) {
+            float& value = to[lane * column_stride + tap * tap_stride];
+            value = adds ? value + room[tap * kLanes + lane] : room[tap * kLanes + lane];
+          }
+        }
+      }
+    }
   }
 
  private:
@@ -410,31 +427,6 @@ struct Kernels {
     }
     return {taps - hn::GetLane(hn::SumOfLanes(DI(), tally.nonzeros)),
             is_moderate(largest_lane(tally.largest))};
-  }
-
-  template <int64_t kSide>
-  void write_as(int64_t first, int64_t count, int64_t first_vector, int64_t vectors,
-                const Spectrum& from, bool adds) const {
-    HWY_ALIGN std::array<float, kSide * kSide * kLanes> room;
-    for (int64_t row = 0; row < count; ++row) {
-      for (int64_t vector = 0; vector < vectors; ++vector) {
-        const int64_t column = (first_vector + vector) * kLanes;
-        const int64_t lanes = std::min(kLanes, columns - column);
-        float* to = at(first + row, column);
-        const bool is_direct = !adds && lanes == kLanes && column_stride == 1;
-        from_spectrum<Matrix::GTransposed, kSide>(
-            from.at(0, vector, row), from.product_stride, nullptr,
-            is_direct ? Square<float>{to, kSide * tap_stride, tap_stride}
-                      : Square<float>{room.data(), kSide * kLanes, kLanes});
-        for (int64_t lane = 0; !is_direct && lane < lanes; ++lane) {
-#pragma GCC unroll 9
-          for (int64_t tap = 0; tap < kSide * kSide; ++tap) {
-            float& value = to[lane * column_stride + tap * tap_stride];
-            value = adds ? value + room[tap * kLanes + lane] : room[tap * kLanes + lane];
-          }
-        }
-      }
-    }
   }
 
   /// Into the order (tap, row, lane).
