@@ -15,6 +15,7 @@ run_bench() {
   [[ $1 != transforms ]] || exec "$python" "$root/benchmarks/transforms.py" "${@:2}"
   [[ $1 != linalg ]] || exec "$python" "$root/benchmarks/linalg.py" "${@:2}"
   [[ $1 != augmentations ]] || exec "$python" "$root/benchmarks/augmentations.py" "${@:2}"
+  [[ $1 != cores ]] || exec "$python" "$root/benchmarks/many_cores.py" plait "${@:2}"
   [[ $1 != ranks ]] || exec "$python" "$root/benchmarks/scaling.py" "${@:2}"
   if [[ $1 == loaders ]]; then
     local photos=${2:?"expected a folder of photos, with one folder for each class"}

@@ -3,6 +3,7 @@
 #include "backends/cpu/onednn/onednn.h"
 #include "backends/cpu/programs/jit/compiled_program.h"
 #include "backends/cpu/runtime/instruction_limit.h"
+#include "backends/cpu/runtime/rehearsal.h"
 #include "binder.h"
 #include "ops/decomposition.h"
 #include "plait/cpu.h"
@@ -48,6 +49,7 @@ void bind_runtime(Binder& binder) {
   def(module, "_cpu_capability()", cpu_capability);
   def(module, "_onednn_version()", cpu::onednn::library_version);
   def(module, "_limit_instructions(allows_avx2)", cpu::limit_instructions);
+  def(module, "_set_rehearsing(rehearses)", cpu::set_rehearsing);
   def(module, "_allows_winograd()", allows_winograd);
   def(module, "_set_allow_winograd(allows)", set_allow_winograd);
   def(module, "_memory_stats(device)", stats_of);

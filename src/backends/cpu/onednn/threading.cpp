@@ -14,6 +14,7 @@
 
 #include "backends/cpu/kernels/products/gemm.h"
 #include "backends/cpu/runtime/imports.h"
+#include "backends/cpu/runtime/rehearsal.h"
 #include "backends/cpu/runtime/team.h"
 #include "backends/cpu/runtime/threads.h"
 
@@ -85,6 +86,10 @@ Threads::Threads(double multiplications)
     : Threads(Exactly{multiplications < 2 * kGrainMultiplications ? 1 : available_threads()}) {}
 
 Threads::Threads(Exactly threads) : count_(threads.count) {
+  if (is_rehearsing() && !is_in_rehearsed_part()) {
+    count_ = 1;
+    rehearsed_.emplace(profiler::Event{"oneDNN", "rehearsal"});
+  }
   if (uses_our_team()) {
     promised_threads = count_;
     return;

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <optional>
+
+#include "plait/profiler.h"
+
 namespace plait::cpu::onednn {
 
 /// Until the end of the scope, oneDNN plans for `count()` threads here, and gets exactly as many.
@@ -23,6 +27,8 @@ class Threads {
   explicit Threads(Exactly threads);
 
   int count_;
+  /// Its parts may wait for each other, so a rehearsal runs them as one, and marks their time.
+  std::optional<profiler::Section> rehearsed_;
   /// OpenMP's settings, which other libraries in the process get back.
   int previous_count_ = 0;
   int previous_dynamic_ = 0;

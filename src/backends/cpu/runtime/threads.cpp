@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "backends/cpu/runtime/limits.h"
+#include "backends/cpu/runtime/rehearsal.h"
 #include "backends/cpu/runtime/team.h"
 #include "core/check.h"
 #include "core/job.h"
@@ -72,7 +73,8 @@ void set_num_threads(int64_t count) {
 namespace cpu {
 
 int available_threads() {
-  const bool is_alone = Team::place().team != nullptr || thread_is_ending || omp_in_parallel() != 0;
+  const bool is_alone = Team::place().team != nullptr || thread_is_ending ||
+                        omp_in_parallel() != 0 || is_in_rehearsed_part();
   return is_alone ? 1 : get_num_threads();
 }
 
@@ -94,7 +96,18 @@ void parallel_for(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_
     return;
   }
   const auto bound = [&](int64_t i) { return count / parts * i + std::min(i, count % parts); };
-  run_parts(static_cast<int>(parts), [&](int part) { body(bound(part), bound(part + 1)); });
+  const auto job = [&](int part) { body(bound(part), bound(part + 1)); };
+  is_rehearsing() ? rehearse(most, static_cast<int>(parts), job)
+                  : run_parts(static_cast<int>(parts), job);
+}
+
+void share_out(int64_t count, FunctionRef<void(Tasks&)> worker) {
+  Tasks all(0, count);
+  parallel_for(count, 1, [&](int64_t begin, int64_t end) {
+    // Parts that run in turn must not leave all tasks to the first.
+    Tasks own(begin, end);
+    worker(is_rehearsing() ? own : all);
+  });
 }
 
 }  // namespace cpu

@@ -15,26 +15,23 @@ inline constexpr int64_t kGrainElements = 32768;
 /// `body(begin, end)` for each. An exception is rethrown in the caller. Nested calls run in line.
 void parallel_for(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t)> body);
 
-/// The numbers below a count, each of which goes to the first thread that asks for it.
+/// A range of numbers, each of which goes to the first thread that asks for it.
 class Tasks {
  public:
-  explicit Tasks(int64_t count) : count_(count) {}
+  Tasks(int64_t begin, int64_t end) : end_(end), next_(begin) {}
 
   std::optional<int64_t> next() {
     const int64_t task = next_.fetch_add(1, std::memory_order_relaxed);
-    return task < count_ ? std::optional(task) : std::nullopt;
+    return task < end_ ? std::optional(task) : std::nullopt;
   }
 
  private:
-  int64_t count_;
-  std::atomic<int64_t> next_ = 0;
+  int64_t end_;
+  std::atomic<int64_t> next_;
 };
 
 /// Has each thread take tasks until none is left, so that a slow core holds nobody up.
-inline void share_out(int64_t count, FunctionRef<void(Tasks&)> worker) {
-  Tasks tasks(count);
-  parallel_for(count, 1, [&](int64_t /*begin*/, int64_t /*end*/) { worker(tasks); });
-}
+void share_out(int64_t count, FunctionRef<void(Tasks&)> worker);
 
 /// The `grain` for items that each take `work` simple operations.
 constexpr int64_t grain_for(int64_t work) { return kGrainElements / (work < 1 ? 1 : work) + 1; }

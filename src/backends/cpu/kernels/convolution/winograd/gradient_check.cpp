@@ -106,8 +106,7 @@ class Check {
     const int64_t planes = gradient_.planes;
     const int64_t count = weight.shape[0] * planes;
     // Filters differ widely in how many of their taps need a closer look.
-    Tasks tasks(count);
-    parallel_for(count, grain_for(weight.numel() / count) / 8, [&](int64_t, int64_t) {
+    share_out(count, [&](Tasks& tasks) {
       while (const auto task = tasks.next()) {
         check_plane(*task / planes, *task % planes);
       }
