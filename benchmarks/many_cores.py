@@ -8,7 +8,6 @@ is taken to last as long as its longest, plus the time to start and join threads
 rehearsed, so its work is taken to divide evenly. Memory is taken to keep up, which it will not.
 """
 
-import statistics
 import sys
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -92,7 +91,7 @@ def main() -> None:
     threads = next((int(word[8:]) for word in sys.argv if word.startswith("threads=")), 64)
     call = (workloads.WORKLOADS | field_work.WORKLOADS)[sys.argv[2]]()
     fw.set_num_threads(1)
-    alone = statistics.median([workloads.seconds_for(call) for _ in range(3 + ROUNDS)][3:]) * 1e6
+    alone = min(workloads.seconds_for(call) for _ in range(2 + ROUNDS)) * 1e6
     fw.set_num_threads(threads)
     fw._C._set_rehearsing(True)
     kernels = model(profiled(call), threads)
@@ -113,7 +112,7 @@ def main() -> None:
     print(
         f"\nOne thread takes {alone / 1e3:.1f} ms, and {work / 1e3:.1f} ms for the parts of "
         f"{threads}.\nA model, not a measurement: {threads} threads would take "
-        f"{predicted / 1e3:.2f} ms, and be {alone / predicted:.1f} times as fast."
+        f"{predicted / 1e3:.2f} ms, and be {min(alone, work) / predicted:.1f} times as fast."
     )
 
 

@@ -70,12 +70,11 @@ class LayerRing {
   LayerRing(const TiledImage& source, const TileBlocks& blocks)
       : source_(source),
         blocks_(blocks),
-        vectors_(vectors_for(source.channels())),
-        spectrum_(blocks.largest(), source.layers * vectors_) {}
+        spectrum_(blocks.largest(), source.layers * source.vectors) {}
 
   const Spectrum& spectrum() const { return spectrum_; }
   /// The vector at which the first layer starts.
-  int64_t turn() const { return first_slot_ * vectors_; }
+  int64_t turn() const { return first_slot_ * source_.vectors; }
 
   /// Calls `read(layer, its spectrum, its slot)` for those of a block that it does not hold yet.
   void load(int64_t block, FunctionRef<void(const TiledImage&, const Spectrum&, int64_t)> read) {
@@ -84,7 +83,7 @@ class LayerRing {
     held_ = block;
     for (int64_t layer = kept; layer < source_.layers; ++layer) {
       const int64_t slot = (first_slot_ + layer) % source_.layers;
-      read(source_.layer(layer), spectrum_.from(slot * vectors_), slot);
+      read(source_.layer(layer), spectrum_.from(slot * source_.vectors), slot);
     }
   }
 
@@ -102,7 +101,6 @@ class LayerRing {
 
   const TiledImage& source_;
   const TileBlocks& blocks_;
-  int64_t vectors_;
   OwnedSpectrum spectrum_;
   int64_t first_slot_ = 0;
   int64_t held_ = -1;

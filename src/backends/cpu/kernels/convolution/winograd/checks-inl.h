@@ -45,7 +45,6 @@ class WeightCheck {
 /// Transforms tiles for an image, and writes a note on each.
 inline void read_with_notes(const TiledImage& image, Tiles tiles, const Spectrum& to,
                             TileNote* notes) {
-  const int64_t vectors = vectors_for(image.channels());
   VI all = hn::Zero(DI());
   VI middle[4] = {};
   const auto note_square = [&](int64_t row, int64_t vector, auto square, VI largest) HWY_ATTR {
@@ -54,7 +53,7 @@ inline void read_with_notes(const TiledImage& image, Tiles tiles, const Spectrum
       middle[i] =
           hn::Max(middle[i], magnitudes(load_widened(D(), square.at(2 + i / 2, 2 + i % 2))));
     }
-    if (vector + 1 < vectors) return;
+    if (vector + 1 < image.vectors) return;
     TileNote note{largest_lane(all), true};
     const VI least = magnitudes(hn::Set(D(), note.largest / kSpread));
     for (VI& pixel : middle) {

@@ -16,11 +16,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstdint>
-#include <functional>
 #include <utility>
 #include <vector>
 
+#include "backends/cpu/kernels/convolution/shares.h"
 #include "backends/cpu/kernels/convolution/winograd/direct_sums.h"
 #include "backends/cpu/kernels/convolution/winograd/round_numbers.h"
 #include "backends/cpu/kernels/staging.h"
@@ -128,7 +129,6 @@ class Convolution {
     const Kernels kernels{weight.data<float>(), kernel_[2], result_.channels(), source_.channels(),
                           strides[0],           strides[1], strides.back()};
     const Scratch bounds(bounds_size() * itemsize(DType::Float32));
-    std::fill_n(bounds.data<float>(), bounds_size(), 0.0F);
     if (kernels.rows * kernels.columns * source_.layers <= kMostCachedKernels) {
       weight_by_tiles(kernels, bounds.data<float>());
     } else {
@@ -166,22 +166,39 @@ class Convolution {
 
   int64_t bounds_size() const { return result_.channels() * layered_vectors_ * kLanes; }
 
-  /// Adds the bounds of some filters and channels to those of all, from `to` on.
-  void add_bounds(const Spectrum& sums, int64_t filters, int64_t vectors, float* to) const {
-    for (int64_t filter = 0; filter < filters; ++filter) {
-      for (int64_t vector = 0; vector < vectors; ++vector) {
-        float* at = to + (filter * layered_vectors_ + vector) * kLanes;
-        hn::Store(hn::Add(hn::Load(D(), at), hn::Load(D(), sums.at(kBounds, vector, filter))), D(),
-                  at);
+  /// A part of one plane of the weight.
+  struct Patch {
+    int64_t first_filter;
+    int64_t filters;
+    int64_t layer;
+    int64_t first_vector;
+    int64_t vectors;
+  };
+
+  /// Writes or adds a patch of the gradient, and its bounds.
+  void write_sums(const Spectrum& sums, const Patch& patch, const Kernels& kernels, float* bounds,
+                  bool adds) const {
+    const auto [first_filter, filters, layer, first_vector, vectors] = patch;
+    kernels.layer(layer).write(first_filter, filters, first_vector, vectors, sums, adds);
+    for (int64_t row = 0; row < filters; ++row) {
+      float* to = bounds + ((first_filter + row) * layered_vectors_ + layer * source_vectors_ +
+                            first_vector) *
+                               kLanes;
+      for (int64_t vector = 0; vector < vectors; ++vector, to += kLanes) {
+        const V bound = hn::Load(D(), sums.at(kBounds, vector, row));
+        hn::Store(adds ? hn::Add(hn::Load(D(), to), bound) : bound, D(), to);
       }
     }
   }
 
-  /// Calls `read(some tiles, the row of the first)`.
-  static void in_parallel(Tiles tiles, FunctionRef<void(Tiles, int64_t)> read) {
-    parallel_for(ceil_div(tiles.count, kRows), 1, [&](int64_t begin, int64_t end) {
-      const int64_t first = begin * kRows;
-      read({tiles.first + first, std::min(tiles.count, end * kRows) - first}, first);
+  /// Calls `read(some tiles, the row of the first, layer)` for all tiles and layers.
+  static void in_parallel(Tiles tiles, int64_t layers,
+                          FunctionRef<void(Tiles, int64_t, int64_t)> read) {
+    parallel_for(ceil_div(tiles.count, kRows) * layers, 1, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t row = i / layers * kRows;
+        read({tiles.first + row, std::min(kRows, tiles.count - row)}, row, i % layers);
+      }
     });
   }
 
@@ -204,7 +221,11 @@ class Convolution {
         problem_.epilogue == nullptr
             ? nullptr
             : problem_.epilogue->claim(result_.image.view.bytes(), result_.channels());
-    const TileBlocks blocks(source_, kImageTiles, kRows);
+    // Smaller blocks read the weights more often, which is better than leaving threads idle.
+    const int64_t each = ceil_div(tiles_, available_threads() * kRows) * kRows;
+    const TileBlocks blocks(
+        source_, each > 2 * kImageTiles ? kImageTiles : even_piece(each, kImageTiles, kRows),
+        kRows);
     // A task is several blocks, so that each thread moves along memory of its own.
     constexpr int64_t kTasksForEach = 16;
     const int64_t span = ceil_div(blocks.count(), kTasksForEach * available_threads());
@@ -238,7 +259,7 @@ class Convolution {
           multiply<false>({inputs.spectrum(), weights[panel], sums, tiles.count,
                            source_.layers * depth, vectors_in(panel), false, inputs.turn()},
                           upcoming);
-          result_.write(tiles, panel * kPanelVectors, vectors_in(panel), sums, bias);
+          result_.narrowed(panel * kPanelVectors, vectors_in(panel)).write(tiles, sums, bias);
         }
         direct.write(unsafe);
         if (epilogue == nullptr) continue;
@@ -256,36 +277,44 @@ class Convolution {
     const int64_t pieces = ceil_div(depth, piece);
     const OwnedSpectrum inputs(tiles_, layered_vectors_);
     std::vector<TileNote> notes(source_.layers * tiles_);
-    in_parallel({0, tiles_}, [&](Tiles some, int64_t row) {
-      for (int64_t layer = 0; layer < source_.layers; ++layer) {
-        read_with_notes(source_.layer(layer), some, inputs.from(layer * source_vectors_, row),
-                        &notes[layer * tiles_ + row]);
-      }
+    in_parallel({0, tiles_}, source_.layers, [&](Tiles some, int64_t row, int64_t layer) {
+      read_with_notes(source_.layer(layer), some, inputs.from(layer * source_vectors_, row),
+                      &notes[layer * tiles_ + row]);
     });
     WeightCheck check(problem_.weight.numel());
-    share_out(panels(), [&](Tasks& tasks) {
+    // Where panels are too few for the threads, several transform the same one for other tiles.
+    const int64_t share =
+        even_piece(tiles_,
+                   std::max(kImageTiles,
+                            ceil_div(tiles_, std::max<int64_t>(available_threads() / panels(), 1))),
+                   kRows);
+    share_out(panels() * ceil_div(tiles_, share), [&](Tasks& tasks) {
       const OwnedSpectrum weights(piece, vectors_in(0));
-      const OwnedSpectrum sums(tiles_, vectors_in(0));
+      const OwnedSpectrum sums(share, vectors_in(0));
       Upcoming upcoming;
-      while (const auto panel = tasks.next()) {
-        const int64_t vector = *panel * kPanelVectors;
+      while (const auto task = tasks.next()) {
+        const int64_t vector = *task % panels() * kPanelVectors;
+        const int64_t vectors = vectors_in(*task % panels());
+        const int64_t row = *task / panels() * share;
+        const Tiles tiles{row, std::min(share, tiles_ - row)};
         for (int64_t i = 0; i < source_.layers * pieces; ++i) {
           const int64_t layer = i / pieces;
           const int64_t first = i % pieces * piece;
           const int64_t count = std::min(piece, depth - first);
-          check.add(kernels.layer(layer).read(first, count, vector, vectors_in(*panel), weights));
+          const WeightNote note = kernels.layer(layer).read(first, count, vector, vectors, weights);
+          if (row == 0) check.add(note);
           if (!check.has_passed()) return;
           upcoming.clear();
           if (i + 1 < source_.layers * pieces) {
             kernels.layer((i + 1) / pieces)
-                .announce((i + 1) % pieces * piece, piece, vector, vectors_in(*panel), upcoming);
+                .announce((i + 1) % pieces * piece, piece, vector, vectors, upcoming);
           }
-          upcoming.spread_over(steps_for(tiles_, 1));
-          multiply<false>({inputs.from(layer * source_vectors_ + first / kLanes), weights, sums,
-                           tiles_, count, vectors_in(*panel), i > 0},
+          upcoming.spread_over(steps_for(tiles.count, 1));
+          multiply<false>({inputs.from(layer * source_vectors_ + first / kLanes, row), weights,
+                           sums, tiles.count, count, vectors, i > 0},
                           upcoming);
         }
-        result_.write({0, tiles_}, vector, vectors_in(*panel), sums, bias);
+        result_.narrowed(vector, vectors).write(tiles, sums, bias);
       }
     });
     if (!check.has_passed()) return false;
@@ -293,6 +322,43 @@ class Convolution {
     find_unsafe_pixels(source_, result_.image, {0, tiles_}, notes.data(), tiles_, unsafe);
     direct.write(unsafe);
     return true;
+  }
+
+  /// Writes what these blocks give to the kernels and bounds of some channels and filters.
+  void sum_blocks(const TileBlocks& blocks, int64_t begin, int64_t end, const TiledImage& source,
+                  const TiledImage& result, const Kernels& kernels, float* bounds) const {
+    const int64_t filter = result.first_vector * kLanes;
+    const int64_t filters = std::min(result.vectors * kLanes, kernels.rows - filter);
+    const int64_t columns = source.layers * source.vectors;
+    LayerRing inputs(source, blocks);
+    const OwnedSpectrum grads(blocks.largest(), result.vectors);
+    const OwnedSpectrum sums(filters, columns);
+    Upcoming upcoming;
+    for (int64_t block = begin; block < end; ++block) {
+      const Tiles tiles = blocks[block];
+      inputs.load(block, [&](const TiledImage& layer, const Spectrum& to, int64_t /*slot*/) {
+        read_with_bounds<Matrix::BTransposed>(layer, tiles, to);
+      });
+      read_with_bounds<Matrix::A>(result, tiles, grads);
+      upcoming.clear();
+      if (block + 1 < end) {
+        inputs.announce(block + 1, upcoming);
+        result.announce(blocks[block + 1], result.step, upcoming);
+      }
+      upcoming.spread_over(steps_for(filters, columns));
+      const auto add = [&](int64_t from, int64_t to, int64_t vectors) {
+        multiply<true>({grads, inputs.spectrum().from(from), sums.from(to), filters, tiles.count,
+                        vectors, block > begin},
+                       upcoming);
+      };
+      add(inputs.turn(), 0, columns - inputs.turn());
+      add(0, columns - inputs.turn(), inputs.turn());
+    }
+    for (int64_t layer = 0; layer < source.layers; ++layer) {
+      write_sums(sums.from(layer * source.vectors),
+                 {filter, filters, layer, source.first_vector, source.vectors}, kernels, bounds,
+                 false);
+    }
   }
 
   /// Each part of the tiles has a gradient of its own, and those are added in turn.
@@ -305,49 +371,26 @@ class Convolution {
     const Scratch partials((parts - 1) * size * itemsize(DType::Float32));
     const Scratch partial_bounds(parts * bounds_size() * itemsize(DType::Float32));
     const TileBlocks blocks(source_, kGradientTiles, 1, parts);
-    share_out(parts, [&](Tasks& tasks) {
-      LayerRing inputs(source_, blocks);
-      const OwnedSpectrum grads(blocks.largest(), result_vectors_);
-      const OwnedSpectrum sums(kernels.rows, layered_vectors_);
-      Upcoming upcoming;
-      while (const auto part = tasks.next()) {
-        const int64_t begin = blocks.count() * *part / parts;
-        const int64_t end = blocks.count() * (*part + 1) / parts;
-        for (int64_t block = begin; block < end; ++block) {
-          const Tiles tiles = blocks[block];
-          inputs.load(block, [&](const TiledImage& layer, const Spectrum& to, int64_t /*slot*/) {
-            read_with_bounds<Matrix::BTransposed>(layer, tiles, to);
-          });
-          read_with_bounds<Matrix::A>(result_, tiles, grads);
-          upcoming.clear();
-          if (block + 1 < end) {
-            inputs.announce(block + 1, upcoming);
-            result_.announce(blocks[block + 1], result_.step, upcoming);
-          }
-          upcoming.spread_over(steps_for(kernels.rows, layered_vectors_));
-          const auto add = [&](int64_t from, int64_t to, int64_t vectors) {
-            multiply<true>({grads, inputs.spectrum().from(from), sums.from(to), kernels.rows,
-                            tiles.count, vectors, block > begin},
-                           upcoming);
-          };
-          add(inputs.turn(), 0, layered_vectors_ - inputs.turn());
-          add(0, layered_vectors_ - inputs.turn(), inputs.turn());
-        }
+    // Where parts are too few for the threads, each is cut into slices of channels by filters.
+    const int64_t wanted = ceil_div(available_threads(), parts);
+    const auto root =
+        static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::sqrt(wanted))));
+    const int64_t across =
+        std::min(source_vectors_, ceil_div(wanted, std::min(root, result_vectors_)));
+    const int64_t down = std::min(result_vectors_, ceil_div(wanted, across));
+    share_out(parts * across * down, [&](Tasks& tasks) {
+      while (const auto task = tasks.next()) {
+        const int64_t part = *task / across / down;
         Kernels partial = kernels;
-        if (*part > 0) partial.data = partials.data<float>() + (*part - 1) * size;
-        for (int64_t layer = 0; layer < source_.layers; ++layer) {
-          partial.layer(layer).write(0, kernels.rows, 0, source_vectors_,
-                                     sums.from(layer * source_vectors_), false);
-        }
-        float* own_bounds = partial_bounds.data<float>() + *part * bounds_size();
-        std::fill_n(own_bounds, bounds_size(), 0.0F);
-        add_bounds(sums, kernels.rows, layered_vectors_, own_bounds);
+        if (part > 0) partial.data = partials.data<float>() + (part - 1) * size;
+        sum_blocks(blocks, blocks.count() * part / parts, blocks.count() * (part + 1) / parts,
+                   source_.slice(*task % across, across),
+                   result_.slice(*task / across % down, down), partial,
+                   partial_bounds.data<float>() + part * bounds_size());
       }
     });
-    for (int64_t part = 0; part < parts; ++part) {
-      const float* own_bounds = partial_bounds.data<float>() + part * bounds_size();
-      std::transform(bounds, bounds + bounds_size(), own_bounds, bounds, std::plus());
-    }
+    add_shares(partial_bounds.data<float>(), parts, bounds_size());
+    std::copy_n(partial_bounds.data<float>(), bounds_size(), bounds);
     parallel_for(size, grain_for(parts), [&](int64_t begin, int64_t end) {
       std::vector<double> totals(kernels.data + begin, kernels.data + end);
       for (int64_t part = 0; part + 1 < parts; ++part) {
@@ -362,23 +405,24 @@ class Convolution {
     const int64_t block = even_piece(tiles_, kSharedTiles, kRows);
     const int64_t layer_columns = ceil_div(source_vectors_, kPanelVectors);
     const int64_t columns = source_.layers * layer_columns;
+    const int64_t height =
+        std::min(kPanelFilters, ceil_div(result_vectors_ * columns, available_threads()) * kLanes);
     const OwnedSpectrum inputs(block, layered_vectors_);
     const OwnedSpectrum grads(block, result_vectors_);
     for (int64_t first = 0; first < tiles_; first += block) {
       const Tiles tiles{first, std::min(block, tiles_ - first)};
-      in_parallel(tiles, [&](Tiles some, int64_t row) {
-        for (int64_t layer = 0; layer < source_.layers; ++layer) {
-          read_with_bounds<Matrix::BTransposed>(source_.layer(layer), some,
-                                                inputs.from(layer * source_vectors_, row));
-        }
-        read_with_bounds<Matrix::A>(result_, some, grads.from(0, row));
+      in_parallel(tiles, source_.layers + 1, [&](Tiles some, int64_t row, int64_t layer) {
+        if (layer == source_.layers)
+          return read_with_bounds<Matrix::A>(result_, some, grads.from(0, row));
+        read_with_bounds<Matrix::BTransposed>(source_.layer(layer), some,
+                                              inputs.from(layer * source_vectors_, row));
       });
-      share_out(ceil_div(kernels.rows, kPanelFilters) * columns, [&](Tasks& tasks) {
-        const OwnedSpectrum sums(kPanelFilters, kPanelVectors);
+      share_out(ceil_div(kernels.rows, height) * columns, [&](Tasks& tasks) {
+        const OwnedSpectrum sums(height, kPanelVectors);
         Upcoming upcoming;
         while (const auto task = tasks.next()) {
-          const int64_t filter = *task / columns * kPanelFilters;
-          const int64_t filters = std::min(kPanelFilters, kernels.rows - filter);
+          const int64_t filter = *task / columns * height;
+          const int64_t filters = std::min(height, kernels.rows - filter);
           const int64_t layer = *task % columns / layer_columns;
           const int64_t vector = *task % layer_columns * kPanelVectors;
           const int64_t column = layer * source_vectors_ + vector;
@@ -389,9 +433,7 @@ class Convolution {
           multiply<true>({grads.from(filter / kLanes), inputs.from(column), sums, filters,
                           tiles.count, vectors},
                          upcoming);
-          kernels.layer(layer).write(filter, filters, vector, vectors, sums, first > 0);
-          add_bounds(sums, filters, vectors,
-                     bounds + (filter * layered_vectors_ + column) * kLanes);
+          write_sums(sums, {filter, filters, layer, vector, vectors}, kernels, bounds, first > 0);
         }
       });
     }

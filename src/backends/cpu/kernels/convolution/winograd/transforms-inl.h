@@ -179,6 +179,9 @@ struct TiledImage {
   int64_t layers = 1;
   /// Where the first square starts.
   Triple origin{};
+  /// The channels that are read or written.
+  int64_t first_vector = 0;
+  int64_t vectors = vectors_for(image.channels);
 
   int64_t channels() const { return image.channels; }
   Place corner(const Place& tile) const {
@@ -186,14 +189,22 @@ struct TiledImage {
   }
   /// The squares that lie this many planes further on.
   TiledImage layer(int64_t index) const {
-    return {image, grid, step, 1, {origin[0] + index, origin[1], origin[2]}};
+    return {image, grid, step, 1, {origin[0] + index, origin[1], origin[2]}, first_vector, vectors};
+  }
+  /// With only these channels.
+  TiledImage narrowed(int64_t first, int64_t count) const {
+    return {image, grid, step, layers, origin, first, count};
+  }
+  /// One of `count` even slices of all channels.
+  TiledImage slice(int64_t index, int64_t count) const {
+    const int64_t first = vectors * index / count;
+    return narrowed(first, vectors * (index + 1) / count - first);
   }
 
   /// Calls `body(row, vector, square)` with what lies there, or with a copy in which zeros make up
   /// for missing pixels and channels. With kWrites, the copy is written back.
   template <int64_t kSide, bool kWrites, typename T, class Body>
-  HWY_INLINE void for_each_square(Tiles tiles, int64_t first_vector, int64_t vectors,
-                                  const Body& body) const {
+  HWY_INLINE void for_each_square(Tiles tiles, const Body& body) const {
     const int64_t depth = channels();
     const int64_t height = image.height;
     const int64_t width = image.width;
@@ -250,21 +261,21 @@ struct TiledImage {
   }
 
   void announce(Tiles tiles, int64_t side, Upcoming& upcoming) const {
+    if (vectors < vectors_for(channels())) return;
     const int64_t bytes = channels() * itemsize(image.view.dtype);
     for_each_run(tiles, side, [&](int64_t pixel, int64_t count) {
       upcoming.add(image.view.bytes() + pixel * bytes, count * bytes);
     });
   }
 
-  /// All channels of these tiles: 6x6 squares by B', or 4x4 ones by A. For each square it calls
+  /// These tiles: 6x6 squares by B', or 4x4 ones by A. For each square it calls
   /// `note(row, vector, square, largest magnitudes)`.
   template <Matrix kMatrix, class Note>
   HWY_INLINE void read(Tiles tiles, const Spectrum& to, const Note& note) const {
-    const int64_t vectors = vectors_for(channels());
     constexpr int64_t kSide = kMatrix == Matrix::A ? 4 : 6;
     with_element([&]<typename T>() HWY_ATTR {
       for_each_square<kSide, false, T>(
-          tiles, 0, vectors, [&](int64_t row, int64_t vector, Square<T> square) HWY_ATTR {
+          tiles, [&](int64_t row, int64_t vector, Square<T> square) HWY_ATTR {
             Tally tally = empty_tally();
             to_spectrum<kMatrix, kSide>(square, to.at(0, vector, row), to.product_stride, tally);
             note(row, vector, square, tally.largest);
@@ -280,8 +291,7 @@ struct TiledImage {
     for (int64_t index = 0; index < layers; ++index) {
       with_element([&]<typename T>() HWY_ATTR {
         layer(index).for_each_square<kSide, false, T>(
-            {tile, 1}, 0, vectors_for(channels()),
-            [&](int64_t /*row*/, int64_t /*vector*/, Square<T> square) HWY_ATTR {
+            {tile, 1}, [&](int64_t /*row*/, int64_t /*vector*/, Square<T> square) HWY_ATTR {
               for (int64_t i = 0; i < kSide; ++i) {
                 for (int64_t j = 0; j < kSide; ++j) {
                   VI& pixel = lanes[i * kSide + j];
@@ -298,20 +308,17 @@ struct TiledImage {
   }
 
   /// `bias` is null, or has whole vectors.
-  void write(Tiles tiles, int64_t first_vector, int64_t vectors, const Spectrum& from,
-             const float* bias) const {
+  void write(Tiles tiles, const Spectrum& from, const float* bias) const {
     with_element([&]<typename T>() HWY_ATTR {
-      step == 4 ? write_as<4, T>(tiles, first_vector, vectors, from, bias)
-                : write_as<2, T>(tiles, first_vector, vectors, from, bias);
+      step == 4 ? write_as<4, T>(tiles, from, bias) : write_as<2, T>(tiles, from, bias);
     });
   }
 
  private:
   template <int64_t kSide, typename T>
-  void write_as(Tiles tiles, int64_t first_vector, int64_t vectors, const Spectrum& from,
-                const float* bias) const {
+  void write_as(Tiles tiles, const Spectrum& from, const float* bias) const {
     for_each_square<kSide, true, T>(
-        tiles, first_vector, vectors, [&](int64_t row, int64_t vector, Square<T> square) HWY_ATTR {
+        tiles, [&](int64_t row, int64_t vector, Square<T> square) HWY_ATTR {
           from_spectrum<Matrix::ATransposed, kSide>(
               from.at(0, vector, row), from.product_stride,
               bias == nullptr ? nullptr : bias + (first_vector + vector) * kLanes, square);
