@@ -96,3 +96,23 @@ def test_idle_helpers_go_to_sleep():
         print(plait.ones(1 << 20).sum().item())
     """
     assert run(source) == [str(2.0**20)]
+
+
+def test_a_rehearsal_times_the_parts_of_many_threads_in_turn():
+    x, weight, threads = (
+        plait.randn(8, 32, 40, 40),
+        plait.randn(32, 32, 3, 3),
+        plait.get_num_threads(),
+    )
+    expected = plait.conv2d(x, weight)
+    plait.set_num_threads(16)
+    plait._C._set_rehearsing(True)
+    try:
+        with plait.profiler.profile() as profile:
+            result = plait.conv2d(x, weight)
+    finally:
+        plait._C._set_rehearsing(False)
+        plait.set_num_threads(threads)
+    plait.testing.assert_close(result, expected, rtol=1e-4, atol=1e-4)
+    parts = [event for event in profile.events() if event.name == "part"]
+    assert len(parts) >= 12 and {event.thread for event in parts} == {0}

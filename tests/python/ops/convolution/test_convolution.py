@@ -118,6 +118,8 @@ def test_second_derivatives(problem):
         ("conv1d", [(2, 8, 700), (12, 8, 6), (12,)], {"padding": "same"}),
         ("conv3d", [(1, 6, 10, 11, 12), (18, 6, 3, 3, 3), (18,)], {"padding": 1}),
         ("conv_transpose2d", [(2, 32, 24, 24), (32, 16, 2, 2), (16,)], {"stride": 2}),
+        ("conv_transpose3d", [(1, 32, 6, 9, 20), (32, 2, 3, 3, 3), (2,)], {"stride": 2}),
+        ("conv1d", [(2, 16, 2500), (1, 16, 7), (1,)], {"padding": 3}),
         ("conv_transpose2d", [(2, 8, 24, 24), (8, 5, 3, 3), (5,)], {"padding": 1}),
     ],
 )
@@ -138,6 +140,7 @@ def test_layers_of_realistic_size(name, shapes, options, layout, dtype):
         ([(2, 5, 50, 47), (3, 5, 3, 2), (3,)], {"padding": (7, 4), "dilation": (3, 2)}),
         ([(2, 1, 19, 24, 25), (21, 1, 3, 3, 3), (21,)], {"padding": 1, "stride": (2, 1, 1)}),
         ([(1, 3, 12, 40, 41), (9, 3, 2, 3, 2)], {"padding": 2, "stride": (1, 2, 2), "dilation": 2}),
+        ([(3, 37, 41, 40), (3, 37, 5, 4), (3,)], {"padding": (1, 7), "dilation": (1, 2)}),
         ([(6, 19, 29, 28), (100, 19, 1, 1), (100,)], {}),
     ],
 )
@@ -157,7 +160,7 @@ def long_row_problems(count):
         stride, dilation = rng.choice([1, 1, 1, 2, 3], (2, rank)).tolist()
         size = rng.integers([7, 7, 19], [9, 12, 40] if index % 2 else [9, 12, 150])[-rank:].tolist()
         size[-1] *= 30 if rank == 1 else 1
-        channels, filters = rng.choice([3, 9, 16, 24, 35, 67], 2).tolist()
+        channels, filters = rng.choice([2, 3, 4, 9, 16, 32, 35, 67], 2).tolist()
         groups = channels if index % 2 else 1
         weight = (channels, 1) if index % 2 else (filters, channels)
         shapes = [(3, channels, *size), (*weight, *kernel), weight[:1]][: 2 + index // 2 % 2]
@@ -167,14 +170,16 @@ def long_row_problems(count):
 
 
 @pytest.mark.parametrize("problem", list(long_row_problems(60)))
-def test_long_rows_and_depthwise_layers(problem):
-    check_exactly(*problem, "float32")
+@pytest.mark.parametrize("layout", LAYOUTS[:2])
+def test_long_rows_and_depthwise_layers(problem, layout):
+    check_exactly(*problem, "float32", [layout, layout])
 
 
 OWN_KERNELS = [
     ("conv2d", [(4, 21, 33, 35), (53, 21, 1, 1)], {}),
     ("conv1d", [(2, 19, 3001), (40, 19, 3)], {"padding": 7, "dilation": 7}),
     ("conv2d", [(3, 18, 31, 125), (24, 18, 3, 3)], {"padding": 1, "stride": 2}),
+    ("conv2d", [(3, 32, 41, 43), (3, 32, 5, 5)], {"padding": 2}),
     ("conv2d", [(3, 37, 29, 27), (37, 1, 5, 5)], {"padding": 2, "groups": 37}),
     ("conv2d", [(3, 40, 45, 51), (40, 1, 3, 3)], {"padding": 1, "stride": 2, "groups": 40}),
     ("conv1d", [(2, 20, 2500), (20, 1, 7)], {"padding": 3, "groups": 20}),

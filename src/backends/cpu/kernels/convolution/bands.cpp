@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <numeric>
 #include <utility>
@@ -72,7 +73,7 @@ class BandedWeightGradient {
            count_shares() >= 4;
   }
 
-  void run() const {
+  bool run(bool is_swapped) const {
     const int64_t shares = count_shares();
     const Scratch scratch(shares * share_size_ * itemsize(DType::Float32));
     auto* sums = scratch.data<float>();
@@ -95,6 +96,15 @@ class BandedWeightGradient {
       }
     });
     add_shares(sums, shares, share_size_);
+    // The gradient's padding meets inputs that no tap does, and must not spread their NaN.
+    const auto is_finite = [](float sum) { return std::isfinite(sum); };
+    if (is_swapped && !std::all_of(sums, sums + share_size_, is_finite)) return false;
+    const int64_t taps = elements_ / input_.channels;
+    const int64_t tap_size = input_.channels * vectors_ * kLanes;
+    for (int64_t tap = 0; is_swapped && tap < taps / 2; ++tap) {
+      std::swap_ranges(sums + tap * tap_size, sums + (tap + 1) * tap_size,
+                       sums + (taps - 1 - tap) * tap_size);
+    }
     Layout layout = Layout::channels_last(problem_.weight.shape);
     for (int64_t& stride : layout.strides) stride *= vectors_ * kLanes;
     layout.strides[0] = 1;
@@ -102,6 +112,7 @@ class BandedWeightGradient {
     if (problem_.bias.defined) {
       std::copy_n(sums + tile_start(tiles_), grad_.channels, problem_.bias.data<float>());
     }
+    return true;
   }
 
  private:
@@ -343,6 +354,37 @@ class BandedWeightGradient {
   int64_t share_size_;
 };
 
+/// Vectors lie along the filters. If those are very few, then at stride 1 the two images can swap
+/// roles, which mirrors the kernel.
+class Swapped {
+ public:
+  static bool pays(const ConvolutionProblem& problem) {
+    const int64_t filters = problem.output.shape[1];
+    return 2 * filters <= std::min(kLanes, problem.input.shape[1]) &&
+           problem.geometry.stride == Dims::filled(problem.geometry.rank(), 1);
+  }
+
+  explicit Swapped(const ConvolutionProblem& given)
+      : given_(given), geometry_(given.geometry), weight_(given.weight) {
+    std::swap(geometry_.input_size, geometry_.output_size);
+    for (size_t d = 0; d < geometry_.rank(); ++d) {
+      geometry_.padding[d] = geometry_.span(d) - 1 - geometry_.padding[d];
+    }
+    std::swap(weight_.shape[0], weight_.shape[1]);
+    std::swap(weight_.strides[0], weight_.strides[1]);
+  }
+
+  ConvolutionProblem problem() const {
+    return {given_.pass, geometry_, given_.output, weight_, no_bias_, given_.input, given_.form};
+  }
+
+ private:
+  const ConvolutionProblem& given_;
+  ConvolutionGeometry geometry_;
+  TensorView weight_;
+  TensorView no_bias_;
+};
+
 bool bands_pay(const ConvolutionProblem& problem) {
   const ConvolutionGeometry& geometry = problem.geometry;
   if (problem.pass != ConvolutionPass::WeightGradient || kLanes < 4 || geometry.groups != 1) {
@@ -353,10 +395,16 @@ bool bands_pay(const ConvolutionProblem& problem) {
       return false;
     }
   }
-  return BandedWeightGradient(problem).is_efficient();
+  return BandedWeightGradient(Swapped::pays(problem) ? Swapped(problem).problem() : problem)
+      .is_efficient();
 }
 
-void sum_bands(const ConvolutionProblem& problem) { BandedWeightGradient(problem).run(); }
+bool sum_bands(const ConvolutionProblem& problem) {
+  if (!Swapped::pays(problem)) return BandedWeightGradient(problem).run(false);
+  if (!BandedWeightGradient(Swapped(problem).problem()).run(true)) return false;
+  if (problem.bias.defined) sum_channels(problem.output, problem.bias);
+  return true;
+}
 
 }  // namespace
 }  // namespace plait::cpu::HWY_NAMESPACE
@@ -372,8 +420,8 @@ bool suits_bands(const ConvolutionProblem& problem) {
   return HWY_DYNAMIC_DISPATCH(bands_pay)(problem);
 }
 
-void weight_gradient_in_bands(const ConvolutionProblem& problem) {
-  HWY_DYNAMIC_DISPATCH(sum_bands)(problem);
+bool weight_gradient_in_bands(const ConvolutionProblem& problem) {
+  return HWY_DYNAMIC_DISPATCH(sum_bands)(problem);
 }
 
 }  // namespace plait::cpu

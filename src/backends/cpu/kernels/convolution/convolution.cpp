@@ -155,6 +155,15 @@ struct Winograd {
   }
 };
 
+struct Bands {
+  static bool choose(ConvolutionProblem& problem) {
+    return compute_in(DType::Float32, problem) && suits_bands(problem);
+  }
+  static bool solve(const ConvolutionProblem& problem, bool /*plan*/) {
+    return weight_gradient_in_bands(problem);
+  }
+};
+
 /// One of plait's own kernels that compute in float32, and take any values.
 template <auto suits, auto kernel>
 struct Own {
@@ -167,8 +176,8 @@ struct Own {
   }
 };
 
-using Bands = Own<suits_bands, weight_gradient_in_bands>;
 using Direct = Own<suits_direct, convolve_directly>;
+using Dots = Own<suits_dots, convolve_by_dots>;
 using Depthwise = Own<&ConvolutionProblem::is_depthwise, convolve_depthwise>;
 
 template <DType kDType>
@@ -251,7 +260,7 @@ void fill_results(Pass /*pass*/, ViewSpan inputs, ViewSpan outputs) {
 template <typename Attributes>
 using Methods = KernelRegistration<Attributes, when<has_no_terms, fill_results>, by<Blocked>,
                                    by<Winograd<DType::BFloat16>>, by<OneDnn<DType::BFloat16>>,
-                                   by<Winograd<DType::Float32>>, by<Bands>, by<Direct>,
+                                   by<Dots>, by<Winograd<DType::Float32>>, by<Bands>, by<Direct>,
                                    by<Depthwise>, by<OneDnn<DType::Float32>>, unfold>;
 
 const Methods<ConvolutionAttributes> kForward;

@@ -47,6 +47,20 @@ struct ConvolutionProblem {
     return geometry.groups > 1 && input.shape[1] == geometry.groups &&
            output.shape[1] == geometry.groups;
   }
+  /// The input and the output, which change places in the data gradient.
+  const TensorView& source() const {
+    return pass == ConvolutionPass::DataGradient ? output : input;
+  }
+  const TensorView& result() const {
+    return pass == ConvolutionPass::DataGradient ? input : output;
+  }
+  /// A weight without gaps, as (taps, the source's channels, the result's channels).
+  TensorView taps_of(const TensorView& dense) const {
+    const size_t from = pass == ConvolutionPass::DataGradient ? 0 : 1;
+    return dense.with({{geometry.kernel_size.product(), dense.shape[from], dense.shape[1 - from]},
+                       {dense.strides.back(), dense.strides[from], dense.strides[1 - from]},
+                       dense.offset});
+  }
 };
 
 /// The gradient of a bias: the sum over all but the channels.
@@ -71,10 +85,15 @@ bool suits_direct(const ConvolutionProblem& problem);
 /// In float32.
 void convolve_directly(const ConvolutionProblem& problem);
 
+/// Whether it is a forward pass or a data gradient whose result has very few channels.
+bool suits_dots(const ConvolutionProblem& problem);
+/// In float32.
+void convolve_by_dots(const ConvolutionProblem& problem);
+
 /// Whether it is one of the weight gradients with few channels and many positions at which
 /// bands beat oneDNN.
 bool suits_bands(const ConvolutionProblem& problem);
-/// In float32.
-void weight_gradient_in_bands(const ConvolutionProblem& problem);
+/// In float32. It may return false, with nothing written, if a value is not finite.
+bool weight_gradient_in_bands(const ConvolutionProblem& problem);
 
 }  // namespace plait::cpu

@@ -42,14 +42,12 @@ class Direct {
         panels_(ceil_div(vectors_, kTileVectors)),
         lines_(taps_ * channels_ + 1) {}
 
-  /// Whether tiles are mostly filled, and the weight is used often enough to repay packing it.
+  /// Whether tiles are mostly filled.
   bool is_efficient() const {
-    constexpr int64_t kLeastPixels = 2048;
-    // For the few channels of a first layer, oneDNN has a kernel that is as fast or faster.
+    // oneDNN is faster on windows with the few channels of a first layer, or one vector of filters.
     constexpr int64_t kFewestChannels = 8;
-    return filters_ >= kLanes && sweep_.result().count() >= kLeastPixels &&
-           (channels_ >= kFewestChannels || taps_ == 1) &&
-           sweep_.result().width >= 2 * kTilePixels * sweep_.runs_in_row();
+    return filters_ >= kLanes && (taps_ == 1 || (channels_ >= kFewestChannels && vectors_ > 1)) &&
+           sweep_.result().width >= 2 * kTilePixels * std::max<int64_t>(sweep_.runs_in_row(), 2);
   }
 
   void run() const {
@@ -73,10 +71,9 @@ class Direct {
   }
 
   void pack(int64_t panel, float* weights) const {
-    const TensorView& weight = problem_.weight;
-    const bool is_forward = problem_.pass == ConvolutionPass::Forward;
-    const int64_t filter_stride = weight.strides[is_forward ? 0 : 1];
-    const int64_t channel_stride = weight.strides[is_forward ? 1 : 0];
+    const TensorView weight = problem_.taps_of(problem_.weight);
+    const int64_t channel_stride = weight.strides[1];
+    const int64_t filter_stride = weight.strides[2];
     const int64_t first = first_vector(panel);
     const int64_t width = (first_vector(panel + 1) - first) * kLanes;
     for (int64_t i = 0; i < width; i += kLanes) {
@@ -85,8 +82,7 @@ class Direct {
       problem_.bias.defined ? std::copy_n(problem_.bias.data<float>() + filter, kLanes, to)
                             : std::fill_n(to, kLanes, 0.0F);
       for (int64_t tap = 0; tap < taps_; ++tap) {
-        const float* from =
-            weight.data<float>() + filter * filter_stride + tap * weight.strides.back();
+        const float* from = weight.data<float>() + filter * filter_stride + tap * weight.strides[0];
         for (int64_t c = 0; c < channels_; ++c, from += channel_stride) {
           to += width;
           for (int64_t lane = 0; lane < kLanes; ++lane) to[lane] = from[lane * filter_stride];
@@ -178,10 +174,12 @@ class Direct {
 };
 
 bool direct_pays(const ConvolutionProblem& problem) {
+  // The weight must stay in cache, and be used often enough to repay packing it.
   constexpr int64_t kLargestWeight = 1 << 16;
+  constexpr int64_t kLeastPixels = 2048;
   return problem.pass != ConvolutionPass::WeightGradient && kLanes >= 4 &&
          problem.geometry.groups == 1 && problem.weight.numel() <= kLargestWeight &&
-         Direct(problem).is_efficient();
+         Volume(problem.result()).count() >= kLeastPixels && Direct(problem).is_efficient();
 }
 
 void solve_directly(const ConvolutionProblem& problem) { Direct(problem).run(); }

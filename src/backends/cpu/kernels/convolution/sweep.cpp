@@ -21,8 +21,8 @@ Sweep::Sweep(const ConvolutionProblem& problem)
     : problem_(problem),
       is_transposed_(problem.pass == ConvolutionPass::DataGradient),
       axes_(axes_of(problem.geometry)),
-      source_(is_transposed_ ? problem.output : problem.input),
-      result_(is_transposed_ ? problem.input : problem.output),
+      source_(problem.source()),
+      result_(problem.result()),
       source_step_(is_transposed_ ? 1 : axes_[2].stride),
       result_step_(is_transposed_ ? axes_[2].stride : 1) {
   // To a 1x1 kernel, all pixels are one row.

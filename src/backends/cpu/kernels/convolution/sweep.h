@@ -48,8 +48,7 @@ struct Piece {
 };
 
 /// Walks along a float32 problem's result, so that a kernel needs to know nothing of ranks,
-/// strides, dilation or padding. The data gradient has the output for its source and the input for
-/// its result; in the other passes it is the reverse.
+/// strides, dilation or padding.
 class Sweep {
  public:
   using Kernel = FunctionRef<void(Piece&)>;

@@ -6,8 +6,8 @@
 // summed over as channels are.
 //
 // A spectrum is up to four times the size of its source. So the smaller operand is transformed
-// whole, and the larger one a piece at a time that stays in cache. Pieces follow from the shapes
-// alone, and so does the rounding.
+// whole, and the larger one a piece at a time that stays in cache. The order of each sum follows
+// from the shapes alone, however the threads cut the work up.
 //
 // Pixels and taps that the checks find unsafe are computed again by direct sums. An unsafe weight,
 // or too many unsafe taps, leave the whole problem to another method.
@@ -68,8 +68,8 @@ class Convolution {
         is_mirrored_(problem.pass == ConvolutionPass::DataGradient),
         kernel_(as_triple(problem.geometry.kernel_size, 1)),
         padding_(source_padding()),
-        result_(tiled(Volume(is_mirrored_ ? problem.input : problem.output))),
-        source_{Volume(is_mirrored_ ? problem.output : problem.input),
+        result_(tiled(Volume(problem.result()))),
+        source_{Volume(problem.source()),
                 result_.grid,
                 result_.step,
                 kernel_[0],
@@ -92,25 +92,26 @@ class Convolution {
         rows * (kProducts * pairs + kTileTransform * static_cast<double>(transforms)) +
         kKernelTransform * pairs + kStart;
     const int64_t pixels = std::min(result_.image.count(), source_.image.count());
-    const double direct = static_cast<double>(pixels) *
-                          static_cast<double>(taps() * source_.channels() * result_vectors_);
+    int64_t products = source_.channels() * result_vectors_;
+    if (problem_.pass == ConvolutionPass::WeightGradient && 2 * result_.channels() <= kLanes) {
+      // Bands then lay their vectors along the channels.
+      products = std::min(products, result_.channels() * source_vectors_);
+    }
+    const double direct = static_cast<double>(pixels) * static_cast<double>(taps() * products);
     return own < (problem_.form.dtype == DType::BFloat16 ? direct / 2 : direct);
   }
 
   bool write_image() const {
     const StagedInput weight(problem_.weight, DType::Float32, weight_order());
-    const Dims& strides = weight.view().strides;
-    const Kernels kernels{weight.data<float>() + (is_mirrored_ ? (taps() - 1) * strides.back() : 0),
+    const TensorView by_tap = problem_.taps_of(weight.view());
+    const Dims& strides = by_tap.strides;
+    const Kernels kernels{weight.data<float>() + (is_mirrored_ ? (taps() - 1) * strides[0] : 0),
                           kernel_[2],
                           source_.channels(),
                           result_.channels(),
-                          strides[is_mirrored_ ? 0 : 1],
-                          strides[is_mirrored_ ? 1 : 0],
-                          is_mirrored_ ? -strides.back() : strides.back()};
-    const TensorView by_tap =
-        weight.view().with({{taps(), kernels.rows, kernels.columns},
-                            {strides.back(), kernels.row_stride, kernels.column_stride},
-                            weight.view().offset});
+                          strides[1],
+                          strides[2],
+                          is_mirrored_ ? -strides[0] : strides[0]};
     if (cpu::winograd::has_round_filter(by_tap)) return false;
     std::vector<float> bias(problem_.bias.defined ? result_vectors_ * kLanes : 0);
     if (!bias.empty())

@@ -133,12 +133,10 @@ HWY_INLINE void multiply_rows(const Products& all, int64_t product, int64_t vect
     for (int64_t left = all.depth; left > 0; --left, a += kLanes) step(a, 1);
   } else {
     const float* a = all.a.at(product, all.turn, row);
-    const float* end = all.a.at(product, all.depth / kLanes, row);
-    for (int64_t left = all.depth; left > 0; left -= kLanes) {
+    for (int64_t left = all.depth; left > 0; left -= kLanes, a += all.a.column_stride) {
+      if (left == all.turn * kLanes) a = all.a.at(product, 0, row);
 #pragma GCC unroll 2
       for (int64_t lane = 0; lane < kLanes; ++lane) step(a + lane, kLanes);
-      a += all.a.column_stride;
-      if (a == end) a = all.a.at(product, 0, row);
     }
   }
 #pragma GCC unroll 24
