@@ -7,6 +7,8 @@ import textwrap
 
 import pytest
 
+import plait
+
 # Each of these goes through oneDNN on some processor, and is large enough for several threads.
 WORK = """
     import plait
