@@ -36,7 +36,7 @@ class Kernel:
 
 
 def profiled(call: workloads.Workload) -> list[list[Any]]:
-    """The events of several calls. Each call is the same, so its events line up with the others'."""
+    """The events of several calls, which line up with each other."""
     for _ in range(3):
         call()
     rounds = []
