@@ -167,8 +167,8 @@ bool has_joined_kernel(const Tensor& input, const CrossEntropyOptions& options) 
   const KernelType& type = KernelType::of<CrossEntropyAttributes>();
   return options.label_smoothing == 0 && input.dim() > 1 && input.numel() > 0 &&
          !is_split_tensor(input) &&
-         backend_of(input.device()).coverage(type, input.dtype()) == Coverage::All &&
-         input.device().is_accelerator();
+         input.device().is_accelerator() &&
+         backend_of(input.device()).coverage(type, input.dtype()) == Coverage::All;
 }
 
 void check_scores(std::string_view op, const Tensor& input, const Tensor& weight) {

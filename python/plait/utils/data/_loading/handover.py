@@ -56,7 +56,9 @@ class Handover:
         self._file: io.BufferedRandom | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        self._file = open(os.memfd_create("plait"), "r+b")  # noqa: SIM115, as `close` closes it
+        # A file in memory. Conda's builds of Python lack `os.memfd_create`.
+        empty = _SharedBuffer(0)
+        self._file = open(os.dup(empty.descriptor), "r+b")  # noqa: SIM115, as `close` closes it
         _Pickler(self._file, pickle.HIGHEST_PROTOCOL).dump((DeviceSetup(), self._setup))
         self._file.seek(0)
         return _arrive, (self.link, DupFd(self.board.descriptor), DupFd(self._file.fileno()))
