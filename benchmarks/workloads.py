@@ -304,7 +304,7 @@ def timings(call: Workload, seconds: float, between_waits: float = 0.02) -> list
 
 
 def serve() -> None:
-    """For devices.py: warms up and prints the checksum, and then a median for each line of input."""
+    """For devices.py: warms up, prints the checksum, and then a median for each line of input."""
     call = WORKLOADS[sys.argv[2]]()
     call()
     checksum = checksum_of(call)

@@ -28,10 +28,12 @@ void fuse_loops(Ir& ir);
 /// Joins each kernel that takes an epilogue with the loop that reads their result.
 void fuse_epilogues(Ir& ir);
 
+/// Has kernels read what a copy or a cast would have read, and write where one would have written,
+/// as far as their traits and their back end allow.
+void bypass_copies(Ir& ir);
+
 // These change only what runs on a back end that `joins_loops`.
 
-/// Has kernels read what a cast would have read, and write where a copy would have written.
-void bypass_copies(Ir& ir);
 /// Moves reductions up to where their inputs are made, so that they can join those loops.
 void advance_reductions(Ir& ir);
 /// Lets a loop work a value out again where that moves fewer bytes than reading it does.

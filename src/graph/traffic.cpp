@@ -56,20 +56,25 @@ bool is_copy(const Node& node) {
          node.loop->outputs.size() == 1;
 }
 
-void read_before_cast(const Ir& ir, const Uses& uses, int32_t reader, Ref& input) {
+/// Returns whether there was a copy to skip. It may be a cast from a half type if `takes_halves`.
+bool read_before_copy(const Ir& ir, const Uses& uses, int32_t reader, Ref& input,
+                      bool takes_halves) {
   const int32_t maker = uses.maker_of(ir, input.buffer);
-  if (maker == kNone || !is_copy(ir.nodes[maker])) return;
-  const Ref& source = ir.nodes[maker].loop->inputs[0];
-  const Ref& cast = ir.nodes[maker].loop->outputs[0];
-  Layout moved = cast.layout;
+  if (maker == kNone || !is_copy(ir.nodes[maker])) return false;
+  const Ref& source = ir.nodes[maker].loop.value().inputs[0];
+  const Ref& copy = ir.nodes[maker].loop.value().outputs[0];
+  Layout moved = copy.layout;
   moved.offset = source.layout.offset;
-  if (is_half(source.dtype) && cast.dtype == DType::Float32 && input.dtype == cast.dtype &&
-      moved.addresses_same_elements(source.layout) &&
-      uses.is_steady(source.buffer, maker, reader)) {
-    input.buffer = source.buffer;
-    input.dtype = source.dtype;
-    input.layout.offset += source.layout.offset - cast.layout.offset;
+  const bool widens = takes_halves && is_half(source.dtype) && copy.dtype == DType::Float32;
+  if (!(widens || source.dtype == copy.dtype) || input.dtype != copy.dtype ||
+      !moved.addresses_same_elements(source.layout) ||
+      !uses.is_steady(source.buffer, maker, reader)) {
+    return false;
   }
+  input.buffer = source.buffer;
+  input.dtype = source.dtype;
+  input.layout.offset += source.layout.offset - copy.layout.offset;
+  return true;
 }
 
 /// Returns whether there was a copy to take out.
@@ -152,14 +157,18 @@ bool has_joined_nodes(const Ir& ir) {
 }  // namespace
 
 void bypass_copies(Ir& ir) {
-  if (!has_joined_nodes(ir)) return;
   const Uses before(ir);
   for (int32_t i = 0; i < std::ssize(ir.nodes); ++i) {
     Node& node = ir.nodes[i];
-    if (!node.traits().reads_halves || !can_be_joined(ir, node)) continue;
-    each_read(node, [&](Ref& input) { read_before_cast(ir, before, i, input); });
+    if (!node.traits().reads_halves) continue;
+    const bool is_joined = can_be_joined(ir, node);
+    each_read(node, [&](Ref& input) {
+      while (read_before_copy(ir, before, i, input, is_joined)) {
+      }
+    });
   }
   remove_dead_code(ir);
+  if (!has_joined_nodes(ir)) return;
   const Uses uses(ir);
   for (Node& node : ir.nodes) {
     if (!node.traits().writes_anywhere || !can_be_joined(ir, node)) continue;

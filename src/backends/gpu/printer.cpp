@@ -160,7 +160,7 @@ std::string Printer::value(int16_t step) const {
 
 std::string Printer::steps(bool moving) const {
   std::string text;
-  for (int16_t s = 0; s < std::ssize(is_moving_); ++s) {
+  for (int64_t s = 0; s < std::ssize(is_moving_); ++s) {
     const Instruction& step = loop_.program.instructions[s];
     const int count = arity(step.opcode);
     if (count == 0 || is_moving_[s] != moving) continue;

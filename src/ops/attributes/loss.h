@@ -41,12 +41,17 @@ struct NllLossBackwardAttributes {
 };
 
 /// The same of scores, whose log-softmax is never stored. Outputs: those of `nll_loss`, and
-/// statistics (N, ..., 2). With those a and b, a log-probability is score - a - b.
+/// statistics (N, ..., 2), which are whatever the same back end's backward kernel needs.
 struct CrossEntropyAttributes {
   static constexpr std::string_view kName = "cross_entropy";
   static constexpr KernelTraits kTraits{.reads_halves = true};
   NllLossAttributes loss;
   PLAIT_FIELDS(CrossEntropyAttributes, loss)
+
+  /// Whether the CPU has kernels for these scores, as for those of a vocabulary.
+  static bool has_long_rows(const Dims& shape, const Dims& strides, DType dtype) {
+    return shape.rank() == 2 && shape[1] >= 256 && strides[1] == 1 && !is_half(dtype);
+  }
 
   friend bool operator==(const CrossEntropyAttributes&, const CrossEntropyAttributes&) = default;
 };

@@ -5,10 +5,10 @@
 #include "ops/attributes/loss.h"
 #include "ops/dtypes.h"
 #include "ops/kernel_rule.h"
+#include "ops/transform_rules.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
-#include "plait/ops/join.h"
 #include "plait/ops/loss.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/softmax.h"
@@ -136,9 +136,8 @@ class CrossEntropy : public StructuredOp<CrossEntropy, CrossEntropyAttributes> {
     const TensorList loss =
         plait::apply(NllLoss(attributes.loss),
                      {log_softmax(scores, 1), inputs[kTarget], widened(inputs[kWeight])});
-    const Tensor largest = scores.detach().amax(1, true);
-    const Tensor log_sum = log(exp(scores.detach() - largest).sum(1));
-    return {loss[0].to(inputs[kInput].dtype()), loss[1], stack({largest.squeeze(1), log_sum}, -1)};
+    return {loss[0].to(inputs[kInput].dtype()), loss[1],
+            zeros(infer(inputs)[2].layout.shape, {scores.dtype(), scores.device()})};
   }
   Gradient gradient() const override { return Gradient::Defined; }
   void save(SaveRequest& request) const override {
@@ -164,11 +163,13 @@ NllLossAttributes attributes_of(const CrossEntropyOptions& options) {
 }
 
 bool has_joined_kernel(const Tensor& input, const CrossEntropyOptions& options) {
-  const KernelType& type = KernelType::of<CrossEntropyAttributes>();
-  return options.label_smoothing == 0 && input.dim() > 1 && input.numel() > 0 &&
-         !is_split_tensor(input) &&
-         input.device().is_accelerator() &&
-         backend_of(input.device()).coverage(type, input.dtype()) == Coverage::All;
+  if (options.label_smoothing != 0 || input.dim() < 2 || input.numel() == 0 ||
+      is_split_tensor(input)) {
+    return false;
+  }
+  return input.device().is_cpu()
+             ? CrossEntropyAttributes::has_long_rows(input.shape(), input.strides(), input.dtype())
+             : backend_of(input.device()).joins_loops();
 }
 
 void check_scores(std::string_view op, const Tensor& input, const Tensor& weight) {
@@ -264,11 +265,28 @@ const KernelRule kForward(+[](const NllLossAttributes& loss, const Operands& giv
   return NllLoss(loss);
 });
 
-const KernelRule kBackward(+[](const NllLossBackwardAttributes& backward, const Operands& given) {
-  const ResultSpecs results = check_operands(backward.forward, given);
+void check_backward_operands(const NllLossAttributes& loss, const Operands& given) {
+  const ResultSpecs results = check_operands(loss, given);
   given.shaped(kGrad, results[0].layout.shape);
   given.shaped(kTotalWeight, {}, results[1].dtype);
+}
+
+const KernelRule kBackward(+[](const NllLossBackwardAttributes& backward, const Operands& given) {
+  check_backward_operands(backward.forward, given);
   return NllLossBackward(backward);
+});
+
+const KernelRule kScores(+[](const CrossEntropyAttributes& scores, const Operands& given) {
+  check_operands(scores.loss, given);
+  return CrossEntropy(scores);
+});
+
+const KernelRule kScoresBackward(+[](const CrossEntropyBackwardAttributes& backward,
+                                     const Operands& given) {
+  check_backward_operands(backward.loss, given);
+  const ResultSpec statistics = CrossEntropy({backward.loss}).infer(given.inputs())[2];
+  given.shaped(kStatistics, statistics.layout.shape, statistics.dtype);
+  return CrossEntropyBackward(backward);
 });
 
 }  // namespace
@@ -292,8 +310,10 @@ Tensor cross_entropy_uncast(const Tensor& input, const Tensor& target,
   if (target.shape() != input.shape()) {
     check_class_indices("cross_entropy", input, target, options.weight);
     if (has_joined_kernel(input, options)) {
+      // As in PyTorch, the scores may be changed before the backward pass. Graphs spare this copy.
+      const Tensor scores = may_be_differentiated(input) ? input.clone() : input;
       return plait::apply(CrossEntropy({attributes_of(options)}),
-                          {input, target, options.weight})[0];
+                          {scores, target, options.weight})[0];
     }
     try {
       return loss_of_indices(log_softmax(input, class_dim), target, options);

@@ -20,7 +20,8 @@ TRAINING = """
         optimizer.step()
         return y.detach(), model.state_dict()
 
-    plait.testing.assert_close(train("opencl"), train("cpu"), rtol=1e-4, atol=1e-5, check_device=False)
+    results = map(train, ["opencl", "cpu"])
+    plait.testing.assert_close(*results, rtol=1e-4, atol=1e-5, check_device=False)
     try:
         plait.ones(2).double().opencl() + 1
     except NotImplementedError as error:

@@ -35,6 +35,7 @@ ROWS = [
     row("F.one_hot", index(M, below=K), K, dtypes=("int64",)),
     row("F.cross_entropy", normal(M, K), index(M, below=K)),
     row("F.cross_entropy", normal(), index(N, H, W, below=C), constant(C), label_smoothing=0.1),
+    row("F.cross_entropy", normal(2, 257), index(2, below=257), order=1, bench=False),
     row("F.nll_loss", normal(M, K), index(M, below=K)),
     row("F.mse_loss", normal(), normal()),
     row("F.l1_loss", normal(), normal()),

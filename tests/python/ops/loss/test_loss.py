@@ -72,6 +72,18 @@ def test_cross_entropy_of_images(layout, reduction):
     compare(run, random_array(shape), classes_and_targets(shape)[1], order=1)
 
 
+@pytest.mark.parametrize("reduction", ["none", "sum", "mean"])
+def test_cross_entropy_of_a_vocabulary_whose_scores_change_afterwards(reduction):
+    def run(fw, x, target):
+        scores = (x * 3)[:, 1:]
+        weight = fw.linspace(0.5, 2, 300, dtype=x.dtype)
+        loss = fw.nn.functional.cross_entropy(scores, target, weight, None, 7, None, reduction)
+        scores.detach().zero_()
+        return loss
+
+    compare(run, random_array((5, 301)), np.array([299, 7, 0, 12, 12]))
+
+
 @pytest.mark.parametrize("dtype", FLOAT_DTYPES)
 def test_cross_entropy_dtypes(dtype):
     target = classes_and_targets((6, 10))[1].astype(np.uint8)

@@ -57,7 +57,7 @@ class Handover:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A file in memory. Conda's builds of Python lack `os.memfd_create`.
-        empty = _SharedBuffer(0)
+        empty = _SharedBuffer.create(0)
         self._file = open(os.dup(empty.descriptor), "r+b")  # noqa: SIM115, as `close` closes it
         _Pickler(self._file, pickle.HIGHEST_PROTOCOL).dump((DeviceSetup(), self._setup))
         self._file.seek(0)
