@@ -144,6 +144,13 @@ def unet() -> Workload:
     return train(models.UNet(), floats(1, 1, side, side), ints(2, 1, side, side), momentum)
 
 
+def gpt2() -> Workload:
+    """GPT-2's smallest size, which is work for a GPU."""
+    vocab, length = 50304, 1024
+    model = models.GPT(vocab, 768, length, 12)
+    return train(model, ints(vocab, 8, length), ints(vocab, 8 * length), adamw)
+
+
 def fourier() -> Workload:
     """The training step of examples/fourier_operator.py."""
 
@@ -215,6 +222,7 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     ),
     "unet": unet,
     "gpt": lambda: train(models.GPT(), ints(512, 8, 128), ints(512, 1024), adamw),
+    "gpt2": gpt2,
     "bottleneck": lambda: train(
         models.bottleneck(), floats(16, 512, 28, 28), ints(10, 16), momentum
     ),
@@ -281,21 +289,40 @@ def count_operations(call: Workload) -> int:
     return int(counter.get_total_flops())
 
 
+def checksum_of(call: Workload) -> float:
+    """Taken from the second call, so that a training step's backward pass and update count too."""
+    return float(np.abs(fw.as_tensor(call()).detach().float().cpu().numpy()).mean(dtype=np.float64))
+
+
+def timings(call: Workload, seconds: float, between_waits: float = 0.02) -> list[float]:
+    repeat = max(1, min(20000, int(between_waits / seconds_for(call))))
+    times: list[float] = []
+    stop = time.perf_counter() + seconds
+    while len(times) < 4 or time.perf_counter() < stop:
+        times.append(seconds_for(call, repeat))
+    return times
+
+
+def serve() -> None:
+    """For devices.py: warms up, prints the checksum, and then a median for each line of input."""
+    call = WORKLOADS[sys.argv[2]]()
+    call()
+    checksum = checksum_of(call)
+    seconds_for(call, 6 if DEVICE == "cuda" else 1)
+    print(checksum, flush=True)
+    for _ in sys.stdin:
+        # Several calls between waits, so that the host can run ahead as it does in training.
+        print(statistics.median(timings(call, 0, between_waits=0.15)), flush=True)
+
+
 def main() -> None:
     call = WORKLOADS[sys.argv[2]]()
     if MODE == "count":
         print(json.dumps({"operations": count_operations(call)}))
         return
     first = seconds_for(call)
-    # Taken from the second call, so that a training step's backward pass and update count too.
-    checksum = float(
-        np.abs(fw.as_tensor(call()).detach().float().cpu().numpy()).mean(dtype=np.float64)
-    )
-    repeat = max(1, min(20000, int(0.02 / seconds_for(call))))
-    times: list[float] = []
-    stop = time.perf_counter() + 2
-    while len(times) < 4 or time.perf_counter() < stop:
-        times.append(seconds_for(call, repeat))
+    checksum = checksum_of(call)
+    times = timings(call, 2)
     print(
         json.dumps(
             {

@@ -27,6 +27,20 @@ void assign_layouts(Ir& ir);
 void fuse_loops(Ir& ir);
 /// Joins each kernel that takes an epilogue with the loop that reads their result.
 void fuse_epilogues(Ir& ir);
+
+/// Has kernels read what a copy or a cast would have read, and write where one would have written,
+/// as far as their traits and their back end allow.
+void bypass_copies(Ir& ir);
+
+// These change only what runs on a back end that `joins_loops`.
+
+/// Moves reductions up to where their inputs are made, so that they can join those loops.
+void advance_reductions(Ir& ir);
+/// Lets a loop work a value out again where that moves fewer bytes than reading it does.
+void recompute_cheap_values(Ir& ir);
+/// Gathers loops of one form into one node, as its companions. No pass can follow it.
+void bundle_loops(Ir& ir);
+
 /// Sends the numbers that a run of loops on a device needs, such as an optimizer's, in one copy.
 void join_uploads(Ir& ir);
 

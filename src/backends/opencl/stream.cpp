@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "backends/gpu/fourier_plans.h"
+#include "backends/gpu/work_log.h"
 #include "backends/opencl/device.h"
 #include "backends/opencl/fourier_plan.h"
 #include "core/dispatch.h"
@@ -26,6 +27,7 @@ class Event final : public plugin::Event {
 
   void wait() override {
     cl_event own = handle();
+    gpu::log_work("wait");
     PLAIT_CL(clWaitForEvents, 1, &own);
   }
 
@@ -76,8 +78,8 @@ class Stream final : public gpu::Queue {
 
   uintptr_t handle() const override { return reinterpret_cast<uintptr_t>(queue_.get()); }
 
-  void launch(gpu::Binary& binary, std::span<const gpu::Parameter> parameters,
-              int64_t groups) override {
+  void launch(gpu::Binary& binary, std::span<const gpu::Parameter> parameters, int64_t groups,
+              int threads) override {
     cl_kernel kernel = static_cast<Kernel&>(binary).handle.get();
     cl_uint number = 0;
     for (const gpu::Parameter& parameter : parameters) {
@@ -89,13 +91,14 @@ class Stream final : public gpu::Queue {
       PLAIT_CL(clSetKernelArg, kernel, number++, sizeof(cl_mem), &place.buffer);
       PLAIT_CL(clSetKernelArg, kernel, number++, sizeof(place.byte), &place.byte);
     }
-    const size_t local = device_.lanes();
+    const size_t local = threads;
     const size_t global = groups * local;
     PLAIT_CL(clEnqueueNDRangeKernel, queue_.get(), kernel, 1, nullptr, &global, &local, 0, nullptr,
              nullptr);
   }
 
   bool multiply(const gpu::Gemm& gemm, plugin::Services& /*services*/) override {
+    device_.check_dtype(gemm.dtype);
     return dispatch_float(gemm.dtype, [&]<typename T>() { return multiply_as<T>(gemm); });
   }
 

@@ -227,6 +227,8 @@ def join_after_strangers(rank, port):
 
 
 def meeting_job():
+    # A process that was started in the background ignores the signal.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for timeouts in ([1.0, 60.0], [60.0, 1.0]):
         assert exit_codes(forked(wait_in_vain, range(2), free_port(), timeouts)) == [0, 0]
     port = free_port()
