@@ -103,8 +103,8 @@ std::optional<Loop> spliced(const Ir& ir, Loop first, const Loop& second) {
   first.reducer = second.reducer;
   if (first.reducer != Reducer::None) {
     const auto kept = static_cast<int64_t>(stored);
-    std::ranges::rotate(first.outputs, first.outputs.begin() + kept);
-    std::ranges::rotate(program.outputs, program.outputs.begin() + kept);
+    std::rotate(first.outputs.begin(), first.outputs.begin() + kept, first.outputs.end());
+    std::rotate(program.outputs.begin(), program.outputs.begin() + kept, program.outputs.end());
   }
   return first;
 }
