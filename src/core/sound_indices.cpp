@@ -37,7 +37,25 @@ struct Range {
   int64_t next_highest = highest;
 };
 
+const Range* range_of(const Tensor& tensor) {
+  const Storage& storage = *tensor.impl().storage;
+  const auto* range = static_cast<const Range*>(storage.known_range.get());
+  const bool holds =
+      range != nullptr && storage.writes() == range->writes && tensor.dtype() == range->dtype;
+  return holds ? range : nullptr;
+}
+
 }  // namespace
+
+void pass_range_on(const Tensor& copy, const Tensor& source) {
+  const Range* known = range_of(source);
+  if (known == nullptr || (copy.dtype() != DType::Int64 && copy.dtype() != known->dtype)) return;
+  Storage& storage = *copy.impl().storage;
+  Range range = *known;
+  range.dtype = copy.dtype();
+  range.writes = storage.writes().value_or(0);
+  storage.known_range = std::make_shared<Range>(range);
+}
 
 void note_range(const Tensor& sent, const Tensor& source) {
   const TensorImpl& impl = source.impl();
@@ -60,11 +78,10 @@ void note_range(const Tensor& sent, const Tensor& source) {
 bool is_known_sound(const Tensor& indices, const IndexBounds& bounds) {
   const Storage& storage = *indices.impl().storage;
   if (!storage.device().is_accelerator()) return false;
-  if (SoundIndices::are_promised()) return true;
-  const auto* range = static_cast<const Range*>(storage.known_range.get());
-  if (range == nullptr || storage.writes() != range->writes || indices.dtype() != range->dtype) {
-    return false;
-  }
+  // Autograd vouches only for the writes that it sees.
+  if (SoundIndices::are_promised() && storage.writes() == storage.version()) return true;
+  const Range* range = range_of(indices);
+  if (range == nullptr) return false;
   return (range->lowest == bounds.ignored ? range->next_lowest : range->lowest) >= bounds.lowest &&
          (range->highest == bounds.ignored ? range->next_highest : range->highest) < bounds.end;
 }

@@ -11,6 +11,8 @@ namespace plait {
 /// `sent` is a new copy on a device of the host's `source`. If those are not too many integers,
 /// this notes their range, which holds until the next write.
 void note_range(const Tensor& sent, const Tensor& source);
+/// Gives a new copy of some of the elements of `source` the same note, if there is one.
+void pass_range_on(const Tensor& copy, const Tensor& source);
 /// Whether a note or a promise shows that indices on a device are in bounds.
 bool is_known_sound(const Tensor& indices, const IndexBounds& bounds);
 /// The same for all that the op would check.

@@ -125,9 +125,11 @@ class Executable::Run {
     }
     const profiler::Timed timed("graph", "graph");
     if (executable_.graph_.repeater) {
-      executable_.graph_.repeat(places_, {streams}, [&](size_t step, const RunValues& values) {
-        run_node(ir_, ir_.nodes[step], places_, values);
-      });
+      executable_.graph_.repeat(
+          places_, {streams},
+          [&](size_t step, std::span<const Place> places, const RunValues& values) {
+            run_node(ir_, ir_.nodes[step], places, values);
+          });
     } else {
       for (size_t i = 0; i < ir_.nodes.size(); ++i) {
         const KeptForm::Loan loan(forms.empty() ? nullptr : forms[i].get());

@@ -8,6 +8,7 @@
 #include "core/profiling.h"
 #include "core/sound_indices.h"
 #include "core/tensor_impl.h"
+#include "graph/fixed_places.h"
 
 namespace plait::graph {
 namespace {
@@ -163,27 +164,33 @@ Runnable::Runnable(Ir optimized)
     std::ranges::for_each(node.companions, shrink_repeats);
   }
   is_heavy = elements >= kHeavyElements;
+  if (const std::optional<Device> device = first_accelerator(ir);
+      repeater && device && backend_of(*device).joins_loops()) {
+    fixed_places = std::make_shared<FixedPlaces>(ir, *device);
+    room_for_streams = std::make_shared<Workspace>();
+  }
 }
 
-void Runnable::repeat(std::span<const Place> given, RunValues values,
-                      FunctionRef<void(size_t, const RunValues&)> run_step) const {
-  std::optional<Memory> sent;
-  if (!values.streams.empty()) {
+void Runnable::repeat(
+    std::span<const Place> given, RunValues values,
+    FunctionRef<void(size_t, std::span<const Place>, const RunValues&)> run_step) const {
+  std::shared_ptr<Memory> sent;
+  if (room_for_streams && !values.streams.empty()) {
     const Device device = first_accelerator(ir).value();
     const auto bytes = static_cast<int64_t>(values.streams.size_bytes());
-    if (Backend& backend = backend_of(device); backend.joins_loops()) {
-      values.sent_streams = &sent.emplace(bytes, device);
-      backend.upload(values.streams.data(), {sent->data(), DType::UInt8, Layout::contiguous(bytes)},
-                     Blocking::No);
-    }
+    sent = room_for_streams->borrow(device, bytes);
+    values.sent_streams = sent.get();
+    backend_of(device).upload(values.streams.data(),
+                              {sent->data(), DType::UInt8, Layout::contiguous(bytes)},
+                              Blocking::No);
   }
-  std::vector<uintptr_t> addresses;
-  addresses.reserve(given.size() + 1);
-  for (const Place& place : given) {
-    addresses.push_back(reinterpret_cast<uintptr_t>(place.memory) + place.byte);
-  }
-  addresses.push_back(sent ? reinterpret_cast<uintptr_t>(sent->data()) : 0);
-  repeater->run(addresses, [&](size_t step) { run_step(step, values); });
+  const auto run = [&](std::span<const Place> used) {
+    std::vector<uintptr_t> addresses(used.size());
+    std::ranges::transform(used, addresses.begin(), &Place::address);
+    addresses.push_back(sent ? Place{sent->data()}.address() : 0);
+    repeater->run(addresses, [&](size_t step) { run_step(step, used, values); });
+  };
+  fixed_places ? fixed_places->run(given, run) : run(given);
 }
 
 }  // namespace plait::graph

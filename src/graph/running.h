@@ -12,12 +12,16 @@
 
 namespace plait::graph {
 
+class FixedPlaces;
+class Workspace;
+
 /// Where a buffer starts during a run.
 struct Place {
   void* memory = nullptr;
   int64_t byte = 0;
 
   static Place of(const Buffer& constant);
+  uintptr_t address() const { return reinterpret_cast<uintptr_t>(memory) + byte; }
 };
 
 /// What one run gives its kernels; see `Node::draw` and `Node::call`.
@@ -38,7 +42,7 @@ struct Runnable {
 
   /// Has the repeater call `run_step` for the steps that it cannot replay.
   void repeat(std::span<const Place> given, RunValues values,
-              FunctionRef<void(size_t, const RunValues&)> run_step) const;
+              FunctionRef<void(size_t, std::span<const Place>, const RunValues&)> run_step) const;
 
   Ir ir;
   /// For each buffer. Only constants have their place.
@@ -48,6 +52,9 @@ struct Runnable {
   bool is_heavy = false;
   /// That of the first accelerator that the graph uses, if that has one.
   std::unique_ptr<Repeater> repeater;
+  /// Both are set if that accelerator `joins_loops`.
+  std::shared_ptr<FixedPlaces> fixed_places;
+  std::shared_ptr<Workspace> room_for_streams;
 };
 
 /// The memory for temporaries, kept from run to run and shared by several graphs.

@@ -89,6 +89,7 @@ class Pass {
         compute_(compute_dtype(inputs[kInput].dtype)),
         targets_(reshaped(context.dense(inputs[kTarget], DType::Int64), inputs[kTarget].numel())),
         launch(context, compute_) {
+    check_targets(context, targets_, inputs[kInput].shape[1], loss.ignore_index);
     launch.array("targets", targets_)
         .array("weights", context.dense(inputs[kWeight]))
         .index("classes", inputs[kInput].shape[1])
@@ -99,7 +100,6 @@ class Pass {
   void forward(ViewSpan outputs, FunctionRef<void()> run) {
     static const Program& both = program_of({Expr::input(0), Expr::input(1)});
     static const Program& quotient = program_of(Expr::input(0) / Expr::input(1));
-    check_targets(context_, targets_, inputs_[kInput].shape[1], loss_.ignore_index);
     const Dims& shape = targets_.shape;
     const TensorView losses = loss_.reduces ? context_.scratch(shape, compute_)
                                             : reshaped(context_.dense_output(outputs[0]), shape);

@@ -110,13 +110,15 @@ class Plan::Run {
     int32_t next = 0;
     try {
       if (plan_.graph_.repeater) {
-        plan_.graph_.repeat(places_, values(), [&](size_t step, const RunValues& sent) {
-          run(next = static_cast<int32_t>(step), sent);
-        });
+        plan_.graph_.repeat(places_, values(),
+                            [&](size_t step, std::span<const Place> places, const RunValues& sent) {
+                              next = static_cast<int32_t>(step);
+                              run_node(ir_, ir_.nodes[step], places, sent);
+                            });
         return;
       }
       for (; next < end; ++next) {
-        run(next, values());
+        run(next);
         free_after(next);
       }
     } catch (...) {
@@ -190,10 +192,10 @@ class Plan::Run {
 
   RunValues values() const { return {streams_, record_.calls}; }
 
-  void run(int32_t node, const RunValues& given) {
+  void run(int32_t node) {
     allocate_for(node);
     const KeptForm::Loan loan(forms_.empty() ? nullptr : forms_[node].get());
-    run_node(ir_, ir_.nodes[node], places_, given);
+    run_node(ir_, ir_.nodes[node], places_, values());
   }
 
   void spoil_outputs(int32_t node) {
@@ -209,7 +211,7 @@ class Plan::Run {
       is_sound = is_sound && ir_.buffers[ref.buffer].kind != Buffer::Kind::Input;
     });
     try {
-      is_sound ? run(node, values()) : spoil_outputs(node);
+      is_sound ? run(node) : spoil_outputs(node);
     } catch (const Error&) {
       spoil_outputs(node);
     }

@@ -84,7 +84,9 @@ bool can_transfer_into(const Tensor& destination, const Tensor& source) {
 
 Tensor copy_as(const Tensor& input, ResultSpec result) {
   static const Pointwise copy("copy", Rule::First, 1, pass_through, kAnyDType);
-  return copy.with_result(std::move(result), {input});
+  Tensor made = copy.with_result(std::move(result), {input});
+  pass_range_on(made, input);
+  return made;
 }
 
 Tensor convert(const Tensor& input, Device device, DType dtype, MemoryFormat format, bool copy,

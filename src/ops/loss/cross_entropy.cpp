@@ -114,8 +114,8 @@ class CrossEntropyBackward
   }
   Gradient gradient() const override { return Gradient::Decomposed; }
 
-  std::optional<IndexChecks> index_checks(TensorSpan /*inputs*/) const override {
-    return IndexChecks();
+  std::optional<IndexChecks> index_checks(TensorSpan inputs) const override {
+    return NllLoss(attributes.loss).index_checks(inputs);
   }
 };
 
@@ -146,6 +146,7 @@ class CrossEntropy : public StructuredOp<CrossEntropy, CrossEntropyAttributes> {
     request.save_output(2);
   }
   TensorList backward(const BackwardContext& context) const override {
+    const SoundIndices as_the_forward_pass_has_checked;
     return {apply_one(CrossEntropyBackward({attributes.loss}),
                       {context.input(kInput), context.input(kTarget), context.input(kWeight),
                        context.grad(), context.output(1).detach(), context.output(2).detach()})};

@@ -89,6 +89,36 @@ def test_a_compiled_step_becomes_one_graph(on_the_mock):
     assert output == "0 0 1 1"
 
 
+def test_a_step_whose_batches_and_results_move_is_still_one_graph(on_the_mock):
+    output = on_the_mock("""
+        def run(wrap):
+            plait.manual_seed(0)
+            layers = [nn.Sequential(nn.Linear(8, 8), nn.Dropout(0.1)) for _ in range(3)]
+            model = nn.Sequential(*layers).cuda()
+            optimizer = plait.optim.SGD(model.parameters(), 0.1)
+
+            @wrap
+            def step(x, y):
+                optimizer.zero_grad()
+                loss = F.cross_entropy(model(x), y[:, 1:].flatten())
+                loss.backward()
+                optimizer.step()
+                return loss.detach()
+
+            kept = []
+            for _ in range(20):
+                x, y = plait.randn(4, 8).cuda(), plait.randint(8, (2, 3)).cuda()
+                before = count("graphs"), count("products"), count("downloads")
+                kept.append([x, y, step(x, y), *(p.grad for p in model.parameters())])
+            return kept, [count(n) - b for n, b in zip(("graphs", "products", "downloads"), before)]
+
+        (kept, calls), (expected, _) = run(plait.compile), run(lambda step: step)
+        assert_close(kept, expected, rtol=0, atol=0)
+        print(*calls)
+    """)
+    assert output == "1 0 0"
+
+
 def test_kernels_are_kept_on_disk(on_the_mock, monkeypatch, tmp_path):
     def compilations():
         return on_the_mock("""

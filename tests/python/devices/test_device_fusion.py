@@ -95,3 +95,12 @@ def test_an_ignored_target_hides_no_stray_one(ignored, stray, device):
     targets[3] = stray
     with pytest.raises(IndexError, match=f"got {stray}"):
         F.cross_entropy(scores, targets.to(device), ignore_index=ignored)
+
+
+@pytest.mark.parametrize("look_up", [lambda x, i: F.embedding(i, x), F.cross_entropy])
+def test_indices_that_change_unseen_before_the_backward_pass_are_checked_again(look_up, device):
+    index = plait.tensor([0, 1]).to(device)
+    loss = look_up(plait.ones(2, 3, device=device, requires_grad=True), index).sum()
+    index.data.add_(50)
+    with pytest.raises(IndexError, match="50"):
+        loss.backward()
