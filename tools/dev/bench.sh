@@ -2,6 +2,11 @@
 
 run_bench() {
   need_system "${build_packages[@]}"
+  if [[ ${1:-} == launches ]]; then
+    need_python
+    build _C plait_devices mock_cuda
+    exec "$python" "$root/benchmarks/launches.py" "${@:2}"
+  fi
   need_python oracle
   build _C _vision
   if [[ $# == 0 || $1 == report ]]; then
