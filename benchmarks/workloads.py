@@ -311,8 +311,10 @@ def serve() -> None:
     seconds_for(call, 6 if DEVICE == "cuda" else 1)
     print(checksum, flush=True)
     for _ in sys.stdin:
-        # Several calls between waits, so that the host can run ahead as it does in training.
-        print(statistics.median(timings(call, 0, between_waits=0.15)), flush=True)
+        seconds = seconds_for(call)
+        # A quick one runs several times between waits, so that the host runs ahead as in training.
+        times = [seconds] if seconds > 0.5 else timings(call, 0, between_waits=0.15)
+        print(statistics.median(times), flush=True)
 
 
 def main() -> None:
