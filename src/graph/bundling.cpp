@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "core/key_bytes.h"
 #include "graph/passes.h"
 
 namespace plait::graph {
@@ -19,9 +20,7 @@ constexpr size_t kMostLoops = 32;
 /// Equal for loops that differ only in their arrays and constants.
 std::string form_of(const Ir& ir, const Loop& loop) {
   std::string bytes;
-  const auto add = [&](const auto&... values) {
-    (bytes.append(reinterpret_cast<const char*>(&values), sizeof(values)), ...);
-  };
+  const auto add = appender_to(bytes);
   add(loop.compute, ir.buffers[loop.outputs[0].buffer].device.index().value_or(0));
   for (const Instruction& step : loop.program.instructions) add(step.opcode, step.arguments);
   for (const Refs* refs : {&loop.inputs, &loop.outputs}) {
@@ -106,9 +105,7 @@ class Bundler {
 void bundle_loops(Ir& ir) {
   // What comes before a failure must be done, and what comes after it must not.
   if (std::ranges::any_of(ir.nodes, &Node::has_effects)) return;
-  if (std::ranges::any_of(ir.nodes, [&](const Node& node) { return can_be_joined(ir, node); })) {
-    Bundler(ir).run();
-  }
+  if (has_joined_nodes(ir)) Bundler(ir).run();
 }
 
 }  // namespace plait::graph

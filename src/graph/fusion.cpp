@@ -1,5 +1,5 @@
 // Fusion. It changes no value: the value between two loops is rounded as a store would round it,
-// and no two instructions become one.
+// and no two instructions become one. Only the order of a sum follows the layouts that it reads.
 
 #include <algorithm>
 #include <numeric>

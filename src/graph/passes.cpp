@@ -9,6 +9,7 @@
 
 #include "core/blocked.h"
 #include "core/dispatch.h"
+#include "core/key_bytes.h"
 #include "core/tracer.h"
 #include "graph/attributes.h"
 #include "graph/running.h"
@@ -32,9 +33,7 @@ bool owns_outputs(const Ir& ir, const Node& node, const std::vector<int32_t>& wr
 /// Bytes that are equal for two nodes if they compute the same, given the buffers' versions.
 std::string fingerprint(const Ir& ir, const Node& node, const std::vector<int32_t>& versions) {
   std::string bytes;
-  const auto add = [&](const auto&... values) {
-    (bytes.append(reinterpret_cast<const char*>(&values), sizeof(values)), ...);
-  };
+  const auto add = appender_to(bytes);
   const auto add_layout = [&](const Ref& ref) {
     add(ref.dtype, ref.layout.offset, ref.layout.rank());
     for (int64_t d = 0; d < ref.layout.rank(); ++d) add(ref.layout.shape[d], ref.layout.strides[d]);

@@ -34,6 +34,8 @@ void bypass_copies(Ir& ir);
 
 // These change only what runs on a back end that `joins_loops`.
 
+/// Whether they have anything to do.
+bool has_joined_nodes(const Ir& ir);
 /// Moves reductions up to where their inputs are made, so that they can join those loops.
 void advance_reductions(Ir& ir);
 /// Lets a loop work a value out again where that moves fewer bytes than reading it does.

@@ -150,11 +150,11 @@ void recompute(Ir& ir, Uses& uses, int32_t index, const Ref& read) {
   if (spares_store && producer.outputs.size() > 1) drop_output(producer, output);
 }
 
+}  // namespace
+
 bool has_joined_nodes(const Ir& ir) {
   return std::ranges::any_of(ir.nodes, [&](const Node& node) { return can_be_joined(ir, node); });
 }
-
-}  // namespace
 
 void bypass_copies(Ir& ir) {
   const Uses before(ir);

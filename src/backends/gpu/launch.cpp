@@ -8,6 +8,7 @@
 #include "backends/gpu/work_log.h"
 #include "core/check.h"
 #include "core/dispatch.h"
+#include "core/key_bytes.h"
 #include "core/plain_loop.h"
 
 namespace plait::gpu {
@@ -254,7 +255,7 @@ void Launch::run(const Printed& printed, int64_t count, int64_t length, Team tea
     if (argument.kind == Kind::Array) key += static_cast<char>(argument.detail);
   }
   for (const auto& [name, value] : macros_) {
-    key.append(reinterpret_cast<const char*>(&value), sizeof(value));
+    appender_to(key)(value);
   }
   const auto source = [&] { return print(printed, reads_table); };
   if (printed.only_logs) return log_kernel(key, compute_, source);

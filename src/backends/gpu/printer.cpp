@@ -7,6 +7,7 @@
 
 #include "backends/gpu/instructions.h"
 #include "backends/gpu/loops.h"
+#include "core/key_bytes.h"
 #include "core/plain_loop.h"
 
 namespace plait::gpu {
@@ -68,9 +69,7 @@ bool Printer::moves(const plugin::Argument& array) const {
 
 std::string Printer::bind(Launch& launch, bool only_logs) const {
   std::string key;
-  const auto add = [&](const auto&... values) {
-    (key.append(reinterpret_cast<const char*>(&values), sizeof(values)), ...);
-  };
+  const auto add = appender_to(key);
   add(rank_, walk_.split, walk_.runs, walk_.turns, walk_.run_length, walk_.batch,
       loop_.inputs.size(), loop_.outputs.size());
   launch.indices("size", loop_.shape);

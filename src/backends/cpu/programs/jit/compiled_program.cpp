@@ -7,6 +7,7 @@
 
 #include "backends/cpu/programs/interpreter.h"
 #include "backends/cpu/programs/pairs.h"
+#include "core/key_bytes.h"
 
 namespace plait::cpu::jit {
 
@@ -250,9 +251,7 @@ class Planner {
 /// Numbers are no part of it, so a new learning rate needs no new code.
 void write_key(std::string& key, const ProgramCall& call, const Accesses& accesses, Target target) {
   key.clear();
-  const auto add = [&](const auto&... values) {
-    (key.append(reinterpret_cast<const char*>(&values), sizeof(values)), ...);
-  };
+  const auto add = appender_to(key);
   add(target, call.compute, call.reducer != Reducer::None, call.outputs.size(), accesses.size());
   for (const Access& access : accesses) add(access);
   for (const int16_t output : call.program.outputs) add(output);
