@@ -12,7 +12,8 @@ namespace {
 constexpr int kByteBits = 40;
 constexpr int kDLPackOpenCL = 4;
 
-// Contraction would round a fused loop differently from the ops that it stands for.
+// Contraction would round a fused loop differently from the ops that it stands for. Functions
+// are inlined, or else PoCL's groups all share the one local array that a kernel passes to them.
 constexpr std::string_view kDialect = R"(
 #if HAS_DOUBLE
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -22,7 +23,7 @@ constexpr std::string_view kDialect = R"(
 #pragma OPENCL FP_CONTRACT OFF
 #define KERNEL_OF(threads, resident) __kernel __attribute__((reqd_work_group_size(threads, 1, 1)))
 #define KERNEL KERNEL_OF(LANES, 1)
-#define FUNCTION static inline
+#define FUNCTION static inline __attribute__((always_inline))
 #define GLOBAL __global
 #define LOCAL __local
 #define LOCAL_ARRAY __local

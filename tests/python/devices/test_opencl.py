@@ -33,3 +33,19 @@ def test_a_model_trains_on_groups_of_threads_that_have_no_doubles(monkeypatch):
     monkeypatch.setenv("PLAIT_OPENCL_DOUBLES", "0")
     monkeypatch.setenv("PLAIT_OPENCL_LANES", "8")
     assert run_script(TRAINING).endswith("without double precision, but got float64")
+
+
+def test_groups_that_run_at_once_keep_their_local_memory_apart(monkeypatch):
+    monkeypatch.setenv("PLAIT_OPENCL_LANES", "8")
+    monkeypatch.delenv("POCL_DEVICES", raising=False)
+    script = """
+        import plait
+        from plait.nn import functional as F
+
+        x = plait.randn(200_000, 8) + plait.arange(200_000.0)[:, None] % 50
+        for _ in range(10):
+            found = F.layer_norm(x.opencl(), [8]).cpu()
+            plait.testing.assert_close(found, F.layer_norm(x, [8]), rtol=0, atol=1e-3)
+        print("alike")
+    """
+    assert run_script(script) == "alike"
