@@ -17,22 +17,6 @@
 namespace plait::distributed {
 namespace {
 
-Window window_of(const ConvolutionGeometry& whole, int64_t dim) {
-  const auto d = static_cast<size_t>(dim - 2);
-  return Window::sliding(whole.input_size[d], whole.output_size[d], whole.span(d), whole.stride[d],
-                         whole.padding[d]);
-}
-
-/// The geometry between a part of the input and a part of the output.
-ConvolutionGeometry between(ConvolutionGeometry geometry, const Box& input, const Box& output) {
-  for (size_t d = 0; d < geometry.rank(); ++d) {
-    geometry.padding[d] += input[d + 2].begin - output[d + 2].begin * geometry.stride[d];
-    geometry.input_size[d] = input[d + 2].size();
-    geometry.output_size[d] = output[d + 2].size();
-  }
-  return geometry;
-}
-
 /// Takes in the inputs after `read` that a stride skips, if `held` has them. Leaving them out would
 /// cost a copy.
 Range with_skipped(Range read, Range held, int64_t stride) {
@@ -86,13 +70,8 @@ class ImagePass {
 
  private:
   Range reads(int64_t dim, Range part) const {
-    const Window window = window_of(whole_, dim);
-    if (!kIsTransposed) return window.inputs_of(part);
-    Range readers = window.readers_of(part);
-    // Padding cannot be negative, so the first must not start after the part.
-    const int64_t latest = (part.begin + whole_.padding[dim - 2]) / whole_.stride[dim - 2];
-    if (!readers.empty()) readers.begin = std::min(readers.begin, latest);
-    return readers;
+    return kIsTransposed ? read_by_transpose(whole_, dim, part)
+                         : window_of(whole_, dim).inputs_of(part);
   }
 
   Box reads(const Box& part) const {

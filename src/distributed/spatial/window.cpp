@@ -1,6 +1,12 @@
 #include "distributed/spatial/window.h"
 
 #include <algorithm>
+#include <vector>
+
+#include "core/dispatch.h"
+#include "ops/attributes/convolution.h"
+#include "ops/attributes/pooling.h"
+#include "ops/attributes/resampling.h"
 
 namespace plait::distributed {
 namespace {
@@ -38,6 +44,49 @@ Range Window::readers_of(Range some) const {
   if (some.empty()) return {};
   return {first_where(outputs, [&](int64_t output) { return read_by(output).end > some.begin; }),
           first_where(outputs, [&](int64_t output) { return read_by(output).begin >= some.end; })};
+}
+
+Window window_of(const PoolAxis& axis, DType /*dtype*/) {
+  if (!axis.adaptive) {
+    return Window::sliding(axis.input, axis.output, (axis.kernel - 1) * axis.dilation + 1,
+                           axis.stride, axis.padding);
+  }
+  return {axis.output, [axis](int64_t output) {
+            const PoolWindow window = axis.window(output);
+            return Range{window.start, window.start + window.taps};
+          }};
+}
+
+Window window_of(const ResampleAxis& axis, DType dtype) {
+  return {axis.output, [axis, dtype](int64_t output) {
+            return dispatch_float(dtype, [&]<typename T>() {
+              const std::vector<ResampleTap<T>> taps = axis.taps_of<T>(output, output + 1);
+              return Range{taps.front().input, taps.back().input + 1};
+            });
+          }};
+}
+
+Window window_of(const ConvolutionGeometry& whole, int64_t dim) {
+  const auto d = static_cast<size_t>(dim - 2);
+  return Window::sliding(whole.input_size[d], whole.output_size[d], whole.span(d), whole.stride[d],
+                         whole.padding[d]);
+}
+
+ConvolutionGeometry between(ConvolutionGeometry geometry, const Box& input, const Box& output) {
+  for (size_t d = 0; d < geometry.rank(); ++d) {
+    geometry.padding[d] += input[d + 2].begin - output[d + 2].begin * geometry.stride[d];
+    geometry.input_size[d] = input[d + 2].size();
+    geometry.output_size[d] = output[d + 2].size();
+  }
+  return geometry;
+}
+
+Range read_by_transpose(const ConvolutionGeometry& whole, int64_t dim, Range part) {
+  Range readers = window_of(whole, dim).readers_of(part);
+  // Padding cannot be negative, so the first must not start after the part.
+  const int64_t latest = (part.begin + whole.padding[dim - 2]) / whole.stride[dim - 2];
+  if (!readers.empty()) readers.begin = std::min(readers.begin, latest);
+  return readers;
 }
 
 Tiling needed_for(const Tiling& result, const Dims& shape,

@@ -5,6 +5,12 @@
 
 #include "distributed/spatial/tiling.h"
 
+namespace plait {
+struct ConvolutionGeometry;
+struct PoolAxis;
+struct ResampleAxis;
+}  // namespace plait
+
 namespace plait::distributed {
 
 /// One dimension of a convolution, a pooling or a resampling. Every halo follows from what each
@@ -23,6 +29,25 @@ struct Window {
   /// The outputs that read any of some inputs.
   Range readers_of(Range some) const;
 };
+
+/// `dtype` is the image's, in which a resampling rounds its positions.
+Window window_of(const PoolAxis& axis, DType dtype);
+Window window_of(const ResampleAxis& axis, DType dtype);
+/// `dim` is counted from the image's first dimension.
+Window window_of(const ConvolutionGeometry& whole, int64_t dim);
+/// The outputs of a convolution from which its transpose computes a part of the input.
+Range read_by_transpose(const ConvolutionGeometry& whole, int64_t dim, Range part);
+
+/// The geometry between a part of the input and a part of the output.
+ConvolutionGeometry between(ConvolutionGeometry geometry, const Box& input, const Box& output);
+/// The same for an axis of a pooling or a resampling.
+template <typename Axis>
+Axis between(Axis axis, Range input, Range output) {
+  axis.part = {axis.input, axis.output, input.begin, output.begin};
+  axis.input = input.size();
+  axis.output = output.size();
+  return axis;
+}
 
 /// What each rank needs of a source of `shape`, for its tile of `result`. `needs` takes a spatial
 /// dimension, counted from the tensor's first, and a part of that.

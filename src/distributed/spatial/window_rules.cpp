@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "core/dispatch.h"
 #include "distributed/spatial/fetch.h"
 #include "distributed/spatial/local.h"
 #include "distributed/spatial/rules.h"
@@ -13,26 +12,6 @@
 
 namespace plait::distributed {
 namespace {
-
-Window window_of(const PoolAxis& axis, DType /*dtype*/) {
-  if (!axis.adaptive) {
-    return Window::sliding(axis.input, axis.output, (axis.kernel - 1) * axis.dilation + 1,
-                           axis.stride, axis.padding);
-  }
-  return {axis.output, [axis](int64_t output) {
-            const PoolWindow window = axis.window(output);
-            return Range{window.start, window.start + window.taps};
-          }};
-}
-
-Window window_of(const ResampleAxis& axis, DType dtype) {
-  return {axis.output, [axis, dtype](int64_t output) {
-            return dispatch_float(dtype, [&]<typename T>() {
-              const std::vector<ResampleTap<T>> taps = axis.taps_of<T>(output, output + 1);
-              return Range{taps.front().input, taps.back().input + 1};
-            });
-          }};
-}
 
 auto& axes_of(auto& attributes) {
   if constexpr (requires { attributes.forward; }) {
@@ -78,9 +57,7 @@ Results run_windows(const Call& call, bool is_backward) {
     }
     const Range in = (is_backward ? computed : read)[dim];
     const Range out = (is_backward ? read : computed)[dim];
-    axis(dim).part = {axis(dim).input, axis(dim).output, in.begin, out.begin};
-    axis(dim).input = in.size();
-    axis(dim).output = out.size();
+    axis(dim) = between(axis(dim), in, out);
   }
   ResultSpecs specs;
   for (const ResultSpec& whole : call.results) specs.push_back(for_tile(whole, shape_of(computed)));
