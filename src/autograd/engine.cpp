@@ -43,6 +43,19 @@ Tensor conform(Tensor grad, const Node::Output& wanted) {
   return grad.device() == wanted.device ? grad : grad.to(wanted.device);
 }
 
+/// Those of the node's outputs and inputs, so that the zeros in its gradients are split too.
+Proposals::List placements_around(const Node& node) {
+  Proposals::List placements;
+  const auto add = [&](const Node::Output& tensor) {
+    if (tensor.placement && !node.is_custom()) placements.push_back(tensor.placement);
+  };
+  std::ranges::for_each(node.outputs(), add);
+  for (const Edge& edge : node.edges()) {
+    if (edge) add(edge.node->outputs()[edge.output]);
+  }
+  return placements;
+}
+
 std::vector<Edge> roots_of(std::string_view caller, const std::vector<Tensor>& outputs) {
   std::vector<Edge> roots;
   for (const Tensor& output : outputs) {
@@ -260,8 +273,11 @@ class BackwardPass {
     const Edges& edges = node.edges();
     SmallVector<bool, 8> needs;
     for (const Edge& edge : edges) needs.push_back(wants(edge));
-    TensorList results = anomaly_detection().enabled ? watched_backward(node, grads, needs)
-                                                     : node.backward(grads, needs);
+    TensorList results = [&] {
+      const Proposals like_its_tensors(placements_around(node));
+      return anomaly_detection().enabled ? watched_backward(node, grads, needs)
+                                         : node.backward(grads, needs);
+    }();
     // Dropped first, so that a gradient passed straight through can be added to in place.
     grads.clear();
     if (!retains_graph_) node.release_saved();

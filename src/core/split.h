@@ -1,9 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include "core/stand_in.h"
 #include "core/tensor_impl.h"
+#include "plait/error.h"
 
 // All that ops and autograd know of tensors that are split over ranks. Such a tensor has the layout
 // of the whole over a storage that stands in for this rank's part, so code that knows nothing of
@@ -51,5 +55,34 @@ inline Tensor placed(Tensor tensor, const Placement* placement) {
   const SplitValues* split = split_values_of(tensor);
   return split != nullptr ? split->gathered(tensor) : std::move(tensor);
 }
+
+/// Until the end of the scope, a large result that this thread makes from little or nothing, as
+/// `zeros` does, is split like the last of these tensors whose sizes it has. It hides outer scopes.
+class Proposals {
+ public:
+  using List = std::vector<std::shared_ptr<const Placement>>;
+
+  explicit Proposals(List placements = {});
+  Proposals(const Proposals&) = delete;
+  Proposals& operator=(const Proposals&) = delete;
+  ~Proposals();
+
+  static List& in_force();
+
+ private:
+  List outer_;
+};
+
+/// For an op that cannot run on tiles. It may be one step of the op that the user called.
+class SplitRefusal final : public NotImplementedError {
+ public:
+  SplitRefusal(std::string_view op, const std::string& reason);
+
+  const char* what() const noexcept override { return message_.c_str(); }
+  void credit_to(std::string_view op);
+
+ private:
+  std::string message_;
+};
 
 }  // namespace plait

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "autograd/history.h"
+#include "core/split.h"
 #include "plait/grad_mode.h"
 
 namespace plait::distributed {
@@ -33,6 +34,7 @@ class Transposed final : public Node {
 Tensor linear_map(std::string_view name, const Tensor& input, Map forward, Map transpose) {
   Tensor output = [&] {
     const NoGrad no_grad;
+    const Proposals none;
     return forward(input).detach();
   }();
   if (is_grad_enabled() && input.requires_grad()) {

@@ -66,7 +66,13 @@ def check(names):
         for is_right, text in pool.map(verdict, names):
             print(text, flush=True)
             passed &= is_right
-    return passed
+    return passed & (names != NAMES or runs_split())
+
+
+def runs_split():
+    done = run("plait", "split_models.py", ranks=3)
+    print(done.stdout[-4000:] if done.returncode else "timm and monai: split models agree")
+    return done.returncode == 0
 
 
 def record(names):

@@ -9,6 +9,10 @@
 #include "plait/distributed/group.h"
 #include "plait/nn/module.h"
 
+namespace plait {
+class Proposals;
+}
+
 namespace plait::distributed {
 
 struct Grid;
@@ -17,6 +21,20 @@ struct Grid;
 /// results that they would give for the whole, and every rank must run the same ones. Results with
 /// nothing left to split, such as a loss or a weight's gradient, are ordinary tensors.
 bool is_split(const Tensor& tensor);
+
+/// Until the end of the scope, `zeros`, `randn`, a coordinate grid and the like are split if they
+/// are large, and have the split sizes of one of `models` or of a later split result. The first
+/// call of a Mesh's method that takes a tensor or a shape ends this early.
+class SplitLike {
+ public:
+  explicit SplitLike(const std::vector<Tensor>& models);
+  SplitLike(const SplitLike&) = delete;
+  SplitLike& operator=(const SplitLike&) = delete;
+  ~SplitLike();
+
+ private:
+  std::unique_ptr<Proposals> proposals_;
+};
 
 /// The ranks of a group as a grid, in row-major order. The first axis splits a tensor's first
 /// dimension, and the others split its last ones. Copying a Mesh copies the handle.
@@ -40,8 +58,8 @@ class Mesh {
   Tensor wrap(const Tensor& tile, const std::optional<Dims>& shape = {}) const;
   /// The whole tensor, on every rank.
   Tensor gather(const Tensor& tensor) const;
-  /// This rank's part, which shares its memory unless `tensor` picks one position of a split
-  /// dimension. Along an axis that splits nothing, ranks have the same.
+  /// This rank's part, which shares its memory unless `tensor` is a view whose elements have to
+  /// travel. Along an axis that splits nothing, ranks have the same.
   Tensor tile(const Tensor& tensor) const;
   /// `weight` for use on the tiles of `split`: its gradient is summed over those. Without this, an
   /// op on a tile refuses a weight that requires a gradient.

@@ -25,6 +25,13 @@ void bind_spatial(Binder& binder) {
       .def(Method("share(self, weight, split)", &Mesh::share))
       .def(Method("replicate(self, tensors)",
                   nb::overload_cast<const std::vector<Tensor>&>(&Mesh::replicate, nb::const_)));
+  struct OpenScope {
+    explicit OpenScope(const std::vector<Tensor>& models) : scope(std::in_place, models) {}
+    std::optional<SplitLike> scope;
+  };
+  nb::class_<OpenScope>(module, "_SplitLike")
+      .def(Method("__init__(self, models)", constructor<OpenScope, const std::vector<Tensor>&>()))
+      .def(Method("close(self)", [](OpenScope& self) { self.scope.reset(); }));
   def(module, "_random_mark()", random_mark);
   def(module, "_agree_on_draws_since(mesh, mark)", agree_on_draws_since);
   def(module, "_is_split(tensor)", is_split);
@@ -45,7 +52,7 @@ void bind_spatial(Binder& binder) {
                   }))
       .def(Method("__hash__(self)", [](const Frame& self) { return self.tiling.shape.product(); }))
       .def(Method("__repr__(self)", [](const Frame& self) {
-        return fmt::format("{} of {}", to_string(self.tiling.own_box()), self.tiling.shape);
+        return fmt::format("{} of {}", self.tiling.own_shape(), self.tiling.shape);
       }));
   def(module, "_take_apart(tensor)",
       [](const Tensor& tensor) -> std::optional<std::tuple<Tensor, Tensor, Frame>> {

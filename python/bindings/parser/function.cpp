@@ -3,6 +3,7 @@
 #include <exception>
 
 #include "binder.h"
+#include "core/split.h"
 #include "overrides/overrides.h"
 #include "parser/arguments.h"
 
@@ -40,6 +41,9 @@ PyObject* call(PyObject* self, PyObject* const* values, size_t flags, PyObject* 
   }
   try {
     return dispatch(function, {values, positional, keywords}).release().ptr();
+  } catch (SplitRefusal& refusal) {
+    if (function.is_op) refusal.credit_to(function.name);
+    return raise_current();
   } catch (...) {
     return raise_current();
   }

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import Any, Self
 
 from plait import _C
@@ -10,13 +11,25 @@ from plait._C import Tensor
 from plait.distributed._groups import GroupLike, native
 from plait.nn.modules.distributed import SyncBatchNorm
 from plait.nn.modules.module import Module
+from plait.utils._pytree import tree_leaves
 
-__all__ = ["Mesh", "SpatialParallel", "is_split"]
+__all__ = ["Mesh", "SpatialParallel", "is_split", "split_like"]
 
 
 def is_split(tensor: Tensor) -> bool:
     """Whether the tensor's values are spread over ranks. Its shape is that of the whole."""
     return _C._is_split(tensor)
+
+
+@contextmanager
+def split_like(*tensors: Tensor) -> Iterator[None]:
+    """Within it, large tensors that are made from a shape are split, and not whole on each rank.
+
+    That covers `zeros`, `randn`, coordinate grids and the like, if they have the split sizes of one
+    of `tensors` or of a later split result. `SpatialParallel` does this for a model's inputs.
+    """
+    with closing(_C._SplitLike(tensors)):
+        yield
 
 
 class Mesh:
@@ -66,7 +79,7 @@ class Mesh:
     def tile(self, y: Tensor) -> Tensor:
         """This rank's part, as an ordinary tensor. Ranks have the same where nothing is split.
 
-        It shares the memory, unless `y` picks one position of a split dimension.
+        It shares the memory, unless `y` is a view whose elements have to travel.
         """
         return self._native.tile(y)
 
@@ -114,7 +127,8 @@ class SpatialParallel(Module):
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         mark = _C._random_mark()
-        result = self.module(*args, **kwargs)
+        with split_like(*(x for x in tree_leaves((args, kwargs)) if isinstance(x, Tensor))):
+            result = self.module(*args, **kwargs)
         # Dropout after global pooling sees an ordinary tensor, and would differ unnoticed.
         _C._agree_on_draws_since(self.mesh._native, mark)
         return result

@@ -34,7 +34,7 @@ const Source kForward{Shape::Teams, R"(
     const T peak = most == LOWEST ? (T)0 : (T)most;
     ALONG(j, seen) total += exp(SCORE(j) - peak);
     total = COMBINE(SUM, total);
-    const T share = total == 0 ? (T)1 : (T)(1 / total);
+    const T share = total == 0 ? (T)0 : (T)(1 / total);
     ALONG(j, keys) STORE(weights, row + j, j < seen ? exp(SCORE(j) - peak) * share * KEEP(j) : (T)0);
     if (leads) {
       AS(T, statistics)[2 * i] = peak;

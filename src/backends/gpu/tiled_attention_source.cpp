@@ -318,7 +318,7 @@ constexpr std::string_view kBody = R"(
   }
 
   if (PASS == FORWARD) FOR(side, SIDES) {
-    const T total = over_row(SUM, of_own[SHARE][side]), share = total == 0 ? (T)1 : 1 / total;
+    const T total = over_row(SUM, of_own[SHARE][side]), share = total == 0 ? (T)0 : 1 / total;
     const Index line = head * queries + first + OWN(side);
     ALL_OF(k, COUNT(DEPTH)) if (SIDE(k) == side) totals1[k] *= share;
     if (first + OWN(side) < queries && COLUMN(0) == 0) {

@@ -23,8 +23,13 @@ Range with_skipped(Range read, Range held, int64_t stride) {
   return Range{read.begin, read.end + stride - 1} & held;
 }
 
-void refuse_split_channels(const Call& call, size_t input) {
-  if (call.inputs[input].tiling.cut_of(1) != nullptr) call.refuse(input, 1);
+/// With the first inputs, which are images, in boxes that have all channels.
+Call with_whole_channels(Call call, size_t images) {
+  for (size_t i = 0; i < images; ++i) {
+    const Tiling tiling = call.keeping_whole(i, DimSet(call.op.name(), 1, 2)).boxed();
+    call.inputs[i] = retiled(call.op.name(), call.inputs[i], tiling);
+  }
+  return call;
 }
 
 /// A convolution, or with `kIsTransposed` the gradient of its input.
@@ -36,7 +41,6 @@ class ImagePass {
         whole_(attributes_of<Attributes>(call.op).geometry),
         source_(call.inputs[0]),
         result_(tiling_of_result(source_.tiling, call.results[0].layout.shape)) {
-    refuse_split_channels(call, 0);
     for (size_t i = 1; i < call.inputs.size(); ++i) weights_.push_back(call.whole(i));
   }
 
@@ -140,10 +144,9 @@ class ImagePass {
 };
 
 /// The sum over all pieces of the input, each with the gradients of this rank that meet it.
-Results weight_gradient(const Call& call) {
+Results weight_gradient(const Call& given) {
+  const Call call = with_whole_channels(given, 2);
   const auto& whole = attributes_of<ConvolutionWeightGradientAttributes>(call.op);
-  refuse_split_channels(call, 0);
-  refuse_split_channels(call, 1);
   const Tiling& outputs = call.inputs[1].tiling;
   const Piece grad = call.inputs[1].piece();
   Fetch fetch(call.op.name(), call.inputs[0],
@@ -190,10 +193,13 @@ Results weight_gradient(const Call& call) {
 
 const RuleRegistration kRules[] = {
     {{ConvolutionAttributes::kName},
-     [](const Call& call) { return ImagePass<ConvolutionAttributes, false>(call).run(); }},
+     [](const Call& call) {
+       return ImagePass<ConvolutionAttributes, false>(with_whole_channels(call, 1)).run();
+     }},
     {{ConvolutionDataGradientAttributes::kName},
      [](const Call& call) {
-       return ImagePass<ConvolutionDataGradientAttributes, true>(call).run();
+       return ImagePass<ConvolutionDataGradientAttributes, true>(with_whole_channels(call, 1))
+           .run();
      }},
     {{ConvolutionWeightGradientAttributes::kName}, weight_gradient},
 };

@@ -14,6 +14,7 @@
 #include "distributed/spatial/sketch.h"
 #include "distributed/spatial/split_array.h"
 #include "graph/attributes.h"
+#include "ops/lowering/lowering.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/creation.h"
 
@@ -179,7 +180,7 @@ Tensor descend(std::string_view op, uint64_t hash, TensorSpan inputs, bool commu
     if (!inputs[i].defined()) continue;
     const bool is_split = is_split_tensor(inputs[i]);
     const size_t place = commutes ? 0 : i;
-    read.push_back(is_split ? lineage_of(inputs[i]) : inputs[i].to(Device()));
+    read.push_back(is_split ? lineage_of(inputs[i]) : stored(inputs[i]).to(Device()));
     roles.push_back({mixed(hash_of_view(inputs[i]), place),
                      0.5 + 0.5 / static_cast<double>(place + 1), is_split});
   }

@@ -5,6 +5,7 @@
 
 #include "distributed/communicate.h"
 #include "distributed/spatial/local.h"
+#include "distributed/spatial/reshuffle.h"
 
 namespace plait::distributed {
 namespace {
@@ -14,18 +15,18 @@ std::vector<Dims> ranks_meeting(const Tiling& tiling, const Box& box, Axes axes)
   const Grid& grid = *tiling.grid;
   if (is_empty(box)) return {};
   std::vector<Dims> places = {grid.coordinates};
-  for (size_t axis = 0; axis < grid.shape.size(); ++axis) {
-    if ((axes >> axis & 1U) == 0) continue;
-    const auto cut = std::ranges::find(tiling.cuts, axis, &Cut::axis);
-    for (Dims place : std::exchange(places, {})) {
-      for (int64_t i = 0; i < grid.shape[axis]; ++i) {
-        place[axis] = i;
-        if (cut == tiling.cuts.end() || !(cut->parts[i] & box[cut->dim]).empty()) {
-          places.push_back(place);
+  const auto spread = [&](Axes along, const Cut* cut) {
+    for (const Dims& before : std::exchange(places, {})) {
+      for (int64_t i = 0; i < grid.count(along); ++i) {
+        Dims place = grid.place_of(i, along, before);
+        if (cut == nullptr || !(tiling.part_at(*cut, place) & box[cut->dim]).empty()) {
+          places.push_back(std::move(place));
         }
       }
     }
-  }
+  };
+  for (const Cut& cut : tiling.cuts) spread(cut.axes & axes, &cut);
+  spread(axes & ~tiling.axes(), nullptr);
   std::erase_if(places, [&](const Dims& place) {
     return place == grid.coordinates || is_empty(overlap(tiling.box_at(place), box));
   });
@@ -93,7 +94,21 @@ Tensor Fetch::assemble(const Box& box) {
 }
 
 Tensor fetched(std::string_view op, const Tiles& source, const Tiling& wanted) {
-  return Fetch(op, source, wanted).assemble(wanted.own_box());
+  if (source.tiling.cuts == wanted.cuts) return source.local;
+  if (source.tiling.has_boxes() && wanted.has_boxes()) {
+    return Fetch(op, source, wanted).assemble(wanted.own_box());
+  }
+  if (source.tiling.cuts.empty()) {
+    const Tiling fine = wanted.unmerged();
+    const Piece whole{source.local.view(fine.shape), whole_box(fine.shape)};
+    return whole.at(fine.own_box()).reshape(wanted.own_shape());
+  }
+  const Layout whole = Layout::contiguous(wanted.shape);
+  return read_view(op, Segments(whole, source.tiling), source.local.contiguous(), whole, wanted);
+}
+
+Tiles retiled(std::string_view op, const Tiles& source, const Tiling& wanted) {
+  return {fetched(op, source, wanted), wanted};
 }
 
 }  // namespace plait::distributed

@@ -9,7 +9,7 @@
 
 namespace plait::distributed {
 
-/// Brings each rank the part of a tensor that it wants. Halos, changes of tiling and gathering are
+/// Brings each rank the box of a tensor that it wants. Halos, changes of tiling and gathering are
 /// all this. Only ranks whose parts meet exchange messages, which travel from the construction on.
 class Fetch {
  public:
@@ -30,7 +30,8 @@ class Fetch {
   std::optional<Work> work_;
 };
 
-/// The values of `wanted.own_box()`, which may be a view of `source`.
+/// This rank's tile of `wanted`, which may be a view of `source`. The tiles need not be boxes.
 Tensor fetched(std::string_view op, const Tiles& source, const Tiling& wanted);
+Tiles retiled(std::string_view op, const Tiles& source, const Tiling& wanted);
 
 }  // namespace plait::distributed

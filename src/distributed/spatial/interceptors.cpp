@@ -5,10 +5,10 @@
 #include "autograd/recording.h"
 #include "core/execution.h"
 #include "core/split.h"
+#include "distributed/spatial/proposals.h"
 #include "distributed/spatial/rank_local.h"
 #include "distributed/spatial/rules.h"
 #include "distributed/spatial/split_array.h"
-#include "ops/decomposition.h"
 
 namespace plait::distributed {
 namespace {
@@ -18,15 +18,13 @@ bool is_split(const OpCall& call) {
                                        std::ranges::any_of(call.destinations, is_split_tensor));
 }
 
-/// It stands above autograd, which must see the parts of a decomposition, and no refused op.
+/// It stands above autograd, which must see no refused op.
 class Admission final : public Interceptor {
   bool claims(const OpCall& call) const override {
-    if (call.is_view()) return false;
-    return is_split(call) ? decomposes_on_tiles(call.op, call.inputs) : any_rank_local(call.inputs);
+    return !call.is_view() && any_rank_local(call.inputs) && !is_split(call);
   }
 
   TensorList intercept(OpCall& call) override {
-    if (is_split(call)) return require_decomposed(call);
     const bool records = gains_gradient(call);
     if (records && call.op.gradient() == Gradient::Decomposed) return pass_down(call);
     const Locality locality = locality_after(call.op, call.inputs, call.destinations,
@@ -38,16 +36,16 @@ class Admission final : public Interceptor {
 };
 
 class OnTiles final : public Interceptor {
-  bool claims(const OpCall& call) const override { return is_split(call); }
+  bool claims(const OpCall& call) const override {
+    if (!SplitArray::has_been_made || call.is_view()) return false;
+    return is_split(call) ||
+           (!call.is_in_place() && proposed_tiling(call.op, call.inputs, call.results));
+  }
 
   TensorList intercept(OpCall& call) override {
-    if (call.is_view()) {
-      TensorList views = pass_down(call);
-      for (const Tensor& view : views) check_split_view(call.op.name(), view);
-      return views;
-    }
     TensorList outputs = run_on_tiles(call.op, call.inputs, call.results, call.destinations);
     count_writes(call.destinations);
+    propose(outputs[0]);
     return outputs;
   }
 };

@@ -3,14 +3,16 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/dispatch.h"
 #include "core/split.h"
 #include "distributed/batch_norm.h"
 #include "distributed/communicate.h"
+#include "distributed/spatial/fetch.h"
 #include "distributed/spatial/labels.h"
 #include "distributed/spatial/local.h"
 #include "distributed/spatial/split_array.h"
 #include "ops/attributes/batch_norm.h"
-#include "ops/attributes/indexing.h"
+#include "ops/attributes/creation.h"
 #include "ops/attributes/loss.h"
 #include "ops/attributes/matmul.h"
 #include "ops/attributes/random.h"
@@ -19,7 +21,11 @@
 #include "ops/attributes/scan.h"
 #include "ops/attributes/softmax.h"
 #include "ops/attributes/sort.h"
+#include "ops/attributes/special_function.h"
+#include "ops/fourier/transform.h"
 #include "plait/ops/pointwise.h"
+#include "plait/ops/reduction.h"
+#include "plait/ops/views.h"
 
 namespace plait::distributed {
 namespace {
@@ -46,12 +52,7 @@ Results run_by_shape(const Call& call, const auto& label) {
 
 template <typename Attributes>
 int64_t dim_of(const Op& op) {
-  const auto& attributes = attributes_of<Attributes>(op);
-  if constexpr (requires { attributes.forward; }) {
-    return attributes.forward.dim;
-  } else {
-    return attributes.dim;
-  }
+  return forward_of(attributes_of<Attributes>(op)).dim;
 }
 
 template <typename Attributes>
@@ -69,6 +70,27 @@ bool is_along_cut(const Op& op, TensorSpan inputs) {
     const std::shared_ptr<const Tiling> tiling = tiling_of(input);
     return tiling && tiling->cut_of(dim_of<Attributes>(op)) != nullptr;
   });
+}
+
+Results elementwise(const Call& call) {
+  return run_by_shape(call, [](const Dims& shape) { return Labelled::in_order(shape); });
+}
+
+/// A sum along a cut starts from the totals of the tiles before it.
+Results scan(const Call& given) {
+  const auto [dim, combine, reversed] = attributes_of<ScanAttributes>(given.op);
+  const Axes axes = given.inputs[0].tiling.axes_of(dim);
+  if (axes == 0 || combine != ScanAttributes::Combine::Sum) {
+    return along_one_dim<ScanAttributes>(given);
+  }
+  const Call call = given.in_boxes();
+  const auto& [terms, tiling] = call.inputs[0];
+  const DType dtype = terms.is_floating_point() ? DType::Float64 : terms.dtype();
+  const Tensor totals = stack_of_ranks(sum(terms, dim, true, dtype), call.grid->lines[axes]);
+  const int64_t own = call.grid->rank_at(call.grid->coordinates, axes);
+  const Tensor before = sum(reversed ? slice(totals, 0, own + 1, {}) : slice(totals, 0, 0, own), 0);
+  const Tensor sums = plait::apply(call.op, {terms.to(compute_dtype(terms.dtype()))})[0];
+  return {{(sums + before).to(call.results[0].dtype), tiling}};
 }
 
 /// For images, and vectors with a value for each channel.
@@ -125,48 +147,83 @@ Results nll_loss_backward(const Call& call) {
 Results matmul(const Call& call) {
   const auto& attributes = attributes_of<MatmulAttributes>(call.op);
   const int64_t rank = call.results[0].layout.rank();
-  // Each rank would add the bias to its partial sum.
-  const int64_t depth = call.inputs[2].local.defined() ? kWhole : rank;
+  const int64_t depth = rank;
   const auto factor = [&](size_t input, int64_t rows, int64_t columns, bool is_transposed) {
     Dims labels = Labelled::in_order(call.inputs[input].tiling.shape, rank);
     *(labels.end() - 2) = is_transposed ? columns : rows;
     labels.back() = is_transposed ? rows : columns;
     return labels;
   };
-  return Labelled(call, {factor(0, rank - 2, depth, attributes.transpose_a),
-                         factor(1, depth, rank - 1, attributes.transpose_b),
-                         {rank - 1}})
-      .run(call.op.clone(), {Labelled::in_order(call.results[0].layout.shape)});
+  Labelled labelled(call, {factor(0, rank - 2, depth, attributes.transpose_a),
+                           factor(1, depth, rank - 1, attributes.transpose_b),
+                           {rank - 1}});
+  const Dims product = Labelled::in_order(call.results[0].layout.shape);
+  // Each rank would add the bias to its partial sum.
+  const Tensor bias =
+      labelled.reduced_axes(product) != 0 ? std::exchange(labelled.inputs()[2], {}) : Tensor();
+  Results results = labelled.run(call.op.clone(), {product});
+  if (bias.defined()) results[0].local.add_(bias);
+  return results;
 }
 
-/// Ranks may share out the dimensions that a table and its selection have in common. Indices can
-/// also be split where the table is read, since then no two ranks write to one element.
-template <typename Attributes, size_t kFirstIndex>
-Results indexed(const Call& call) {
-  Attributes attributes = attributes_of<Attributes>(call.op);
-  IndexMap& map = attributes.map;
-  const Dims& table_shape = call.inputs[0].tiling.shape;
-  Dims table = Dims::filled(table_shape.size(), kWhole);
-  Dims selection = Labelled::in_order(map.shape);
-  for (int64_t d = 0; d < map.shape.rank(); ++d) {
-    const int64_t follower = map.follows[d];
-    if (follower != IndexMap::kNone && table_shape[follower] == map.shape[d]) {
-      table[follower] = selection[d];
-    } else if (follower != IndexMap::kNone || kFirstIndex > 1) {
-      selection[d] = kWhole;
+template <typename Attributes>
+int64_t normalized_dims(const Op& op) {
+  return forward_of(attributes_of<Attributes>(op)).rank;
+}
+
+template <typename Attributes>
+Results layer_norm(const Call& call) {
+  return run_by_shape(call, [&](const Dims& shape) {
+    Dims labels = Labelled::in_order(shape);
+    std::fill(labels.end() - std::min(shape.rank(), normalized_dims<Attributes>(call.op)),
+              labels.end(), kWhole);
+    return labels;
+  });
+}
+
+template <typename Attributes>
+bool normalizes_cuts(const Op& op, TensorSpan inputs) {
+  return std::ranges::any_of(inputs, [&](const Tensor& input) {
+    const std::shared_ptr<const Tiling> tiling = tiling_of(input);
+    return tiling && std::ranges::any_of(tiling->cuts, [&](const Cut& cut) {
+             return cut.dim >= input.dim() - normalized_dims<Attributes>(op);
+           });
+  });
+}
+
+/// Transforms one dimension at a time if it must, and moves that one's cuts to the others.
+Results fourier(const Call& call) {
+  const auto& all = attributes_of<FourierAttributes>(call.op);
+  const Tiling& held = call.inputs[0].tiling;
+  const bool is_local =
+      std::ranges::none_of(all.dims, [&](int64_t dim) { return held.cut_of(dim); });
+  Tiles tiles = call.inputs[0];
+  for (int64_t pass = 0; pass < (is_local ? 1 : all.dims.rank()); ++pass) {
+    FourierAttributes step = all;
+    if (!is_local) {
+      const int64_t i = all.index_of_pass(pass);
+      step.dims = {all.dims[i]};
+      step.lengths = {all.lengths[i]};
+      step.sizes = {all.sizes[i]};
+      if (i + 1 < all.dims.rank()) step.kind = FourierKind::Complex, step.is_adjoint = false;
     }
+    DimSet whole("fourier", step.dims, tiles.local.dim());
+    if (step.takes_pairs()) whole.insert(tiles.local.dim() - 1);
+    const Call part{call.op, call.grid, {tiles}, call.results};
+    tiles = retiled(call.op.name(), tiles, part.keeping_whole(0, whole));
+    tiles.local = apply_fourier(step, tiles.local);
+    Dims shape = tiles.local.shape();
+    for (const Cut& cut : tiles.tiling.cuts) shape[cut.dim] = tiles.tiling.shape[cut.dim];
+    tiles.tiling.shape = shape;
   }
-  Labels labels = {table};
-  for (size_t i = 1; i < call.inputs.size(); ++i) {
-    const Dims& shape = call.inputs[i].tiling.shape;
-    const int64_t rank = map.shape.rank() - (i < kFirstIndex ? 0 : map.trailing_dims);
-    for (int64_t& label : labels.emplace_back(Labelled::in_order(shape, rank))) {
-      if (label != kWhole) label = selection[label];
-    }
-  }
-  const Labelled labelled(call, labels);
-  map.shape = shape_of(labelled.tiling(map.shape, selection).own_box());
-  return labelled.run(with_attributes(call.op, attributes), {kFirstIndex > 1 ? table : selection});
+  return {tiles};
+}
+
+Results arange(const Call& call) {
+  const auto& [start, step] = attributes_of<ArangeAttributes>(call.op);
+  const Tiling& tiling = call.proposed.value();  // NOLINT(bugprone-unchecked-optional-access)
+  const Tensor positions = own_positions(tiling, 0, call.results[0].device.value_or(Device()));
+  return {{positions * step.as<int64_t>() + start.as<int64_t>(), tiling}};
 }
 
 /// Each element gets the number that it would get in one process, if the ranks are seeded alike.
@@ -174,18 +231,19 @@ template <typename Attributes>
 Results sample(const Call& call) {
   const ResultSpec& whole = call.results[0];
   const Tiling tiling = call.inputs[0].tiling.resized(whole.layout.shape);
+  const Tiling boxes = tiling.unmerged();
   Attributes attributes = attributes_of<Attributes>(call.op);
-  attributes.part.whole = tiling.shape;
-  for (const Range range : tiling.own_box()) attributes.part.origin.push_back(range.begin);
+  attributes.part.whole = boxes.shape;
+  for (const Range range : boxes.own_box()) attributes.part.origin.push_back(range.begin);
+  const ResultSpec spec = tiling.has_boxes()
+                              ? for_tile(whole, tiling.own_shape())
+                              : ResultSpec::contiguous(boxes.own_shape(), whole.dtype);
   const TensorList local =
-      run_local(with_attributes(call.op, attributes), {&call.inputs[0].local, 1},
-                {for_tile(whole, shape_of(tiling.own_box()))});
+      run_local(with_attributes(call.op, attributes), {&call.inputs[0].local, 1}, {spec});
   agree(call.op.name(), "of a split tensor, for which ranks need equal random generators",
         call.grid->group, attributes.stream);
-  return {{local[0], tiling}};
+  return {{local[0].view(tiling.own_shape()), tiling}};
 }
-
-bool always(const Op& /*op*/, TensorSpan /*inputs*/) { return true; }
 
 template <typename Attributes>
 RuleRegistration reducing_along_one_dim() {
@@ -197,12 +255,16 @@ const RuleRegistration kRules[] = {
     reducing_along_one_dim<SoftmaxBackwardAttributes>(),
     reducing_along_one_dim<ExtremeAttributes>(),
     {{SortAttributes::kName}, along_one_dim<SortAttributes>},
-    {{ScanAttributes::kName}, along_one_dim<ScanAttributes>},
+    {{ScanAttributes::kName}, scan},
+    {{RecurrenceAttributes::kName}, along_one_dim<RecurrenceAttributes>},
+    {{SpecialFunctionAttributes::kName}, elementwise},
     {{RunningExtremeAttributes::kName}, along_one_dim<RunningExtremeAttributes>},
-    {{LayerNormAttributes::kName, LayerNormBackwardAttributes::kName, GroupNormAttributes::kName,
-      GroupNormBackwardAttributes::kName},
-     nullptr,
-     always},
+    {{LayerNormAttributes::kName},
+     layer_norm<LayerNormAttributes>,
+     normalizes_cuts<LayerNormAttributes>},
+    {{LayerNormBackwardAttributes::kName},
+     layer_norm<LayerNormBackwardAttributes>,
+     normalizes_cuts<LayerNormBackwardAttributes>},
     {{BatchNormStatisticsAttributes::kName}, statistics},
     {{BatchNormAttributes::kName, BatchNormGradientSumsAttributes::kName,
       BatchNormInputGradientAttributes::kName},
@@ -210,8 +272,8 @@ const RuleRegistration kRules[] = {
     {{NllLossAttributes::kName}, nll_loss},
     {{NllLossBackwardAttributes::kName}, nll_loss_backward},
     {{MatmulAttributes::kName}, matmul},
-    {{GatherAttributes::kName}, indexed<GatherAttributes, 1>},
-    {{ScatterAttributes::kName}, indexed<ScatterAttributes, 2>},
+    {{FourierAttributes::kName}, fourier},
+    {{ArangeAttributes::kName}, arange},
     {{UniformAttributes::kName}, sample<UniformAttributes>},
     {{NormalAttributes::kName}, sample<NormalAttributes>},
     {{BernoulliAttributes::kName}, sample<BernoulliAttributes>},
@@ -224,7 +286,9 @@ Results run_program(const Call& call, const Results& destinations) {
   const int64_t rank = call.results[0].layout.rank();
   const auto label = [&](const Dims& shape) { return Labelled::in_order(shape, rank); };
   Labelled labelled(call, for_inputs(call, label),
-                    destinations.empty() ? nullptr : &destinations[0].tiling);
+                    !destinations.empty() ? &destinations[0].tiling
+                    : call.proposed       ? &*call.proposed
+                                          : nullptr);
   if (destinations.empty()) {
     // In the order of Reducer.
     constexpr std::array kOps = {ReduceOp::Sum, ReduceOp::Sum, ReduceOp::Product, ReduceOp::Min,

@@ -37,13 +37,22 @@ Labelled::Labelled(const Call& call, const std::vector<Dims>& labels, const Tili
     : call_(call) {
   if (only != nullptr) cuts_ = only->cuts;
   for (size_t i = 0; i < call.inputs.size() && only == nullptr; ++i) {
-    for (const Cut& cut : call.inputs[i].tiling.cuts) {
-      const int64_t label = labels[i][cut.dim];
-      if (label == kWhole) call.refuse(i, cut.dim);
+    const Tiling& held = call.inputs[i].tiling;
+    if (held.cuts.empty()) continue;
+    DimSet whole;
+    for (int64_t dim = 0; dim < held.shape.rank(); ++dim) {
+      if (labels[i][dim] == kWhole) whole.insert(dim);
+    }
+    // A later input that has no other dimension is a weight or the like, and is gathered.
+    const Tiling own = i == 0 ? call.keeping_whole(i, whole)
+                              : held.keeping_whole(whole).value_or(Tiling{call.grid, held.shape});
+    const auto earlier = std::ssize(cuts_);
+    for (Cut cut : own.cuts) {
+      cut.dim = labels[i][cut.dim];
       const auto clashes = [&](const Cut& other) {
-        return other.dim == label || other.axis == cut.axis;
+        return other.dim == cut.dim || (other.axes & cut.axes) != 0;
       };
-      if (std::ranges::none_of(cuts_, clashes)) cuts_.push_back({label, cut.axis, cut.parts});
+      if (std::none_of(cuts_.begin(), cuts_.begin() + earlier, clashes)) cuts_.push_back(cut);
     }
   }
   for (size_t i = 0; i < call.inputs.size(); ++i) {
@@ -56,9 +65,9 @@ Labelled::Labelled(const Call& call, const std::vector<Dims>& labels, const Tili
 
 Tiling Labelled::tiling(const Dims& shape, const Dims& labels) const {
   Tiling result{call_.grid, shape};
-  for (const Cut& cut : cuts_) {
-    const auto* found = std::ranges::find(labels, cut.dim);
-    if (found != labels.end()) result.add({found - labels.begin(), cut.axis, cut.parts});
+  for (Cut cut : cuts_) {
+    cut.dim = std::ranges::find(labels, cut.dim) - labels.begin();
+    if (cut.dim < labels.rank()) result.add(std::move(cut));
   }
   return result;
 }
@@ -66,7 +75,7 @@ Tiling Labelled::tiling(const Dims& shape, const Dims& labels) const {
 Axes Labelled::reduced_axes(const Dims& labels) const {
   Axes axes = 0;
   for (const Cut& cut : cuts_) {
-    if (std::ranges::count(labels, cut.dim) == 0) axes |= 1U << cut.axis;
+    if (std::ranges::count(labels, cut.dim) == 0) axes |= cut.axes;
   }
   return axes;
 }
@@ -79,18 +88,20 @@ Results Labelled::run(std::unique_ptr<Op> op, const std::vector<Dims>& labels,
   for (size_t i = 0; i < labels.size(); ++i) {
     const ResultSpec& whole = call_.results[i];
     results.push_back({{}, tiling(whole.layout.shape, labels[i])});
-    specs.push_back(for_tile(whole, shape_of(results[i].tiling.own_box())));
+    specs.push_back(for_tile(whole, results[i].tiling.own_shape()));
     // A half type's sum is rounded once.
     if (is_program && is_half(whole.dtype) && reduced_axes(labels[i]) != 0) {
       specs.back().dtype = DType::Float32;
     }
   }
-  const bool has_nothing = std::ranges::any_of(
-      cuts_, [&](const Cut& cut) { return cut.parts[call_.grid->coordinates[cut.axis]].empty(); });
+  const bool has_nothing = std::ranges::any_of(cuts_, [&](const Cut& cut) {
+    return cut.parts[call_.grid->rank_at(call_.grid->coordinates, cut.axes)].empty();
+  });
   TensorList locals;
   if (has_nothing) {
     for (const ResultSpec& spec : specs) {
-      locals.push_back(blank(spec, inputs_[0]).fill_(neutral(reduce, spec.dtype)));
+      locals.push_back(
+          blank(spec, inputs_.empty() ? Tensor() : inputs_[0]).fill_(neutral(reduce, spec.dtype)));
     }
   } else {
     locals = run_local(std::move(op), inputs_, specs);

@@ -12,7 +12,7 @@ namespace plait::distributed {
 /// over.
 class Labelled {
  public:
-  /// For a dimension of which every rank needs all.
+  /// For a dimension of which every rank needs all. If it is cut, its axes go to other dimensions.
   static constexpr int64_t kWhole = -1;
 
   /// 0, 1, 2 and so on, ending at `rank - 1`, and kWhole where `shape` has size 1 and so

@@ -1,5 +1,8 @@
 #include "distributed/spatial/local.h"
 
+#include "core/interceptor.h"
+#include "ops/lowering/lowering.h"
+
 namespace plait::distributed {
 namespace {
 
@@ -27,6 +30,7 @@ class OnTile final : public Op {
   std::optional<KernelUse> kernel_use() const override { return op_->kernel_use(); }
   RandomStream* random_stream() override { return op_->random_stream(); }
   TensorList decompose(TensorSpan inputs) const override { return op_->decompose(inputs); }
+  TensorList lower(const OpCall& call) const override { return op_->lower(call); }
 
  private:
   std::unique_ptr<Op> op_;
@@ -40,6 +44,9 @@ class Blank final : public Cloneable<Blank> {
   std::string_view name() const override { return "empty"; }
   bool only_allocates() const override { return true; }
   ResultSpecs infer(TensorSpan /*inputs*/) const override { return {result_}; }
+  TensorList lower(const OpCall& call) const override {
+    return {allocate_lowered(result_, call.backend->device())};
+  }
 
  private:
   ResultSpec result_;

@@ -24,6 +24,15 @@ const Attributes& attributes_of(const Op& op) {
   return *static_cast<const Attributes*>(op.kernel_use().value().attributes);
 }
 
+/// The attributes of the forward op, from its own or from those of its gradient.
+auto& forward_of(auto& attributes) {
+  if constexpr (requires { attributes.forward; }) {
+    return attributes.forward;
+  } else {
+    return attributes;
+  }
+}
+
 /// A structured op with other attributes.
 template <typename Attributes>
 std::unique_ptr<Op> with_attributes(const Op& op, Attributes attributes) {

@@ -21,13 +21,8 @@ namespace {
 
 constexpr size_t kMostSpatialAxes = 3;
 
-Dims coordinates_of(int64_t rank, const Dims& shape) {
-  Dims coordinates = shape;
-  for (size_t axis = shape.size(); axis-- > 0; rank /= shape[axis]) {
-    coordinates[axis] = rank % shape[axis];
-  }
-  return coordinates;
-}
+/// A program that handles tiles itself may make tensors for them, which must stay ordinary.
+void withdraw_proposals() { Proposals::in_force().clear(); }
 
 /// The world's ranks that differ from this one only along `axes`.
 std::vector<int> line_through(const Grid& grid, const GroupState& all, Axes axes) {
@@ -88,7 +83,7 @@ Tiling even_tiling(std::string_view op, const std::shared_ptr<const Grid>& grid,
   Tiling tiling{grid, shape};
   for (size_t axis = 0; axis < dims.size(); ++axis) {
     if (grid->shape[axis] == 1) continue;
-    tiling.add(Cut::even(dims[axis], axis, shape[dims[axis]], grid->shape[axis]));
+    tiling.add(Cut::even(dims[axis], 1U << axis, shape[dims[axis]], grid->shape[axis]));
   }
   return tiling;
 }
@@ -119,7 +114,7 @@ Tiling tiling_of_tiles(const std::shared_ptr<const Grid>& grid, const std::vecto
   Tiling tiling{grid, shapes[0]};
   for (size_t axis = 0; axis < dims.size(); ++axis) {
     if (grid->shape[axis] == 1) continue;
-    Cut& cut = tiling.cuts.emplace_back(Cut{dims[axis], axis, {}});
+    Cut& cut = tiling.cuts.emplace_back(Cut{dims[axis], 1U << axis, {}});
     int64_t& end = tiling.shape[cut.dim] = 0;
     for (Dims place = Dims::filled(grid->shape.size(), 0); place[axis] < grid->shape[axis];
          ++place[axis]) {
@@ -128,7 +123,7 @@ Tiling tiling_of_tiles(const std::shared_ptr<const Grid>& grid, const std::vecto
     }
   }
   for (size_t rank = 0; rank < shapes.size(); ++rank) {
-    const Dims place = coordinates_of(static_cast<int64_t>(rank), grid->shape);
+    const Dims place = grid->place_of(static_cast<int64_t>(rank), ~0U);
     PLAIT_CHECK_AS(ValueError, shapes[rank] == shape_of(tiling.box_at(place)),
                    "wrap: expected a tile of shape {} at {} of the mesh, to fit the others, but "
                    "rank {} has {}",
@@ -147,6 +142,16 @@ Tiling tiling_of_tiles(const std::shared_ptr<const Grid>& grid, const std::vecto
 
 bool is_split(const Tensor& tensor) { return is_split_tensor(tensor); }
 
+SplitLike::SplitLike(const std::vector<Tensor>& models) {
+  Proposals::List placements = Proposals::in_force();
+  for (const Tensor& model : models) {
+    if (auto placement = placement_of(model)) placements.push_back(std::move(placement));
+  }
+  proposals_ = std::make_unique<Proposals>(std::move(placements));
+}
+
+SplitLike::~SplitLike() = default;
+
 Mesh::Mesh(int64_t data, const Dims& spatial, const Group& group) {
   const std::shared_ptr<GroupState> all = joined("Mesh", group);
   Grid grid{{data}, {}, Group(all), {}, all->is_connected()};
@@ -160,7 +165,7 @@ Mesh::Mesh(int64_t data, const Dims& spatial, const Group& group) {
                  "got data={} and spatial={}",
                  all->size(), data, spatial);
   agree("Mesh", plait::to_string(grid.shape), group);
-  grid.coordinates = coordinates_of(all->rank, grid.shape);
+  grid.coordinates = grid.place_of(all->rank, ~0U, grid.shape);
   Axes long_axes = 0;
   for (size_t axis = 0; axis < grid.shape.size(); ++axis) {
     if (grid.shape[axis] > 1) long_axes |= 1U << axis;
@@ -181,6 +186,7 @@ const Dims& Mesh::coordinates() const { return grid_->coordinates; }
 Group Mesh::group() const { return grid_->group; }
 
 std::vector<std::pair<int64_t, int64_t>> Mesh::bounds(const Dims& shape) const {
+  withdraw_proposals();
   std::vector<std::pair<int64_t, int64_t>> bounds;
   for (const Range range : even_tiling("bounds", grid_, shape).own_box()) {
     bounds.emplace_back(range.begin, range.end);
@@ -189,6 +195,7 @@ std::vector<std::pair<int64_t, int64_t>> Mesh::bounds(const Dims& shape) const {
 }
 
 Tensor Mesh::split(const Tensor& whole) const {
+  withdraw_proposals();
   const auto tiling = std::make_shared<const Tiling>(even_tiling("split", grid_, whole.shape()));
   if (!is_split(whole)) check_same_on_all_ranks(whole, grid_->group);
   const Tensor split = tiled_as(whole, tiling->cuts.empty() ? nullptr : tiling);
@@ -196,6 +203,7 @@ Tensor Mesh::split(const Tensor& whole) const {
 }
 
 Tensor Mesh::wrap(const Tensor& tile, const std::optional<Dims>& shape) const {
+  withdraw_proposals();
   PLAIT_CHECK_AS(ValueError, !is_split(tile), "wrap: expected a tile, but got a split tensor");
   if (grid_->group.size() > 1) refuse_weights_behind(tile);
   const std::vector<Layout> tiles =
@@ -212,8 +220,15 @@ Tensor Mesh::wrap(const Tensor& tile, const std::optional<Dims>& shape) const {
 }
 
 // NOLINTBEGIN(readability-convert-member-functions-to-static): they read as the others' inverses
-Tensor Mesh::gather(const Tensor& tensor) const { return tiled_as(tensor, nullptr); }
-Tensor Mesh::tile(const Tensor& tensor) const { return tile_of(tensor); }
+Tensor Mesh::gather(const Tensor& tensor) const {
+  withdraw_proposals();
+  return tiled_as(tensor, nullptr);
+}
+
+Tensor Mesh::tile(const Tensor& tensor) const {
+  withdraw_proposals();
+  return tile_of(tensor);
+}
 
 Tensor Mesh::share(const Tensor& weight, const Tensor& split) const {
   PLAIT_CHECK_AS(ValueError, !is_split(weight),

@@ -13,8 +13,9 @@ namespace plait::distributed {
 namespace {
 
 Tiles blank_result(const Call& call, const Tiles& model) {
-  const Tiling tiling = model.tiling.resized(call.results[0].layout.shape);
-  return {blank(for_tile(call.results[0], shape_of(tiling.own_box())), model.local), tiling};
+  const Tiling tiling =
+      call.proposed ? call.proposed->boxed() : model.tiling.resized(call.results[0].layout.shape);
+  return {blank(for_tile(call.results[0], tiling.own_shape()), model.local), tiling};
 }
 
 /// Copies `source` into `result`, where it starts at `origin`.
@@ -30,7 +31,8 @@ void place(const Call& call, const Tiles& result, const Tiles& source, const Dim
 }
 
 /// The other modes are joined from slices, in ops/shape/pad.cpp.
-Results pad_constant(const Call& call) {
+Results pad_constant(const Call& given) {
+  const Call call = given.in_boxes();
   const auto& attributes = attributes_of<PadAttributes>(call.op);
   PLAIT_CHECK_AS(NotImplementedError, attributes.mode == PadMode::Constant,
                  "pad: expected a constant border for a split gradient");
@@ -40,16 +42,19 @@ Results pad_constant(const Call& call) {
   return {result};
 }
 
-Results cat(const Call& call) {
-  const int64_t dim = attributes_of<CatAttributes>(call.op).dim;
+Results cat(const Call& given) {
+  const int64_t dim = attributes_of<CatAttributes>(given.op).dim;
   const auto cut = std::ranges::find_if(
-      call.inputs, [&](const Tiles& input) { return input.tiling.cut_of(dim) != nullptr; });
-  if (cut == call.inputs.end()) {
-    Dims labels = Labelled::in_order(call.results[0].layout.shape);
+      given.inputs, [&](const Tiles& input) { return input.tiling.cut_of(dim) != nullptr; });
+  if (cut == given.inputs.end() && !given.proposed) {
+    Dims labels = Labelled::in_order(given.results[0].layout.shape);
     labels[dim] = Labelled::kWhole;
-    return Labelled(call, std::vector(call.inputs.size(), labels)).run(call.op.clone(), {labels});
+    return Labelled(given, std::vector(given.inputs.size(), labels))
+        .run(given.op.clone(), {labels});
   }
-  const Tiles result = blank_result(call, *cut);
+  const Call call = given.in_boxes();
+  const Tiles result =
+      blank_result(call, call.inputs[call.proposed ? 0 : cut - given.inputs.begin()]);
   Dims origin = Dims::filled(result.tiling.shape.size(), 0);
   for (const Tiles& input : call.inputs) {
     place(call, result, input, origin);
@@ -58,7 +63,8 @@ Results cat(const Call& call) {
   return {result};
 }
 
-Results flip(const Call& call) {
+Results flip(const Call& given) {
+  const Call call = given.in_boxes();
   const DimSet dims = attributes_of<FlipAttributes>(call.op).dims;
   const Tiles& source = call.inputs[0];
   Tiles mirrored{run_local(call.op.clone(), {&source.local, 1},

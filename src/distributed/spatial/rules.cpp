@@ -8,7 +8,9 @@
 #include "distributed/communicate.h"
 #include "distributed/spatial/descent.h"
 #include "distributed/spatial/fetch.h"
+#include "distributed/spatial/proposals.h"
 #include "distributed/spatial/split_array.h"
+#include "ops/decomposition.h"
 #include "plait/grad_mode.h"
 
 namespace plait {
@@ -25,26 +27,59 @@ std::unordered_map<std::string_view, Entry>& table() {
   return entries;
 }
 
-Entry entry_for(const Op& op) {
+/// For views that pick one position of each cut, and so reach every rank whole.
+Results run_whole(const Call& call) {
+  TensorList inputs;
+  for (const Tiles& input : call.inputs) inputs.push_back(input.local);
+  Results results;
+  for (const Tensor& result : plait::apply(call.op, inputs)) {
+    results.push_back({result, {call.grid, result.shape()}});
+  }
+  return results;
+}
+
+Entry entry_for(const Op& op, TensorSpan inputs) {
   const std::optional<KernelUse> use = op.kernel_use();
-  const auto found = use ? table().find(use->name) : table().end();
-  return found == table().end() ? Entry() : found->second;
+  if (!use) return {};
+  if (const auto found = table().find(use->name); found != table().end()) return found->second;
+  const auto is_cut = [](const Tensor& input) { return tiling_of(input) != nullptr; };
+  return {std::ranges::any_of(inputs, is_cut) ? nullptr : run_whole};
 }
 
 std::shared_ptr<const Grid> grid_among(TensorSpan inputs, TensorSpan destinations) {
-  const TensorSpan some = std::ranges::any_of(inputs, is_split_tensor) ? inputs : destinations;
-  return SplitArray::of(*std::ranges::find_if(some, is_split_tensor)).tiles.tiling.grid;
+  for (const TensorSpan some : {inputs, destinations}) {
+    const auto found = std::ranges::find_if(some, is_split_tensor);
+    if (found != some.end()) return SplitArray::of(*found).tiles.tiling.grid;
+  }
+  return nullptr;
+}
+
+[[noreturn]] void refuse(const Op& op) {
+  throw SplitRefusal(op.name(),
+                     "cannot run on a tensor that is split over ranks; use mesh.gather() first and "
+                     "mesh.split() on the result, or mesh.tile() for this rank's part alone");
+}
+
+TensorList run_parts(const Op& op, TensorSpan inputs, const ResultSpecs& results,
+                     TensorSpan destinations) {
+  Proposals::List placements;
+  for (const Tensor& input : inputs) {
+    if (auto placement = placement_of(input)) placements.push_back(std::move(placement));
+  }
+  const Proposals like_the_inputs(std::move(placements));
+  TensorList values = op.decompose(inputs);
+  if (values.empty()) refuse(op);
+  return destinations.empty() ? conformed(std::move(values), results, inputs)
+                              : deliver(std::move(values), destinations);
 }
 
 /// The destinations' tiles if a pointwise op can write them as they lie, and otherwise none.
 Results writable_tiles(const Call& call, TensorSpan destinations) {
   Results tiles;
   for (const Tensor& destination : destinations) {
-    Location location = locate(call.op.name(), destination, call.grid);
-    if (location.picked != 0 || (!tiles.empty() && location.tiles.tiling != tiles[0].tiling)) {
-      return {};
-    }
-    tiles.push_back(std::move(location.tiles));
+    std::optional<Tiles> found = tiles_in_place(call.op.name(), destination, call.grid);
+    if (!found || (!tiles.empty() && found->tiling != tiles[0].tiling)) return {};
+    tiles.push_back(std::move(*found));
   }
   return tiles;
 }
@@ -56,11 +91,20 @@ RuleRegistration::RuleRegistration(std::initializer_list<std::string_view> kerne
   for (const std::string_view kernel : kernels) table()[kernel] = {rule, decomposes};
 }
 
-void Call::refuse(size_t input, int64_t dim) const {
-  fail<NotImplementedError>(
-      "{}: cannot run along dimension {} of a tensor of shape {}, which is split over ranks; use "
-      "mesh.gather() first, and mesh.split() on the result",
-      op.name(), dim, inputs[input].tiling.shape);
+Tiling Call::keeping_whole(size_t input, DimSet dims) const {
+  const Tiling& held = inputs[input].tiling;
+  if (std::optional<Tiling> kept = held.keeping_whole(dims)) return std::move(*kept);
+  throw SplitRefusal(
+      op.name(),
+      fmt::format("cannot run on a tensor of shape {} that is split over ranks, since one rank "
+                  "would need all of it; use mesh.gather() first, and mesh.split() on the result",
+                  held.shape));
+}
+
+Call Call::in_boxes() const {
+  Call boxed = *this;
+  for (Tiles& input : boxed.inputs) input = retiled(op.name(), input, input.tiling.boxed());
+  return boxed;
 }
 
 Tensor Call::whole(size_t input) const {
@@ -85,25 +129,22 @@ void combine(const Call& call, const std::vector<Tensor>& partials, ReduceOp op,
 
 }  // namespace distributed
 
-bool decomposes_on_tiles(const Op& op, TensorSpan inputs) {
-  const auto decomposes = distributed::entry_for(op).decomposes;
-  return decomposes != nullptr && decomposes(op, inputs);
-}
-
 TensorList run_on_tiles(const Op& op, TensorSpan inputs, const ResultSpecs& results,
                         TensorSpan destinations) {
   using namespace distributed;
   const std::optional<ProgramUse> program = op.program_use();
-  const Rule rule = entry_for(op).rule;
+  const auto [rule, decomposes] = entry_for(op, inputs);
   const auto has_format = [](const ResultSpec& result) { return result.format.has_value(); };
-  PLAIT_CHECK_AS(NotImplementedError,
-                 (program || rule != nullptr) && std::ranges::none_of(results, has_format),
-                 "{}: cannot run on a tensor that is split over ranks; use mesh.gather() first and "
-                 "mesh.split() on the result, or mesh.tile() for this rank's part alone",
-                 op.name());
+  if (std::ranges::any_of(results, has_format)) refuse(op);
   const NoGrad no_grad;
   const AutocastPause dtypes_are_settled;
+  if (!program && (rule == nullptr || (decomposes != nullptr && decomposes(op, inputs)))) {
+    return run_parts(op, inputs, results, destinations);
+  }
   Call call{op, grid_among(inputs, destinations), {}, results};
+  if (destinations.empty()) call.proposed = proposed_tiling(op, inputs, results);
+  if (call.proposed && !call.grid) call.grid = call.proposed->grid;
+  const Proposals none_for_tiles;
   const Tensor lineage = lineage_after(op, inputs, results, *call.grid);
   const CarryLineage compared(lineage);
   for (const Tensor& input : inputs) call.inputs.push_back(read_tiles(op.name(), input, call.grid));

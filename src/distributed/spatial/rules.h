@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -19,8 +20,13 @@ struct Call {
   std::vector<Tiles> inputs;
   const ResultSpecs& results;
 
-  /// For an op that needs all of this dimension on one rank.
-  [[noreturn]] void refuse(size_t input, int64_t dim) const;
+  /// Tiles for a result that is far larger than its inputs; see proposals.h.
+  std::optional<Tiling> proposed{};
+
+  /// The tiles of an input in which these dimensions are whole. Throws if it has no others.
+  Tiling keeping_whole(size_t input, DimSet dims) const;
+  /// With the inputs in tiles that are boxes.
+  Call in_boxes() const;
   /// All of a small input, such as a weight.
   Tensor whole(size_t input) const;
 };
@@ -29,7 +35,7 @@ using Results = std::vector<Tiles>;
 using Rule = Results (*)(const Call&);
 
 /// Makes `rule` that of the kernels with these names. With `decomposes`, the op runs as its
-/// decomposition wherever that returns true.
+/// decomposition wherever that returns true, as one without a rule always does.
 struct RuleRegistration {
   RuleRegistration(std::initializer_list<std::string_view> kernels, Rule rule,
                    bool (*decomposes)(const Op&, TensorSpan inputs) = nullptr);
@@ -44,9 +50,6 @@ void combine(const Call& call, const std::vector<Tensor>& partials, ReduceOp op,
 }  // namespace plait::distributed
 
 namespace plait {
-
-/// Whether the op has to run as its decomposition on these tensors, of which some are split.
-bool decomposes_on_tiles(const Op& op, TensorSpan inputs);
 
 /// Computes the results outside autograd, or throws if the op cannot run on tiles.
 TensorList run_on_tiles(const Op& op, TensorSpan inputs, const ResultSpecs& results,

@@ -7,6 +7,7 @@
 #include "core/op.h"
 #include "distributed/communicate.h"
 #include "distributed/spatial/sketch.h"
+#include "ops/lowering/lowering.h"
 #include "ops/value_checks.h"
 #include "plait/grad_mode.h"
 #include "plait/ops/pointwise.h"
@@ -62,7 +63,7 @@ void check_same_on_all_ranks(const Tensor& whole, const Group& group) {
   if (group.size() == 1 || whole.numel() == 0) return;
   const NoGrad no_grad;
   const Tensor ranges =
-      apply_one(Ranges(), {whole.device().is_meta() ? whole : whole.to(Device())});
+      apply_one(Ranges(), {stored(whole.device().is_meta() ? whole : whole.to(Device()))});
   all_reduce_together("split", {ranges}, {ranges}, ReduceOp::Max, group).wait();
   require(logical_not(ranges[0] + ranges[1] > 0),
           {"split: expected a tensor that is the same on all ranks, but got different values; load "

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/pairs.h"
 #include "core/split.h"
 #include "core/tracer.h"
 #include "distributed/communicate.h"
@@ -11,115 +12,129 @@
 #include "distributed/spatial/fetch.h"
 #include "distributed/spatial/local.h"
 #include "distributed/spatial/rank_local.h"
+#include "distributed/spatial/reshuffle.h"
+#include "distributed/spatial/translation.h"
 #include "ops/creation/copy.h"
 #include "plait/distributed/collectives.h"
+#include "plait/ops/complex.h"
 #include "plait/ops/creation.h"
+#include "plait/ops/layout_views.h"
 
 namespace plait {
 namespace distributed {
 namespace {
 
-/// A dimension of the array that is cut, or all those that lie between two such in memory.
-struct Segment {
-  int64_t stride;
-  int64_t size;
-  int64_t tile_stride;
-  const Cut* cut;
+/// A view and the split array beneath it. Beside a real one, a complex one counts as its parts.
+class Viewing {
+ public:
+  explicit Viewing(const Tensor& tensor)
+      : array_(SplitArray::of(tensor)),
+        view_(tensor.impl().layout),
+        dtype_(tensor.dtype()),
+        is_view_in_parts_(itemsize(dtype_) > itemsize(array_.tiles.local.dtype())),
+        is_array_in_parts_(itemsize(dtype_) < itemsize(array_.tiles.local.dtype())) {
+    if (is_view_in_parts_) view_ = paired(view_);
+  }
+
+  /// Nothing if the view's elements have to travel.
+  std::optional<Translation> translation() const {
+    const Tiling& held = array_.tiles.tiling;
+    const Dims& here = held.grid->coordinates;
+    Layout tile = array_.tiles.local.impl().layout;
+    tile.offset = 0;
+    if (view_ == array_.layout && !is_view_in_parts_ && !is_array_in_parts_) {
+      return Translation{held, std::move(tile), 0, here};
+    }
+    if (view_.numel() == 0) {
+      return without_parts(
+          Translation{{held.grid, view_.shape}, {view_.shape, view_.strides}, 0, here});
+    }
+    const Segments array = segments();
+    if (is_view_in_parts_ && (array.begin()->cut != nullptr || array.begin()->size % 2 != 0)) {
+      return std::nullopt;
+    }
+    std::optional<Translation> found = translate(view_, array);
+    return found ? std::optional(without_parts(std::move(*found))) : std::nullopt;
+  }
+
+  Tiling tiling() const {
+    if (std::optional<Translation> found = translation()) return std::move(found->tiling);
+    const Layout& view = is_view_in_parts_ ? view_.selected(view_.rank() - 1, 0) : view_;
+    return nearby_tiling(view, segments());
+  }
+
+  Tensor local(Layout layout) const {
+    const Tensor values = tile();
+    layout.offset += values.impl().layout.offset;
+    Tensor part = alias(values, std::move(layout));
+    return is_view_in_parts_ ? view_as_complex(part) : part;
+  }
+
+  Tiles read(std::string_view op) const {
+    const Tiling wanted = tiling();
+    const Tensor values = read_view(op, segments(), tile(), view_, with_parts(wanted));
+    return {is_view_in_parts_ ? view_as_complex(values) : values, wanted};
+  }
+
+  void write(std::string_view op, const Tiles& values) const {
+    write_view(
+        op, segments(), tile(), view_,
+        {is_view_in_parts_ ? view_as_real(values.local) : values.local, with_parts(values.tiling)});
+  }
+
+ private:
+  Tensor tile() const {
+    const Tensor& own = array_.tiles.local;
+    const Tensor values = is_array_in_parts_ ? view_as_real(own) : own;
+    const DType dtype = is_view_in_parts_ ? real_dtype(dtype_) : dtype_;
+    return values.dtype() == dtype ? values : view_as_dtype(values, dtype);
+  }
+
+  Segments segments() const {
+    if (!is_array_in_parts_) return {array_.layout, array_.tiles.tiling};
+    const Layout parts = paired(array_.layout);
+    return {parts, {array_.tiles.tiling.grid, parts.shape, array_.tiles.tiling.cuts}};
+  }
+
+  Tiling with_parts(Tiling tiling) const {
+    if (is_view_in_parts_) tiling.shape.push_back(2);
+    return tiling;
+  }
+
+  Translation without_parts(Translation found) const {
+    if (is_view_in_parts_) found.tiling.shape.pop_back();
+    return found;
+  }
+
+  const SplitArray& array_;
+  Layout view_;
+  DType dtype_;
+  bool is_view_in_parts_;
+  bool is_array_in_parts_;
 };
 
-/// From the fastest to the slowest.
-SmallVector<Segment, 9> segments_of(const SplitArray& array) {
-  const Tiling& tiling = array.tiles.tiling;
-  SmallVector<const Cut*, 4> cuts;
-  for (const Cut& cut : tiling.cuts) cuts.push_back(&cut);
-  std::ranges::sort(cuts, {}, [&](const Cut* cut) { return array.layout.strides[cut->dim]; });
-  SmallVector<Segment, 9> segments;
-  int64_t stride = 1;
-  int64_t tile_stride = 1;
-  const auto add = [&](int64_t size, int64_t tile_size, const Cut* cut) {
-    segments.push_back({stride, size, tile_stride, cut});
-    stride *= size;
-    tile_stride *= std::max<int64_t>(tile_size, 1);
-  };
-  for (const Cut* cut : cuts) {
-    const int64_t between = array.layout.strides[cut->dim] / stride;
-    add(between, between, nullptr);
-    add(tiling.shape[cut->dim], array.tiles.local.shape()[cut->dim], cut);
-  }
-  add(array.layout.numel() / stride, array.layout.numel() / stride, nullptr);
-  return segments;
+const std::shared_ptr<const Grid>& grid_of(const Tensor& split) {
+  return SplitArray::of(split).tiles.tiling.grid;
 }
 
-/// A Location, with the layout over the tile in place of a tensor.
-struct Translation {
-  Tiling tiling;
-  Layout local;
-  Axes picked = 0;
-  Dims owner{};
+/// The translation of a split tensor over this grid.
+std::optional<Translation> translation_over(std::string_view op, const Tensor& tensor,
+                                            const std::shared_ptr<const Grid>& grid) {
+  PLAIT_CHECK(grid_of(tensor) == grid,
+              "{}: expected tensors that are split over one mesh, but got two meshes; use "
+              "mesh.gather() first",
+              op);
+  return Viewing(tensor).translation();
+}
 
-  /// `dim` of the view takes every `step`-th position from `start` on; with -1 there is only one.
-  void follow(const Segment& segment, int64_t dim, int64_t start, int64_t step) {
-    const Cut& cut = *segment.cut;
-    const int64_t own = tiling.grid->coordinates[cut.axis];
-    if (dim < 0) {
-      picked |= 1U << cut.axis;
-      const auto holds = [&](Range part) { return part.contains({start, start + 1}); };
-      owner[cut.axis] = std::ranges::find_if(cut.parts, holds) - cut.parts.begin();
-    } else {
-      const auto index = [&](int64_t position) {
-        return std::clamp<int64_t>(ceil_div(position - start, step), 0, tiling.shape[dim]);
-      };
-      Cut viewed{dim, cut.axis, {}};
-      for (const Range part : cut.parts)
-        viewed.parts.push_back({index(part.begin), index(part.end)});
-      local.shape[dim] = viewed.parts[own].size();
-      start += viewed.parts[own].begin * step;
-      tiling.add(std::move(viewed));
-    }
-    local.offset += (start - cut.parts[own].begin) * segment.tile_stride;
+/// `local` is undefined on ranks that are not the owner.
+Tiles tiles_at(const Tensor& tensor, Translation found) {
+  Tensor local;
+  if (found.owner == found.tiling.grid->coordinates) {
+    local = Viewing(tensor).local(std::move(found.local));
+    local.impl().hides_writes = tensor.impl().hides_writes;
   }
-};
-
-Translation translate(std::string_view op, const Tensor& tensor) {
-  const SplitArray& array = SplitArray::of(tensor);
-  const Layout& view = tensor.impl().layout;
-  const Layout& tile = array.tiles.local.impl().layout;
-  const std::shared_ptr<const Grid>& grid = array.tiles.tiling.grid;
-  const auto require = [&](bool holds) {
-    PLAIT_CHECK(holds,
-                "{}: cannot view a tensor of shape {} as {}, since that would merge or divide a "
-                "dimension that is split over ranks; reduce over several dimensions at once, as in "
-                "x.sum((2, 3)), or use mesh.gather() first",
-                op, array.layout.shape, view.shape);
-  };
-  require(tensor.dtype() == array.tiles.local.dtype());
-  if (view == array.layout) return {array.tiles.tiling, tile, 0, grid->coordinates};
-  Translation result{
-      {grid, view.shape}, {view.shape, view.strides, tile.offset}, 0, grid->coordinates};
-  if (view.numel() == 0) return result;
-  require(view.offset + view.extent() <= array.layout.numel());
-  for (const Segment& segment : segments_of(array)) {
-    const int64_t start = view.offset / segment.stride % segment.size;
-    int64_t last = start;
-    int64_t follower = -1;
-    for (int64_t d = 0; d < view.rank(); ++d) {
-      const int64_t step = view.strides[d] / segment.stride;
-      if (view.shape[d] == 1 || step == 0 || step >= segment.size) continue;
-      require(view.strides[d] % segment.stride == 0 && (segment.cut == nullptr || follower < 0));
-      follower = d;
-      last += (view.shape[d] - 1) * step;
-      result.local.strides[d] = step * segment.tile_stride;
-    }
-    require(last < segment.size);
-    if (segment.cut == nullptr) {
-      result.local.offset += start * segment.tile_stride;
-    } else {
-      result.follow(segment, follower, start,
-                    follower < 0 ? 1 : view.strides[follower] / segment.stride);
-    }
-  }
-  if (result.local.numel() == 0) result.local.offset = tile.offset;
-  return result;
+  return {local, std::move(found.tiling)};
 }
 
 }  // namespace
@@ -147,47 +162,44 @@ Layout layout_like_tile(const Dims& shape, const Layout& tile) {
                                                   : Layout::contiguous(shape);
 }
 
-Location locate(std::string_view op, const Tensor& tensor,
-                const std::shared_ptr<const Grid>& grid) {
-  if (!is_split_tensor(tensor))
-    return {{tensor, {grid, tensor.defined() ? tensor.shape() : Dims()}}};
-  Translation found = translate(op, tensor);
-  PLAIT_CHECK(found.tiling.grid == grid,
-              "{}: expected tensors that are split over one mesh, but got two meshes; use "
-              "mesh.gather() first",
-              op);
-  Tensor local;
-  if (found.owner == grid->coordinates) {
-    local = alias(SplitArray::of(tensor).tiles.local, std::move(found.local));
-    local.impl().hides_writes = tensor.impl().hides_writes;
+std::optional<Tiles> tiles_in_place(std::string_view op, const Tensor& tensor,
+                                    const std::shared_ptr<const Grid>& grid) {
+  if (!is_split_tensor(tensor)) {
+    return Tiles{tensor, {grid, tensor.defined() ? tensor.shape() : Dims()}};
   }
-  return {{local, std::move(found.tiling)}, found.picked, std::move(found.owner)};
+  std::optional<Translation> found = translation_over(op, tensor, grid);
+  if (!found || found->picked != 0) return std::nullopt;
+  return tiles_at(tensor, std::move(*found));
 }
 
 Tiles read_tiles(std::string_view op, const Tensor& tensor,
                  const std::shared_ptr<const Grid>& grid) {
-  Location location = locate(op, tensor, grid);
-  if (location.picked == 0) return std::move(location.tiles);
-  Tensor& local = location.tiles.local;
-  local = local.defined()
-              ? local.clone(MemoryFormat::Contiguous)
-              : empty(shape_of(location.tiles.tiling.own_box()), {tensor.dtype(), tensor.device()});
-  broadcast(local, grid->rank_at(location.owner, location.picked), grid->lines[location.picked])
+  if (std::optional<Tiles> tiles = tiles_in_place(op, tensor, grid)) return std::move(*tiles);
+  const std::optional<Translation> found = translation_over(op, tensor, grid);
+  if (!found) return Viewing(tensor).read(op);
+  Tiles tiles = tiles_at(tensor, *found);
+  tiles.local = tiles.local.defined() ? tiles.local.clone(MemoryFormat::Contiguous)
+                                      : empty(tiles.tiling.own_shape(), tensor.options());
+  broadcast(tiles.local, grid->rank_at(found->owner, found->picked), grid->lines[found->picked])
       .wait();
-  return std::move(location.tiles);
+  return tiles;
 }
 
 void write_tiles(std::string_view op, const Tensor& destination, const Tiles& values) {
-  const Tiles place = locate(op, destination, values.tiling.grid).tiles;
+  Tiles place{destination, {values.tiling.grid, destination.shape()}};
+  if (is_split_tensor(destination)) {
+    std::optional<Translation> found = translation_over(op, destination, values.tiling.grid);
+    if (!found) {
+      Viewing(destination).write(op, values);
+      return;
+    }
+    place = tiles_at(destination, std::move(*found));
+  }
   const Tensor local = fetched(op, values, place.tiling);
   if (place.local.defined()) place.local.copy_(local);
 }
 
 namespace {
-
-const std::shared_ptr<const Grid>& grid_of(const Tensor& split) {
-  return SplitArray::of(split).tiles.tiling.grid;
-}
 
 /// The user's calls work on tiles. A graph only passes them through, and one rank may replay it
 /// while another runs its code eagerly.
@@ -221,7 +233,7 @@ Tensor take_tile(const Tensor& tensor, const Tiling& tiling, Purpose purpose) {
 
 Tensor tile_of(const Tensor& tensor) {
   if (!is_split_tensor(tensor)) return tensor;
-  return take_tile(tensor, translate("tile", tensor).tiling, Purpose::User);
+  return take_tile(tensor, Viewing(tensor).tiling(), Purpose::User);
 }
 
 Tensor tensor_of_tiles(const Tiles& tiles, const Layout& layout, const Tensor& lineage) {
@@ -233,14 +245,15 @@ Tensor tensor_of_tiles(const Tiles& tiles, const Layout& layout, const Tensor& l
 }
 
 std::optional<Parts> take_apart(const Tensor& tensor) {
-  const Translation found = translate("compile", tensor);
-  if (found.picked != 0 || !found.local.is_dense()) return std::nullopt;
+  const std::optional<Tiles> found = tiles_in_place("compile", tensor, grid_of(tensor));
+  if (!found || !found->local.impl().layout.is_dense()) return std::nullopt;
   // A lineage goes with positions in the storage, which a part loses as it becomes a whole.
   const bool covers = covers_split_array(tensor);
   const Layout& view = tensor.impl().layout;
-  return Parts{take_tile(tensor, found.tiling, Purpose::Graph),
-               covers ? lineage_of(tensor) : unknown_lineage(*found.tiling.grid),
-               {found.tiling, covers ? view : layout_like_tile(view.shape, found.local)}};
+  return Parts{
+      take_tile(tensor, found->tiling, Purpose::Graph),
+      covers ? lineage_of(tensor) : unknown_lineage(*found->tiling.grid),
+      {found->tiling, covers ? view : layout_like_tile(view.shape, found->local.impl().layout)}};
 }
 
 Tensor put_together(const Parts& parts) {
@@ -253,18 +266,7 @@ Tensor put_together(const Parts& parts) {
 
 }  // namespace distributed
 
-namespace {
-
-class InTiles final : public Placement {
- public:
-  explicit InTiles(std::shared_ptr<const Tiling> tiling) : tiling_(std::move(tiling)) {}
-  Tensor place(const Tensor& tensor) const override { return tiled_as(tensor, tiling_); }
-
- private:
-  std::shared_ptr<const Tiling> tiling_;
-};
-
-}  // namespace
+Tensor InTiles::place(const Tensor& tensor) const { return tiled_as(tensor, tiling); }
 
 SplitArray::SplitArray(Layout whole, distributed::Tiles own, Tensor checksums)
     : SplitValues(own.local.impl().storage,
@@ -283,11 +285,9 @@ std::shared_ptr<const Placement> SplitArray::placement_of(const Tensor& view) co
 
 Tensor SplitArray::gathered(const Tensor& view) const { return tiled_as(view, nullptr); }
 
-void check_split_view(std::string_view op, const Tensor& view) { distributed::translate(op, view); }
-
 std::shared_ptr<const Tiling> tiling_of(const Tensor& tensor) {
   if (!is_split_tensor(tensor)) return nullptr;
-  Tiling tiling = distributed::translate("backward", tensor).tiling;
+  Tiling tiling = distributed::Viewing(tensor).tiling();
   return tiling.cuts.empty() ? nullptr : std::make_shared<const Tiling>(std::move(tiling));
 }
 
@@ -302,12 +302,14 @@ Tensor tiled_as(const Tensor& tensor, const std::shared_ptr<const Tiling>& tilin
     const CarryLineage compared(lineage);
     const Tiles source = read_tiles(op, values, wanted.grid);
     const Layout layout = layout_like(op, values, MemoryFormat::Preserve);
-    const Box box = wanted.own_box();
-    const Piece tile{
-        blank(for_tile({layout, values.dtype(), Packing::LikeInputs}, shape_of(box)), source.local),
-        box};
-    Fetch(op, source, wanted).paste(tile);
-    return joined_tiles({tile.values, wanted}, layout, lineage);
+    const Tensor tile = blank(
+        for_tile({layout, values.dtype(), Packing::LikeInputs}, wanted.own_shape()), source.local);
+    if (source.tiling.has_boxes() && wanted.has_boxes()) {
+      Fetch(op, source, wanted).paste({tile, wanted.own_box()});
+    } else {
+      tile.copy_(fetched(op, source, wanted));
+    }
+    return joined_tiles({tile, wanted}, layout, lineage);
   };
   // The values stay the same, and the backward pass gives each gradient its tensor's tiles.
   return distributed::linear_map(tiling ? "SplitBackward0" : "GatherBackward0", tensor, move, {});

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string_view>
+#include <utility>
 
 #include "core/layout.h"
 #include "core/split.h"
@@ -12,7 +13,7 @@
 namespace plait {
 
 /// What a split storage stands for. The tile has no gaps, and its dimensions lie in the order of
-/// the whole's. So a view of the whole can be translated into one of the tile.
+/// the whole's. So most views of the whole can be translated into views of the tiles.
 class SplitArray final : public SplitValues {
  public:
   SplitArray(Layout whole, distributed::Tiles own, Tensor checksums);
@@ -33,12 +34,18 @@ class SplitArray final : public SplitValues {
   const Tensor lineage;
 };
 
+class InTiles final : public Placement {
+ public:
+  explicit InTiles(std::shared_ptr<const Tiling> tiles) : tiling(std::move(tiles)) {}
+  Tensor place(const Tensor& tensor) const override;
+
+  const std::shared_ptr<const Tiling> tiling;
+};
+
 /// Null for an ordinary tensor.
 std::shared_ptr<const Tiling> tiling_of(const Tensor& tensor);
 /// The same values in these tiles, or with null whole on every rank.
 Tensor tiled_as(const Tensor& tensor, const std::shared_ptr<const Tiling>& tiling);
-/// Throws unless this view of a split tensor has tiles of its own.
-void check_split_view(std::string_view op, const Tensor& view);
 
 namespace distributed {
 
@@ -46,20 +53,12 @@ namespace distributed {
 /// and is an ordinary tensor if nothing is cut.
 Tensor joined_tiles(const Tiles& tiles, const Layout& layout, const Tensor& lineage);
 
-/// Where the elements of a tensor lie.
-struct Location {
-  /// `local` is undefined on ranks that are not `owner`.
-  Tiles tiles;
-  /// A view may pick one position of a dimension that is cut. Along these axes, only the ranks at
-  /// the coordinates of `owner` then have its elements.
-  Axes picked = 0;
-  Dims owner{};
-};
+/// A view of this rank's part, unless elements would have to travel for that. An ordinary tensor
+/// counts as whole on every rank of `grid`.
+std::optional<Tiles> tiles_in_place(std::string_view op, const Tensor& tensor,
+                                    const std::shared_ptr<const Grid>& grid);
 
-/// An ordinary tensor counts as whole on every rank of `grid`. Throws for a view without tiles.
-Location locate(std::string_view op, const Tensor& tensor, const std::shared_ptr<const Grid>& grid);
-
-/// A view of this rank's part, or a copy of it if only other ranks have that.
+/// The same, or else a copy.
 Tiles read_tiles(std::string_view op, const Tensor& tensor,
                  const std::shared_ptr<const Grid>& grid);
 void write_tiles(std::string_view op, const Tensor& destination, const Tiles& values);

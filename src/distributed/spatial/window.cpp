@@ -103,7 +103,7 @@ Tiling tiling_of_result(const Tiling& source, const Dims& shape) {
   Tiling result{source.grid, shape};
   for (const Cut& cut : source.cuts) {
     result.add(cut.dim < 2 ? cut
-                           : Cut::even(cut.dim, cut.axis, shape[cut.dim], std::ssize(cut.parts)));
+                           : Cut::even(cut.dim, cut.axes, shape[cut.dim], std::ssize(cut.parts)));
   }
   return result;
 }

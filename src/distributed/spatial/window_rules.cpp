@@ -13,22 +13,17 @@
 namespace plait::distributed {
 namespace {
 
-auto& axes_of(auto& attributes) {
-  if constexpr (requires { attributes.forward; }) {
-    return attributes.forward.axes;
-  } else {
-    return attributes.axes;
-  }
-}
-
 /// Forward, the results are the axes' outputs. Backward they are the inputs, and a rank computes
 /// all that the readers of its tile read, of which it keeps only the tile.
 template <typename Attributes>
-Results run_windows(const Call& call, bool is_backward) {
+Results run_windows(const Call& given, bool is_backward) {
+  const Call call = given.in_boxes();
   Attributes attributes = attributes_of<Attributes>(call.op);
   const Tiles& source = call.inputs[0];
   const int64_t rank = source.tiling.shape.rank();
-  const auto axis = [&](int64_t dim) -> auto& { return *(axes_of(attributes).end() - rank + dim); };
+  const auto axis = [&](int64_t dim) -> auto& {
+    return *(forward_of(attributes).axes.end() - rank + dim);
+  };
   const auto window = [&](int64_t dim) { return window_of(axis(dim), source.local.dtype()); };
   const Tiling result = tiling_of_result(source.tiling, call.results[0].layout.shape);
   const Tiling needed = needed_for(result, source.tiling.shape, [&](int64_t dim, Range part) {

@@ -13,7 +13,7 @@ namespace plait {
 /// output: index i of n reads index i * m / n of m.
 ///
 /// Outputs: the result (..., L, V), and statistics (..., L, 2). With those a and b, a query's
-/// weights are exp(score - a) * b.
+/// weights are exp(score - a) * b. Both are 0 for a query that sees no key.
 struct AttentionAttributes {
   static constexpr std::string_view kName = "attention";
   double scale = 1;
@@ -31,6 +31,7 @@ struct AttentionAttributes {
 
 /// Inputs: the four of the forward pass, its two outputs, and the result's gradient. Outputs: the
 /// gradients of query, key, value and, if asked for, the scores, all with the result's batch sizes.
+/// The keys may be only some of those from which the forward pass had its outputs.
 struct AttentionBackwardAttributes {
   static constexpr std::string_view kName = "attention_backward";
   static constexpr KernelTraits kTraits{.writes_anywhere = true};

@@ -3,7 +3,6 @@
 #include "plait/ops/views.h"
 
 #include "core/pairs.h"
-#include "core/split.h"
 #include "core/tensor_impl.h"
 #include "ops/autocast.h"
 #include "plait/ops/complex.h"
@@ -21,9 +20,6 @@ class Reinterpret final : public Cloneable<Reinterpret> {
 
   ResultSpecs infer(TensorSpan inputs) const override {
     const TensorImpl& input = inputs[0].impl();
-    PLAIT_CHECK_AS(NotImplementedError, !is_split_tensor(inputs[0]),
-                   "{}: expected no tensor that is split over ranks; use mesh.gather() first",
-                   name());
     if (as_real_) return {{paired(input.layout), real_dtype(input.dtype)}};
     return {{unpaired(input.layout), complex_dtype(input.dtype)}};
   }

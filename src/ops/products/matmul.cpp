@@ -7,7 +7,6 @@
 #include "core/check.h"
 #include "core/dispatch.h"
 #include "core/op.h"
-#include "core/split.h"
 #include "ops/attributes/matmul.h"
 #include "ops/dtypes.h"
 #include "ops/kernel_rule.h"
@@ -46,9 +45,7 @@ Tensor stacked_rows(const Factor& factor) { return factor.matrices().flatten(0, 
 /// The gradient `a b` of an input with this shape. If that is one matrix, the sum over the batch
 /// joins the product's own sum, and no gradient for each sample is ever stored.
 Tensor factor_gradient(const Factor& a, const Factor& b, const Dims& shape) {
-  // The rows of split tensors cannot be stacked.
-  const bool is_split = is_split_tensor(a.tensor) || is_split_tensor(b.tensor);
-  if (shape.rank() > 2 || a.tensor.dim() == 2 || is_split) return multiply(a, b);
+  if (shape.rank() > 2 || a.tensor.dim() == 2) return multiply(a, b);
   return multiply({stacked_rows(a.flipped()), true}, {stacked_rows(b)});
 }
 

@@ -9,6 +9,7 @@
 
 #include <numbers>
 #include "core/dispatch.h"
+#include "core/split.h"
 #include "ops/dtypes.h"
 #include "ops/kernel_rule.h"
 #include "ops/pointwise/pointwise.h"
@@ -27,6 +28,11 @@ void sample_into(const Tensor& tensor, Attributes attributes, const Generator& g
   attributes.stream = stream_for(tensor, generator);
   const Sampler op(attributes, ResultSpec::contiguous(tensor.shape(), tensor.dtype()));
   plait::apply(op, {tensor}, {tensor});
+}
+
+/// Unlike `empty`, `zeros` may be split over ranks.
+Tensor room_for_draws(const Dims& shape, const TensorOptions& options) {
+  return Proposals::in_force().empty() ? empty(shape, options) : zeros(shape, options);
 }
 
 /// The nearest value of a floating-point dtype.
@@ -153,14 +159,14 @@ const KernelRule kPermutation(restore_sampler<PermutationAttributes>);
 
 Tensor rand(const Dims& shape, const TensorOptions& options, const Generator& generator) {
   check_shape("rand", shape);
-  Tensor result = empty(shape, unfilled(options));
+  Tensor result = room_for_draws(shape, unfilled(options));
   fill_uniform("rand", result, 0, 1, generator);
   return finished(std::move(result), options);
 }
 
 Tensor randn(const Dims& shape, const TensorOptions& options, const Generator& generator) {
   check_shape("randn", shape);
-  Tensor result = empty(shape, unfilled(options));
+  Tensor result = room_for_draws(shape, unfilled(options));
   fill_normal("randn", result, 0, 1, generator);
   return finished(std::move(result), options);
 }
@@ -168,7 +174,7 @@ Tensor randn(const Dims& shape, const TensorOptions& options, const Generator& g
 Tensor randint(int64_t low, int64_t high, const Dims& shape, const TensorOptions& options,
                const Generator& generator) {
   check_shape("randint", shape);
-  Tensor result = empty(shape, unfilled(options, DType::Int64));
+  Tensor result = room_for_draws(shape, unfilled(options, DType::Int64));
   fill_integers("randint", result, low, high, generator);
   return finished(std::move(result), options);
 }
@@ -207,7 +213,7 @@ Tensor randint_like(const Tensor& input, int64_t low, int64_t high, const Tensor
 Tensor normal(double mean, double std, const Dims& shape, const TensorOptions& options,
               const Generator& generator) {
   check_shape("normal", shape);
-  Tensor result = empty(shape, unfilled(options));
+  Tensor result = room_for_draws(shape, unfilled(options));
   fill_normal("normal", result, mean, std, generator);
   return finished(std::move(result), options);
 }

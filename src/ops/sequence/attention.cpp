@@ -63,16 +63,18 @@ class StoredAttention {
         value_(for_each_head(inputs[kValue])),
         mask_(inputs[kMask], attributes.is_causal, query_, key_) {
     const Tensor scores = mask_.scores(query_, key_);
-    const Tensor constant = scores.detach();
-    peak_ = scores.size(-1) == 0 ? constant.sum(-1, true) : constant.amax(-1, true);
-    peak_ = masked_fill(peak_, peak_ == -kInfinity, 0);
-    const Tensor powers = exp(scores - peak_);
-    const Tensor total = powers.sum(-1, true);
-    share_ = reciprocal(masked_fill(total, total == 0, 1));
-    weights_ = powers * share_;
+    // Outputs of the forward pass are constants, which would lose the derivatives of a gradient.
+    if (inputs.size() > kStatistics && !may_be_differentiated(scores) &&
+        !may_be_differentiated(value_)) {
+      result_ = inputs[kResult];
+      weights_ =
+          exp(scores - inputs[kStatistics].narrow(-1, 0, 1)) * inputs[kStatistics].narrow(-1, 1, 1);
+    } else {
+      weigh(scores);
+    }
     if (attributes.has_dropout) {
       const Sampler sampler(attributes.keep, ResultSpec::contiguous(scores.shape(), DType::Bool));
-      kept_ = apply_one(sampler, {constant}).to(scores.dtype()) * attributes.keep_scale;
+      kept_ = apply_one(sampler, {scores.detach()}).to(scores.dtype()) * attributes.keep_scale;
     }
   }
 
@@ -85,8 +87,9 @@ class StoredAttention {
   TensorList gradients(const Tensor& result_grad, bool wants_scores) const {
     const Tensor grad = result_grad.to(weights_.dtype());
     const Tensor weights_grad = dropped(mask_.products(grad, value_));
-    const Tensor scores_grad =
-        mask_.visible(weights_ * (weights_grad - (weights_grad * weights_).sum(-1, true)));
+    const Tensor mean =
+        (result_.defined() ? grad * result_ : weights_grad * weights_).sum(-1, true);
+    const Tensor scores_grad = mask_.visible(weights_ * (weights_grad - mean));
     TensorList grads = {mask_.sum_over_keys(scores_grad, key_) * scale_,
                         mask_.sum_over_queries(scores_grad, query_),
                         mask_.sum_over_queries(mask_.visible(dropped(weights_)), grad)};
@@ -95,6 +98,16 @@ class StoredAttention {
   }
 
  private:
+  void weigh(const Tensor& scores) {
+    const Tensor constant = scores.detach();
+    peak_ = scores.size(-1) == 0 ? constant.sum(-1, true) : constant.amax(-1, true);
+    peak_ = masked_fill(peak_, peak_ == -kInfinity, 0);
+    const Tensor powers = exp(scores - peak_);
+    const Tensor total = powers.sum(-1, true);
+    share_ = reciprocal(masked_fill(total, total == 0, kInfinity));
+    weights_ = powers * share_;
+  }
+
   Tensor for_each_head(const Tensor& input) const {
     Tensor matrices = input.to(compute_dtype(dtype_));
     if (!batch_.empty() && has_shared_heads(input.shape(), batch_.back())) {
@@ -113,6 +126,7 @@ class StoredAttention {
   Tensor key_;
   Tensor value_;
   AttentionMask mask_;
+  Tensor result_;
   Tensor peak_;
   Tensor share_;
   Tensor weights_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/split.h"
 #include "core/tracer.h"
 #include "ops/shape/strided.h"
 #include "ops/shape/view_op.h"
@@ -130,6 +131,11 @@ Tensor view_as_dtype(const Tensor& input, DType dtype) {
   const int64_t to = itemsize(dtype);
   Layout layout = input.impl().layout;
   if (from != to) {
+    if (is_split_tensor(input)) {
+      throw SplitRefusal("view",
+                         "cannot change the size of the elements of a tensor that is split "
+                         "over ranks; use mesh.gather() first");
+    }
     PLAIT_CHECK(
         input.dim() > 0 && input.stride(-1) == 1,
         "view: expected a last dimension of stride 1 to view {} as {}, but got shape {} and "

@@ -59,7 +59,8 @@ void resize(std::string_view op, const Tensor& tensor, const Dims& shape, Values
   check_shape(op, shape);
   PLAIT_CHECK(tensor.is_leaf(), "{}: cannot resize a tensor that is part of a graph", op);
   TensorImpl& impl = tensor.impl();
-  PLAIT_CHECK(!is_split_tensor(tensor), "{}: cannot resize a tensor that is split over ranks", op);
+  PLAIT_CHECK(!is_split_tensor(tensor),
+              "{}: cannot resize a tensor that is split over ranks; use mesh.gather() first", op);
   touch_in_trace(tensor);
   Layout layout = Layout::contiguous(shape);
   layout.offset = impl.layout.offset;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/split.h"
 #include "ops/creation/copy.h"
 #include "ops/shape/view_op.h"
 #include "plait/ops/creation.h"
@@ -66,8 +67,18 @@ bool may_overlap_itself(const Layout& layout) {
 }
 
 StridedBuffer::StridedBuffer(const Layout& a, const Layout& b, const TensorOptions& options)
-    : start_(std::min(a.offset, b.offset)),
-      flat_(zeros(std::max(a.offset + a.extent(), b.offset + b.extent()) - start_, options)) {}
+    : start_(std::min(a.offset, b.offset)) {
+  const int64_t length = std::max(a.offset + a.extent(), b.offset + b.extent()) - start_;
+  // In the shape of the tensor that it stands for, it can be split over ranks as that is.
+  for (const Layout* whole : {&a, &b}) {
+    if (Proposals::in_force().empty() || !whole->is_dense() || whole->numel() != length) continue;
+    const Tensor blank = zeros({}, options).expand(whole->shape);
+    flat_ = restrided(copy_as(blank, {{whole->shape, whole->strides}, blank.dtype()}),
+                      Layout::contiguous(length));
+    return;
+  }
+  flat_ = zeros(length, options);
+}
 
 Tensor StridedBuffer::view(Layout layout) const {
   layout.offset -= start_;

@@ -1,7 +1,6 @@
 """Split tensors against whole ones, on which every rank runs the same ops."""
 
 import itertools
-import math
 import random
 
 import pytest
@@ -14,65 +13,7 @@ from plait import nn
 from plait.nn import functional as F
 from plait.testing import assert_close
 from rank_kit import on_ranks
-
-
-def meshes(spatial_rank=2):
-    """Every way to arrange the world."""
-    size = dist.get_world_size()
-    shapes = itertools.product(range(1, size + 1), repeat=1 + spatial_rank)
-    return [dist.Mesh(shape[0], shape[1:]) for shape in shapes if math.prod(shape) == size]
-
-
-def unevenly(mesh, x, rng):
-    """`x` in tiles of random sizes, which may be empty."""
-    dims = [0, *range(x.dim() - len(mesh.shape) + 1, x.dim())]
-    if any(count > 1 and x.size(dim) == 1 for dim, count in zip(dims, mesh.shape, strict=True)):
-        return mesh.split(x)
-    for dim, count, place in zip(dims, mesh.shape, mesh.coordinates, strict=True):
-        bounds = [0, *sorted(rng.randint(0, x.size(dim)) for _ in range(count - 1)), x.size(dim)]
-        x = x.narrow(dim, bounds[place], bounds[place + 1] - bounds[place])
-    return mesh.wrap(x.clone())
-
-
-def check(mesh, function, x, weights=(), rng=None, tolerance=1e-10, note=""):
-    """Values and all gradients."""
-    outcomes = []
-    split = mesh.split(x) if rng is None else unevenly(mesh, x, rng)
-    for given in (x.clone(), split):
-        plait.manual_seed(0)
-        y = function(given.requires_grad_(), *weights)
-        grads = ()
-        if y.requires_grad:
-            factors = plait.randn(y.shape, dtype=y.dtype)
-            grads = plait.autograd.grad((y * factors).sum(), [given, *weights], allow_unused=True)
-        assert not any(dist.is_split(grad) for grad in grads[1:] if grad is not None)
-        outcomes.append([None if part is None else mesh.gather(part) for part in (y, *grads)])
-    assert_close(
-        *outcomes[::-1], rtol=tolerance, atol=tolerance, msg=lambda text: f"{mesh} {note}: {text}"
-    )
-
-
-def check_in_bfloat16(mesh, function, x, weights, rng=None, note=""):
-    """Under autocast. Tiles round at other places, so results are compared by their norms."""
-    outcomes = []
-    for given in (x.clone(), mesh.split(x) if rng is None else unevenly(mesh, x, rng)):
-        plait.manual_seed(0)
-        with plait.autocast("cpu", dtype=plait.bfloat16):
-            y = function(given.requires_grad_(), *weights)
-        grads = ()
-        if y.requires_grad:
-            loss = (y * plait.randn(y.shape)).sum()
-            grads = plait.autograd.grad(loss, [given, *weights], allow_unused=True)
-        outcomes.append([mesh.gather(part) for part in (y, *grads) if part is not None])
-    for whole, joined in zip(*outcomes, strict=True):
-        assert whole.dtype == joined.dtype, note
-        whole, joined = whole.double(), joined.double()
-        error = (whole - joined).norm()
-        assert error <= 2**-5 * (whole.norm() + whole.numel() ** 0.5), f"{mesh} {note}: {error}"
-
-
-def leaf(*shape, dtype=plait.float64):
-    return plait.randn(shape, dtype=dtype, requires_grad=True)
+from split_kit import check, check_in_bfloat16, leaf, meshes, write
 
 
 # Four ranks also form a mesh with two along each axis, so two ranks would show nothing new.
@@ -267,11 +208,6 @@ def test_training_in_bfloat16_follows_one_process():
             assert_close(list(model.parameters()), list(alone.parameters()), rtol=0, atol=1e-2)
 
 
-def write(destination, index, values):
-    destination[index] = values
-    return destination
-
-
 @on_ranks(4)
 def test_other_ops():
     rng = random.Random(0)
@@ -377,25 +313,9 @@ def test_interiors_compute_while_halos_travel():
 @pytest.mark.parametrize(
     "source",
     [
-        "x.flatten(2)",
-        "x.view(-1)",
-        "x.unflatten(2, (2, 4))",
-        "x.cumsum(2)",
-        "x.sort(3)",
-        "x.median()",
-        "x[x > 0]",
-        "x[:, :, [0, 5]]",
-        "x.nonzero()",
-        "x.unique()",
-        "x.tril()",
         "x.numpy()",
         "x.tolist()",
         "x[0, 0, 0, 0].item()",
-        "F.unfold(x, 3)",
-        "F.pixel_shuffle(x, 2)",
-        "F.grid_sample(x, plait.zeros(2, 3, 3, 2))",
-        "F.scaled_dot_product_attention(x, x, x)",
-        "F.max_pool2d(x, 2, return_indices=True)",
         "plait.save(x, path)",
         "dist.all_reduce(x)",
         "x + dist.Mesh(2, (2, 1)).split(plait.ones(2, 4, 8, 8))",
@@ -406,6 +326,23 @@ def test_what_cannot_run_on_tiles_says_what_to_do(source, tmp_path):
         x = dist.Mesh(spatial=(2, 2)).split(plait.ones(2, 4, 8, 8))
         with pytest.raises(RuntimeError, match=r"mesh\.gather\(\)"):
             eval(source, globals() | {"x": x, "path": tmp_path / "file"})
+
+
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [
+        ("x.median()", "median"),
+        ("x.flatten().topk(3)", "topk"),
+        ("plait.fft.fft(x.flatten())", "fft"),
+        ("plait.linalg.det(x)", "det"),
+        ("x.view(plait.int16)", "view"),
+    ],
+)
+def test_a_refusal_names_the_op_that_was_called(source, name):
+    with dist.dry_run(4):
+        x = dist.Mesh(spatial=(2, 2)).split(plait.ones(2, 4, 8, 8))
+        with pytest.raises(NotImplementedError, match=rf"^{name}: cannot .*mesh\.gather\(\)"):
+            eval(source, globals() | {"x": x})
 
 
 def test_bad_meshes():

@@ -403,7 +403,7 @@ class Attention {
         });
     for (int64_t i = 0; i < std::min(kBlockQueries, queries_ - first); ++i) {
       statistics[i][0] = shift_for(peaks[i]);
-      statistics[i][1] = totals[i] == 0 ? 1 : 1 / totals[i];
+      statistics[i][1] = totals[i] == 0 ? 0 : 1 / totals[i];
       scale_row(result[i], value_width_, statistics[i][1]);
     }
   }
