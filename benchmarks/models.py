@@ -220,6 +220,23 @@ class ViT(nn.Module):
         return self.head(self.body(x)[:, 0])
 
 
+class PatchSegmenter(nn.Module):
+    """Every patch of the image attends to all others."""
+
+    def __init__(self, width: int = 128, patch: int = 8) -> None:
+        super().__init__()
+        self.embed = nn.Conv2d(1, width, patch, patch)
+        self.blocks = nn.ModuleList(Block(width, 2) for _ in range(2))
+        self.head = nn.ConvTranspose2d(width, 2, patch, patch)
+
+    def forward(self, x: Tensor) -> Tensor:
+        patches = self.embed(x)
+        tokens = patches.flatten(2).transpose(1, 2)
+        for block in self.blocks:
+            tokens = block(tokens, F.scaled_dot_product_attention)
+        return self.head(tokens.transpose(1, 2).reshape(patches.shape))
+
+
 class SpectralConvolution(nn.Module):
     def __init__(self, width: int, modes: int) -> None:
         super().__init__()

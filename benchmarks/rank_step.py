@@ -21,8 +21,9 @@ SETUPS = {
     "cnn": (models.cnn, (256, 1, 28, 28), (256,), 10),
     "resnet18": (models.resnet18, (16, 3, 224, 224), (16,), 1000),
     "unet": (models.UNet, (1, 1, 768, 768), (1, 768, 768), 2),
+    "attention": (models.PatchSegmenter, (1, 1, 600, 600), (1, 600, 600), 2),
 }
-STEPS = {"cnn": 40, "resnet18": 4, "unet": 4}
+STEPS = {"cnn": 40, "resnet18": 4, "unet": 4, "attention": 4}
 
 
 def main() -> None:

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from compare import typical
 
-CASES = ["cnn:data", "resnet18:data", "unet:spatial"]
-LEAST_SPEEDUP = 1.8
+# Each with the least speed-up from a second rank.
+CASES = {"cnn:data": 1.8, "resnet18:data": 1.8, "unet:spatial": 1.8, "attention:spatial": 1.7}
 LAUNCHERS = {"plait": ["plait.run"], "torch": ["torch.distributed.run", "--standalone"]}
 
 
@@ -35,19 +35,21 @@ def meets_targets(case: str, rounds: int) -> bool:
     results = [[run(framework, ranks, case) for framework, ranks in jobs] for _ in range(rounds)]
     one, two, *peer = map(typical, zip(*results, strict=True))
     speedup = one["median"] / two["median"]
-    line = f"{case:14} 1 rank {one['median'] * 1e3:.0f} ms, "
+    line = f"{case:17} 1 rank {one['median'] * 1e3:.0f} ms, "
     line += f"2 ranks {two['median'] * 1e3:.0f} ms: {speedup:.2f}x"
     if peer:
         theirs = peer[0]["median"]
         line += f"; PyTorch {theirs * 1e3:.0f} ms: {theirs / two['median']:.2f}x"
     agrees = math.isclose(two["loss"], (peer or [one])[0]["loss"], rel_tol=1e-3)
     print(line + ("" if agrees else " RESULTS DIFFER"), flush=True)
-    return agrees and speedup >= LEAST_SPEEDUP and all(two["median"] < r["median"] for r in peer)
+    return (
+        agrees and speedup >= CASES.get(case, 0) and all(two["median"] < r["median"] for r in peer)
+    )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Times single-threaded ranks.")
-    parser.add_argument("cases", nargs="*", default=CASES)
+    parser.add_argument("cases", nargs="*", default=list(CASES))
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     verdicts = [meets_targets(case, options.rounds) for case in options.cases]

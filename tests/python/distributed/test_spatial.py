@@ -215,6 +215,7 @@ def test_other_ops():
     x, w = plait.randn(3, 4, 9, 9, dtype=plait.float64), leaf(4)
     scope = globals() | {"whole": plait.randn_like(x), "classes": plait.randint(4, (3, 9, 9))}
     scope |= {"grad": plait.autograd.grad, "checkpoint": plait.utils.checkpoint.checkpoint}
+    scope |= {"write": write}
     for mesh, source, tiling in itertools.product(meshes(), OPS, (None, rng)):
         check(mesh, eval(f"lambda x, w: {source}", scope), x, [w], tiling, note=source)
     x, w = x.bfloat16(), leaf(4, dtype=plait.float32)

@@ -105,7 +105,7 @@ COMPLEX_OPS = """
     plait.view_as_real(plait.fft.fftshift(plait.fft.fft2(x * (1 + 2j), (8, 7)))[:, 1:, 2:5])
     plait.fft.hfft2(plait.view_as_complex(x.unflatten(3, (5, 2))).conj().exp())
     write(plait.view_as_complex((x * 1).unflatten(3, (5, 2))), (..., slice(1, 4)), x[..., :3]).real
-    plait.einsum("bixy,ioxy->boxy", plait.fft.fft2(x), w[:, None, None] * whole[:1] * plait.ones(4, 1, 1, 1) * 1j).real
+    plait.einsum("bixy,ioxy->boxy", plait.fft.fft2(x), w.view(4, 1, 1, 1) * whole[0] * 1j).real
 """.strip().splitlines()
 
 
@@ -115,6 +115,7 @@ def test_ops():
     plait.manual_seed(0)
     x, w = plait.randn(3, 4, 6, 10, dtype=plait.float64), leaf(4)
     scope = globals() | {"whole": plait.randn_like(x), "classes": plait.randint(4, (3, 6, 10))}
+    scope |= {"nn": nn, "write": write}
     for source, mesh in itertools.product(OPS + COMPLEX_OPS, meshes()):
         function = eval(f"lambda x, w: {source}", scope)
         check(mesh, function, x, [w], rng.choice([None, rng]), note=source)

@@ -79,7 +79,7 @@ class Swin(nn.Module):
 
     def forward(self, x):
         x = self.embed(x).permute(0, 2, 3, 1)
-        batch, height, width, _ = x.shape
+        batch, height = x.shape[:2]
         windows = self.windows(self.norm(x).roll((-self.SHIFT, -self.SHIFT), (1, 2)))
         q, k, v = self.qkv(windows).reshape(*windows.shape[:2], 3, 2, -1).permute(2, 0, 3, 1, 4)
         scores = q @ k.mT / 3 + self.bias()
