@@ -22,7 +22,7 @@ Call = Callable[[], object]
 # Calls that are quicker than this are timed in batches, which the clock can resolve.
 BATCH_SECONDS = 2e-4
 ROUNDS = 3
-# A row over the limit is measured this many times longer, in case it was disturbed.
+# Rows over the limit are timed again in rounds of their own, and this many times longer.
 SECOND_LOOK = 5
 
 
@@ -74,17 +74,22 @@ def main() -> int:
         for name in ("plait", "torch"):
             importlib.import_module(name).set_num_threads(options.threads)
 
-    times = {}
-    for label, row in importlib.import_module("op_table").all_rows().items():
-        comparable = row.rival or not row.reference
-        if row.bench and comparable and re.search(options.pattern, label):
-            calls = calls_of(row)
-            ours, theirs = measure(calls, options.seconds)
-            if ours > options.limit * theirs:
-                ours, theirs = measure(calls, options.seconds * SECOND_LOOK)
-            times[label] = ours, theirs
-    if not times:
+    rows = {
+        label: row
+        for label, row in importlib.import_module("op_table").all_rows().items()
+        if row.bench and (row.rival or not row.reference) and re.search(options.pattern, label)
+    }
+    if not rows:
         parser.error(f"no row matches {options.pattern!r}")
+    times = {label: measure(calls_of(row), options.seconds) for label, row in rows.items()}
+    # A disturbance can outlast one row's timing, and its speed also depends on where its memory is.
+    misses = [label for label, (ours, theirs) in times.items() if ours > options.limit * theirs]
+    again = [
+        [measure(calls_of(rows[label]), options.seconds * SECOND_LOOK) for label in misses]
+        for _ in range(ROUNDS)
+    ]
+    for label, *pairs in zip(misses, *again, strict=True):
+        times[label] = sorted(pairs, key=lambda pair: pair[0] / pair[1])[ROUNDS // 2]
 
     ratios = {label: ours / theirs for label, (ours, theirs) in times.items()}
     over = sum(ratio > options.limit for ratio in ratios.values())
