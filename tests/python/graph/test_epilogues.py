@@ -28,6 +28,24 @@ def test_an_epilogue_sees_each_element_of_a_product_once(rows, depth, columns, d
     assert_close((graph(*actual), actual), (function(*expected), expected), rtol=0, atol=0)
 
 
+@pytest.mark.parametrize(("kernel", "stride"), [(1, 1), (1, 2), (3, 2)])
+@pytest.mark.parametrize("dtype", [plait.float32, plait.bfloat16])
+def test_a_residual_joins_a_product_of_windows(kernel, stride, dtype):
+    def function(x, weight, total):
+        total.add_(plait.conv2d(x, weight, None, stride, kernel // 2).relu())
+
+    shapes = [(2, 16, 21 * stride, 23 * stride), (288, 16, kernel, kernel), (2, 288, 21, 23)]
+    x, weight, expected = (
+        plait.randn(shape, dtype=dtype).contiguous(memory_format=plait.channels_last)
+        for shape in shapes
+    )
+    total, compiled = expected.clone(), plait.compile(function, fullgraph=True)
+    for _ in range(4):
+        function(x, weight, expected)
+        compiled(x, weight, total)
+        assert total.equal(expected)
+
+
 @pytest.mark.parametrize(
     ("channels", "height", "width"), [(32, 33, 41), (64, 24, 24), (64, 39, 15)]
 )

@@ -41,6 +41,7 @@ CHANGES = {
 
 LAYERS = {
     "convolution": lambda: (nn.Conv2d(32, 32, 5), plait.randn(1, 32, 6, 6)),
+    "windows": lambda: (nn.Conv2d(16, 64, 2, stride=2), plait.randn(1, 16, 8, 8)),
     "transposed": lambda: (nn.ConvTranspose2d(32, 32, 5), plait.randn(1, 32, 6, 6)),
     "linear": lambda: (nn.Linear(602, 333), plait.randn(2, 13, 602)),
 }

@@ -81,6 +81,15 @@ void Epilogue::announce(int64_t row, int64_t rows, Upcoming& upcoming) const {
   }
 }
 
+const Block* Epilogue::other_matrix() const {
+  const Block* found = nullptr;
+  for (const Block& block : blocks_) {
+    if (block.data != result_.bytes() && block.has_dense_rows() && block.row_stride != 0)
+      found = &block;
+  }
+  return found;
+}
+
 void Epilogue::finish() const {
   if (blocks_.empty()) run_pointwise(call_);
 }

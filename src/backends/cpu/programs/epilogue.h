@@ -30,6 +30,9 @@ class Epilogue {
   /// Adds what it will read and write in these rows, besides the result.
   void announce(int64_t row, int64_t rows, Upcoming& upcoming) const;
 
+  /// The last whole matrix that it reads or writes besides the result, as a residual is; or null.
+  const Block* other_matrix() const;
+
   /// Runs all of it, unless the kernel has claimed it.
   void finish() const;
 

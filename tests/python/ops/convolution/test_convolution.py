@@ -175,6 +175,24 @@ def test_long_rows_and_depthwise_layers(problem, layout):
     check_exactly(*problem, "float32", [layout, layout])
 
 
+@pytest.mark.parametrize(
+    ("shapes", "options"),
+    [
+        ([(3, 34, 13, 11), (96, 34, 3, 3), (96,)], {"padding": 1, "stride": 2}),
+        ([(2, 150, 29, 31), (64, 150, 3, 2)], {"stride": (1, 2), "dilation": (2, 3)}),
+        ([(1, 300, 9, 8), (259, 300, 1, 1), (259,)], {"stride": 2}),
+        ([(2, 16, 7, 9), (64, 16, 1, 1), (64,)], {"padding": (1, 0)}),
+        ([(2, 17, 25, 23), (288, 17, 1, 1)], {}),
+        ([(2, 18, 501), (64, 18, 4)], {"padding": 9, "dilation": 5}),
+        ([(2, 16, 5, 7, 6), (64, 16, 2, 3, 2), (64,)], {"padding": (1, 0, 2), "stride": (2, 1, 3)}),
+    ],
+)
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_layers_that_are_one_product_of_windows(shapes, options, dtype):
+    for layout in LAYOUTS[:2]:
+        check_exactly(f"conv{len(shapes[0]) - 2}d", shapes, options, dtype, [layout, layout])
+
+
 OWN_KERNELS = [
     ("conv2d", [(4, 21, 33, 35), (53, 21, 1, 1)], {}),
     ("conv1d", [(2, 19, 3001), (40, 19, 3)], {"padding": 7, "dilation": 7}),

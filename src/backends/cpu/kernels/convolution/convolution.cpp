@@ -164,11 +164,11 @@ struct Bands {
   }
 };
 
-/// One of plait's own kernels that compute in float32, and take any values.
-template <auto suits, auto kernel>
+/// One of plait's own kernels that take any values.
+template <auto suits, auto kernel, DType kDType = DType::Float32>
 struct Own {
   static bool choose(ConvolutionProblem& problem) {
-    return compute_in(DType::Float32, problem) && std::invoke(suits, problem);
+    return compute_in(kDType, problem) && std::invoke(suits, problem);
   }
   static bool solve(const ConvolutionProblem& problem, bool /*plan*/) {
     kernel(problem);
@@ -177,6 +177,8 @@ struct Own {
 };
 
 using Direct = Own<suits_direct, convolve_directly>;
+template <DType kDType>
+using Product = Own<suits_product, convolve_as_product, kDType>;
 using Dots = Own<suits_dots, convolve_by_dots>;
 using Depthwise = Own<&ConvolutionProblem::is_depthwise, convolve_depthwise>;
 
@@ -258,10 +260,12 @@ void fill_results(Pass /*pass*/, ViewSpan inputs, ViewSpan outputs) {
 
 /// The fastest come first.
 template <typename Attributes>
-using Methods = KernelRegistration<Attributes, when<has_no_terms, fill_results>, by<Blocked>,
-                                   by<Winograd<DType::BFloat16>>, by<OneDnn<DType::BFloat16>>,
-                                   by<Dots>, by<Winograd<DType::Float32>>, by<Bands>, by<Direct>,
-                                   by<Depthwise>, by<OneDnn<DType::Float32>>, unfold>;
+using Methods =
+    KernelRegistration<Attributes, when<has_no_terms, fill_results>, by<Blocked>,
+                       by<Winograd<DType::BFloat16>>, by<Product<DType::BFloat16>>,
+                       by<OneDnn<DType::BFloat16>>, by<Dots>, by<Winograd<DType::Float32>>,
+                       by<Bands>, by<Product<DType::Float32>>, by<Direct>, by<Depthwise>,
+                       by<OneDnn<DType::Float32>>, unfold>;
 
 const Methods<ConvolutionAttributes> kForward;
 const Methods<ConvolutionDataGradientAttributes> kDataGradient;

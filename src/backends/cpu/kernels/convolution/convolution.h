@@ -80,6 +80,11 @@ bool suits_winograd(const ConvolutionProblem& problem);
 /// may have written to the result by then, but has not claimed the epilogue.
 bool convolve_by_winograd(const ConvolutionProblem& problem);
 
+/// Whether it is a forward pass that is fastest as one of plait's matrix products.
+bool suits_product(const ConvolutionProblem& problem);
+/// In float32 or bfloat16.
+void convolve_as_product(const ConvolutionProblem& problem);
+
 /// Whether it is a forward pass or a data gradient with a small weight and long rows.
 bool suits_direct(const ConvolutionProblem& problem);
 /// In float32.

@@ -5,6 +5,7 @@
 #include "backends/cpu/kernels/products/gemm_tiles.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstring>
 
@@ -194,10 +195,17 @@ struct Strip {
   /// What the products are added to: `c`, the bias with a stride of 0, or null.
   const T* start;
   int64_t start_stride;
+  /// In place of the strides of `a`, if it has windows: where its rows and those of the next strip
+  /// begin, the runs from the block's first on, and the words of that one before the block.
+  const int64_t* rows;
+  const int64_t* next_rows;
+  const int64_t* runs;
+  int64_t run_length;
+  int64_t skipped;
 };
 
 /// The tile of `kPanels` panels that starts at column `j`. Only a single panel may be partial.
-template <int64_t kRows, int64_t kPanels, typename T>
+template <int64_t kRows, int64_t kPanels, bool kHasWindows, typename T>
 HWY_INLINE void multiply_tile(const Strip<T>& strip, int64_t j, Lookahead& ahead) {
   constexpr int64_t kWidth = kPanelColumns<T>;
   constexpr int64_t kVectors = 2 * kPanels;
@@ -215,13 +223,14 @@ HWY_INLINE void multiply_tile(const Strip<T>& strip, int64_t j, Lookahead& ahead
     for (int64_t x = 0; x < kPanels * kWidth; x += kLineElements) {
       __builtin_prefetch(strip.c + i * strip.c_stride + j + x + kLineElements - 1);
       // The rows of the next strip, a little with each tile.
-      __builtin_prefetch(strip.a + (kRows + i) * row_stride + j + x);
+      const int64_t next = kHasWindows
+                               ? (strip.next_rows[i] + *strip.runs) / kPerWord<T> + strip.skipped
+                               : (kRows + i) * row_stride;
+      __builtin_prefetch(strip.a + next + j + x);
     }
   }
-  const Word<T>* a = strip.a;
   const Word<T>* b = strip.panels + j * strip.depth;
-#pragma GCC unroll 4
-  for (int64_t p = strip.depth; p > 0; --p, a += depth_stride, b += kWidth) {
+  const auto step = [&](const auto& word_of_row) HWY_ATTR __attribute__((always_inline)) {
     // Narrower vectors leave no spare slots for it.
     if constexpr (kIsAvx512) ahead.step();
     hn::Vec<decltype(d)> row[kVectors];
@@ -231,10 +240,32 @@ HWY_INLINE void multiply_tile(const Strip<T>& strip, int64_t j, Lookahead& ahead
     }
 #pragma GCC unroll 6
     for (int64_t i = 0; i < kRows; ++i) {
-      const auto factor = hn::Set(d, load_unaligned(a + i * row_stride));
+      const auto factor = hn::Set(d, load_unaligned(word_of_row(i)));
 #pragma GCC unroll 4
       for (int64_t v = 0; v < kVectors; ++v)
         sums[i][v] = multiply_add<T>(factor, row[v], sums[i][v]);
+    }
+    b += kWidth;
+  };
+  if constexpr (kHasWindows) {
+    const Word<T>* rows[kRows];
+#pragma GCC unroll 6
+    for (int64_t i = 0; i < kRows; ++i) rows[i] = strip.a + strip.rows[i] / kPerWord<T>;
+    const int64_t* run = strip.runs;
+    for (int64_t left = strip.depth, skipped = strip.skipped; left > 0; ++run, skipped = 0) {
+      const int64_t count = std::min(left, strip.run_length - skipped);
+      left -= count;
+      int64_t p = *run / kPerWord<T> + skipped;
+      const int64_t end = p + count;
+      do {
+        step([&](int64_t i) { return rows[i] + p; });
+      } while (++p != end);
+    }
+  } else {
+    const Word<T>* a = strip.a;
+#pragma GCC unroll 4
+    for (int64_t p = strip.depth; p > 0; --p, a += depth_stride) {
+      step([&](int64_t i) { return a + i * row_stride; });
     }
   }
 
@@ -267,18 +298,26 @@ HWY_INLINE void multiply_tile(const Strip<T>& strip, int64_t j, Lookahead& ahead
   }
 }
 
-template <int64_t kRows, typename T>
+template <int64_t kRows, bool kHasWindows, typename T>
 HWY_NOINLINE void multiply_strip(const Strip<T>& strip, Lookahead& lookahead) {
   Lookahead ahead = lookahead;  // in registers
   int64_t j = 0;
   if constexpr (kIsAvx512) {
     for (; j + 2 * kPanelColumns<T> <= strip.columns; j += 2 * kPanelColumns<T>) {
-      multiply_tile<kRows, 2>(strip, j, ahead);
+      multiply_tile<kRows, 2, kHasWindows>(strip, j, ahead);
     }
   }
-  for (; j < strip.columns; j += kPanelColumns<T>) multiply_tile<kRows, 1>(strip, j, ahead);
+  for (; j < strip.columns; j += kPanelColumns<T>)
+    multiply_tile<kRows, 1, kHasWindows>(strip, j, ahead);
   lookahead = ahead;
 }
+
+/// By their rows.
+template <typename T, bool kHasWindows>
+constexpr std::array kStrips = {
+    multiply_strip<1, kHasWindows, T>, multiply_strip<2, kHasWindows, T>,
+    multiply_strip<3, kHasWindows, T>, multiply_strip<4, kHasWindows, T>,
+    multiply_strip<5, kHasWindows, T>, multiply_strip<6, kHasWindows, T>};
 
 /// Where the block that starts at word `p` of column `j` lies in a `b` that was packed whole. All
 /// panels of one depth are adjacent, so a block has no gaps whichever column it starts at.
@@ -290,12 +329,10 @@ int64_t packed_offset(const Blocking<T>& blocks, int64_t n, int64_t p, int64_t j
 
 /// Computes rows [first_row, last_row) and columns [first_column, last_column) of the result.
 template <typename T>
-void multiply_part(const Gemm& problem, const Epilogue* epilogue, int64_t first_row,
-                   int64_t last_row, int64_t first_column, int64_t last_column) {
+void multiply_part(const Gemm& problem, const GemmWindows* windows, const Epilogue* epilogue,
+                   int64_t first_row, int64_t last_row, int64_t first_column, int64_t last_column) {
   constexpr int64_t kWidth = kPanelColumns<T>;
-  constexpr void (*kStrips[])(const Strip<T>&, Lookahead&) = {
-      multiply_strip<1, T>, multiply_strip<2, T>, multiply_strip<3, T>,
-      multiply_strip<4, T>, multiply_strip<5, T>, multiply_strip<6, T>};
+  const auto& strips = windows == nullptr ? kStrips<T, false> : kStrips<T, true>;
   const GemmFactor& a = problem.a;
   const GemmFactor& b = problem.b;
   const Blocking<T> blocks(problem.k);
@@ -321,7 +358,10 @@ void multiply_part(const Gemm& problem, const Epilogue* epilogue, int64_t first_
   };
   // A step of a tile uses this much of a block. The last strips each ask for a share of as much.
   constexpr int64_t kStepBytes = 2 * kWidth * sizeof(Word<T>);
-  const int64_t first_asking = std::max(first_row, last_row - kStepBytes / 8 * kTileRows);
+  // The others ask for what the epilogue will read.
+  const Block* residual = epilogue == nullptr ? nullptr : epilogue->other_matrix();
+  const int64_t asking = kStepBytes / (residual == nullptr ? 8 : 32) * kTileRows;
+  const int64_t first_asking = std::max(first_row, last_row - asking);
   const int64_t pace =
       std::min<int64_t>(64, ceil_div(kStepBytes, ceil_div(last_row - first_asking, kTileRows)));
 
@@ -338,6 +378,11 @@ void multiply_part(const Gemm& problem, const Epilogue* epilogue, int64_t first_
       Lookahead ahead = !has_next ? lookahead(p, j)
                         : is_last ? lookahead(0, j + blocks.columns)
                                   : lookahead(p + blocks.depth, j);
+      if (windows != nullptr) {
+        strip.run_length = blocks.words / std::ssize(windows->runs);
+        strip.runs = &windows->runs[p / strip.run_length];
+        strip.skipped = p % strip.run_length;
+      }
       int64_t finished = first_row;
       for (int64_t i = first_row; i < last_row; i += kTileRows) {
         ahead.pace = has_next && i >= first_asking ? pace : 0;
@@ -354,6 +399,11 @@ void multiply_part(const Gemm& problem, const Epilogue* epilogue, int64_t first_
           strip.a = copied + place * strip.depth;
           strip.depth_stride = kTileRows;
         }
+        if (windows != nullptr) {
+          strip.a = static_cast<const Word<T>*>(a.data);
+          strip.rows = &windows->rows[i];
+          strip.next_rows = strip.rows + (i + 2 * kTileRows <= last_row ? kTileRows : 0);
+        }
         strip.c = static_cast<T*>(problem.c) + i * problem.c_stride + j;
         if (p > 0 || problem.accumulate) {
           strip.start = strip.c;
@@ -362,7 +412,16 @@ void multiply_part(const Gemm& problem, const Epilogue* epilogue, int64_t first_
           strip.start = static_cast<const T*>(problem.bias) + j;
         }
         const int64_t end = std::min(i + kTileRows, last_row);
-        kStrips[end - i - 1](strip, ahead);
+        if (residual != nullptr && is_last && ahead.pace == 0) {
+          const int64_t run = strip.columns * residual->column_stride;
+          Lookahead rows(residual->data + i * residual->row_stride + j * residual->column_stride,
+                         run, residual->row_stride);
+          const int64_t steps = ceil_div(strip.columns, 2 * kWidth) * strip.depth;
+          rows.pace = std::min<int64_t>(64, ceil_div(2 * kTileRows * run, steps));
+          strips[end - i - 1](strip, rows);
+        } else {
+          strips[end - i - 1](strip, ahead);
+        }
         if (epilogue != nullptr && is_last &&
             (end == last_row || (end - finished) * strip.columns >= Epilogue::kPartElements)) {
           epilogue->run(finished, j, {end - finished, strip.columns});
@@ -375,7 +434,7 @@ void multiply_part(const Gemm& problem, const Epilogue* epilogue, int64_t first_
 
 /// Threads share the longer side, which leaves each the least to read.
 template <typename T>
-void multiply_tiles(const Gemm& problem) {
+void multiply_tiles(const Gemm& problem, const GemmWindows* windows) {
   const Epilogue* epilogue =
       problem.epilogue == nullptr ? nullptr : problem.epilogue->claim(problem.c, problem.n);
   const bool by_rows = problem.m > problem.n;
@@ -385,10 +444,17 @@ void multiply_tiles(const Gemm& problem) {
   const double work = problem.multiplications() / static_cast<double>(units);
   parallel_for(units, grain_for_multiplications(work), [&](int64_t begin, int64_t end) {
     const int64_t last = std::min(length, end * unit);
-    if (by_rows) {
-      multiply_part<T>(problem, epilogue, begin * unit, last, 0, problem.n);
-    } else {
-      multiply_part<T>(problem, epilogue, 0, problem.m, begin * unit, last);
+    const auto [first_row, last_row, first_column, last_column] =
+        by_rows ? std::array<int64_t, 4>{begin * unit, last, 0, problem.n}
+                : std::array<int64_t, 4>{0, problem.m, begin * unit, last};
+    // With nothing to pack, a band of rows can stay in cache while all of `b` passes over it.
+    constexpr int64_t kBandRows = 32 * kTileRows;
+    const int64_t rows = last_row - first_row;
+    const int64_t bands = problem.b.is_packed ? ceil_div(rows, kBandRows) : 1;
+    const int64_t band = ceil_div(rows, bands * kTileRows) * kTileRows;
+    for (int64_t row = first_row; row < last_row; row += band) {
+      multiply_part<T>(problem, windows, epilogue, row, std::min(last_row, row + band),
+                       first_column, last_column);
     }
   });
 }
@@ -456,7 +522,11 @@ void gemm_in_tiles(const Gemm& problem) {
   const KeptForm::Pointer panels = problem.may_keep_b ? kept_panels(problem, routines) : nullptr;
   Gemm posed = problem;
   if (panels) posed.b = {.data = panels.get(), .is_packed = true};
-  routines.multiply(posed);
+  routines.multiply(posed, nullptr);
+}
+
+void gemm_of_windows(const Gemm& problem, const GemmWindows& windows) {
+  HWY_DYNAMIC_DISPATCH(routines_for)(problem.dtype).multiply(problem, &windows);
 }
 
 bool tiles_are_fastest(const Gemm& problem, bool against_sgemm) {

@@ -6,20 +6,6 @@
 namespace plait::cpu {
 namespace {
 
-/// The panels are the same for any number of rows.
-struct Packing final : KeptForm::Recipe {
-  explicit Packing(const Gemm& problem)
-      : key{static_cast<int64_t>(problem.dtype), problem.k, problem.n,
-            int64_t{problem.b.transposed}} {}
-
-  bool is_like(const Recipe& other) const override {
-    const auto* packing = dynamic_cast<const Packing*>(&other);
-    return packing != nullptr && packing->key == key;
-  }
-
-  Dims key;
-};
-
 /// It starts empty, and is filled by the first product that finds it kept. Nobody waits for that.
 struct Panels {
   mutable std::atomic_flag is_claimed;

@@ -98,7 +98,9 @@ class Convolution {
       products = std::min(products, result_.channels() * source_vectors_);
     }
     const double direct = static_cast<double>(pixels) * static_cast<double>(taps() * products);
-    return own < (problem_.form.dtype == DType::BFloat16 ? direct / 2 : direct);
+    if (problem_.form.dtype != DType::BFloat16) return own < direct;
+    // bfloat16 is multiplied in pairs, and fastest by plait's own product.
+    return own < direct / (suits_product(problem_) ? 3 : 2);
   }
 
   bool write_image() const {
