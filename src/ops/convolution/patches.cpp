@@ -4,7 +4,11 @@
 #include <string_view>
 
 #include "core/check.h"
+#include "core/dispatch.h"
 #include "core/layout.h"
+#include "core/split.h"
+#include "core/tracer.h"
+#include "ops/transform_rules.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/pointwise.h"
@@ -89,6 +93,24 @@ class Patches {
              arange(counts_[d], {.device = device}) * stride_[d];
     };
     return ((along(0) * padded_[1]).unsqueeze(1).unsqueeze(3) + along(1).unsqueeze(1)).flatten();
+  }
+
+  /// Adds (N, C, area * count) to the positions of a padded image, with one pass for each tap.
+  void add_by_taps(const Tensor& padded, const Tensor& patches) const {
+    const Tensor taps = unflatten(patches, 2, {area(), counts_[0], counts_[1]});
+    for (int64_t tap = 0; tap < area(); ++tap) {
+      Tensor covered = padded;
+      for (const int64_t d : {0, 1}) {
+        const int64_t first = (d == 0 ? tap / kernel_[1] : tap % kernel_[1]) * dilation_[d];
+        covered =
+            slice(covered, 2 + d, first, first + (counts_[d] - 1) * stride_[d] + 1, stride_[d]);
+      }
+      covered.add_(taps.select(2, tap));
+    }
+  }
+  /// Whether those passes are long, and run along memory.
+  bool suits_taps(int64_t planes) const {
+    return stride_[1] == 1 && counts_[1] >= 16 && planes * count() >= 1 << 15;
   }
 
   Tensor padded_zeros(int64_t batch, int64_t channels, const TensorOptions& options) const {
@@ -184,9 +206,16 @@ Tensor col2im(const Tensor& input, const Dims& output_size, const Dims& kernel_s
               patches.count(), input.shape());
   const int64_t channels = input.size(1) / patches.area();
   const Tensor padded = patches.padded_zeros(input.size(0), channels, input.options());
-  const Tensor sums =
-      index_add(padded.flatten(2), 2, patches.positions(input.device()),
-                input.reshape({input.size(0), channels, patches.area() * patches.count()}));
+  const Tensor terms = input.reshape({input.size(0), channels, patches.area() * patches.count()});
+  // A graph or a gradient would get nodes for each tap, and a half type would round each sum.
+  const bool is_plain = input.device().is_cpu() && !is_half(input.dtype()) && !is_recording() &&
+                        !may_be_differentiated(input) && !is_transformed(input) &&
+                        !is_split_tensor(input);
+  if (is_plain && patches.suits_taps(input.size(0) * channels)) {
+    patches.add_by_taps(padded, terms);
+    return patches.crop(padded).contiguous();
+  }
+  const Tensor sums = index_add(padded.flatten(2), 2, patches.positions(input.device()), terms);
   return patches.crop(sums.view(padded.shape())).contiguous();
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ops/linalg/matrices.h"
+#include "ops/pointwise/pointwise.h"
 #include "plait/ops/join.h"
 
 namespace plait {
@@ -218,10 +219,12 @@ LuFactors lu_unpack(const Tensor& packed, const Tensor& pivots, bool unpack_data
   }
   if (unpack_pivots) {
     check_pivots("lu_unpack", both, pivots);
-    const Tensor identity = eye(both.size(-2), {}, both.options());
-    const TensorList found =
-        run(SwapRowsAttributes{.backwards = true}, {over_batch(identity, batch_of(both)), pivots});
-    factors.p = found[0];
+    // Each row of the identity is told by the place of its one.
+    const Tensor places = arange(both.size(-2), {real_dtype(both.dtype()), both.device()});
+    const Tensor moved = swap_rows(over_batch(places.unsqueeze(1), batch_of(both)), pivots, true);
+    static const Pointwise kIsAt("lu_unpack", Rule::First, 2,
+                                 [](const Variables& v) { return Formula{v.in[0] == v.in[1]}; });
+    factors.p = kIsAt({moved, places}).to(both.dtype());
   }
   return factors;
 }

@@ -102,6 +102,9 @@ Tensor on_diagonal(const Tensor& a) {
 
 Tensor upper_half(const Tensor& a) { return where(on_diagonal(a), a * 0.5, triu(a)); }
 
-Tensor unit_lower(const Tensor& a) { return where(on_diagonal(a), 1, tril(a)); }
+Tensor unit_lower(const Tensor& a) {
+  const Tensor is_below = tril(ones({a.size(-2), a.size(-1)}, {DType::Bool, a.device()}), -1);
+  return where(is_below, a, eye(a.size(-2), a.size(-1), a.options()));
+}
 
 }  // namespace plait::linalg

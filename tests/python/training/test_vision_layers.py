@@ -131,6 +131,13 @@ def test_poolings_outside_nn():
     compare(pool, random_array((2, 3, 5, 7)))
 
 
+@pytest.mark.parametrize("options", [{}, {"padding": (2, 1), "dilation": (2, 3), "stride": (2, 1)}])
+def test_fold_of_many_patches(options):
+    image = torch.from_numpy(random_array((8, 12, 30, 33)))
+    patches = torch.nn.functional.unfold(image, (3, 2), **options).numpy()
+    compare(lambda fw, x: fw.nn.functional.fold(x, (30, 33), (3, 2), **options), patches, order=0)
+
+
 @pytest.mark.parametrize(
     ("call", "match"),
     [

@@ -39,9 +39,15 @@ struct Lines {
     const int64_t bands = ceil_div(inner, kBand);
     const int64_t work = 4 * length * std::min(inner, kBand);
     parallel_for(outer * bands, grain_for(work), [&](int64_t begin, int64_t end) {
-      for (int64_t task = begin; task < end; ++task) {
-        const int64_t first = task % bands * kBand;
-        body(task / bands, first, std::min(kBand, inner - first));
+      int64_t index = begin / bands;
+      int64_t first = begin % bands * kBand;
+      for (int64_t left = end - begin; left > 0; --left) {
+        body(index, first, std::min(kBand, inner - first));
+        first += kBand;
+        if (first >= inner) {
+          first = 0;
+          ++index;
+        }
       }
     });
   }

@@ -58,6 +58,10 @@ void move_elements(const Block to, const Block from, const Extent extent) {
   }
 }
 
+Block transposed(const Block& block) {
+  return {block.data, block.column_stride, block.row_stride, block.dtype};
+}
+
 }  // namespace
 
 void move_block(const Block& to, const Block& from, Extent extent) {
@@ -65,7 +69,12 @@ void move_block(const Block& to, const Block& from, Extent extent) {
     std::memcpy(to.data, from.data, extent.count() * itemsize(to.dtype));
     return;
   }
-  dispatch_itemsize(to.dtype, [&]<typename T>() { move_elements<T>(to, from, extent); });
+  dispatch_itemsize(to.dtype, [&]<typename T>() {
+    // Starting a row takes as long as moving a few elements.
+    if (extent.columns > 3 || extent.rows <= extent.columns)
+      return move_elements<T>(to, from, extent);
+    move_elements<T>(transposed(to), transposed(from), {extent.columns, extent.rows});
+  });
 }
 
 void load_block(std::byte* tile, DType compute, const Block& from, Extent extent) {

@@ -183,10 +183,12 @@ void Interpreter::compute(std::span<const Block> blocks, Extent extent, size_t s
     const Instruction& step = instructions[i];
     if (step.opcode == Opcode::Input) {
       // An input that is also a result is copied, as another result may overwrite it first.
-      const bool at_risk = call_.outputs.size() > 1 && value.last_use == std::ssize(values_);
+      const Block& block = blocks[call_.outputs.size() + step.arguments[0]];
+      const auto outputs = blocks.first(call_.outputs.size());
+      const bool at_risk = outputs.size() > 1 && value.last_use == std::ssize(values_) &&
+                           std::ranges::find(outputs, block.data, &Block::data) != outputs.end();
       // Only instructions read past the last element; casts and reducers do not.
-      load(value, blocks[call_.outputs.size() + step.arguments[0]], extent,
-           (whole_vectors || instructions.size() == 1) && !at_risk);
+      load(value, block, extent, (whole_vectors || instructions.size() == 1) && !at_risk);
       continue;
     }
     const bool direct = writes && whole_vectors && value.writes_output >= 0 &&
@@ -200,7 +202,12 @@ void Interpreter::compute(std::span<const Block> blocks, Extent extent, size_t s
 const std::byte* Interpreter::dense(size_t index, int64_t count) {
   const TileArgument& where = values_[index].where;
   if (!where.uniform) return where.data;
-  repeat(spare_tile_, where.data, call_.compute, count);
+  // A value without a room is the same in every tile.
+  const std::pair wanted(index, count);
+  if (values_[index].room != nullptr || wanted != in_spare_tile_) {
+    repeat(spare_tile_, where.data, call_.compute, count);
+  }
+  in_spare_tile_ = wanted;
   return spare_tile_;
 }
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "backends/cpu/programs/block.h"
 #include "backends/cpu/programs/tile_loops.h"
@@ -70,6 +71,8 @@ class Interpreter {
   SmallVector<Value, 24> values_;
   std::byte* unused_room_;
   std::byte* spare_tile_ = nullptr;
+  /// Which value it holds, and how many times.
+  std::pair<size_t, int64_t> in_spare_tile_{};
   Scratch large_room_;
   alignas(kVectorBytes) std::array<std::byte, 16 * kTileBytes> room_;
 };

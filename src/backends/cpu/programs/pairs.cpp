@@ -22,6 +22,8 @@ int64_t gather([[maybe_unused]] std::byte* to, [[maybe_unused]] const std::byte*
   const auto lanes = static_cast<int64_t>(hn::Lanes(tag));
   for (; i + lanes < count; i += lanes) {
     const T* source = reinterpret_cast<const T*>(from) + 2 * i;
+    __builtin_prefetch(source + 2 * count);
+    __builtin_prefetch(source + 2 * count + lanes);
     hn::StoreU(hn::ConcatEven(tag, hn::LoadU(tag, source + lanes), hn::LoadU(tag, source)), tag,
                reinterpret_cast<T*>(to) + i);
   }
@@ -56,7 +58,17 @@ void interleave(const Block& to, const std::byte* firsts, const std::byte* secon
   const T* HWY_RESTRICT b = reinterpret_cast<const T*>(seconds);
   for (int64_t r = 0; r < extent.rows; ++r, a += extent.columns, b += extent.columns) {
     T* HWY_RESTRICT row = reinterpret_cast<T*>(to.data + r * to.row_stride);
-    for (int64_t c = 0; c < extent.columns; ++c) {
+    int64_t c = 0;
+#if HWY_TARGET != HWY_SCALAR
+    const hn::ScalableTag<T> tag;
+    const auto lanes = static_cast<int64_t>(hn::Lanes(tag));
+    for (; c + lanes <= extent.columns; c += lanes) {
+      __builtin_prefetch(row + 2 * (c + extent.columns), 1);
+      __builtin_prefetch(row + 2 * (c + extent.columns) + lanes, 1);
+      hn::StoreInterleaved2(hn::LoadU(tag, a + c), hn::LoadU(tag, b + c), tag, row + 2 * c);
+    }
+#endif
+    for (; c < extent.columns; ++c) {
       row[2 * c] = a[c];
       row[2 * c + 1] = b[c];
     }

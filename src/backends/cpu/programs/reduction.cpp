@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <optional>
 
 #include "backends/cpu/programs/evaluator.h"
@@ -15,7 +16,6 @@ namespace {
 /// follows from the shape alone, so that the thread count cannot change the rounding.
 constexpr int64_t kWantedTasks = 256;
 constexpr int64_t kTotalBytes = 8;
-constexpr int64_t kGroupedRows = 8;
 
 bool is_reduced(const Loop& loop) { return loop.strides[0] == 0; }
 
@@ -38,11 +38,39 @@ std::optional<Program> without_last_term(const ProgramCall& call) {
   return rest;
 }
 
+/// A pointwise call that adds a sum's terms to one more input, so that they are never stored.
+struct Adder {
+  Adder(const ProgramCall& sum, PerOperand column_strides)
+      : program(sum.program),
+        inputs(sum.inputs.begin(), sum.inputs.end()),
+        call{program, sum.compute, sum.shape, {}, {&sums, 1}} {
+    const int16_t earlier = program.emit({Opcode::Input, {static_cast<int16_t>(inputs.size())}});
+    program.outputs = {program.emit({Opcode::Add, {earlier, program.outputs[0]}})};
+    inputs.push_back({&sums, {}});
+    call.inputs = inputs;
+    column_strides[0] = sizeof(float);
+    column_strides.push_back(sizeof(float));
+    compiled = jit::compile(call, column_strides);
+  }
+  Adder(const Adder&) = delete;
+  Adder& operator=(const Adder&) = delete;
+
+  /// It only describes a row, whose memory each thread brings.
+  TensorView sums{nullptr, DType::Float32, Layout::contiguous(kMaxTileElements)};
+  Program program;
+  SmallVector<ProgramInput, 8> inputs;
+  ProgramCall call;
+  std::shared_ptr<const jit::CompiledProgram> compiled;
+};
+
 /// A task reduces one part of the values behind one tile of results.
 class Reduction {
  public:
   explicit Reduction(const ProgramCall& call)
-      : call_(call), reducer_(tile_reducer(call.reducer, call.compute)), loops_(plan_loops(call)) {
+      : call_(call),
+        reducer_(tile_reducer(call.reducer, call.compute)),
+        capacity_(Interpreter::capacity(call)),
+        loops_(plan_loops(call)) {
     // Where the columns are kept, the rows are reduced, so a tile has one line of results.
     if (!is_reduced(loops_[0])) {
       const size_t reduced =
@@ -50,13 +78,16 @@ class Reduction {
       if (reduced == loops_.size()) loops_.push_back({1, PerOperand(loops_[0].strides.size(), 0)});
       make_rows(loops_, reduced);
     }
-    if (is_reduced(loops_[0])) shortened_ = without_last_term(call);
-    if (shortened_) {
-      reducer_.each_row = tile_sum_of(call.program.instructions.back().opcode, call.compute);
+    choose_tiles(loops_, capacity_, capacity_);
+    shortened_ = without_last_term(call);
+    if (reads_in_place()) {
+      lengthen_tiles();
+    } else if (sums_long_rows()) {
+      shortened_.reset();
+      adder_.emplace(call, loops_[0].strides);
     }
+    if (shortened_) reducer_ = tile_sum_of(call.program.instructions.back().opcode, call.compute);
     compiled_ = jit::compile(terms(), loops_[0].strides);
-    const int64_t capacity = Interpreter::capacity(call);
-    choose_tiles(loops_, capacity, capacity);
     if (has_short_rows()) {
       // No row's sum depends on how many share a tile, and starting one takes as long as a row.
       const int64_t gain = terms().program.instructions.size() == 1 ? 8 : compiled_ ? 4 : 1;
@@ -70,7 +101,13 @@ class Reduction {
     tile_elements_ = loops_[0].tile * loops_[1].tile;
     result_tiles_ = count_tiles(loops_, kept_);
     steps_ = count_tiles(loops_, reduced_);
-    const int64_t worthwhile = steps_ * tile_elements_ / kGrainElements;
+    int64_t worthwhile = steps_ * tile_elements_ / kGrainElements;
+    // One thread combines the parts, and each has a row of totals.
+    constexpr int64_t kLeastRows = 8 * kGroupedRows;
+    if (!is_reduced(loops_[0])) {
+      worthwhile = std::min<int64_t>(
+          worthwhile, std::bit_floor<uint64_t>(steps_ * loops_[1].tile / kLeastRows));
+    }
     parts_ = std::max<int64_t>(1, std::min(worthwhile, kWantedTasks / result_tiles_));
   }
 
@@ -84,12 +121,30 @@ class Reduction {
  private:
   using Totals = std::array<std::byte, kMaxTileElements * kTotalBytes>;
 
+  /// Whether the reducer reads the input where it lies, even in a tile of several rows.
+  bool reads_in_place() const {
+    const std::vector<Instruction>& steps = terms().program.instructions;
+    if (steps.size() > 1 || steps[0].opcode != Opcode::Input) return false;
+    const int16_t input = steps[0].arguments[0];
+    const int64_t bytes = itemsize(call_.compute);
+    return loops_[0].strides[1 + input] == bytes &&
+           call_.inputs[input].tensor->dtype == call_.compute &&
+           (is_reduced(loops_[0]) || (loops_[0].tile == loops_[0].size &&
+                                      loops_[1].strides[1 + input] == loops_[0].size * bytes));
+  }
+
+  /// Such tiles need no room in the cache, and starting one takes a third as long as reading it.
+  void lengthen_tiles() {
+    Loop& reduced = loops_[is_reduced(loops_[0]) ? 0 : 1];
+    reduced.tile = std::min(reduced.size, reduced.tile * kGroupedRows);
+  }
+
   /// Whether each result comes from one row of a tile, and no input passes through a cast's room.
   bool has_short_rows() const {
     const auto is_cast = [&](const ProgramInput& input) {
       return !is_uniform(input) && input.tensor->dtype != call_.compute;
     };
-    return is_reduced(loops_[0]) && loops_[0].tile == loops_[0].size &&
+    return is_reduced(loops_[0]) && loops_[0].size <= capacity_ &&
            std::none_of(loops_.begin() + 1, loops_.end(), is_reduced) &&
            std::ranges::none_of(call_.inputs, is_cast);
   }
@@ -110,6 +165,8 @@ class Reduction {
   void run_tasks(int64_t begin, int64_t end) const {
     const ProgramCall call = terms();
     Evaluator evaluator(call, compiled_.get(), tile_elements_);
+    std::optional<Evaluator> adding;
+    if (adder_) adding.emplace(adder_->call, adder_->compiled.get(), tile_elements_);
     TileCursor cursor(call_, loops_);
     alignas(kVectorBytes) Totals own;
     for (int64_t task = begin; task < end; ++task) {
@@ -120,10 +177,8 @@ class Reduction {
       cursor.seek(reduced_, first);
       reducer_.clear(own.data(), results_per_tile_);
       int64_t step = first;
-      if (sums_long_rows()) {
-        for (; step + kGroupedRows <= last; step += kGroupedRows) {
-          take_in_group(own.data(), evaluator, cursor);
-        }
+      for (; adding && step + kGroupedRows <= last; step += kGroupedRows) {
+        take_in_group(own.data(), *adding, cursor);
       }
       for (; step < last; ++step, cursor.advance(reduced_)) {
         take_in(own.data(), evaluator.evaluate(cursor.blocks(), cursor.extent()), cursor.extent());
@@ -142,34 +197,32 @@ class Reduction {
            !is_reduced(loops_[0]) && loops_[1].tile == 1;
   }
 
-  /// Adds a few rows in float32 first, since widening each costs more than reading it.
-  void take_in_group(std::byte* totals, Evaluator& evaluator, TileCursor& cursor) const {
-    const TileInstruction add = tile_instructions(call_.compute)[static_cast<size_t>(Opcode::Add)];
+  void take_in_group(std::byte* totals, Evaluator& adding, TileCursor& cursor) const {
     const Extent extent = cursor.extent();
-    // The instruction reads whole vectors, and a row may end where its memory does.
-    constexpr auto kLanes = static_cast<int64_t>(kVectorBytes / sizeof(float));
-    const int64_t whole = extent.columns / kLanes * kLanes;
-    alignas(kVectorBytes) std::array<float, kMaxTileElements> group;
-    auto* sums = reinterpret_cast<std::byte*>(group.data());
+    // Two rows take turns, since an Evaluator may keep an input that it has seen at one address.
+    alignas(kVectorBytes) std::array<std::array<std::byte, kTileBytes>, 2> sums;
+    std::fill_n(sums[0].data(), extent.columns * sizeof(float), std::byte{});
+    Blocks blocks(cursor.blocks().size() + 1, Block());
+    blocks.front() = Block::dense(sums[0].data(), extent, DType::Float32);
+    blocks.back() = Block::dense(sums[1].data(), extent, DType::Float32);
     for (int64_t row = 0; row < kGroupedRows; ++row, cursor.advance(reduced_)) {
-      const std::byte* bytes = evaluator.evaluate(cursor.blocks(), extent);
-      const auto* values = reinterpret_cast<const float*>(bytes);
-      if (row == 0) {
-        std::copy_n(values, extent.columns, group.data());
-        continue;
-      }
-      const std::array<TileArgument, 2> terms = {{{sums}, {bytes}}};
-      add(sums, terms.data(), whole);
-      for (int64_t c = whole; c < extent.columns; ++c) group[c] += values[c];
+      std::swap(blocks.front(), blocks.back());
+      std::ranges::copy(cursor.blocks().subspan(1), blocks.begin() + 1);
+      adding.run(blocks, extent);
     }
-    take_in(totals, sums, extent);
+    take_in(totals, blocks.front().data, extent);
   }
 
   void take_in(std::byte* totals, const std::byte* tile, Extent extent) const {
     if (!is_reduced(loops_[0]))
       return reducer_.each_column(totals, tile, extent.rows, extent.columns);
     if (is_reduced(loops_[1])) extent = {1, extent.count()};
-    reducer_.each_row(totals, tile, extent.rows, extent.columns);
+    // Only a single row can be longer. Its lanes are widened as often as in tiles of the usual
+    // size.
+    for (int64_t done = 0; done < extent.columns; done += capacity_) {
+      reducer_.each_row(totals, tile + done * itemsize(call_.compute), extent.rows,
+                        std::min(capacity_, extent.columns - done));
+    }
   }
 
   void store(const TileCursor& cursor, const std::byte* totals) const {
@@ -194,9 +247,12 @@ class Reduction {
 
   const ProgramCall& call_;
   TileReducer reducer_;
+  int64_t capacity_;
   /// Set where the reducer does the last step, which saves a pass.
   std::optional<Program> shortened_;
   std::shared_ptr<const jit::CompiledProgram> compiled_;
+  /// Set where it `sums_long_rows`.
+  std::optional<Adder> adder_;
   Loops loops_;
   Dims kept_;
   Dims reduced_;

@@ -181,6 +181,24 @@ HWY_INLINE bool load_as_doubles(const T* from, hn::Vec<Tag<double>>& values) {
   return hn::AllTrue(wide, hn::Gt(values, hn::Set(wide, -0x1p31)));
 }
 
+template <Opcode opcode, class V>
+HWY_INLINE V divide_whole(V x, V y) {
+  if constexpr (opcode == Opcode::Gcd) {
+    // Euclid's method, with remainders of either sign, which shrink faster.
+    const Tag<double> d;
+    for (auto is_done = hn::Eq(y, hn::Zero(d)); !hn::AllTrue(d, is_done);
+         is_done = hn::Eq(y, hn::Zero(d))) {
+      const V rest = hn::NegMulAdd(hn::Round(hn::Div(x, y)), y, x);
+      x = hn::IfThenElse(is_done, x, y);
+      y = hn::IfThenZeroElse(is_done, rest);
+    }
+    return hn::Abs(x);
+  } else {
+    const V quotient = hn::Trunc(hn::Div(x, y));
+    return opcode == Opcode::Div ? quotient : hn::NegMulAdd(quotient, y, x);
+  }
+}
+
 /// Vectors can divide only in floating point, which is exact for 32-bit integers in doubles.
 template <typename T, Opcode opcode>
 void integer_division(std::byte* result, const TileArgument* arguments, int64_t count) {
@@ -195,17 +213,14 @@ void integer_division(std::byte* result, const TileArgument* arguments, int64_t 
     auto x = hn::Zero(wide);
     auto y = x;
     if (!load_as_doubles(a, x) || !load_as_doubles(b, y) ||
-        !hn::AllFalse(wide, hn::Eq(y, hn::Zero(wide)))) {
+        (opcode != Opcode::Gcd && !hn::AllFalse(wide, hn::Eq(y, hn::Zero(wide))))) {
       // Padding holds anything, which must not be taken for a zero divisor.
       for (int64_t j = 0; j < std::min(lanes, count - i); ++j) {
         out[j] = integer_instruction<opcode>(a[j], b[j], T{0});
       }
       continue;
     }
-    const auto quotient = hn::Trunc(hn::Div(x, y));
-    const auto value =
-        hn::DemoteTo(hn::Rebind<int32_t, Tag<double>>(),
-                     opcode == Opcode::Div ? quotient : hn::NegMulAdd(quotient, y, x));
+    const auto value = hn::DemoteTo(hn::Rebind<int32_t, Tag<double>>(), divide_whole<opcode>(x, y));
     if constexpr (std::is_same_v<T, int32_t>) {
       hn::StoreU(value, d, out);
     } else {
@@ -346,7 +361,7 @@ constexpr TileInstruction choose_loop() {
   } else if constexpr (opcode == Opcode::ToFloat16 || opcode == Opcode::ToBFloat16) {
     return round_to_half < T, opcode == Opcode::ToFloat16 ? DType::Float16 : DType::BFloat16 > ;
   } else if constexpr (!kFloating && std::is_signed_v<T> &&
-                       (opcode == Opcode::Div || opcode == Opcode::Fmod)) {
+                       (opcode == Opcode::Div || opcode == Opcode::Fmod || opcode == Opcode::Gcd)) {
     return integer_division<T, opcode>;
   } else if constexpr (kBeyondHighway && !kFloating) {
     return integer_loop<T, opcode>;

@@ -40,6 +40,9 @@ TileCast tile_cast(DType to, DType from);
 /// Fills `bytes` from `vector`, which repeats an element of at most eight bytes.
 void repeat_vector(std::byte* to, const std::byte* vector, int64_t bytes);
 
+/// A sum of float32 adds this many rows before it widens them, which costs more than reading.
+inline constexpr int64_t kGroupedRows = 8;
+
 /// Combines a dense tile of `rows` by `columns` values into totals, which are int64 for integers
 /// and double for floating point.
 struct TileReducer {
@@ -53,8 +56,8 @@ struct TileReducer {
 
 TileReducer tile_reducer(Reducer reducer, DType compute);
 
-/// `each_row` of a sum that takes in the squares of the values for Mul, or their sizes for Abs, as
+/// A sum that takes in the squares of the values for Mul, or their sizes for Abs, as
 /// norms do. `compute` is floating-point.
-decltype(TileReducer::each_row) tile_sum_of(Opcode opcode, DType compute);
+TileReducer tile_sum_of(Opcode opcode, DType compute);
 
 }  // namespace plait::cpu

@@ -136,31 +136,25 @@ void each_row(void* untyped, const std::byte* tile, int64_t rows, int64_t column
   }
 }
 
-template <Reducer reducer, typename T>
+template <Reducer reducer, typename T, Opcode kTerm = Opcode::Input>
 void each_column(void* untyped, const std::byte* tile, int64_t rows, int64_t columns) {
   auto* totals = static_cast<Total<T>*>(untyped);
   const T* row = reinterpret_cast<const T*>(tile);
-  int64_t done = 0;
   if constexpr (reducer == Reducer::Sum && std::is_same_v<T, float>) {
-    // Short rows would each wait for the totals that the one before has stored.
-    constexpr hn::ScalableTag<double> d;
-    constexpr auto kWidth = static_cast<int64_t>(hn::MaxLanes(d));
-    for (; rows >= 8 && done + 2 * kWidth <= columns; done += 2 * kWidth) {
-      std::array sums = {hn::LoadU(d, totals + done), hn::LoadU(d, totals + done + kWidth)};
-      for (int64_t r = 0; r < rows; ++r) {
-        for (int64_t j = 0; j < 2; ++j) {
-          const auto values =
-              hn::LoadU(hn::Rebind<float, decltype(d)>(), row + r * columns + done + j * kWidth);
-          sums[j] = hn::Add(sums[j], hn::PromoteTo(d, values));
-        }
+    for (; rows >= kGroupedRows; rows -= kGroupedRows, row += kGroupedRows * columns) {
+#pragma omp simd
+      for (int64_t c = 0; c < columns; ++c) {
+        float group = term<kTerm>(row[c]);
+#pragma GCC unroll 8
+        for (int64_t r = 1; r < kGroupedRows; ++r) group += term<kTerm>(row[r * columns + c]);
+        totals[c] += group;
       }
-      for (int64_t j = 0; j < 2; ++j) hn::StoreU(sums[j], d, totals + done + j * kWidth);
     }
   }
-  for (int64_t r = 0; done < columns && r < rows; ++r, row += columns) {
+  for (int64_t r = 0; r < rows; ++r, row += columns) {
 #pragma omp simd
-    for (int64_t c = done; c < columns; ++c)
-      totals[c] = combine<reducer, Total<T>>(totals[c], row[c]);
+    for (int64_t c = 0; c < columns; ++c)
+      totals[c] = combine<reducer, Total<T>>(totals[c], term<kTerm>(row[c]));
   }
 }
 
@@ -169,8 +163,9 @@ void clear(void* totals, int64_t count) {
   std::fill_n(static_cast<Total<T>*>(totals), count, identity<reducer, Total<T>>());
 }
 
-template <Reducer reducer, typename T>
-constexpr TileReducer kLoops = {each_row<reducer, T>, each_column<reducer, T>, clear<reducer, T>};
+template <Reducer reducer, typename T, Opcode kTerm = Opcode::Input>
+constexpr TileReducer kLoops = {each_row<reducer, T, kTerm>, each_column<reducer, T, kTerm>,
+                                clear<reducer, T>};
 
 template <Reducer reducer>
 TileReducer loops_for(DType compute) {
@@ -189,14 +184,14 @@ TileReducer reducer_for(Reducer reducer, DType compute) {
                                  : loops_for<Reducer::Max>(compute);
 }
 
-decltype(TileReducer::each_row) sum_for(Opcode opcode, DType compute) {
+TileReducer sum_for(Opcode opcode, DType compute) {
   constexpr Reducer kSum = Reducer::Sum;
   if (compute == DType::Float32) {
-    return opcode == Opcode::Mul ? each_row<kSum, float, Opcode::Mul>
-                                 : each_row<kSum, float, Opcode::Abs>;
+    return opcode == Opcode::Mul ? kLoops<kSum, float, Opcode::Mul>
+                                 : kLoops<kSum, float, Opcode::Abs>;
   }
-  return opcode == Opcode::Mul ? each_row<kSum, double, Opcode::Mul>
-                               : each_row<kSum, double, Opcode::Abs>;
+  return opcode == Opcode::Mul ? kLoops<kSum, double, Opcode::Mul>
+                               : kLoops<kSum, double, Opcode::Abs>;
 }
 
 }  // namespace plait::cpu::HWY_NAMESPACE
@@ -208,7 +203,7 @@ namespace plait::cpu {
 HWY_EXPORT(reducer_for);
 HWY_EXPORT(sum_for);
 
-decltype(TileReducer::each_row) tile_sum_of(Opcode opcode, DType compute) {
+TileReducer tile_sum_of(Opcode opcode, DType compute) {
   return HWY_DYNAMIC_DISPATCH(sum_for)(opcode, compute);
 }
 

@@ -127,6 +127,12 @@ def test_max_pool_of_integers_is_exact(dtype):
     compare(lambda fw, x: pool(fw, "max", 2)(x, 3, 1, 1, return_indices=True), x)
 
 
+def test_ties_and_nan_in_large_windows():
+    x = random_array((1, 4, 20, 18)).round()
+    x[0, 1, 3:5, 2], x[0, 2] = np.nan, -np.inf
+    compare(lambda fw, x: pool(fw, "adaptive_max", 2)(x, 2, return_indices=True), x, order=1)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_nan_wins_and_infinities_count(layout):
     x = random_array((1, 17, 4, 4))

@@ -535,3 +535,11 @@ def test_small_integers_over_many_tiles(source, dtype):
     limits, rng = np.iinfo(dtype), np.random.default_rng(0)
     x, y = rng.integers(limits.min, limits.max, (2, 9001), dtype, endpoint=True)
     compare(lambda fw, x, y: evaluate(fw, source, x=x, y=y), x, y)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_gcd_of_any_size(dtype):
+    rng = np.random.default_rng(0)
+    bits = np.sort(rng.integers(0, np.iinfo(dtype).bits - 6, 4000))
+    a, b = (rng.integers(-(2**bits), 2**bits, (2, 4000)) * rng.integers(1, 64, 4000)).astype(dtype)
+    np.testing.assert_array_equal(plait.from_numpy(a).gcd(plait.from_numpy(b)), np.gcd(a, b))

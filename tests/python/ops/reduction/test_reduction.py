@@ -107,6 +107,28 @@ def test_argmax_of_bools_is_the_first_true():
     assert plait.tensor([False, True, True]).argmax().item() == 1
 
 
+@pytest.mark.parametrize("shape", [(131, 517), (43, 1031), (9, 19, 33), (3, 9001), (300, 3)])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x.sum(d)",
+        "x.norm(1, d)",
+        "x.norm(2, d)",
+        "x.norm(3, d)",
+        "x.amax(d)",
+        "x[..., 1:].sum(d)",
+        "x[..., ::2].nansum(d)",
+        "x[:1].expand_as(x).sum(d)",
+        "x.double().norm(1, d)",
+    ],
+)
+def test_rows_that_are_taken_in_groups(shape, source):
+    whole_numbers = np.float32(random_array(shape, "int64") % 7 - 3)
+    compare(
+        lambda fw, x: [eval(source, {"x": x, "d": d}) for d in (-2, -1, ())], whole_numbers, order=0
+    )
+
+
 def test_long_float32_sums_stay_accurate():
     x = plait.full((2**22, 2), 0.1)
     exact = 2**22 * float(np.float32(0.1))

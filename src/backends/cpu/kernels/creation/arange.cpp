@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/kernels/staging.h"
 #include "backends/cpu/runtime/threads.h"
@@ -17,8 +19,13 @@ void arange(const ArangeAttributes& attributes, ViewSpan /*inputs*/, ViewSpan ou
     const auto step = static_cast<Wide>(attributes.step.as<Number>());
     T* values = output.data<T>();
     parallel_for(outputs[0].numel(), kGrainElements, [=](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i)
-        values[i] = static_cast<T>(start + static_cast<Wide>(i) * step);
+      // Every processor's vectors can widen an int32, but few an int64.
+      for (int64_t first = begin; first < end; first += kGrainElements) {
+        const auto count = static_cast<int32_t>(std::min(kGrainElements, end - first));
+        for (int32_t i = 0; i < count; ++i) {
+          values[first + i] = static_cast<T>(start + (static_cast<Wide>(first) + i) * step);
+        }
+      }
     });
   });
   output.commit();

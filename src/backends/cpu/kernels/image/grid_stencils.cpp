@@ -137,12 +137,22 @@ template <typename T>
 void place_points(Stencils<T>& stencils, const GridSampleAttributes& attributes,
                   const Layout& input, const T* coordinates, bool with_slopes) {
   const int64_t rank = input.rank() - 2;
+  // The next run's points, which the scattered reads in between would keep the processor from
+  // guessing.
+  constexpr int64_t kLineElements = 64 / sizeof(T);
+  for (int64_t i = 0; i < kRun * rank; i += kLineElements)
+    __builtin_prefetch(coordinates + kRun * rank + i);
   stencils.taps = 1;
   stencils.offsets[0].fill(0);
   stencils.weights[0].fill(1);
   for (int64_t d = 0; d < rank; ++d) {
-    Run<T> along{};
-    for (int64_t i = 0; i < stencils.points; ++i) along[i] = coordinates[i * rank + d];
+    Run<T> along;
+    if (rank == 2 && stencils.points == kRun) {
+      for (int64_t i = 0; i < kRun; ++i) along[i] = coordinates[2 * i + d];
+    } else {
+      for (int64_t i = 0; i < kRun; ++i)
+        along[i] = i < stencils.points ? coordinates[i * rank + d] : 0;
+    }
     const Axis<T> axis(attributes, input.shape[rank + 1 - d], input.strides[rank + 1 - d], along);
     // From the last, so that the taps so far are overwritten after their last use.
     for (int64_t tap = stencils.taps * attributes.taps; tap-- > 0;) {
@@ -175,7 +185,7 @@ void sample_points(const Stencils<T>& stencils, const T* plane, T* results, int6
   // waits.
   typename Stencils<T>::template ByTap<T> values;
   for (int64_t tap = 0; tap < stencils.taps; ++tap) {
-#pragma GCC unroll 8
+#pragma GCC unroll 64
     for (int64_t i = 0; i < kRun; ++i) values[tap][i] = plane[stencils.offsets[tap][i]];
   }
   Run<T> sums{};

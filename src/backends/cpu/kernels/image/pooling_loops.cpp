@@ -1,6 +1,7 @@
 #include "backends/cpu/kernels/image/pooling_loops.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <span>
 #include <type_traits>
@@ -127,6 +128,26 @@ HWY_INLINE void store_maxima(D d, std::span<const LinkedRow> rows, int64_t start
   store_codes(best_code, du, codes);
 }
 
+/// The same for one lane and many taps. Few of those win, so a branch beats a chain of selections.
+template <typename T, typename Code>
+void store_maximum(const T* input, std::span<const LinkedRow> rows, int64_t taps, int64_t step,
+                   T* output, Code* code) {
+  T best = -std::numeric_limits<T>::infinity();
+  int64_t best_code = 0;
+  for (const LinkedRow& row : rows) {
+    const T* first = input + row.offset;
+#pragma GCC unroll 4
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const T value = first[tap * step];
+      if (HWY_LIKELY(value <= best) || (std::isnan(best) && !std::isnan(value))) continue;
+      best = value;
+      best_code = row.code + tap;
+    }
+  }
+  *output = best;
+  *code = static_cast<Code>(best_code);
+}
+
 /// A vector of neighbouring elements, or of every other one. It reads no others beyond its last.
 template <class D, typename T>
 HWY_INLINE hn::Vec<D> load_with_stride(D d, const T* from, [[maybe_unused]] int64_t stride) {
@@ -190,6 +211,13 @@ void take_maxima(const PoolPass& pass, int64_t begin, int64_t end) {
     find_input_rows(pass, index, linked);
     const std::span<const LinkedRow> rows(linked);
     for (const PoolWindow window : pass.windows[2]) {
+      if constexpr (std::is_same_v<T, Stored>) {
+        constexpr int64_t kManyTaps = 64;
+        if (channels == 1 && std::ssize(rows) * window.taps >= kManyTaps) {
+          store_maximum(input + window.start, rows, window.taps, step, output++, codes++);
+          continue;
+        }
+      }
       for_each_vector<T>(channels, [&]<class D>(D d, int64_t channel) HWY_ATTR {
         const auto load = [=](int64_t at)
                               HWY_ATTR { return load_and_prefetch(d, input + at, ahead); };

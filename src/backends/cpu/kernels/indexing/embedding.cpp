@@ -1,11 +1,13 @@
 #include "ops/attributes/embedding.h"
 
 #include <algorithm>
+#include <array>
 #include <type_traits>
 
 #include "backends/cpu/kernels/indexing/index_offsets.h"
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/kernels/staging.h"
+#include "backends/cpu/programs/tile_loops.h"
 #include "backends/cpu/runtime/threads.h"
 
 namespace plait::cpu {
@@ -15,7 +17,17 @@ template <typename Sum, typename T>
 void add_row(Sum* __restrict sums, const T* __restrict row, int64_t stride, Sum factor,
              int64_t width) {
   if (stride == 1) {
-    for (int64_t i = 0; i < width; ++i) sums[i] += factor * static_cast<Sum>(row[i]);
+    int64_t done = 0;
+    if (std::is_same_v<Sum, T> && factor == 1) {
+      static const TileInstruction add =
+          tile_instructions(dtype_of<Sum>())[static_cast<size_t>(Opcode::Add)];
+      auto* bytes = reinterpret_cast<std::byte*>(sums);
+      const std::array<TileArgument, 2> terms = {
+          {{bytes}, {reinterpret_cast<const std::byte*>(row)}}};
+      done = width - width % (kVectorBytes / itemsize(dtype_of<Sum>()));
+      add(bytes, terms.data(), done);
+    }
+    for (int64_t i = done; i < width; ++i) sums[i] += factor * static_cast<Sum>(row[i]);
   } else {
     for (int64_t i = 0; i < width; ++i) sums[i] += factor * static_cast<Sum>(row[i * stride]);
   }

@@ -55,6 +55,7 @@ struct Job {
   void (*run)(const Job& job, Steps start, Loop rows, Loop columns);
   void* table;
   const int64_t* offsets;
+  LeanOffsets::Scale scale;
   void* values;
   /// Heeded only where whole rows move.
   Share share{};
@@ -116,21 +117,29 @@ void move_block(const Job& job, Steps start, Loop rows, Loop columns) {
   // The processor cannot guess where the next rows lie.
   constexpr int64_t kPrefetchedRows = 8;
   const Share share = job.share;
+  const LeanOffsets::Scale scale = job.scale;
   const Steps steps = columns.steps;
   auto* table = static_cast<Element*>(job.table) + start.table;
   const int64_t* offsets = job.offsets + start.offset;
   auto* values = static_cast<Value*>(job.values) + start.value;
   for (int64_t left = rows.size; left > 0; --left) {
-    if (steps.offset != 0) {
+    if (steps.table == 0 && steps.offset == 1 && scale.stride == 1) {
+#pragma GCC unroll 4
       for (int64_t i = 0; i < columns.size; ++i) {
-        Move::move(table[i * steps.table + offsets[i * steps.offset]], values[i * steps.value]);
+        Move::move(table[LeanOffsets::Scale{scale.largest}(offsets[i])], values[i * steps.value]);
+      }
+    } else if (steps.offset != 0) {
+      for (int64_t i = 0; i < columns.size; ++i) {
+        Move::move(table[i * steps.table + scale(offsets[i * steps.offset])],
+                   values[i * steps.value]);
       }
     } else {
       if (left > kPrefetchedRows) {
-        const int64_t ahead = offsets[kPrefetchedRows * rows.steps.offset];
+        const int64_t ahead = scale(offsets[kPrefetchedRows * rows.steps.offset]);
         if (share.contains(ahead)) __builtin_prefetch(table + ahead);
       }
-      if (share.contains(*offsets)) move_row<Move>(table + *offsets, values, columns);
+      const int64_t offset = scale(*offsets);
+      if (share.contains(offset)) move_row<Move>(table + offset, values, columns);
     }
     table += rows.steps.table;
     offsets += rows.steps.offset;
@@ -150,7 +159,7 @@ void run_nest(const Job& job, std::span<const Loop> loops, Steps start = {}) {
 
 /// The selection's dimensions in the given order, merged wherever the strides allow.
 Loops make_loops(const IndexMap& map, const Dims& order, const Layout& table,
-                 const IndexOffsets& offsets, const Layout& values) {
+                 const LeanOffsets& offsets, const Layout& values) {
   Loops loops;
   for (const int64_t dim : order) {
     const int64_t size = map.shape[dim];
@@ -224,9 +233,9 @@ void gather(const GatherAttributes& attributes, ViewSpan inputs, ViewSpan output
   const IndexMap& map = attributes.map;
   const TensorView& table = inputs[0];
   const TensorView& result = outputs[0];
-  const IndexOffsets offsets(map, table, inputs.subspan(1));
+  const LeanOffsets offsets(map, table, inputs.subspan(1));
   const auto run = dispatch_itemsize(table.dtype, []<typename T>() { return move_block<Read, T>; });
-  run_independent({run, table.bytes(), offsets.data(), result.bytes()},
+  run_independent({run, table.bytes(), offsets.data(), offsets.scale(), result.bytes()},
                   make_loops(map, stride_order(result.strides), table, offsets, result),
                   result.numel());
 }
@@ -284,11 +293,11 @@ void scatter(const ScatterAttributes& attributes, ViewSpan inputs, ViewSpan outp
   const std::optional<StagedOutput> sums =
       widens ? std::make_optional<StagedOutput>(result, DType::Float32) : std::nullopt;
   const TensorView& target = sums ? sums->view() : result;
-  const IndexOffsets offsets(map, target, inputs.subspan(2));
+  const LeanOffsets offsets(map, target, inputs.subspan(2));
   if (table.bytes() != target.bytes()) copy(target, table);
 
   const Job job{scatter_function(attributes.combine, result.dtype), target.bytes(), offsets.data(),
-                inputs[1].bytes()};
+                offsets.scale(), inputs[1].bytes()};
   const Loops loops = make_loops(map, scatter_order(map, target), target, offsets,
                                  inputs[1].broadcast_to(map.shape));
   if (map.distinct) {
