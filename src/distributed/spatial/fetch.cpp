@@ -33,6 +33,16 @@ std::vector<Dims> ranks_meeting(const Tiling& tiling, const Box& box, Axes axes)
   return places;
 }
 
+/// The cuts that `wanted` makes in this rank's tile, if it only adds some in other dimensions.
+std::optional<Tiling> within_tile(const Tiles& source, const Tiling& wanted) {
+  Tiling further{wanted.grid, source.local.shape()};
+  std::vector<Cut> kept;
+  for (const Cut& cut : wanted.cuts) {
+    (source.tiling.cut_of(cut.dim) != nullptr ? kept : further.cuts).push_back(cut);
+  }
+  return kept == source.tiling.cuts ? std::optional(std::move(further)) : std::nullopt;
+}
+
 }  // namespace
 
 Fetch::Fetch(std::string_view op, const Tiles& source, const Tiling& wanted)
@@ -98,10 +108,10 @@ Tensor fetched(std::string_view op, const Tiles& source, const Tiling& wanted) {
   if (source.tiling.has_boxes() && wanted.has_boxes()) {
     return Fetch(op, source, wanted).assemble(wanted.own_box());
   }
-  if (source.tiling.cuts.empty()) {
-    const Tiling fine = wanted.unmerged();
-    const Piece whole{source.local.view(fine.shape), whole_box(fine.shape)};
-    return whole.at(fine.own_box()).reshape(wanted.own_shape());
+  if (const std::optional<Tiling> further = within_tile(source, wanted)) {
+    const Tiling fine = further->unmerged();
+    const Piece tile{source.local.view(fine.shape), whole_box(fine.shape)};
+    return tile.at(fine.own_box()).reshape(wanted.own_shape());
   }
   const Layout whole = Layout::contiguous(wanted.shape);
   return read_view(op, Segments(whole, source.tiling), source.local.contiguous(), whole, wanted);

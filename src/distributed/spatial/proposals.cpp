@@ -59,14 +59,11 @@ std::optional<Tiling> matched(const Tiling& model, const Dims& shape) {
   for (int64_t dim = 0; dim < model.shape.rank(); ++dim) {
     const Axes axes = model.axes_of(dim);
     if (axes == 0) continue;
-    const int64_t* found = std::find(next, shape.end(), model.shape[dim]);
-    if (axes == kDataAxis) {
-      if (shift != 0 || found != shape.begin() + dim) continue;
-    } else if (ends_alike) {
-      found = shape.begin() + dim + shift;
-    } else if (found == shape.end()) {
-      return std::nullopt;
-    }
+    const int64_t* found = ends_alike && axes != kDataAxis
+                               ? shape.begin() + dim + shift
+                               : std::find(next, shape.end(), model.shape[dim]);
+    if (axes == kDataAxis && (found == shape.end() || found != shape.begin() + dim)) continue;
+    if (found < next || found == shape.end()) return std::nullopt;
     for (Cut cut : model.cuts) {
       if (std::exchange(cut.dim, found - shape.begin()) == dim) result.add(std::move(cut));
     }
@@ -87,22 +84,25 @@ std::optional<Tiling> proposed_tiling(const Op& op, TensorSpan inputs, const Res
   int64_t given = 0;
   for (const Tensor& source : *sources) given += distinct_elements(source);
   if (given > layout.numel() / 4) return std::nullopt;
-  Axes cut_already = 0;
+  Axes covered = 0;
   for (const Tensor& source : *sources) {
-    if (const std::shared_ptr<const Tiling> own = tiling_of(source)) cut_already |= own->axes();
+    if (const std::shared_ptr<const Tiling> own = tiling_of(source)) covered |= own->axes();
   }
+  // The last of those that cut along most axes.
+  std::optional<Tiling> best;
   for (size_t i = proposals.size(); i-- > 0;) {
     const Tiling& model = tiling_in(proposals[i]);
     const auto is_foreign = [&](const Tensor& input) {
       return is_split_tensor(input) && SplitArray::of(input).tiles.tiling.grid != model.grid;
     };
+    if ((model.axes() & ~covered) == 0 || std::ranges::any_of(inputs, is_foreign)) continue;
     std::optional<Tiling> tiling = matched(model, layout.shape);
-    if (tiling && (tiling->axes() & ~cut_already) != 0 && (cut_already & ~tiling->axes()) == 0 &&
-        std::ranges::none_of(inputs, is_foreign)) {
-      return tiling;
+    if (tiling && tiling->axes() != covered && (covered & ~tiling->axes()) == 0) {
+      covered = tiling->axes();
+      best = std::move(tiling);
     }
   }
-  return std::nullopt;
+  return best;
 }
 
 void propose(const Tensor& result) {

@@ -81,7 +81,7 @@ def test_four_ranks_each_need_two_fifths_of_the_memory():
             del model, split
 
 
-# A ring's turns grow with its ranks, so 1,024 ranks take minutes.
+# A ring's turns grow with its ranks, so 1,024 ranks take most of a minute.
 SIDE, DATA = (8, 16) if os.environ.get("PLAIT_TEST_HUGE") else (3, 2)
 
 
@@ -89,13 +89,22 @@ SIDE, DATA = (8, 16) if os.environ.get("PLAIT_TEST_HUGE") else (3, 2)
 def test_a_cluster_is_checked_without_running(name):
     size = (SIDE * 250 + 4 - SIDE * 250 % 4, SIDE * 260)
 
-    def step(mesh):
+    def step(*arrangement):
+        mesh = dist.Mesh(*arrangement)
+
+        def split(*shape, dtype=None):
+            tile = [part.stop - part.start for part in mesh.slices(shape)]
+            return mesh.wrap(plait.empty(tile, dtype=dtype), shape)
+
         with plait.device("meta"):
-            model, x = built(name, size, plait.float32), plait.empty(DATA, 2, *size)
-            classes = plait.empty(DATA, *size, dtype=plait.int64)
-        model, x, classes = dist.SpatialParallel(model, mesh), mesh.split(x), mesh.split(classes)
+            model = dist.SpatialParallel(built(name, size, plait.float32), mesh)
+            x, classes = split(DATA, 2, *size), split(DATA, *size, dtype=plait.int64)
         scores = model(x)
         (dice_loss(scores, classes) + weighted_loss(scores, classes)).backward()
 
-    report = dist.check_program(lambda: step(dist.Mesh(DATA, (SIDE, SIDE))), DATA * SIDE**2)
-    assert all(rank.messages > 0 for rank in report)
+    ranks = DATA * SIDE**2
+    (alone,) = dist.check_program(lambda: step(1, (1, 1)), 1)
+    report = dist.check_program(lambda: step(DATA, (SIDE, SIDE)), ranks)
+    # Every rank has all parameters and their gradients, and UNETR has some for each patch.
+    weights = sum(p.nbytes for p in built(name, size, plait.float32).parameters())
+    assert max(rank.peak_bytes for rank in report) < 2 * alone.peak_bytes / ranks + 3 * weights
