@@ -21,6 +21,12 @@ run_bench() {
       --target "$peer" 'openvino>=2026.5,<2027'
     PYTHONPATH=$PYTHONPATH:$peer exec "$python" "$root/benchmarks/inference.py" "${@:2}"
   fi
+  if [[ $1 == libraries ]]; then
+    need_libraries
+    local site
+    site=$("$libraries/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+    PYTHONPATH=$PYTHONPATH:$site exec "$python" "$root/benchmarks/libraries.py" "${@:2}"
+  fi
   [[ $1 != growth ]] || exec "$python" "$root/benchmarks/growth.py"
   [[ $1 != sharing ]] || exec "$python" "$root/benchmarks/sharing.py" "${@:2}"
   [[ $1 != soak ]] || exec "$python" "$root/benchmarks/soak.py" "${@:2}"
