@@ -108,6 +108,19 @@ def test_fused_roundings_give_the_bits_of_a_store_and_a_load(half):
             assert list(map(bits, actual)) == expected
 
 
+def every_exponent():
+    words = np.arange(0, 1 << 32, 4099).astype(np.uint32).view(np.float32)
+    # Around where exp ends in zero and in infinity.
+    return np.concatenate([words, np.linspace(-112, 90, 200_001, dtype=np.float32), SPECIAL])
+
+
+@pytest.mark.parametrize("formula", ["a.exp() * b", "a.erf() * b"])
+def test_series_over_all_of_float32(formula):
+    with np.errstate(invalid="ignore"):
+        a = plait.tensor(every_exponent(), dtype=plait.float32)
+    assert check(formula, a, plait.ones_like(a), plait.ones_like(a))
+
+
 def test_strided_operands_and_an_output_that_is_an_input():
     a, b, c = operands([(40, 50)] * 3, [plait.float32] * 3)
     assert check("(a.t() * b.t()).exp() + c.t().contiguous()", a, b, c)

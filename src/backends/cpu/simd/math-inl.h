@@ -17,6 +17,8 @@
 #include <limits>
 #include <type_traits>
 
+#include "backends/cpu/simd/coefficients.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 
@@ -55,12 +57,56 @@ HWY_INLINE V keeping_zeros(D d, V x, V result) {
   return hn::IfThenElse(hn::Eq(x, hn::Zero(d)), x, result);
 }
 
+/// Coefficients run from the highest power down.
+template <class D, typename T, size_t N, class V = hn::Vec<D>>
+HWY_INLINE V polynomial(D d, V x, const std::array<T, N>& coefficients) {
+  V sum = hn::Set(d, coefficients[0]);
+#pragma GCC unroll 16
+  for (size_t i = 1; i < N; ++i) sum = hn::MulAdd(sum, x, hn::Set(d, coefficients[i]));
+  return sum;
+}
+
+/// NaN stays NaN.
+template <class D, class V = hn::Vec<D>>
+HWY_INLINE V clamped(D d, V x, hn::TFromD<D> low, hn::TFromD<D> high) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  // These give their second operand if either is NaN.
+  return hn::Min(hn::Set(d, high), hn::Max(hn::Set(d, low), x));
+#else
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Min(hn::Set(d, high), hn::Max(hn::Set(d, low), x)));
+#endif
+}
+
+/// x * 2^n in floats, rounded once. `n` is whole, and at most 250 in size.
+template <class D, class V = hn::Vec<D>>
+HWY_INLINE V times_power_of_two(D d, V x, V n) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  if constexpr (sizeof(V) == 64) return V{_mm512_maskz_scalef_ps(0xFFFF, x.raw, n.raw)};
+#endif
+  const hn::RebindToSigned<D> integers;
+  const auto power = [&](auto exponent) HWY_ATTR {
+    return hn::BitCast(d, hn::ShiftLeft<23>(hn::Add(exponent, hn::Set(integers, 127))));
+  };
+  const auto whole = hn::ConvertTo(integers, hn::IfThenZeroElse(hn::IsNaN(n), n));
+  const auto half = hn::ShiftRight<1>(whole);
+  return hn::Mul(hn::Mul(x, power(half)), power(hn::Sub(whole, half)));
+}
+
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_exp(D d, V x) {
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  // Masked scores are -inf, and must stay on the fast path. At the bound the result is 0.
-  const V fast = hn::Exp(d, hn::Max(x, hn::Set(d, kHasDoubles<D> ? -1100.0F : -110.0F)));
-  return mended(d, within(d, x, -kInfinity, kHasDoubles<D> ? 700.0F : 88.0F), fast, x, std::exp);
+  if constexpr (kHasDoubles<D>) {
+    // Masked scores are -inf, and must stay on the fast path. At the bound the result is 0.
+    const V fast = hn::Exp(d, hn::Max(x, hn::Set(d, -1100.0)));
+    return mended(d, within(d, x, -std::numeric_limits<double>::infinity(), 700.0), fast, x,
+                  std::exp);
+  } else {
+    using namespace exp_numbers;
+    V rest = clamped(d, x, kLowest, kHighest);
+    const V rounder = hn::Set(d, kRounder);
+    const V n = hn::Sub(hn::MulAdd(rest, hn::Set(d, kInverseLog2), rounder), rounder);
+    for (const float part : kMinusLog2) rest = hn::MulAdd(n, hn::Set(d, part), rest);
+    return times_power_of_two(d, polynomial(d, rest, kSeries), n);
+  }
 }
 
 template <class D, class V = hn::Vec<D>>
@@ -99,28 +145,12 @@ HWY_INLINE V vector_tanh(D d, V x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(d, x));
 }
 
-/// Coefficients run from the highest power down.
-template <class D, typename T, size_t N, class V = hn::Vec<D>>
-HWY_INLINE V polynomial(D d, V x, const std::array<T, N>& coefficients) {
-  V sum = hn::Set(d, coefficients[0]);
-#pragma GCC unroll 16
-  for (size_t i = 1; i < N; ++i) sum = hn::MulAdd(sum, x, hn::Set(d, coefficients[i]));
-  return sum;
-}
-
-/// Within 2e-7 of the true value, relatively. The coefficients are least-squares fits on Chebyshev
-/// nodes: of erf(x) / x in x^2 on [0, 1], and of erfc(x)^(1/8) in x - 1 on [1, 4].
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V vector_erf(D d, V x) {
   if constexpr (kHasDoubles<D>) return map_lanes(d, x, std::erf);
-  constexpr std::array kNear = {7.88249745e-05F,  -8.01885501e-04F, 5.18931216e-03F,
-                                -2.68543288e-02F, 1.12835974e-01F,  -3.76126260e-01F,
-                                1.12837911e+00F};
-  constexpr std::array kFar = {-4.96241091e-06F, 4.76009554e-05F,  -1.01157430e-05F,
-                               -1.31860806e-03F, 2.62336619e-03F,  1.87103879e-02F,
-                               -4.04561311e-02F, -2.61779130e-01F, 7.93580174e-01F};
+  using namespace erf_numbers;
   const V one = hn::Set(d, 1.0F);
-  const V size = hn::Min(hn::Abs(x), hn::Set(d, 4.0F));
+  const V size = hn::Min(hn::Abs(x), hn::Set(d, kHighest));
   const V near = hn::Mul(size, polynomial(d, hn::Mul(size, size), kNear));
   const V root = polynomial(d, hn::Sub(size, one), kFar);
   const V half_power = hn::Mul(hn::Mul(root, root), hn::Mul(root, root));

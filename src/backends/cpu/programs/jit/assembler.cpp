@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <bit>
 #include <map>
+#include <span>
 
+#include "backends/cpu/simd/coefficients.h"
 #include "plait/runtime.h"
 
 #if defined(__x86_64__)
@@ -11,9 +13,17 @@
 #endif
 
 namespace plait::cpu::jit {
+namespace {
+
+/// Those that take many of the processor's instructions.
+bool is_series(Opcode opcode) { return opcode == Opcode::Exp || opcode == Opcode::Erf; }
+
+}  // namespace
 
 bool can_assemble(Opcode opcode, DType compute) {
-  if (opcode == Opcode::ToFloat16 || opcode == Opcode::ToBFloat16) return compute == DType::Float32;
+  if (opcode == Opcode::ToFloat16 || opcode == Opcode::ToBFloat16 || is_series(opcode)) {
+    return compute == DType::Float32;
+  }
   if (opcode == Opcode::Fmod || opcode == Opcode::Pow || needs_integers(opcode)) return false;
   return opcode == Opcode::Sqrt || !needs_floats(opcode);
 }
@@ -128,8 +138,11 @@ class Assembler final : public Xbyak::CodeGenerator {
   static constexpr uint8_t kLessEqual = 18;
 
   static size_t most_bytes(const LoopSpec& spec) {
-    return 1024 +
-           160 * (kMostUnroll + 3) * (spec.program.instructions.size() + spec.outputs.size());
+    size_t for_each_copy = 160 * spec.outputs.size();
+    for (const Instruction& step : spec.program.instructions) {
+      for_each_copy += is_series(step.opcode) ? 640 : 160;
+    }
+    return 1024 + (kMostUnroll + 3) * for_each_copy;
   }
 
   Vector vector(int index) const {
@@ -372,6 +385,60 @@ class Assembler final : public Xbyak::CodeGenerator {
     PLAIT_FLOATS(vfmadd231, to, a, b);
   }
 
+  /// `to` is not `x`.
+  void polynomial(const Vector& to, const Vector& x, std::span<const float> coefficients) {
+    vmovaps(to, number(coefficients[0]));
+    for (const float coefficient : coefficients.subspan(1)) vfmadd213ps(to, x, number(coefficient));
+  }
+
+  /// The steps of `vector_exp`.
+  void exponential(const Vector& to, const Vector& x) {
+    using namespace exp_numbers;
+    const Vector rest = vector(1);
+    const Vector n = vector(2);
+    vmovaps(rest, number(kLowest));
+    vmaxps(rest, rest, x);
+    vmovaps(n, number(kHighest));
+    vminps(rest, n, rest);
+    vmovaps(n, number(kRounder));
+    vfmadd231ps(n, rest, number(kInverseLog2));
+    vsubps(n, n, number(kRounder));
+    for (const float part : kMinusLog2) vfmadd231ps(rest, n, number(part));
+    polynomial(to, rest, kSeries);
+    if (is_wide_) return vscalefps(to, to, n);
+    const Vector half = vector(3);
+    vcvttps2dq(n, n);
+    vpsrad(half, n, 1);
+    vpsubd(n, n, half);
+    for (const Vector& exponent : {half, n}) {
+      vpaddd(exponent, exponent, words(127));
+      vpslld(exponent, exponent, 23);
+      vmulps(to, to, exponent);
+    }
+  }
+
+  /// The steps of `vector_erf`.
+  void error_function(const Vector& to, const Vector& x) {
+    using namespace erf_numbers;
+    const Vector size = vector(1);
+    const Vector far = vector(2);
+    const Vector near = vector(3);
+    vandps(size, x, all_but_sign());
+    vminps(size, size, number(kHighest));
+    vmulps(far, size, size);
+    polynomial(near, far, kNear);
+    vmulps(near, near, size);
+    vsubps(size, size, number(1));
+    polynomial(far, size, kFar);
+    vmulps(far, far, far);
+    vmulps(far, far, far);
+    vfnmadd213ps(far, far, number(1));
+    choose(far, kLess, size, number(0), near, far, size);
+    vandps(near, x, number(-0.0));
+    vorps(far, far, near);
+    choose(to, kUnordered, x, x, x, far, size);
+  }
+
   /// `to` may be any of the arguments.
   void compute(Opcode opcode, const Vector& to, const Vector& a, const Vector& b, const Vector& c) {
     const Vector spare = vector(3);
@@ -384,6 +451,8 @@ class Assembler final : public Xbyak::CodeGenerator {
       case Opcode::Ceil: return round(to, a, 2);
       case Opcode::Trunc: return round(to, a, 3);
       case Opcode::Sqrt: return PLAIT_FLOATS(vsqrt, to, a);
+      case Opcode::Exp: return exponential(to, a);
+      case Opcode::Erf: return error_function(to, a);
       case Opcode::Add: return PLAIT_FLOATS(vadd, to, a, b);
       case Opcode::Sub: return PLAIT_FLOATS(vsub, to, a, b);
       case Opcode::Mul: return PLAIT_FLOATS(vmul, to, a, b);

@@ -10,7 +10,7 @@
 #include "backends/cpu/runtime/scratch.h"
 
 // A Program as machine code. Its arithmetic becomes loops that keep their values in registers.
-// Functions such as `exp` run between those on whole tiles, by the interpreter's own routines.
+// Functions such as `log` run between those on whole tiles, by the interpreter's own routines.
 
 namespace plait::cpu::jit {
 
