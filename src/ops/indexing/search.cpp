@@ -127,6 +127,7 @@ Tensor isin(const Tensor& elements, const Tensor& test_elements, bool invert) {
     return (invert ? part != nearest : part == nearest).contiguous();
   };
   if (test_elements.dim() == 0) return matches(elements, test_elements);
+  if (count == 1 && elements.dim() > 0) return matches(elements, flatten(test_elements));
   const Tensor sorted = sort(flatten(test_elements.detach())).values;
   if (elements.dim() == 0) {
     const Tensor nearest = take(sorted, searchsorted(slice(sorted, 0, 0, -1), elements));

@@ -10,6 +10,8 @@
 
 #include <cstdlib>
 
+#include "backends/cpu/runtime/read_ahead.h"
+
 namespace plait::cpu {
 namespace {
 
@@ -48,6 +50,7 @@ bool Waiter::spin(FunctionRef<bool()> is_ready) {
     for (const auto end = now + kShortSpin; now < end; now = Clock::now()) {
       for (int check = 0; check < kChecksPerClock; ++check) {
         if (is_ready()) return true;
+        read_ahead();
         hwy::Pause();
       }
     }

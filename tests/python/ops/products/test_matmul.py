@@ -222,3 +222,17 @@ def test_threads_share_kernels_and_outlast_the_cache():
 )
 def test_errors(function, match):
     compare_error(function, match)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_decoding_goes_on_after_the_weights_that_threads_read_ahead_are_freed(transposed):
+    rng = np.random.default_rng(0)
+    x = rng.integers(-3, 4, (1, 640)).astype("float32")
+    arrays = [rng.integers(-3, 4, (640, 640)).astype("float32") for _ in range(4)]
+    weights = [plait.tensor(array) for array in arrays]
+    while weights:
+        for weight, array in list(zip(weights, arrays, strict=False)) * 2:
+            product = plait.tensor(x) @ (weight.T if transposed else weight)
+            assert np.array_equal(product.numpy(), x @ (array.T if transposed else array))
+        del weights[-1], weight
+        plait.cpu.empty_cache()

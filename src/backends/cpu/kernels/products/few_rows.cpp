@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "backends/cpu/kernels/staging.h"
+#include "backends/cpu/runtime/read_ahead.h"
 #include "backends/cpu/runtime/threads.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -186,6 +187,15 @@ HWY_EXPORT(add_columns);
 /// The widest tile.
 constexpr int64_t kTileColumns = 64;
 
+/// The memory of columns [begin, end) of `b`.
+Stripe stripe_of(const Gemm& problem, int64_t begin, int64_t end) {
+  const GemmFactor& b = problem.b;
+  const int64_t size = itemsize(b.is_bfloat16 ? DType::BFloat16 : DType::Float32);
+  const void* first = static_cast<const std::byte*>(b.data) + begin * b.column_stride() * size;
+  return b.transposed ? Stripe{first, problem.k * size, b.stride * size, end - begin}
+                      : Stripe{first, (end - begin) * size, b.stride * size, problem.k};
+}
+
 }  // namespace
 
 bool are_few_rows(int64_t m, int64_t n, int64_t k, bool b_is_transposed) {
@@ -210,6 +220,7 @@ void multiply_few_rows(const Gemm& problem) {
                  const int64_t last = std::min(problem.n, end * unit);
                  start_sums(problem, 0, problem.m, begin * unit, last);
                  HWY_DYNAMIC_DISPATCH(add_columns)(by_rows, begin * unit, last);
+                 note_streamed(stripe_of(problem, begin * unit, last));
                });
 }
 
