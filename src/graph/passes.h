@@ -25,6 +25,8 @@ void lower_to_loops(Ir& ir);
 void assign_layouts(Ir& ir);
 /// Joins loops with the loops and reductions that read their results.
 void fuse_loops(Ir& ir);
+/// Lets a loop work a value out again where that moves fewer bytes than reading it does.
+void recompute_cheap_values(Ir& ir);
 /// Joins each kernel that takes an epilogue with the loop that reads their result.
 void fuse_epilogues(Ir& ir);
 
@@ -38,8 +40,6 @@ void bypass_copies(Ir& ir);
 bool has_joined_nodes(const Ir& ir);
 /// Moves reductions up to where their inputs are made, so that they can join those loops.
 void advance_reductions(Ir& ir);
-/// Lets a loop work a value out again where that moves fewer bytes than reading it does.
-void recompute_cheap_values(Ir& ir);
 /// Gathers loops of one form into one node, as its companions. No pass can follow it.
 void bundle_loops(Ir& ir);
 

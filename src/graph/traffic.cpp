@@ -208,11 +208,10 @@ void advance_reductions(Ir& ir) {
 }
 
 void recompute_cheap_values(Ir& ir) {
-  if (!has_joined_nodes(ir)) return;
   Uses uses(ir);
   for (int32_t i = 0; i < std::ssize(ir.nodes); ++i) {
     const Node& node = ir.nodes[i];
-    if (!node.loop || node.has_effects || !can_be_joined(ir, node)) continue;
+    if (!node.loop || node.has_effects) continue;
     for (const Ref& input : Refs(node.loop->inputs)) recompute(ir, uses, i, input);
   }
   remove_dead_code(ir);

@@ -14,11 +14,13 @@ namespace {
 
 template <typename T>
 bool are_within(const TensorView& view, int64_t lowest, int64_t end, int64_t ignored) {
-  bool all = true;
+  // Without branches, as segmentation has a target for each pixel.
+  const auto above_lowest = [&](uint64_t index) { return index - static_cast<uint64_t>(lowest); };
+  int strays = 0;
   for (const int64_t index : std::span(view.data<T>(), view.extent())) {
-    all &= (index >= lowest && index < end) || index == ignored;
+    strays |= int{above_lowest(index) >= above_lowest(end)} & int{index != ignored};
   }
-  return all;
+  return strays == 0;
 }
 
 IndexVerdict look_at(const Tensor& indices, const IndexBounds& bounds) {

@@ -48,6 +48,7 @@ struct BatchNormGradientSumsAttributes {
 /// Output: the gradient of x, including the part that flows through the statistics.
 struct BatchNormInputGradientAttributes {
   static constexpr std::string_view kName = "batch_norm_input_gradient";
+  static constexpr KernelTraits kTraits{.reuses_inputs = true};
   double eps = 0;
   /// The values per channel that the statistics and the sums cover.
   int64_t count = 0;

@@ -63,3 +63,19 @@ def test_an_epilogue_sees_each_pixel_of_a_convolution_once(channels, height, wid
     graph = plait.trace(function, *actual)
     assert graph.kernel_count == 2
     assert_close((graph(*actual), actual), (function(*expected), expected), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("activation", ["silu", "gelu", "hardswish"])
+def test_a_gradient_works_out_the_input_of_an_activation_again(activation):
+    functional = plait.nn.functional
+
+    def function(x, scale, shift, weight):
+        before = (x * scale + shift).requires_grad_()
+        y = functional.conv2d(getattr(functional, activation)(before), weight, padding=1, groups=24)
+        return plait.autograd.grad(y.square().sum(), before)
+
+    x = plait.randn(3, 24, 33, 31).contiguous(memory_format=plait.channels_last)
+    inputs = x, plait.randn(24, 1, 1), plait.randn(24, 1, 1), plait.randn(24, 1, 3, 3)
+    graph = plait.trace(function, *inputs)
+    assert str(graph).count("(x * scale) + shift") == 2
+    assert_close(graph(*inputs), function(*inputs), rtol=0, atol=0)

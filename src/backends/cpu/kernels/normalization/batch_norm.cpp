@@ -115,7 +115,8 @@ class ChannelPass {
     parallel_for(chunks, 1, [&](int64_t first_chunk, int64_t last_chunk) {
       const Scratch scratch(5 * period * itemsize(DType::Float64));
       auto* columns = scratch.data<double>();
-      for (int64_t chunk = first_chunk; chunk < last_chunk; ++chunk) {
+      // Backwards, since the pass before left its end in cache, and the next one wants the start.
+      for (int64_t chunk = last_chunk; chunk-- > first_chunk;) {
         double* sums = &chunk_sums[chunk * 2 * channels_];
         const int64_t begin = chunk * chunk_rows;
         const auto add_stretch = [&](const ChannelStretch& stretch, int64_t kind) {
