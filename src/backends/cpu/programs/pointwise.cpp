@@ -33,6 +33,17 @@ bool pair_transposed_loops(Loops& loops) {
   return false;
 }
 
+/// Where the first two loops make a tiny tile, as in a pixel shuffle, a longer one becomes the
+/// rows.
+void lengthen_rows(Loops& loops) {
+  constexpr int64_t kTinyTile = 32;
+  if (loops[0].size * loops[1].size >= kTinyTile) return;
+  const auto* longer = std::find_if(loops.begin() + 2, loops.end(), [&](const Loop& loop) {
+    return loop.size >= 4 * loops[1].size;
+  });
+  if (longer != loops.end()) make_rows(loops, longer - loops.begin());
+}
+
 /// The input that the call only copies, in which case no arithmetic needs to see it.
 const ProgramInput* copied_input(const ProgramCall& call) {
   const Instruction& first = call.program.instructions[0];
@@ -58,9 +69,13 @@ int64_t cost(const Program& program) {
 void run_in_tiles(const ProgramCall& call, int64_t elements, const ProgramInput* copied) {
   Loops loops = plan_loops(call);
   const int64_t capacity = Interpreter::capacity(call);
-  const auto compiled = jit::compile(call, loops[0].strides);
+  // Machine code takes a vector for each row, where the interpreter gathers short rows into one.
+  const bool has_many_short_rows = loops[0].size <= 3 && loops[1].size >= kMaxTileElements;
+  const auto compiled = has_many_short_rows ? nullptr : jit::compile(call, loops[0].strides);
   const bool runs_long = copied != nullptr || (compiled && jit::takes_any_tile(*compiled));
-  if (pair_transposed_loops(loops)) {
+  const bool transposes = pair_transposed_loops(loops);
+  lengthen_rows(loops);
+  if (transposes) {
     choose_tiles(loops, capacity, std::max(kTransposedColumns, capacity / loops[1].size / 16 * 16));
   } else {
     // Threads get whole tiles, so there have to be several for each.

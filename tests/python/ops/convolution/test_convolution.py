@@ -151,6 +151,26 @@ def test_few_channels_at_many_positions(shapes, options):
             check_exactly(f"conv{len(shapes[0]) - 2}d", shapes, options, "float32")
 
 
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize("layout", LAYOUTS[:2])
+@pytest.mark.parametrize(
+    ("name", "shapes", "options"),
+    [
+        ("conv3d", [(2, 2, 9, 23, 29), (2, 2, 3, 3, 3), (2,)], {"padding": 1}),
+        ("conv3d", [(1, 3, 12, 30, 31), (1, 3, 2, 1, 4)], {"dilation": (3, 1, 2)}),
+        ("conv2d", [(2, 1, 70, 61), (1, 1, 11, 11)], {"padding": (5, 0)}),
+        ("conv2d", [(2, 4, 50, 47), (4, 4, 4, 2), (4,)], {"padding": "same"}),
+        ("conv2d", [(2, 1, 50, 47), (4, 1, 3, 3), (4,)], {"padding": 4}),
+        ("conv2d", [(1, 3, 5, 3100), (2, 3, 3, 3)], {"padding": 1}),
+        ("conv1d", [(2, 2, 5001), (3, 2, 9), (3,)], {"padding": 20, "dilation": 5}),
+        ("conv_transpose2d", [(2, 3, 50, 47), (3, 2, 3, 3), (2,)], {"padding": (0, 3)}),
+        ("conv_transpose1d", [(2, 3, 3000), (3, 4, 7)], {"dilation": 3, "output_padding": 2}),
+    ],
+)
+def test_very_few_channels_on_both_sides(name, shapes, options, layout):
+    check_exactly(name, shapes, options, "float32", [layout, layout])
+
+
 def long_row_problems(count):
     """Depthwise layers, and others with a small weight, which have kernels of their own."""
     rng = np.random.default_rng(0)
@@ -202,6 +222,7 @@ OWN_KERNELS = [
     ("conv2d", [(3, 40, 45, 51), (40, 1, 3, 3)], {"padding": 1, "stride": 2, "groups": 40}),
     ("conv1d", [(2, 20, 2500), (20, 1, 7)], {"padding": 3, "groups": 20}),
     ("conv2d", [(2, 3, 120, 101), (3, 1, 3, 4)], {"padding": 1, "groups": 3}),
+    ("conv2d", [(3, 2, 67, 83), (3, 2, 3, 3)], {"padding": 1}),
 ]
 
 

@@ -30,7 +30,10 @@ def test_softmax_along_any_dimension(name, shape, data, layout, order):
 
 @both
 @pytest.mark.parametrize("layout", ["row_major", "packed"])
-@pytest.mark.parametrize("shape", [(1, 2, 130, 131), (3, 21, 30, 31), (70, 1001), (2, 500, 3)])
+@pytest.mark.parametrize(
+    "shape",
+    [(1, 2, 130, 131), (5, 3, 48, 47), (3, 4, 64, 33), (3, 21, 30, 31), (70, 1001), (2, 500, 3)],
+)
 def test_large_float32_softmax(name, layout, shape):
     compare(
         lambda fw, x: getattr(fw, name)(in_layout(fw, x, layout), 1),

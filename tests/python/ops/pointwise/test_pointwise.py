@@ -405,6 +405,22 @@ def test_broadcasting_and_result_strides(shapes, data):
     compare_outcome(lambda fw: fw.where(a(fw) > 0, b(fw), c(fw)), strides=True)
 
 
+def test_float32_exp_errs_by_about_one_unit_in_the_last_place():
+    x = np.linspace(-110, 88.72, 1_000_001, dtype="float32")
+    exact = np.exp(x.astype("float64"))
+    error = np.abs(plait.from_numpy(x).exp().numpy() - exact)
+    assert (error / np.spacing(exact.astype("float32"))).max() < 1.5
+
+
+@lines("""
+    x, b = r(1500, 3), r(3); x * b, fw.addcmul(b, x, b), x[:, :2] + b[:2], x.mul_(b)
+    r(2, 40, 3, 3, 3).permute(0, 3, 1, 4, 2).contiguous() * 2
+    r(2, 40, 3, 5, 2)[:, :, :2, :3] + r(40, 1, 3, 1)
+""")
+def test_short_rows(source):
+    check(source)
+
+
 @given(st.lists(st.sampled_from([1, 3, 16, 33, 70]), min_size=1, max_size=3), st.data())
 def test_many_tiles_in_any_layout(shape, data):
     narrow = [data.draw(st.sampled_from([1, size, size])) for size in shape]

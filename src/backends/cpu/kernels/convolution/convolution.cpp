@@ -155,14 +155,17 @@ struct Winograd {
   }
 };
 
-struct Bands {
+/// One that computes in float32, and may turn back at values that are not finite.
+template <auto suits, auto kernel>
+struct ForFinite {
   static bool choose(ConvolutionProblem& problem) {
-    return compute_in(DType::Float32, problem) && suits_bands(problem);
+    return compute_in(DType::Float32, problem) && suits(problem);
   }
-  static bool solve(const ConvolutionProblem& problem, bool /*plan*/) {
-    return weight_gradient_in_bands(problem);
-  }
+  static bool solve(const ConvolutionProblem& problem, bool /*plan*/) { return kernel(problem); }
 };
+
+using Bands = ForFinite<suits_bands, weight_gradient_in_bands>;
+using Planes = ForFinite<suits_planes, convolve_in_planes>;
 
 /// One of plait's own kernels that take any values.
 template <auto suits, auto kernel, DType kDType = DType::Float32>
@@ -263,9 +266,9 @@ template <typename Attributes>
 using Methods =
     KernelRegistration<Attributes, when<has_no_terms, fill_results>, by<Blocked>,
                        by<Winograd<DType::BFloat16>>, by<Product<DType::BFloat16>>,
-                       by<OneDnn<DType::BFloat16>>, by<Dots>, by<Winograd<DType::Float32>>,
-                       by<Bands>, by<Product<DType::Float32>>, by<Direct>, by<Depthwise>,
-                       by<OneDnn<DType::Float32>>, unfold>;
+                       by<OneDnn<DType::BFloat16>>, by<Planes>, by<Dots>,
+                       by<Winograd<DType::Float32>>, by<Bands>, by<Product<DType::Float32>>,
+                       by<Direct>, by<Depthwise>, by<OneDnn<DType::Float32>>, unfold>;
 
 const Methods<ConvolutionAttributes> kForward;
 const Methods<ConvolutionDataGradientAttributes> kDataGradient;

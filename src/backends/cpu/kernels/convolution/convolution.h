@@ -95,6 +95,11 @@ bool suits_dots(const ConvolutionProblem& problem);
 /// In float32.
 void convolve_by_dots(const ConvolutionProblem& problem);
 
+/// Whether it has stride 1, very few channels on both sides, and many pixels.
+bool suits_planes(const ConvolutionProblem& problem);
+/// In float32. It may return false, with nothing written, if a value is not finite.
+bool convolve_in_planes(const ConvolutionProblem& problem);
+
 /// Whether it is one of the weight gradients with few channels and many positions at which
 /// bands beat oneDNN.
 bool suits_bands(const ConvolutionProblem& problem);

@@ -21,11 +21,32 @@ struct Lines {
   int64_t inner = 0;
 };
 
+/// Calls `body(array offset, first line, count)` for those of lines [first, last) that adjoin.
+template <typename Body>
+void for_each_stretch(Lines lines, int64_t first, int64_t last, const Body& body) {
+  for (int64_t line = first; line < last;) {
+    const int64_t position = line % lines.inner;
+    const int64_t count = std::min(last - line, lines.inner - position);
+    body((line - position) * lines.length + position, line, count);
+    line += count;
+  }
+}
+
 /// Calls `move(array offset, tile offset)` for the values of lines [first, last), which are the
 /// columns of a tile that is `width` wide.
 template <typename Move>
 void pair_with_tile(Lines lines, int64_t first, int64_t last, int64_t width, const Move& move) {
+  // A length that the compiler knows lets it shuffle vectors.
+  const auto interleave = [&]<int64_t kLength>() {
+#pragma GCC ivdep
+    for (int64_t line = first; line < last; ++line) {
+      for (int64_t i = 0; i < kLength; ++i) move(line * kLength + i, i * width + line - first);
+    }
+  };
   if (lines.inner == 1) {
+    if (lines.length == 2) return interleave.template operator()<2>();
+    if (lines.length == 3) return interleave.template operator()<3>();
+    if (lines.length == 4) return interleave.template operator()<4>();
     for (int64_t i = 0; i < lines.length; ++i) {
       for (int64_t line = first; line < last; ++line) {
         move(line * lines.length + i, i * width + line - first);
@@ -33,17 +54,13 @@ void pair_with_tile(Lines lines, int64_t first, int64_t last, int64_t width, con
     }
     return;
   }
-  for (int64_t line = first; line < last;) {
-    const int64_t position = line % lines.inner;
-    const int64_t start = (line - position) * lines.length + position;
-    const int64_t adjacent = std::min(last - line, lines.inner - position);
+  for_each_stretch(lines, first, last, [&](int64_t start, int64_t line, int64_t adjacent) {
     for (int64_t i = 0; i < lines.length; ++i) {
       for (int64_t j = 0; j < adjacent; ++j) {
         move(start + i * lines.inner + j, i * width + line - first + j);
       }
     }
-    line += adjacent;
-  }
+  });
 }
 
 /// For lines that are short or strided. They become the columns of tiles that fit the cache, so
@@ -75,12 +92,37 @@ void run_in_tiles(bool logarithm, Lines lines, const T* values, const T* grad, T
                    .logarithm = logarithm,
                    .rows = lines.length,
                    .columns = width,
+                   .stride = width,
                    .values = tile_values,
                    .grad = tile_grad,
                    .result = tile_result});
       pair_with_tile(lines, first, last, width,
                      [=](int64_t i, int64_t j) { result[i] = tile_result[j]; });
     }
+  });
+}
+
+/// For a few planes of whole vectors, as in segmentation. The cache can follow each of them.
+bool are_few_planes(Lines lines) {
+  constexpr int64_t kMostPlanes = 4;
+  return lines.length <= kMostPlanes && lines.inner % kSoftmaxLanes == 0;
+}
+
+template <typename T>
+void run_in_planes(bool logarithm, Lines lines, const T* values, const T* grad, T* result) {
+  const int64_t grain = grain_for(kWorkPerElement * lines.length * kSoftmaxLanes);
+  parallel_for(lines.count / kSoftmaxLanes, grain, [&](int64_t begin, int64_t end) {
+    for_each_stretch(lines, begin * kSoftmaxLanes, end * kSoftmaxLanes,
+                     [&](int64_t offset, int64_t /*line*/, int64_t count) {
+                       run_softmax({.dtype = dtype_of<T>(),
+                                    .logarithm = logarithm,
+                                    .rows = lines.length,
+                                    .columns = count,
+                                    .stride = lines.inner,
+                                    .values = values + offset,
+                                    .grad = grad == nullptr ? nullptr : grad + offset,
+                                    .result = result + offset});
+                     });
   });
 }
 
@@ -119,7 +161,9 @@ void run_staged(const SoftmaxAttributes& attributes, const TensorView& values,
   const StagedInput staged_grad(ordered(grad), dtype);
   const StagedOutput staged_result(ordered(result), dtype);
   dispatch_float(dtype, [&]<typename T>() {
-    const auto loop = in_rows ? run_in_rows<T> : run_in_tiles<T>;
+    const auto loop = in_rows                 ? run_in_rows<T>
+                      : are_few_planes(lines) ? run_in_planes<T>
+                                              : run_in_tiles<T>;
     loop(attributes.logarithm, lines, staged_values.data<T>(), staged_grad.data<T>(),
          staged_result.data<T>());
   });

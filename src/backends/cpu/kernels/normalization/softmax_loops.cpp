@@ -130,11 +130,12 @@ void run_as(const SoftmaxMatrix& matrix) {
   using D = hn::ScalableTag<T>;
   constexpr int64_t kLanes = Row<D>::kLanes;
   static_assert(kSoftmaxLanes % kLanes == 0);
-  const int64_t size = matrix.rows * matrix.columns;
   if (matrix.along_rows) {
-    walk_all<T>(matrix, Row<D>{matrix.columns - kLanes}, matrix.columns, size);
+    walk_all<T>(matrix, Row<D>{matrix.columns - kLanes}, matrix.columns,
+                matrix.rows * matrix.columns);
   } else {
-    walk_all<T>(matrix, Columns<D>{matrix.columns, size}, kLanes, matrix.columns);
+    walk_all<T>(matrix, Columns<D>{matrix.stride, matrix.rows * matrix.stride}, kLanes,
+                matrix.columns);
   }
 }
 

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <type_traits>
 
 #include "backends/cpu/kernels/convolution/volume.h"
 #include "backends/cpu/kernels/convolution/winograd/magnitudes-inl.h"
@@ -162,6 +163,16 @@ HWY_NOINLINE void from_spectrum(const float* from, int64_t stride, const float* 
           HWY_ATTR { store_narrowed(hn::Add(value, bias), D(), to.at(i, j)); });
 }
 
+/// Fewer than kLanes. Calling memcpy would take several times as long.
+template <typename T>
+HWY_INLINE void copy_lanes(const T* from, int64_t count, T* to) {
+  if constexpr (std::is_same_v<T, float>) {
+    hn::SafeCopyN(count, D(), from, to);
+  } else {
+    std::copy_n(from, count, to);
+  }
+}
+
 /// Tiles are numbered as the places of a Grid are.
 struct Tiles {
   int64_t first = 0;
@@ -233,7 +244,7 @@ struct TiledImage {
             const T* from = (kWrites ? copy : place).at(i, j);
             T* to = (kWrites ? place : copy).at(i, j);
             lanes == kLanes ? hwy::CopyBytes<kLanes * sizeof(T)>(from, to)
-                            : void(std::copy_n(from, lanes, to));
+                            : copy_lanes(from, lanes, to);
           }
         }
         if (!kWrites) body(row, vector, copy);
