@@ -28,7 +28,6 @@ find_package(ZLIB REQUIRED)
 find_package(JPEG REQUIRED) # libjpeg-turbo, which can decode a crop
 find_package(PNG REQUIRED)
 find_package(Threads REQUIRED)
-find_package(MPI COMPONENTS C)
 find_package(OpenCL)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(clblast IMPORTED_TARGET clblast)
@@ -77,7 +76,7 @@ file(GLOB_RECURSE PLAIT_KERNEL_SOURCES CONFIGURE_DEPENDS src/backends/cpu/*.cpp)
 set_source_files_properties(${PLAIT_KERNEL_SOURCES} PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> SKIP_PRECOMPILE_HEADERS ON)
 # It holds the loops of reductions, which -O2 leaves scalar.
-set_source_files_properties(src/distributed/sockets/socket_transport.cpp PROPERTIES
+set_source_files_properties(src/distributed/relay.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> SKIP_PRECOMPILE_HEADERS ON)
 
 # Images have a library of their own, so that other programs need no imaging library.
@@ -95,20 +94,11 @@ endforeach()
 target_compile_options(plait_vision PRIVATE -ffp-contract=off)
 set_target_properties(plait_vision PROPERTIES EXPORT_NAME vision INSTALL_RPATH $ORIGIN)
 
-# MPI is a plug-in, which the library looks for beside itself once it has several ranks.
 set(PLAIT_PLUGINS "")
-if(MPI_C_FOUND)
-  add_library(plait_mpi MODULE ${PLAIT_MPI_SOURCES})
-  target_include_directories(plait_mpi PRIVATE include src)
-  target_link_libraries(plait_mpi PRIVATE MPI::MPI_C)
-  target_compile_definitions(plait_mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
-  target_compile_options(plait_mpi PRIVATE ${PLAIT_WARNINGS} $<$<CONFIG:Release>:-O3>)
-  add_dependencies(plait plait_mpi)
-  set(PLAIT_PLUGINS plait_mpi)
-endif()
+include(cmake/mpi.cmake)
 
-# So are the devices. They share src/backends/gpu, which is in the library. CUDA's needs nothing of
-# NVIDIA's to be built.
+# The devices are plug-ins too. They share src/backends/gpu, which is in the library. CUDA's needs
+# nothing of NVIDIA's to be built.
 function(plait_add_device name)
   add_library(${name} MODULE ${ARGN})
   target_include_directories(${name} PRIVATE src ${PLAIT_GENERATED}/src)

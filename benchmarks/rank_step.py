@@ -23,7 +23,9 @@ SETUPS = {
     "unet": (models.UNet, (1, 1, 768, 768), (1, 768, 768), 2),
     "attention": (models.PatchSegmenter, (1, 1, 600, 600), (1, 600, 600), 2),
 }
-STEPS = {"cnn": 40, "resnet18": 4, "unet": 4, "attention": 4}
+STEPS = {"cnn": 40, "resnet18": 6, "unet": 4, "attention": 4}
+#: These take fresh memory and build kernels, and are not timed.
+FIRST_STEPS = 2
 
 
 def main() -> None:
@@ -42,7 +44,7 @@ def main() -> None:
         x, y = x[rank::size].clone(), y[rank::size].clone()
     optimizer = momentum(model.parameters())
     times, losses = [], []
-    for _ in range(2 + STEPS[name]):
+    for _ in range(FIRST_STEPS + STEPS[name]):
         dist.barrier()
         start = time.perf_counter()
         optimizer.zero_grad()
@@ -53,7 +55,7 @@ def main() -> None:
         times.append(time.perf_counter() - start)
         losses.append(loss.item())
     if rank == 0:
-        print(json.dumps({"median": statistics.median(times), "loss": losses[1]}))
+        print(json.dumps({"median": statistics.median(times[FIRST_STEPS:]), "loss": losses[1]}))
     dist.destroy_process_group()
 
 

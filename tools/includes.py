@@ -23,7 +23,8 @@ MAY_INCLUDE = {
     **dict.fromkeys(("backends/cuda", "backends/opencl"), ATTRIBUTES | {"backends/gpu"}),
     **dict.fromkeys(("data", "devices", "nn"), GRAPH),
     "vision": GRAPH | {"backends/cpu"},
-    **dict.fromkeys(("distributed", "optim"), GRAPH | {"nn"}),
+    "optim": GRAPH | {"nn"},
+    "distributed": GRAPH | {"nn", "optim"},
 }
 #: Where the public headers that lie in no such folder are implemented, if not in the core.
 PUBLIC_HOMES = {

@@ -1,6 +1,6 @@
 """Starts a program's ranks, as `torchrun` does: python -m plait.run --nproc-per-node N script.py
 
-One host with Open MPI uses `mpirun`. Otherwise it starts the ranks itself, and they use sockets.
+One host with MPI uses `mpirun`. Otherwise it starts the ranks itself, and they use sockets.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ def _run_as_program() -> None:
         if job.mpirun is not None and job.max_restarts == 0:
             # As the terminal's own process, mpirun passes the keyboard on to rank 0.
             (command,) = commands_for(job, 0)
-            os.execve(job.mpirun, command.arguments, command.variables)
+            os.execve(command.arguments[0], command.arguments, command.variables)
         _run_job(job)
     except ValueError as error:
         sys.exit(str(error))

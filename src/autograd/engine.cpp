@@ -15,6 +15,7 @@
 #include "autograd/hooks.h"
 #include "autograd/scope.h"
 #include "autograd/streams.h"
+#include "core/arrival.h"
 #include "core/deferral.h"
 #include "core/host.h"
 #include "core/split.h"
@@ -150,6 +151,7 @@ class BackwardPass {
     SmallVector<Tensor, 1> grads;
     std::vector<Capture> captures;
     bool runs = true;
+    bool is_put_off = false;
     /// The sequence number of the oldest node with an edge to this one.
     uint64_t last_sender = std::numeric_limits<uint64_t>::max() / 2;
 
@@ -234,30 +236,72 @@ class BackwardPass {
     in_partial_pass = restricted_;
     // Casts hold their leaves, which would pile up in a training loop that never leaves autocast.
     clear_autocast_cache();
+    const Arrivals arrivals;
+    std::vector<Node*> later;
     for (Node* node : order_) {
       Task& task = tasks_[node];
-      // The user's function may act, or give a gradient, although it gets none.
-      if (node->is_custom() && task.runs && !boundary_.contains(node)) {
-        task.grads.resize(node->outputs().size());
+      if (task.is_put_off || put_off_if_waiting(*node, task)) {
+        later.push_back(node);
+      } else {
+        run_node(*node, task, fills_retained);
       }
-      if (task.grads.empty()) continue;
-      host().check_interrupt();
-      streams_.await(*node);
-      if (Tracer* tracer = active_tracer(); tracer != nullptr && task.runs) {
-        tracer->run_backward(*node, retains_graph_);
-      }
-      for (size_t i = 0; i < task.grads.size() && (scope || !boundary_.contains(node)); ++i) {
-        if (task.grads[i].defined() && (task.runs || task.captures_output(i))) {
-          run_gradient_hooks(*node, i, task.grads[i], scope);
-        }
-      }
-      for (const Capture& capture : task.captures) {
-        captured_[capture.position] = task.grads[capture.output];
-      }
-      if (fills_retained && task.runs) fill_retained(*node, task);
-      if (task.runs) step(*node, task.grads);
-      task.grads.clear();
     }
+    for (Node* node : later) {
+      Task& task = tasks_[node];
+      // A gradient can become a leaf's without a copy only once it has arrived.
+      for (const Tensor& grad : task.grads) {
+        if (grad.defined()) await_arrival(*grad.impl().storage);
+      }
+      run_node(*node, task, fills_retained);
+    }
+    arrivals.finish();
+  }
+
+  /// A node whose gradient is still on its way from other ranks runs last, if all that it holds up
+  /// is a chain to one leaf, such as a weight's transpose and cast.
+  bool put_off_if_waiting(const Node& node, const Task& task) {
+    if (std::ranges::none_of(task.grads, is_arriving)) return false;
+    std::vector<Node*> chain;
+    for (const Node* last = &node; !boundary_.contains(last); last = chain.back()) {
+      const size_t before = chain.size();
+      for (const Edge& edge : last->edges()) {
+        if (edge) chain.push_back(edge.node.get());
+      }
+      if (chain.size() > before + 1) return false;
+      if (chain.size() == before) break;
+    }
+    // Split tensors communicate, which all ranks must do in one order.
+    const auto is_split = [](const Node* link) {
+      return std::ranges::any_of(link->outputs(),
+                                 [](const auto& out) { return out.placement != nullptr; });
+    };
+    if (is_split(&node) || std::ranges::any_of(chain, is_split)) return false;
+    for (Node* link : chain) tasks_[link].is_put_off = true;
+    return true;
+  }
+
+  void run_node(Node& node, Task& task, bool fills_retained) {
+    // The user's function may act, or give a gradient, although it gets none.
+    if (node.is_custom() && task.runs && !boundary_.contains(&node)) {
+      task.grads.resize(node.outputs().size());
+    }
+    if (task.grads.empty()) return;
+    host().check_interrupt();
+    streams_.await(node);
+    if (Tracer* tracer = active_tracer(); tracer != nullptr && task.runs) {
+      tracer->run_backward(node, retains_graph_);
+    }
+    for (size_t i = 0; i < task.grads.size() && (scope || !boundary_.contains(&node)); ++i) {
+      if (task.grads[i].defined() && (task.runs || task.captures_output(i))) {
+        run_gradient_hooks(node, i, task.grads[i], scope);
+      }
+    }
+    for (const Capture& capture : task.captures) {
+      captured_[capture.position] = task.grads[capture.output];
+    }
+    if (fills_retained && task.runs) fill_retained(node, task);
+    if (task.runs) step(node, task.grads);
+    task.grads.clear();
   }
 
   static void fill_retained(const Node& node, const Task& task) {

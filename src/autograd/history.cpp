@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "autograd/accumulate.h"
+#include "autograd/gradient_keeper.h"
 #include "autograd/scope.h"
 #include "autograd/view_history.h"
 #include "core/check.h"
@@ -185,6 +186,7 @@ const Tensor& Tensor::requires_grad_(bool requires_grad) const {
 }
 
 Tensor Tensor::grad() const {
+  release_gradient(*this);
   if (Tracer* tracer = active_tracer()) tracer->read_grad(*this);
   return impl().history.grad;
 }
@@ -197,6 +199,7 @@ void Tensor::set_grad(const Tensor& grad) const {
                 "{}",
                 dtype(), shape(), device(), grad.dtype(), grad.shape(), grad.device());
   }
+  release_gradient(*this);
   if (Tracer* tracer = active_tracer()) tracer->write_grad(*this);
   impl().history.grad = grad;
   update_accumulator(*this);

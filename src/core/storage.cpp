@@ -1,5 +1,6 @@
 #include "core/storage.h"
 
+#include "core/arrival.h"
 #include "core/check.h"
 #include "core/deferral.h"
 
@@ -55,7 +56,10 @@ void Storage::drop_row_major_copy() {
   if (format_ && is_packed() && !is_placeholder_) packed_->pack();
 }
 
-void Storage::run_pending_for(Access access) { deferrer->settle(*this, access); }
+void Storage::run_pending_for(Access access) {
+  await_arrival(*this);
+  deferrer->settle(*this, access);
+}
 
 void Storage::adopt(Memory values, bool are_packed) {
   if (are_packed) {

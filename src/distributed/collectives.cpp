@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <optional>
 #include <utility>
 
 #include "core/check.h"
@@ -144,7 +146,79 @@ Work start_all_reduce(Plan plan, const Tensors& outputs, const Tensors& inputs, 
   return start(std::move(plan), inputs, outputs);
 }
 
+/// The places in `owners` from `first` up to `end`, for each owner among them.
+std::map<int, std::vector<size_t>> by_owner(const std::vector<int>& owners, size_t first,
+                                            size_t end) {
+  std::map<int, std::vector<size_t>> places;
+  for (size_t i = first; i < end; ++i) places[owners[i]].push_back(i);
+  return places;
+}
+
+Work start_sharing(Plan plan, const Tensors& tensors,
+                   const std::map<int, std::vector<size_t>>& places) {
+  Tensors read;
+  Tensors written;
+  for (const auto& [owner, owned] : places) {
+    const int64_t first_byte = plan.bytes;
+    const bool sends = owner == plan.group->rank;
+    plan.signature += fmt::format("{}from {}:", plan.signature.empty() ? "" : "; ", owner);
+    for (const size_t i : owned) {
+      plan.signature += " " + describe(tensors[i]);
+      const Plan::Slot slot = plan.add(tensors[i]);
+      if (!sends && plan.group->is_dry) continue;
+      (sends ? plan.inputs : plan.outputs).push_back(slot);
+      (sends ? read : written).push_back(tensors[i]);
+    }
+    plan.moves.push_back({{Kind::Broadcast, plan.bytes - first_byte, owner}, first_byte});
+  }
+  return start(std::move(plan), read, written);
+}
+
 }  // namespace
+
+Work reduce_to_owners(std::string_view name, const Tensors& outputs, const Tensors& inputs,
+                      const std::vector<int>& owners, int divisor, const Group& group) {
+  Plan plan = plan_for(name, group);
+  plan.is_internal = true;
+  Step step = reduction(plan, Kind::Reduce, ReduceOp::Average, inputs);
+  plan.divisor = divisor;
+  Tensors read;
+  Tensors written;
+  for (const auto& [owner, owned] : by_owner(owners, 0, owners.size())) {
+    const int64_t first_byte = plan.bytes;
+    for (const size_t i : owned) {
+      read.push_back(inputs[i]);
+      plan.inputs.push_back(room_for(plan, inputs[i], step));
+      if (!outputs[i].defined()) continue;
+      written.push_back(outputs[i]);
+      plan.outputs.push_back(plan.inputs.back());
+    }
+    step.kind = owner == kEveryRank ? Kind::AllReduce : Kind::Reduce;
+    step.bytes = plan.bytes - first_byte;
+    step.peer = std::max(owner, 0);
+    plan.moves.push_back({step, first_byte});
+    if (owner != kEveryRank) plan.signature += fmt::format(", {} bytes to {}", step.bytes, owner);
+  }
+  return start(std::move(plan), read, written);
+}
+
+void share_from_owners(std::string_view name, const Tensors& tensors,
+                       const std::vector<int>& owners, const Group& group) {
+  // One part is copied while another travels, and no more than two take memory.
+  constexpr int64_t kPartBytes = int64_t{16} << 20;
+  Plan plan = plan_for(name, group);
+  plan.is_internal = true;
+  std::optional<Work> previous;
+  for (size_t first = 0, end = 0; group.size() > 1 && first < tensors.size(); first = end) {
+    for (int64_t bytes = 0; end < tensors.size() && bytes < kPartBytes; ++end) {
+      bytes += tensors[end].numel() * itemsize(tensors[end].dtype());
+    }
+    const Work next = start_sharing(plan, tensors, by_owner(owners, first, end));
+    if (previous) previous->wait();
+    previous = next;
+  }
+  if (previous) previous->wait();
+}
 
 Work all_reduce_together(std::string_view name, const Tensors& outputs, const Tensors& inputs,
                          ReduceOp op, const Group& group) {
@@ -200,10 +274,10 @@ Work broadcast(const Tensor& tensor, int root, const Group& group) {
   return broadcast(Tensors{tensor}, root, group);
 }
 
-void broadcast_data(const Tensors& tensors, const Group& group) {
+void broadcast_data(const Tensors& tensors, const Group& group, int root) {
   Tensors data;
   for (const Tensor& tensor : tensors) data.push_back(tensor.data());
-  if (!data.empty()) broadcast(data, 0, group).wait();
+  if (!data.empty()) broadcast(data, root, group).wait();
 }
 
 Work all_gather(const Tensors& outputs, const Tensor& input, const Group& group) {

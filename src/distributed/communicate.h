@@ -40,8 +40,20 @@ void agree(std::string_view op, const std::string& arguments, const Group& group
 Work all_reduce_together(std::string_view name, const std::vector<Tensor>& outputs,
                          const std::vector<Tensor>& inputs, ReduceOp op, const Group& group);
 
-/// From rank 0. Autograd does not see the writes, so a graph that has saved a buffer stays usable.
-void broadcast_data(const std::vector<Tensor>& tensors, const Group& group);
+constexpr int kEveryRank = -1;
+
+/// The sum of each input, over `divisor`, goes to that input's owner, which may be kEveryRank.
+/// Outputs are undefined where this rank gets or wants nothing.
+Work reduce_to_owners(std::string_view name, const std::vector<Tensor>& outputs,
+                      const std::vector<Tensor>& inputs, const std::vector<int>& owners,
+                      int divisor, const Group& group);
+
+/// Gives every rank the values that each tensor has on its owner.
+void share_from_owners(std::string_view name, const std::vector<Tensor>& tensors,
+                       const std::vector<int>& owners, const Group& group);
+
+/// Autograd does not see the writes, so a graph that has saved a buffer stays usable.
+void broadcast_data(const std::vector<Tensor>& tensors, const Group& group, int root = 0);
 
 /// The ranks' tensors of one shape, stacked.
 Tensor stack_of_ranks(const Tensor& tensor, const Group& group);

@@ -1,6 +1,5 @@
 #include "distributed/engine.h"
 
-#include <dlfcn.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,7 +11,8 @@
 #include "core/check.h"
 #include "core/host.h"
 #include "core/job.h"
-#include "core/shipped_plugin.h"
+#include "distributed/mpi/loading.h"
+#include "distributed/relay.h"
 #include "distributed/sockets/meeting.h"
 #include "distributed/sockets/socket_transport.h"
 
@@ -26,15 +26,6 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::seconds kReportPeriod(1);
 
 std::atomic<Engine*> mpi_engine = nullptr;
-
-Transport* open_transport(void (*leave)()) {
-  void* plugin = dlopen(shipped_plugin("mpi").c_str(), RTLD_NOW | RTLD_GLOBAL);
-  PLAIT_CHECK(plugin != nullptr,
-              "distributed: several ranks need MPI, and plait built with its headers ({})",
-              dlerror());
-  return reinterpret_cast<decltype(&plait_open_transport)>(dlsym(plugin, "plait_open_transport"))(
-      leave);
-}
 
 /// Paces a loop that waits, and lets Ctrl-C end it.
 class Patience {
@@ -98,8 +89,11 @@ void Engine::meet(const std::shared_ptr<GroupState>& world, const Meeting& meeti
 
 Engine::Engine(const std::shared_ptr<GroupState>& world, std::unique_ptr<SocketTransport> sockets)
     : process_(getpid()), sockets_(sockets.get()) {
-  transport_ = std::move(sockets);
-  if (sockets_ == nullptr) mpi_engine = this;
+  if (sockets_ == nullptr) {
+    mpi_engine = this;
+  } else {
+    transport_ = std::make_unique<Relay>(std::move(sockets));
+  }
   std::packaged_task<void()> opening([this, world] { open(world); });
   opened_ = opening.get_future();
   thread_ = std::thread([this, task = std::move(opening)]() mutable {
@@ -109,10 +103,12 @@ Engine::Engine(const std::shared_ptr<GroupState>& world, std::unique_ptr<SocketT
 }
 
 void Engine::open(const std::shared_ptr<GroupState>& world) {
-  if (!transport_) transport_.reset(open_transport([] { mpi_engine.load()->leave(0); }));
+  if (!transport_) {
+    transport_ = std::make_unique<Relay>(open_mpi([] { mpi_engine.load()->leave(0); }));
+  }
   PLAIT_CHECK(transport_->size() == world->size() && transport_->rank() == world->rank,
               "distributed: the launcher made this rank {} of {}, but for MPI it is rank {} of {}; "
-              "use the mpirun of the MPI that plait was built with, or srun --mpi=pmix",
+              "name the launcher's own library in PLAIT_MPI_LIBRARY, or give srun its --mpi",
               world->rank, world->size(), transport_->rank(), transport_->size());
   inquiry_.emplace(mailbox_.emplace(*transport_, world->members), activity_, channels_,
                    world->size());
@@ -128,12 +124,21 @@ void Engine::add(const std::shared_ptr<GroupState>& group) {
                                        transport_->connect(group->members)});
 }
 
+Seconds Engine::time_to_next_poll() const {
+  const Seconds calm = Clock::now() - last_movement_;
+  if (active_.empty()) return calm < 200ms ? 2ms : 20ms;
+  const auto is_moving = [](const auto& request) { return !request->is_being_checked(); };
+  if (activity_.waits_for != nullptr || std::ranges::none_of(active_, is_moving)) return 2ms;
+  // Each poll interrupts the program for some 10 microseconds. MPI does not tell when it has moved
+  // a part of a message, so the pace slackens only slowly.
+  return std::clamp<Seconds>(calm / 64, 150us, 2ms);
+}
+
 void Engine::poll_until_closed() {
-  for (Clock::time_point last_use; is_open_;) {
-    std::this_thread::sleep_for(Clock::now() - last_use < 200ms ? 2ms : 20ms);
+  for (Seconds pause = 2ms; is_open_;) {
+    std::this_thread::sleep_for(pause);
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock.owns_lock() || !is_open_) continue;
-    if (std::exchange(was_used_, false) || !active_.empty()) last_use = Clock::now();
     try {
       advance();
     } catch (const std::exception& error) {
@@ -141,6 +146,7 @@ void Engine::poll_until_closed() {
       fmt::print(stderr, "plait: rank {}: {}\n", transport_->rank(), error.what());
       transport_->abort(1);
     }
+    pause = time_to_next_poll();
   }
   transport_->close();
 }
@@ -148,15 +154,16 @@ void Engine::poll_until_closed() {
 void Engine::advance() {
   // Another thread, or a signal's handler, may have left the job during a wait.
   if (!is_open_) return;
-  if (sockets_ != nullptr) sockets_->poll();
+  bool has_moved = transport_->poll();
   mailbox_->advance();
   SmallVector<uint64_t, 4> checking;
   for (const std::shared_ptr<Request>& request : active_) {
     const uint64_t group = request->plan().group->id;
     const bool is_first = std::ranges::count(checking, group) == 0;
-    request->advance(is_first);
+    has_moved = request->advance(is_first) || has_moved;
     if (is_first && request->is_being_checked()) checking.push_back(group);
   }
+  if (has_moved) last_movement_ = Clock::now();
   inquiry_->serve();
   for (const std::shared_ptr<Request>& request : active_) {
     if (sockets_ != nullptr) refuse_if_deserted(*request);
@@ -200,7 +207,7 @@ void Engine::start(const std::shared_ptr<Request>& request) {
   if (const std::string refusal = inquiry_->refusal(*request); !refusal.empty()) {
     throw Error(refusal);
   }
-  was_used_ = true;
+  last_movement_ = Clock::now();
   if (!request->plan().is_collective) activity_.last_exchange = request->signature();
   active_.emplace_back(request)->start(*transport_, *mailbox_,
                                        channels_.at(request->plan().group->id));

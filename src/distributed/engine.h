@@ -46,6 +46,8 @@ class Engine {
   Engine(const std::shared_ptr<GroupState>& world, std::unique_ptr<SocketTransport> sockets);
 
   void open(const std::shared_ptr<GroupState>& world);
+  /// Short while data moves behind the program's back.
+  Seconds time_to_next_poll() const;
   void poll_until_closed();
   void advance();
   void refuse_if_deserted(Request& request);
@@ -65,7 +67,7 @@ class Engine {
   /// Guards everything below.
   std::mutex mutex_;
   std::unique_ptr<Transport> transport_;
-  /// The same, or null under MPI.
+  /// Its carrier, or null under MPI.
   SocketTransport* sockets_;
   std::optional<Mailbox> mailbox_;
   std::optional<Inquiry> inquiry_;
@@ -75,7 +77,7 @@ class Engine {
   Activity activity_;
   /// The thread of the activity's wait.
   std::thread::id waiter_;
-  bool was_used_ = false;
+  std::chrono::steady_clock::time_point last_movement_;
   bool has_timed_out_ = false;
 };
 

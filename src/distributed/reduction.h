@@ -7,7 +7,7 @@
 #include "plait/distributed/collectives.h"
 #include "plait/dtype.h"
 
-// The arithmetic of reductions, for every transport.
+// The arithmetic of reductions.
 
 namespace plait::distributed {
 

@@ -93,7 +93,8 @@ void Request::check(const Mailbox::Receiving& receiving) {
   source_ = static_cast<int>(std::ranges::find(members, header.sender) - members.begin());
 }
 
-void Request::advance(bool is_first) {
+bool Request::advance(bool is_first) {
+  const Stage before = stage_;
   const GroupState& group = *plan_->group;
   if (stage_ == Stage::Checking && check_->is_done() && is_first) {
     if (do_all_agree()) {
@@ -112,7 +113,7 @@ void Request::advance(bool is_first) {
     fail_with(group.members, said);
     stage_ = Stage::Done;
   }
-  if (stage_ != Stage::Moving) return;
+  if (stage_ != Stage::Moving) return stage_ != before;
   bool are_done = true;
   for (auto& [collective, sending, receiving] : moves_) {
     if (collective && collective->is_done()) collective.reset();
@@ -121,6 +122,7 @@ void Request::advance(bool is_first) {
     are_done = are_done && !collective && !sending && !receiving;
   }
   if (are_done) stage_ = Stage::Done;
+  return stage_ != before;
 }
 
 bool Request::withdraw() {

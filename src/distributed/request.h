@@ -40,8 +40,9 @@ class Request {
 
   void start(Transport& transport, Mailbox& mailbox, Channel& channel);
   /// Does what can be done without waiting. Collectives must move their data in the order of their
-  /// starts, so this one does only if it `is_first` of those that are still being checked.
-  void advance(bool is_first);
+  /// starts, so this one does only if it `is_first` of those that are still being checked. Returns
+  /// whether it has reached a further stage.
+  bool advance(bool is_first);
 
   bool is_being_checked() const { return stage_ == Stage::Checking; }
   bool is_done() const { return stage_ == Stage::Done; }

@@ -9,7 +9,7 @@
 #include "plait/dtype.h"
 
 // What plait needs to reach other ranks. It is shaped like MPI, which only the plug-in in mpi/
-// sees. The other implementation is in sockets/.
+// sees. The other carrier is in sockets/, and a Relay adds the collectives that either lacks.
 
 namespace plait::distributed {
 
@@ -52,10 +52,14 @@ class Transport {
   virtual int size() const = 0;
   /// MPI promises only 32767.
   virtual int largest_tag() const = 0;
+  /// Whether `start` knows it. Every transport takes messages.
+  virtual bool takes(Step::Kind kind) const = 0;
   /// All of these ranks of the world must call it, and it may wait for them.
   virtual Communicator connect(std::span<const int> ranks) = 0;
   virtual std::unique_ptr<Transfer> start(Communicator communicator, const Step& step,
                                           void* memory) = 0;
+  /// Moves transfers on, where their `is_done` does not. Returns whether any has moved.
+  virtual bool poll() { return false; }
 
   /// Ends every process of the job.
   virtual void abort(int status) = 0;

@@ -142,6 +142,16 @@ Group subgroup(GroupState& parent, std::vector<int> members, std::optional<Secon
   return Group(group);
 }
 
+Group group_for_gradients(std::string_view op, const Group& group) {
+  const std::shared_ptr<GroupState> state = joined(op, group);
+  if (state->size() == 1) return group;
+  if (!state->for_gradients) {
+    agree(op, "", group);
+    state->for_gradients = subgroup(*state, state->members).state();
+  }
+  return Group(state->for_gradients);
+}
+
 Group new_group(std::vector<int> ranks, std::optional<Seconds> timeout) {
   const std::shared_ptr<GroupState> all = Group().state();
   std::ranges::sort(ranks);

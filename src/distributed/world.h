@@ -65,4 +65,8 @@ std::shared_ptr<GroupState> joined(std::string_view op, const Group& group);
 /// each may make another.
 Group subgroup(GroupState& parent, std::vector<int> members, std::optional<Seconds> timeout = {});
 
+/// The same ranks again. Buckets leave at times that depend on the rank, so they cannot share the
+/// order of the group's other collectives. The first call for a group is a collective.
+Group group_for_gradients(std::string_view op, const Group& group);
+
 }  // namespace plait::distributed

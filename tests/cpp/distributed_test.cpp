@@ -67,6 +67,48 @@ TEST(Distributed, AveragesGradients) {
   }
 }
 
+TEST(Distributed, ShardsAnOptimizerOverUnequalInputs) {
+  nn::Sequential whole = seeded_net(0);
+  const Tensor x = randn({world_size(), 1, 1, 9, 9}, {DType::Float64});
+  const auto slow_down = [](optim::Optimizer& optimizer, int step) {
+    optimizer.set_group_entry(0, "lr", 0.1 / (1 + step));
+  };
+  // Rank r takes r + 1 steps.
+  optim::Adam plain(whole.parameters());
+  for (int step = 0; step < world_size(); ++step) {
+    slow_down(plain, step);
+    plain.zero_grad();
+    for (int r = step; r < world_size(); ++r)
+      (square(whole(x[r])).mean() / world_size()).backward();
+    plain.step();
+  }
+  nn::Sequential net = seeded_net(0);
+  DataParallel averaging(net);
+  ZeroRedundancyOptimizer sharded(optim::Adam(net.parameters()));
+  Join join;
+  averaging.take_part(join);
+  sharded.take_part(join);
+  for (int step = 0; step <= rank(); ++step) {
+    slow_down(sharded, step);
+    sharded.zero_grad();
+    square(net(x[rank()])).mean().backward();
+    sharded.step();
+  }
+  join.finish();
+  sharded.consolidate_state_dict();
+  for (size_t i = 0; i < net.parameters().size(); ++i) {
+    EXPECT_TRUE(allclose(net.parameters()[i], whole.parameters()[i], 1e-9, 1e-12));
+    const auto mean_in = [&](const optim::Optimizer& optimizer) {
+      return optimizer.state_dict()
+          .at("state")
+          .at(static_cast<int64_t>(i))
+          .at("exp_avg")
+          .as<Tensor>();
+    };
+    EXPECT_TRUE(rank() > 0 || allclose(mean_in(sharded), mean_in(plain), 1e-9, 1e-12));
+  }
+}
+
 TEST(Distributed, SplitsOneSample) {
   nn::Sequential whole = seeded_net(0);
   const Tensor x = randn({1, 1, 17, 13}, {DType::Float64});

@@ -9,9 +9,10 @@ library_packages=(
   zlib1g-dev libjpeg62-turbo-dev libpng-dev libxbyak-dev libclblast-dev libvkfft-dev
   libboost1.81-dev
 )
+# Debian ranks Open MPI above MPICH, so `mpirun` and `mpicc` stay Open MPI's.
 build_packages=(
   g++ cmake ninja-build ccache pkgconf python3-dev python3-venv libgtest-dev libopenmpi-dev
-  openmpi-bin "${library_packages[@]}"
+  openmpi-bin libmpich-dev "${library_packages[@]}"
 )
 format_packages=(clang-format python3-venv)
 lint_packages=(clang-tidy libclang-rt-dev libomp-dev)

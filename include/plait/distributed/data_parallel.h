@@ -5,10 +5,13 @@
 #include <vector>
 
 #include "plait/distributed/group.h"
+#include "plait/distributed/join.h"
 #include "plait/nn/module.h"
 #include "plait/ops/batch_norm.h"
 
 namespace plait::distributed {
+
+class Averager;
 
 struct DataParallelOptions {
   Group group{};
@@ -37,9 +40,15 @@ class DataParallel {
   void set_syncs(bool syncs);
   bool syncs() const;
 
+  /// Until the Join finishes, a rank that is done counts as zero, or not at all. Then every rank
+  /// gets the parameters and buffers of one of the last.
+  void take_part(Join& join, bool divide_by_initial_world_size = true);
+
+  /// For plait's own use.
+  Averager& averager() const { return *averager_; }
+
  private:
-  class Reducer;
-  std::shared_ptr<Reducer> reducer_;
+  std::shared_ptr<Averager> averager_;
 };
 
 /// `batch_norm` with the statistics of the whole group's batches, which may differ in size. The

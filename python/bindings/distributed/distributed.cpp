@@ -6,11 +6,14 @@
 #include "binder.h"
 #include "core/job.h"
 #include "core/shipped_plugin.h"
+#include "distributed/averager.h"
 #include "distributed/world.h"
+#include "held_object.h"
 #include "plait/distributed/collectives.h"
 #include "plait/distributed/data_parallel.h"
 #include "plait/distributed/dry_run.h"
 #include "plait/distributed/neighbor_exchange.h"
+#include "plait/distributed/zero_redundancy.h"
 
 namespace plait::python {
 namespace {
@@ -44,7 +47,8 @@ void bind_groups(nb::module_& module) {
   def(module, "_leave_job()", leave_job);
   def(module, "_is_over_mpi()",
       [] { return place_in_job().launcher == Launcher::Mpi && !current_world()->outer; });
-  def(module, "_has_mpi_plugin()", [] { return std::filesystem::exists(shipped_plugin("mpi")); });
+  def(module, "_has_plugin(name)",
+      [](const std::string& name) { return std::filesystem::exists(shipped_plugin(name)); });
   def(module, "_new_group(ranks, timeout?)", new_group);
   def(module, "_is_dry_run()", [] { return Group().state()->is_dry; });
   nb::class_<DryRunObject>(module, "_DryRun")
@@ -88,6 +92,25 @@ void bind_collectives(nb::module_& module) {
   def(module, "_receive(tensor, source?, group, tag)", receive);
 }
 
+void bind_join(nb::module_& module) {
+  nb::class_<Join::Seat>(module, "_JoinSeat")
+      .def(Method("announce(self)", [](const Join::Seat& self) { self.announce(); }));
+  nb::class_<Join>(module, "_Join")
+      .def(
+          Method("__init__(self, group, throws)", constructor(+[](const Group& group, bool throws) {
+                   return Join({group, throws});
+                 })))
+      .def(Method("add(self, stand_in, ending)",
+                  [](Join& self, nb::handle stand_in, nb::handle ending) {
+                    return self.add(
+                        [held = HeldObject(stand_in)] { call_back(held.get(), nb::tuple()); },
+                        [held = HeldObject(ending)](bool is_last) {
+                          call_back(held.get(), nb::make_tuple(is_last));
+                        });
+                  }))
+      .def(Method("finish(self)", &Join::finish));
+}
+
 void bind_training(nb::module_& module) {
   nb::class_<Neighbors>(module, "_Neighbors")
       .def(Method("__init__(self, send_ranks, send_lengths, receive_ranks, receive_lengths)",
@@ -104,7 +127,33 @@ void bind_training(nb::module_& module) {
           })))
       .def(Method("track(self, parameters, buffers)", &DataParallel::track))
       .def(Method("syncs(self)", &DataParallel::syncs))
-      .def(Method("set_syncs(self, syncs)", &DataParallel::set_syncs));
+      .def(Method("set_syncs(self, syncs)", &DataParallel::set_syncs))
+      .def(Method("take_seat(self, seat, divides_by_all)",
+                  [](const DataParallel& self, const Join::Seat& seat, bool divides_by_all) {
+                    self.averager().seat = seat;
+                    self.averager().divides_by_all = divides_by_all;
+                  }))
+      .def(Method("check_seat(self)",
+                  [](const DataParallel& self) { self.averager().seat.check(); }))
+      .def(Method("stand_in(self)", [](const DataParallel& self) { self.averager().stand_in(); }))
+      .def(Method("adopt_last_model(self, is_last)", [](const DataParallel& self, bool is_last) {
+        self.averager().adopt_last_model(is_last);
+      }));
+  nb::class_<OptimizerShards>(module, "_OptimizerShards")
+      .def(Method("__init__(self, group, overlap_with_ddp)",
+                  constructor(+[](const Group& group, bool overlap_with_ddp) {
+                    return OptimizerShards({group, overlap_with_ddp});
+                  })))
+      .def(Method("add(self, parameters)", &OptimizerShards::add))
+      .def(Method("owns(self, parameter)", &OptimizerShards::owns))
+      .def(Method("take_seat(self, seat)", &OptimizerShards::take_seat))
+      .def(Method("step(self, update, share_options)",
+                  [](OptimizerShards& self, nb::handle update, nb::handle share_options) {
+                    self.step([&] { call_back(update, nb::tuple()); },
+                              [&](const std::vector<int>& working) {
+                                call_back(share_options, nb::make_tuple(working));
+                              });
+                  }));
   def(module,
       "_sync_batch_norm(input, running_mean?, running_var?, weight?, bias?, momentum, eps, group)",
       [](const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
@@ -120,6 +169,7 @@ void bind_training(nb::module_& module) {
 void bind_distributed(Binder& binder) {
   bind_groups(binder.module);
   bind_collectives(binder.module);
+  bind_join(binder.module);
   bind_training(binder.module);
 }
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import os
-import shutil
 import socket
 import sys
 import uuid
@@ -13,7 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import plait
-from plait import _C
+from plait._launcher.mpirun import Mpirun, find_mpirun
 
 _LOGS = "redirect the output in the shell"
 # Each of these is taken only with its default, and is refused with the advice.
@@ -93,7 +92,7 @@ class Job:
     monitor_interval: float
     shutdown_timeout: float
     #: None if the launcher starts the ranks itself.
-    mpirun: str | None
+    mpirun: Mpirun | None
 
 
 def _require(holds: bool, expected: str, got: object) -> None:
@@ -145,14 +144,15 @@ def _meeting_place(args: argparse.Namespace, hosts: int) -> tuple[str, int]:
     return address, port
 
 
-def _find_mpirun(transport: str | None, hosts: int) -> str | None:
+def _choose_mpirun(transport: str | None, hosts: int) -> Mpirun | None:
     transport = transport or os.environ.get("PLAIT_RUN_TRANSPORT") or None
     _require(transport in (None, "mpi", "sockets"), "the transport mpi or sockets", transport)
-    mpirun = shutil.which("mpirun") if _C._has_mpi_plugin() else None
+    mpirun = find_mpirun() if hosts == 1 and transport != "sockets" else None
     if transport == "mpi":
         _require(hosts == 1, "one host for MPI; for several, call mpirun yourself", hosts)
-        _require(bool(mpirun), "plait built with MPI, and Open MPI's mpirun on PATH", "no MPI")
-    return mpirun if hosts == 1 and transport != "sockets" else None
+        wanted = "an mpirun on PATH of an MPI that plait was built for, Open MPI or MPICH"
+        _require(mpirun is not None, wanted, "none")
+    return mpirun
 
 
 def _command(args: argparse.Namespace) -> list[str]:
@@ -194,5 +194,5 @@ def job_for(args: argparse.Namespace) -> Job:
         max_restarts=restarts,
         monitor_interval=interval,
         shutdown_timeout=grace,
-        mpirun=_find_mpirun(args.transport, hosts),
+        mpirun=_choose_mpirun(args.transport, hosts),
     )

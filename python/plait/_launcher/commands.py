@@ -10,14 +10,6 @@ from dataclasses import dataclass
 from plait._launcher.arguments import Job
 
 _RANK_VARIABLES = ("RANK", "LOCAL_RANK", "ROLE_RANK")
-_MPIRUN_OPTIONS = (
-    "--allow-run-as-root",
-    "--oversubscribe",
-    # Each rank takes its share of the cores as threads, which a binding to one core would crowd.
-    *("--bind-to", "none"),
-    # Containers forbid reading another process's memory.
-    *("--mca", "btl_vader_single_copy_mechanism", "none"),
-)
 
 
 @dataclass(frozen=True)
@@ -56,9 +48,9 @@ def commands_for(job: Job, restart: int) -> list[Command]:
         shared.pop("PLAIT_RUN_RANK", None)
         # mpirun takes a lone ":" for the start of another program, so the command is a variable.
         shared["PLAIT_RUN_COMMAND"] = shlex.join(job.command)
-        ranks = " ".join(f"{name}=$OMPI_COMM_WORLD_RANK" for name in _RANK_VARIABLES)
+        ranks = " ".join(f"{name}=${job.mpirun.rank_variable}" for name in _RANK_VARIABLES)
         script = f'eval "set -- $PLAIT_RUN_COMMAND"; {ranks} exec "$@"'
-        arguments = [job.mpirun, *_MPIRUN_OPTIONS, "-n", str(size), "sh", "-c", script]
+        arguments = [*job.mpirun.command, "-n", str(size), "sh", "-c", script]
         return [Command("mpirun", arguments, shared, signal.SIGTERM)]
     commands = []
     for local_rank in range(job.ranks_per_host):

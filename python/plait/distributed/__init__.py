@@ -1,7 +1,9 @@
 """Training across processes, over MPI or sockets. Until ranks meet, the world has one."""
 
 from plait.distributed import _faults
+from plait.distributed import algorithms as algorithms
 from plait.distributed import nn as nn
+from plait.distributed import optim as optim
 from plait.distributed._backends import *
 from plait.distributed._collectives import *
 from plait.distributed._dry_run import *

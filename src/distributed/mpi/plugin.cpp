@@ -3,14 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <deque>
-#include <functional>
-#include <map>
 #include <string>
-#include <utility>
 #include <vector>
 
-#include "distributed/reduction.h"
 #include "distributed/transport.h"
 #include "plait/error.h"
 
@@ -19,9 +14,6 @@ namespace {
 
 /// MPI counts in int, so longer steps go in several calls.
 constexpr int64_t kMostBytes = int64_t{1} << 30;
-/// Open MPI allocates room for each reduction, whose pages a longer one would fault in every time.
-constexpr int64_t kMostReducedBytes = int64_t{256} << 10;
-constexpr size_t kMostCollectivesUnderWay = 8;
 
 void check(int status) {
   if (status == MPI_SUCCESS) return;
@@ -31,74 +23,16 @@ void check(int status) {
   throw Error("MPI failed: " + std::string(text.data(), length));
 }
 
-MPI_Datatype mpi_type(DType dtype) {
-  static const std::map<DType, MPI_Datatype> kTypes = {
-      {DType::UInt8, MPI_UINT8_T},   {DType::UInt16, MPI_UINT16_T}, {DType::UInt32, MPI_UINT32_T},
-      {DType::UInt64, MPI_UINT64_T}, {DType::Int8, MPI_INT8_T},     {DType::Int16, MPI_INT16_T},
-      {DType::Int32, MPI_INT32_T},   {DType::Int64, MPI_INT64_T},   {DType::Float32, MPI_FLOAT},
-      {DType::Float64, MPI_DOUBLE}};
-  return kTypes.at(dtype);
-}
-
-/// MPI's own minimum and maximum lose NaN, and Open MPI 4.1 saturates sums of small integers.
-template <ReduceOp kOp>
-// NOLINTNEXTLINE(readability-non-const-parameter): MPI prescribes the signature
-void combine_for_mpi(void* from, void* into, int* count, MPI_Datatype* type) {
-  each_reduced_type([&]<typename T>(DType dtype, T /*value*/) {
-    if (mpi_type(dtype) != *type) return;
-    combine(kOp, static_cast<const T*>(from), static_cast<T*>(into), *count);
-  });
-}
-
-template <ReduceOp kOp>
-MPI_Op own_op() {
-  MPI_Op op = MPI_OP_NULL;
-  check(MPI_Op_create(combine_for_mpi<kOp>, 1, &op));
-  return op;
-}
-
-/// One call of MPI, which has been made or waits for its turn.
-struct Call {
-  std::function<int(MPI_Request*)> make;
-  MPI_Request request = MPI_REQUEST_NULL;
-  bool is_done = false;
-};
-
-/// Makes calls in order, as collectives need, with only so many under way at once.
-class Queue {
- public:
-  explicit Queue(size_t most_under_way) : most_under_way_(most_under_way) {}
-
-  void add(std::shared_ptr<Call> call) { calls_.push_back(std::move(call)); }
-
-  void advance() {
-    for (size_t i = 0; i < std::min(most_under_way_, calls_.size());) {
-      Call& call = *calls_[i];
-      if (call.make) check(std::exchange(call.make, nullptr)(&call.request));
-      int done = 0;
-      check(MPI_Test(&call.request, &done, MPI_STATUS_IGNORE));
-      call.is_done = done != 0;
-      if (call.is_done) {
-        calls_.erase(calls_.begin() + static_cast<int64_t>(i));
-      } else {
-        ++i;
-      }
-    }
-  }
-
- private:
-  size_t most_under_way_;
-  std::deque<std::shared_ptr<Call>> calls_;
-};
-
 struct Calls final : Transport::Transfer {
-  std::shared_ptr<Queue> queue;
-  std::deque<std::shared_ptr<Call>> all;
+  std::vector<MPI_Request> requests;
 
   bool is_done() override {
-    queue->advance();
-    while (!all.empty() && all.front()->is_done) all.pop_front();
-    return all.empty();
+    for (; !requests.empty(); requests.pop_back()) {
+      int done = 0;
+      check(MPI_Test(&requests.back(), &done, MPI_STATUS_IGNORE));
+      if (done == 0) return false;
+    }
+    return true;
   }
 };
 
@@ -123,27 +57,23 @@ class Mpi final : public Transport {
     int has_bound = 0;
     check(MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, static_cast<void*>(&bound), &has_bound));
     largest_tag_ = *bound;
-    // In the order of ReduceOp.
-    ops_ = {own_op<ReduceOp::Sum>(),
-            MPI_OP_NULL,
-            own_op<ReduceOp::Product>(),
-            own_op<ReduceOp::Min>(),
-            own_op<ReduceOp::Max>(),
-            MPI_BAND,
-            MPI_BOR,
-            MPI_BXOR};
   }
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
   int largest_tag() const override { return largest_tag_; }
+  /// MPI's own reductions lose NaN in a minimum, and Open MPI's saturate sums of small integers. In
+  /// place they also go by a tree, whose root moves a multiple of the data.
+  bool takes(Step::Kind kind) const override {
+    return kind != Step::Kind::AllReduce && kind != Step::Kind::Reduce;
+  }
 
   Communicator connect(std::span<const int> ranks) override {
     MPI_Group all = MPI_GROUP_NULL;
     MPI_Group some = MPI_GROUP_NULL;
     check(MPI_Comm_group(world_, &all));
     check(MPI_Group_incl(all, static_cast<int>(ranks.size()), ranks.data(), &some));
-    MPI_Comm& among = communicators_.emplace_back().among;
+    MPI_Comm& among = communicators_.emplace_back();
     check(MPI_Comm_create_group(world_, some, 0, &among));
     check(MPI_Comm_set_errhandler(among, MPI_ERRORS_RETURN));
     MPI_Group_free(&some);
@@ -153,13 +83,8 @@ class Mpi final : public Transport {
 
   std::unique_ptr<Transfer> start(Communicator communicator, const Step& step,
                                   void* memory) override {
-    const auto& [among, collectives] = communicators_[communicator];
-    const bool is_message = step.kind == Step::Kind::Send || step.kind == Step::Kind::Receive;
     auto calls = std::make_unique<Calls>();
-    // A message's parts are all posted at once, so that the next with its tag comes after them.
-    calls->queue = is_message ? std::make_shared<Queue>(SIZE_MAX) : collectives;
-    add(*calls, among, step, static_cast<std::byte*>(memory));
-    calls->queue->advance();
+    add(*calls, communicators_[communicator], step, static_cast<std::byte*>(memory));
     return calls;
   }
 
@@ -169,11 +94,6 @@ class Mpi final : public Transport {
   }
 
  private:
-  struct Circle {
-    MPI_Comm among = MPI_COMM_NULL;
-    std::shared_ptr<Queue> collectives = std::make_shared<Queue>(kMostCollectivesUnderWay);
-  };
-
   /// MPI deletes the attributes of MPI_COMM_SELF first of all.
   static void call_on_finalize(void (*leave)()) {
     const auto call = [](MPI_Comm /*self*/, int /*key*/, void* function, void* /*extra*/) {
@@ -185,7 +105,7 @@ class Mpi final : public Transport {
     check(MPI_Comm_set_attr(MPI_COMM_SELF, key, reinterpret_cast<void*>(leave)));
   }
 
-  void add(Calls& calls, MPI_Comm among, const Step& step, std::byte* memory) const {
+  static void add(Calls& calls, MPI_Comm among, const Step& step, std::byte* memory) {
     int size = 0;
     check(MPI_Comm_size(among, &size));
     if (step.kind == Step::Kind::AllGather && step.bytes * size > kMostBytes) {
@@ -194,32 +114,14 @@ class Mpi final : public Transport {
       }
       return;
     }
-    const bool reduces = step.kind == Step::Kind::AllReduce || step.kind == Step::Kind::Reduce;
-    const int64_t most = reduces ? kMostReducedBytes : kMostBytes;
-    for (int64_t first = 0; first < step.bytes; first += most) {
-      const auto bytes = static_cast<int>(std::min(most, step.bytes - first));
-      calls.all.push_back(std::make_shared<Call>(Call{[=, this](MPI_Request* request) {
-        return post(among, step, memory + first, bytes, request);
-      }}));
-      calls.queue->add(calls.all.back());
+    for (int64_t first = 0; first < step.bytes; first += kMostBytes) {
+      const auto bytes = static_cast<int>(std::min(kMostBytes, step.bytes - first));
+      check(post(among, step, memory + first, bytes, &calls.requests.emplace_back()));
     }
   }
 
-  int post(MPI_Comm among, const Step& step, void* memory, int bytes, MPI_Request* request) const {
-    MPI_Datatype type = mpi_type(step.dtype);
-    const auto count = static_cast<int>(bytes / itemsize(step.dtype));
-    MPI_Op op = step.op == ReduceOp::Sum && is_floating_point(step.dtype)
-                    ? MPI_SUM
-                    : ops_[static_cast<size_t>(step.op)];
-    int rank = 0;
-    check(MPI_Comm_rank(among, &rank));
+  static int post(MPI_Comm among, const Step& step, void* memory, int bytes, MPI_Request* request) {
     switch (step.kind) {
-      case Step::Kind::AllReduce:
-        return MPI_Iallreduce(MPI_IN_PLACE, memory, count, type, op, among, request);
-      case Step::Kind::Reduce:
-        return MPI_Ireduce(rank == step.peer ? MPI_IN_PLACE : memory,
-                           rank == step.peer ? memory : nullptr, count, type, op, step.peer, among,
-                           request);
       case Step::Kind::Broadcast:
         return MPI_Ibcast(memory, bytes, MPI_BYTE, step.peer, among, request);
       case Step::Kind::AllGather:
@@ -240,8 +142,7 @@ class Mpi final : public Transport {
   int rank_ = 0;
   int size_ = 1;
   int largest_tag_ = 0;
-  std::vector<MPI_Op> ops_;
-  std::vector<Circle> communicators_;
+  std::vector<MPI_Comm> communicators_;
 };
 
 }  // namespace

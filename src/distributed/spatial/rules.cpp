@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "core/arrival.h"
 #include "core/autocast_state.h"
 #include "core/split.h"
 #include "distributed/communicate.h"
@@ -121,8 +122,12 @@ void combine(const Call& call, const std::vector<Tensor>& partials, ReduceOp op,
     const DType dtype = rest[0].dtype();
     const auto others = std::stable_partition(
         rest.begin(), rest.end(), [&](const Tensor& partial) { return partial.dtype() == dtype; });
-    const std::vector<Tensor> alike(rest.begin(), others);
-    all_reduce_together(call.op.name(), alike, alike, op, call.grid->lines[axes]).wait();
+    // The late write must not look like a change to a result that autograd has saved.
+    std::vector<Tensor> alike;
+    std::transform(rest.begin(), others, std::back_inserter(alike),
+                   [](const Tensor& partial) { return partial.data(); });
+    const Work work = all_reduce_together(call.op.name(), alike, alike, op, call.grid->lines[axes]);
+    Arrivals::expect(alike, [work] { work.wait(); });
     rest.erase(rest.begin(), others);
   }
 }

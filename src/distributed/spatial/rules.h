@@ -44,7 +44,8 @@ struct RuleRegistration {
 /// Pointwise ops and reductions. With `destinations` that are cut alike, it writes those.
 Results run_program(const Call& call, const Results& destinations);
 
-/// Combines in place the partial results of the ranks along `axes`.
+/// Combines in place the partial results of the ranks along `axes`. In a backward pass it does
+/// not wait: their first use does.
 void combine(const Call& call, const std::vector<Tensor>& partials, ReduceOp op, Axes axes);
 
 }  // namespace plait::distributed

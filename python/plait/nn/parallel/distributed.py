@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import plait
 from plait import _C
 from plait.nn.modules.module import Module
+from plait.nn.parallel._join import Join, Joinable, JoinHook
 from plait.nn.parameter import is_lazy
 
 if TYPE_CHECKING:
@@ -42,7 +43,18 @@ class _Reducer:
         return False
 
 
-class DistributedDataParallel(Module):
+class _AveragingHook(JoinHook):
+    def __init__(self, reducer: _C._DataParallel, divides_by_all: bool) -> None:
+        self.reducer, self.divides_by_all = reducer, divides_by_all
+
+    def main_hook(self) -> None:
+        self.reducer.stand_in()
+
+    def post_hook(self, is_last_joiner: bool) -> None:
+        self.reducer.adopt_last_model(is_last_joiner)
+
+
+class DistributedDataParallel(Module, Joinable):
     """While it lives, each backward pass through the module averages its gradients over ranks.
 
     They travel in buckets while the pass goes on. A rank that has not used a parameter counts as
@@ -119,6 +131,9 @@ class DistributedDataParallel(Module):
         )
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
+        if plait.is_grad_enabled():
+            # The module may communicate too.
+            self._plait_reducer.check_seat()
         if self.device_ids:
             from plait.utils.data._loading.placing import map_tensors
 
@@ -166,6 +181,43 @@ class DistributedDataParallel(Module):
             yield
         finally:
             self.require_backward_grad_sync = before
+
+    def join(
+        self,
+        divide_by_initial_world_size: bool = True,
+        enable: bool = True,
+        throw_on_early_termination: bool = False,
+    ) -> Join:
+        """A block around the training loop, in which ranks may take different numbers of steps.
+
+        A rank that is done counts as zero in the average, or without
+        `divide_by_initial_world_size` not at all. In the end all get the model of one of the last.
+        """
+        return Join(
+            [self],
+            enable,
+            throw_on_early_termination,
+            divide_by_initial_world_size=divide_by_initial_world_size,
+        )
+
+    def join_hook(self, **kwargs: Any) -> JoinHook:
+        """For `Join`, which passes on `divide_by_initial_world_size`."""
+        divides_by_all = kwargs.get("divide_by_initial_world_size", True)
+        return _AveragingHook(self._plait_reducer, divides_by_all)
+
+    @property
+    def join_device(self) -> plait.device:
+        """That of the first parameter."""
+        return next(self.module.parameters()).device
+
+    @property
+    def join_process_group(self) -> GroupLike:
+        """The wrapper's group."""
+        return self.process_group
+
+    def _plait_take_seat(self, seat: _C._JoinSeat | None, hook: JoinHook) -> None:
+        if seat is not None:
+            self._plait_reducer.take_seat(seat, getattr(hook, "divides_by_all", True))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_plait_reducer"}

@@ -1,4 +1,4 @@
-#include "distributed/sockets/schedule.h"
+#include "distributed/schedule.h"
 
 #include <algorithm>
 #include <bit>
@@ -18,20 +18,47 @@ Round receiving(int sender, Bytes bytes, Use use) {
   return {Round::kNobody, {}, sender, bytes, use};
 }
 
-/// Recursive doubling. The ranks beyond a power of two let a partner stand in for them.
-Rounds all_reduce_by_doubling(Bytes piece, int rank, int size) {
+/// Recursive doubling: partners swap all that they have.
+void swap_wholes(Rounds& rounds, Bytes piece, int rank, int size) {
+  for (int bit = 1; bit < size; bit *= 2) {
+    const int peer = rank ^ bit;
+    rounds.push_back(
+        {peer, piece, peer, piece, peer < rank ? Use::CombineTheirsFirst : Use::CombineOursFirst});
+  }
+}
+
+/// Recursive halving: each of two partners goes on with one half, and later hands that back done.
+void swap_halves(Rounds& rounds, Bytes piece, size_t item, int rank, int size) {
+  if (size == 1) return;
+  const int peer = rank ^ (size / 2);
+  Bytes kept = piece.first(piece.size() / item / 2 * item);
+  Bytes given = piece.subspan(kept.size());
+  if (peer < rank) std::swap(kept, given);
+  rounds.push_back({peer, given, peer, kept, Use::CombineTheirsFirst});
+  swap_halves(rounds, kept, item, rank, size / 2);
+  rounds.push_back({peer, kept, peer, given, Use::Store});
+}
+
+/// It takes a logarithm's rounds. The ranks beyond a power of two let a partner stand in for them.
+Rounds all_reduce_in_pairs(Bytes piece, size_t item, int rank, int size) {
   const auto core = static_cast<int>(std::bit_floor(static_cast<unsigned>(size)));
   if (rank >= core) return {sending(rank - core, piece), receiving(rank - core, piece, Use::Store)};
   Rounds rounds;
   const bool stands_in = rank + core < size;
   if (stands_in) rounds.push_back(receiving(rank + core, piece, Use::CombineTheirsFirst));
-  for (int bit = 1; bit < core; bit *= 2) {
-    const int peer = rank ^ bit;
-    rounds.push_back(
-        {peer, piece, peer, piece, peer < rank ? Use::CombineTheirsFirst : Use::CombineOursFirst});
+  if (piece.size() <= kMostDoubledBytes) {
+    swap_wholes(rounds, piece, rank, core);
+  } else {
+    swap_halves(rounds, piece, item, rank, core);
   }
   if (stands_in) rounds.push_back(sending(rank + core, piece));
   return rounds;
+}
+
+/// A ring takes two rounds for each rank, which pays only if each moves enough.
+bool suits_ring(const Step& step, int size) {
+  return step.kind == Step::Kind::AllReduce &&
+         static_cast<size_t>(step.bytes) > kMostDoubledBytes * (size < 4 ? 1 : size);
 }
 
 /// Passes parts around the ring of ranks until each has visited all, starting with part `first`.
@@ -76,16 +103,17 @@ Rounds along_tree(const Step& step, Bytes piece, int rank, int size) {
 }  // namespace
 
 int64_t piece_bytes(const Step& step, int size) {
-  return step.kind == Step::Kind::AllReduce ? kMostRoundBytes * size : kMostRoundBytes;
+  return suits_ring(step, size) ? kMostRoundBytes * size : kMostRoundBytes;
 }
 
 Rounds rounds_for(const Step& step, std::byte* memory, int64_t first_byte, int rank, int size) {
   const Bytes piece(memory + first_byte,
                     std::min(piece_bytes(step, size), step.bytes - first_byte));
   if (step.kind == Step::Kind::AllReduce) {
-    return piece.size() <= kMostDoubledBytes
-               ? all_reduce_by_doubling(piece, rank, size)
-               : all_reduce_in_ring(piece, itemsize(step.dtype), rank, size);
+    const auto item = static_cast<size_t>(itemsize(step.dtype));
+    return suits_ring(step, size) && piece.size() > kMostDoubledBytes
+               ? all_reduce_in_ring(piece, item, rank, size)
+               : all_reduce_in_pairs(piece, item, rank, size);
   }
   if (step.kind != Step::Kind::AllGather) return along_tree(step, piece, rank, size);
   Rounds rounds;

@@ -1,0 +1,3 @@
+"""Training on ranks whose inputs differ in number."""
+
+from plait.distributed.algorithms.join import *
