@@ -19,8 +19,8 @@ SPEED_TARGET = 1.5
 BANDWIDTH_TARGET = 0.8
 #: What a call of `read` reads.
 READ_BYTES = 512e6
-#: Each of the 40 tokens needs all of GPT-2's weights but those of the positions.
-GENERATE_BYTES = 40 * 4 * 123_653_376
+#: Each of the 20 tokens needs all of GPT-2's weights but those of the positions.
+GENERATE_BYTES = 20 * 4 * 123_653_376
 
 
 def main() -> int:

@@ -59,13 +59,13 @@ def monai_unet() -> Workload:
 
 
 def generate() -> Workload:
-    """40 greedy tokens of the smallest GPT-2, after a prompt of 12."""
+    """20 greedy tokens of the smallest GPT-2, after a prompt of 8."""
     import transformers
 
     model = transformers.GPT2LMHeadModel(transformers.GPT2Config()).eval()
     workloads.initialize(model)
-    prompt = ints(50257, 1, 12)
-    settings = {"min_new_tokens": 40, "max_new_tokens": 40, "pad_token_id": 50256}
+    prompt = ints(50257, 1, 8)
+    settings = {"min_new_tokens": 20, "max_new_tokens": 20, "pad_token_id": 50256}
     return lambda: model.generate(prompt, attention_mask=fw.ones_like(prompt), **settings)
 
 
