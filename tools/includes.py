@@ -25,6 +25,7 @@ MAY_INCLUDE = {
     "vision": GRAPH | {"backends/cpu"},
     "optim": GRAPH | {"nn"},
     "distributed": GRAPH | {"nn", "optim"},
+    "tiled": GRAPH | {"distributed"},
 }
 #: Where the public headers that lie in no such folder are implemented, if not in the core.
 PUBLIC_HOMES = {
@@ -38,6 +39,7 @@ PUBLIC_HOMES = {
     "plait.h": "everything",
     "print.h": "io",
     "serialize.h": "io",
+    "tiled.h": "tiled",
 }
 
 

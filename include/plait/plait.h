@@ -102,3 +102,4 @@
 #include "plait/serialize.h"
 #include "plait/small_vector.h"
 #include "plait/tensor.h"
+#include "plait/tiled.h"

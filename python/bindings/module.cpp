@@ -11,7 +11,8 @@
   FAMILY(pointwise) FAMILY(rows) FAMILY(spellings) FAMILY(operators) FAMILY(subscript) \
   FAMILY(init) FAMILY(layers) FAMILY(optim) FAMILY(schedules) FAMILY(workers) \
   FAMILY(lazy) FAMILY(trace) FAMILY(profiler) FAMILY(distributed) FAMILY(spatial) \
-  FAMILY(everyday) FAMILY(storage) FAMILY(transforms) FAMILY(custom_ops) FAMILY(overrides)
+  FAMILY(everyday) FAMILY(storage) FAMILY(transforms) FAMILY(custom_ops) FAMILY(overrides) \
+  FAMILY(tiled)
 // clang-format on
 
 namespace plait::python {

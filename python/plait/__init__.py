@@ -63,6 +63,7 @@ from plait._compile import Graph as Graph
 from plait._compile import compile as compile
 from plait._compile import lazy as lazy
 from plait._compile import trace as trace
+from plait._tiled import tiled as tiled
 from plait.func import vmap as vmap
 
 _make_overridable(globals(), ("einsum", "embedding"))

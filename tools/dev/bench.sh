@@ -29,6 +29,7 @@ run_bench() {
   fi
   [[ $1 != growth ]] || exec "$python" "$root/benchmarks/growth.py"
   [[ $1 != sharing ]] || exec "$python" "$root/benchmarks/sharing.py" "${@:2}"
+  [[ $1 != tiled ]] || exec "$python" "$root/benchmarks/tiled.py" "${@:2}"
   [[ $1 != soak ]] || exec "$python" "$root/benchmarks/soak.py" "${@:2}"
   [[ $1 != ops ]] || exec "$python" "$root/benchmarks/ops.py" "${@:2}"
   [[ $1 != transforms ]] || exec "$python" "$root/benchmarks/transforms.py" "${@:2}"

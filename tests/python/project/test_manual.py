@@ -57,6 +57,11 @@ ALSO_GIVEN = {
         sys.path.append("{ROOT}/tests/python")
         from op_table import ALL, K, M, index, normal, row
     """,
+    "tiled.md": """
+        import numpy as np
+        UNet = lambda: nn.Conv2d(3, 2, 3, padding=1)
+        np.save("slide.npy", np.ones((40, 30, 3), np.uint8))
+    """,
     # With the file in the cache, nothing is downloaded.
     "weights.md": """
         plait.hub.set_dir(".")
