@@ -24,6 +24,8 @@ BATCH_SECONDS = 2e-4
 ROUNDS = 3
 # Rows over the limit are timed again in rounds of their own, and this many times longer.
 SECOND_LOOK = 5
+# They also wait this long between frameworks, whose idle threads spin on each other's cores.
+PAUSE_SECONDS = 0.04
 
 
 def calls_of(row: Any) -> list[Call]:
@@ -39,7 +41,8 @@ def calls_of(row: Any) -> list[Call]:
     return calls
 
 
-def median_time(call: Call, seconds: float) -> float:
+def median_time(call: Call, seconds: float, pause: float) -> float:
+    time.sleep(pause)
     times: list[float] = []
     batch, deadline = 1, time.perf_counter() + seconds
     while True:
@@ -53,8 +56,8 @@ def median_time(call: Call, seconds: float) -> float:
         batch = math.ceil(BATCH_SECONDS / times[-1])
 
 
-def measure(calls: list[Call], seconds: float) -> tuple[float, float]:
-    rounds = [[median_time(call, seconds / ROUNDS) for call in calls] for _ in range(ROUNDS)]
+def measure(calls: list[Call], seconds: float, pause: float = 0) -> tuple[float, float]:
+    rounds = [[median_time(call, seconds / ROUNDS, pause) for call in calls] for _ in range(ROUNDS)]
     ours, theirs = map(statistics.median, zip(*rounds, strict=True))
     return ours, theirs
 
@@ -85,7 +88,10 @@ def main() -> int:
     # A disturbance can outlast one row's timing, and its speed also depends on where its memory is.
     misses = [label for label, (ours, theirs) in times.items() if ours > options.limit * theirs]
     again = [
-        [measure(calls_of(rows[label]), options.seconds * SECOND_LOOK) for label in misses]
+        [
+            measure(calls_of(rows[label]), options.seconds * SECOND_LOOK, PAUSE_SECONDS)
+            for label in misses
+        ]
         for _ in range(ROUNDS)
     ]
     for label, *pairs in zip(misses, *again, strict=True):

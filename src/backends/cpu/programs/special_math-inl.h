@@ -58,8 +58,12 @@ HWY_INLINE V vector_exp2(D d, V x) {
   const auto power =
       hn::ShiftLeft<kMantissaBits<D>>(hn::BitCast(hn::RebindToUnsigned<D>(), biased));
   const V rest = hn::Mul(hn::Sub(x, whole), constant(d, std::numbers::ln2));
+  // So small an exponent needs no reduction, and a float few terms of Taylor's series.
+  constexpr std::array kTerms = {1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24,
+                                 1.0F / 6,    0.5F,       1.0F,       1.0F};
+  const V fraction = kHasDoubles<D> ? hn::Exp(d, rest) : polynomial(d, rest, kTerms);
   return mended(d, within(d, x, 1 - kExponentBias<D>, kExponentBias<D>),
-                hn::Mul(hn::Exp(d, rest), hn::BitCast(d, power)), x, std::exp2);
+                hn::Mul(fraction, hn::BitCast(d, power)), x, std::exp2);
 }
 
 /// The exponent is taken out first, so that powers of the base give whole numbers.

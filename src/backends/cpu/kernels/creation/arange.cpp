@@ -19,11 +19,15 @@ void arange(const ArangeAttributes& attributes, ViewSpan /*inputs*/, ViewSpan ou
     const auto step = static_cast<Wide>(attributes.step.as<Number>());
     T* values = output.data<T>();
     parallel_for(outputs[0].numel(), kGrainElements, [=](int64_t begin, int64_t end) {
-      // Every processor's vectors can widen an int32, but few an int64.
-      for (int64_t first = begin; first < end; first += kGrainElements) {
-        const auto count = static_cast<int32_t>(std::min(kGrainElements, end - first));
-        for (int32_t i = 0; i < count; ++i) {
-          values[first + i] = static_cast<T>(start + (static_cast<Wide>(first) + i) * step);
+      if constexpr (std::is_integral_v<T>) {
+        for (int64_t i = begin; i < end; ++i) values[i] = static_cast<T>(start + i * step);
+      } else {
+        // Every processor's vectors can make doubles of int32, but few of int64.
+        for (int64_t first = begin; first < end; first += kGrainElements) {
+          const auto count = static_cast<int32_t>(std::min(kGrainElements, end - first));
+          for (int32_t i = 0; i < count; ++i) {
+            values[first + i] = static_cast<T>(start + (static_cast<double>(first) + i) * step);
+          }
         }
       }
     });
