@@ -124,16 +124,20 @@ void run_copy(const ProgramCall& call, int64_t elements, const ProgramInput& cop
 
 /// Whether the call gives every index the same value, as a fill does.
 bool is_fill(const ProgramCall& call) {
-  return call.outputs.size() == 1 &&
-         std::ranges::all_of(call.inputs,
-                             [](const ProgramInput& input) { return input.tensor == nullptr; });
+  const auto reads_tensor = [&](const Instruction& step) {
+    return step.opcode == Opcode::Input && call.inputs[step.arguments[0]].tensor != nullptr;
+  };
+  return call.outputs.size() == 1 && std::ranges::none_of(call.program.instructions, reads_tensor);
 }
 
 /// Computes the value once, and copies it.
 void run_fill(const ProgramCall& call, int64_t elements) {
   alignas(uint64_t) std::array<std::byte, sizeof(uint64_t)> element{};
   const TensorView value(element.data(), call.outputs[0].dtype, Layout::contiguous(Dims()));
-  run_pointwise({call.program, call.compute, value.shape, call.inputs, {&value, 1}});
+  // A fill in place has its tensor among the inputs, unread.
+  SmallVector<ProgramInput, 4> numbers;
+  for (const ProgramInput& given : call.inputs) numbers.push_back({nullptr, given.number});
+  run_pointwise({call.program, call.compute, value.shape, numbers, {&value, 1}});
   const ProgramInput input{&value, {}};
   run_in_tiles({identity_program(), call.compute, call.shape, {&input, 1}, call.outputs}, elements,
                &input);
