@@ -36,11 +36,15 @@ thread_local bool in_nested_pass = false;
 thread_local std::vector<Ending>* endings = nullptr;
 
 /// Undoes the broadcasting and promotion that the forward op applied to this tensor.
-Tensor conform(Tensor grad, const Node::Output& wanted) {
+Tensor conform(Tensor grad, const Edge& edge) {
+  const Node::Output& wanted = edge.node->outputs()[edge.output];
   if (grad.is_complex() && !is_complex(wanted.dtype)) grad = real(grad);
   if (grad.shape() != wanted.shape) grad = sum_to_size(grad, wanted.shape);
   if (grad.dtype() != wanted.dtype) grad = grad.to(wanted.dtype);
-  grad = placed(std::move(grad), wanted.placement.get());
+  // The gradient of an expanded tensor is about to be summed, which its tiles can do where they are.
+  const bool stays = is_split_tensor(grad) && edge.node->op_name == "expand" && !wanted.hooks &&
+                     wanted.retainer.expired();
+  if (!stays) grad = placed(std::move(grad), wanted.placement.get());
   return grad.device() == wanted.device ? grad : grad.to(wanted.device);
 }
 
@@ -220,7 +224,7 @@ class BackwardPass {
   void send(const Edge& edge, Tensor grad) {
     SmallVector<Tensor, 1>& grads = tasks_[edge.node.get()].grads;
     grads.resize(edge.node->outputs().size());
-    grad = conform(std::move(grad), edge.node->outputs()[edge.output]);
+    grad = conform(std::move(grad), edge);
     Tensor& total = grads[edge.output];
     total = total.defined() ? add_gradients(std::move(total), std::move(grad)) : std::move(grad);
   }

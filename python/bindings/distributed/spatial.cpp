@@ -35,6 +35,7 @@ void bind_spatial(Binder& binder) {
   def(module, "_random_mark()", random_mark);
   def(module, "_agree_on_draws_since(mesh, mark)", agree_on_draws_since);
   def(module, "_is_split(tensor)", is_split);
+  def(module, "_is_split_incidentally(tensor)", is_split_incidentally);
   // As a number, which is 0 for an ordinary tensor.
   def(module, "_locality(tensor)",
       [](const Tensor& tensor) { return static_cast<int>(locality_of(tensor)); });

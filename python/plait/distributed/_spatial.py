@@ -27,6 +27,7 @@ def split_like(*tensors: Tensor) -> Iterator[None]:
 
     That covers `zeros`, `randn`, coordinate grids and the like, if they have the split sizes of one
     of `tensors` or of a later split result. `SpatialParallel` does this for a model's inputs.
+    Without arguments, it keeps such tensors whole.
     """
     with closing(_C._SplitLike(tensors)):
         yield
@@ -79,7 +80,8 @@ class Mesh:
     def tile(self, y: Tensor) -> Tensor:
         """This rank's part, as an ordinary tensor. Ranks have the same where nothing is split.
 
-        It shares the memory, unless `y` is a view whose elements have to travel.
+        It shares the memory, unless `y` is a view whose elements have to travel. After ops that
+        reshape or transpose, it may be a part along other dimensions than those of `slices`.
         """
         return self._native.tile(y)
 
@@ -129,6 +131,12 @@ class SpatialParallel(Module):
         mark = _C._random_mark()
         with split_like(*(x for x in tree_leaves((args, kwargs)) if isinstance(x, Tensor))):
             result = self.module(*args, **kwargs)
+        # A grid that the model has made and kept belongs in its checkpoints.
+        for layer in self.module.modules():
+            for name in sorted(layer._buffers.keys() - layer._non_persistent_buffers_set):
+                buffer = layer._buffers[name]
+                if buffer is not None and _C._is_split_incidentally(buffer):
+                    layer._buffers[name] = self.mesh.gather(buffer)
         # Dropout after global pooling sees an ordinary tensor, and would differ unnoticed.
         _C._agree_on_draws_since(self.mesh._native, mark)
         return result

@@ -167,6 +167,19 @@ uint64_t hash_of_program(const ProgramUse& use) {
   return hash;
 }
 
+/// The destination of a copy is an operand too, and may hold anything.
+void forget_unread(const ProgramUse& use, TensorList& inputs) {
+  Tensor* next = inputs.begin();
+  for (size_t i = 0; i < use.numbers.size(); ++i) {
+    if (use.numbers[i]) continue;
+    const auto reads = [&](const Instruction& step) {
+      return step.opcode == Opcode::Input && step.arguments[0] == static_cast<int16_t>(i);
+    };
+    if (!is_split_tensor(*next) && std::ranges::none_of(use.program.instructions, reads)) *next = {};
+    ++next;
+  }
+}
+
 Tensor descend(std::string_view op, uint64_t hash, TensorSpan inputs, bool commutes,
                const Grid& grid) {
   const auto is_meta = [](const Tensor& input) {
@@ -215,6 +228,7 @@ Tensor lineage_after(const Op& op, TensorSpan inputs, const ResultSpecs& results
   if (!grid.is_connected) return {};
   uint64_t hash = 0;
   bool commutes = false;
+  TensorList counted(inputs.begin(), inputs.end());
   // A backward pass copies a gradient, or adds to the one or the other in place, by who else holds
   // it. That can differ between ranks, so neither a copy nor the order of a sum counts.
   if (const std::optional<ProgramUse> use = op.program_use()) {
@@ -227,6 +241,7 @@ Tensor lineage_after(const Op& op, TensorSpan inputs, const ResultSpecs& results
     }
     commutes = steps.size() == 3 && steps.back().opcode == Opcode::Add;
     hash = hash_of_program(*use);
+    forget_unread(*use, counted);
   } else {
     hash = mixed(hash_of(op.name()),
                  hash_of(graph::to_text(graph::describe_attributes(op.kernel_use().value()))));
@@ -235,7 +250,7 @@ Tensor lineage_after(const Op& op, TensorSpan inputs, const ResultSpecs& results
     hash = mixed(hash, static_cast<uint64_t>(result.dtype));
     for (const int64_t size : result.layout.shape) hash = mixed(hash, size);
   }
-  return descend(op.name(), hash, inputs, commutes, grid);
+  return descend(op.name(), hash, counted, commutes, grid);
 }
 
 Tensor lineage_of_result(const Tensor& call, size_t result) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <span>
 #include <utility>
 
 #include "distributed/communicate.h"
@@ -21,11 +22,47 @@
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
 #include "plait/ops/sort.h"
+#include "plait/ops/views.h"
 
 namespace plait::distributed {
 namespace {
 
 constexpr int64_t kWhole = Labelled::kWhole;
+
+/// Elements that differ only along dimensions such as channels, which are not cut and along which
+/// no index varies, travel together as a row.
+struct Rows {
+  /// Of the selection's elements.
+  Tiling whole;
+  /// With size 1 along the rows.
+  Tiling selection;
+  Tiling table;
+  /// Those dimensions, in the selection and in the table.
+  Dims dims{};
+  Dims table_dims{};
+};
+
+Dims last_dims(int64_t count) {
+  Dims dims = Dims::filled(count, 0);
+  std::iota(dims.begin(), dims.end(), -count);
+  return dims;
+}
+
+/// A matrix whose rows run along `dims`.
+Tensor as_rows(const Tensor& tile, const Dims& dims) {
+  int64_t width = 1;
+  for (const int64_t dim : dims) width *= tile.size(dim);
+  return movedim(tile, dims, last_dims(dims.rank())).reshape({width == 0 ? 0 : tile.numel() / width, width});
+}
+
+Tensor from_rows(const Tensor& matrix, const Dims& shape, const Dims& dims) {
+  Dims moved;
+  for (int64_t dim = 0; dim < shape.rank(); ++dim) {
+    if (std::ranges::count(dims, dim) == 0) moved.push_back(shape[dim]);
+  }
+  for (const int64_t dim : dims) moved.push_back(shape[dim]);
+  return movedim(matrix.view(moved), last_dims(dims.rank()), dims);
+}
 
 /// A gather or a scatter. Its labels are the dimensions of the selection.
 class Indexing {
@@ -60,9 +97,7 @@ class Indexing {
     const auto is_own = [&](const Cut& cut) { return own.contains(cut.dim); };
     if (std::ranges::none_of(table_.cuts, is_own)) return false;
     return room < call_.grid->count(table_.axes()) ||
-           std::any_of(call_.inputs.begin() + static_cast<int64_t>(first_index_),
-                       call_.inputs.end(),
-                       [](const Tiles& index) { return !index.tiling.cuts.empty(); });
+           std::ranges::any_of(indices(), [](const Tiles& index) { return !index.tiling.cuts.empty(); });
   }
 
   Results gather() const {
@@ -91,31 +126,32 @@ class Indexing {
   }
 
   Results gather_by_routes() const {
-    const Tiling selection = selection_tiling().spread_over(table_.axes());
-    const Routes routes(call_.op.name(), table_, addresses(selection), table_.axes());
-    const Tensor own = index_select(call_.inputs[0].local.flatten(), 0, routes.offsets());
-    return {{routes.from_owners(own).view(selection.own_shape()), selection}};
+    const Rows rows = rows_of(table_);
+    const Routes routes(call_.op.name(), rows.table, addresses(rows), table_.axes());
+    const Tensor table = as_rows(call_.inputs[0].local, rows.table_dims);
+    const Tensor values = routes.from_owners(index_select(table, 0, routes.offsets()));
+    return {{from_rows(values, rows.whole.own_shape(), rows.dims), rows.whole}};
   }
 
   Results scatter_by_routes(Combine combine) const {
-    const Tiling selection = selection_tiling().spread_over(table_.axes());
     const Tiles table =
-        retiled(call_.op.name(), call_.inputs[0], table_.spread_over(selection.axes()));
-    const Routes routes(call_.op.name(), table.tiling, addresses(selection), selection.axes());
-    const auto arriving = [&](const Tensor& values) {
-      return routes.to_owners(values.expand(selection.own_shape()).flatten());
-    };
+        retiled(call_.op.name(), call_.inputs[0], table_.spread_over(selection_tiling().axes()));
+    const Rows rows = rows_of(table.tiling);
+    const Routes routes(call_.op.name(), rows.table, addresses(rows), rows.whole.axes());
     Tensor offsets = routes.offsets();
-    Tensor values = arriving(operand(1, selection));
+    Tensor values = routes.to_owners(
+        as_rows(operand(call_.inputs[1], 1, rows.whole).expand(rows.whole.own_shape()), rows.dims));
     if (combine == Combine::Overwrite && !map_.distinct) {
-      const Dims strides = Layout::contiguous(map_.shape).strides;
-      const Tensor last_wins = argsort(arriving(weighted_positions(selection, strides)), 0);
+      const Tensor serial =
+          weighted_positions(rows.selection, Layout::contiguous(rows.selection.shape).strides);
+      const Tensor last_wins = argsort(routes.to_owners(serial.flatten()), 0);
       offsets = index_select(offsets, 0, last_wins);
       values = index_select(values, 0, last_wins);
     }
-    const Tensor flat = table.local.flatten();
-    const Selection elements = Selection::of_slices(map_.rules, flat.shape(), {0}, {offsets});
-    return {{elements.scatter(flat, values, combine).view(table.local.shape()), table.tiling}};
+    const Tensor before = as_rows(table.local, rows.table_dims);
+    const Tensor after = Selection::of_slices(map_.rules, before.shape(), {0}, {offsets})
+                             .scatter(before, values, combine);
+    return {{from_rows(after, table.local.shape(), rows.table_dims), table.tiling}};
   }
 
  private:
@@ -145,11 +181,39 @@ class Indexing {
     return selection;
   }
 
+  /// The index's dimension that lies on this one of the selection, or a number out of range.
+  int64_t dim_in(const Tiles& index, int64_t dim) const {
+    return dim - map_.first_dim_of(index.tiling.shape);
+  }
+
+  Rows rows_of(const Tiling& table) const {
+    const Tiling whole = selection_tiling().spread_over(table.axes());
+    Rows rows{whole, whole, table};
+    for (int64_t d = 0; d < map_.shape.rank(); ++d) {
+      const int64_t follower = map_.follows[d];
+      const auto varies = [&](const Tiles& index) {
+        const int64_t own = dim_in(index, d);
+        return own >= 0 && own < index.local.dim() && index.tiling.shape[own] > 1 &&
+               index.local.stride(own) != 0;
+      };
+      if (follower == IndexMap::kNone || selection_labels_[d] == kWhole ||
+          whole.cut_of(d) != nullptr || table.cut_of(follower) != nullptr ||
+          std::ranges::any_of(indices(), varies)) {
+        continue;
+      }
+      rows.dims.push_back(d);
+      rows.table_dims.push_back(follower);
+      rows.selection.shape[d] = rows.table.shape[follower] = 1;
+    }
+    return rows;
+  }
+
+  std::span<const Tiles> indices() const { return std::span(call_.inputs).subspan(first_index_); }
+
   /// In a shape that broadcasts to this rank's tile of the selection.
-  Tensor operand(size_t input, const Tiling& selection) const {
-    const Call alone{call_.op, call_.grid, {call_.inputs[input]}, call_.results};
-    Tensor own =
-        Labelled(alone, {labels_of(input, Labelled::in_order(map_.shape))}, &selection).inputs()[0];
+  Tensor operand(const Tiles& given, size_t input, const Tiling& selection) const {
+    const Call alone{call_.op, call_.grid, {given}, call_.results};
+    Tensor own = Labelled(alone, {labels_of(input, Labelled::in_order(selection.shape))}, &selection).inputs()[0];
     for (int64_t d = 0; input >= first_index_ && d < map_.trailing_dims; ++d)
       own = own.unsqueeze(-1);
     return own;
@@ -164,15 +228,23 @@ class Indexing {
     return sum;
   }
 
-  /// In the table, for this rank's tile of the selection.
-  Tensor addresses(const Tiling& selection) const {
-    const Dims strides = Layout::contiguous(table_.shape).strides;
+  /// Of rows in the table, for this rank's tile of the selection.
+  Tensor addresses(const Rows& rows) const {
+    const Tiling& selection = rows.selection;
+    const Dims strides = Layout::contiguous(rows.table.shape).strides;
     Dims followed;
     for (const int64_t dim : map_.follows)
       followed.push_back(dim == IndexMap::kNone ? 0 : strides[dim]);
     Tensor sum = weighted_positions(selection, followed);
     for (size_t i = 0; i < map_.indexed.size(); ++i) {
-      const Tensor index = operand(first_index_ + i, selection).to(DType::Int64);
+      Tiles given = indices()[i];
+      for (const int64_t d : rows.dims) {
+        const int64_t own = dim_in(given, d);
+        if (own < 0 || own >= given.local.dim()) continue;
+        given.local = given.local.narrow(own, 0, 1);
+        given.tiling.shape[own] = 1;
+      }
+      const Tensor index = operand(given, first_index_ + i, selection).to(DType::Int64);
       check_has_values(call_.op.name(), index);
       const int64_t dim = map_.indexed[i];
       const int64_t size = table_.shape[dim];

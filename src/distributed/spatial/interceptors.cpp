@@ -9,6 +9,8 @@
 #include "distributed/spatial/rank_local.h"
 #include "distributed/spatial/rules.h"
 #include "distributed/spatial/split_array.h"
+#include "ops/decomposition.h"
+#include "plait/grad_mode.h"
 
 namespace plait::distributed {
 namespace {
@@ -35,17 +37,46 @@ class Admission final : public Interceptor {
   }
 };
 
+/// For a call on tensors that the user takes to be ordinary.
+TensorList run_gathered(const OpCall& call) {
+  const NoGrad no_grad;
+  const Proposals none;
+  TensorList inputs;
+  for (const Tensor& input : call.inputs) inputs.push_back(tiled_as(input, nullptr));
+  return deliver(plait::apply(call.op, inputs), call.destinations);
+}
+
 class OnTiles final : public Interceptor {
   bool claims(const OpCall& call) const override {
-    if (!SplitArray::has_been_made || call.is_view()) return false;
+    if (!SplitArray::has_been_made) return false;
+    if (call.is_view()) return !Proposals::in_force().empty() && is_split(call);
     return is_split(call) ||
            (!call.is_in_place() && proposed_tiling(call.op, call.inputs, call.results));
   }
 
   TensorList intercept(OpCall& call) override {
-    TensorList outputs = run_on_tiles(call.op, call.inputs, call.results, call.destinations);
-    count_writes(call.destinations);
+    TensorList outputs = call.is_view() ? pass_down(call) : compute(call);
     propose(outputs[0]);
+    return outputs;
+  }
+
+  static TensorList compute(const OpCall& call) {
+    const auto is_meant = [](const Tensor& tensor) {
+      return is_split_tensor(tensor) && !is_split_incidentally(tensor);
+    };
+    const bool is_incidental = std::ranges::none_of(call.inputs, is_meant) &&
+                               std::ranges::none_of(call.destinations, is_meant);
+    TensorList outputs;
+    try {
+      outputs = run_on_tiles(call.op, call.inputs, call.results, call.destinations);
+    } catch (const SplitRefusal&) {
+      if (!is_incidental) throw;
+      outputs = run_gathered(call);
+    }
+    count_writes(call.destinations);
+    for (const Tensor& output : outputs) {
+      if (is_split_tensor(output)) SplitArray::of(output).is_incidental = is_incidental;
+    }
     return outputs;
   }
 };

@@ -23,6 +23,7 @@
 #include "ops/attributes/sort.h"
 #include "ops/attributes/special_function.h"
 #include "ops/fourier/transform.h"
+#include "plait/ops/indexing.h"
 #include "plait/ops/pointwise.h"
 #include "plait/ops/reduction.h"
 #include "plait/ops/views.h"
@@ -91,6 +92,38 @@ Results scan(const Call& given) {
   const Tensor before = sum(reversed ? slice(totals, 0, own + 1, {}) : slice(totals, 0, 0, own), 0);
   const Tensor sums = plait::apply(call.op, {terms.to(compute_dtype(terms.dtype()))})[0];
   return {{(sums + before).to(call.results[0].dtype), tiling}};
+}
+
+/// The first few along a cut are among the first few of some tile.
+Results sort(const Call& given) {
+  const auto& all = attributes_of<SortAttributes>(given.op);
+  const Tiling& held = given.inputs[0].tiling;
+  const int64_t dim = all.dim;
+  const int64_t few = all.first + all.count;
+  const int64_t ranks = given.grid->count(held.axes_of(dim));
+  const bool has_room = held.keeping_whole(DimSet("sort", dim, held.shape.rank())).has_value();
+  if (all.pick != SortAttributes::Pick::Range || ranks == 1 || all.count == 0 ||
+      few > (has_room ? held.shape[dim] / ranks : held.shape[dim] - 1)) {
+    return along_one_dim<SortAttributes>(given);
+  }
+  const Call call = given.in_boxes();
+  const auto& [values, tiling] = call.inputs[0];
+  Tiling found = tiling;
+  Tiling gathered = tiling;
+  std::erase_if(gathered.cuts, [&](const Cut& cut) { return cut.dim == dim; });
+  int64_t& total = found.shape[dim] = 0;
+  for (Range& part : std::ranges::find(found.cuts, dim, &Cut::dim)->parts) {
+    part = {total, total + std::min(few, part.size())};
+    total = part.end;
+  }
+  gathered.shape = found.shape;
+  const SortAttributes own{dim, all.pick, 0, found.own_shape()[dim], all.descending};
+  const TensorList first = plait::apply(*with_attributes(call.op, own), {values});
+  const Tensor places = first[1] + tiling.own_box()[dim].begin;
+  const TensorList best = plait::apply(call.op, {fetched("sort", {first[0], found}, gathered)});
+  const Tensor indices = gather(fetched("sort", {places, found}, gathered), dim, best[1]);
+  gathered.shape[dim] = all.count;
+  return {{best[0], gathered}, {indices, gathered}};
 }
 
 /// For images, and vectors with a value for each channel.
@@ -254,7 +287,7 @@ const RuleRegistration kRules[] = {
     reducing_along_one_dim<SoftmaxAttributes>(),
     reducing_along_one_dim<SoftmaxBackwardAttributes>(),
     reducing_along_one_dim<ExtremeAttributes>(),
-    {{SortAttributes::kName}, along_one_dim<SortAttributes>},
+    {{SortAttributes::kName}, sort},
     {{ScanAttributes::kName}, scan},
     {{RecurrenceAttributes::kName}, along_one_dim<RecurrenceAttributes>},
     {{SpecialFunctionAttributes::kName}, elementwise},

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <tuple>
 #include <unordered_set>
 #include <utility>
 
@@ -88,6 +89,12 @@ Tiling even_tiling(std::string_view op, const std::shared_ptr<const Grid>& grid,
   return tiling;
 }
 
+bool lies_as_wrapped(const Tiling& tiling) {
+  const auto place = [](const Cut& cut) { return std::tuple(cut.dim, cut.axes, cut.is_plain()); };
+  return std::ranges::equal(tiling.cuts, even_tiling("tile", tiling.grid, tiling.shape).cuts, {},
+                            place, place);
+}
+
 /// The layout of every rank's tile. In a dry run they are all like this one's.
 std::vector<Layout> layouts_of_tiles(const Grid& grid, const Tensor& tile) {
   const int size = grid.group.size();
@@ -143,7 +150,7 @@ Tiling tiling_of_tiles(const std::shared_ptr<const Grid>& grid, const std::vecto
 bool is_split(const Tensor& tensor) { return is_split_tensor(tensor); }
 
 SplitLike::SplitLike(const std::vector<Tensor>& models) {
-  Proposals::List placements = Proposals::in_force();
+  Proposals::List placements;
   for (const Tensor& model : models) {
     if (auto placement = placement_of(model)) placements.push_back(std::move(placement));
   }
@@ -205,6 +212,10 @@ Tensor Mesh::split(const Tensor& whole) const {
 Tensor Mesh::wrap(const Tensor& tile, const std::optional<Dims>& shape) const {
   withdraw_proposals();
   PLAIT_CHECK_AS(ValueError, !is_split(tile), "wrap: expected a tile, but got a split tensor");
+  PLAIT_CHECK_AS(ValueError, shape || locality_of(tile) != Locality::OddTile,
+                 "wrap: expected a tile of a tensor that is split as mesh.split() does it, but got "
+                 "one of a tensor that is split along other dimensions; take "
+                 "mesh.tile(mesh.split(y)) for mesh.tile(y)");
   if (grid_->group.size() > 1) refuse_weights_behind(tile);
   const std::vector<Layout> tiles =
       shape ? std::vector{tile.impl().layout} : layouts_of_tiles(*grid_, tile);
@@ -227,7 +238,10 @@ Tensor Mesh::gather(const Tensor& tensor) const {
 
 Tensor Mesh::tile(const Tensor& tensor) const {
   withdraw_proposals();
-  return tile_of(tensor);
+  Tensor own = tile_of(tensor);
+  const std::shared_ptr<const Tiling> tiling = tiling_of(tensor);
+  if (tiling && !lies_as_wrapped(*tiling)) set_locality(own, Locality::OddTile);
+  return own;
 }
 
 Tensor Mesh::share(const Tensor& weight, const Tensor& split) const {
@@ -253,7 +267,9 @@ void Mesh::replicate(const std::vector<Tensor>& tensors) const {
   const Tensor seed = default_generator().get_state();
   broadcast(seed, 0, grid_->group).wait();
   default_generator().set_state(seed);
-  broadcast_data(tensors, grid_->group);
+  std::vector<Tensor> whole = tensors;
+  std::erase_if(whole, is_split_tensor);
+  broadcast_data(whole, grid_->group);
 }
 
 void Mesh::replicate(const nn::Module& module) const {

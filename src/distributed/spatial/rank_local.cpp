@@ -48,6 +48,8 @@ class LocalityMarker final : public Marker {
 
 LocalityMarker locality_marker;
 
+bool is_tile(Locality locality) { return locality == Locality::Tile || locality == Locality::OddTile; }
+
 /// What a value depends on.
 struct Sources {
   bool has_tile = false;
@@ -106,7 +108,7 @@ Locality locality_of(const Tensor& tensor) {
       if (found != registry().tensors.end()) locality = std::max(locality, found->second.locality);
     }
   }
-  if (locality == Locality::Tile && tensor.dim() == 0) return Locality::Term;
+  if (is_tile(locality) && tensor.dim() == 0) return Locality::Term;
   return locality == Locality::Term && tensor.numel() != 1 ? Locality::Tile : locality;
 }
 
@@ -134,9 +136,8 @@ void set_locality(const Tensor& tensor, Locality locality) {
 Locality locality_after(const Op& op, TensorSpan inputs, TensorSpan destinations, const Dims& shape,
                         bool records) {
   const auto has_weight = [](const Tensor& tensor) { return sources_of(tensor).has_weight; };
-  const auto is_tile = [](const Tensor& tensor) { return locality_of(tensor) == Locality::Tile; };
   const bool is_number = shape.product() == 1;
-  const bool reads_tile = std::ranges::any_of(inputs, is_tile);
+  const bool reads_tile = std::ranges::any_of(inputs, is_tile, locality_of);
   if (records && std::ranges::any_of(inputs, has_weight)) {
     if (is_number && !reads_tile && only_adds_terms(op, inputs)) return Locality::MixedSum;
     refuse_partial_gradients(op.name(), inputs);
@@ -148,7 +149,9 @@ Locality locality_after(const Op& op, TensorSpan inputs, TensorSpan destinations
   // A tile that happens to have one element is no Term, since other ranks' may have more.
   const std::optional<ProgramUse> use = op.program_use();
   const bool reduces = use && use->reducer != Reducer::None;
-  return is_number && (!reads_tile || reduces || shape.empty()) ? Locality::Term : Locality::Tile;
+  if (is_number && (!reads_tile || reduces || shape.empty())) return Locality::Term;
+  const bool is_odd = std::ranges::count(inputs, Locality::OddTile, locality_of) > 0;
+  return is_odd ? Locality::OddTile : Locality::Tile;
 }
 
 void refuse_partial_gradients(std::string_view op, TensorSpan operands) {

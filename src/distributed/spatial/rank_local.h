@@ -19,6 +19,8 @@ enum class Locality : uint8_t {
   /// One number that stands for a tile, such as its sum.
   Term,
   Tile,
+  /// A Tile of a tensor that is split along other dimensions than `wrap` would join.
+  OddTile,
   /// A Term plus an ordinary number that requires a gradient. That gradient is whole as long as it
   /// does not depend on the tile, so this may only be added to and scaled.
   MixedSum,

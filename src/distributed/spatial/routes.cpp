@@ -54,7 +54,9 @@ Tensor Routes::from_owners(const Tensor& values) const {
 }
 
 Tensor Routes::exchange(const Tensor& values, const Dims& sent, const Dims& received) const {
-  Tensor result = empty(std::reduce(received.begin(), received.end()), values.options());
+  Dims shape = values.shape();
+  shape[0] = std::reduce(received.begin(), received.end());
+  Tensor result = empty(shape, values.options());
   Plan plan{"lookup", joined(op_, grid_.group), false, std::string(op_)};
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;

@@ -16,7 +16,7 @@ class Routes {
 
   /// The elements that the ranks have named here, by their row-major offsets in this rank's tile.
   const Tensor& offsets() const { return offsets_; }
-  /// From a value for each address, gives one for each offset.
+  /// From a value or a row for each address, gives one for each offset.
   Tensor to_owners(const Tensor& values) const;
   /// The reverse, if none was left out.
   Tensor from_owners(const Tensor& values) const;

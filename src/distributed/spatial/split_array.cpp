@@ -233,7 +233,11 @@ Tensor take_tile(const Tensor& tensor, const Tiling& tiling, Purpose purpose) {
 
 Tensor tile_of(const Tensor& tensor) {
   if (!is_split_tensor(tensor)) return tensor;
-  return take_tile(tensor, Viewing(tensor).tiling(), Purpose::User);
+  const Viewing viewing(tensor);
+  Tensor tile = take_tile(tensor, viewing.tiling(), Purpose::User);
+  // It is a copy, so a write would be lost.
+  if (!viewing.translation()) tile.impl().storage->forbid_writes();
+  return tile;
 }
 
 Tensor tensor_of_tiles(const Tiles& tiles, const Layout& layout, const Tensor& lineage) {

@@ -32,7 +32,13 @@ class SplitArray final : public SplitValues {
   const distributed::Tiles tiles;
   /// See descent.h.
   const Tensor lineage;
+  /// Whether nobody split anything that it stems from, so that only a proposal made it split.
+  mutable bool is_incidental = false;
 };
+
+inline bool is_split_incidentally(const Tensor& tensor) {
+  return is_split_tensor(tensor) && SplitArray::of(tensor).is_incidental;
+}
 
 class InTiles final : public Placement {
  public:

@@ -25,10 +25,19 @@ Results run_windows(const Call& given, bool is_backward) {
     return *(forward_of(attributes).axes.end() - rank + dim);
   };
   const auto window = [&](int64_t dim) { return window_of(axis(dim), source.local.dtype()); };
-  const Tiling result = tiling_of_result(source.tiling, call.results[0].layout.shape);
-  const Tiling needed = needed_for(result, source.tiling.shape, [&](int64_t dim, Range part) {
+  const Tiling result = call.proposed ? call.proposed->boxed() : tiling_of_result(source.tiling, call.results[0].layout.shape);
+  Tiling needed = needed_for(result, source.tiling.shape, [&](int64_t dim, Range part) {
     return is_backward ? window(dim).readers_of(part) : window(dim).inputs_of(part);
   });
+  // Where a gradient shrinks to one position, each rank reduces its own tile, and they add up.
+  const Axes summed = is_backward && !call.proposed ? source.tiling.axes() & ~result.axes() : 0;
+  for (const Cut& cut : source.tiling.cuts) {
+    if ((cut.axes & summed) != 0) needed.add(cut);
+  }
+  const auto finished = [&](Results results) {
+    combine(call, {results[0].local}, ReduceOp::Sum, summed);
+    return results;
+  };
   TensorList inputs;
   for (const Tiles& input : call.inputs) inputs.push_back(fetched(call.op.name(), input, needed));
 
@@ -39,10 +48,10 @@ Results run_windows(const Call& given, bool is_backward) {
     for (const ResultSpec& whole : call.results) {
       results.push_back({blank(for_tile(whole, shape_of(tile)), inputs[0]).zero_(), result});
     }
-    return results;
+    return finished(std::move(results));
   }
   Box computed = tile;
-  for (const Cut& cut : result.cuts) {
+  for (const Cut& cut : needed.cuts) {
     const int64_t dim = cut.dim;
     if (dim < 2) continue;
     if (is_backward) {
@@ -59,7 +68,7 @@ Results run_windows(const Call& given, bool is_backward) {
   for (const Tensor& local : run_local(with_attributes(call.op, attributes), inputs, specs)) {
     results.push_back({computed == tile ? local : Piece{local, computed}.at(tile).clone(), result});
   }
-  return results;
+  return finished(std::move(results));
 }
 
 template <typename Attributes, bool kIsBackward>

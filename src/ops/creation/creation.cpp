@@ -167,6 +167,7 @@ Tensor full_like(const Tensor& input, const Operand& value, const TensorOptions&
 }
 
 Tensor new_empty(const Tensor& input, const Dims& shape, const TensorOptions& options) {
+  if (is_split_tensor(input)) return new_zeros(input, shape, options);
   return empty(shape, options_like(input, options));
 }
 

@@ -333,7 +333,7 @@ def test_what_cannot_run_on_tiles_says_what_to_do(source, tmp_path):
     ("source", "name"),
     [
         ("x.median()", "median"),
-        ("x.flatten().topk(3)", "topk"),
+        ("x.flatten().argsort()", "argsort"),
         ("plait.fft.fft(x.flatten())", "fft"),
         ("plait.linalg.det(x)", "det"),
         ("x.view(plait.int16)", "view"),

@@ -13,7 +13,7 @@ from rank_kit import on_ranks
 # Beside factorizations and detection. Most of these are refused only on a vector.
 REFUSED = """
     format_cast packed_storage Tensor.resize_ Tensor.resize_as_ _standard_gamma _sample_dirichlet
-    _C._standard_von_mises binomial poisson isin unique sort topk median repeat_interleave
+    _C._standard_von_mises binomial poisson isin unique sort median repeat_interleave
     F.ctc_loss
 """
 

@@ -79,6 +79,9 @@ OPS = """
     x.cumsum(2) + x.sort(3).values + x.tril() + x.roll(7)
     x.view(plait.int64).flatten(2)[..., 1:]
     x.diagonal(1, 2, 3) * x.topk(6, 3).values[:, :, 0]
+    x.round().flatten().topk(300).values + x.round().flatten(2).topk(2, 2, False)[1].sum()
+    x.flatten(1).kthvalue(3).values + x.flatten(2).topk(5).values.sum((1, 2))
+    plait.cat([x, x.mean((2, 3), True).expand_as(x), F.interpolate(x[..., :1, :1], (6, 10))], 1)
     x.argmax() + x.flatten(2).argmin(2) + x.flatten(2).max(2).values
     x[x > 0.3] * x[whole > 0].mean() + x.masked_select(classes[:, None] == 2).sum()
     x.movedim(1, -1)[classes == 1]
@@ -217,3 +220,39 @@ def test_a_stray_index_into_a_split_table():
     with pytest.raises(IndexError, match="index 10 is out of bounds"):
         table[mesh.split(plait.tensor([1, 10, 10, 2]))]
     assert mesh.gather(table[plait.tensor([9, -10, 4])]).tolist() == [9, 0, 4]
+
+
+@on_ranks(2)
+def test_a_model_need_not_know_that_its_factories_are_split():
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("grid", None)
+
+        def forward(self, x):
+            if self.grid is None:
+                self.grid = plait.arange(128.0).repeat(128, 1)
+            with dist.split_like():
+                assert plait.ones(128, 128).numpy().all()
+            y = x.new_empty(x.shape)
+            y[:] = x + F.interpolate(plait.arange(4.0).view(1, 1, 2, 2), 128, mode="bilinear")
+            return y @ plait.linalg.inv(plait.eye(128) * 2) + self.grid
+
+    mesh, x, alone = dist.Mesh(spatial=(2, 1)), plait.ones(1, 1, 128, 128), Model()
+    model = dist.SpatialParallel(Model(), mesh)
+    assert_close(mesh.gather(model(mesh.split(x))), alone(x))
+    assert not dist.is_split(model.module.grid)
+    assert_close(model.state_dict()["module.grid"], alone.grid)
+    assert_close(plait.full(x.shape, float(dist.get_rank())).copy_(mesh.split(x)), x)
+
+
+@on_ranks(4)
+def test_tiles_of_other_dimensions_are_not_mistaken():
+    mesh, whole = dist.Mesh(spatial=(2, 2)), plait.arange(96.0).view(1, 6, 4, 4)
+    x = mesh.split(whole)
+    for function in (lambda x: x.mT, lambda x: x.sort(2).values, lambda x: x.flatten(2)):
+        with pytest.raises(ValueError, match="split along other dimensions"):
+            mesh.wrap(mesh.tile(function(x)) * 2)
+        assert_close(mesh.gather(mesh.wrap(mesh.tile(mesh.split(function(x))))), function(whole))
+    with pytest.raises(RuntimeError, match="read-only"):
+        mesh.tile(x.view(1, 4, 3, 8)[..., 1:]).zero_()
