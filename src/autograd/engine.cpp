@@ -41,11 +41,18 @@ Tensor conform(Tensor grad, const Edge& edge) {
   if (grad.is_complex() && !is_complex(wanted.dtype)) grad = real(grad);
   if (grad.shape() != wanted.shape) grad = sum_to_size(grad, wanted.shape);
   if (grad.dtype() != wanted.dtype) grad = grad.to(wanted.dtype);
-  // The gradient of an expanded tensor is about to be summed, which its tiles can do where they are.
+  // The gradient of an expanded tensor is about to be summed, which its tiles can do where they
+  // are.
   const bool stays = is_split_tensor(grad) && edge.node->op_name == "expand" && !wanted.hooks &&
                      wanted.retainer.expired();
   if (!stays) grad = placed(std::move(grad), wanted.placement.get());
   return grad.device() == wanted.device ? grad : grad.to(wanted.device);
+}
+
+void await_arrivals(TensorSpan grads) {
+  for (const Tensor& grad : grads) {
+    if (grad.defined()) await_arrival(*grad.impl().storage);
+  }
 }
 
 /// Those of the node's outputs and inputs, so that the zeros in its gradients are split too.
@@ -253,9 +260,7 @@ class BackwardPass {
     for (Node* node : later) {
       Task& task = tasks_[node];
       // A gradient can become a leaf's without a copy only once it has arrived.
-      for (const Tensor& grad : task.grads) {
-        if (grad.defined()) await_arrival(*grad.impl().storage);
-      }
+      await_arrivals(task.grads);
       run_node(*node, task, fills_retained);
     }
     arrivals.finish();
@@ -292,6 +297,13 @@ class BackwardPass {
     if (task.grads.empty()) return;
     host().check_interrupt();
     streams_.await(node);
+    std::optional<Promptly> for_the_users_code;
+    if (node.is_custom() || std::ranges::any_of(node.outputs(), [](const Node::Output& output) {
+          return output.hooks != nullptr;
+        })) {
+      await_arrivals(task.grads);
+      for_the_users_code.emplace();
+    }
     if (Tracer* tracer = active_tracer(); tracer != nullptr && task.runs) {
       tracer->run_backward(node, retains_graph_);
     }

@@ -25,7 +25,7 @@ struct Arrival {
 
 thread_local const Arrivals* innermost = nullptr;
 
-/// Those of all threads, since a hook may hand a result to another one.
+/// Those of all threads, since a storage does not know its thread.
 std::list<Arrival>& expected = *new std::list<Arrival>;
 std::mutex expected_mutex;
 std::atomic<int> expected_count = 0;
@@ -108,6 +108,10 @@ void Arrivals::finish() const {
     complete(*arrival);
   }
 }
+
+Promptly::Promptly() : suspended_(std::exchange(innermost, nullptr)) {}
+
+Promptly::~Promptly() { innermost = suspended_; }
 
 bool is_arriving(const Tensor& tensor) {
   if (expected_count == 0 || !tensor.defined()) return false;

@@ -13,7 +13,8 @@ namespace plait {
 
 class Storage;
 
-/// While one lives, this thread's results may arrive late.
+/// While one lives, this thread's results may arrive late. Users' code gets none of those, since a
+/// thread that it hands one to could not know that this one is waiting for it.
 class Arrivals {
  public:
   Arrivals();
@@ -29,6 +30,18 @@ class Arrivals {
 
  private:
   const Arrivals* outer_;
+};
+
+/// Suspends this thread's Arrivals until the end of the scope.
+class Promptly {
+ public:
+  Promptly();
+  Promptly(const Promptly&) = delete;
+  Promptly& operator=(const Promptly&) = delete;
+  ~Promptly();
+
+ private:
+  const Arrivals* suspended_;
 };
 
 bool is_arriving(const Tensor& tensor);

@@ -139,6 +139,8 @@ bool is_sole_owner(const Tensor& tensor) {
   const bool owns_base = base.shared_impl().use_count() == 1 && base.impl().storage == impl.storage;
   // Values that lie elsewhere are held by the stand-in, and by the one tensor that it is for.
   const StandIn* stand_in = impl.storage->stand_in();
+  // Ranks could differ in who holds their tiles, and would then go different ways.
+  if (stand_in != nullptr && stand_in->as_split() != nullptr) return false;
   const bool shares_values = stand_in != nullptr && (stand_in->values().use_count() > 2 ||
                                                      stand_in->values()->is_borrowed());
   return tensor.shared_impl().use_count() == 1 && !impl.storage->is_borrowed() && !shares_values &&

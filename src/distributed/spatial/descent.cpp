@@ -175,7 +175,8 @@ void forget_unread(const ProgramUse& use, TensorList& inputs) {
     const auto reads = [&](const Instruction& step) {
       return step.opcode == Opcode::Input && step.arguments[0] == static_cast<int16_t>(i);
     };
-    if (!is_split_tensor(*next) && std::ranges::none_of(use.program.instructions, reads)) *next = {};
+    if (!is_split_tensor(*next) && std::ranges::none_of(use.program.instructions, reads))
+      *next = {};
     ++next;
   }
 }

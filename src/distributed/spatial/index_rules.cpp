@@ -52,7 +52,8 @@ Dims last_dims(int64_t count) {
 Tensor as_rows(const Tensor& tile, const Dims& dims) {
   int64_t width = 1;
   for (const int64_t dim : dims) width *= tile.size(dim);
-  return movedim(tile, dims, last_dims(dims.rank())).reshape({width == 0 ? 0 : tile.numel() / width, width});
+  return movedim(tile, dims, last_dims(dims.rank()))
+      .reshape({width == 0 ? 0 : tile.numel() / width, width});
 }
 
 Tensor from_rows(const Tensor& matrix, const Dims& shape, const Dims& dims) {
@@ -97,7 +98,8 @@ class Indexing {
     const auto is_own = [&](const Cut& cut) { return own.contains(cut.dim); };
     if (std::ranges::none_of(table_.cuts, is_own)) return false;
     return room < call_.grid->count(table_.axes()) ||
-           std::ranges::any_of(indices(), [](const Tiles& index) { return !index.tiling.cuts.empty(); });
+           std::ranges::any_of(indices(),
+                               [](const Tiles& index) { return !index.tiling.cuts.empty(); });
   }
 
   Results gather() const {
@@ -213,7 +215,9 @@ class Indexing {
   /// In a shape that broadcasts to this rank's tile of the selection.
   Tensor operand(const Tiles& given, size_t input, const Tiling& selection) const {
     const Call alone{call_.op, call_.grid, {given}, call_.results};
-    Tensor own = Labelled(alone, {labels_of(input, Labelled::in_order(selection.shape))}, &selection).inputs()[0];
+    Tensor own =
+        Labelled(alone, {labels_of(input, Labelled::in_order(selection.shape))}, &selection)
+            .inputs()[0];
     for (int64_t d = 0; input >= first_index_ && d < map_.trailing_dims; ++d)
       own = own.unsqueeze(-1);
     return own;

@@ -39,7 +39,8 @@ std::optional<TensorSpan> sources_of(const Op& op, TensorSpan inputs, DType dtyp
   const std::optional<KernelUse> use = op.kernel_use();
   const std::string_view name = use ? use->name : "";
   if (name == ScatterAttributes::kName) return inputs.first(1);
-  if (name == CatAttributes::kName || name == ResampleAttributes::kName || (name == ArangeAttributes::kName && dtype == DType::Int64)) {
+  if (name == CatAttributes::kName || name == ResampleAttributes::kName ||
+      (name == ArangeAttributes::kName && dtype == DType::Int64)) {
     return inputs;
   }
   return std::nullopt;

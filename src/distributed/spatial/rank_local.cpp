@@ -48,7 +48,9 @@ class LocalityMarker final : public Marker {
 
 LocalityMarker locality_marker;
 
-bool is_tile(Locality locality) { return locality == Locality::Tile || locality == Locality::OddTile; }
+bool is_tile(Locality locality) {
+  return locality == Locality::Tile || locality == Locality::OddTile;
+}
 
 /// What a value depends on.
 struct Sources {

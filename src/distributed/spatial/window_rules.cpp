@@ -25,7 +25,9 @@ Results run_windows(const Call& given, bool is_backward) {
     return *(forward_of(attributes).axes.end() - rank + dim);
   };
   const auto window = [&](int64_t dim) { return window_of(axis(dim), source.local.dtype()); };
-  const Tiling result = call.proposed ? call.proposed->boxed() : tiling_of_result(source.tiling, call.results[0].layout.shape);
+  const Tiling result = call.proposed
+                            ? call.proposed->boxed()
+                            : tiling_of_result(source.tiling, call.results[0].layout.shape);
   Tiling needed = needed_for(result, source.tiling.shape, [&](int64_t dim, Range part) {
     return is_backward ? window(dim).readers_of(part) : window(dim).inputs_of(part);
   });

@@ -68,6 +68,5 @@ def test_nothing_sees_a_partial_sum():
     y = Peek.apply(mesh.split(image).requires_grad_(), lambda total: kept.append(total) or 1 / 0)
     with pytest.raises(ZeroDivisionError):
         y.square().sum().backward()
-    with pytest.raises(RuntimeError, match="backward pass that has failed"):
-        kept[0].tolist()
+    assert_close(kept[0], 2 * image.sum((2, 3)))
     dist.barrier()

@@ -256,3 +256,18 @@ def test_tiles_of_other_dimensions_are_not_mistaken():
         assert_close(mesh.gather(mesh.wrap(mesh.tile(mesh.split(function(x))))), function(whole))
     with pytest.raises(RuntimeError, match="read-only"):
         mesh.tile(x.view(1, 4, 3, 8)[..., 1:]).zero_()
+
+
+@on_ranks(4)
+def test_ranks_with_empty_tiles_add_gradients_as_the_others_do():
+    @plait.compile
+    def attend(x):
+        q, k, v = (x.flatten(2).mT for _ in range(3))
+        return F.scaled_dot_product_attention(q, k, v, is_causal=True).mT.reshape(x.shape) + x
+
+    plait.manual_seed(0)
+    mesh, x, weights = dist.Mesh(spatial=(4, 1)), leaf(2, 3, 9, 7), plait.randn(2, 3, 9, 7)
+    rows = slice(*[0, 0, 1, 1, 9][dist.get_rank() :][:2])
+    lopsided = mesh.wrap(x.detach()[:, :, rows]) * 0 + mesh.split(x)
+    losses = [(mesh.gather(attend(given)) * weights).sum() for given in (lopsided, x)]
+    assert_close(*(plait.autograd.grad(loss, x) for loss in losses))
