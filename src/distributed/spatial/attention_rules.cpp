@@ -9,6 +9,7 @@
 
 #include "core/dispatch.h"
 #include "distributed/communicate.h"
+#include "distributed/spatial/exchange.h"
 #include "distributed/spatial/labels.h"
 #include "distributed/spatial/local.h"
 #include "distributed/spatial/split_array.h"
@@ -39,10 +40,10 @@ Tensor rows(const Tensor& matrices, Range some, int64_t dim = -2) {
 /// Tensors on their way to this rank.
 struct Arrival {
   std::vector<Tensor> tensors;
-  Work work;
+  Exchange exchange;
 
   std::vector<Tensor> take() && {
-    work.wait();
+    exchange.wait();
     return std::move(tensors);
   }
 };
@@ -237,23 +238,17 @@ class Ring {
 
   /// Sends what belongs to the keys of this turn, and receives the same for those of the next.
   Arrival pass_on(const std::vector<Tensor>& held, int64_t turn) const {
-    Plan plan{"ring", joined(call_.op.name(), grid_.group), false, std::string(call_.op.name())};
-    const auto add = [&](Step::Kind kind, const Tensor& part, int64_t peer) {
-      Plan::Slot slot = plan.add(part);
-      plan.add_message(kind, slot, grid_.rank_at(source_at(peer)), Plan::kTile,
-                       fmt::format("{} of {}", plan.signature, describe(part)));
-      return slot;
-    };
     std::vector<Tensor> arriving;
     for (const Tensor& part : held) {
       Dims shape = part.shape();
       shape[query_dim_] = scores_.shape_at(source_at(turn + 1))[key_dim_];
       arriving.push_back(empty(shape, part.options()));
-      plan.outputs.push_back(add(Step::Kind::Receive, arriving.back(), 1));
-      plan.inputs.push_back(add(Step::Kind::Send, part, -1));
     }
-    const Work work = start(std::move(plan), held, arriving);
-    return {std::move(arriving), work};
+    Exchange exchange("ring", std::string(call_.op.name()), grid_);
+    exchange.receive(source_at(1), arriving);
+    exchange.send(source_at(-1), held);
+    exchange.start();
+    return {std::move(arriving), std::move(exchange)};
   }
 
   void go_round(const auto& compute) {

@@ -1,6 +1,7 @@
 #include "distributed/spatial/fetch.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "distributed/communicate.h"
@@ -49,34 +50,24 @@ Fetch::Fetch(std::string_view op, const Tiles& source, const Tiling& wanted)
     : own_(source.piece()) {
   const Tiling& held = source.tiling;
   if (held.cuts.empty() || held.cuts == wanted.cuts) return;
-  const Grid& grid = *held.grid;
   const DType dtype = source.local.dtype();
-  Plan plan{"halo_exchange", joined(op, grid.group), false,
-            fmt::format("{} of {}", op, describe(dtype, held.shape))};
-  const auto add_message = [&](Step::Kind kind, const Dims& place, const Box& box) {
-    Plan::Slot slot = plan.add(layout_for_travel(shape_of(box)), dtype);
-    plan.add_message(kind, slot, grid.rank_at(place), Plan::kTile,
-                     fmt::format("{} at {}", plan.signature, to_string(box)));
-    return slot;
-  };
-  std::vector<Tensor> received;
+  Exchange& exchange =
+      exchange_.emplace("halo_exchange", fmt::format("{} of {}", op, describe(dtype, held.shape)),
+                        *held.grid, layout_for_travel);
   for (const Dims& place : ranks_meeting(held, wanted.own_box(), held.axes())) {
     const Box box = overlap(held.box_at(place), wanted.own_box());
-    plan.outputs.push_back(add_message(Step::Kind::Receive, place, box));
-    received.push_back(blank({layout_for_travel(shape_of(box)), dtype}, source.local));
-    arrived_.push_back({received.back(), box});
+    arrived_.push_back({blank({layout_for_travel(shape_of(box)), dtype}, source.local), box});
+    exchange.receive(place, std::array{arrived_.back().values}, " at " + to_string(box));
   }
-  std::vector<Tensor> sent;
   for (const Dims& place : ranks_meeting(wanted, own_.box, held.axes())) {
     const Box box = overlap(wanted.box_at(place), own_.box);
-    plan.inputs.push_back(add_message(Step::Kind::Send, place, box));
-    sent.push_back(own_.at(box));
+    exchange.send(place, std::array{own_.at(box)}, " at " + to_string(box));
   }
-  if (!plan.moves.empty()) work_ = start(std::move(plan), sent, received);
+  exchange.start();
 }
 
 const std::vector<Piece>& Fetch::arrived() {
-  if (work_) work_->wait();
+  if (exchange_) exchange_->wait();
   return arrived_;
 }
 

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "distributed/spatial/exchange.h"
 #include "distributed/spatial/tiling.h"
-#include "plait/distributed/collectives.h"
 
 namespace plait::distributed {
 
@@ -27,7 +27,7 @@ class Fetch {
  private:
   Piece own_;
   std::vector<Piece> arrived_;
-  std::optional<Work> work_;
+  std::optional<Exchange> exchange_;
 };
 
 /// This rank's tile of `wanted`, which may be a view of `source`. The tiles need not be boxes.

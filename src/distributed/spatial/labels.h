@@ -41,4 +41,23 @@ class Labelled {
   TensorList inputs_;
 };
 
+using Labels = std::vector<Dims>;
+
+Labels for_inputs(const Call& call, const auto& label) {
+  Labels labels;
+  for (const Tiles& input : call.inputs) labels.push_back(label(input.tiling.shape));
+  return labels;
+}
+
+Labels for_results(const Call& call, const auto& label) {
+  Labels labels;
+  for (const ResultSpec& result : call.results) labels.push_back(label(result.layout.shape));
+  return labels;
+}
+
+/// For ops whose tensors all take their labels from their shapes.
+Results run_by_shape(const Call& call, const auto& label) {
+  return Labelled(call, for_inputs(call, label)).run(call.op.clone(), for_results(call, label));
+}
+
 }  // namespace plait::distributed

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/tensor_impl.h"
-#include "distributed/communicate.h"
+#include "distributed/spatial/exchange.h"
 #include "plait/ops/creation.h"
 
 namespace plait::distributed {
@@ -134,36 +134,22 @@ class Reshuffle {
 
   void run(std::string_view op, bool writes_array) const {
     const Grid& grid = *tiling_.grid;
-    const DType dtype = view_tile_.dtype();
-    Plan plan{"reshuffle", joined(op, grid.group), false,
-              fmt::format("{} of {}", op, describe(dtype, view_.shape))};
-    const auto add_message = [&](Step::Kind kind, const Dims& place,
-                                 const std::vector<Tensor>& parts, std::vector<Tensor>& all) {
-      if (parts.empty()) return;
-      std::vector<Plan::Slot>& slots = kind == Step::Kind::Send ? plan.inputs : plan.outputs;
-      const int64_t first = plan.bytes / itemsize(dtype);
-      for (const Tensor& part : parts) slots.push_back(plan.add(all.emplace_back(part)));
-      const int64_t count = plan.bytes / itemsize(dtype) - first;
-      plan.add_message(kind, {{{count}, {1}, first}, dtype}, grid.rank_at(place), Plan::kTile,
-                       fmt::format("{}, {} elements", plan.signature, count));
-    };
+    Exchange exchange("reshuffle",
+                      fmt::format("{} of {}", op, describe(view_tile_.dtype(), view_.shape)), grid);
     const auto sources = writes_array ? &Reshuffle::view_parts : &Reshuffle::array_parts;
     const auto targets = writes_array ? &Reshuffle::array_parts : &Reshuffle::view_parts;
     const Axes axes = writes_array ? tiling_.axes() : array_.tiling().axes();
-    std::vector<Tensor> sent;
-    std::vector<Tensor> received;
     for (int64_t rank = 0; rank < grid.count(axes); ++rank) {
       const Dims place = grid.place_of(rank, axes);
       if (place == grid.coordinates) continue;
-      add_message(Step::Kind::Receive, place, (this->*targets)(place), received);
-      add_message(Step::Kind::Send, place, (this->*sources)(place), sent);
+      exchange.receive(place, (this->*targets)(place));
+      exchange.send(place, (this->*sources)(place));
     }
-    std::optional<Work> work;
-    if (!plan.moves.empty()) work = start(std::move(plan), sent, received);
+    exchange.start();
     const std::vector<Tensor> from = (this->*sources)(grid.coordinates);
     const std::vector<Tensor> to = (this->*targets)(grid.coordinates);
     for (size_t i = 0; i < from.size(); ++i) to[i].copy_(from[i]);
-    if (work) work->wait();
+    exchange.wait();
   }
 
  private:

@@ -3,12 +3,10 @@
 #include <numeric>
 #include <utility>
 
-#include "distributed/communicate.h"
+#include "distributed/spatial/exchange.h"
 #include "distributed/spatial/segments.h"
-#include "ops/value_checks.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
-#include "plait/ops/layout_views.h"
 #include "plait/ops/scatter.h"
 #include "plait/ops/views.h"
 
@@ -57,27 +55,20 @@ Tensor Routes::exchange(const Tensor& values, const Dims& sent, const Dims& rece
   Dims shape = values.shape();
   shape[0] = std::reduce(received.begin(), received.end());
   Tensor result = empty(shape, values.options());
-  Plan plan{"lookup", joined(op_, grid_.group), false, std::string(op_)};
-  std::vector<Tensor> inputs;
-  std::vector<Tensor> outputs;
+  Exchange messages("lookup", std::string(op_), grid_);
   for (int64_t rank = 0, from = 0, to = 0; rank < sent.rank(); ++rank) {
     const Tensor given = values.narrow(0, std::exchange(from, from + sent[rank]), sent[rank]);
     const Tensor taken = result.narrow(0, std::exchange(to, to + received[rank]), received[rank]);
     const Dims place = grid_.place_of(rank, axes_);
     if (place == grid_.coordinates) {
       taken.copy_(given);
-      continue;
+    } else {
+      messages.receive(place, {&taken, 1});
+      messages.send(place, {&given, 1});
     }
-    const auto add = [&](Step::Kind kind, const Tensor& part, auto& slots, auto& parts) {
-      if (part.numel() == 0) return;
-      plan.add_message(kind, slots.emplace_back(plan.add(parts.emplace_back(part))),
-                       grid_.rank_at(place), Plan::kTile,
-                       fmt::format("{} of {}", op_, describe(part)));
-    };
-    add(Step::Kind::Receive, taken, plan.outputs, outputs);
-    add(Step::Kind::Send, given, plan.inputs, inputs);
   }
-  if (!plan.moves.empty()) start(std::move(plan), inputs, outputs).wait();
+  messages.start();
+  messages.wait();
   return result;
 }
 
