@@ -74,6 +74,13 @@ bool is_ordinary(const Request& request) {
 /// Shapes that oneDNN accepts and gets wrong. tests/cpp/degenerate_shapes_test.cpp looks for them.
 bool meets_known_fault(const Request& request) {
   const ConvolutionGeometry& geometry = request.geometry;
+  // Kernels for bfloat16 pair an odd last channel with the next pixel's first. They multiply that
+  // by zero, which a NaN there survives.
+  if (request.pass != ConvolutionPass::WeightGradient && request.dtype == DType::BFloat16 &&
+      !request.blocked) {
+    const Dims& read = request.pass == ConvolutionPass::Forward ? request.input : request.output;
+    if (read[1] / geometry.groups % 2 == 1) return true;
+  }
   if (request.pass == ConvolutionPass::DataGradient) {
     // The 1x1 kernel for bfloat16 sums channels in pairs, and at some sizes gets a last one wrong.
     return request.dtype == DType::BFloat16 && geometry.kernel_size.product() == 1 &&

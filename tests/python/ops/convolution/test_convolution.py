@@ -393,3 +393,19 @@ def test_mixed_dtypes_are_refused():
     compare_error(
         lambda fw: fw.conv1d(fw.ones(1, 1, 5), fw.ones(1, 1, 3).double()), "float32 and float64"
     )
+
+
+@pytest.mark.parametrize("channels", [1, 3, 7, 17, 33])
+@pytest.mark.parametrize("kernel", [1, 2, 3])
+@pytest.mark.parametrize("transposes", [False, True])
+def test_nan_stays_within_its_windows_in_bfloat16(channels, kernel, transposes):
+    def found(fw, dtype, filters, width, stride):
+        x = fw.ones(1, channels, 9, width, dtype=dtype)
+        x[0, 0, 4, 2] = np.nan
+        weight = fw.ones(filters, channels, kernel, kernel, dtype=dtype)
+        if transposes:
+            return fw.conv_transpose2d(x, weight.transpose(0, 1), None, stride).isnan().tolist()
+        return fw.conv2d(x, weight, None, stride).isnan().tolist()
+
+    for case in [(2, 4, 1), (32, 41, 1), (64, 40, 2)]:
+        assert found(plait, plait.bfloat16, *case) == found(torch, torch.float64, *case)
