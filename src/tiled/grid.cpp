@@ -13,6 +13,9 @@ namespace {
 
 using graph::kNone;
 
+/// By how much halos may multiply the work of a pass.
+constexpr double kMostRepeats = 16;
+
 Wish wish_for(const Target& target, const Box& box) {
   return {target.wish.position, std::move(parts_for(target.wish.node, box)[0])};
 }
@@ -160,15 +163,29 @@ Tile Grid::largest_tile() const {
   return tile_at(place);
 }
 
-double Grid::typical_bytes() const {
+Box Grid::middle_place() const {
   Box place;
   for (const Axis& axis : axes_) {
     place.push_back(Range{0, axis.step}.shifted((axis.extent - axis.step) / 2));
   }
-  return graph_for(boxes_at(place, true)).bytes();
+  return place;
 }
 
-bool Grid::shrink_once() {
+double Grid::typical_bytes() const { return graph_for(boxes_at(middle_place(), true)).bytes(); }
+
+double Grid::work_of_targets() const {
+  double work = 0;
+  for (const auto& [target, box] : boxes_at(middle_place(), true)) {
+    double tiles = 1;
+    for (const Axis& axis : axes_) {
+      if (axis.dims[target] != kNone) tiles *= static_cast<double>(axis.count());
+    }
+    work += tiles * graph_for({{target, box}}).bytes();
+  }
+  return work;
+}
+
+bool Grid::shrink_once(double most_work) {
   // The power of a tile's size that its memory goes with. Where that is 1, cutting adds no work,
   // and below this start nearly all of a tile is its halo.
   double best_power = 0.05;
@@ -185,11 +202,15 @@ bool Grid::shrink_once() {
     best_power = power;
     best = &axis;
   }
-  if (best != nullptr) best->step = smaller_step(best->extent, best->step);
-  return best != nullptr;
+  if (best == nullptr) return false;
+  const int64_t step = std::exchange(best->step, smaller_step(best->extent, best->step));
+  if (work_of_targets() <= most_work) return true;
+  best->step = step;
+  return false;
 }
 
 void Grid::shrink_to(int64_t memory) {
+  const double most_work = kMostRepeats * work_of_targets();
   while (true) {
     const int64_t peak = largest_tile().peak_bytes();
     if (peak <= memory) return;
@@ -198,7 +219,7 @@ void Grid::shrink_to(int64_t memory) {
     const double goal = typical_bytes() * std::max(share, 1.0 / 16);
     do {
       host().check_interrupt();
-      if (!shrink_once()) return;
+      if (!shrink_once(most_work)) return;
     } while (typical_bytes() > goal);
   }
 }

@@ -54,7 +54,10 @@ class Grid {
   std::vector<std::pair<size_t, Box>> boxes_at(const Box& place, bool with_all = false) const;
   TileGraph graph_for(const std::vector<std::pair<size_t, Box>>& boxes) const;
   Tile tile_at(const Box& place) const;
-  bool shrink_once();
+  Box middle_place() const;
+  /// The measure of TileGraph, summed over the targets and the tiles in which each takes part.
+  double work_of_targets() const;
+  bool shrink_once(double most_work);
 
   const Whole& whole_;
   std::span<const Target> targets_;

@@ -288,6 +288,6 @@ Schedule Schedule::of(Whole whole, std::optional<Limits> limits) {
   return schedule;
 }
 
-std::string in_megabytes(double bytes) { return fmt::format("{:.4g} MB", bytes / 1e6); }
+std::string in_megabytes(double bytes) { return fmt::format("{:.10g} MB", bytes / 1e6); }
 
 }  // namespace plait::tiled

@@ -47,9 +47,17 @@ struct Passes {
   double relative_work = 1;
 };
 
-std::unique_ptr<Passes> fit(const Subject& subject, int64_t memory,
-                            std::vector<std::string> decomposed = {}) {
-  const Whole whole = subject.trace(decomposed);
+/// Passes that fit a budget, or else why there are none.
+struct Attempt {
+  std::unique_ptr<Passes> passes{};
+  std::optional<Obstacle> obstacle{};
+  /// What the smallest tiles needed, which is more than the budget.
+  int64_t least = 0;
+};
+
+/// `whole` is the subject's trace with those kernels decomposed.
+Attempt attempt(const Subject& subject, const Whole& whole, int64_t memory,
+                std::vector<std::string> decomposed = {}) {
   std::optional<Obstacle> obstacle;
   double work_at_once = 0;
   int64_t least = std::numeric_limits<int64_t>::max();
@@ -61,7 +69,7 @@ std::unique_ptr<Passes> fit(const Subject& subject, int64_t memory,
     if (!limits) work_at_once = passes->work;
     if (passes->peak_bytes <= memory) {
       if (limits) passes->relative_work = passes->work / work_at_once;
-      return passes;
+      return {std::move(passes)};
     }
     least = std::min(least, passes->peak_bytes);
     if (!obstacle) obstacle = passes->schedule.obstacle;
@@ -69,13 +77,34 @@ std::unique_ptr<Passes> fit(const Subject& subject, int64_t memory,
   if (obstacle && obstacle->reducing_kernel &&
       std::ranges::count(decomposed, obstacle->reducing_kernel) == 0) {
     decomposed.push_back(*obstacle->reducing_kernel);
-    return fit(subject, memory, std::move(decomposed));
+    return attempt(subject, subject.trace(decomposed), memory, decomposed);
   }
-  if (obstacle) subject.refuse(*obstacle);
+  return {nullptr, std::move(obstacle), least};
+}
+
+/// To two digits, so that a message can give it exactly.
+int64_t rounded_up(int64_t bytes) {
+  int64_t unit = 1;
+  while (bytes / unit >= 100) unit *= 10;
+  return ceil_div(bytes, unit) * unit;
+}
+
+std::unique_ptr<Passes> fit(const Subject& subject, int64_t memory) {
+  const Whole whole = subject.trace({});
+  Attempt last = attempt(subject, whole, memory);
+  if (last.passes) return std::move(last.passes);
+  if (last.obstacle) subject.refuse(*last.obstacle);
+  // Another budget gives other passes, so only trying it shows that it does.
+  int64_t enough = memory;
+  while (!last.passes) {
+    enough = rounded_up(last.least);
+    last = attempt(subject, whole, enough);
+  }
   fail<ValueError>(
       "tiled: expected memory for the smallest useful tiles with their halos, which is about {}, "
-      "but got {}",
-      in_megabytes(static_cast<double>(least)), in_megabytes(static_cast<double>(memory)));
+      "but got {}; with that much, the work is {:.1f} times that of a run on the whole",
+      in_megabytes(static_cast<double>(enough)), in_megabytes(static_cast<double>(memory)),
+      last.passes->relative_work);
 }
 
 class Run {

@@ -1,8 +1,11 @@
 """Reads and writes parts of arrays that may lie on disk."""
 
 import contextlib
+import errno
 import mmap
 import os
+import secrets
+import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,6 +26,11 @@ def checked(value: Any, role: str) -> Any:
     """An array with NumPy's slicing, or a tensor's view as one."""
     if isinstance(value, _C.Tensor):
         return value.detach().numpy()
+    if isinstance(value, np.ma.MaskedArray):
+        raise TypeError(
+            f"tiled: expected {role} to have no mask, but got a masked array; pass its data and "
+            f"its mask as arrays of their own"
+        )
     if not all(hasattr(value, name) for name in ("shape", "dtype", "__getitem__")):
         raise TypeError(
             f"tiled: expected {role} to be an array with a shape, a dtype and slicing, but got "
@@ -45,6 +53,12 @@ def _memory_map(array: Any) -> np.memmap[Any, Any] | None:
         if isinstance(owner, np.memmap) and isinstance(owner.base, mmap.mmap):
             return owner
     return None
+
+
+def is_private_map(array: Any) -> bool:
+    """Whether changes to the array never reach the file that it maps."""
+    mapped = _memory_map(array)
+    return mapped is not None and mapped.mode == "c"
 
 
 def _slabs(view: NDArray[Any], part: NDArray[Any]) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
@@ -98,13 +112,54 @@ def overlap(a: Any, b: Any) -> bool:
     first, second = _memory_map(a), _memory_map(b)
     if first is None or second is None or first is second:
         return np.shares_memory(a, b)
+    own, other = _bytes_in_file(a, first), _bytes_in_file(b, second)
+    meet = max(own.start, other.start) < min(own.stop, other.stop)
+    return meet and second.filename is not None and lies_in(first, second.filename)
+
+
+def lies_in(array: Any, path: str | os.PathLike[str]) -> bool:
+    """Whether the array is a memory map of that file, by any of its names."""
+    mapped = _memory_map(array)
+    if mapped is None or mapped.filename is None:
+        return False
     try:
-        is_same_file = Path(first.filename or "").samefile(second.filename or "")
+        return Path(mapped.filename).samefile(path)
     except OSError:
         return False
-    own, other = _bytes_in_file(a, first), _bytes_in_file(b, second)
-    is_named = bool(first.filename)
-    return is_named and is_same_file and max(own.start, other.start) < min(own.stop, other.stop)
+
+
+def overlaps_itself(array: Any) -> bool:
+    """Whether a step along some dimension stays within what those of smaller strides span."""
+    if not isinstance(array, np.ndarray) or array.size == 0:
+        return False
+    span = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and stride < span:
+            return True
+        span += stride * (size - 1)
+    return False
+
+
+def _file_to_replace(path: Path) -> os.stat_result | None:
+    try:
+        old = path.stat()
+    except FileNotFoundError:
+        return None
+    if not stat.S_ISREG(old.st_mode):
+        raise ValueError(f"tiled: expected a regular file as out, but {str(path)!r} is not one")
+    # A rename asks only the folder, and would replace a write-protected file.
+    if not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
+    return old
+
+
+def _inherit(descriptor: int, old: os.stat_result) -> None:
+    """Takes the old file's group, owner and permissions, as far as the caller's rights allow."""
+    with contextlib.suppress(OSError):
+        os.fchown(descriptor, -1, old.st_gid)
+        os.fchown(descriptor, old.st_uid, -1)
+    with contextlib.suppress(OSError):
+        os.fchmod(descriptor, old.st_mode & 0o777)
 
 
 @contextlib.contextmanager
@@ -112,14 +167,18 @@ def new_file(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Iterat
     """A memory map of a `.npy` file, which gets its name only if the block ends well."""
     if path.suffix != ".npy":
         raise ValueError(f"tiled: expected a path that ends in .npy as out, but got {str(path)!r}")
-    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
+    old, target = _file_to_replace(path), path.resolve()
+    partial = target.with_name(f"{target.name}.{secrets.token_hex(4)}.partial")
+    partial.touch(0o666 if old is None else 0o600, exist_ok=False)
     try:
         array = np.lib.format.open_memmap(partial, "w+", dtype, shape)
-        # A full disk would otherwise kill the process as it writes to the map.
         with partial.open("r+b") as file:
+            # A full disk would otherwise kill the process as it writes to the map.
             os.posix_fallocate(file.fileno(), 0, partial.stat().st_size)
+            if old is not None:
+                _inherit(file.fileno(), old)
         yield array
-        partial.replace(path)
-        array.filename = str(path.resolve())
+        partial.replace(target)
+        array.filename = str(target)
     finally:
         partial.unlink(missing_ok=True)

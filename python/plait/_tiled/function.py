@@ -8,6 +8,7 @@ import re
 import traceback
 from collections import OrderedDict
 from collections.abc import Callable
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ def _in_bytes(memory: int | float | str) -> int:
     if isinstance(memory, str):
         given = re.fullmatch(r"(\d+\.?\d*) *(\w+)", memory.lower())
         if given and given[2] in _UNITS:
-            return _in_bytes(float(given[1]) * _UNITS[given[2]])
+            return _in_bytes(int(Decimal(given[1]) * _UNITS[given[2]]))
     elif isinstance(memory, int | float | np.integer) and 1 <= memory < 2**63:
         return int(memory)
     raise ValueError(
@@ -196,16 +197,27 @@ def _checked_output(value: Any, like: _C.Tensor) -> Any:
         )
     if isinstance(array, np.ndarray) and not array.flags.writeable:
         raise ValueError("tiled: expected out to be writable, but it is read-only")
+    if arrays.is_private_map(array):
+        raise ValueError(
+            "tiled: expected out to write to its file, but it is a memory map in mode 'c'; use 'r+'"
+        )
+    if arrays.overlaps_itself(array):
+        raise ValueError(
+            f"tiled: expected out to have separate memory for each element, but got strides of "
+            f"{array.strides} bytes for the shape {shape}"
+        )
     return array
 
 
 def _check_apart(sources: list[Any], sinks: list[Any], paths: list[Any]) -> None:
-    if any(arrays.overlap(source, sink) for source in sources for sink in sinks):
+    replaces = any(arrays.lies_in(source, path) for source in sources for path in paths)
+    if replaces or any(arrays.overlap(source, sink) for source in sources for sink in sinks):
         raise ValueError(
-            "tiled: expected out to share no memory or file with an input, of which later tiles "
-            "would read what earlier ones wrote"
+            "tiled: expected out to share no memory or file with an input, which writing would "
+            "destroy"
         )
     repeats = len({Path(path).resolve() for path in paths}) < len(paths)
+    repeats |= any(arrays.lies_in(sink, path) for sink in sinks for path in paths)
     if repeats or any(arrays.overlap(*pair) for pair in itertools.combinations(sinks, 2)):
         raise ValueError("tiled: expected a separate array for each result, but two overlap")
 

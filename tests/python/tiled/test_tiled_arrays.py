@@ -122,6 +122,43 @@ def test_the_output_must_not_be_the_input(path):
     np.testing.assert_array_equal(mapped[45:], IMAGE[:45] + 1)
 
 
+def test_a_path_must_not_be_the_file_of_another_array(path):
+    link = path.with_name("link.npy")
+    link.symlink_to(path.name)
+    mapped = np.load(path, mmap_mode="r+")
+    for out in (path, str(link)):
+        with pytest.raises(ValueError, match="share no memory or file with an input"):
+            tiled()(mapped[1:], out=out)
+    with pytest.raises(ValueError, match="two overlap"):
+        tiled(lambda x: (x + 1, x + 2))(IMAGE, out=(mapped, path))
+    assert sorted(path.parent.iterdir()) == [path, link]
+    np.testing.assert_array_equal(np.load(path), IMAGE)
+
+
+def test_a_replaced_file_keeps_its_links_and_permissions(path):
+    link = path.with_name("link.npy")
+    link.symlink_to(path.name)
+    path.chmod(0o640)
+    tiled()(IMAGE, out=link)
+    assert link.is_symlink()
+    assert path.stat().st_mode & 0o777 == 0o640
+    np.testing.assert_array_equal(np.load(path), LABELS)
+
+
+def test_outputs_that_would_lose_the_result(path):
+    source, folder = Sliced(IMAGE), path.with_name("folder.npy")
+    folder.mkdir()
+    for out, message in [
+        (folder, "a regular file"),
+        (np.load(path, mmap_mode="c")[..., 0], "mode 'c'"),
+        (plait.zeros(1).expand(90, 110), "separate memory for each element"),
+        (plait.zeros(199).unfold(0, 110, 1), "separate memory for each element"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            tiled()(source, out=out)
+    assert not source.uses.any()
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
@@ -137,6 +174,10 @@ def test_the_output_must_not_be_the_input(path):
         (lambda: tiled()(IMAGE, out="labels.png"), ValueError, r"ends in \.npy"),
         (lambda: tiled(lambda x: (x, x))(IMAGE, out=[IMAGE + 0] * 2), ValueError, "two overlap"),
         (lambda: tiled(lambda x: x * x.max().item())(IMAGE), RuntimeError, "reads a tensor's"),
+        (lambda: tiled(lambda x: x[x > 0])(IMAGE), RuntimeError, "reads a tensor's"),
+        (lambda: tiled(lambda x: x.argmax())(IMAGE / 2), NotImplementedError, "tile by tile"),
+        (lambda: tiled()(np.ma.masked_less(IMAGE, 9)), TypeError, "input to have no mask"),
+        (lambda: tiled()(IMAGE, out=np.ma.array(LABELS + 0)), TypeError, "out to have no mask"),
         (lambda: tiled(lambda x: x * 1j)(IMAGE), NotImplementedError, "no complex"),
     ],
 )
@@ -145,12 +186,19 @@ def test_bad_calls(call, error, message):
         call()
 
 
-def test_too_little_memory_says_how_much():
-    model, image = nn.Conv2d(1, 8, 3, dilation=50), np.empty((1, 3000, 3000), np.float32)
+@pytest.mark.parametrize("dilation", [7, 20, 33, 50])
+def test_too_little_memory_says_how_much(dilation):
+    model = nn.Sequential(nn.Conv2d(1, 8, 3), nn.Conv2d(8, 8, 3, dilation=dilation))
+    image = np.empty((1, 3000, 3000), np.float32)
     with pytest.raises(ValueError, match="smallest useful tiles") as caught:
-        tiled(model, memory="100kB")(image)
-    needed = float(re.search(r"about (\S+) MB", str(caught.value))[1])
-    assert tiled(model, memory=1.01e6 * needed).plan(image).tiles > 100
+        tiled(model, memory="10kB")(image)
+    plan = tiled(model, memory=re.search(r"about (\S+ MB)", str(caught.value))[1]).plan(image)
+    assert 8 < plan.relative_work <= 16
+
+
+def test_unrelated_results_are_no_halo_of_each_other():
+    signal = np.broadcast_to(np.float32(0), 1_000_000)
+    assert tiled(lambda a, b: (a + 1, b + 1)).plan(signal, signal).planned_bytes <= 50_000
 
 
 class Ranks(nn.Module):
