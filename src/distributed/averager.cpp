@@ -100,7 +100,9 @@ void Averager::set_owner(const Tensor& parameter, int owner) {
 void Averager::hand_to_owner(const Tensor& parameter, int owner) {
   const auto found = withheld_.find(&parameter.impl());
   if (found == withheld_.end() || found->second.owner != owner) return;
-  parameter.set_grad(withheld_.extract(found).mapped().values);
+  const Tensor values = withheld_.extract(found).mapped().values;
+  parameter.set_grad(values.defined() ? values
+                                      : new_zeros(parameter, {}).expand(parameter.shape()));
 }
 
 void Averager::release(const Tensor& leaf) {

@@ -29,7 +29,7 @@ class Averager final : public GradientKeeper, public std::enable_shared_from_thi
   // been sent it because the program asks, or the owner's optimizer takes it.
 
   void set_owner(const Tensor& parameter, int owner);
-  /// If it is withheld at that rank, it becomes `grad` there and the other ranks have none.
+  /// If it is withheld at that rank, it becomes `grad` there and the other ranks get zeros.
   void hand_to_owner(const Tensor& parameter, int owner);
   void release(const Tensor& leaf) override;
 

@@ -114,8 +114,11 @@ void OptimizerShards::step(const std::function<void()>& update,
     changing.push_back(parameters_[i]);
     owners.push_back(owners_[i]);
   }
-  // With `overlap_with_ddp`, only the owner may have a gradient, and the ranks must not differ.
-  if (options_.overlap_with_ddp) before.assign(before.size(), Tensor());
+  // With `overlap_with_ddp`, only the owner may have the values, and the ranks must not differ.
+  // Zeros stay, since `zero_grad(false)` keeps a parameter stepping even when it is unused.
+  for (size_t i = 0; options_.overlap_with_ddp && i < before.size(); ++i) {
+    if (before[i].defined()) before[i] = zeros_like(parameters_[i]);
+  }
   set_gradients(parameters_, used);
   try {
     update();

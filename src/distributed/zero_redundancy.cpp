@@ -70,8 +70,19 @@ void ZeroRedundancyOptimizer::adopt(std::unique_ptr<optim::Optimizer> optimizer)
 
 void ZeroRedundancyOptimizer::step() {
   consolidated_.reset();
-  shards_.step([&] { optimizer_->step(); },
-               [&](const std::vector<int>& working) { share_options(working); });
+  const auto update = [&] {
+    if (has_left_a_join_) check_rates();
+    optimizer_->step();
+  };
+  shards_.step(update, [&](const std::vector<int>& working) { share_options(working); });
+}
+
+void ZeroRedundancyOptimizer::check_rates() const {
+  std::string rates = "after a Join (an idle rank's scheduler must catch up), with learning rates";
+  for (size_t i = 0; i < group_count(); ++i) {
+    rates += fmt::format(" {}", group_entry(i, "lr").as<double>());
+  }
+  agree(kName, rates, group_);
 }
 
 void ZeroRedundancyOptimizer::share_options(const std::vector<int>& working) {
@@ -91,7 +102,7 @@ void ZeroRedundancyOptimizer::share_options(const std::vector<int>& working) {
 }
 
 void ZeroRedundancyOptimizer::take_part(Join& join) {
-  shards_.take_seat(join.add([this] { step(); }, {}));
+  shards_.take_seat(join.add([this] { step(); }, [this](bool) { has_left_a_join_ = true; }));
 }
 
 void ZeroRedundancyOptimizer::consolidate_state_dict(int to) {

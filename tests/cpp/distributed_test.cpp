@@ -107,6 +107,11 @@ TEST(Distributed, ShardsAnOptimizerOverUnequalInputs) {
     };
     EXPECT_TRUE(rank() > 0 || allclose(mean_in(sharded), mean_in(plain), 1e-9, 1e-12));
   }
+  sharded.step();
+  slow_down(sharded, rank());
+  if (world_size() > 1) {
+    EXPECT_THROW(sharded.step(), Error);
+  }
 }
 
 TEST(Distributed, SplitsOneSample) {

@@ -15,7 +15,7 @@ namespace plait::distributed {
 struct ShardOptions {
   Group group{};
   /// Whether DataParallel sends a gradient only to its parameter's owner. Reading or setting a
-  /// `grad` before the step is then a collective, and the step drops the gradients.
+  /// `grad` before the step is then a collective, and the step zeroes the gradients.
   bool overlap_with_ddp = false;
 };
 
@@ -83,7 +83,8 @@ class ZeroRedundancyOptimizer final : public optim::Optimizer {
   /// Each rank is given the whole, and keeps its part.
   void load_state_dict(const Checkpoint& state) override;
 
-  /// It must stay where it is until the Join has finished.
+  /// It must stay where it is until the Join has finished. From then on, a step throws if the
+  /// ranks' learning rates differ, as they do unless each rank's scheduler has caught up.
   void take_part(Join& join);
 
   size_t group_count() const override { return optimizer_->group_count(); }
@@ -97,6 +98,7 @@ class ZeroRedundancyOptimizer final : public optim::Optimizer {
  private:
   void adopt(std::unique_ptr<optim::Optimizer> optimizer);
   void share_options(const std::vector<int>& working);
+  void check_rates() const;
 
   Group group_;
   OptimizerShards shards_;
@@ -104,6 +106,7 @@ class ZeroRedundancyOptimizer final : public optim::Optimizer {
   std::unique_ptr<optim::Optimizer> optimizer_;
   /// The other ranks' state.
   std::optional<Checkpoint::Dict> consolidated_;
+  bool has_left_a_join_ = false;
 };
 
 }  // namespace plait::distributed

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from plait import _C
+from plait import _C, _live
 from plait._C import Tensor
 
 if TYPE_CHECKING:
@@ -57,6 +57,11 @@ class GradScaler:
         # Since the last update, by the id of each optimizer.
         self._was_finite: dict[int, bool] = {}
         self._stepped: set[int] = set()
+        _live.note(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        _live.note(self)
 
     def scale(self, outputs: Any) -> Any:
         """Multiplies a tensor, or each in an iterable, by the scale."""

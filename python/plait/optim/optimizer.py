@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from typing import Any, ClassVar
 
 import plait
-from plait import _C, Tensor
+from plait import _C, Tensor, _live
 from plait.optim import _hooks
 from plait.utils.hooks import RemovableHandle
 
@@ -78,6 +78,7 @@ class Optimizer:
             raise ValueError("optimizer got an empty parameter list")
         for group in groups if isinstance(groups[0], dict) else [{"params": groups}]:
             self.add_param_group(group)
+        _live.note(self)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         """Adds the parameters under "params". Options that are left out take the defaults."""
@@ -181,6 +182,7 @@ class Optimizer:
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Ends unpickling and `load_state_dict`. Subclasses extend it to update older state."""
         vars(self).update(state)
+        _live.note(self)
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} ("]

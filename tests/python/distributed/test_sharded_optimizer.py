@@ -89,7 +89,8 @@ def test_results_equal_those_of_the_plain_optimizer():
         )
         train(model, sharded, batches[:, rank::size], habit)
         assert_close(model.module.state_dict(), whole.state_dict(), **EXACT)
-        assert (model.module[4].bias.grad is None) == overlaps
+        assert model.module[4].bias.grad.any() != overlaps
+        assert model.module.unused.grad is None
 
         owned = plait.tensor(len(sharded.state))
         assert 0 < owned < len(plain.state)
@@ -130,6 +131,22 @@ def test_a_traced_step_and_a_later_group():
         for x in shares:
             graph(x)
     assert_close(models[1].module.state_dict(), models[0].state_dict(), **EXACT)
+
+
+@on_ranks(2)
+def test_with_overlap_a_zeroed_gradient_keeps_its_parameter_stepping():
+    whole, model = network(), DistributedDataParallel(network())
+    options = {"lr": 0.1, "momentum": 0.9, "weight_decay": 0.1}
+    plain = optim.SGD(whole.parameters(), **options)
+    sharded = ZeroRedundancyOptimizer(
+        model.parameters(), optim.SGD, overlap_with_ddp=True, **options
+    )
+    for module, optimizer in (whole, plain), (model.module, sharded):
+        for step, x in enumerate(samples(6, 2)):
+            (module if step % 2 else optimizer).zero_grad(set_to_none=step == 4)
+            (loss_of(module, x) + (module.unused.sum() if step == 1 else 0)).backward()
+            optimizer.step()
+    assert_close(model.module.state_dict(), whole.state_dict(), **EXACT)
 
 
 def test_with_overlap_no_more_is_sent_than_without_sharding():
@@ -274,3 +291,64 @@ def test_join_with_unequal_inputs():
         for shares in batches[: steps[rank]]:
             loss_of(model, shares[rank, 0]).backward()
     dist.barrier()
+
+
+class Halving(optim.lr_scheduler.LRScheduler):
+    """Its state dict cannot be pickled."""
+
+    def __init__(self, optimizer):
+        self.rule = lambda epoch: 0.5**epoch
+        super().__init__(optimizer)
+
+    def get_lr(self):
+        return [rate * self.rule(self.last_epoch) for rate in self.base_lrs]
+
+
+@on_ranks(3)
+def test_idle_ranks_catch_up_when_a_join_ends():
+    rank, schedulers = dist.get_rank(), optim.lr_scheduler
+    batches = samples(7, 3, 2)
+
+    def in_sequence(optimizer):
+        parts = [schedulers.LinearLR(optimizer), schedulers.LambdaLR(optimizer, lambda i: 0.7**i)]
+        return schedulers.SequentialLR(optimizer, parts, [2])
+
+    def run(model, optimizer, scheduler, scaler, step, ranks):
+        optimizer.zero_grad()
+        loss = sum(loss_of(model, batches[step, each]) for each in ranks)
+        loss = loss if hasattr(model, "module") else loss / 3
+        scaler.scale(loss * (float("inf") if step == 2 else 1)).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        scheduler.step()
+
+    def trainer(model, optimizer, schedule):
+        scaler = plait.amp.GradScaler("cpu", init_scale=64.0, growth_interval=3)
+        return model, optimizer, schedule(optimizer), scaler
+
+    for shards, schedule in itertools.product((False, True), (in_sequence, Halving)):
+        counts, whole = [0, 4, 1], network()
+        plain = trainer(whole, optim.Adam(groups(whole), lr=0.1), schedule)
+        for step in range(7):
+            run(*plain, step, [each for each in range(3) if step < counts[each] or step >= 4])
+        model = DistributedDataParallel(network())
+        if shards:
+            optimizer = ZeroRedundancyOptimizer(groups(model), optim.Adam, lr=0.1)
+        else:
+            optimizer = optim.Adam(groups(model), lr=0.1)
+        own = trainer(model, optimizer, schedule)
+        with Join([model, optimizer]) if shards else model.join():
+            for step in range(counts[rank]):
+                run(*own, step, [rank])
+        for step in range(4, 7):
+            run(*own, step, [rank])
+        assert_close(model.module.state_dict(), whole.state_dict(), **EXACT)
+        assert own[2].get_last_lr() == plain[2].get_last_lr()
+        assert own[3].state_dict() == plain[3].state_dict()
+
+    with pytest.raises(RuntimeError, match=r"use Join\(\[model, optimizer\]\)"), model.join():
+        optimizer.step()
+    _extra = plait.amp.GradScaler("cpu") if rank == 0 else None
+    with pytest.raises(RuntimeError, match="the GradScaler of rank 0 up to date"), model.join():
+        if rank == 1:
+            loss_of(model, batches[0, 0]).backward()

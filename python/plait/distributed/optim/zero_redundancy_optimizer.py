@@ -6,10 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 import plait
-from plait import _C, Tensor
+from plait import _C, Tensor, _live
 from plait.distributed import _groups
 from plait.distributed._objects import broadcast_object_list, gather_object
 from plait.distributed.algorithms.join import Joinable, JoinHook
+from plait.nn.parallel._join import check_is_joined
 from plait.optim import _hooks
 from plait.optim.optimizer import ParamsT
 
@@ -43,7 +44,7 @@ class ZeroRedundancyOptimizer(plait.optim.Optimizer, Joinable):
             gradient. It is made with `defaults`, as `self.optim`.
         parameters_as_bucket_view: A speed hint, which changes nothing.
         overlap_with_ddp: The backward pass sends each gradient only to its parameter's rank. Using
-            a `.grad` before the step is then a collective, and the step drops the gradients.
+            a `.grad` before the step is then a collective, and the step zeroes the gradients.
     """
 
     defaults = _of_optim("defaults")
@@ -75,6 +76,7 @@ class ZeroRedundancyOptimizer(plait.optim.Optimizer, Joinable):
         self.parameters_as_bucket_view = parameters_as_bucket_view
         self._plait_consolidated: dict[Any, Any] | None = None
         self._plait_share_out()
+        _live.note(self)
 
     def _plait_params(self) -> list[Tensor]:
         return [param for group in self.param_groups for param in group["params"]]
@@ -94,6 +96,8 @@ class ZeroRedundancyOptimizer(plait.optim.Optimizer, Joinable):
 
     def step(self, closure: Callable[[], Any] | None = None, **kwargs: Any) -> Any:
         """A collective. `kwargs` go to the wrapped optimizer's `step`."""
+        if self.world_size > 1:
+            check_is_joined(self)
         loss = None
         if closure is not None:
             with plait.enable_grad():
@@ -163,6 +167,9 @@ class ZeroRedundancyOptimizer(plait.optim.Optimizer, Joinable):
     def join_process_group(self) -> _groups.GroupLike:
         """The optimizer's group."""
         return self.process_group
+
+    def _plait_joined_parameters(self) -> list[Tensor]:
+        return self._plait_params()
 
     def _plait_take_seat(self, seat: _C._JoinSeat | None, hook: JoinHook) -> None:
         if seat is not None:

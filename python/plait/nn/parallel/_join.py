@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Join", "JoinHook", "Joinable"]
 
+_under_way: list[Join] = []
+
 
 class JoinHook:
     """What a `Joinable` does on a rank whose inputs are used up."""
@@ -48,12 +50,19 @@ class Joinable(ABC):
     def join_process_group(self) -> GroupLike:
         """The group that it communicates in."""
 
+    def _plait_joined_parameters(self) -> list[plait.Tensor]:
+        """Those that are equal on all ranks when the Join has ended."""
+        return []
+
     def _plait_take_seat(self, seat: _C._JoinSeat | None, hook: JoinHook) -> None:
         self._plait_seat = seat
 
 
 class Join:
     """A block around a training loop, in which ranks may take different numbers of steps.
+
+    In the end, ranks that were idle get the state of a last one's `GradScaler`s, and that of the
+    joined parameters' optimizers and schedulers.
 
     Args:
         joinables: All that communicates in the loop, in one group and in the same order on all.
@@ -76,6 +85,7 @@ class Join:
         if len(names := {group.name() for group in groups}) > 1:
             raise ValueError(f"Join: expected joinables of one group, but got {sorted(names)}")
         self._group, self._throws = groups[0], throw_on_early_termination
+        self._process_group = joinables[0].join_process_group
         self._hooks = [(each, each.join_hook(**kwargs)) for each in joinables] if enable else []
         self._native: _C._Join | None = None
 
@@ -85,6 +95,17 @@ class Join:
         self._native = _C._Join(self._group, self._throws)
         for joinable, hook in self._hooks:
             joinable._plait_take_seat(self._native.add(hook.main_hook, hook.post_hook), hook)
+        self._native.add(lambda: None, self._catch_up)
+        _under_way.append(self)
+
+    def _parameters(self) -> list[plait.Tensor]:
+        return [param for each, _ in self._hooks for param in each._plait_joined_parameters()]
+
+    def _catch_up(self, is_last: bool) -> None:
+        from plait.distributed._catching_up import catch_up
+
+        if self._group.size() > 1 and not self._throws:
+            catch_up(self._parameters(), is_last, self._process_group)
 
     def __exit__(
         self,
@@ -97,6 +118,8 @@ class Join:
                 self._native.finish()
         finally:
             self._native = None
+            if self in _under_way:
+                _under_way.remove(self)
             for joinable, hook in self._hooks:
                 joinable._plait_take_seat(None, hook)
 
@@ -105,3 +128,15 @@ class Join:
         """Has the ranks that are done run the joinable's `main_hook` once."""
         if joinable._plait_seat is not None:
             joinable._plait_seat.announce()
+
+
+def check_is_joined(optimizer: Joinable) -> None:
+    """Refuses a step within a Join of its parameters in which no rank would stand in for it."""
+    for join in _under_way:
+        if join._throws or any(each is optimizer for each, _ in join._hooks):
+            continue
+        if not set(join._parameters()).isdisjoint(optimizer._plait_joined_parameters()):
+            raise RuntimeError(
+                f"{type(optimizer).__name__}: its step communicates, but it is no part of the Join "
+                "that is under way; use Join([model, optimizer]) in place of model.join()"
+            )

@@ -191,7 +191,8 @@ class DistributedDataParallel(Module, Joinable):
         """A block around the training loop, in which ranks may take different numbers of steps.
 
         A rank that is done counts as zero in the average, or without
-        `divide_by_initial_world_size` not at all. In the end all get the model of one of the last.
+        `divide_by_initial_world_size` not at all. In the end all get the model of one of the last,
+        and the state of its optimizers, schedulers and scalers.
         """
         return Join(
             [self],
@@ -214,6 +215,9 @@ class DistributedDataParallel(Module, Joinable):
     def join_process_group(self) -> GroupLike:
         """The wrapper's group."""
         return self.process_group
+
+    def _plait_joined_parameters(self) -> list[plait.Tensor]:
+        return list(self.module.parameters())
 
     def _plait_take_seat(self, seat: _C._JoinSeat | None, hook: JoinHook) -> None:
         if seat is not None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, ClassVar
 
-from plait import _C, Tensor
+from plait import _C, Tensor, _live
 from plait.optim.optimizer import Optimizer, _has_never_stepped
 
 
@@ -33,6 +33,16 @@ class LRScheduler:
         self.base_lrs: list[float] = [group["initial_lr"] for group in optimizer.param_groups]
         self.last_epoch = last_epoch
         self._initial_step()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        # Not every subclass calls the constructor.
+        if name == "optimizer":
+            _live.note(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        _live.note(self)
 
     def get_lr(self) -> list[float]:
         """Computes each group's rate for `last_epoch`. To read the rates, use `get_last_lr`."""
