@@ -26,11 +26,11 @@ _UNITS = {
 }
 
 
-def _in_bytes(memory: int | float | str) -> int:
+def in_bytes(memory: int | float | str) -> int:
     if isinstance(memory, str):
         given = re.fullmatch(r"(\d+\.?\d*) *(\w+)", memory.lower())
         if given and given[2] in _UNITS:
-            return _in_bytes(int(Decimal(given[1]) * _UNITS[given[2]]))
+            return in_bytes(int(Decimal(given[1]) * _UNITS[given[2]]))
     elif isinstance(memory, int | float | np.integer) and 1 <= memory < 2**63:
         return int(memory)
     raise ValueError(
@@ -220,22 +220,3 @@ def _check_apart(sources: list[Any], sinks: list[Any], paths: list[Any]) -> None
     repeats |= any(arrays.lies_in(sink, path) for sink in sinks for path in paths)
     if repeats or any(arrays.overlap(*pair) for pair in itertools.combinations(sinks, 2)):
         raise ValueError("tiled: expected a separate array for each result, but two overlap")
-
-
-def tiled(
-    model: Callable[..., Any],
-    *,
-    memory: int | float | str = "500MB",
-    device: _C.device | str | None = None,
-    progress: bool = True,
-) -> TiledFunction:
-    """Makes a module or a function run on arrays that are larger than memory, one tile at a time.
-
-    The result is that of the whole arrays, without gradients. A call takes any arrays with NumPy's
-    slicing, such as memory maps, and uses at most about `memory` beside the model's weights. The
-    model gets its inputs on `device`, by default that of a module's parameters, or else the CPU.
-    """
-    if not callable(model):
-        raise TypeError(f"tiled: expected a module or a function, but got {_C._type_of(model)}")
-    chosen = None if device is None else _C.device(device)
-    return TiledFunction(model, _in_bytes(memory), chosen, progress)

@@ -14,7 +14,6 @@ from plait import Tensor, _live
 from plait.amp import GradScaler
 from plait.distributed._groups import GroupLike, get_rank, get_world_size
 from plait.distributed._objects import all_gather_object, broadcast_object_list
-from plait.distributed.optim import ZeroRedundancyOptimizer
 from plait.optim import Optimizer
 from plait.optim.lr_scheduler import LRScheduler
 from plait.optim.optimizer import _copy_for
@@ -89,11 +88,12 @@ def _find_parts(parameters: Sequence[Tensor]) -> dict[_Role, list[_Part]]:
     for scaler in _live.instances(GradScaler):
         if scaler.is_enabled():
             add(scaler, [], _Part(scaler.state_dict, scaler.load_state_dict))
-    wrapped = {id(each.optim) for each in _live.instances(ZeroRedundancyOptimizer)}
+    shards = {id(each): getattr(each, "_plait_shard", None) for each in _live.instances(Optimizer)}
+    wrapped = set(map(id, shards.values()))
     for optimizer in _live.instances(Optimizer):
         if id(optimizer) not in wrapped and (params := joined(optimizer)):
             # A shard's state is its rank's own, and has had every step.
-            shared = [] if isinstance(optimizer, ZeroRedundancyOptimizer) else params
+            shared = params if shards[id(optimizer)] is None else []
             read = partial(_read_optimizer, optimizer, shared)
             add(optimizer, params, _Part(read, partial(_write_optimizer, optimizer, shared)))
     for scheduler in _live.instances(LRScheduler):

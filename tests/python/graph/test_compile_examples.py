@@ -90,4 +90,5 @@ def test_first_losses(name, dtype, monkeypatch):
 
 
 def test_every_example_that_trains_is_listed():
-    assert {*ARGUMENTS, "check_cluster.py"} == {path.name for path in EXAMPLES.glob("*.py")}
+    without_compile = ["check_cluster.py", "tiled_unet.py"]
+    assert {*ARGUMENTS, *without_compile} == {path.name for path in EXAMPLES.glob("*.py")}

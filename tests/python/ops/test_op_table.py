@@ -33,7 +33,7 @@ NOT_OPS = """
     set_printoptions set_rng_state size storage_offset stride tensor tolist
     use_deterministic_algorithms asarray get_device new share_memory_ is_shared
     compile stop_fuse alias_device cpu_fallbacks get_cpu_fallback is_pinned load_device opencl
-    pin_memory record_stream reset_cpu_fallbacks set_cpu_fallback vmap as_subclass sync lazy
+    pin_memory record_stream reset_cpu_fallbacks set_cpu_fallback vmap as_subclass sync lazy tiled
     __complex__ is_conj is_neg
 """
 

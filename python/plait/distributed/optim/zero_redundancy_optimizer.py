@@ -47,6 +47,8 @@ class ZeroRedundancyOptimizer(plait.optim.Optimizer, Joinable):
             a `.grad` before the step is then a collective, and the step zeroes the gradients.
     """
 
+    # By this a `Join` knows that the state is each rank's own.
+    _plait_shard = property(lambda self: self.optim)
     defaults = _of_optim("defaults")
     param_groups = _of_optim("param_groups")
     #: That of this rank's parameters.
