@@ -71,7 +71,7 @@ class Row:
         if self.speed() < self.target:
             cap = self.seconds(self.peer()) / self.least_seconds
             found.append(
-                f"misses {self.target}" + f", capped at {cap:.1f}" * (1 < cap < LEAST_MEAN)
+                f"misses {self.target}" + f", capped at {cap:.2f}" * (1 < cap < LEAST_MEAN)
             )
         if self.label in MAIN and self.speed("eager") < LEAST_EAGER:
             found.append(f"eager misses {LEAST_EAGER}")
@@ -101,6 +101,13 @@ def fastest_rate(dtype: plait.dtype) -> float:
     return 2 * 2048**3 / statistics.median(repeat(lambda: x @ x, number=1, repeat=20))
 
 
+def count_operations(name: str) -> float:
+    # PyTorch's counter cannot follow a gradient with respect to an input.
+    if name == "physics":
+        return 0
+    return run(HERE / "field.py", "torch", [name, "count"], {})["operations"]
+
+
 def measure(
     name: str, options: list[str], target: float, rate: float, settings: argparse.Namespace
 ) -> Row:
@@ -124,7 +131,7 @@ def measure(
             processes[kind] = stack.enter_context(
                 start(SERVE, framework, mode, label, "cpu", **env)
             )
-        operations = run(HERE / "field.py", "torch", [name, "count"], {})["operations"]
+        operations = count_operations(name)
         checksums = {kind: answer(process) for kind, process in processes.items()}
         for _ in range(settings.rounds):
             for kind, process in processes.items():
