@@ -303,8 +303,7 @@ class Ring {
 /// A few queries that every rank has, such as a class token, meet each tile of keys where it is.
 bool has_only_split_keys(const Op& /*op*/, TensorSpan inputs) {
   const auto cuts_positions = [](const Tensor& input) {
-    const std::shared_ptr<const Tiling> tiling = tiling_of(input);
-    return tiling && tiling->cut_of(input.dim() - 2) != nullptr;
+    return is_cut_along(input, {input.dim() - 2, input.dim() - 1});
   };
   return cuts_positions(inputs[kKey]) && !cuts_positions(inputs[kQuery]) &&
          inputs[kQuery].size(-2) <= inputs[kKey].size(-1);

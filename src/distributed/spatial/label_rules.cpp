@@ -118,10 +118,8 @@ Results layer_norm(const Call& call) {
 template <typename Attributes>
 bool normalizes_cuts(const Op& op, TensorSpan inputs) {
   return std::ranges::any_of(inputs, [&](const Tensor& input) {
-    const std::shared_ptr<const Tiling> tiling = tiling_of(input);
-    return tiling && std::ranges::any_of(tiling->cuts, [&](const Cut& cut) {
-             return cut.dim >= input.dim() - normalized_dims<Attributes>(op);
-           });
+    return input.defined() &&
+           is_cut_along(input, {input.dim() - normalized_dims<Attributes>(op), input.dim()});
   });
 }
 

@@ -40,9 +40,9 @@ Results along_one_dim(const Call& call) {
 
 template <typename Attributes>
 bool is_along_cut(const Op& op, TensorSpan inputs) {
+  const int64_t dim = dim_of<Attributes>(op);
   return std::ranges::any_of(inputs, [&](const Tensor& input) {
-    const std::shared_ptr<const Tiling> tiling = tiling_of(input);
-    return tiling && tiling->cut_of(dim_of<Attributes>(op)) != nullptr;
+    return is_cut_along(input, {dim, dim + 1});
   });
 }
 

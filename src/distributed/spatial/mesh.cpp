@@ -149,13 +149,8 @@ Tiling tiling_of_tiles(const std::shared_ptr<const Grid>& grid, const std::vecto
 
 bool is_split(const Tensor& tensor) { return is_split_tensor(tensor); }
 
-SplitLike::SplitLike(const std::vector<Tensor>& models) {
-  Proposals::List placements;
-  for (const Tensor& model : models) {
-    if (auto placement = placement_of(model)) placements.push_back(std::move(placement));
-  }
-  proposals_ = std::make_unique<Proposals>(std::move(placements));
-}
+SplitLike::SplitLike(const std::vector<Tensor>& models)
+    : proposals_(std::make_unique<Proposals>(placements_of(models))) {}
 
 SplitLike::~SplitLike() = default;
 

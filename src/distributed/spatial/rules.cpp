@@ -63,11 +63,7 @@ std::shared_ptr<const Grid> grid_among(TensorSpan inputs, TensorSpan destination
 
 TensorList run_parts(const Op& op, TensorSpan inputs, const ResultSpecs& results,
                      TensorSpan destinations) {
-  Proposals::List placements;
-  for (const Tensor& input : inputs) {
-    if (auto placement = placement_of(input)) placements.push_back(std::move(placement));
-  }
-  const Proposals like_the_inputs(std::move(placements));
+  const Proposals like_the_inputs(placements_of(inputs));
   TensorList values = op.decompose(inputs);
   if (values.empty()) refuse(op);
   return destinations.empty() ? conformed(std::move(values), results, inputs)

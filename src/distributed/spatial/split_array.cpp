@@ -295,6 +295,21 @@ std::shared_ptr<const Tiling> tiling_of(const Tensor& tensor) {
   return tiling.cuts.empty() ? nullptr : std::make_shared<const Tiling>(std::move(tiling));
 }
 
+bool is_cut_along(const Tensor& tensor, distributed::Range dims) {
+  const std::shared_ptr<const Tiling> tiling = tiling_of(tensor);
+  return tiling && std::ranges::any_of(tiling->cuts, [&](const distributed::Cut& cut) {
+           return cut.dim >= dims.begin && cut.dim < dims.end;
+         });
+}
+
+Proposals::List placements_of(std::span<const Tensor> tensors) {
+  Proposals::List placements;
+  for (const Tensor& tensor : tensors) {
+    if (auto placement = placement_of(tensor)) placements.push_back(std::move(placement));
+  }
+  return placements;
+}
+
 Tensor tiled_as(const Tensor& tensor, const std::shared_ptr<const Tiling>& tiling) {
   const std::shared_ptr<const Tiling> present = tiling_of(tensor);
   if (tiling ? present && *present == *tiling : !is_split_tensor(tensor)) return tensor;

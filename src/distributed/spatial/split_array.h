@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -50,6 +51,10 @@ class InTiles final : public Placement {
 
 /// Null for an ordinary tensor.
 std::shared_ptr<const Tiling> tiling_of(const Tensor& tensor);
+/// Whether it is cut along one of these dimensions.
+bool is_cut_along(const Tensor& tensor, distributed::Range dims);
+/// The placements of those that are split.
+Proposals::List placements_of(std::span<const Tensor> tensors);
 /// The same values in these tiles, or with null whole on every rank.
 Tensor tiled_as(const Tensor& tensor, const std::shared_ptr<const Tiling>& tiling);
 
